@@ -8,6 +8,8 @@ export interface Difference {
   /** `keep`: dropped from the bundle, and left running. `skip`: paused, contested or being deleted. */
   action: 'create' | 'patch' | 'delete' | 'keep' | 'skip' | 'fail';
   reason?: string | undefined;
+  /** What the API server warned of in the dry run. */
+  warnings?: string[] | undefined;
   fields?: string[];
   patch?: Operation[];
   before?: JsonObject;

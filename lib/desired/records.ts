@@ -22,6 +22,10 @@ export interface Verdict {
   retryAt?: number | undefined;
   /** Its deletion would have taken other objects with it, and waits until a user asks again. */
   held?: true | undefined;
+  /** What the API server warned of when the manifest was written. */
+  warnings?: string[] | undefined;
+  /** The other tool that manages an object which the bundle only observes. */
+  managedBy?: string | undefined;
   /** Fields that others set, and that the manifest does not name. */
   extra?: { path: string; manager: string }[] | undefined;
   /** Fields of the manifest that are left to others. */

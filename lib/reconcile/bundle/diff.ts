@@ -6,7 +6,6 @@ import { defines, identityOf, objectId } from '../../desired/manifests.ts';
 import { unpackMemory } from '../../desired/memories.ts';
 import { listMembers, readRecords, type ObjectRecord } from '../../desired/records.ts';
 import type { Memory } from '../object/memory.ts';
-import type { Outcome } from '../object/types.ts';
 import { fateOf } from './leftovers.ts';
 import { readLives, type Live } from './live.ts';
 import { locate, manifestFor, type Located } from './locate.ts';
@@ -15,9 +14,7 @@ import { isOwnedElsewhere, readClaimants } from './ownership.ts';
 import { isObjectFailure, isWithinReach, type Pass } from './pass.ts';
 import { inspect } from './safeguards.ts';
 import { convergeObject } from './settle.ts';
-import { verdictOf } from './verdicts.ts';
-
-type Effect = Omit<Difference, 'object'>;
+import { effectOf, type Effect } from './verdicts.ts';
 
 /** What applying would do, by dry runs. It writes to neither the cluster nor the records. */
 export async function diffBundle(pass: Pass, deadline: number): Promise<DiffResult> {
@@ -67,16 +64,6 @@ async function effectOn(
     if (isObjectFailure(error)) return { action: 'fail', reason: error.message };
     throw error;
   }
-}
-
-function effectOf(outcome: Outcome): Effect | undefined {
-  if (outcome.kind === 'would-create') return { action: 'create', after: outcome.after };
-  if (outcome.kind === 'would-patch') {
-    const { fields, patch, before, after } = outcome;
-    return { action: 'patch', fields, patch, before, after };
-  }
-  const { state, reason } = verdictOf(outcome);
-  return state === 'InSync' ? undefined : { action: state === 'Failed' ? 'fail' : 'skip', reason };
 }
 
 async function droppedObjects(pass: Pass, failing: boolean): Promise<Difference[]> {

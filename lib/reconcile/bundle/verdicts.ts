@@ -1,3 +1,4 @@
+import type { Difference } from '../../desired/differences.ts';
 import type { Repair, Verdict } from '../../desired/records.ts';
 import type { Write } from '../../desired/repairs.ts';
 import { printReadableJson } from '../../kube/json.ts';
@@ -37,6 +38,19 @@ export function verdictOf(outcome: Outcome): Verdict {
     case 'terminating':
       return { state: 'Pending', reason: 'it is being deleted, and is created again once it is gone' };
   }
+}
+
+export type Effect = Omit<Difference, 'object'>;
+
+/** What a dry run's outcome means in a diff. Undefined if applying would send nothing. */
+export function effectOf(outcome: Outcome): Effect | undefined {
+  if (outcome.kind === 'would-create') return { action: 'create', after: outcome.after };
+  if (outcome.kind === 'would-patch') {
+    const { fields, patch, before, after } = outcome;
+    return { action: 'patch', fields, patch, before, after };
+  }
+  const { state, reason } = verdictOf(outcome);
+  return state === 'InSync' ? undefined : { action: state === 'Failed' ? 'fail' : 'skip', reason };
 }
 
 function findingsOf({ extra, yielded }: Findings): Pick<Verdict, 'extra' | 'yielded'> {
