@@ -6,6 +6,7 @@ import { Refusal } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
 import { Name } from '../common/validate.ts';
 import { ClusterName, type Cluster } from './clusters.ts';
+import { GUARDED_KINDS } from './guarded.ts';
 import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
 
 export const TargetSchema = v.union([
@@ -13,9 +14,6 @@ export const TargetSchema = v.union([
   v.strictObject({ selector: v.pipe(v.string(), v.trim(), v.minLength(1), v.maxLength(1000)) }),
 ]);
 export type Target = v.InferOutput<typeof TargetSchema>;
-
-/** Deleting one of these deletes data or other objects with it, so pruning needs consent for each kind. */
-export const GUARDED_KINDS = ['Namespace', 'CustomResourceDefinition', 'PersistentVolumeClaim'] as const;
 
 export const OptionsSchema = v.strictObject({
   observe: v.optional(v.boolean(), false),

@@ -2,17 +2,16 @@ import pMap from 'p-map';
 import { Refusal } from '../../common/errors.ts';
 import { chunked } from '../../common/streams.ts';
 import type { Difference, DiffResult } from '../../desired/differences.ts';
-import { defines, identityOf, objectId } from '../../desired/manifests.ts';
+import { defines } from '../../desired/manifests.ts';
 import { unpackMemory } from '../../desired/memories.ts';
-import { listMembers, readRecords, type ObjectRecord } from '../../desired/records.ts';
+import { readRecords, type ObjectRecord } from '../../desired/records.ts';
 import type { Memory } from '../object/memory.ts';
-import { fateOf } from './leftovers.ts';
 import { readLives, type Live } from './live.ts';
 import { locate, manifestFor, type Located } from './locate.ts';
 import { CONCURRENCY, inWaves } from './order.ts';
-import { isOwnedElsewhere, readClaimants } from './ownership.ts';
-import { isObjectFailure, isWithinReach, type Pass } from './pass.ts';
-import { inspect } from './safeguards.ts';
+import { isOwnedElsewhere } from './ownership.ts';
+import { isObjectFailure, type Pass } from './pass.ts';
+import { droppedObjects } from './prune-plan.ts';
 import { convergeObject } from './settle.ts';
 import { effectOf, type Effect } from './verdicts.ts';
 
@@ -64,36 +63,4 @@ async function effectOn(
     if (isObjectFailure(error)) return { action: 'fail', reason: error.message };
     throw error;
   }
-}
-
-async function droppedObjects(pass: Pass, failing: boolean): Promise<Difference[]> {
-  const { services, cluster, bundle, index } = pass;
-  const ids = (await listMembers(services.table, cluster.name, bundle)).filter((id) => index.find(id) === undefined);
-  if (ids.length === 0) return [];
-  const [records, stored] = await Promise.all([readRecords(services.table, cluster.name, ids), readClaimants(pass)]);
-  const claimants = [...stored.filter((other) => other.bundle !== bundle), { bundle, index }];
-  const owned = ids
-    .flatMap((id) => records.get(id)?.value ?? [])
-    .filter((record) => record.bundle === bundle && isWithinReach(pass.desired, record.namespace));
-  const going = new Set<string>();
-  const compare = async (record: ObjectRecord): Promise<Difference[]> => {
-    const object = identityOf(record);
-    try {
-      const fate = fateOf(pass, record, claimants);
-      const found = fate.kind === 'delete' ? await inspect(pass, record, going) : fate;
-      if (found.kind === 'keep') return [{ object, action: 'keep', reason: found.reason }];
-      going.add(objectId(record));
-      // A dry run can fail where the write will not, so the deletion is shown all the same.
-      const reason = failing ? 'once no object of the bundle fails' : undefined;
-      return found.kind === 'delete' ? [{ object, action: 'delete', reason }] : [];
-    } catch (error) {
-      if (isObjectFailure(error)) return [{ object, action: 'fail', reason: error.message }];
-      throw error;
-    }
-  };
-  const differences: Difference[] = [];
-  for (const wave of inWaves(owned, (record) => record).reverse()) {
-    differences.push(...(await pMap(wave, compare, { concurrency: CONCURRENCY })).flat());
-  }
-  return differences;
 }

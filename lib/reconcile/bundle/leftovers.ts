@@ -1,4 +1,5 @@
-import { GUARDED_KINDS, targets } from '../../desired/bundles.ts';
+import { targets } from '../../desired/bundles.ts';
+import { GUARDED_KINDS } from '../../desired/guarded.ts';
 import { CRD, defines, kindId, objectId, type Identity } from '../../desired/manifests.ts';
 import type { ObjectRecord } from '../../desired/records.ts';
 import type { Claimant } from './ownership.ts';
