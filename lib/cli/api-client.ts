@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import { messageOf, Refusal } from '../common/errors.ts';
+import { oneLine } from '../common/text.ts';
 import { MINUTE } from '../common/time.ts';
 import { createClient, statusMessage, Unreachable, type KubeClient, type KubeRequest } from '../kube/client.ts';
 import { parseJson, printReadableJson } from '../kube/json.ts';
@@ -40,7 +41,8 @@ export class ApiClient {
       const hint = new URL(this.config.endpoint).hostname === '127.0.0.1' ? '. Is "tidemark up" running?' : '';
       throw new Refusal(`cannot reach Tidemark at ${this.config.endpoint}: ${messageOf(error.cause)}${hint}`, 503);
     });
-    if (reply.status >= 300) throw new Refusal(statusMessage(reply.body) || `HTTP ${reply.status}`, reply.status);
+    if (reply.status >= 300)
+      throw new Refusal(oneLine(statusMessage(reply.body)) || `HTTP ${reply.status}`, reply.status);
     return parseJson(reply.body) as T;
   }
 }

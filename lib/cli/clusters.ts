@@ -140,7 +140,9 @@ function printClusters({ clusters }: { clusters: ClusterReport[] }): void {
     note('In the first hour of recording, one burst of changes can make the estimate of cost far too high.');
   }
   for (const { name, gaps, gapCount, unrecorded } of clusters) {
-    if (gaps.length + unrecorded.length > 0) print(`\n${name}:`, 'bold');
+    if (gaps.length + unrecorded.length === 0) continue;
+    print();
+    print(`${name}:`, 'bold');
     for (const { resource, from, to } of gaps.slice(0, GAPS_SHOWN)) {
       print(
         `  gap in ${resource}: ${formatLocal(from.time)} to ${formatLocal(to.time)} (versions ${from.version} to ${to.version})`,

@@ -6,7 +6,9 @@ import { createProgram } from './program.ts';
 function fail(error: unknown): never {
   // Commander has already said what it had to.
   if (error instanceof CommanderError) process.exit(error.exitCode === 0 ? EXIT.fine : EXIT.error);
-  note(`error: ${process.env['TIDEMARK_DEBUG'] && error instanceof Error ? error.stack : messageOf(error)}`);
+  const text = process.env['TIDEMARK_DEBUG'] && error instanceof Error ? error.stack : messageOf(error);
+  // Some errors quote a log. Their further lines are indented, so that none passes for a message of its own.
+  for (const line of `error: ${text}`.replace(/\n {0,2}/g, '\n  ').split('\n')) note(line);
   process.exit(EXIT.error);
 }
 

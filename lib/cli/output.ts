@@ -1,6 +1,6 @@
 import { styleText } from 'node:util';
 import { Option } from 'commander';
-import { printable } from '../common/text.ts';
+import { oneLine, printable } from '../common/text.ts';
 import { printReadableJson } from '../kube/json.ts';
 
 export const EXIT = { fine: 0, differences: 1, error: 2 } as const;
@@ -25,25 +25,30 @@ export function examples(...lines: string[]): string {
 
 export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold';
 
-/** One line of a report. The text is made safe for a terminal before it is coloured. */
+/** One line of a report, whatever the text holds. For an empty line call `print()`, and for a document `printLines`. */
 export function print(text: string = '', colour?: Colour): void {
-  const safe = printable(text);
+  const safe = oneLine(text);
   const coloured = colour !== undefined && (process.stdout.isTTY ? process.stdout.hasColors() : forcedColour());
   process.stdout.write(`${coloured ? styleText(colour, safe, { validateStream: false }) : safe}\n`);
+}
+
+/** A document, such as JSON or a script, that keeps its own lines. */
+export function printLines(text: string): void {
+  process.stdout.write(`${printable(text)}\n`);
 }
 
 function forcedColour(): boolean {
   return !['', '0', 'false'].includes(process.env['FORCE_COLOR'] ?? '');
 }
 
-/** Progress and warnings go to standard error, so that a report can be piped. */
+/** One line of progress or warning. It goes to standard error, so that a report can be piped. */
 export function note(text: string): void {
-  process.stderr.write(`${printable(text)}\n`);
+  process.stderr.write(`${oneLine(text)}\n`);
 }
 
 /** Prints `value` under `-o json`, and otherwise leaves it to `asText`. */
 export function report<T>(flags: OutputFlags, value: T, asText: (value: T) => void): void {
-  if (flags.output === 'json') print(printReadableJson(value, 2));
+  if (flags.output === 'json') printLines(printReadableJson(value, 2));
   else asText(value);
 }
 

@@ -85,7 +85,10 @@ function printNotes(object: ObjectStatus): void {
     ...(object.yielded ?? []).map(({ path, reason }) => `yielded: ${path} (${reason})`),
     ...(object.extra ?? []).map(({ path, manager }) => `extra: ${path}, set by ${manager}`),
   ];
-  if (notes.length > 0) print(`\n${describeObject(object)}\n${notes.map((line) => `  ${line}`).join('\n')}`);
+  if (notes.length === 0) return;
+  print();
+  print(describeObject(object));
+  for (const line of notes) print(`  ${line}`);
 }
 
 function describeRepair({

@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import type { ClusterSummary } from '../../api/cluster-changes.ts';
 import { SOURCE_PREFIX } from '../../history/messages.ts';
-import { print } from '../output.ts';
+import { print, printLines } from '../output.ts';
 
 export interface Step {
   title: string;
@@ -188,7 +188,8 @@ export function removalSteps(cluster: ClusterSummary): Step[] {
 export function printSteps(headline: string, steps: readonly Step[]): void {
   print(`# ${headline}`, 'bold');
   for (const { title, commands } of steps) {
-    print(`\n# ${title}`, 'cyan');
-    for (const command of commands) print(command);
+    print();
+    print(`# ${title}`, 'cyan');
+    for (const command of commands) printLines(command);
   }
 }

@@ -6,9 +6,8 @@ import { parseRfc3339 } from '../../common/time.ts';
 import { printReadableJson } from '../../kube/json.ts';
 import { apiOf, route } from '../api-client.ts';
 import { printYaml } from '../manifests/yaml-out.ts';
-import { clusterOption, examples, note, print } from '../output.ts';
+import { clusterOption, examples, note, printLines } from '../output.ts';
 import { formatLocal, parseWhen, zoneName } from '../when.ts';
-import { oneLine } from './print.ts';
 import { parseSubject } from './subject.ts';
 
 interface Flags {
@@ -54,7 +53,7 @@ export function addExportCommand(program: Command): void {
       while (pages.at(-1)?.continue !== undefined);
 
       const objects = pages.flatMap((page) => page.objects);
-      for (const warning of new Set(pages.flatMap(({ warnings }) => warnings))) note(`warning: ${oneLine(warning)}`);
+      for (const warning of new Set(pages.flatMap(({ warnings }) => warnings))) note(`warning: ${warning}`);
       noteLeftOut(pages.flatMap(({ leftOut }) => leftOut));
       if (objects.length === 0) {
         throw new Refusal(
@@ -62,7 +61,7 @@ export function addExportCommand(program: Command): void {
           404,
         );
       }
-      if (flags.output === 'json') print(printReadableJson({ apiVersion: 'v1', kind: 'List', items: objects }, 2));
+      if (flags.output === 'json') printLines(printReadableJson({ apiVersion: 'v1', kind: 'List', items: objects }, 2));
       else process.stdout.write(objects.map(printYaml).join('---\n'));
       note(`exported ${plural(objects.length, 'object')}${at === undefined ? '' : ` as of ${describeWhen(at)}`}`);
     });
@@ -76,7 +75,7 @@ function describeWhen(at: string): string {
 
 function noteLeftOut(leftOut: ExportPage['leftOut']): void {
   for (const reason of new Set(leftOut.map((one) => one.reason))) {
-    const names = leftOut.filter((one) => one.reason === reason).map(({ kind, name }) => oneLine(`${kind}/${name}`));
+    const names = leftOut.filter((one) => one.reason === reason).map(({ kind, name }) => `${kind}/${name}`);
     const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
     note(`left out, because ${reason}: ${names.slice(0, NAMES_SHOWN).join(', ')}${more}`);
   }

@@ -1,5 +1,5 @@
 import type { FieldChange, GapItem, ObjectChange, TimelineItem } from '../../changes/types.ts';
-import { plural } from '../../common/text.ts';
+import { oneLine, plural } from '../../common/text.ts';
 import { formatDuration } from '../../common/time.ts';
 import { printReadableJson, type Json } from '../../kube/json.ts';
 import { objectKey } from '../../kube/resource.ts';
@@ -35,7 +35,9 @@ export class TimelinePrinter {
 
   end(): void {
     this.#flushGaps();
-    if (this.#namedManager) print('\n"by" names a field manager: what a program calls itself, not a person.', 'dim');
+    if (!this.#namedManager) return;
+    print();
+    print('"by" names a field manager: what a program calls itself, not a person.', 'dim');
   }
 
   #change(change: ObjectChange): void {
@@ -46,13 +48,11 @@ export class TimelinePrinter {
     const what =
       this.#style === 'history'
         ? `${action === 'existing' ? 'existed when history begins' : action}${by}, version ${version}`
-        : `${action === 'existing' ? 'found' : action} ${kind} ${oneLine(objectKey(namespace, name))}${by}`;
-    print(
-      `${this.#style === 'history' ? '\n' : ''}${when}${what}${remark(change)}`,
-      change.drift ? 'yellow' : change.write ? 'cyan' : COLOURS[action],
-    );
+        : `${action === 'existing' ? 'found' : action} ${kind} ${objectKey(namespace, name)}${by}`;
+    if (this.#style === 'history') print();
+    print(`${when}${what}${remark(change)}`, change.drift ? 'yellow' : change.write ? 'cyan' : COLOURS[action]);
     for (const field of fields) {
-      const path = `    ${oneLine(field.path)}${managers.length > 1 && field.manager ? ` (${field.manager})` : ''}`;
+      const path = `    ${field.path}${managers.length > 1 && field.manager ? ` (${field.manager})` : ''}`;
       if (this.#style === 'history') printAsDiff(path, field);
       else print(`${path}: ${inline(field.old, field)} → ${inline(field.new, field)}`);
     }
@@ -76,13 +76,9 @@ export class TimelinePrinter {
       'new epoch': 'the cluster was rebuilt or restored, and what that changed is not shown',
       'before history': `history${of} starts then`,
     }[first.reason];
-    print(`${this.#style === 'history' ? '\n' : ''}${from}  GAP until ${to}: ${why}`, 'yellow');
+    if (this.#style === 'history') print();
+    print(`${from}  GAP until ${to}: ${why}`, 'yellow');
   }
-}
-
-/** A role's name, or a list element's, can hold a newline, and what followed would pass for another change. */
-export function oneLine(text: string): string {
-  return text.replace(/\n/g, '\\n');
 }
 
 function isAlike(a: GapItem, b: GapItem): boolean {
