@@ -4,7 +4,7 @@ import type { Services } from '../aws/services.ts';
 import { DAY, HOUR } from '../common/time.ts';
 import { findBundle, revisionsFrom } from './bundles.ts';
 import type { Cluster } from './clusters.ts';
-import { contentsOwner, readIndex, timeKey, timeOfId, UPLOADS, type Upload } from './contents.ts';
+import { contentsOwner, piecesOf, timeKey, timeOfId, UPLOADS, type Upload } from './contents.ts';
 import { sweepJobs } from './jobs.ts';
 import { memoriesOwner } from './memories.ts';
 import { removePausesOf } from './pauses.ts';
@@ -45,9 +45,8 @@ async function isUsed(services: Services, { bundle, ref }: Upload): Promise<bool
   for await (const revision of revisionsFrom(services.table, current)) {
     if (revision.createdAt < uploadedAt - UPLOAD_LIFETIME) break;
     if (revision.index === undefined || revision.createdAt > uploadedAt + 2 * UPLOAD_LIFETIME) continue;
-    const { entries } = await readIndex(services, revision);
-    if ([revision.index, ...entries.map(({ piece }) => piece)].some((used) => blobId(used) === blobId(ref)))
-      return true;
+    const blobs = [revision.index, ...(await piecesOf(services.table, bundle, revision.index))];
+    if (blobs.some((used) => blobId(used) === blobId(ref))) return true;
   }
   return false;
 }

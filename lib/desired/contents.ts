@@ -1,11 +1,16 @@
 import { randomBytes } from 'node:crypto';
+import pMap from 'p-map';
 import { blobId, getBlob, makeBlob, putBlob, type BlobRef } from '../aws/blobs.ts';
 import { toItem } from '../aws/documents.ts';
 import { compress, decompress } from '../aws/format.ts';
 import type { Services } from '../aws/services.ts';
+import type { Table } from '../aws/table.ts';
 import { getIn, isObject, parseJson, printReadableJson, type JsonObject } from '../kube/json.ts';
 import { Cache } from '../common/cache.ts';
+import { Refusal } from '../common/errors.ts';
 import type { Desired } from './bundles.ts';
+import { leftOutReason } from './hooks.ts';
+import { keepMarkOf } from './keep-marks.ts';
 import { objectId, type Header } from './manifests.ts';
 
 /** An object of a revision. It has no namespace if its kind is known to have none. */
@@ -14,7 +19,18 @@ export interface Entry extends Header {
   digest: string;
   /** The blob that holds the manifest, with the others of its upload. */
   piece: BlobRef;
+  /** Why it is never written to a cluster: see `leftOutReason`. */
+  leftOut?: string | undefined;
+  /** The manifest's mark against pruning: see `keepMarkOf`. */
+  keepMark?: string | undefined;
+  /** Its manifest could not be read just now, so the two fields above are not known. Never stored. */
+  unread?: true;
 }
+
+export type LeftOutEntry = Entry & { leftOut: string };
+
+/** The first release stored a bare list, whose entries have neither `leftOut` nor `keepMark`. */
+type StoredIndex = Entry[] | { entries: Entry[] };
 
 /** Manifests by digest. Secrets are sealed together, apart from the rest. */
 interface Piece {
@@ -54,7 +70,13 @@ async function upload(services: Services, bundle: string, value: object): Promis
 }
 
 export async function storeIndex(services: Services, bundle: string, entries: readonly Entry[]): Promise<BlobRef> {
-  return upload(services, bundle, entries);
+  const marked = await pMap(entries, (entry) => withMarks(services, bundle, entry), { concurrency: 4 });
+  return upload(services, bundle, { entries: marked } satisfies StoredIndex);
+}
+
+async function withMarks(services: Services, bundle: string, entry: Entry): Promise<Entry> {
+  const manifest = await readManifest(services, bundle, entry);
+  return { ...entry, leftOut: leftOutReason(manifest), keepMark: keepMarkOf(manifest) };
 }
 
 export async function storePiece(
@@ -76,13 +98,21 @@ function sealContext(bundle: string): string {
 
 /** The objects of a revision. */
 export class Index {
+  /** Every object that the revision was given, in its order. */
+  readonly all: readonly Entry[];
+  /** Those that are applied. `find` knows only these. */
   readonly entries: readonly Entry[];
+  readonly leftOut: readonly LeftOutEntry[];
+  readonly hasUnread: boolean;
   readonly #byId = new Map<string, Entry>();
 
-  constructor(entries: readonly Entry[]) {
-    this.entries = entries;
+  constructor(all: readonly Entry[]) {
+    this.all = all;
+    this.entries = all.filter((entry) => entry.leftOut === undefined);
+    this.leftOut = all.filter((entry): entry is LeftOutEntry => entry.leftOut !== undefined);
+    this.hasUnread = all.some((entry) => entry.unread);
     // Only a cluster can say for sure whether a kind has namespaces. In any one cluster, just one of the two ids is real.
-    for (const entry of entries) for (const id of possibleIds(entry)) this.#byId.set(id, entry);
+    for (const entry of this.entries) for (const id of possibleIds(entry)) this.#byId.set(id, entry);
   }
 
   find(id: string): Entry | undefined {
@@ -102,10 +132,33 @@ export async function readIndex(
   { bundle, index }: Pick<Desired, 'index'> & { bundle: string },
 ): Promise<Index> {
   if (index === undefined) return new Index([]);
-  return indexes.read(`${bundle}#${blobId(index)}`, async () => {
+  const key = `${bundle}#${blobId(index)}`;
+  const found = await indexes.read(key, async () => {
     const raw = await getBlob(services.table, contentsOwner(bundle), index);
-    return { value: new Index(JSON.parse(raw.toString()) as Entry[]), size: raw.length };
+    const stored = JSON.parse(raw.toString()) as StoredIndex;
+    const entries = Array.isArray(stored) ? await addMarks(services, bundle, stored) : stored.entries;
+    return { value: new Index(entries), size: raw.length };
   });
+  if (found.hasUnread) indexes.values.delete(key);
+  return found;
+}
+
+/** For an index of the first release. A piece that cannot be read fails only its own objects, when they are applied. */
+async function addMarks(services: Services, bundle: string, entries: readonly Entry[]): Promise<Entry[]> {
+  const unreadable = new Set<string>();
+  const mark = async (entry: Entry): Promise<Entry> => {
+    const piece = blobId(entry.piece);
+    const marked = unreadable.has(piece) ? undefined : await withMarks(services, bundle, entry).catch(() => undefined);
+    if (marked === undefined) unreadable.add(piece);
+    return marked ?? { ...entry, unread: true };
+  };
+  return pMap(entries, mark, { concurrency: 4 });
+}
+
+/** The blobs that hold an index's manifests, left out or not. It needs no keys, which `sync` cannot read. */
+export async function piecesOf(table: Table, bundle: string, index: BlobRef): Promise<BlobRef[]> {
+  const stored = JSON.parse((await getBlob(table, contentsOwner(bundle), index)).toString()) as StoredIndex;
+  return (Array.isArray(stored) ? stored : stored.entries).map(({ piece }) => piece);
 }
 
 /** Manifests by digest. They are shared: do not change them. */
@@ -122,5 +175,8 @@ export async function readPiece(services: Services, bundle: string, ref: BlobRef
 export async function readManifest(services: Services, bundle: string, entry: Entry): Promise<JsonObject> {
   const manifest = getIn(await readPiece(services, bundle, entry.piece), entry.digest);
   if (!isObject(manifest)) throw new Error(`the bundle ${bundle} is damaged: ${objectId(entry)} has no manifest`);
+  // The piece has become readable since the index was read, and the caller takes this hook for an ordinary object.
+  const reason = entry.unread && leftOutReason(manifest);
+  if (reason) throw new Refusal(`${objectId(entry)} is left out: ${reason}`);
   return manifest;
 }

@@ -16,8 +16,16 @@ export interface Difference {
   after?: JsonObject;
 }
 
+/** A manifest that is stored with its revision and never written, such as a hook for tests. */
+export interface LeftOut {
+  object: Identity;
+  reason: string;
+}
+
 export interface DiffResult {
   differences: Difference[];
   /** How many objects need nothing. */
   unchanged: number;
+  /** Absent in the answer of an earlier release. */
+  leftOut?: LeftOut[];
 }

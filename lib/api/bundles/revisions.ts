@@ -82,7 +82,7 @@ async function isSame(
     digest([target, options, objects.map((entry) => `${objectId(entry)} ${entry.digest}`).sort()]);
   // A token with other limits may reach what the current revision could not.
   if (current.confinedTo !== undefined && current.confinedTo.join() !== next.confinedTo?.join()) return false;
-  return summary(current, (await readIndex(services, current)).entries) === summary(next, entries);
+  return summary(current, (await readIndex(services, current)).all) === summary(next, entries);
 }
 
 export async function applyBundle(call: Call): Promise<ApiResponse> {

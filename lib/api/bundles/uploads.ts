@@ -52,7 +52,7 @@ export const ProposalSchema = v.strictObject({
 export async function planUpload(call: Call): Promise<ApiResponse> {
   const body = bodyOf(call, PlanSchema);
   const { current } = await checkProposal(call, body, body.objects);
-  const entries = current === undefined ? [] : (await readIndex(call.services, current)).entries;
+  const entries = current === undefined ? [] : (await readIndex(call.services, current)).all;
   const stored = entries.filter((entry) => !isSecret(entry)).map((entry) => entry.digest);
   return json({ base: current?.number, stored } satisfies Plan);
 }
@@ -64,7 +64,7 @@ async function entriesOfBase(call: Call, base: number | undefined): Promise<read
   const revision = current && (await findRevision(call.services.table, current, base));
   if (revision === undefined) throw new Refusal(`the bundle has no revision ${base}`, 404);
   checkCovers(call.token, revision);
-  return (await readIndex(call.services, revision)).entries;
+  return (await readIndex(call.services, revision)).all;
 }
 
 /** A Secret has no digest to compare, so it is always sent, and compared here with the one that is stored. */

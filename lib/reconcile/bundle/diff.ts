@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { Refusal } from '../../common/errors.ts';
 import { chunked } from '../../common/streams.ts';
 import type { Difference, DiffResult } from '../../desired/differences.ts';
-import { defines } from '../../desired/manifests.ts';
+import { defines, identityOf } from '../../desired/manifests.ts';
 import { unpackMemory } from '../../desired/memories.ts';
 import { readRecords, type ObjectRecord } from '../../desired/records.ts';
 import type { Memory } from '../object/memory.ts';
@@ -39,7 +39,8 @@ export async function diffBundle(pass: Pass, deadline: number): Promise<DiffResu
     differences.push(...(await pMap(objects, compare, { concurrency: CONCURRENCY })).flat());
   }
   const failing = differences.some(({ action }) => action === 'fail');
-  return { differences: [...differences, ...(await droppedObjects(pass, failing))], unchanged };
+  const leftOut = index.leftOut.map((entry) => ({ object: identityOf(entry), reason: entry.leftOut }));
+  return { differences: [...differences, ...(await droppedObjects(pass, failing))], unchanged, leftOut };
 }
 
 async function effectOn(

@@ -1,4 +1,5 @@
 import { targets } from '../../desired/bundles.ts';
+import { possibleIds } from '../../desired/contents.ts';
 import { GUARDED_KINDS } from '../../desired/guarded.ts';
 import { CRD, defines, kindId, objectId, type Identity } from '../../desired/manifests.ts';
 import type { ObjectRecord } from '../../desired/records.ts';
@@ -21,7 +22,7 @@ export type Fate =
   /** It goes on running, and is forgotten. */
   | { kind: 'release' };
 
-type Context = Pick<Pass, 'cluster' | 'bundle' | 'desired' | 'asked'>;
+type Context = Pick<Pass, 'cluster' | 'bundle' | 'desired' | 'index' | 'asked'>;
 
 export function fateOf(pass: Context, record: ObjectRecord, claimants: readonly Claimant[]): Fate {
   const { options, target, index } = pass.desired;
@@ -55,7 +56,10 @@ export function mayBeOurs({ uid, intent }: ObjectRecord): boolean {
   return uid !== undefined || intent === true;
 }
 
-function reasonToKeep({ desired }: Context, record: ObjectRecord): string | undefined {
+function reasonToKeep({ desired, index }: Context, record: ObjectRecord): string | undefined {
+  // The user has not dropped it. An earlier release created it, or it was an ordinary object in an earlier revision.
+  const hook = index.leftOut.find((entry) => possibleIds(entry).includes(objectId(record)));
+  if (hook !== undefined) return `${hook.leftOut}, and is no longer managed`;
   const { observe, prune, allowDelete } = desired.options;
   if (observe) return 'the bundle only observes';
   if (!prune) return 'pass --prune to delete it';

@@ -1,0 +1,38 @@
+import { textIn, type JsonObject } from '../kube/json.ts';
+
+const HELM = 'helm.sh/hook';
+const ARGO = 'argocd.argoproj.io/hook';
+
+/** Hooks that run when a release is installed, upgraded or synced. `crd-install` is Helm 2's. */
+const APPLIED = {
+  [HELM]: ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade', 'crd-install'],
+  [ARGO]: ['presync', 'sync', 'postsync'],
+};
+
+/** Hooks for occasions that an apply is not. `test-success` and `test-failure` are Helm 2's. */
+const LEFT_OUT = {
+  [HELM]: ['test', 'test-success', 'test-failure', 'pre-delete', 'post-delete', 'pre-rollback', 'post-rollback'],
+  [ARGO]: ['Skip', 'SyncFail', 'PreDelete', 'PostDelete'],
+};
+
+/**
+ * Why a manifest is stored with its revision but never written to a cluster. Undefined if it is applied.
+ *
+ *   helm.sh/hook: pre-delete                 →  left out
+ *   helm.sh/hook: pre-upgrade,pre-rollback   →  applied, since it is an upgrade hook too
+ *   the same, and Argo CD's hook is Skip     →  left out, as Argo CD would
+ */
+export function leftOutReason(manifest: JsonObject): string | undefined {
+  const hooksOf = (key: string): string[] =>
+    (textIn(manifest, 'metadata', 'annotations', key) ?? '').split(',').map((hook) => hook.trim().toLowerCase());
+  const isApplied = (key: keyof typeof APPLIED): boolean => hooksOf(key).some((hook) => APPLIED[key].includes(hook));
+  if (isApplied(ARGO)) return undefined;
+  if (hooksOf(ARGO).includes('skip')) return `it is marked to be skipped (${ARGO}: Skip)`;
+  if (isApplied(HELM)) return undefined;
+  for (const key of [ARGO, HELM] as const) {
+    // The reason is made of known names alone, so that it never quotes the manifest.
+    const hooks = LEFT_OUT[key].filter((hook) => hooksOf(key).includes(hook.toLowerCase()));
+    if (hooks.length > 0) return `it is a hook that does not run on apply (${key}: ${hooks.join(',')})`;
+  }
+  return undefined;
+}
