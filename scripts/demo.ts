@@ -14,7 +14,7 @@ import { listIn, parseJson, printReadableJson, textIn } from '../lib/kube/json.t
 import { clientFor, loadKubeconfig } from '../lib/kube/kubeconfig.ts';
 import { listPage } from '../lib/kube/list.ts';
 import { openWatch } from '../lib/kube/watch.ts';
-import { findBinaries } from '../lib/local/sandbox/binaries.ts';
+import { findBinaries, findControllerManager } from '../lib/local/sandbox/binaries.ts';
 
 const ROOT = join(import.meta.dirname, '..');
 const CLI = join(ROOT, 'dist', 'tidemark.js');
@@ -22,6 +22,10 @@ const DEPLOYMENTS = '/apis/apps/v1/namespaces/shop/deployments';
 const BAD_IMAGE = 'nginx:oops';
 
 const { kubectl } = await findBinaries(['kube-apiserver', 'etcd', 'kubectl'], note);
+// Fetched here to show the progress. The tour also works without it.
+const controllerManager = await findControllerManager(note).catch((error: unknown) =>
+  note(`No pods will start: ${messageOf(error)}`),
+);
 const dir = mkdtempSync(join(tmpdir(), 'tidemark-demo-'));
 const env = {
   ...process.env,
@@ -77,7 +81,7 @@ async function timeRepair(edit: () => Promise<unknown>): Promise<{ brokenVersion
     for await (const { events } of chunks) {
       for (const { object } of events.filter(({ type }) => type === 'MODIFIED')) {
         const seen = { version: textIn(parseJson(object), 'metadata', 'resourceVersion') ?? '', at: performance.now() };
-        if (object.includes(BAD_IMAGE)) broken = seen;
+        if (object.includes(BAD_IMAGE)) broken ??= seen;
         else if (broken !== undefined) return { brokenVersion: broken.version, ms: Math.round(seen.at - broken.at) };
       }
     }
@@ -99,6 +103,10 @@ async function tour(up: ChildProcess): Promise<void> {
 
   step('2. Say what should be there');
   await show('tidemark apply shop -f examples --wait');
+  if (controllerManager !== undefined) {
+    await run('kubectl -n shop rollout status deploy/web --timeout 30s');
+    await show('kubectl -n shop get deploy,pods');
+  }
 
   step('3. Break it by hand');
   const { brokenVersion, ms } = await timeRepair(() => show(`kubectl -n shop set image deploy/web web=${BAD_IMAGE}`));

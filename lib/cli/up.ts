@@ -12,7 +12,8 @@ import { clientFor, loadKubeconfig } from '../kube/kubeconfig.ts';
 import { openDataFolder } from '../local/data-folder.ts';
 import { startDatabase } from '../local/database.ts';
 import { startLocal } from '../local/local.ts';
-import { findBinaries } from '../local/sandbox/binaries.ts';
+import { findBinaries, findControllerManager } from '../local/sandbox/binaries.ts';
+import { startControllers } from '../local/sandbox/controllers.ts';
 import { startSandbox } from '../local/sandbox/server.ts';
 import { configPath, saveConfig, savedEndpoint } from './config.ts';
 import { note, print } from './output.ts';
@@ -35,12 +36,24 @@ export async function up(flags: UpFlags): Promise<void> {
     const folder = await openDataFolder(dir);
     undo.push(() => folder.release());
     const binaries = clients ? undefined : await findBinaries(['kube-apiserver', 'etcd'], note);
+    const controllerManager = binaries && (await findControllerManager(note).catch(noteNoControllers));
     const interrupted = untilInterrupted();
+    const log = terminalLog();
     if (binaries !== undefined) {
-      const sandbox = await startSandbox({ dir: join(dir, 'sandbox'), binaries });
+      const sandboxDir = join(dir, 'sandbox');
+      const sandbox = await startSandbox({ dir: sandboxDir, binaries });
       undo.push(() => sandbox.stop());
       if (interrupted.aborted) return;
-      print(`sandbox: a real API server, with no nodes. To reach it: export KUBECONFIG=${sandbox.kubeconfig}`);
+      const controllers =
+        controllerManager === undefined
+          ? undefined
+          : await startControllers({ program: controllerManager, dir: sandboxDir, sandbox, log }).catch(
+              noteNoControllers,
+            );
+      undo.push(() => controllers?.stop());
+      if (interrupted.aborted) return;
+      const parts = controllers ? 'controllers and a simulated node' : 'no nodes and no controllers';
+      print(`sandbox: a real API server, with ${parts}. To reach it: export KUBECONFIG=${sandbox.kubeconfig}`);
       clients = clientsOf(sandbox.kubeconfig, undefined);
     }
     clients ??= new Map();
@@ -49,7 +62,6 @@ export async function up(flags: UpFlags): Promise<void> {
 
     const { table, stop } = await startDatabase(folder.tablePath);
     undo.push(stop);
-    const log = terminalLog();
     const local = await startLocal({ folder, table, clients, settings, selection, port: flags.port, syncEveryMs, log });
     undo.push(() => local.stop());
     const replaced = savedEndpoint();
@@ -67,6 +79,11 @@ export async function up(flags: UpFlags): Promise<void> {
   }
   // A handler that was cut off may still be waiting for a cluster.
   process.exit();
+}
+
+function noteNoControllers(error: unknown): undefined {
+  note('The sandbox runs without controllers: no pod starts, and a deleted namespace stays Terminating.');
+  note(messageOf(error));
 }
 
 function defaultDataDir(name: string): string {

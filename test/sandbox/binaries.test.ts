@@ -8,7 +8,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { describe, expect, it, onTestFinished, vi } from 'vitest';
-import { findBinaries, findKubectl } from '../../lib/local/sandbox/binaries.ts';
+import { findBinaries, findControllerManager, findKubectl } from '../../lib/local/sandbox/binaries.ts';
 import { findProgram, pathFolders } from '../../lib/local/sandbox/programs.ts';
 
 const ALL = ['kube-apiserver', 'etcd', 'kubectl'] as const;
@@ -89,6 +89,30 @@ describe('conda', () => {
     const progress = vi.fn<(message: string) => void>();
     expect(outputOf(await findKubectl(progress))).toBe('envtest kubectl');
     expect(progress).toHaveBeenCalledWith('micromamba failed: nothing provides it');
+  });
+});
+
+describe('kube-controller-manager', () => {
+  const conda = (dir: string) =>
+    `echo "$@" >> ${dir}/args; mkdir -p "$4/bin"
+    for name in etcd kube-apiserver kube-controller-manager; do echo from conda > "$4/bin/$name"; done`;
+
+  it('comes with the API server in one install', async () => {
+    const { dir, bin } = await bareMachine();
+    writeScript(join(bin, 'mamba'), conda(dir));
+    await findBinaries(['kube-apiserver', 'etcd'], quiet);
+    expect(readFileSync(await findControllerManager(quiet), 'utf8')).toBe('from conda\n');
+    expect(readFileSync(join(dir, 'args'), 'utf8').match(/create/g)).toHaveLength(1);
+  });
+
+  it('is not sought in envtest, and joins a cache that lacks it without replacing the rest', async () => {
+    const { dir, bin, requests } = await bareMachine();
+    const found = await findBinaries(ALL, quiet);
+    await expect(findControllerManager(quiet)).rejects.toThrow(/cannot get kube-controller-manager: .*micromamba/);
+    expect(requests).toEqual(['/index', '/archive']);
+    writeScript(join(bin, 'mamba'), conda(dir));
+    expect(dirname(await findControllerManager(quiet))).toBe(dirname(found.etcd));
+    expect(ALL.map((name) => outputOf(found[name]))).toEqual(ALL.map((name) => `envtest ${name}`));
   });
 });
 

@@ -54,13 +54,25 @@ export interface PrivateCluster extends TestCluster {
 }
 
 let shared: Promise<TestCluster> | undefined;
+let sharedWithControllers: Promise<TestCluster> | undefined;
 
-/** The one server of the whole run. Keep to a namespace of your own, and to unique cluster-wide names. */
+/** One server for the whole run, with no controllers. Keep to a namespace of your own, and to unique cluster-wide names. */
 export function sharedCluster(): Promise<TestCluster> {
-  return (shared ??= fetch(inject('sharedClusterUrl')).then(async (reply) => {
-    if (!reply.ok) throw new Error(await reply.text());
-    return connect((await reply.json()) as Access);
-  }));
+  return (shared ??= connectTo(inject('sharedClusterUrl')));
+}
+
+/**
+ * A second shared server, with kube-controller-manager and the simulated node. Pods run, owners' dependents are
+ * collected, and namespaces finish deleting. docs/local.md lists the image tags that make a pod fail.
+ */
+export function clusterWithControllers(): Promise<TestCluster> {
+  return (sharedWithControllers ??= connectTo(inject('controllersClusterUrl')));
+}
+
+async function connectTo(starterUrl: string): Promise<TestCluster> {
+  const reply = await fetch(starterUrl);
+  if (!reply.ok) throw new Error(await reply.text());
+  return connect((await reply.json()) as Access);
 }
 
 const AUDIT_POLICY = {

@@ -10,8 +10,8 @@ export interface Up {
 }
 
 /** The built `tidemark up` as a process of its own, once it has said that it is ready. */
-export async function startUp(config: string, args: string[]): Promise<Up> {
-  const child = spawn(process.execPath, [CLI, 'up', ...args], { env: cliEnv(config) });
+export async function startUp(config: string, args: string[], { cli = CLI, env = {} } = {}): Promise<Up> {
+  const child = spawn(process.execPath, [cli, 'up', ...args], { env: { ...cliEnv(config), ...env } });
   const exited = once(child, 'exit');
   let output = '';
   await new Promise<void>((resolve, reject) => {

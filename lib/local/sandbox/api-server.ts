@@ -38,7 +38,7 @@ export async function startApiServer(options: ApiServerOptions): Promise<ApiServ
       '--service-account-issuer=https://kubernetes.default.svc',
       '--authorization-mode=RBAC',
       '--service-cluster-ip-range=10.96.0.0/16',
-      // No controller is there to make the service accounts that this plugin asks for.
+      // This plugin refuses pods until a controller has made their service account, and there may be no controllers.
       '--disable-admission-plugins=ServiceAccount',
       ...options.extraArgs,
     ],

@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs';
 import { chmod, copyFile, mkdir, mkdtemp, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
@@ -5,7 +6,15 @@ import { messageOf, Refusal } from '../../common/errors.ts';
 import { DAY } from '../../common/time.ts';
 import { findCondaTools, installFromConda } from './conda.ts';
 import { installFromEnvtest } from './envtest.ts';
-import { fileNameOf, findProgram, pathFolders, type BinaryName, type OnProgress } from './programs.ts';
+import {
+  CONTROLLER_MANAGER,
+  fileNameOf,
+  findProgram,
+  pathFolders,
+  type BinaryName,
+  type OnProgress,
+  type ProgramName,
+} from './programs.ts';
 
 export type { BinaryName, OnProgress };
 
@@ -26,11 +35,14 @@ export async function findBinaries<Name extends BinaryName>(
   const pathsIn = (folders: string[]): Record<Name, string> =>
     Object.fromEntries(names.map((name) => [name, findProgram(name, folders)])) as Record<Name, string>;
 
-  const installed = [process.env['KUBEBUILDER_ASSETS'] ?? '', ...pathFolders()];
+  const installed = installedFolders();
   if (missingFrom(installed).length === 0) return pathsIn(installed);
   const cache = cacheFolder();
   const missing = missingFrom([cache]);
-  if (missing.length > 0) await fetchInto(cache, missing, onProgress);
+  if (missing.length > 0) {
+    const fromEnvtest: Installer = (scratch) => installFromEnvtest(scratch, onProgress);
+    await fetchInto(cache, missing, [...condaInstallers(missing, onProgress), fromEnvtest], onProgress);
+  }
   return pathsIn([cache]);
 }
 
@@ -38,25 +50,51 @@ export async function findKubectl(onProgress: OnProgress): Promise<string> {
   return (await findBinaries(['kubectl'], onProgress)).kubectl;
 }
 
+/** Looked for by itself, so that its absence never changes which etcd opens a sandbox's data. */
+export async function findControllerManager(onProgress: OnProgress): Promise<string> {
+  const cache = cacheFolder();
+  const found = findProgram(CONTROLLER_MANAGER, [...installedFolders(), cache]);
+  if (found !== undefined) return found;
+  const installers = condaInstallers([CONTROLLER_MANAGER], onProgress);
+  if (installers.length === 0) {
+    throw cannotGet([CONTROLLER_MANAGER], ['it is fetched with micromamba, mamba or conda, and none is on PATH']);
+  }
+  await fetchInto(cache, [CONTROLLER_MANAGER], installers, onProgress);
+  return join(cache, fileNameOf(CONTROLLER_MANAGER));
+}
+
+function installedFolders(): string[] {
+  return [process.env['KUBEBUILDER_ASSETS'] ?? '', ...pathFolders()];
+}
+
+function condaInstallers(names: readonly ProgramName[], onProgress: OnProgress): Installer[] {
+  return findCondaTools().map((tool) => (scratch) => installFromConda(tool, names, scratch, onProgress));
+}
+
+function cannotGet(names: readonly ProgramName[], causes: string[]): Refusal {
+  return new Refusal(
+    `cannot get ${names.join(', ')}: ${causes.join('; ')}. ` +
+      'Install what is missing on PATH, or in a folder that KUBEBUILDER_ASSETS names.',
+  );
+}
+
 function cacheFolder(): string {
   const base = process.env['XDG_CACHE_HOME'] || process.env['LOCALAPPDATA'] || join(homedir(), '.cache');
   return resolve(base, 'tidemark', `kubernetes-1.34-${process.platform}-${process.arch}`);
 }
 
-async function fetchInto(cache: string, names: readonly BinaryName[], onProgress: OnProgress): Promise<void> {
-  const giveUp = (causes: string[]): Refusal =>
-    new Refusal(
-      `cannot get ${names.join(', ')}: ${causes.join('; ')}. ` +
-        'Install what is missing on PATH, or in a folder that KUBEBUILDER_ASSETS names.',
-    );
+async function fetchInto(
+  cache: string,
+  names: readonly ProgramName[],
+  installers: Installer[],
+  onProgress: OnProgress,
+): Promise<void> {
   onProgress(`fetching ${names.join(', ')} into ${cache}, this one time`);
-  await mkdir(cache, { recursive: true }).catch((error: unknown) => Promise.reject(giveUp([messageOf(error)])));
+  await mkdir(cache, { recursive: true }).catch((error: unknown) =>
+    Promise.reject(cannotGet(names, [messageOf(error)])),
+  );
   await removeAbandonedScratch(cache);
 
-  const installers: Installer[] = [
-    ...findCondaTools().map((tool) => (scratch: string) => installFromConda(tool, names, scratch, onProgress)),
-    (scratch) => installFromEnvtest(scratch, onProgress),
-  ];
   const causes: string[] = [];
   for (const installer of installers) {
     const lastCause = causes.at(-1);
@@ -67,15 +105,17 @@ async function fetchInto(cache: string, names: readonly BinaryName[], onProgress
       causes.push(messageOf(error));
     }
   }
-  throw giveUp(causes);
+  throw cannotGet(names, causes);
 }
 
 /** Each program enters the cache whole, by a rename, so two processes may do this at once and need no lock. */
-async function install(installer: Installer, names: readonly BinaryName[], cache: string): Promise<void> {
+async function install(installer: Installer, names: readonly ProgramName[], cache: string): Promise<void> {
   const scratch = await mkdtemp(join(cache, SCRATCH_PREFIX));
   try {
     const folder = await installer(scratch);
-    const files = names.map(fileNameOf);
+    // conda-forge packs the controller manager with the API server. Keeping it now saves a second install.
+    const extras = existsSync(join(folder, fileNameOf(CONTROLLER_MANAGER))) ? [CONTROLLER_MANAGER] : [];
+    const files = [...new Set([...names, ...extras])].map(fileNameOf);
     for (const file of files) await copyDurably(join(folder, file), join(scratch, file));
     for (const file of files) await rename(join(scratch, file), join(cache, file));
   } finally {

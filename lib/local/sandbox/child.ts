@@ -9,6 +9,8 @@ import { sleep } from '../../common/wait.ts';
 export interface Child {
   /** Polls `isReady`. If the program ends or time runs out first, it throws with the end of the log. */
   waitUntil(isReady: () => Promise<boolean>): Promise<void>;
+  /** Resolves when the program has ended, with how it did. */
+  ended: Promise<string>;
   stop(signal: 'SIGTERM' | 'SIGKILL'): Promise<void>;
 }
 
@@ -32,11 +34,11 @@ export function startChild(program: string, args: string[], logFile: string, env
   });
   closeSync(log);
   let ending: string | undefined;
-  const ended = new Promise<void>((resolve) => {
+  const ended = new Promise<string>((resolve) => {
     const finish = (how: string): void => {
       ending = how;
       child.stdin?.destroy();
-      resolve();
+      resolve(how);
     };
     child.once('error', (error) => finish(error.message));
     child.once('exit', (code, signal) => finish(signal ?? `exit code ${code}`));
@@ -50,6 +52,7 @@ export function startChild(program: string, args: string[], logFile: string, env
   }
 
   return {
+    ended,
     async waitUntil(isReady) {
       const deadline = Date.now() + START_TIMEOUT;
       while (!(await isReady())) {

@@ -1,9 +1,10 @@
 import { join } from 'node:path';
 import { SECOND } from '../../common/time.ts';
-import { findProgram, pathFolders, runProgram, type BinaryName, type OnProgress } from './programs.ts';
+import { findProgram, pathFolders, runProgram, type OnProgress, type ProgramName } from './programs.ts';
 
-const PACKAGES: Record<BinaryName, string> = {
+const PACKAGES: Record<ProgramName, string> = {
   'kube-apiserver': 'kubernetes-server=1.34.3',
+  'kube-controller-manager': 'kubernetes-server=1.34.3',
   kubectl: 'kubernetes-client=1.34.3',
   etcd: 'etcd=3.4.16',
 };
@@ -15,7 +16,7 @@ export function findCondaTools(): string[] {
 /** Installs under `scratch`, and gives the folder that holds the programs. */
 export async function installFromConda(
   tool: string,
-  names: readonly BinaryName[],
+  names: readonly ProgramName[],
   scratch: string,
   onProgress: OnProgress,
 ): Promise<string> {

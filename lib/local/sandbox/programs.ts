@@ -7,6 +7,10 @@ import { MINUTE } from '../../common/time.ts';
 
 export type BinaryName = 'kube-apiserver' | 'etcd' | 'kubectl';
 
+/** Apart from the others, because envtest's releases lack it and the sandbox can run without it. */
+export const CONTROLLER_MANAGER = 'kube-controller-manager';
+export type ProgramName = BinaryName | typeof CONTROLLER_MANAGER;
+
 /** Given a whole line at a time. */
 export type OnProgress = (message: string) => void;
 

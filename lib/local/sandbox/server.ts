@@ -22,10 +22,12 @@ export interface Sandbox {
   ca: string;
   token: string;
   etcdUrl: string;
+  /** The key that signs service accounts' tokens. */
+  signingKeyFile: string;
   stop(): Promise<void>;
 }
 
-/** A real etcd and kube-apiserver on loopback. There are no nodes and no controllers, so no pod ever runs. */
+/** A real etcd and kube-apiserver on loopback. It has no node and no controllers until `startControllers`. */
 export async function startSandbox({ binaries, extraArgs = [], ...options }: SandboxOptions): Promise<Sandbox> {
   if (process.platform === 'win32') throw new Refusal('the sandbox needs Linux or macOS; on Windows, use WSL');
   const dir = resolve(options.dir);
@@ -42,7 +44,13 @@ export async function startSandbox({ binaries, extraArgs = [], ...options }: San
     const kubeconfig = join(dir, 'kubeconfig');
     identity.savePort(port);
     writePrivateFile(kubeconfig, kubeconfigText(access));
-    return { ...access, kubeconfig, etcdUrl: etcd.url, stop: () => apiServer.stop().then(() => etcd.stop()) };
+    return {
+      ...access,
+      kubeconfig,
+      etcdUrl: etcd.url,
+      signingKeyFile: identity.signingKeyFile,
+      stop: () => apiServer.stop().then(() => etcd.stop()),
+    };
   });
 }
 
