@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { promisify } from 'node:util';
-import { note, print } from '../lib/cli/output.ts';
+import { note, print, printLines } from '../lib/cli/output.ts';
 import { messageOf } from '../lib/common/errors.ts';
 import { SECOND } from '../lib/common/time.ts';
 import { sleep } from '../lib/common/wait.ts';
@@ -46,12 +46,13 @@ async function run(command: string): Promise<string> {
 async function show(command: string): Promise<string> {
   print(`$ ${command}`, 'cyan');
   const output = await run(command);
-  print(output);
+  printLines(output);
   return output;
 }
 
 function step(title: string): void {
-  print(`\n${title}`, 'bold');
+  print();
+  print(title, 'bold');
 }
 
 async function until<T>(what: string, look: () => Promise<T | undefined>): Promise<T> {
@@ -137,7 +138,7 @@ process.on('SIGINT', () => up.kill());
 try {
   await tour(up);
 } catch (error) {
-  note(`The demo failed: ${messageOf(error)}`);
+  for (const line of `The demo failed: ${messageOf(error)}`.split('\n')) note(line);
   process.exitCode = 1;
 } finally {
   up.kill();

@@ -83,7 +83,7 @@ export async function up(flags: UpFlags): Promise<void> {
 
 function noteNoControllers(error: unknown): undefined {
   note('The sandbox runs without controllers: no pod starts, and a deleted namespace stays Terminating.');
-  note(messageOf(error));
+  for (const line of messageOf(error).split('\n')) note(`  ${line}`);
 }
 
 function defaultDataDir(name: string): string {
