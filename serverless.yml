@@ -41,6 +41,7 @@ functions:
     environment:
       TIDEMARK_COMPACT_QUEUE: !Ref CompactQueue
       TIDEMARK_RECONCILE_QUEUE: !Ref ReconcileQueue
+      TIDEMARK_REPAIR_QUEUE: !Ref RepairQueue
     events:
       # No batching window: with any, a quiet queue can wait 20 seconds.
       - sqs:
@@ -77,6 +78,11 @@ functions:
           batchSize: 1
           maximumConcurrency: 20
           functionResponseType: ReportBatchItemFailures
+      - sqs:
+          arn: !GetAtt RepairQueue.Arn
+          batchSize: 1
+          maximumConcurrency: 10
+          functionResponseType: ReportBatchItemFailures
 
   sync:
     handler: build/sync/index.handler
@@ -91,6 +97,7 @@ functions:
       TIDEMARK_RECONCILE_QUEUE: !Ref ReconcileQueue
       TIDEMARK_SYNC_QUEUE: !Ref SyncQueue
     events:
+      # Status counts on this period: see SYNC_EVERY in lib/aws/deployed.ts.
       - schedule: rate(1 minute)
       - sqs:
           arn: !GetAtt SyncQueue.Arn

@@ -98,8 +98,52 @@ Resources:
       <<: *deadLetters
       Dimensions: [{ Name: QueueName, Value: !GetAtt ReconcileDeadLetters.QueueName }]
 
+  RepairDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      <<: *deadLetters
+      Dimensions: [{ Name: QueueName, Value: !GetAtt RepairDeadLetters.QueueName }]
+
   SyncDeadLettersAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
       <<: *deadLetters
       Dimensions: [{ Name: QueueName, Value: !GetAtt SyncDeadLetters.QueueName }]
+
+  # A function that is throttled, stuck or not fed reports nothing itself, so SQS has to.
+  IngestAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties: &age
+      <<: *alarm
+      AlarmDescription: Messages are waiting in this queue. Read its function's log, and look for throttling.
+      MetricName: ApproximateAgeOfOldestMessage
+      Namespace: AWS/SQS
+      Dimensions: [{ Name: QueueName, Value: !GetAtt IngestQueue.QueueName }]
+      EvaluationPeriods: 1
+      Threshold: 300
+
+  CompactAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      <<: *age
+      Dimensions: [{ Name: QueueName, Value: !GetAtt CompactQueue.QueueName }]
+      # One compaction may take five minutes, and others wait for it.
+      Threshold: 3600
+
+  ReconcileAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      <<: *age
+      Dimensions: [{ Name: QueueName, Value: !GetAtt ReconcileQueue.QueueName }]
+
+  RepairAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      <<: *age
+      Dimensions: [{ Name: QueueName, Value: !GetAtt RepairQueue.QueueName }]
+
+  SyncAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      <<: *age
+      Dimensions: [{ Name: QueueName, Value: !GetAtt SyncQueue.QueueName }]

@@ -20,6 +20,7 @@ Resources:
               ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${IngestQueue.QueueName}"],
               ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${CompactQueue.QueueName}"],
               ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${ReconcileQueue.QueueName}"],
+              ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${RepairQueue.QueueName}"],
               ["AWS/SQS", "ApproximateAgeOfOldestMessage", "QueueName", "${SyncQueue.QueueName}"]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Dead letters", "stat": "Maximum", "region": "${AWS::Region}", "metrics": [
@@ -27,6 +28,7 @@ Resources:
               ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${IngestDeadLetters.QueueName}"],
               ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${CompactDeadLetters.QueueName}"],
               ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${ReconcileDeadLetters.QueueName}"],
+              ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${RepairDeadLetters.QueueName}"],
               ["AWS/SQS", "ApproximateNumberOfMessagesVisible", "QueueName", "${SyncDeadLetters.QueueName}"]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {
             "title": "Invocations", "stat": "Sum", "region": "${AWS::Region}", "metrics": [

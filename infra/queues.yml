@@ -49,6 +49,24 @@ Resources:
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: true
 
+  # Also read by the reconcile function, with workers of its own, so that a repair never waits behind a check.
+  RepairQueue:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-repair.fifo
+      FifoQueue: true
+      VisibilityTimeout: 720
+      MessageRetentionPeriod: 345600
+      SqsManagedSseEnabled: true
+      RedrivePolicy: { deadLetterTargetArn: !GetAtt RepairDeadLetters.Arn, maxReceiveCount: 5 }
+  RepairDeadLetters:
+    Type: AWS::SQS::Queue
+    Properties:
+      QueueName: !Sub ${AWS::StackName}-repair-dead.fifo
+      FifoQueue: true
+      MessageRetentionPeriod: 1209600
+      SqsManagedSseEnabled: true
+
   SyncQueue:
     Type: AWS::SQS::Queue
     Properties:

@@ -21,7 +21,7 @@ Resources:
                 Resource: !GetAtt IngestQueue.Arn
               - Effect: Allow
                 Action: sqs:SendMessage
-                Resource: [!GetAtt CompactQueue.Arn, !GetAtt ReconcileQueue.Arn]
+                Resource: [!GetAtt CompactQueue.Arn, !GetAtt ReconcileQueue.Arn, !GetAtt RepairQueue.Arn]
               - &readTable
                 Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
@@ -97,7 +97,7 @@ Resources:
             Version: '2012-10-17'
             Statement:
               - { Effect: Allow, Action: *log, Resource: !GetAtt ReconcileLogGroup.Arn }
-              - { Effect: Allow, Action: *consume, Resource: !GetAtt ReconcileQueue.Arn }
+              - { Effect: Allow, Action: *consume, Resource: [!GetAtt ReconcileQueue.Arn, !GetAtt RepairQueue.Arn] }
               - { Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt ReconcileQueue.Arn }
               - &readKeys { Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref Keys }
               - &readClusterCredentials

@@ -19,6 +19,7 @@ async function serve({ port, accessKeyId, tls }: Settings): Promise<void> {
     keyring: new Keyring(async () => []),
     queues,
     log,
+    syncEveryMs: 60_000,
     now: Date.now,
   };
   const listener = await startListener(services, tls, { number: 0, isRequired: true });

@@ -70,6 +70,7 @@ export async function startStack(scope: Scope): Promise<Stack> {
     keyring: new Keyring(async () => keys),
     log: troubleLog,
     now: Date.now,
+    syncEveryMs: 60_000,
     connect,
   });
   for (const queue of Object.values(runtime.queues)) {

@@ -1,5 +1,5 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { SECOND } from '../common/time.ts';
+import { MINUTE, SECOND } from '../common/time.ts';
 import { Keyring } from './keyring.ts';
 import type { ReadSecret } from './secrets.ts';
 import type { Queues, Services } from './services.ts';
@@ -11,6 +11,9 @@ export const CLIENT_SETTINGS = {
   maxAttempts: 5,
   requestHandler: { connectionTimeout: 2 * SECOND, requestTimeout: 10 * SECOND, throwOnRequestTimeout: true },
 };
+
+/** The schedule in serverless.yml. */
+export const SYNC_EVERY = MINUTE;
 
 export type DeployedServices = Services & Telemetry & { readSecret: ReadSecret };
 
@@ -47,5 +50,6 @@ export function deployedServices(): DeployedServices {
     keyring: new Keyring(async (wanted) => (await secrets()).keys(wanted)),
     readSecret: async (id, options) => (await secrets()).read(id, options),
     now: () => Date.now(),
+    syncEveryMs: SYNC_EVERY,
   };
 }

@@ -16,6 +16,7 @@ export const REDRIVES = {
   ingest: ['ingest-dead', 'ingest'],
   compact: ['compact-dead.fifo', 'compact.fifo'],
   reconcile: ['reconcile-dead.fifo', 'reconcile.fifo'],
+  repair: ['repair-dead.fifo', 'repair.fifo'],
   sync: ['sync-dead.fifo', 'sync.fifo'],
 } as const;
 

@@ -10,7 +10,7 @@ export interface QueueMessage {
   body: object;
 }
 
-export type QueueName = 'compact' | 'reconcile' | 'sync';
+export type QueueName = 'compact' | 'reconcile' | 'repair' | 'sync';
 
 /** The FIFO work queues. */
 export interface Queues {
@@ -24,4 +24,6 @@ export interface Services {
   keyring: Keyring;
   log: Log;
   now: () => number;
+  /** How often the schedule has every bundle checked. */
+  syncEveryMs: number;
 }

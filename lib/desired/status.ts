@@ -1,4 +1,5 @@
 import type { Revision, Target } from './bundles.ts';
+import type { LeftOut } from './differences.ts';
 import type { Identity } from './manifests.ts';
 import type { Pause } from './pauses.ts';
 import type { Pruned } from './placements.ts';
@@ -20,6 +21,10 @@ export interface ClusterStatus {
   cluster: string;
   state: State;
   reason?: string | undefined;
+  /** The revision that the cluster is to have. */
+  revision: number;
+  /** When the last check ended. */
+  checkedAt?: number | undefined;
   /** Every object of the current revision has been written or has failed. */
   finished: boolean;
   /** The bundle is paused here, or the cluster could not be worked on. */
@@ -44,6 +49,16 @@ export interface BundleStatus extends Pick<Revision, 'author' | 'createdAt'> {
   observe: boolean;
   deleted: boolean;
   clusters: ClusterStatus[];
+  /** Absent in the answer of an earlier release, as `leftOut` is. */
+  leftBehind?: LeftCluster[];
+}
+
+/** A cluster that the bundle no longer targets. What it wrote there goes on running, and is no longer repaired. */
+export interface LeftCluster {
+  cluster: string;
+  /** The last revision that targeted it. */
+  revision?: number | undefined;
+  since: number;
 }
 
 export interface FleetStatus {
@@ -53,7 +68,9 @@ export interface FleetStatus {
   unrecorded: { cluster: string; resource: string; reason: string }[];
 }
 
-export interface BundleDetails extends BundleStatus, Pick<FleetStatus, 'unrecorded'> {}
+export interface BundleDetails extends BundleStatus, Pick<FleetStatus, 'unrecorded'> {
+  leftOut?: LeftOut[];
+}
 
 export function worstOf(states: readonly State[]): State {
   return STATES.findLast((state) => states.includes(state)) ?? 'InSync';

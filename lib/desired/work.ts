@@ -21,10 +21,12 @@ export const ReconcileMessageSchema = v.variant('type', [
     bundle: Name,
     /** Set when a user asked for it, and may be waiting. */
     askedAt: v.optional(Time),
-    /** Set when only the schedule asked for it. */
+    /** Set when any check that starts after this time will do. */
     dueAt: v.optional(Time),
+    /** Objects that failed are tried at once. */
+    retry: v.optional(v.boolean()),
     /** Where a worker that ran out of time stopped. */
-    resume: v.optional(v.object({ revision: Count, position: Count })),
+    resume: v.optional(v.object({ revision: Count, position: Count, paused: v.optional(v.boolean()) })),
   }),
   /** Some objects that changed in the cluster. */
   v.object({
@@ -68,11 +70,17 @@ export async function queueChanged(
       return bundleMessage({ type: 'changed', cluster, bundle, resource, changes: some }, cause);
     });
   });
-  await send(services, messages);
+  // A queue of their own keeps repairs from waiting behind checks.
+  if (messages.length > 0) await services.queues.send('repair', messages);
 }
 
 /** Queues a check of every bundle that targets the cluster, or still has records there. */
-export async function queueChecks(services: Services, cluster: Cluster, cause: string, dueAt?: number): Promise<void> {
+export async function queueChecks(
+  services: Services,
+  cluster: Cluster,
+  cause: string,
+  how: Pick<CheckMessage, 'dueAt' | 'retry'> = {},
+): Promise<void> {
   const [bundles, placed] = await Promise.all([
     listBundles(services.table),
     listPlacements(services.table, cluster.name),
@@ -81,7 +89,7 @@ export async function queueChecks(services: Services, cluster: Cluster, cause: s
   const names = new Set([...active, ...placed].map(({ bundle }) => bundle));
   await queueBundles(
     services,
-    [...names].map((bundle) => ({ cluster: cluster.name, bundle, dueAt })),
+    [...names].map((bundle) => ({ cluster: cluster.name, bundle, ...how })),
     cause,
   );
 }

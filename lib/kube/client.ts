@@ -61,6 +61,8 @@ export async function getJson(client: KubeClient, request: KubeRequest): Promise
 }
 
 const DEFAULT_TIMEOUT = 30 * SECOND;
+/** For the TCP and TLS handshakes together. A network that drops packets would otherwise use up a request's whole time. */
+const CONNECT_TIMEOUT = 10 * SECOND;
 const MAX_REPLY_BYTES = 256 * 2 ** 20;
 
 /** `authorize` gives TLS options and credentials. It is asked for each request, because tokens expire. */
@@ -99,6 +101,15 @@ export function createClient(server: string, authorize: () => Promise<https.Requ
         timeoutMs,
       );
       outgoing.once('close', () => clearTimeout(timer));
+      outgoing.once('socket', (socket) => {
+        if (!socket.connecting) return;
+        const giveUp = (): void =>
+          void outgoing.destroy(new Error(`no connection within ${CONNECT_TIMEOUT / SECOND}s`));
+        const connectTimer = setTimeout(giveUp, CONNECT_TIMEOUT);
+        for (const event of [transport === https ? 'secureConnect' : 'connect', 'close']) {
+          socket.once(event, () => clearTimeout(connectTimer));
+        }
+      });
       outgoing.on('error', reject);
       outgoing.once('response', (response) => resolve((incoming = response)));
       outgoing.end(request.body);

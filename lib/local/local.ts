@@ -46,9 +46,11 @@ const DEFAULT_PORT = 7443;
 /** What is cut off after this is as safe as after a crash. */
 const STOP_WAIT = 3 * SECOND;
 
+const FIRST_CHECK_WAIT = 3 * SECOND;
+
 /** The forwarders and the five functions, in this process. */
 export async function startLocal(options: LocalOptions): Promise<Local> {
-  const { folder, table, clients, selection, log } = options;
+  const { folder, table, clients, selection, syncEveryMs, log } = options;
   const { identity } = folder;
   const keys = identity.keys.map(({ id, secret }) => ({ id, secret: Buffer.from(secret, 'base64') }));
   const connect = async ({ name }: Cluster): Promise<KubeClient> => {
@@ -56,7 +58,8 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
     if (client === undefined) throw new Refusal(`this "tidemark up" was not started with the context "${name}"`, 409);
     return client;
   };
-  const runtime = startRuntime({ table, keyring: new Keyring(async () => keys), log, now: () => Date.now(), connect });
+  const keyring = new Keyring(async () => keys);
+  const runtime = startRuntime({ table, keyring, log, now: () => Date.now(), syncEveryMs, connect });
   const { services } = runtime;
 
   const port = { number: options.port ?? identity.port ?? DEFAULT_PORT, isRequired: options.port !== undefined };
@@ -77,7 +80,7 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
 
   // The handler logs its own failure, and the next tick makes up for it.
   const tick = (): Promise<void> => runtime.tick().catch(() => undefined);
-  const schedule = setInterval(() => void tick(), options.syncEveryMs);
+  const schedule = setInterval(() => void tick(), syncEveryMs);
   return {
     runtime,
     access,
@@ -88,6 +91,10 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
         await sleep(20, signal);
       // Work that was queued when the last run ended is found by this check.
       await tick();
+      // Until it has ended, status is `Unknown` for a bundle that was last checked long ago.
+      const { sync, reconcile } = runtime.queues;
+      const end = performance.now() + FIRST_CHECK_WAIT;
+      while (!signal?.aborted && sync.size + reconcile.size > 0 && performance.now() < end) await sleep(20, signal);
     },
     async stop() {
       clearInterval(schedule);

@@ -42,10 +42,12 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
     });
 
   const sync = syncHandler(services);
+  const reconcile = reconcileHandler(services);
   const queues = {
     ingest: queue('ingest', ingestHandler(services), 4),
     compact: queue('compact', compactHandler(services), 2),
-    reconcile: queue('reconcile', reconcileHandler(services), 32),
+    reconcile: queue('reconcile', reconcile, 32),
+    repair: queue('repair', reconcile, 32),
     sync: queue('sync', sync, 16),
   };
 

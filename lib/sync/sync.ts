@@ -36,7 +36,7 @@ export async function syncCluster(services: ClusterServices, message: SyncMessag
   const cause = `tick ${message.tick}`;
   await queueUpkeep(services, cluster, cause);
   if (cluster.removedAt !== undefined) return;
-  await queueChecks(services, cluster, cause, services.now());
+  await queueChecks(services, cluster, cause, { dueAt: services.now() });
   await Promise.all([measure(services, cluster), sweepDesired(services, cluster)]);
   await writeStamps(services, cluster, deadline);
 }

@@ -2,6 +2,7 @@ import { execFile } from 'node:child_process';
 import { readdirSync, readFileSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
+import { SYNC_EVERY } from '../../lib/aws/deployed.ts';
 import { REDRIVES } from '../../lib/aws/redrive.ts';
 import { tempFile } from '../clusters/support.ts';
 import { fromRunner } from './support/cloud.ts';
@@ -47,7 +48,7 @@ describe.each(FUNCTIONS)('%s', (name) => {
 
     const seals = /keyring\.(open|seal)\(/.test(code);
     expect(given('TIDEMARK_KEYS', 'secretsmanager:GetSecretValue', template.values['Keys']!)).toEqual([seals, seals]);
-    for (const queue of ['compact', 'reconcile', 'sync']) {
+    for (const queue of ['compact', 'reconcile', 'repair', 'sync']) {
       const sends = code.includes(`queues.send("${queue}"`);
       const found = given(
         `TIDEMARK_${queue.toUpperCase()}_QUEUE`,
@@ -59,15 +60,23 @@ describe.each(FUNCTIONS)('%s', (name) => {
   });
 });
 
-test.each(['ingest', 'compact', 'reconcile', 'sync'] as const)("%s's queue fits it, and loses nothing", (name) => {
-  const mapping = template.mapping(name);
+const QUEUES = [
+  ['ingest', 'ingest'],
+  ['compact', 'compact'],
+  ['reconcile', 'reconcile'],
+  ['repair', 'reconcile'],
+  ['sync', 'sync'],
+] as const;
+
+test.each(QUEUES)('the %s queue fits %s, and loses nothing', (id, name) => {
+  const mapping = template.mappings(name).find(({ queue }) => queue.toLowerCase() === `${id}queue`);
   const queue = Resources[mapping.queue].Properties;
   const dead = Resources[queue.RedrivePolicy.deadLetterTargetArn['Fn::GetAtt'][0]].Properties;
   expect(queue.VisibilityTimeout).toBeGreaterThanOrEqual(6 * template.lambda(name).Timeout);
   expect(queue.RedrivePolicy.maxReceiveCount).toBeGreaterThanOrEqual(5);
   expect(dead.MessageRetentionPeriod).toBeGreaterThan(queue.MessageRetentionPeriod);
   expect(dead.FifoQueue).toBe(queue.FifoQueue);
-  expect(template.resolve([dead.QueueName, queue.QueueName])).toEqual(REDRIVES[name].map((one) => `${STACK}-${one}`));
+  expect(template.resolve([dead.QueueName, queue.QueueName])).toEqual(REDRIVES[id].map((one) => `${STACK}-${one}`));
 
   expect(mapping.FunctionResponseTypes).toEqual(['ReportBatchItemFailures']);
   expect(mapping.ScalingConfig.MaximumConcurrency).toBeGreaterThanOrEqual(2);
@@ -91,13 +100,20 @@ test('the rule alone may send to its queue and to its dead letters', () => {
   expect(whoMay('sqs:SendMessage', template.resolve(Arn))).toEqual([]);
 });
 
-test('each dead-letter queue has an alarm, and each alarm tells the topic', () => {
+test('each queue has an alarm on its age, each dead-letter queue has one, and each alarm tells the topic', () => {
   const alarms = all('AWS::CloudWatch::Alarm');
-  const watched = alarms.filter(({ Namespace }) => Namespace === 'AWS/SQS');
-  expect(watched.map(({ Dimensions }) => template.resolve(Dimensions[0].Value))).toEqual(
+  const watched = (metric: string) =>
+    alarms.filter(({ MetricName }) => MetricName === metric).map((one) => template.resolve(one.Dimensions[0].Value));
+  expect(watched('ApproximateAgeOfOldestMessage')).toEqual(QUEUES.map(([id]) => `${STACK}-${REDRIVES[id][1]}`));
+  expect(watched('ApproximateNumberOfMessagesVisible')).toEqual(
     Object.values(REDRIVES).map(([dead]) => `${STACK}-${dead}`),
   );
   for (const { AlarmActions } of alarms) expect(AlarmActions).toEqual([{ Ref: 'AlarmTopic' }]);
+});
+
+test('the schedule has the period that status counts on', () => {
+  const schedules = all('AWS::Events::Rule').flatMap(({ ScheduleExpression }) => ScheduleExpression ?? []);
+  expect(schedules).toEqual([`rate(${SYNC_EVERY / 60_000} minute)`]);
 });
 
 test("the dashboard is JSON, and shows each of Tidemark's metrics", () => {

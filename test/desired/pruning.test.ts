@@ -110,9 +110,11 @@ describe('pruning', () => {
     await cluster.ok('PATCH', `${configMaps()}/b`, { metadata: { annotations: { 'meta.helm.sh/release-name': 'x' } } });
     await rig.apply('app', [a], pruning());
     expect((await rig.status('app')).dropped).toMatchObject([{ reason: expect.stringMatching(/Helm.*--take-over/) }]);
-    const before = await rig.items();
+    // A check always records its time in the placement.
+    const stored = async () => (await rig.items()).filter(({ pk }) => pk !== 'placements#one');
+    const before = await stored();
     await rig.sync();
-    expect(await rig.items()).toEqual(before);
+    expect(await stored()).toEqual(before);
     await rig.apply('app', [a], pruning({ takeOver: true }));
     expect(await liveNames()).toEqual(['a']);
   });

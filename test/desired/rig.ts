@@ -31,6 +31,7 @@ export async function openRig(cluster: TestCluster) {
     keyring: new Keyring(async () => keys),
     log: { info: say, warn: say, error: say, metric: say },
     now: () => Date.now() + clock.ahead,
+    syncEveryMs: 60_000,
     connect: async () => proxy.client,
     queues: {
       async send(_queue, messages) {

@@ -1,8 +1,10 @@
 import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import { describe, expect, it, vi } from 'vitest';
 import { HOUR } from '../../lib/common/time.ts';
 import { queueChanged } from '../../lib/desired/work.ts';
 import { discoverVersion } from '../../lib/kube/discovery.ts';
+import { CONCURRENCY } from '../../lib/reconcile/bundle/order.ts';
 import { configMap, namespaceNamed, widget, widgetDefinition } from './samples.ts';
 import { cluster, configMaps, liveNames, namespace, rig, useRig, writes } from './setup.ts';
 
@@ -90,11 +92,12 @@ describe('writing', () => {
     expect(notes).toMatchObject([{ cause: 'revision' }, { cause: 'repair', bundle: 'app', ...versions }]);
   });
 
-  it('writes nothing to the table when a check finds nothing new', async () => {
+  it('writes only its own time to the table when a check finds nothing new', async () => {
     await rig.apply('app', many(5), { namespace });
     const before = await rig.items();
     await rig.sync();
-    expect(await rig.items()).toEqual(before);
+    const written = (await rig.items()).filter((item, i) => !isDeepStrictEqual(item, before[i]));
+    expect(written).toMatchObject([{ pk: 'placements#one', sk: 'app' }]);
   });
 
   it('keeps the record of an object with very many fields in a blob, and only the latest', async () => {
@@ -131,6 +134,9 @@ describe('interruptions', () => {
     await rig.commit('app', many(10), { namespace });
     await Promise.all([rig.work(rig.queue[0]!), rig.work(rig.queue[0]!)]);
     await rig.drain();
+    const { items } = await cluster.ok('GET', configMaps());
+    expect(items).toMatchObject(many(10).map(({ metadata, data }) => ({ metadata, data })));
+    expect(writes().filter(({ status }) => status! < 300)).toHaveLength(10);
     expect((await rig.status('app')).objects).toMatchObject(many(10).map(() => ({ lastKnown: 'InSync' })));
   });
 
@@ -186,15 +192,15 @@ describe('pauses', () => {
     expect(await liveNames()).toEqual(['a', 'b']);
   });
 
-  it('no longer vouches for a bundle whose changes it passed over, once it has ended by itself', async () => {
+  it('still says what differs once it has ended by itself, until the next check repairs that', async () => {
     await rig.apply('app', [configMap('a')], { namespace });
     await rig.call('PUT', '/v1/pauses', { forMs: HOUR });
     await editByHand('a');
     await rig.drain();
     rig.clock.ahead = HOUR;
-    expect(await rig.status('app')).toMatchObject({ blocked: false, finished: false });
+    expect(await rig.status('app')).toMatchObject({ blocked: false, objects: [{ lastKnown: 'Drifted' }] });
     await rig.sync();
-    expect(await rig.status('app')).toMatchObject({ finished: true });
+    expect(await rig.status('app')).toMatchObject({ objects: [{ lastKnown: 'InSync' }] });
   });
 
   it('stops a pass that is under way', async () => {
@@ -202,6 +208,12 @@ describe('pauses', () => {
     rig.proxy.inject(({ method }) => method === 'POST', { before: () => rig.call('PUT', '/v1/pauses') }, 1);
     rig.proxy.inject(({ method }) => method === 'POST', { delayMs: 300 }, Infinity);
     await rig.drain();
-    expect((await liveNames()).length).toBeLessThan(40);
+    // Only requests that were already on their way may land.
+    expect((await liveNames()).length).toBeGreaterThan(0);
+    expect((await liveNames()).length).toBeLessThanOrEqual(2 * CONCURRENCY);
+    rig.proxy.liftAll();
+    await rig.call('DELETE', '/v1/pauses', {});
+    await rig.drain();
+    expect(await liveNames()).toHaveLength(40);
   });
 });

@@ -73,7 +73,7 @@ async function obey(order: Order): Promise<boolean> {
   if ('dropAll' in order) dropsAll = order.dropAll;
   if ('sync' in order) {
     await runtime.tick();
-    while (runtime.queues.sync.size + runtime.queues.reconcile.size > 0) await sleep(10);
+    while (runtime.queues.sync.size + runtime.queues.reconcile.size + runtime.queues.repair.size > 0) await sleep(10);
   }
   if (!('bus' in order)) return true;
   return new Promise((resolve) => {

@@ -41,13 +41,14 @@ export async function startStore() {
 /** Services whose clock the test sets, and whose queues only collect. */
 export function testServices(table: Table, clock = { now: Date.now() }) {
   const keys = [{ id: 'k1', secret: randomBytes(32) }];
-  const queued: Record<QueueName, QueueMessage[]> = { compact: [], reconcile: [], sync: [] };
+  const queued: Record<QueueName, QueueMessage[]> = { compact: [], reconcile: [], repair: [], sync: [] };
   const services = {
     table,
     queues: { send: async (queue, messages) => void queued[queue].push(...messages) },
     keyring: new Keyring(async () => keys),
     log: memoryLog(),
     now: () => clock.now,
+    syncEveryMs: 60_000,
   } satisfies Services;
   return { ...services, queued, clock };
 }

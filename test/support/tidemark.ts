@@ -117,7 +117,9 @@ export async function startTidemark(options: TidemarkOptions) {
   /** Resolves when no work is queued or running. Heartbeats and batches may still be on their way. */
   const idle = () =>
     eventually(() => {
-      const busy = (['sync', 'reconcile', 'compact'] as const).filter((name) => runtime.queues[name].size > 0);
+      const busy = (['sync', 'reconcile', 'repair', 'compact'] as const).filter(
+        (name) => runtime.queues[name].size > 0,
+      );
       if (busy.length > 0) throw new Error(`still busy: ${busy.join(', ')}`);
     });
 

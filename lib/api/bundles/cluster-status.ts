@@ -1,18 +1,14 @@
+import { isTransient } from '../../aws/errors.ts';
 import type { Services } from '../../aws/services.ts';
-import { formatDuration } from '../../common/time.ts';
+import { messageOf } from '../../common/errors.ts';
+import { plural } from '../../common/text.ts';
+import { formatDuration, SECOND } from '../../common/time.ts';
 import type { Revision } from '../../desired/bundles.ts';
 import { Index, possibleIds, readIndex, type Entry } from '../../desired/contents.ts';
 import { identityOf, kindId } from '../../desired/manifests.ts';
 import { describePause, type Pause } from '../../desired/pauses.ts';
 import type { Placement } from '../../desired/placements.ts';
-import {
-  listMembers,
-  readRecords,
-  specOf,
-  type ObjectRecord,
-  type State,
-  type Verdict,
-} from '../../desired/records.ts';
+import { listMembers, readRecords, specOf, type ObjectRecord, type State } from '../../desired/records.ts';
 import { worstOf, type ClusterStatus, type DroppedObject, type ObjectStatus } from '../../desired/status.ts';
 import type { Token } from '../../desired/tokens.ts';
 import { isCurrent, type Health } from '../../history/health.ts';
@@ -37,28 +33,57 @@ export function isAtRest({ revision, placement, pause, askedAt }: Standing): boo
   return placement.problem !== undefined || (placement.finished ?? 0) >= revision.number;
 }
 
+/** One bundle's damaged data must not hide the status of the others. */
 export async function clusterStatus(
   services: Services,
   token: Token,
   standing: Standing,
   health: Health,
 ): Promise<ClusterStatus> {
-  const { cluster, revision, active, placement } = standing;
+  const { cluster, revision, placement, pause } = standing;
+  const progress = {
+    cluster,
+    revision: revision.number,
+    checkedAt: placement?.checkedAt,
+    finished: placement?.finished === revision.number,
+    blocked: pause !== undefined || placement?.problem !== undefined,
+    atRest: isAtRest(standing),
+  };
+  const answered = standing.askedAt > 0 && progress.atRest && !progress.blocked;
+  const pruned = answered && covers(token, revision) ? placement?.pruned : undefined;
+  try {
+    return { ...progress, ...(await objectsOf(services, token, standing, health)), pruned };
+  } catch (error) {
+    if (isTransient(error)) throw error;
+    const reason = `its stored state cannot be read: ${messageOf(error)}`;
+    return { ...progress, state: 'Unknown', reason, counts: {}, objects: [], dropped: [] };
+  }
+}
+
+async function objectsOf(
+  services: Services,
+  token: Token,
+  standing: Standing,
+  health: Health,
+): Promise<Pick<ClusterStatus, 'state' | 'reason' | 'counts' | 'objects' | 'dropped'>> {
+  const { cluster, revision, active, placement, pause } = standing;
   const [index, members] = await Promise.all([
     active ? readIndex(services, revision) : new Index([]),
     listMembers(services.table, cluster, revision.bundle),
   ]);
   const records = await readRecords(services.table, cluster, members);
   const finished = placement?.finished === revision.number;
-  const overall = overallVerdict(standing, health, services.now());
+  const blind = whyUnknown(services, standing, health);
   const watchOf = watches(health, services.now());
 
   const objects = index.entries
     .map((entry): ObjectStatus => {
       const record = possibleIds(entry).flatMap((id) => records.get(id)?.value ?? [])[0];
-      const status = objectStatus(revision, entry, record, finished);
-      if (overall !== undefined) return { ...status, state: overall.state, lastKnown: status.state };
-      return status.state === 'InSync' ? { ...status, ...watchOf(entry) } : status;
+      const stored = objectStatus(revision, entry, record, finished);
+      if (blind !== undefined) return { ...stored, state: 'Unknown', lastKnown: stored.state };
+      const status = stored.state === 'InSync' ? { ...stored, ...watchOf(entry) } : stored;
+      const isHeld = pause !== undefined && !WORSE_THAN_A_PAUSE.includes(status.state);
+      return isHeld ? { ...status, state: 'Paused', lastKnown: status.state } : status;
     })
     .filter(({ namespace }) => seesNamespace(token, namespace));
   const dropped = [...records]
@@ -71,27 +96,37 @@ export async function clusterStatus(
   const counts: ClusterStatus['counts'] = {};
   for (const { state } of objects) counts[state] = (counts[state] ?? 0) + 1;
   const states: State[] = objects.map(({ state }) => state);
+  if (blind !== undefined) states.push('Unknown');
+  if (pause !== undefined) states.push('Paused');
   if (!finished) states.push('Pending');
   if (dropped.some(({ failed }) => failed)) states.push('Failed');
-  const pending = finished ? undefined : `a check of revision ${revision.number} is due`;
-  const { state, reason } = overall ?? { state: worstOf(states), reason: pending };
-  const blocked = standing.pause !== undefined || placement?.problem !== undefined;
-  const atRest = isAtRest(standing);
-  const answered = standing.askedAt > 0 && atRest && !blocked;
-  const pruned = answered && covers(token, revision) ? placement?.pruned : undefined;
-  return { cluster, state, reason, finished, blocked, atRest, counts, objects, dropped, pruned };
+  const reasons = [blind, ...(pause === undefined ? [] : [describePause(pause), describeHeld(objects)])];
+  const due = finished ? undefined : `a check of revision ${revision.number} is due`;
+  return { state: worstOf(states), reason: reasons.filter(Boolean).join('; ') || due, counts, objects, dropped };
 }
 
-/** What holds for every object, whatever its record says. */
-function overallVerdict({ placement, pause }: Standing, { alive, heardAt }: Health, now: number): Verdict | undefined {
-  const paused = pause === undefined ? [] : [describePause(pause)];
-  const silence =
-    heardAt === undefined
-      ? 'no forwarder has reported yet'
-      : `the forwarder has been silent for ${formatDuration(now - heardAt)}`;
-  const blind = placement?.problem ?? (alive ? undefined : silence);
-  if (blind !== undefined) return { state: 'Unknown', reason: [blind, ...paused].join('; ') };
-  return pause && { state: 'Paused', reason: describePause(pause) };
+/** A pause does not hide these. */
+const WORSE_THAN_A_PAUSE: readonly State[] = ['Contested', 'Failed', 'Unknown'];
+
+/** What a pause is holding back. */
+function describeHeld(objects: readonly ObjectStatus[]): string | undefined {
+  const count = objects.filter(({ lastKnown }) => lastKnown === 'Drifted').length;
+  return count === 0 ? undefined : `${plural(count, 'object')} ${count === 1 ? 'differs' : 'differ'}`;
+}
+
+/** Why nothing can be said of any object, whatever its record says. */
+function whyUnknown(services: Services, { placement, revision }: Standing, health: Health): string | undefined {
+  const now = services.now();
+  if (placement?.problem !== undefined) return placement.problem;
+  if (health.heardAt === undefined) return 'no forwarder has reported yet';
+  if (!health.alive) return `the forwarder has been silent for ${formatDuration(now - health.heardAt)}`;
+  // Format 1 may have no `checkedAt`. A check that finished cannot be older than the revision.
+  const checkedAt = placement?.checkedAt ?? (placement?.finished === undefined ? now : revision.createdAt);
+  // Three missed checks, and some slack for one that is slow.
+  const limit = 3 * services.syncEveryMs + 15 * SECOND;
+  if (checkedAt - now > limit) return 'the last check was made by a clock that was ahead';
+  if (now - checkedAt <= limit) return undefined;
+  return `no check has ended for ${formatDuration(now - checkedAt)}: the reconcile worker is stalled or behind`;
 }
 
 function objectStatus(

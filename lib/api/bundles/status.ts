@@ -5,6 +5,8 @@ import { validate } from '../../common/validate.ts';
 import { backoff, sleep } from '../../common/wait.ts';
 import { isActiveIn, listBundles, unknownBundle, type Revision } from '../../desired/bundles.ts';
 import { listClusters, requireCluster, type Cluster } from '../../desired/clusters.ts';
+import { readIndex } from '../../desired/contents.ts';
+import { identityOf } from '../../desired/manifests.ts';
 import { pauseOver, readPauses, type Pause } from '../../desired/pauses.ts';
 import { placementsOf } from '../../desired/placements.ts';
 import {
@@ -16,7 +18,7 @@ import {
 } from '../../desired/status.ts';
 import { clusterHealth, type Health } from '../../history/health.ts';
 import { json, type ApiResponse, type Call } from '../http.ts';
-import { checkCluster, seesCluster } from '../scope.ts';
+import { checkCluster, seesCluster, seesNamespace } from '../scope.ts';
 import { bundleName, covers, requireBundle } from './access.ts';
 import { clusterStatus, isAtRest, type Standing } from './cluster-status.ts';
 import { visiblePauses } from './pauses.ts';
@@ -80,6 +82,10 @@ class Fleet {
   }
 }
 
+function isManaged({ active, placement }: Standing): boolean {
+  return active || placement?.leftAt === undefined;
+}
+
 /** Undefined if the bundle is gone, or the token sees nothing of it. */
 async function bundleStatus(
   call: Call,
@@ -92,10 +98,15 @@ async function bundleStatus(
   const deleted = revision.action === 'delete';
   const read = async (standing: Standing): Promise<ClusterStatus> =>
     clusterStatus(services, token, standing, await fleet.health(standing.cluster));
-  const found = await pMap(standings, read, { concurrency: CONCURRENCY });
+  const found = await pMap(standings.filter(isManaged), read, { concurrency: CONCURRENCY });
   const clusters = found.filter(({ objects, dropped }) => whole || objects.length + dropped.length > 0);
+  const leftBehind = standings.flatMap(({ cluster, active, placement }) =>
+    whole && !deleted && !active && placement?.leftAt !== undefined
+      ? { cluster, revision: placement.revision, since: placement.leftAt }
+      : [],
+  );
   const filtered = call.query.has('cluster');
-  if (clusters.length === 0 && (deleted || !whole || filtered)) return undefined;
+  if (clusters.length + leftBehind.length === 0 && (deleted || !whole || filtered)) return undefined;
 
   const named = whole && !deleted && !filtered && 'clusters' in revision.target ? revision.target.clusters : [];
   const removed = named.filter((name) => !clusters.some(({ cluster }) => cluster === name));
@@ -103,7 +114,9 @@ async function bundleStatus(
     removed.length > 0
       ? `there is no cluster ${removed.join(', ')} any more`
       : clusters.length === 0
-        ? 'no cluster matches its selector'
+        ? filtered
+          ? 'it no longer targets this cluster'
+          : 'no cluster matches its selector'
         : undefined;
   const unplaced = reason === undefined ? 'InSync' : removed.length > 0 ? 'Unknown' : 'Pending';
   const { bundle, number, author, createdAt, target, options } = revision;
@@ -119,6 +132,7 @@ async function bundleStatus(
     observe: options.observe,
     deleted,
     clusters,
+    leftBehind,
   };
 }
 
@@ -128,14 +142,22 @@ export async function getBundleStatus(call: Call): Promise<ApiResponse> {
   const [fleet, revision] = await Promise.all([Fleet.read(call), requireBundle(call.services.table, bundleName(call))]);
   const end = performance.now() + (askedAt === null ? 0 : LONG_POLL);
   let standings = await fleet.standings(revision, askedAt ?? 0);
-  for (let attempt = 0; performance.now() < end && !standings.every(isAtRest); attempt++) {
+  for (let attempt = 0; performance.now() < end && !standings.filter(isManaged).every(isAtRest); attempt++) {
     await sleep(backoff(attempt, 20, 100));
     standings = await fleet.standings(revision, askedAt ?? 0);
   }
   const status = await bundleStatus(call, fleet, revision, standings);
   if (status === undefined) throw unknownBundle(revision.bundle);
   const unrecorded = await fleet.unrecorded(status.clusters.map(({ cluster }) => cluster));
-  return json({ ...status, unrecorded } satisfies BundleDetails);
+  return json({ ...status, leftOut: await leftOutOf(call, revision), unrecorded } satisfies BundleDetails);
+}
+
+/** If the index cannot be read, each cluster's status says so. */
+async function leftOutOf({ services, token }: Call, revision: Revision): Promise<BundleDetails['leftOut']> {
+  const index = await readIndex(services, revision).catch(() => undefined);
+  return (index?.leftOut ?? [])
+    .filter(({ namespace }) => seesNamespace(token, namespace))
+    .map((entry) => ({ object: identityOf(entry), reason: entry.leftOut }));
 }
 
 export async function getFleetStatus(call: Call): Promise<ApiResponse> {

@@ -55,13 +55,14 @@ function printFleet({ bundles, pauses, unrecorded }: FleetStatus): void {
   });
   if (rows.length === 0) print('There are no bundles. Make one with "tidemark apply".');
   else printTable(['BUNDLE', 'REVISION', 'CLUSTER', 'STATE', 'OBJECTS', 'WHY'], rows);
+  bundles.forEach(printLeftBehind);
   for (const pause of pauses) print(describePause(pause), 'yellow');
   printUnrecorded(unrecorded);
 }
 
 function explain({ reason, objects, dropped }: ClusterStatus): string {
   const first = objects.find((object) => object.reason !== undefined) ?? dropped[0];
-  return reason ?? (first === undefined ? '' : `${describeObject(first)}: ${first.reason?.slice(0, 120)}`);
+  return [reason, first && `${describeObject(first)}: ${first.reason?.slice(0, 120)}`].filter(Boolean).join('; ');
 }
 
 function printBundle(status: BundleDetails): void {
@@ -76,12 +77,23 @@ function printBundle(status: BundleDetails): void {
     for (const object of cluster.objects) printNotes(object);
     printDropped(cluster);
   }
+  for (const { object, reason } of status.leftOut ?? [])
+    print(`${describeObject(object)} is left out: ${reason}`, 'yellow');
+  printLeftBehind(status);
   printUnrecorded(status.unrecorded);
+}
+
+function printLeftBehind({ bundle, leftBehind }: BundleStatus): void {
+  for (const { cluster, revision } of leftBehind ?? []) {
+    const at = revision === undefined ? '' : ` at revision ${revision}`;
+    print(`${cluster} was left behind${at}: ${bundle} no longer targets it, and repairs nothing there`, 'yellow');
+  }
 }
 
 function printNotes(object: ObjectStatus): void {
   const notes = [
     ...(object.lastRepair ? describeRepair(object.lastRepair) : []),
+    ...(object.warnings ?? []).map((warning) => `warning: ${warning}`),
     ...(object.yielded ?? []).map(({ path, reason }) => `yielded: ${path} (${reason})`),
     ...(object.extra ?? []).map(({ path, manager }) => `extra: ${path}, set by ${manager}`),
   ];

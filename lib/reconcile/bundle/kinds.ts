@@ -24,10 +24,11 @@ export class Kinds {
   readonly #known: LRUCache<string, Resource[]>;
   readonly #asked = new Map<string, Promise<Resource[]>>();
 
-  constructor(client: KubeClient) {
+  /** `connection` is the client that outlives the pass, with which the cache is kept. */
+  constructor(client: KubeClient, connection: KubeClient = client) {
     this.#client = client;
-    this.#known = caches.get(client) ?? new LRUCache({ max: 500 });
-    caches.set(client, this.#known);
+    this.#known = caches.get(connection) ?? new LRUCache({ max: 500 });
+    caches.set(connection, this.#known);
   }
 
   /** Undefined if the cluster does not serve the kind at this apiVersion. */

@@ -1,9 +1,10 @@
-import { Refusal } from '../../common/errors.ts';
+import { isTransient } from '../../aws/errors.ts';
 import type { Desired } from '../../desired/bundles.ts';
 import type { Cluster, ClusterServices } from '../../desired/clusters.ts';
 import { readIndex, type Index } from '../../desired/contents.ts';
 import { KubeError, Unreachable, type KubeClient } from '../../kube/client.ts';
 import { parseIgnoreRule, type IgnoreRule } from '../../patch/ignore.ts';
+import { withBreaker, type BreakerOptions } from '../breaker.ts';
 import { Kinds } from './kinds.ts';
 
 /** One look at one bundle in one cluster. */
@@ -16,8 +17,19 @@ export interface Pass {
   desired: Desired;
   index: Index;
   ignore: IgnoreRule[];
-  /** A user asked for it, and may have put right what made an object fail or held a deletion back. */
+  /** A user asked for it, and may have put right what held a deletion back. */
   asked?: boolean;
+}
+
+/** A pass over a stored revision. */
+export interface WritingPass extends Pass {
+  revision: number;
+  /** A pause is in force, so objects are only compared. */
+  paused: boolean;
+  /** Objects that failed are tried at once, since the cause may be gone. */
+  retry: boolean;
+  /** When the revision and the pauses were read, by the monotonic clock. */
+  readAt: number;
 }
 
 export async function openPass(
@@ -25,23 +37,29 @@ export async function openPass(
   cluster: Cluster,
   bundle: string,
   desired: Desired,
+  breaker?: BreakerOptions,
 ): Promise<Pass> {
-  const [client, index] = await Promise.all([
+  const [connection, index] = await Promise.all([
     services.connect(cluster),
     readIndex(services, { bundle, index: desired.index }),
   ]);
+  const client = withBreaker(services, cluster, connection, breaker);
   const ignore = desired.options.ignore.map(parseIgnoreRule);
-  return { services, cluster, client, kinds: new Kinds(client), bundle, desired, index, ignore };
+  return { services, cluster, client, kinds: new Kinds(client, connection), bundle, desired, index, ignore };
 }
 
-/** One object's trouble, which holds up no other. Rejected credentials are the whole cluster's. */
+/**
+ * One object's trouble, which holds up no other: any error, a bug or damaged data included, but for a cluster that is
+ * offline or rejects the credentials, and a passing fault of the table.
+ */
 export function isObjectFailure(error: unknown): error is Error {
-  return error instanceof Refusal || (error instanceof KubeError && error.status !== 401);
+  const isClusterWide = error instanceof Unreachable || (error instanceof KubeError && error.status === 401);
+  return isClusterFailure(error) && !isClusterWide;
 }
 
-/** The cluster's trouble, as opposed to the table's or the queue's. */
+/** Trouble that trying the same message again would not cure, so it is recorded and the message is acknowledged. */
 export function isClusterFailure(error: unknown): error is Error {
-  return error instanceof Unreachable || error instanceof KubeError || error instanceof Refusal;
+  return error instanceof Error && !isTransient(error);
 }
 
 /** Whether the token that made the revision may touch this namespace. */

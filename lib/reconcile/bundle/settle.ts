@@ -1,22 +1,21 @@
 import type { Doc } from '../../aws/documents.ts';
-import { describeObject } from '../../desired/manifests.ts';
-import { packMemory, unpackMemory, writeRecord } from '../../desired/memories.ts';
-import { specOf, type ObjectRecord, type Verdict } from '../../desired/records.ts';
+import { CRD, describeObject, kindId } from '../../desired/manifests.ts';
+import { specOf, type ObjectRecord, type State, type Verdict } from '../../desired/records.ts';
 import { noteWrite, type Write } from '../../desired/repairs.ts';
+import { queueChecks } from '../../desired/work.ts';
+import { textIn } from '../../kube/json.ts';
+import { isSecret } from '../../kube/resource.ts';
 import type { Version } from '../../kube/version.ts';
+import { describeDrift } from '../object/compare.ts';
 import { converge } from '../object/converge.ts';
-import type { Memory } from '../object/memory.ts';
 import type { ConvergeInput, Converged } from '../object/types.ts';
+import { Draft, Overtaken } from './draft.ts';
+import type { Gate } from './gate.ts';
 import { isAutoscaled, type Live } from './live.ts';
 import { manifestFor, type Located, type Placed } from './locate.ts';
 import { isOwnedElsewhere } from './ownership.ts';
-import { isObjectFailure, type Pass } from './pass.ts';
+import { isObjectFailure, type Pass, type WritingPass } from './pass.ts';
 import { failure, isWritten, repairOf, verdictOf, type Written } from './verdicts.ts';
-
-/** A pass over a stored revision. */
-export interface WritingPass extends Pass {
-  revision: number;
-}
 
 export interface Look {
   seen: Doc<ObjectRecord> | undefined;
@@ -25,120 +24,128 @@ export interface Look {
   changedAt?: Version | undefined;
 }
 
-/** Another worker wrote the record first, so the object is that worker's to finish. */
-class Overtaken extends Error {}
+type How = Pick<ConvergeInput, 'memory' | 'mode' | 'saveIntent'> & Partial<Pick<ConvergeInput, 'client'>>;
 
-export async function convergeObject(
+/** During a pause, an object in any other state keeps it: status must go on saying what had failed. */
+const COMPARED_WHILE_PAUSED: readonly State[] = ['InSync', 'Drifted', 'Unknown'];
+
+export async function convergeObject(pass: Pass, object: Placed, live: Live, how: How): Promise<Converged> {
+  return withInput(pass, object, live, how, converge);
+}
+
+async function withInput<T>(
   pass: Pass,
   object: Placed,
   { recorded, epoch }: Live,
-  how: Pick<ConvergeInput, 'memory' | 'mode' | 'saveIntent'>,
-): Promise<Converged> {
-  return converge({
-    client: pass.client,
-    resource: object.resource,
-    manifest: await manifestFor(pass, object),
-    live: recorded,
-    epoch,
-    ignore: pass.ignore,
-    autoscaled: () => isAutoscaled(pass, object.identity),
-    force: pass.desired.options.takeOver,
-    now: pass.services.now(),
-    ...how,
-  });
-}
-
-/** One object's record, as this worker last saw it. */
-class Draft {
-  readonly #pass: Pass;
-  readonly #object: Located;
-  #seen: Doc<ObjectRecord> | undefined;
-  #memory: Memory | undefined;
-
-  constructor(pass: Pass, object: Located, seen: Doc<ObjectRecord> | undefined) {
-    this.#pass = pass;
-    this.#object = object;
-    this.#seen = seen;
-  }
-
-  async recall(): Promise<Memory | undefined> {
-    const { services, cluster } = this.#pass;
-    return (this.#memory = this.#seen && (await unpackMemory<Memory>(services, cluster.name, this.#seen.value)));
-  }
-
-  /** Writes nothing if the record says all this already. */
-  async save(changes: Partial<ObjectRecord>, memory: Memory | undefined = this.#memory): Promise<void> {
-    const { services, cluster, bundle } = this.#pass;
-    const { identity, entry } = this.#object;
-    const before = this.#seen?.value;
-    const record: ObjectRecord = {
-      verdict: { state: 'Pending' },
-      ...before,
-      ...identity,
-      defines: entry.defines,
-      bundle,
-      ...changes,
-    };
-    if (memory !== undefined && memory !== this.#memory) {
-      record.uid = memory.uid;
-      record.intent = memory.intent;
-      record.memory = await packMemory(services, cluster.name, identity, memory);
-    }
-    if (before !== undefined && isSameRecord(before, record)) return;
-    const written = await writeRecord(services.table, cluster.name, record, this.#seen);
-    if (written === undefined) throw new Overtaken();
-    [this.#seen, this.#memory] = [written, memory];
-  }
-}
-
-function isSameRecord(a: ObjectRecord, b: ObjectRecord): boolean {
-  const names = ['bundle', 'apiVersion', 'spec', 'memory', 'lastRepair'] as const;
-  return names.every((name) => a[name] === b[name]) && JSON.stringify(a.verdict) === JSON.stringify(b.verdict);
-}
-
-/** Brings one object to its manifest and records how that went. Undefined if the object is not this worker's. */
-export async function settle(pass: WritingPass, object: Located, look: Look): Promise<Verdict | undefined> {
-  if (await isOwnedElsewhere(pass, look.seen?.value)) return undefined;
+  how: How,
+  run: (input: ConvergeInput) => Promise<T>,
+): Promise<T> {
   try {
-    const verdict = await attempt(pass, object, look, new Draft(pass, object, look.seen));
-    logTrouble(pass, object, verdict, look.seen?.value.verdict);
-    return verdict;
-  } catch (error) {
-    if (error instanceof Overtaken) return undefined;
-    throw error;
-  }
-}
-
-async function attempt(pass: WritingPass, object: Located, look: Look, draft: Draft): Promise<Verdict> {
-  const spec = specOf(object.entry, pass.desired.options);
-  const fail = async (reason: string): Promise<Verdict> => {
-    await draft.save({ spec, verdict: failure(reason) });
-    return failure(reason);
-  };
-  if (object.resource === undefined) return fail(object.problem);
-
-  let converged: Converged;
-  try {
-    const memory = await draft.recall();
-    converged = await convergeObject(pass, object, look.live, {
-      memory: pass.asked && memory?.failure ? { ...memory, failure: undefined } : memory,
-      mode: pass.desired.options.observe ? 'dry-run' : 'write',
-      saveIntent: (intent) => draft.save({ verdict: { state: 'Pending', reason: 'it is being written' } }, intent),
+    return await run({
+      client: pass.client,
+      resource: object.resource,
+      manifest: await manifestFor(pass, object),
+      live: recorded,
+      epoch,
+      ignore: pass.ignore,
+      autoscaled: () => isAutoscaled(pass, object.identity),
+      force: pass.desired.options.takeOver,
+      now: pass.services.now(),
+      ...how,
     });
   } catch (error) {
-    if (isObjectFailure(error)) return fail(error.message);
+    // The runtime's own errors quote the value that caused them.
+    const mayQuote = error instanceof TypeError || error instanceof SyntaxError || error instanceof RangeError;
+    if (!mayQuote || !isSecret(object.identity) || !isObjectFailure(error)) throw error;
+    throw new Error(`an unexpected ${error.name}, whose message is withheld as it may quote the Secret`, {
+      cause: error,
+    });
+  }
+}
+
+/**
+ * Brings one object to its manifest, or during a pause only compares it, and records how that went. Any failure that
+ * is the object's own is recorded too. Undefined if there is nothing that this bundle may do with the object.
+ */
+export async function settle(
+  pass: WritingPass,
+  object: Located,
+  look: Look,
+  gate: Gate,
+): Promise<Verdict | 'overtaken' | undefined> {
+  const spec = specOf(object.entry, pass.desired.options);
+  const before = look.seen?.value;
+  const isApplied = before?.bundle === pass.bundle && before.spec === spec;
+  if (pass.paused && !isApplied) return undefined;
+  if (pass.paused && !COMPARED_WHILE_PAUSED.includes(before?.verdict.state ?? 'Pending')) return before?.verdict;
+
+  const draft = new Draft(pass, object, look.seen, holdsNothingNewer(look));
+  const fail = async (reason: string): Promise<Verdict> => {
+    const verdict: Verdict = { ...failure(reason), ...(pass.paused && { state: 'Unknown' }) };
+    await draft.save({ spec, verdict });
+    return verdict;
+  };
+  const run = async (): Promise<Verdict | undefined> => {
+    if (await isOwnedElsewhere(pass, before)) return undefined;
+    try {
+      if (object.resource === undefined) return await fail(object.problem);
+      return await (pass.paused ? compare(pass, object, look, draft) : apply(pass, object, look, draft, gate));
+    } catch (error) {
+      if (error instanceof Overtaken || !isObjectFailure(error)) throw error;
+      return fail(error.message);
+    }
+  };
+  try {
+    const verdict = await run();
+    if (verdict !== undefined) logTrouble(pass, object, verdict, before?.verdict);
+    return verdict;
+  } catch (error) {
+    if (error instanceof Overtaken) return 'overtaken';
     throw error;
   }
+}
 
-  const { outcome, memory } = converged;
+/** A change is queued after it is recorded, and the record is read later still. So that version is older than it. */
+function holdsNothingNewer({ live: { recorded }, changedAt }: Look): boolean {
+  return recorded.kind === 'found' && textIn(recorded.object, 'metadata', 'resourceVersion') === changedAt;
+}
+
+async function driftOf(pass: Pass, object: Placed, live: Live, draft: Draft): Promise<string | undefined> {
+  const saveIntent = (): Promise<void> => Promise.reject(new Error('a comparison has no intent to save'));
+  const mode = pass.desired.options.observe ? 'dry-run' : 'write';
+  return withInput(pass, object, live, { memory: await draft.recall(), mode, saveIntent }, describeDrift);
+}
+
+async function compare(pass: WritingPass, object: Placed, { seen, live }: Look, draft: Draft): Promise<Verdict> {
+  const reason = await driftOf(pass, object, live, draft);
+  const before = seen?.value.verdict;
+  if (reason === undefined && before?.state === 'InSync') return before;
+  const verdict: Verdict = { ...before, state: reason === undefined ? 'InSync' : 'Drifted', reason };
+  await draft.save({ verdict });
+  return verdict;
+}
+
+async function apply(pass: WritingPass, object: Placed, look: Look, draft: Draft, gate: Gate): Promise<Verdict> {
+  const { services, cluster, desired } = pass;
+  const spec = specOf(object.entry, desired.options);
+  const recalled = await draft.recall();
+  const { outcome, memory } = await convergeObject(pass, object, look.live, {
+    client: draft.client(() => gate.isCurrent()),
+    memory: pass.retry && recalled?.failure ? { ...recalled, failure: undefined } : recalled,
+    mode: desired.options.observe ? 'dry-run' : 'write',
+    saveIntent: (intent) => draft.save({ verdict: { state: 'Pending', reason: 'it is being written' } }, intent),
+  });
+
   const verdict = verdictOf(outcome);
   if (outcome.kind === 'failed' && outcome.code === 404) pass.kinds.forget(object.entry);
+  const drift = outcome.kind === 'paused' ? await driftOf(pass, object, look.live, draft) : undefined;
+  if (drift !== undefined) verdict.reason = `${verdict.reason}, and ${drift}`;
   if (!isWritten(outcome)) {
     await draft.save({ spec, verdict }, memory);
     return verdict;
   }
   const write = writeOf(pass, outcome, look);
-  pass.services.log.info(write.cause === 'repair' ? 'repaired' : 'applied', {
+  services.log.info(write.cause === 'repair' ? 'repaired' : 'applied', {
     ...logFields(pass, object),
     outcome: outcome.kind,
     version: outcome.version,
@@ -148,8 +155,12 @@ async function attempt(pass: WritingPass, object: Located, look: Look, draft: Dr
       { spec, verdict, ...(write.cause === 'repair' ? { lastRepair: repairOf(outcome, write) } : {}) },
       memory,
     ),
-    noteWrite(pass.services.table, pass.cluster.name, object.id, write),
+    noteWrite(services.table, cluster.name, object.id, write),
   ]);
+  // What went with a deleted Namespace or CRD could not be put back until now, in whichever bundle it is.
+  if (write.cause === 'repair' && write.action === 'create' && ['Namespace', CRD].includes(kindId(object.identity))) {
+    await queueChecks(services, cluster, `restored ${object.id}@${outcome.version}`, { retry: true });
+  }
   return verdict;
 }
 

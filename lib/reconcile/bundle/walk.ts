@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import { chunked } from '../../common/streams.ts';
+import { backoff, sleep } from '../../common/wait.ts';
 import { markManaged } from '../../desired/clusters.ts';
 import type { Entry } from '../../desired/contents.ts';
 import { CRD, defines, kindId, objectId } from '../../desired/manifests.ts';
@@ -9,10 +10,13 @@ import type { Gate } from './gate.ts';
 import { readLives } from './live.ts';
 import { locate, type Located } from './locate.ts';
 import { CONCURRENCY, inWaves } from './order.ts';
-import { settle, type WritingPass } from './settle.ts';
+import type { WritingPass } from './pass.ts';
+import { settle } from './settle.ts';
 
 /** Objects whose records and live copies are in memory at once. */
 const SLICE = 300;
+/** How often an object is taken up while repairs keep changing its record. */
+const MOST_ROUNDS = 5;
 
 /** Goes through a revision's objects in order. */
 export class Walk {
@@ -50,8 +54,8 @@ export class Walk {
   }
 
   async #awaitDefinitions(wave: readonly Entry[]): Promise<void> {
-    const { index, desired, kinds } = this.#pass;
-    if (desired.options.observe) return;
+    const { index, desired, kinds, paused } = this.#pass;
+    if (desired.options.observe || paused) return;
     const definitions = index.entries.filter(
       (entry) => kindId(entry) === CRD && (this.#states.get(entry) ?? 'InSync') === 'InSync',
     );
@@ -73,21 +77,36 @@ export class Walk {
         services.table,
         cluster.name,
         bundle,
-        ids.filter((id) => !this.#members.has(id)),
+        ids.filter((id) => !pass.paused && !this.#members.has(id)),
       ),
     ]);
+    let todo = objects;
+    for (let round = 0; todo.length > 0 && !this.#gate.closed; round++) {
+      // The next wave must not start before this one is written.
+      if (round === MOST_ROUNDS) throw new Error(`other workers keep changing the record of ${todo[0]?.id}`);
+      if (round > 0) await sleep(backoff(round, 25, 400));
+      todo = await this.#settleOnce(todo);
+    }
+  }
+
+  /** Returns the objects whose record another worker wrote first. */
+  async #settleOnce(objects: Located[]): Promise<Located[]> {
+    const pass = this.#pass;
+    const ids = objects.map(({ id }) => id);
     const [records, liveOf] = await Promise.all([
-      readRecords(services.table, cluster.name, ids),
+      readRecords(pass.services.table, pass.cluster.name, ids),
       readLives(pass, objects),
     ]);
-    const settleOne = async (object: Located): Promise<void> => {
-      if (!(await this.#gate.admits())) return;
+    const settleOne = async (object: Located): Promise<Located[]> => {
+      if (!(await this.#gate.admits())) return [];
       const seen = records.get(object.id);
-      const verdict = await settle(pass, object, { seen, live: await liveOf(object) });
+      const verdict = await settle(pass, object, { seen, live: await liveOf(object) }, this.#gate);
+      if (verdict === 'overtaken') return [object];
       this.#states.set(object.entry, verdict?.state);
       this.adopted ||= seen === undefined && verdict !== undefined;
       if (object.resource && object.id !== objectId(object.entry)) this.misplaced.add(objectId(object.entry));
+      return [];
     };
-    await pMap(objects, settleOne, { concurrency: CONCURRENCY });
+    return (await pMap(objects, settleOne, { concurrency: CONCURRENCY })).flat();
   }
 }

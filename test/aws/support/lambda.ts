@@ -45,9 +45,8 @@ export async function startLambda(cloud: Cloud, dir: string, name: FunctionName)
   await coldStart();
   const invoke = (event: object) => fetch(url, { method: 'POST', body: JSON.stringify(event) });
 
-  const mapping = template.mapping(name);
   const stopped = new AbortController();
-  async function poll() {
+  async function poll(mapping: Json) {
     const QueueUrl = template.values[mapping.queue];
     const { Messages = [] } = await sqs.send(
       new ReceiveMessageCommand({
@@ -64,9 +63,11 @@ export async function startLambda(cloud: Cloud, dir: string, name: FunctionName)
     const Entries = done.map(({ MessageId, ReceiptHandle }) => ({ Id: MessageId, ReceiptHandle }));
     if (Entries.length > 0) await sqs.send(new DeleteMessageBatchCommand({ QueueUrl, Entries }));
   }
-  const polling = (async () => {
-    while (mapping && !stopped.signal.aborted) await poll();
-  })();
+  const polling = Promise.all(
+    template.mappings(name).map(async (mapping) => {
+      while (!stopped.signal.aborted) await poll(mapping);
+    }),
+  );
 
   return {
     invoke,

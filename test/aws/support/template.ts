@@ -72,12 +72,11 @@ export class Template {
     return this.resolve(this.raw.Resources[role].Properties.Policies).flatMap((one) => one.PolicyDocument.Statement);
   }
 
-  /** How Lambda feeds the function from its queue, and that queue's logical id. */
-  mapping(name: FunctionName): Json {
-    const found = this.ofType('AWS::Lambda::EventSourceMapping')
-      .map(([, { Properties }]) => Properties)
-      .find(({ FunctionName }) => this.resolve(FunctionName).endsWith(this.lambda(name).FunctionName));
-    return found && { ...found, queue: found.EventSourceArn['Fn::GetAtt'][0] };
+  /** How Lambda feeds the function from each of its queues, and that queue's logical id. */
+  mappings(name: FunctionName): Json[] {
+    return this.ofType('AWS::Lambda::EventSourceMapping')
+      .map(([, { Properties }]) => ({ ...Properties, queue: Properties.EventSourceArn['Fn::GetAtt'][0] }))
+      .filter(({ FunctionName }) => this.resolve(FunctionName).endsWith(this.lambda(name).FunctionName));
   }
 
   #value(name: string): string {
