@@ -10,6 +10,8 @@ export interface Difference {
   reason?: string | undefined;
   /** What the API server warned of in the dry run. */
   warnings?: string[] | undefined;
+  /** What Kubernetes would delete along with it, data first. Pods and the like are not listed. At most 1,000. */
+  cascade?: Identity[] | undefined;
   fields?: string[];
   patch?: Operation[];
   before?: JsonObject;

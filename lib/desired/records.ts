@@ -51,6 +51,8 @@ export interface ObjectRecord extends Header {
   uid?: string | undefined;
   /** A write was sent with no result recorded, so an object with another uid may be ours too. */
   intent?: true | undefined;
+  /** The keep mark of a dropped object's last manifest, for when that revision is too old to be looked for. */
+  keepMark?: string | undefined;
   memory?: StoredMemory | undefined;
   lastRepair?: Repair | undefined;
 }

@@ -40,7 +40,8 @@ export async function diffBundle(pass: Pass, deadline: number): Promise<DiffResu
   }
   const failing = differences.some(({ action }) => action === 'fail');
   const leftOut = index.leftOut.map((entry) => ({ object: identityOf(entry), reason: entry.leftOut }));
-  return { differences: [...differences, ...(await droppedObjects(pass, failing))], unchanged, leftOut };
+  const dropped = await droppedObjects(pass, failing, { differences, deadline });
+  return { differences: [...differences, ...dropped], unchanged, leftOut };
 }
 
 async function effectOn(

@@ -5,7 +5,7 @@ import { SECOND } from '../../common/time.ts';
 import { backoff, sleep } from '../../common/wait.ts';
 import { kindId, type Typed } from '../../desired/manifests.ts';
 import { getJson, KubeError, type KubeClient } from '../../kube/client.ts';
-import { discover, discoverVersion } from '../../kube/discovery.ts';
+import { discover, discoverVersion, type Discovery } from '../../kube/discovery.ts';
 import { listIn, textIn } from '../../kube/json.ts';
 import { apiVersionOf, splitApiVersion, type Resource } from '../../kube/resource.ts';
 import { CONCURRENCY } from './order.ts';
@@ -23,6 +23,7 @@ export class Kinds {
   readonly #client: KubeClient;
   readonly #known: LRUCache<string, Resource[]>;
   readonly #asked = new Map<string, Promise<Resource[]>>();
+  #all: Promise<Discovery> | undefined;
 
   /** `connection` is the client that outlives the pass, with which the cache is kept. */
   constructor(client: KubeClient, connection: KubeClient = client) {
@@ -41,10 +42,17 @@ export class Kinds {
   async findAnyVersion(object: Typed): Promise<Resource | undefined> {
     const found = await this.find(object);
     if (found !== undefined) return found;
-    const { resources, failed } = await discover(this.#client);
+    const { resources, failed } = await this.all();
     const problem = failed.get(splitApiVersion(object.apiVersion).group);
     if (problem !== undefined) throw new Refusal(problem);
-    return resources.find((at) => kindId({ apiVersion: apiVersionOf(at), kind: at.kind }) === kindId(object));
+    const other = resources.find((at) => kindId({ apiVersion: apiVersionOf(at), kind: at.kind }) === kindId(object));
+    if (other !== undefined || !(await this.#isDefined(object))) return other;
+    throw new Refusal(`the cluster serves no version of ${object.kind}, though its definition and objects remain`);
+  }
+
+  /** Every resource, at its preferred version. */
+  all(): Promise<Discovery> {
+    return (this.#all ??= discover(this.#client));
   }
 
   /** A CustomResourceDefinition's kind appears in discovery once it is established. */
@@ -75,6 +83,23 @@ export class Kinds {
   forget({ apiVersion }: Typed): void {
     this.#known.delete(apiVersion);
     this.#asked.delete(apiVersion);
+    this.#all = undefined;
+  }
+
+  /** False also when Tidemark may not read definitions, since discovery is then all that it can go by. */
+  async #isDefined({ apiVersion, kind }: Typed): Promise<boolean> {
+    const { group } = splitApiVersion(apiVersion);
+    try {
+      for (const item of listIn(await getJson(this.#client, DEFINITION_NAMES), 'items')) {
+        const name = textIn(item, 'metadata', 'name') ?? '';
+        if (name.replace(/^[^.]*\./, '') !== group) continue;
+        const definition = await getJson(this.#client, { path: `${DEFINITION_NAMES.path}/${name}` });
+        if (textIn(definition, 'spec', 'names', 'kind') === kind) return true;
+      }
+    } catch (error) {
+      if (!(error instanceof KubeError && error.status === 403)) throw error;
+    }
+    return false;
   }
 
   async #isMissing(object: Typed): Promise<boolean> {

@@ -1,7 +1,7 @@
 import { targets } from '../../desired/bundles.ts';
 import { possibleIds } from '../../desired/contents.ts';
-import { GUARDED_KINDS } from '../../desired/guarded.ts';
-import { CRD, defines, kindId, objectId, type Identity } from '../../desired/manifests.ts';
+import { missingConsent } from '../../desired/guarded.ts';
+import { defines, kindId, objectId, type Identity } from '../../desired/manifests.ts';
 import type { ObjectRecord } from '../../desired/records.ts';
 import type { Claimant } from './ownership.ts';
 import { isWithinReach, type Pass } from './pass.ts';
@@ -11,6 +11,8 @@ export interface Keep {
   kind: 'keep';
   reason: string;
   held?: true;
+  /** The mark of its last manifest, for the record to remember. */
+  keepMark?: string;
 }
 
 /** What becomes of an object that its bundle no longer names. */
@@ -22,7 +24,7 @@ export type Fate =
   /** It goes on running, and is forgotten. */
   | { kind: 'release' };
 
-type Context = Pick<Pass, 'cluster' | 'bundle' | 'desired' | 'index' | 'asked'>;
+type Context = Pick<Pass, 'cluster' | 'bundle' | 'desired' | 'asked'>;
 
 export function fateOf(pass: Context, record: ObjectRecord, claimants: readonly Claimant[]): Fate {
   const { options, target, index } = pass.desired;
@@ -32,7 +34,10 @@ export function fateOf(pass: Context, record: ObjectRecord, claimants: readonly 
   // Pointing a bundle at other clusters deletes nothing, and neither does dropping what was never ours.
   if (!mayBeOurs(record) || !targets(target, pass.cluster)) return { kind: 'release' };
   if (!options.prune && index === undefined) return { kind: 'release' };
-  const reason = reasonToKeep(pass, record);
+  // The user has not dropped a hook that is left out. An earlier release or revision took it for an ordinary object.
+  const leftOut = claimants.find(({ bundle }) => bundle === pass.bundle)?.index.leftOut;
+  const hook = leftOut?.find((entry) => possibleIds(entry).includes(objectId(record)));
+  const reason = hook ? `${hook.leftOut}, and is no longer managed` : reasonToKeep(pass, record);
   if (reason !== undefined) return { kind: 'keep', reason };
   const user = claimants.find((one) => one.index.entries.some((entry) => goesWith(record, entry)));
   if (user !== undefined) return holdFor(`objects of the bundle ${user.bundle}`);
@@ -47,30 +52,22 @@ export function fateOf(pass: Context, record: ObjectRecord, claimants: readonly 
  *
  *   `delete app --prune --allow-delete Namespace` is held for `tenant`; `delete tenant`  →  tenant's objects stay
  */
-export function holdFor(occupant: string): Keep {
-  const reason = `deleting it would have taken ${occupant} with it: deal with that, then repeat the command`;
-  return { kind: 'keep', reason, held: true };
+export function holdFor(occupant: string, remedy: string = 'deal with that, then repeat the command'): Keep {
+  return { kind: 'keep', reason: `deleting it would have taken ${occupant} with it: ${remedy}`, held: true };
 }
 
 export function mayBeOurs({ uid, intent }: ObjectRecord): boolean {
   return uid !== undefined || intent === true;
 }
 
-function reasonToKeep({ desired, index }: Context, record: ObjectRecord): string | undefined {
-  // The user has not dropped it. An earlier release created it, or it was an ordinary object in an earlier revision.
-  const hook = index.leftOut.find((entry) => possibleIds(entry).includes(objectId(record)));
-  if (hook !== undefined) return `${hook.leftOut}, and is no longer managed`;
+function reasonToKeep({ desired }: Context, record: ObjectRecord): string | undefined {
   const { observe, prune, allowDelete } = desired.options;
   if (observe) return 'the bundle only observes';
   if (!prune) return 'pass --prune to delete it';
   if (!isWithinReach(desired, record.namespace))
     return 'it is beyond the namespaces of the token that made the revision';
-  const guarded = GUARDED_KINDS.find(
-    (kind) => kind === kindId(record) || (kind === record.kind && kindId(record) === CRD),
-  );
-  return guarded === undefined || allowDelete.includes(guarded)
-    ? undefined
-    : `pass --allow-delete ${guarded} to delete it`;
+  const guarded = missingConsent(record, allowDelete);
+  return guarded && `pass --allow-delete ${guarded} to delete it`;
 }
 
 export function goesWith(record: ObjectRecord, entry: Identity): boolean {

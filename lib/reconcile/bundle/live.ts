@@ -8,7 +8,7 @@ import { objectKey, resourcePath, splitApiVersion, type Resource } from '../../k
 import type { Recorded } from '../object/types.ts';
 import type { Located } from './locate.ts';
 import { CONCURRENCY } from './order.ts';
-import { isObjectFailure, type Pass } from './pass.ts';
+import type { Pass } from './pass.ts';
 
 export interface Live {
   recorded: Recorded;
@@ -37,23 +37,6 @@ export async function readLives(
     epoch ??= currentEpoch(services.table, cluster.name);
     return { recorded: { kind: 'unknown' }, epoch: (await epoch)?.epoch ?? 0 };
   };
-}
-
-/** History can be behind the object's creation, so the cluster has the last word. */
-export async function isKnownGone({ services, cluster, client, kinds }: Pass, object: Identity): Promise<boolean> {
-  try {
-    const resource = await kinds.findAnyVersion(object);
-    if (resource === undefined) return true;
-    const live = await readLive(
-      await listLive(services, cluster.name, resource),
-      objectKey(object.namespace, object.name),
-    );
-    if (live.kind !== 'absent') return false;
-    return (await client.send({ path: resourcePath(resource, object.namespace, object.name) })).status === 404;
-  } catch (error) {
-    if (isObjectFailure(error)) return false;
-    throw error;
-  }
 }
 
 const AUTOSCALERS = { group: 'autoscaling', version: 'v2', name: 'horizontalpodautoscalers' };

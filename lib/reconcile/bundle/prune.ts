@@ -1,21 +1,26 @@
 import pMap from 'p-map';
 import { changeDoc, type Doc } from '../../aws/documents.ts';
+import { Refusal } from '../../common/errors.ts';
 import { describeObject, identityOf, type Identity } from '../../desired/manifests.ts';
 import { deleteRecord, writeRecord } from '../../desired/memories.ts';
 import { placementKey, type Placement } from '../../desired/placements.ts';
 import { addMembers, readRecords, removeMembers, type ObjectRecord, type Verdict } from '../../desired/records.ts';
 import { queueBundles } from '../../desired/work.ts';
-import { printJson } from '../../kube/json.ts';
+import { printJson, textIn } from '../../kube/json.ts';
 import { sendPatiently } from '../object/requests.ts';
 import { fateOf, type Keep } from './leftovers.ts';
-import { isKnownGone } from './live.ts';
+import { isKnownGone, refusalOf } from './lookup.ts';
 import { CONCURRENCY, inWaves } from './order.ts';
 import { readClaimants, type Claimant } from './ownership.ts';
 import { isObjectFailure, type Pass } from './pass.ts';
-import { firstUnwritten, inspect, refusalOf } from './safeguards.ts';
+import { PrunePlan, type Deletion } from './prune-plan.ts';
+import { firstUnwritten } from './unwritten.ts';
 import { failure } from './verdicts.ts';
 
 type Seen = Doc<ObjectRecord>;
+
+/** How often an object is looked at again because it changed just before its deletion. */
+const MOST_TRIES = 4;
 
 export interface Cleared {
   /** How many of the members are still the bundle's. */
@@ -26,6 +31,7 @@ export interface Cleared {
 /** What one round of pruning knows, and has done. */
 interface Round {
   claimants: readonly Claimant[];
+  plan: PrunePlan;
   unwritten: () => Promise<Identity | undefined>;
   deleted: Identity[];
 }
@@ -39,9 +45,15 @@ export async function clearLeftovers(
   if (ids.length === 0) return { remaining: 0, deleted: [] };
   const { services, cluster, bundle } = pass;
   const [records, claimants] = await Promise.all([readRecords(services.table, cluster.name, ids), readClaimants(pass)]);
-  let unwritten: Promise<Identity | undefined> | undefined;
-  const round: Round = { claimants, unwritten: () => (unwritten ??= firstUnwritten(pass)), deleted: [] };
   const owned = [...records.values()].filter(({ value }) => value.bundle === bundle);
+  const dropped = owned.map(({ value }) => value);
+  let unwritten: Promise<Identity | undefined> | undefined;
+  const round: Round = {
+    claimants,
+    plan: new PrunePlan(pass, dropped, claimants),
+    unwritten: () => (unwritten ??= firstUnwritten(pass, pass.index.entries)),
+    deleted: [],
+  };
   const remaining = new Set(owned.map(({ key }) => key.sk));
   for (const wave of inWaves(owned, ({ value }) => value).reverse()) {
     await pMap(
@@ -69,16 +81,17 @@ async function clear(pass: Pass, seen: Seen, round: Round): Promise<boolean> {
   if (fate.kind === 'keep') return keep(pass, seen, fate);
   const unwritten = await round.unwritten();
   if (unwritten === undefined) return prune(pass, seen, round);
-  return keep(pass, seen, { reason: `it is deleted once ${describeObject(unwritten)} has been written` });
+  return keep(pass, seen, { reason: `pruning goes on once ${describeObject(unwritten)} has been written` });
 }
 
-async function keep(pass: Pass, seen: Seen, { reason, held }: Omit<Keep, 'kind'>): Promise<boolean> {
+async function keep(pass: Pass, seen: Seen, { reason, held, keepMark }: Omit<Keep, 'kind'>): Promise<boolean> {
   if (await isKnownGone(pass, seen.value)) return deleteRecord(pass.services.table, pass.cluster.name, seen);
-  await note(pass, seen, { state: 'InSync', reason, held });
+  const marked = keepMark === undefined ? seen : { ...seen, value: { ...seen.value, keepMark } };
+  await note(pass, marked, { state: 'InSync', reason, held });
   return false;
 }
 
-/** With no `spec`, the verdict is never taken for that of a manifest that comes back. */
+/** Clears `spec`, so that an object which is added again shows as Pending, and not with this verdict. */
 async function note({ services, cluster }: Pass, seen: Seen, verdict: Verdict): Promise<Seen | undefined> {
   if (seen.value.spec === undefined && JSON.stringify(seen.value.verdict) === JSON.stringify(verdict)) return seen;
   return writeRecord(services.table, cluster.name, { ...seen.value, spec: undefined, verdict }, seen);
@@ -100,11 +113,12 @@ async function prune(pass: Pass, seen: Seen, round: Round): Promise<boolean> {
   const fields = { cluster: cluster.name, bundle, object: describeObject(seen.value) };
   let latest = seen;
   try {
-    const found = await inspect(pass, seen.value);
-    if (found.kind === 'keep') return await keep(pass, seen, found);
-    if (found.kind === 'delete') {
+    for (let tries = 1; ; tries++) {
+      const decision = await round.plan.decide(seen.value);
+      if (decision.kind === 'keep') return await keep(pass, latest, decision);
+      if (decision.kind !== 'delete') break;
       // The claim fails if another bundle took the record. Revisions are read after it, so one made meanwhile counts.
-      const claimed = await claim(pass, seen);
+      const claimed = await claim(pass, latest);
       if (claimed === undefined) return false;
       latest = claimed;
       const claimants = await readClaimants(pass);
@@ -112,13 +126,17 @@ async function prune(pass: Pass, seen: Seen, round: Round): Promise<boolean> {
       if (fateOf(pass, claimed.value, claimants).kind !== 'delete') {
         return await clear(pass, claimed, { ...round, claimants });
       }
-      if (await deleteObject(pass, claimed.value, found)) {
+      // An object whose status changes all the time must still go, so the last try asks only for the same uid.
+      if (await deleteObject(pass, claimed.value, decision, tries < MOST_TRIES)) {
         round.deleted.push(identityOf(claimed.value));
         services.log.info('pruned', { ...fields, outcome: 'deleted' });
+        break;
       }
+      if (tries === MOST_TRIES) throw new Refusal(`it changed ${MOST_TRIES} times while Tidemark was deleting it`);
     }
   } catch (error) {
     if (!isObjectFailure(error)) throw error;
+    round.plan.failed.add(seen.key.sk);
     services.log.warn('not pruned', { ...fields, outcome: 'Failed', reason: error.message });
     services.log.metric('FailedObjects', 1, 'Count');
     await note(pass, latest, failure(`it could not be deleted: ${error.message}`));
@@ -132,13 +150,15 @@ async function claim({ services, cluster }: Pass, seen: Seen): Promise<Seen | un
   return writeRecord(services.table, cluster.name, { ...seen.value, spec: undefined, verdict }, seen);
 }
 
-/** False if it went, or was replaced, since it was inspected. */
+/** False if it needs another look: it went or was replaced, its version went, or it changed and may now be marked. */
 async function deleteObject(
   { client }: Pass,
   object: Identity,
-  { path, uid }: { path: string; uid: string },
+  { path, uid, object: live }: Deletion,
+  onlyIfUnchanged: boolean,
 ): Promise<boolean> {
-  const body = printJson({ preconditions: { uid }, propagationPolicy: 'Background' });
+  const resourceVersion = onlyIfUnchanged ? textIn(live, 'metadata', 'resourceVersion') : undefined;
+  const body = printJson({ preconditions: { uid, resourceVersion }, propagationPolicy: 'Background' });
   const reply = await sendPatiently(client, { method: 'DELETE', path, body });
   if (reply.status >= 300 && reply.status !== 404 && reply.status !== 409) throw refusalOf(object, reply);
   return reply.status < 300;

@@ -1,86 +1,88 @@
+// The last look at one dropped object that the revisions allow to be deleted. What would go with it is in cascade.ts.
 import { Refusal } from '../../common/errors.ts';
-import { possibleIds } from '../../desired/contents.ts';
-import { describeObject, kindId, type Identity } from '../../desired/manifests.ts';
-import { listAllMembers, readRecords, type ObjectRecord } from '../../desired/records.ts';
-import { KubeError, type KubeClient } from '../../kube/client.ts';
-import { getIn, isObject, listIn, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
-import { isSecret, resourcePath } from '../../kube/resource.ts';
+import { findBundle, revisionsFrom } from '../../desired/bundles.ts';
+import { possibleIds, readIndex, type Index } from '../../desired/contents.ts';
+import { keepMarkOf } from '../../desired/keep-marks.ts';
+import { objectId } from '../../desired/manifests.ts';
+import type { ObjectRecord } from '../../desired/records.ts';
+import { KubeError } from '../../kube/client.ts';
+import { listIn, textIn, type JsonObject } from '../../kube/json.ts';
 import { FIELD_MANAGER } from '../../patch/place.ts';
 import { managingTool } from '../object/adoption.ts';
-import { sendPatiently } from '../object/requests.ts';
-import { goesWith, holdFor, mayBeOurs, type Keep } from './leftovers.ts';
-import type { Pass } from './pass.ts';
+import type { Keep } from './leftovers.ts';
+import { isPausedByAnnotation } from './listings.ts';
+import { lookUp, type Found } from './lookup.ts';
+import type { Claimant } from './ownership.ts';
+import { isObjectFailure, type Pass } from './pass.ts';
 
-/** `gone` also when another object of the same name has taken its place. */
-export type Inspection = { kind: 'gone' } | Keep | { kind: 'delete'; path: string; uid: string };
+/** `release` when it is gone, another object has taken its place, or a revision names it in another API group. */
+export type Inspection = { kind: 'release' } | Keep | ({ kind: 'delete' } & Found);
 
-const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
+/** How far back the last manifest of a dropped object is looked for. */
+const MOST_REVISIONS = 100;
 
-/** The last look at an object that the revisions allow to be deleted. The ids in `going` count as deleted already. */
-export async function inspect(
-  pass: Pass,
-  record: ObjectRecord,
-  going: ReadonlySet<string> = new Set(),
-): Promise<Inspection> {
-  const resource = await pass.kinds.findAnyVersion(record);
-  if (resource === undefined) return { kind: 'gone' };
-  const path = resourcePath(resource, record.namespace, record.name);
-  const reply = await sendPatiently(pass.client, { path, headers: { accept: METADATA_ONLY } });
-  if (reply.status === 404) return { kind: 'gone' };
-  if (reply.status !== 200) throw refusalOf(record, reply);
-  const live = parseJson(reply.body);
-  const uid = textIn(live, 'metadata', 'uid');
-  if (!isObject(live) || uid === undefined) throw new Refusal('the API server answered with no uid');
-  if (uid !== record.uid && !(record.intent && wasWrittenByUs(live))) return { kind: 'gone' };
+export async function inspect(pass: Pass, record: ObjectRecord, claimants: readonly Claimant[]): Promise<Inspection> {
+  const found = await lookUp(pass, record);
+  if (found === undefined) return { kind: 'release' };
+  const { uid, object: live } = found;
+  if (uid !== record.uid && !(record.intent && wasWrittenByUs(live))) return { kind: 'release' };
+  if (await isNamedByAlias(pass, record, uid, claimants)) return { kind: 'release' };
 
-  if ((getIn(live, 'metadata', 'annotations', 'tidemark.dev/paused') ?? 'false') !== 'false') {
-    return { kind: 'keep', reason: 'it has the annotation tidemark.dev/paused' };
-  }
+  const keepMark = await markOfLastManifest(pass, record);
+  if (keepMark !== undefined) return { kind: 'keep', reason: `its last manifest has ${keepMark}`, keepMark };
+  const mark = keepMarkOf(live);
+  if (mark !== undefined) return { kind: 'keep', reason: `it has ${mark}` };
+  if (isPausedByAnnotation(live)) return { kind: 'keep', reason: 'it has the annotation tidemark.dev/paused' };
   // Dropping an object is how it is given to another tool, and a `--prune` may come months later.
   const other = pass.desired.options.takeOver ? undefined : managingTool(live, undefined);
   if (other !== undefined) {
     return { kind: 'keep', reason: `${other.tool} manages it: ${other.sign} (pass --take-over to delete it)` };
   }
-  const occupant = await occupantOf(pass, record, going);
-  if (occupant === undefined) return { kind: 'delete', path, uid };
-  return holdFor(
-    occupant.bundle === pass.bundle ? describeObject(occupant) : `objects of the bundle ${occupant.bundle}`,
-  );
-}
-
-/** A webhook's refusal may quote the object. */
-export function refusalOf(object: Identity, reply: Awaited<ReturnType<KubeClient['send']>>): Error {
-  return isSecret(object) ? new Refusal(`the API server answered ${reply.status}`) : new KubeError(reply);
+  return { kind: 'delete', ...found };
 }
 
 function wasWrittenByUs(live: JsonObject): boolean {
   return listIn(live, 'metadata', 'managedFields').some((entry) => textIn(entry, 'manager') === FIELD_MANAGER);
 }
 
-/** An object that was left running, such as a claim with no consent, and that would go with this Namespace or CRD. */
-async function occupantOf(
-  { services, cluster }: Pass,
+/** One object can be served in two groups, as an Event is in `v1` and `events.k8s.io/v1`. Only its uid shows that. */
+async function isNamedByAlias(
+  pass: Pass,
   record: ObjectRecord,
-  going: ReadonlySet<string>,
-): Promise<ObjectRecord | undefined> {
-  if (kindId(record) !== 'Namespace' && record.defines === undefined) return undefined;
-  const clue = record.defines === undefined ? `#${record.name}/` : `${record.defines.group}/`;
-  const ids = (await listAllMembers(services.table, cluster.name)).filter((id) => id.includes(clue) && !going.has(id));
-  const records = await readRecords(services.table, cluster.name, ids);
-  return ids.flatMap((id) => records.get(id)?.value ?? []).find((other) => mayBeOurs(other) && goesWith(record, other));
+  uid: string,
+  claimants: readonly Claimant[],
+): Promise<boolean> {
+  const namesakes = claimants
+    .flatMap(({ index }) => index.all.filter(({ name }) => name === record.name))
+    .filter((entry) => entry.namespace === record.namespace && objectId(entry) !== objectId(record));
+  for (const entry of namesakes) {
+    try {
+      if ((await lookUp(pass, entry))?.uid === uid) return true;
+    } catch (error) {
+      // An entry that Tidemark may not read is not managed, and the trouble of another kind must not stop pruning.
+      const isForbidden = error instanceof KubeError && error.status === 403;
+      if (!isObjectFailure(error) || (entry.kind === record.kind && !isForbidden)) throw error;
+    }
+  }
+  return false;
 }
 
-/**
- * An object of the revision that is not in place. Nothing is deleted while there is one, since what was dropped may be
- * what it replaces, or what its running version still uses:
- *
- *   `web` is renamed `web-v2`, with a typo  →  `web-v2` fails, and `web` goes on serving
- */
-export async function firstUnwritten({ services, cluster, bundle, index }: Pass): Promise<Identity | undefined> {
-  const records = await readRecords(services.table, cluster.name, index.entries.flatMap(possibleIds));
-  const isWritten = (id: string): boolean => {
-    const record = records.get(id)?.value;
-    return record?.bundle === bundle && record.verdict.state !== 'Failed' && record.verdict.state !== 'Pending';
-  };
-  return index.entries.find((entry) => !possibleIds(entry).some(isWritten));
+/** The revisions are asked, and not the record: the one that added the mark may have been replaced before its write. */
+async function markOfLastManifest(pass: Pass, record: ObjectRecord): Promise<string | undefined> {
+  const id = objectId(record);
+  for await (const index of recentIndexes(pass)) {
+    const entry = index.find(id) ?? index.leftOut.find((one) => possibleIds(one).includes(id));
+    if (entry?.unread) throw new Refusal('its last manifest could not be read');
+    if (entry !== undefined) return entry.keepMark;
+  }
+  return record.keepMark;
+}
+
+async function* recentIndexes({ services, bundle }: Pass): AsyncGenerator<Index> {
+  const current = await findBundle(services.table, bundle);
+  if (current === undefined) return;
+  for await (const revision of revisionsFrom(services.table, current)) {
+    if (revision.number <= current.number - MOST_REVISIONS) return;
+    yield await readIndex(services, revision);
+  }
 }
