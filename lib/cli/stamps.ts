@@ -77,7 +77,9 @@ function printRules({ rules }: { rules: StampRule[] }): void {
   const lastRun = ({ lastRun: run }: StampRule): string => {
     if (run === undefined) return 'nothing yet';
     const counts = `${run.stamped} stamped${run.failed > 0 ? `, ${run.failed} failed` : ''}`;
-    return `${formatDuration(Date.now() - run.time)} ago: ${counts}${run.problem ? ` (${run.problem})` : ''}`;
+    const wait = Math.min(...(run.retries ?? []).map(({ at }) => at - Date.now()));
+    const next = wait > 0 && wait < Infinity ? `; next try in ${formatDuration(wait)}` : '';
+    return `${formatDuration(Date.now() - run.time)} ago: ${counts}${run.problem ? ` (${run.problem})` : ''}${next}`;
   };
   printTable(
     ['RULE', 'CLUSTER', 'OBJECTS', 'EVERY', 'LAST RUN'],

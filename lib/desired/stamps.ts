@@ -28,6 +28,18 @@ export interface StampRun {
   problem?: string;
   /** Where the next run starts, if this one did not reach the end. */
   cursor?: string;
+  /** The objects that are failing. Those that were not tried in this run count as `failed` too. */
+  retries?: StampRetry[];
+}
+
+export interface StampRetry {
+  key: string;
+  uid: string;
+  /** Failures in a row. */
+  attempts: number;
+  /** It is not tried before this time. */
+  at: number;
+  problem: string;
 }
 
 function partition(cluster: string): string {

@@ -11,6 +11,7 @@ import { readStream } from '../history/streams.ts';
 import { statusMessage, Unreachable, type KubeClient } from '../kube/client.ts';
 import { resourcePath, splitObjectKey, type Resource } from '../kube/resource.ts';
 import { stampPatch } from './due.ts';
+import { Retries } from './retries.ts';
 import { dueObjects, type Target } from './select.ts';
 
 /** Each stamp wakes an operator and is a write to etcd. */
@@ -18,6 +19,8 @@ const PER_SECOND = 20;
 /** Of each sync period, shared among a cluster's rules. A rule that needs longer goes on in the next. */
 const TIME_FOR_STAMPS = 40 * SECOND;
 const REQUEST_TIMEOUT = 10 * SECOND;
+
+type Outcome = { type: 'stamped' | 'gone'; problem?: undefined } | { type: 'refused' | 'unanswered'; problem: string };
 
 /** Nothing more can be stamped in this run. */
 class Halt extends Error {}
@@ -30,13 +33,26 @@ export async function writeStamps(services: ClusterServices, cluster: Cluster, d
     if (Date.now() >= stopAt) return;
     const { lastRun, name } = rule.value;
     const run: StampRun = { time: services.now(), stamped: 0, failed: 0, cursor: lastRun?.cursor };
+    const retries = new Retries(lastRun?.retries);
+    let upTo: string | undefined;
     try {
-      await runRule(services, cluster, rule, run, pace, Date.now() + (stopAt - Date.now()) / (rules.length - i));
+      await runRule(
+        services,
+        cluster,
+        rule,
+        run,
+        retries,
+        pace,
+        Date.now() + (stopAt - Date.now()) / (rules.length - i),
+      );
+      upTo = run.cursor;
     } catch (error) {
       if (!(error instanceof Halt || error instanceof Unreachable || error instanceof Refusal)) throw error;
       run.problem = error.message;
+      upTo = run.cursor ?? '';
     }
-    if (run.stamped + run.failed === 0 && run.problem === lastRun?.problem && run.cursor === lastRun?.cursor) continue;
+    run.retries = retries.toStore(lastRun?.cursor, upTo);
+    if (run.stamped === 0 && outlookOf(run) === outlookOf(lastRun)) continue;
     const { stamped, failed, problem } = run;
     if (stamped + failed > 0)
       services.log.info('stamped', { cluster: cluster.name, rule: name, stamped, failed, problem });
@@ -45,11 +61,17 @@ export async function writeStamps(services: ClusterServices, cluster: Cluster, d
   }
 }
 
+/** What a run leaves for the next. A run that stamps nothing and changes none of this is not stored. */
+function outlookOf(run: StampRun | undefined): string {
+  return JSON.stringify([run?.problem, run?.cursor, run?.retries?.map(({ uid, at }) => [uid, at])]);
+}
+
 async function runRule(
   services: ClusterServices,
   cluster: Cluster,
   { key, value: rule, serial }: Doc<StampRule>,
   run: StampRun,
+  retries: Retries,
   pace: () => Promise<void>,
   stopAt: number,
 ): Promise<void> {
@@ -62,7 +84,8 @@ async function runRule(
   let pauses = await readPauses(services);
   for await (const target of dueObjects(services, rule, live.view, run.cursor)) {
     if (Date.now() >= stopAt) return;
-    if (pauseOver(pauses, cluster.name, target.bundle) === undefined) {
+    const waiting = retries.waiting(target, services.now());
+    if (waiting === undefined && pauseOver(pauses, cluster.name, target.bundle) === undefined) {
       await pace();
       const [fresh, current] = await Promise.all([readPauses(services), readDoc(table, key)]);
       if (current?.serial !== serial) return;
@@ -70,41 +93,47 @@ async function runRule(
     }
     const overAll = pauseOver(pauses, cluster.name);
     if (overAll !== undefined) throw new Halt(describePause(overAll));
-    if (pauseOver(pauses, cluster.name, target.bundle) === undefined) {
-      await stamp(await services.connect(cluster), live.view.shape, target, services.now(), run);
-    }
+    const isSent = waiting === undefined && pauseOver(pauses, cluster.name, target.bundle) === undefined;
+    const outcome = isSent
+      ? await stamp(await services.connect(cluster), live.view.shape, target, services.now())
+      : undefined;
+    if (outcome?.type === 'stamped') run.stamped++;
+    if (outcome?.problem !== undefined) retries.failed(target, outcome.problem, services.now());
+    else if (outcome !== undefined) retries.succeeded(target);
+    const problem = (outcome ?? waiting)?.problem;
+    if (problem !== undefined) run.failed++;
+    run.problem ??= problem;
     run.cursor = target.key;
+    // The cluster may be down, or a webhook may hang on this one object. The next run starts after it.
+    if (outcome?.type === 'unanswered') return;
   }
   run.cursor = undefined;
 }
 
-async function stamp(
-  client: KubeClient,
-  resource: Resource,
-  target: Target,
-  now: number,
-  run: StampRun,
-): Promise<void> {
+async function stamp(client: KubeClient, resource: Resource, target: Target, now: number): Promise<Outcome> {
   const { namespace, name } = splitObjectKey(target.key);
-  const { status, body } = await client.send({
-    method: 'PATCH',
-    path: resourcePath(resource, namespace, name),
-    query: { fieldManager: 'tidemark-stamp' },
-    headers: {
-      'content-type': 'application/merge-patch+json',
-      accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json',
-    },
-    body: stampPatch(target.uid, now),
-    timeoutMs: REQUEST_TIMEOUT,
-  });
+  const reply = await client
+    .send({
+      method: 'PATCH',
+      path: resourcePath(resource, namespace, name),
+      query: { fieldManager: 'tidemark-stamp' },
+      headers: {
+        'content-type': 'application/merge-patch+json',
+        accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json',
+      },
+      body: stampPatch(target.uid, now),
+      timeoutMs: REQUEST_TIMEOUT,
+    })
+    .catch((error: unknown) => (error instanceof Unreachable ? error : Promise.reject(error)));
+  if (reply instanceof Unreachable) return { type: 'unanswered', problem: `${target.key}: ${reply.message}` };
+  const { status, body } = reply;
   if (status === 429) throw new Halt('the API server is overloaded');
-  if (status === 200) run.stamped++;
+  if (status === 200) return { type: 'stamped' };
   // The object may have gone since history saw it.
-  if (status === 200 || status === 404) return;
-  run.failed++;
+  if (status === 404) return { type: 'gone' };
   // A message about a Secret can hold the Secret.
   const detail = resource.kind === 'Secret' ? '' : `: ${statusMessage(body).slice(0, 300)}`;
-  run.problem ??= `${target.key}: the API server answered ${status}${detail}`;
+  return { type: 'refused', problem: `${target.key}: the API server answered ${status}${detail}` };
 }
 
 function pacer(): () => Promise<void> {

@@ -1,6 +1,11 @@
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
+import { changeDoc } from '../../lib/aws/documents.ts';
 import { HOUR, MINUTE } from '../../lib/common/time.ts';
+import { requireCluster } from '../../lib/desired/clusters.ts';
+import { stampRuleKey } from '../../lib/desired/stamps.ts';
 import { isDue, STAMP } from '../../lib/stamp/due.ts';
+import { Retries } from '../../lib/stamp/retries.ts';
+import { writeStamps } from '../../lib/stamp/stamp.ts';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { proxyCluster, type ClusterProxy, type ProxiedRequest } from '../support/fault-proxy.ts';
@@ -107,6 +112,57 @@ test("one object's failure does not stop the others, and is shown", async () => 
   await setRule();
   expect(await stamped()).toEqual(['a', 'c']);
   expect((await tidemark.cli(['stamp', 'list'])).stdout).toMatch(/2 stamped, 1 failed .*\/b: .*denied by a webhook/);
+});
+
+test('a stamp that keeps failing is tried less and less often, stays shown, and holds up no other', async () => {
+  await create({ name: 'refused' });
+  const fault = proxy.inject(isPatch('refused'), { fail: { status: 422, body: { message: 'is invalid' } } });
+  await setRule();
+  const now = Date.now();
+  const services = { ...tidemark.services, now: () => now, connect: async () => proxy.client };
+  const recorded = await requireCluster(services.table, 'c');
+  const lastRun = async () => (await tidemark.request('GET', '/v1/stamps')).body.rules[0].lastRun;
+  await create({ name: 'later' });
+  for (let i = 0; i < 3; i++) await writeStamps(services, recorded, Infinity);
+  expect([fault.hits, await stamped()]).toEqual([1, ['later']]);
+  expect(await lastRun()).toMatchObject({ failed: 1, problem: expect.stringContaining('is invalid') });
+
+  await caughtUp();
+  await changeDoc(services.table, stampRuleKey('c', 'rule'), (rule) => {
+    rule.lastRun.retries[0].at = now;
+    return { ...rule };
+  });
+  await writeStamps(services, recorded, Infinity);
+  expect([fault.hits, (await lastRun()).retries[0].attempts]).toEqual([2, 2]);
+
+  await cluster.ok('DELETE', `${configMaps()}/refused`);
+  await caughtUp();
+  await writeStamps(services, recorded, Infinity);
+  expect(await lastRun()).toEqual({ time: now, stamped: 0, failed: 0 });
+});
+
+test('an object whose request gets no answer does not keep the next from its stamp', async () => {
+  await create({ name: 'hangs' }, { name: 'next' });
+  proxy.inject(isPatch('hangs'), { cut: true });
+  await setRule();
+  await tidemark.sync();
+  expect(await stamped()).toEqual(['next']);
+});
+
+test.each([1, 1000])('%d objects that always fail are tried a few times an hour, and remembered in bounds', (count) => {
+  const targets = Array.from({ length: count }, (_, i) => ({ key: `a/${i}`, uid: `${i}` }));
+  let [stored, tries] = [undefined, 0];
+  for (let now = 0; now < 2 * HOUR; now += MINUTE) {
+    const retries = new Retries(stored);
+    for (const target of targets.filter((one) => retries.waiting(one, now) === undefined)) {
+      retries.failed(target, 'refused', now);
+      tries++;
+    }
+    stored = retries.toStore(undefined, undefined);
+    expect(stored.length).toBeLessThanOrEqual(201);
+  }
+  expect(tries / count).toBeGreaterThan(8);
+  expect(tries / count).toBeLessThan(16);
 });
 
 test('a namesake created after the stamp was prepared is not stamped', async () => {
