@@ -1,7 +1,8 @@
-import { queryDocs, toItem } from '../aws/documents.ts';
+import { changeDoc, queryDocs } from '../aws/documents.ts';
 import type { Services } from '../aws/services.ts';
 import type { Key, Table } from '../aws/table.ts';
 import { collect } from '../common/streams.ts';
+import { oneLine } from '../common/text.ts';
 import { rfc3339 } from '../common/time.ts';
 
 /** What is left out means all: `{}` is everything, and `{cluster}` is every bundle and stamp in that cluster. */
@@ -29,13 +30,19 @@ export async function readPauses({ table, now }: Pick<Services, 'table' | 'now'>
   return docs.map(({ value }) => value).filter(({ until }) => until === undefined || until > now());
 }
 
-/** The pause that stops writes to a cluster for a bundle or, with no bundle, all writes to it. */
-export function pauseOver(pauses: readonly Pause[], cluster: string, bundle?: string): Pause | undefined {
-  return pauses.find((pause) => (pause.cluster ?? cluster) === cluster && (pause.bundle ?? bundle) === bundle);
+function outlasts(one: Pause, other: Pause): boolean {
+  return (one.until ?? Infinity) > (other.until ?? Infinity);
 }
 
-export async function putPause(table: Table, pause: Pause): Promise<void> {
-  await table.put(toItem(pauseKey(pause), pause));
+/** The pause that stops writes to a cluster for a bundle or, with no bundle, all writes to it. Of several, the longest. */
+export function pauseOver(pauses: readonly Pause[], cluster: string, bundle?: string): Pause | undefined {
+  const over = pauses.filter((pause) => (pause.cluster ?? cluster) === cluster && (pause.bundle ?? bundle) === bundle);
+  return over.find((pause) => !over.some((other) => outlasts(other, pause)));
+}
+
+/** Returns the pause that now holds at that scope: the one that was there, if it lasts longer. */
+export async function putPause(table: Table, pause: Pause): Promise<Pause> {
+  return changeDoc<Pause>(table, pauseKey(pause), (current) => (current && outlasts(current, pause) ? current : pause));
 }
 
 export async function removePause(table: Table, scope: PauseScope): Promise<void> {
@@ -53,5 +60,5 @@ export function describeScope({ cluster, bundle }: PauseScope): string {
 
 export function describePause(pause: Pause): string {
   const until = pause.until === undefined ? '' : ` until ${rfc3339(pause.until)}`;
-  return `${describeScope(pause)} is paused by ${pause.author}${until}${pause.reason ? `: ${pause.reason}` : ''}`;
+  return `${describeScope(pause)} is paused by ${pause.author}${until}${pause.reason ? `: ${oneLine(pause.reason)}` : ''}`;
 }

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { Refusal } from '../../common/errors.ts';
 import { DAY } from '../../common/time.ts';
-import { Name } from '../../common/validate.ts';
+import { Name, validate } from '../../common/validate.ts';
 import { isActiveIn, listBundles, targets, type Revision } from '../../desired/bundles.ts';
 import { ClusterName, listClusters, requireCluster } from '../../desired/clusters.ts';
 import {
@@ -27,6 +27,13 @@ export const PauseSchema = v.strictObject({
   forMs: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1), v.maxValue(3650 * DAY))),
   reason: v.optional(v.pipe(v.string(), v.maxLength(500))),
 });
+
+export const ResumeQuery = v.strictObject({ ...ScopeSchema.entries, all: v.optional(v.literal('true')) });
+
+export interface Paused extends Pause {
+  /** Set when this is not the pause that was asked for, but a longer one that was there already. */
+  outlasted?: true | undefined;
+}
 
 export interface Resumed {
   /** Absent if there was no such pause. */
@@ -67,9 +74,29 @@ export async function pause(call: Call): Promise<ApiResponse> {
   await checkScope(call, asked);
   const since = services.now();
   const made: Pause = { ...asked, author: authorOf(token), since, until: forMs && since + forMs };
-  await putPause(services.table, made);
-  services.log.info('paused', { ...made });
-  return json(made);
+  const holding = await putPause(services.table, made);
+  const outlasted = holding !== made || undefined;
+  services.log.info('paused', { ...made, outlasted });
+  return json({ ...holding, outlasted } satisfies Paused);
+}
+
+/**
+ * Some proxies drop the body of a DELETE, so the scope may be in the query too. Everything has to be asked for, with
+ * `all=true` or the body `{}`: a request that says nothing may have lost its body.
+ */
+function scopeToResume(call: Call): PauseScope {
+  const inBody = bodyOf(call, ScopeSchema);
+  if (call.query.size === 0) {
+    if (call.body.length > 0) return inBody;
+    throw new Refusal(
+      'the request names no pause: pass bundle, cluster or all=true in the query. If a proxy dropped its body, upgrade the tidemark command',
+    );
+  }
+  if (new Set(call.query.keys()).size < call.query.size) throw new Refusal('the query repeats a parameter');
+  const { all, ...scope } = validate(ResumeQuery, Object.fromEntries(call.query), 'the query');
+  if (all && !isAt(scope)({})) throw new Refusal('all=true cannot go with a bundle or a cluster');
+  if (!isAt(inBody)({}) && !isAt(inBody)(scope)) throw new Refusal('the query and the body name different pauses');
+  return scope;
 }
 
 function isAt(scope: PauseScope): (other: PauseScope) => boolean {
@@ -120,7 +147,7 @@ export async function previewResume(call: Call): Promise<ApiResponse> {
 
 export async function resume(call: Call): Promise<ApiResponse> {
   const { services, token } = call;
-  const scope = bodyOf(call, ScopeSchema);
+  const scope = scopeToResume(call);
   await checkScope(call, scope);
   const [pauses, bundles] = await Promise.all([readPauses(services), listBundles(services.table)]);
   const ended = pauses.find(isAt(scope));

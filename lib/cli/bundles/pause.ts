@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import type { Resumed } from '../../api/bundles/pauses.ts';
+import type { Paused, Resumed } from '../../api/bundles/pauses.ts';
 import { Refusal } from '../../common/errors.ts';
 import { parseDuration, SECOND } from '../../common/time.ts';
-import { describePause, describeScope, type Pause, type PauseScope } from '../../desired/pauses.ts';
+import { describePause, describeScope, type PauseScope } from '../../desired/pauses.ts';
 import { apiOf, type ApiClient } from '../api-client.ts';
 import { examples, note, outputOption, print, report, type OutputFlags } from '../output.ts';
 import { printDiff, runDiffs, type ClusterDiff } from './diff.ts';
@@ -27,9 +27,11 @@ export function addPauseCommands(program: Command): void {
     .action(
       async (bundle: string | undefined, flags: ScopeFlags & { for?: number; reason?: string }, command: Command) => {
         const body = { bundle, cluster: flags.cluster, forMs: flags.for, reason: flags.reason };
-        report(flags, await apiOf(command).send<Pause>('PUT', '/v1/pauses', body), (pause) =>
-          print(describePause(pause)),
-        );
+        report(flags, await apiOf(command).send<Paused>('PUT', '/v1/pauses', body), (pause) => {
+          if (pause.outlasted)
+            note('A longer pause is in force, and stays as it is. Only "tidemark resume" shortens it.');
+          print(describePause(pause));
+        });
       },
     );
 
@@ -47,11 +49,18 @@ export function addPauseCommands(program: Command): void {
       const undoes = await preview(api, scope);
       if (flags.output === 'text') undoes.forEach(printDiff);
       if (flags.dryRun) return report(flags, { undoes }, () => print('Nothing was resumed.'));
-      report(flags, { ...(await api.send<Resumed>('DELETE', '/v1/pauses', scope)), undoes }, ({ ended, remaining }) => {
+      report(flags, { ...(await resume(api, scope)), undoes }, ({ ended, remaining }) => {
         print(`${describeScope(scope)} ${ended ? 'is resumed' : 'was not paused'}`);
         for (const pause of remaining) print(`still, ${describePause(pause)}`, 'yellow');
       });
     });
+}
+
+/** The scope goes in the query, since a proxy may drop a DELETE's body, and in the body for an older server. */
+async function resume(api: ApiClient, scope: PauseScope): Promise<Resumed> {
+  const named = Object.entries(scope).filter(([, value]) => value !== undefined);
+  const query = new URLSearchParams(named.length > 0 ? named : { all: 'true' });
+  return api.send('DELETE', `/v1/pauses?${query.toString()}`, scope);
 }
 
 /** A fleet that is too large to preview can still be resumed. */
