@@ -1,16 +1,9 @@
+import { readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { expect, test } from 'vitest';
 import { DAY, HOUR, SECOND } from '../../lib/common/time.ts';
 import { dollarsFor, estimateMonth, MONTH } from '../../lib/history/cost.ts';
 
-const NOTHING = {
-  busUnits: 0,
-  queueRequests: 0,
-  invocations: 0,
-  tableRequests: 0,
-  readUnits: 0,
-  writeUnits: 0,
-  keptBytes: 0,
-};
 const IDLE = Array.from({ length: 60 }, () => ({ since: 0, batches: 0, weight: 0, snapshotBytes: 0 }));
 
 /** A batch of 7 KB each second, seen for `time`. */
@@ -19,17 +12,40 @@ const busyFor = (time: number, snapshotBytes = 1e6) => [
   { since: 0, batches: time / SECOND, weight: (7000 * time) / SECOND, snapshotBytes },
 ];
 
+// docs/performance.md gives what `npm run bench -- cost` counted in a running Tidemark, and what that comes to.
+const MANUAL = readFileSync(join(import.meta.dirname, '../../docs/performance.md'), 'utf8');
+
+/** The number in a column of the manual's row that starts with `title`. */
+function published(title: string, column: number) {
+  const row = MANUAL.split('\n').find((line) => line.startsWith(`| ${title}`))!;
+  return Number(/[\d.]+/.exec(row.split('|')[column + 1]!)![0]);
+}
+
+function countedIn(column: number) {
+  const inAMonth = (title: string) => (published(title, column) * MONTH) / SECOND;
+  const invocations = inAMonth('Lambda invocations');
+  return {
+    busUnits: inAMonth('EventBridge events'),
+    queueRequests: inAMonth('SQS requests'),
+    invocations,
+    // The manual gives the time that it assumes: 10 ms for each invocation, and 5 ms for each request to the table.
+    tableRequests: (inAMonth('Lambda time') - 10 * invocations) / 5,
+    readUnits: inAMonth('DynamoDB read units'),
+    writeUnits: inAMonth('DynamoDB write units'),
+    keptBytes: inAMonth('DynamoDB storage') * 1000,
+  };
+}
+
 test.each([
-  ['busUnits', 1],
-  ['queueRequests', 0.4],
-  ['readUnits', 0.125],
-  ['writeUnits', 0.625],
-])('a million %s cost $%d', (name, dollars) => {
-  expect(dollarsFor({ ...NOTHING, [name]: 1e6 }, MONTH)).toBeCloseTo(dollars);
+  ['An idle cluster', 2],
+  ['One at 10 events a second', 3],
+])("%s: the usage that was counted comes to the manual's bill", (fleet, column) => {
+  expect(dollarsFor(countedIn(column), MONTH) / published(fleet, 1)).toBeCloseTo(1, 1);
 });
 
-test('a gigabyte is stored for the retention, and then deleted at a price', () => {
-  expect(dollarsFor({ ...NOTHING, keptBytes: 2 ** 30 }, 90 * DAY)).toBeCloseTo(3 * 0.45 + 0.655 + 0.033);
+test('each further month of retention adds the storage of one month, and nothing else', () => {
+  const added = dollarsFor(countedIn(3), 3 * MONTH) - dollarsFor(countedIn(3), MONTH);
+  expect(added / published('DynamoDB storage', 4)).toBeCloseTo(2, 1);
 });
 
 test('an idle cluster is estimated at more than nothing and under $2', () => {
