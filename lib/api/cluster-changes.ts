@@ -11,11 +11,14 @@ import {
   findCluster,
   putCluster,
   requireCluster,
+  unknownCluster,
   type Cluster,
+  type ClusterSettings,
 } from '../desired/clusters.ts';
 import { forgetStampRules } from '../desired/stamps.ts';
-import { authorOf, listTokens } from '../desired/tokens.ts';
+import { authorOf, listTokens, type Token } from '../desired/tokens.ts';
 import { currentEpoch, expireEpoch, listEpochs, openEpoch } from '../history/epochs.ts';
+import { jsonEqual } from '../kube/json.ts';
 import { queueSync } from '../sync/sync.ts';
 import { bodyOf, json, type ApiResponse, type Call } from './http.ts';
 import { checkNamespace, checkUnscoped } from './scope.ts';
@@ -48,24 +51,19 @@ export async function put(call: Call): Promise<ApiResponse> {
   const { services } = call;
   checkNamespace(call.token, undefined);
   const name = validate(ClusterName, call.param('cluster'), "the cluster's name");
-  const { mustExist, uid, ...settings } = bodyOf(call, Settings);
-  const current = await (mustExist ? requireCluster : findCluster)(services.table, name);
-  // Else the admin of one cluster could point it at the credentials of another.
-  if (settings.access !== undefined) checkUnscoped(call.token);
-  if (settings.access !== undefined && current?.access.type === 'local') {
-    throw new Refusal(`"${name}" is a context of "tidemark up", which decides how it is reached`, 409);
-  }
-  if (current !== undefined && uid !== undefined) await checkSameCluster(services, name, uid);
-  const merged = Object.entries({ ...current?.labels, ...settings.labels });
-  const labels = merged.filter((pair): pair is [string, string] => pair[1] !== null);
-  if (labels.length > MAX_LABELS) throw new Refusal(`a cluster may have ${MAX_LABELS} labels`);
+  const asked = bodyOf(call, Settings);
+  const settingsOver = (stored: Cluster | undefined): ClusterSettings => decide(call.token, name, asked, stored);
+  const current = await findCluster(services.table, name);
+  // A refusal must come before anything is deleted.
+  settingsOver(current);
+  if (current !== undefined && asked.uid !== undefined) await checkSameCluster(services, name, asked.uid);
   // The removal of a cluster of this name may have been cut short.
   if (current === undefined) await forget(services, name);
 
-  const cluster = await putCluster(services, name, { ...settings, labels: Object.fromEntries(labels) });
+  const cluster = await putCluster(services, name, settingsOver);
   // Bundles that select it need not wait for the schedule.
   await queueSync(services, [name], `settings ${services.now()}`);
-  if (settings.access !== undefined) {
+  if (asked.access !== undefined) {
     services.log.info("set a cluster's access", {
       cluster: name,
       type: cluster.access.type,
@@ -73,6 +71,32 @@ export async function put(call: Call): Promise<ApiResponse> {
     });
   }
   return json(await summaryOf(services, cluster));
+}
+
+/**
+ * A cluster's name, labels and access decide which bundles are written where, Secrets included. So a token that is
+ * limited to the cluster may change none of them: labelling `dev` with `env=prod`, or removing `env=dev` under the
+ * selector `env!=dev`, would bring it production's bundles. So would a label that a bundle only selects later.
+ */
+function decide(
+  token: Token,
+  name: string,
+  { mustExist, access, retentionMs, labels: changes }: v.InferOutput<typeof Settings>,
+  current: Cluster | undefined,
+): ClusterSettings {
+  if (current === undefined && mustExist) throw unknownCluster(name);
+  if (current === undefined) checkUnscoped(token, 'adding a cluster');
+  if (access !== undefined) checkUnscoped(token, "changing a cluster's access");
+  if (access !== undefined && current?.access.type === 'local') {
+    throw new Refusal(`"${name}" is a context of "tidemark up", which decides how it is reached`, 409);
+  }
+  const merged = Object.entries({ ...current?.labels, ...changes });
+  const labels = Object.fromEntries(merged.filter((pair): pair is [string, string] => pair[1] !== null));
+  if (!jsonEqual(labels, current?.labels ?? {})) {
+    checkUnscoped(token, 'labels decide which bundles a cluster gets, so changing them');
+  }
+  if (Object.keys(labels).length > MAX_LABELS) throw new Refusal(`a cluster may have ${MAX_LABELS} labels`);
+  return { access, retentionMs, labels };
 }
 
 async function checkSameCluster({ table }: Services, name: string, uid: string): Promise<void> {

@@ -20,7 +20,7 @@ export function checkNamespace(token: Token, namespace: string | undefined): voi
 }
 
 /** For what affects every cluster or namespace. */
-export function checkUnscoped(token: Token): void {
+export function checkUnscoped(token: Token, action: string = 'this'): void {
   if (token.clusters === undefined && token.namespaces === undefined) return;
-  throw new Refusal('this needs a token that is not limited to clusters or namespaces', 403);
+  throw new Refusal(`${action} needs a token that is not limited to clusters or namespaces`, 403);
 }

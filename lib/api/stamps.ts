@@ -12,7 +12,7 @@ import { parseLabelSelector } from '../kube/labels.ts';
 import { findResource, resourceId } from '../kube/resource.ts';
 import { queueSync } from '../sync/sync.ts';
 import { bodyOf, json, READERS, WRITERS, type ApiResponse, type Call, type Route } from './http.ts';
-import { checkNamespace, seesCluster, seesNamespace } from './scope.ts';
+import { checkCluster, checkNamespace, seesCluster, seesNamespace } from './scope.ts';
 
 // An empty value, as from an unset shell variable, would otherwise select everything.
 const Text = v.pipe(v.string(), v.trim(), v.nonEmpty('must not be empty'), v.maxLength(4096));
@@ -53,6 +53,7 @@ export const stampRoutes: Route[] = [
 
 async function list({ services: { table }, token, query }: Call): Promise<ApiResponse> {
   const named = query.get('cluster');
+  if (named !== null) checkCluster(token, named);
   const clusters = named === null ? await listClusters(table) : [await requireCluster(table, named)];
   const visible = clusters.filter(({ name }) => seesCluster(token, name));
   const rules = await pMap(visible, ({ name }) => listStampRules(table, name), { concurrency: 8 });

@@ -22,11 +22,17 @@ export interface Page {
 // A filter can hide nearly everything, so a page ends on work done as well as on items found.
 const MAX_COST = 64 * 2 ** 20;
 const MAX_TIME = 10 * SECOND;
+const TIME_TO_REPLY = 2 * SECOND;
 
-export async function fillPage(steps: AsyncIterable<Step>, marker: WriteMarker, options: PageOptions): Promise<Page> {
+export async function fillPage(
+  steps: AsyncIterable<Step>,
+  marker: WriteMarker,
+  options: PageOptions,
+  deadline: number,
+): Promise<Page> {
   const { include, manager, fields, limit } = options;
   const items: TimelineItem[] = [];
-  const stopAt = Date.now() + MAX_TIME;
+  const stopAt = Math.min(Date.now() + MAX_TIME, deadline - TIME_TO_REPLY);
   let spent = 0;
   let last: Order | undefined;
   for await (const { order, cost, item } of steps) {

@@ -60,7 +60,7 @@ export async function requireCluster(table: Table, name: string): Promise<Cluste
   return cluster;
 }
 
-function unknownCluster(name: string): Refusal {
+export function unknownCluster(name: string): Refusal {
   return new Refusal(`there is no cluster "${name}": see "tidemark cluster list"`, 404);
 }
 
@@ -71,10 +71,18 @@ export async function listClusters(table: Table, { removed } = { removed: false 
 
 export type ClusterSettings = Partial<Pick<Cluster, 'labels' | 'access' | 'retentionMs'>>;
 
-/** Adds the cluster, or changes the settings that are given. */
-export async function putCluster(services: Services, name: string, settings: ClusterSettings): Promise<Cluster> {
+/**
+ * Adds the cluster, or changes the settings that are given. Settings that depend on the stored ones come from a
+ * function, which is called again if another writer comes first.
+ */
+export async function putCluster(
+  services: Services,
+  name: string,
+  given: ClusterSettings | ((current: Cluster | undefined) => ClusterSettings),
+): Promise<Cluster> {
   return changeDoc<Cluster>(services.table, clusterKey(name), async (stored) => {
     const current = stored?.removedAt === undefined ? stored : undefined;
+    const settings = typeof given === 'function' ? given(current) : given;
     return {
       name,
       labels: settings.labels ?? current?.labels ?? {},

@@ -135,13 +135,18 @@ describe('changes', () => {
     };
     const since = '2020-01-01T00:00:00Z';
     await cluster.ok('POST', '/api/v1/namespaces/default/configmaps', { metadata: { name: 'hidden' } });
+    await cluster.ok('PATCH', '/api/v1/namespaces/default/configmaps/hidden', { data: { a: 'b' } });
     const hidden = await eventually(
-      async () => (await changes(since, 'name=hidden')).items.at(1) ?? Promise.reject(new Error('not yet')),
+      async () => (await changes(since, 'name=hidden')).items.at(2) ?? Promise.reject(new Error('not yet')),
     );
     const seen = (await changes(since, '', headers)).items.filter(({ type }) => type === 'change');
     expect([...new Set(seen.map(({ namespace }) => namespace))]).toEqual(['shop']);
     const { continue: admins } = await changes(since, 'limit=1');
-    expect(JSON.stringify(await changes(since, `continue=${admins}`, headers))).not.toContain('hidden');
+    // The admin's place opens nothing more. What a token's own text holds is tried in test/access/fields.test.ts.
+    const rest = (await changes(since, `continue=${admins}`, headers)).items.filter(({ type }) => type === 'change');
+    expect([...new Set(rest.map(({ namespace }) => namespace))]).toEqual(['shop']);
+    const { continue: atHidden } = await changes(since, 'name=hidden&limit=2');
+    expect(Buffer.from(atHidden.split(':').at(-1), 'base64url').toString()).not.toContain('default/hidden');
     for (const path of [
       `changes?since=${since}&namespace=default`,
       `changes?since=${since}&kind=ns`,

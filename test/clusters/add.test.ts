@@ -134,7 +134,8 @@ test("the admin of one cluster cannot point it at another's credentials", async 
   const authorization = `Bearer ${await tidemark.newToken({ role: 'admin', clusters: ['mine'] })}`;
   const put = async (body: object) =>
     (await tidemark.request('PUT', '/v1/clusters/mine', body, { authorization })).status;
-  expect(await put({ labels: { a: 'b' } })).toBe(200);
+  await tidemark.request('PUT', '/v1/clusters/mine', {});
+  expect(await put({ retentionMs: 1e9 })).toBe(200);
   expect(await put({ access: { type: 'secret', secretId: 'tidemark-prod/clusters/prod' } })).toBe(403);
 });
 

@@ -33,7 +33,7 @@ export const EXPORT = { kind: Text, name: v.optional(ObjectName), at: v.optional
 export async function exportObjects(call: Call): Promise<ApiResponse> {
   const { table, now } = call.services;
   const query = queryOf(call, EXPORT);
-  const place = placeIn(call, PlaceSchema);
+  const place = await placeIn(call, PlaceSchema);
   const pin = query.at === undefined ? {} : parsePin(query.at);
   const { name: cluster } = await requireCluster(table, call.param('cluster'));
   const { epoch } = await epochOf(table, cluster, pin, place?.epoch);
@@ -82,7 +82,7 @@ export async function exportObjects(call: Call): Promise<ApiResponse> {
         if ((bytes += entry.body.length) < MAX_PAGE_BYTES) continue;
         return json({
           ...page,
-          continue: tokenFor(call, { epoch, resource, version: view.version, after: entry.key }),
+          continue: await tokenFor(call, { epoch, resource, version: view.version, after: entry.key }),
         });
       }
     }

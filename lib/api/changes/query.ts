@@ -9,7 +9,9 @@ import { NamespaceName, Time, validate } from '../../common/validate.ts';
 import type { Call } from '../http.ts';
 
 const MAX_LIMIT = 5000;
-const MAX_TOKEN_LENGTH = 4096;
+const MAX_TOKEN_LENGTH = 8192;
+const PADDED_TO = 512;
+const TOKEN_CONTEXT = 'a continue token';
 
 export const Text = v.pipe(v.string(), v.maxLength(512, 'is too long'));
 export const ObjectName = v.pipe(Text, v.excludes('/', 'cannot hold "/"'));
@@ -65,18 +67,31 @@ function questionOf({ segments, query }: Call): string {
   return createHash('sha256').update(text).digest('base64url').slice(0, 12);
 }
 
-/** A token only says where to go on. What may be seen is decided anew for each page, so it needs no signature. */
-export function tokenFor(call: Call, place: object): string {
-  return Buffer.from(JSON.stringify([questionOf(call), place])).toString('base64url');
+/**
+ * A page can end on an object that the caller may not see, so the place is sealed, and padded to hide the length of
+ * its name. What may be seen is still decided anew for each page.
+ */
+export async function tokenFor(call: Call, place: object): Promise<string> {
+  const text = Buffer.from(JSON.stringify([questionOf(call), place]));
+  const padded = Buffer.alloc(Math.ceil(text.length / PADDED_TO) * PADDED_TO, ' ');
+  text.copy(padded);
+  const [keyId, sealed = ''] = (await call.services.keyring.seal(padded, TOKEN_CONTEXT)).split(':');
+  return `${keyId}:${Buffer.from(sealed, 'base64').toString('base64url')}`;
 }
 
-export function placeIn<S extends v.GenericSchema>(call: Call, schema: S): v.InferOutput<S> | undefined {
+async function textOf({ services }: Call, token: string): Promise<string> {
+  if (token.length > MAX_TOKEN_LENGTH) return '';
+  // The first release did not seal its tokens, and a reader may be between two pages during an upgrade.
+  if (!token.includes(':')) return Buffer.from(token, 'base64url').toString();
+  return services.keyring.open(token, TOKEN_CONTEXT).then(String, () => '');
+}
+
+export async function placeIn<S extends v.GenericSchema>(call: Call, schema: S): Promise<v.InferOutput<S> | undefined> {
   const token = call.query.get('continue');
   if (!token) return undefined;
-  const text = token.length > MAX_TOKEN_LENGTH ? '' : Buffer.from(token, 'base64url').toString();
   const result = v.safeParse(
     v.pipe(v.string(), v.parseJson(), v.strictTuple([v.literal(questionOf(call)), v.unknown()])),
-    text,
+    await textOf(call, token),
   );
   const place = result.success ? v.safeParse(schema, result.output[1]) : undefined;
   if (place?.success) return place.output;

@@ -20,6 +20,7 @@ import type { JsonObject } from '../../kube/json.ts';
 import { objectKey, ResourceIdSchema } from '../../kube/resource.ts';
 import { VersionSchema, type Version } from '../../kube/version.ts';
 import { json, type ApiResponse, type Call } from '../http.ts';
+import { redactionWarning, warningHeaders } from '../kube/warning.ts';
 import { checkNamespace, seesNamespace } from '../scope.ts';
 import { count, Flag, ObjectName, PAGING, placeIn, queryOf, SCOPE, Text, TimeText, tokenFor } from './query.ts';
 
@@ -27,6 +28,19 @@ const EVENTS = ['events', 'events.k8s.io/events'];
 
 async function erasOf({ services: { table }, param }: Call, since: number, until: number): Promise<Era[]> {
   return erasIn(table, (await requireCluster(table, param('cluster'))).name, since, until);
+}
+
+/** `resources` are those whose values the reply holds. */
+function reply(body: TimelinePage | ChangeDetail, resources: readonly string[]): ApiResponse {
+  const response = json(body);
+  return { ...response, headers: { ...response.headers, ...warningHeaders(redactionWarning(resources)) } };
+}
+
+function pageReply(page: TimelinePage): ApiResponse {
+  return reply(
+    page,
+    page.items.flatMap((item) => (item.type === 'change' ? item.resource : [])),
+  );
 }
 
 export const CHANGES = {
@@ -42,7 +56,7 @@ export async function changes(call: Call): Promise<ApiResponse> {
   const { table, now } = call.services;
   const query = queryOf(call, CHANGES);
   const { since, namespace, include } = query;
-  const place = placeIn(call, v.strictObject({ until: Time, after: OrderSchema }));
+  const place = await placeIn(call, v.strictObject({ until: Time, after: OrderSchema }));
   const until = place?.until ?? Math.min(query.until ?? Infinity, now());
   if (since > until) throw new Refusal(`the range starts at ${rfc3339(since)}, after its end at ${rfc3339(until)}`);
   if (namespace !== undefined) checkNamespace(call.token, namespace);
@@ -66,7 +80,7 @@ export async function changes(call: Call): Promise<ApiResponse> {
       ? include.includes('events') || !EVENTS.includes(stream.id.resource)
       : ofKind.includes(stream));
   const steps = timeline(table, eras, { ...query, until, namespaces, after: place?.after, isAsked });
-  const { items, last } = await fillPage(steps, new WriteMarker(table, eras, false), query);
+  const { items, last } = await fillPage(steps, new WriteMarker(table, eras, false), query, call.deadline);
 
   const streams = eras.at(-1)?.streams ?? [];
   const asked = streams.filter(isAsked);
@@ -75,8 +89,8 @@ export async function changes(call: Call): Promise<ApiResponse> {
     ...(resource === undefined ? unrecorded(streams, false) : []),
     ...(await absences(table, asked, since, until)),
   ];
-  const next = last && tokenFor(call, { until, after: last });
-  return json({ items, continue: next, warnings: place === undefined ? await warnings() : [] } satisfies TimelinePage);
+  const next = last && (await tokenFor(call, { until, after: last }));
+  return pageReply({ items, continue: next, warnings: place === undefined ? await warnings() : [] });
 }
 
 export const HISTORY = { kind: Text, name: ObjectName, ...PAGING };
@@ -84,16 +98,16 @@ export const HISTORY = { kind: Text, name: ObjectName, ...PAGING };
 export async function history(call: Call): Promise<ApiResponse> {
   const { table, now } = call.services;
   const query = queryOf(call, HISTORY);
-  const before = placeIn(call, OrderSchema);
+  const before = await placeIn(call, OrderSchema);
   const eras = await erasOf(call, 0, Infinity);
   const resource = resourceNamed(eras, query.kind);
   const newest = eras.flatMap(({ streams }) => streams.filter(({ id }) => id.resource === resource)).slice(-1);
   const namespace = newest[0]?.shape.namespaced ? (query.namespace ?? 'default') : undefined;
   checkNamespace(call.token, namespace);
   const steps = objectHistory(table, eras, resource, objectKey(namespace, query.name), before);
-  const { items, last } = await fillPage(steps, new WriteMarker(table, eras, true), query);
+  const { items, last } = await fillPage(steps, new WriteMarker(table, eras, true), query, call.deadline);
   const warnings = before === undefined ? behind(newest, now()) : [];
-  return json({ items, continue: last && tokenFor(call, last), warnings } satisfies TimelinePage);
+  return pageReply({ items, continue: last && (await tokenFor(call, last)), warnings });
 }
 
 export const CHANGE = {
@@ -117,5 +131,5 @@ export async function change(call: Call): Promise<ApiResponse> {
     return view && objectIn(stateOf(await view.get(objectKey(namespace, name)), view.shape));
   };
   const [before, after] = await Promise.all([at(beforeVersion), at(version)]);
-  return json({ before, after, fields: fieldsBetween(before, after, NOISES) } satisfies ChangeDetail);
+  return reply({ before, after, fields: fieldsBetween(before, after, NOISES) }, [resource]);
 }

@@ -24,5 +24,5 @@ export async function getObject(read: Read, name: string): Promise<ApiResponse> 
   }
   const shape = format.as === 'table' ? await definitionOf(read, source, view.shape) : view.shape;
   const body = joinBytes(rendererOf(format, shape, source.now).single(entry), '\n');
-  return { status: 200, headers: replyHeaders(source, wanted), body };
+  return { status: 200, headers: replyHeaders(source, wanted, format), body };
 }

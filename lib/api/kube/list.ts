@@ -67,7 +67,7 @@ async function listPage(read: Read, options: ListOptions, position?: Position): 
     if (!first.done) yield first.value;
     yield* chunks;
   }
-  return { status: 200, headers: replyHeaders(source, wanted), body: body() };
+  return { status: 200, headers: replyHeaders(source, wanted, format), body: body() };
 }
 
 /** The list's metadata comes last. It is known only then, and a reply that is cut short is never valid JSON. */

@@ -14,9 +14,10 @@ import { resourceId } from '../../kube/resource.ts';
 import { isBefore, isVersion, type Version } from '../../kube/version.ts';
 import type { Call } from '../http.ts';
 import { DetailedRefusal } from '../status.ts';
+import type { Format } from './accept.ts';
 import type { Wanted } from './options.ts';
 import { notFound, type ObjectsPath } from './paths.ts';
-import { warningHeader } from './warning.ts';
+import { redactionWarning, warningHeaders } from './warning.ts';
 
 /** The WHEN of `/at/WHEN`. Without one, both are absent. */
 export interface Pin {
@@ -160,9 +161,16 @@ export async function viewOf(call: Call, { stream: first, ceiling }: Source, wan
 }
 
 /** A warning marks an answer that is right for its version, but may not be what the reader takes it for. */
-export function replyHeaders({ stream, ceiling, warning, now }: Source, wanted: Wanted): Record<string, string> {
+export function replyHeaders(
+  { stream, ceiling, warning, now }: Source,
+  wanted: Wanted,
+  format: Format,
+): Record<string, string> {
   const stale = ceiling === undefined && wanted.match !== 'exact' && !isCurrent(stream, now());
   const why = stream.problem ?? 'nothing has been heard of it since';
   const text = stale ? `this is ${stream.id.resource} as of ${rfc3339(stream.seenAt)}: ${why}` : warning;
-  return { 'content-type': 'application/json', ...(text && { warning: warningHeader(text) }) };
+  // A table's cells show no value of a Secret.
+  const showsValues = format.as !== 'table' || format.include === 'Object';
+  const redacted = showsValues ? redactionWarning([stream.id.resource]) : undefined;
+  return { 'content-type': 'application/json', ...warningHeaders(text, redacted) };
 }

@@ -4,9 +4,19 @@ import { DetailedRefusal, refusalResponse } from '../status.ts';
 
 const MAX_WARNING_LENGTH = 500;
 
-/** The value of a `Warning` header, which kubectl prints. */
-export function warningHeader(text: string): string {
-  return `299 - ${JSON.stringify(text.slice(0, MAX_WARNING_LENGTH).replace(/[^ -~]/g, '?'))}`;
+/** A `Warning` header with each text that is given. kubectl prints them. */
+export function warningHeaders(...texts: (string | undefined)[]): Record<string, string> {
+  const values = texts.flatMap((text) =>
+    text ? `299 - ${JSON.stringify(text.slice(0, MAX_WARNING_LENGTH).replace(/[^ -~]/g, '?'))}` : [],
+  );
+  return values.length === 0 ? {} : { warning: values.join(', ') };
+}
+
+/** For a reply with values of these resources. Piped into `kubectl replace`, a Secret from history destroys the live one. */
+export function redactionWarning(resources: readonly string[]): string | undefined {
+  return resources.includes('secrets')
+    ? 'the values and annotations of Secrets in history are redacted: writing them to a cluster would destroy the real ones'
+    : undefined;
 }
 
 /**
@@ -26,7 +36,7 @@ export function repeatingRefusals(handle: Route['handle']): Route['handle'] {
     } catch (error) {
       if (!(error instanceof Refusal) || !goesUnheard(call, error)) throw error;
       const response = refusalResponse(error);
-      return { ...response, headers: { ...response.headers, warning: warningHeader(error.message) } };
+      return { ...response, headers: { ...response.headers, ...warningHeaders(error.message) } };
     }
   };
 }

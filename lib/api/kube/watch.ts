@@ -36,7 +36,7 @@ export async function watchObjects(read: Read): Promise<ApiResponse> {
   const format = negotiate(call.headers['accept'], call.query, false);
   const options = parseWatchOptions(call.query);
   const source = await openSource(read);
-  const headers = replyHeaders(source, options.wanted);
+  const headers = replyHeaders(source, options.wanted, format);
   let start: Start;
   try {
     start = await startOf(call, source, options);
