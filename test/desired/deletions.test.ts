@@ -198,6 +198,19 @@ describe('pruning waits until the revision is written', () => {
     await rig.sync();
     expect(await liveNames()).toEqual(['a']);
   });
+
+  it('for a contested object', async () => {
+    const now = Date.now();
+    rig.services.now = () => now;
+    await rig.apply('app', [a, b], pruning());
+    for (let round = 0; round < 11; round++) {
+      await cluster.ok('PATCH', `${configMaps()}/a?fieldManager=operator`, { data: { a: 'theirs' } });
+      await rig.apply('app', [a, b], pruning());
+    }
+    await rig.apply('app', [a], pruning());
+    expect((await rig.status('app')).objects).toMatchObject([{ lastKnown: 'Contested' }]);
+    expect(await liveNames()).toEqual(['a', 'b']);
+  });
 });
 
 describe('one object under two names', () => {
