@@ -29,6 +29,8 @@ export interface CliResult {
 export interface CliOptions {
   input?: string | Buffer;
   env?: Record<string, string>;
+  /** Another build of the command. */
+  cli?: string;
 }
 
 /** The environment of a user whose client configuration is `config`, and who has the Kubernetes programs. */
@@ -38,10 +40,10 @@ export function cliEnv(config: string): NodeJS.ProcessEnv {
 }
 
 /** Runs the built command. */
-export function runCli(config: string, args: string[], { input, env }: CliOptions = {}): Promise<CliResult> {
+export function runCli(config: string, args: string[], { input, env, cli = CLI }: CliOptions = {}): Promise<CliResult> {
   return new Promise((resolve, reject) => {
     const options = { env: { ...cliEnv(config), ...env }, maxBuffer: 2 ** 28 };
-    const child = execFile(process.execPath, [CLI, ...args], options, (error, stdout, stderr) => {
+    const child = execFile(process.execPath, [cli, ...args], options, (error, stdout, stderr) => {
       const code = error === null ? 0 : error.code;
       if (typeof code === 'number') resolve({ code, stdout, stderr });
       else reject(error);

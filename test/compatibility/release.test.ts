@@ -1,0 +1,173 @@
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import type { KubeClient, KubeRequest } from '../../lib/kube/client.ts';
+import { clientFor, loadKubeconfig } from '../../lib/kube/kubeconfig.ts';
+import { eventually } from '../support/eventually.ts';
+import { CLI, runCli } from '../support/tidemark.ts';
+import { startUp, type Up } from '../support/up.ts';
+import { installCli, RELEASE } from './released-cli.ts';
+
+/* The released `up --sandbox` fills a data folder, and today's opens it. The tests then run in order, as one story. */
+
+const FLAGS = '/api/v1/namespaces/shop/configmaps/flags';
+const SECRET = '/api/v1/namespaces/shop/secrets/payments';
+const HELD = '/api/v1/namespaces/default/configmaps/held';
+const STAMP = 'tidemark.dev/last-sync';
+
+const dir = mkdtempSync(join(tmpdir(), 'tidemark-release-'));
+const config = join(dir, 'config.json');
+const since = new Date().toISOString();
+let releasedCli: string;
+let up: Up;
+let client: KubeClient;
+let tokens: { viewer: string; revoked: string };
+let firstVersion: string;
+/** What the released command and server answered, by command line. */
+const answers = new Map<string, unknown>();
+
+const list = (...items: object[]) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
+const configMap = (name: string, data: object) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data });
+const shop = (mode: string, more = {}) =>
+  list(
+    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } },
+    configMap('flags', { mode, ...more }),
+    { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'payments' }, stringData: { key: `secret-${mode}` } },
+  );
+
+const using =
+  (cli: () => string) =>
+  async (line: string, { input, code = 0 }: { input?: string; code?: number } = {}) => {
+    const result = await runCli(config, line.split(' '), { cli: cli(), input });
+    expect(result.code, `tidemark ${line}: ${result.stdout}${result.stderr}`).toBe(code);
+    return result.stdout + result.stderr;
+  };
+const released = using(() => releasedCli);
+const today = using(() => CLI);
+const json = async (tidemark: typeof today, line: string) => JSON.parse(await tidemark(`${line} -o json`));
+
+function start(cli: string) {
+  const args = '--sandbox --sync-every 1s --include namespaces,configmaps,secrets --port 0 --data-dir'.split(' ');
+  return startUp(config, [...args, join(dir, 'data')], { cli });
+}
+
+async function kube(method: KubeRequest['method'], path: string, body?: object) {
+  const headers = { 'content-type': 'application/merge-patch+json', 'user-agent': 'test' };
+  return JSON.parse((await client.send({ method, path, headers, body: JSON.stringify(body) })).body.toString());
+}
+
+beforeAll(async () => {
+  releasedCli = await installCli(RELEASE, dir);
+  up = await start(releasedCli);
+  client = clientFor(loadKubeconfig(join(dir, 'data', 'sandbox', 'kubeconfig')));
+
+  await released('apply shop -n shop -f - --wait', { input: shop('one') });
+  firstVersion = (await kube('GET', FLAGS)).metadata.resourceVersion;
+  await released('apply shop -n shop -f - --wait', { input: shop('two', { dropped: 'later' }) });
+  await released('apply held -f - --wait', { input: list(configMap('held', { by: 'bundle' })) });
+  await released('pause held --reason incident');
+  await kube('PATCH', HELD, { data: { by: 'hand' } });
+  await released('stamp set refresh --resource configmaps -n shop -l stamp=me --every 1h');
+  const newToken = async (name: string) => (await json(released, `token create ${name} -n shop`)).secret;
+  tokens = { viewer: await newToken('viewer'), revoked: await newToken('revoked') };
+  await released('token revoke revoked');
+
+  for (const line of [
+    'revisions shop',
+    'token list',
+    'history cm/flags -n shop',
+    `kubectl --at ${firstVersion} -- get cm/flags -n shop`,
+  ]) {
+    answers.set(line, await json(released, line));
+  }
+  expect(await up.end('SIGTERM')).toBe(0);
+  up = await start(CLI);
+});
+
+afterAll(async () => {
+  client?.close();
+  await up?.end('SIGTERM');
+  rmSync(dir, { recursive: true, force: true });
+});
+
+test('both commands get every field of the answers that the release gave', async () => {
+  for (const [line, answer] of answers) {
+    for (const tidemark of [released, today]) expect(await json(tidemark, line), line).toMatchObject(answer as object);
+  }
+  expect(answers.get(`kubectl --at ${firstVersion} -- get cm/flags -n shop`)).toMatchObject({ data: { mode: 'one' } });
+});
+
+test('a stored bundle is in sync, and its sealed Secret still repairs the live one', async () => {
+  await eventually(async () => expect(await released('status shop')).toMatch(/Secret shop\/payments +InSync/));
+  expect(await json(today, 'status shop')).toMatchObject({ state: 'InSync', revision: 2 });
+  await kube('DELETE', SECRET);
+  await eventually(async () => expect((await kube('GET', SECRET)).data).toEqual({ key: btoa('secret-two') }));
+});
+
+test('stored tokens keep their role and scope, and a revoked one stays revoked', async () => {
+  await released(`--token ${tokens.viewer} history cm/flags -n shop`);
+  const refused = (token: string, line: string) => released(`--token ${token} ${line}`, { code: 2 });
+  expect(await refused(tokens.viewer, 'history cm/held -n default')).toMatch(/namespace/);
+  expect(await refused(tokens.viewer, 'pause shop')).toMatch(/operator/);
+  expect(await refused(tokens.revoked, 'history cm/flags -n shop')).toMatch(/revoked/);
+});
+
+test('a stored stamp rule still stamps, in a sandbox that now has controllers', async () => {
+  await eventually(async () => {
+    const marked = await kube('PATCH', '/api/v1/namespaces/shop/configmaps/kube-root-ca.crt', {
+      metadata: { labels: { stamp: 'me' } },
+    });
+    expect(marked.metadata.annotations).toHaveProperty([STAMP]);
+  });
+  expect(await released('stamp list')).toContain('refresh');
+});
+
+test('a stored pause holds until the released command resumes it', async () => {
+  for (const tidemark of [released, today]) expect(await tidemark('status', { code: 1 })).toContain('incident');
+  expect((await kube('GET', HELD)).data).toEqual({ by: 'hand' });
+  expect(await released('resume held')).toMatch(/hand[^]*is resumed/);
+  await eventually(async () => expect((await kube('GET', HELD)).data).toEqual({ by: 'bundle' }));
+});
+
+test('the released command diffs, applies and rolls back', async () => {
+  const diff = await released('diff shop -n shop -f -', { input: shop('three'), code: 1 });
+  expect(diff).toMatch(/two[^]*three/);
+  expect(diff).not.toMatch(new RegExp(`secret-t|${btoa('secret-three')}`));
+
+  expect(await released('apply shop -n shop -f - --wait', { input: shop('three') })).toContain('revision 3');
+  // Only what the release stored says that the key "dropped" was the bundle's to remove.
+  expect((await kube('GET', FLAGS)).data).toEqual({ mode: 'three' });
+  await released('diff shop -n shop -f -', { input: shop('three') });
+
+  await released('rollback shop --to 1 --wait');
+  expect((await kube('GET', SECRET)).data).toEqual({ key: btoa('secret-one') });
+  expect(await json(today, 'status shop')).toMatchObject({ state: 'InSync', revision: 4 });
+});
+
+test('the released command pauses, resumes and labels the cluster', async () => {
+  await released('pause --cluster sandbox --for 1h --reason freeze');
+  expect(await today('status shop', { code: 1 })).toContain('freeze');
+  expect(await released('resume --cluster sandbox')).toContain('is resumed');
+  await released('cluster set sandbox --label env=test --retention 90d');
+  expect((await json(today, 'cluster list')).clusters).toMatchObject([{ labels: { env: 'test' }, epoch: 1 }]);
+});
+
+test('both commands show the changes from before and after the upgrade', async () => {
+  for (const tidemark of [released, today]) {
+    await eventually(async () => {
+      expect(await tidemark(`changes --since ${since} -n shop --name flags`)).toMatch(/one[^]*two[^]*three/);
+    });
+  }
+});
+
+test('the released command deletes a stored bundle with its objects', async () => {
+  await released('delete held --prune');
+  expect(await kube('GET', HELD)).toMatchObject({ code: 404 });
+  expect((await json(today, 'status')).bundles).toMatchObject([{ bundle: 'shop' }]);
+  expect(up.output()).not.toContain('error:');
+});
+
+test('a clone without the commit is told what to do', async () => {
+  await expect(installCli('0'.repeat(40), dir)).rejects.toThrow('git fetch --unshallow');
+});
