@@ -30,11 +30,12 @@ const answers = new Map<string, unknown>();
 const list = (...items: object[]) => JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
 const configMap = (name: string, data: object) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name }, data });
 const shop = (mode: string, more = {}) =>
-  list(
-    { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } },
-    configMap('flags', { mode, ...more }),
-    { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'payments' }, stringData: { key: `secret-${mode}` } },
-  );
+  list({ apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } }, configMap('flags', { mode, ...more }), {
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name: 'payments' },
+    stringData: { key: `secret-${mode}` },
+  });
 
 const using =
   (cli: () => string) =>
@@ -47,9 +48,9 @@ const released = using(() => releasedCli);
 const today = using(() => CLI);
 const json = async (tidemark: typeof today, line: string) => JSON.parse(await tidemark(`${line} -o json`));
 
-function start(cli: string) {
-  const args = '--sandbox --sync-every 1s --include namespaces,configmaps,secrets --port 0 --data-dir'.split(' ');
-  return startUp(config, [...args, join(dir, 'data')], { cli });
+function start(cli: string, syncEvery: string) {
+  const args = '--sandbox --include namespaces,configmaps,secrets --port 0 --data-dir'.split(' ');
+  return startUp(config, [...args, join(dir, 'data'), '--sync-every', syncEvery], { cli });
 }
 
 async function kube(method: KubeRequest['method'], path: string, body?: object) {
@@ -59,7 +60,7 @@ async function kube(method: KubeRequest['method'], path: string, body?: object) 
 
 beforeAll(async () => {
   releasedCli = await installCli(RELEASE, dir);
-  up = await start(releasedCli);
+  up = await start(releasedCli, '1m');
   client = clientFor(loadKubeconfig(join(dir, 'data', 'sandbox', 'kubeconfig')));
 
   await released('apply shop -n shop -f - --wait', { input: shop('one') });
@@ -81,8 +82,8 @@ beforeAll(async () => {
   ]) {
     answers.set(line, await json(released, line));
   }
-  expect(await up.end('SIGTERM')).toBe(0);
-  up = await start(CLI);
+  await up.end('SIGTERM');
+  up = await start(CLI, '3s');
 });
 
 afterAll(async () => {

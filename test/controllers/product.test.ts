@@ -43,7 +43,7 @@ function bundleIn(namespace: string) {
     web,
     pods,
     replicaSets: async () => (await cluster.ok('GET', `${apps}/replicasets`)).items,
-    async apply(objects: object[], ...more: string[]) {
+    apply: async (objects: object[], ...more: string[]) => {
       const args = ['apply', namespace, '-n', namespace, '--wait', '--timeout', '1m', ...more];
       const { code, stdout, stderr } = await withObjects(tidemark, args, objects);
       expect(code, stdout + stderr).toBe(0);
@@ -127,32 +127,35 @@ test.concurrent('a deleted namespace of a bundle comes back with its contents', 
   expect((await cluster.ok('GET', `${core}/secrets/key`)).data).toEqual(secret.data);
 });
 
-test.concurrent('a Deployment is adopted and repaired in the middle of a rollout, which a revision then ends', async () => {
-  const { apply, apps, web, pods, replicaSets, rolledOut, inSync } = bundleIn(await cluster.namespace());
-  const setImage = (value: string) =>
-    cluster.ok('PATCH', web, [{ op: 'replace', path: '/spec/template/spec/containers/0/image', value }]);
-  await cluster.ok('POST', `${apps}/deployments`, deployment('web:1'));
-  await rolledOut('web:1');
-  const serving = uidsOf(await pods());
-  await setImage('web:never-ready');
-  await eventually(async () => expect(await pods()).toHaveLength(3));
-  const [podsBefore, setsBefore] = [uidsOf(await pods()), uidsOf(await replicaSets())];
+test.concurrent(
+  'a Deployment is adopted and repaired in the middle of a rollout, which a revision then ends',
+  async () => {
+    const { apply, apps, web, pods, replicaSets, rolledOut, inSync } = bundleIn(await cluster.namespace());
+    const setImage = (value: string) =>
+      cluster.ok('PATCH', web, [{ op: 'replace', path: '/spec/template/spec/containers/0/image', value }]);
+    await cluster.ok('POST', `${apps}/deployments`, deployment('web:1'));
+    await rolledOut('web:1');
+    const serving = uidsOf(await pods());
+    await setImage('web:never-ready');
+    await eventually(async () => expect(await pods()).toHaveLength(3));
+    const [podsBefore, setsBefore] = [uidsOf(await pods()), uidsOf(await replicaSets())];
 
-  await apply([deployment('web:never-ready')]);
-  expect((await cluster.ok('GET', web)).metadata.generation).toBe(2);
-  expect([uidsOf(await pods()), uidsOf(await replicaSets())]).toEqual([podsBefore, setsBefore]);
+    await apply([deployment('web:never-ready')]);
+    expect((await cluster.ok('GET', web)).metadata.generation).toBe(2);
+    expect([uidsOf(await pods()), uidsOf(await replicaSets())]).toEqual([podsBefore, setsBefore]);
 
-  await setImage('web:does-not-exist');
-  await eventually(async () => expect(imageOf((await cluster.ok('GET', web)).spec.template)).toBe('web:never-ready'));
-  await eventually(async () => expect(await inSync()).toMatchObject([{ lastRepair: { action: 'patch' } }]));
-  expect(uidsOf(await pods())).toEqual(expect.arrayContaining(serving));
+    await setImage('web:does-not-exist');
+    await eventually(async () => expect(imageOf((await cluster.ok('GET', web)).spec.template)).toBe('web:never-ready'));
+    await eventually(async () => expect(await inSync()).toMatchObject([{ lastRepair: { action: 'patch' } }]));
+    expect(uidsOf(await pods())).toEqual(expect.arrayContaining(serving));
 
-  await apply([deployment('web:2')]);
-  await rolledOut('web:2');
-  await inSync();
-  // The controller's own annotation is no drift.
-  expect((await cluster.ok('GET', web)).metadata.annotations).toHaveProperty(['deployment.kubernetes.io/revision']);
-});
+    await apply([deployment('web:2')]);
+    await rolledOut('web:2');
+    await inSync();
+    // The controller's own annotation is no drift.
+    expect((await cluster.ok('GET', web)).metadata.annotations).toHaveProperty(['deployment.kubernetes.io/revision']);
+  },
+);
 
 test.concurrent("a token Secret keeps its controller's data, and comes back after its ServiceAccount", async () => {
   const { apply, core, inSync } = bundleIn(await cluster.namespace());
