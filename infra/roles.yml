@@ -184,6 +184,7 @@ Resources:
                       - pauses
                       - stamps#*
                       - jobs#*
+                      - blob#jobs#*
                       - blob#bundle#*
               - *forgetCluster
 

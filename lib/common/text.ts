@@ -14,3 +14,8 @@ export function oneLine(text: string): string {
 export function plural(count: number, noun: string): string {
   return `${count} ${noun}${count === 1 ? '' : 's'}`;
 }
+
+/** `a, b, c, d, e and 7 more` */
+export function listSome(names: readonly string[], most: number = 5): string {
+  return names.slice(0, most).join(', ') + (names.length > most ? ` and ${names.length - most} more` : '');
+}

@@ -45,6 +45,8 @@ export interface Revision extends Desired {
   action: 'apply' | 'rollback' | 'delete';
   /** The revision that a rollback went back to. */
   restores?: number;
+  /** What its author said of it, with `-m`. */
+  message?: string | undefined;
   author: string;
   createdAt: number;
 }

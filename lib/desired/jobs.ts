@@ -12,12 +12,18 @@ import { queueJob } from './work.ts';
 
 /** What `api` needs from a cluster, and so leaves to `reconcile`. None of them changes the cluster. */
 export type Task =
-  { kind: 'diff'; bundle: string; desired: Desired } | { kind: 'verify' } | { kind: 'discover'; kinds: Typed[] };
+  | { kind: 'diff'; bundle: string; desired: Desired }
+  /** Finds what a revision would delete. The job's input is the headers of the revision's objects. */
+  | { kind: 'prune-plan'; bundle: string; desired: Omit<Desired, 'index'> }
+  | { kind: 'verify' }
+  | { kind: 'discover'; kinds: Typed[] };
 
 export interface Job {
   id: string;
   cluster: string;
   task: Task;
+  /** JSON that is too large for the job's own item. */
+  input?: BlobRef | undefined;
   /** Only the token that asked may read the result. */
   tokenId: string;
   outcome?: { result: BlobRef } | { error: string };
@@ -33,8 +39,19 @@ function keyOf(cluster: string, id: string): Key {
   return { pk: partitionOf(cluster), sk: id };
 }
 
-export async function startJob(services: Services, cluster: string, task: Task, tokenId: string): Promise<Job> {
-  const job = { id: timedId(services.now()), cluster, task, tokenId };
+async function storeJson(table: Table, cluster: string, id: string, value: unknown): Promise<BlobRef> {
+  return putBlob(table, partitionOf(cluster), makeBlob(id, Buffer.from(printReadableJson(value))));
+}
+
+export async function startJob(
+  services: Services,
+  cluster: string,
+  task: Task,
+  tokenId: string,
+  input?: object,
+): Promise<Job> {
+  const id = timedId(services.now());
+  const job = { id, cluster, task, tokenId, input: input && (await storeJson(services.table, cluster, id, input)) };
   await writeDoc<Job>(services.table, keyOf(cluster, job.id), job, undefined);
   await queueJob(services, cluster, job.id);
   return job;
@@ -61,20 +78,26 @@ export async function finishJob(
   ending: { result: unknown } | { error: string },
 ): Promise<void> {
   const { id, cluster } = seen.value;
-  const store = async (result: unknown): Promise<BlobRef> =>
-    putBlob(table, partitionOf(cluster), makeBlob(id, Buffer.from(printReadableJson(result))));
-  const outcome = 'error' in ending ? ending : { result: await store(ending.result) };
+  const outcome = 'error' in ending ? ending : { result: await storeJson(table, cluster, id, ending.result) };
   await writeDoc<Job>(table, seen.key, { ...seen.value, outcome }, seen);
 }
 
-/** The result as JSON. */
+/** A job's result or input, as JSON. */
 export async function readResult(table: Table, cluster: string, result: BlobRef): Promise<Buffer> {
   return getBlob(table, partitionOf(cluster), result);
 }
 
-export async function deleteJob(table: Table, { cluster, id }: Job): Promise<void> {
-  await table.deleteAll({ pk: blobPartition(partitionOf(cluster)), prefix: `${id}#` });
+/** Waits up to `ms` for a job's result, and deletes the job. Undefined if it failed or did not end in time. */
+export async function takeResult<T>(table: Table, job: Job, ms: number): Promise<T | undefined> {
+  const outcome = (await awaitJob(table, job.cluster, job.id, ms))?.outcome;
+  const result = outcome && 'result' in outcome ? await readResult(table, job.cluster, outcome.result) : undefined;
+  await deleteJob(table, job);
+  return result && (JSON.parse(result.toString()) as T);
+}
+
+async function deleteJob(table: Table, { cluster, id }: Job): Promise<void> {
   await table.delete(keyOf(cluster, id));
+  await table.deleteAll({ pk: blobPartition(partitionOf(cluster)), prefix: `${id}#` });
 }
 
 /** Deletes the jobs that have expired by `now`, or all of them. */

@@ -6,6 +6,9 @@ import type { Token } from '../../desired/tokens.ts';
 import type { Call } from '../http.ts';
 import { seesCluster, seesNamespace } from '../scope.ts';
 
+/** Who asks, and what the answer may use. A request is one, and so is a worker that acts for a token. */
+export type Caller = Pick<Call, 'services' | 'token'>;
+
 export function bundleName(call: Call): string {
   return validate(Name, call.param('bundle'), "the bundle's name");
 }

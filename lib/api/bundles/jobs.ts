@@ -1,14 +1,19 @@
 import pMap from 'p-map';
 import { Refusal } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
-import { requireCluster } from '../../desired/clusters.ts';
+import { targets, type Desired, type Revision } from '../../desired/bundles.ts';
+import { listClusters, requireCluster } from '../../desired/clusters.ts';
 import { storeIndex } from '../../desired/contents.ts';
 import { awaitJob, readResult, startJob, type Task } from '../../desired/jobs.ts';
 import { parseJson } from '../../kube/json.ts';
-import { json, type ApiResponse, type Call } from '../http.ts';
+import { bodyOf, json, type ApiResponse, type Call } from '../http.ts';
 import { checkNamespace } from '../scope.ts';
-import { bundleName } from './access.ts';
-import { readProposal } from './uploads.ts';
+import { bundleName, requireBundle, type Caller } from './access.ts';
+import { draftRollback } from './commit.ts';
+import { checkGuards } from './guards.ts';
+import { noticesOf, type Notices, type StoredDraft } from './notices.ts';
+import { RollbackSchema } from './revisions.ts';
+import { ProposalSchema, readProposal } from './uploads.ts';
 
 export interface StartedJob {
   id: string;
@@ -20,29 +25,47 @@ export type JobReply<T> = { state: 'running' } | { state: 'failed'; error: strin
 
 const LONG_POLL = 5 * SECOND;
 
+export interface StartedDiffs extends Notices {
+  jobs: StartedJob[];
+}
+
+/** `more` is added to the reply. */
 export async function startJobs(
-  { services, token }: Call,
+  { services, token }: Caller,
   work: readonly { cluster: string; task: Task }[],
+  more: object = {},
 ): Promise<ApiResponse> {
   const start = async ({ cluster, task }: (typeof work)[number]): Promise<StartedJob> => {
     const { id } = await startJob(services, cluster, task, token.id);
     return { id, cluster, bundle: task.kind === 'diff' ? task.bundle : undefined };
   };
-  return json({ jobs: await pMap(work, start, { concurrency: 8 }) }, 202);
+  return json({ jobs: await pMap(work, start, { concurrency: 8 }), ...more }, 202);
 }
 
 export async function startDiff(call: Call): Promise<ApiResponse> {
-  const bundle = bundleName(call);
-  const { desired, entries, clusters } = await readProposal(call);
-  const task: Task = {
-    kind: 'diff',
-    bundle,
-    desired: { ...desired, index: await storeIndex(call.services, bundle, entries) },
-  };
-  return startJobs(
-    call,
-    clusters.map(({ name }) => ({ cluster: name, task })),
-  );
+  const body = bodyOf(call, ProposalSchema);
+  const { draft, current } = await readProposal(call, bundleName(call), body);
+  await checkGuards(call, draft, current, body);
+  const index = await storeIndex(call.services, draft.bundle, draft.headers);
+  return startDiffs(call, { ...draft, desired: { ...draft.desired, index } }, current);
+}
+
+export async function startRollbackDiff(call: Call): Promise<ApiResponse> {
+  const body = bodyOf(call, RollbackSchema);
+  const current = await requireBundle(call.services.table, bundleName(call));
+  return startDiffs(call, await draftRollback(call, current, body), current);
+}
+
+async function startDiffs(
+  caller: Caller,
+  draft: StoredDraft & { desired: Desired },
+  current: Revision | undefined,
+): Promise<ApiResponse> {
+  const { bundle, desired } = draft;
+  const clusters = (await listClusters(caller.services.table)).filter((cluster) => targets(desired.target, cluster));
+  const task: Task = { kind: 'diff', bundle, desired };
+  const work = clusters.map(({ name }) => ({ cluster: name, task }));
+  return startJobs(caller, work, await noticesOf(caller.services, draft, current));
 }
 
 export async function startVerify(call: Call): Promise<ApiResponse> {

@@ -4,11 +4,11 @@ import { SECOND } from '../../common/time.ts';
 import { isActiveIn, listBundles } from '../../desired/bundles.ts';
 import type { Cluster } from '../../desired/clusters.ts';
 import { readIndex } from '../../desired/contents.ts';
-import { awaitJob, deleteJob, readResult, startJob } from '../../desired/jobs.ts';
+import { startJob, takeResult } from '../../desired/jobs.ts';
 import { defines, type Header, type Typed } from '../../desired/manifests.ts';
 import { clusterHealth } from '../../history/health.ts';
 import { apiVersionOf, type Resource } from '../../kube/resource.ts';
-import type { Call } from '../http.ts';
+import type { Caller } from './access.ts';
 
 /** `missing` only when every cluster has said so itself. `unsure` is left to `reconcile`, cluster by cluster. */
 export type Scope = 'namespaced' | 'cluster-wide' | 'unsure' | 'missing';
@@ -30,7 +30,7 @@ function scopeOf(namespaced: boolean | undefined): Scope {
  * was defined a moment ago, and every version but one, so a kind that it lacks is put to the clusters themselves.
  */
 export async function resolveKinds(
-  call: Call,
+  caller: Caller,
   bundle: string,
   clusters: readonly Cluster[],
   headers: readonly Header[],
@@ -52,13 +52,13 @@ export async function resolveKinds(
 
   const asked = clusters.slice(0, MAX_CLUSTERS_ASKED);
   for (const { name } of asked) {
-    if (open.size > 0) learnServed((await clusterHealth(call.services, name)).streams.map(({ shape }) => shape));
+    if (open.size > 0) learnServed((await clusterHealth(caller.services, name)).streams.map(({ shape }) => shape));
   }
   learnDefined(headers);
-  if (open.size > 0) learnDefined(await objectsOfOthers(call.services, bundle, asked));
+  if (open.size > 0) learnDefined(await objectsOfOthers(caller.services, bundle, asked));
   if (open.size > 0 && asked.length > 0) {
     const kinds = [...open.values()].slice(0, MAX_KINDS_ASKED);
-    const answers = await pMap(asked, ({ name }) => askCluster(call, name, kinds));
+    const answers = await pMap(asked, ({ name }) => askCluster(caller, name, kinds));
     learnServed(answers.flatMap((answer) => answer ?? []));
     if (asked.length === clusters.length && !answers.includes(undefined)) {
       for (const kind of kinds) decide(keyOf(kind), 'missing');
@@ -77,10 +77,11 @@ async function objectsOfOthers(services: Services, bundle: string, clusters: rea
 }
 
 /** Undefined if the cluster did not answer in time. */
-async function askCluster({ services, token }: Call, cluster: string, kinds: Typed[]): Promise<Resource[] | undefined> {
+async function askCluster(
+  { services, token }: Caller,
+  cluster: string,
+  kinds: Typed[],
+): Promise<Resource[] | undefined> {
   const job = await startJob(services, cluster, { kind: 'discover', kinds }, token.id);
-  const outcome = (await awaitJob(services.table, cluster, job.id, ANSWER_WAIT))?.outcome;
-  const result = outcome && 'result' in outcome ? await readResult(services.table, cluster, outcome.result) : undefined;
-  await deleteJob(services.table, job);
-  return result && (JSON.parse(result.toString()) as Resource[]);
+  return takeResult(services.table, job, ANSWER_WAIT);
 }

@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import { Refusal } from '../../common/errors.ts';
+import { listSome } from '../../common/text.ts';
 import { NamespaceName } from '../../common/validate.ts';
 import {
   findBundle,
@@ -14,9 +15,10 @@ import { listClusters, requireCluster, type Cluster } from '../../desired/cluste
 import { describeObject, MAX_OBJECTS, objectId, type Header } from '../../desired/manifests.ts';
 import { parseLabelSelector } from '../../kube/labels.ts';
 import { parseIgnoreRule } from '../../patch/ignore.ts';
-import type { Call } from '../http.ts';
+import type { DraftHeader } from '../../reconcile/bundle/prune-count.ts';
 import { checkCluster, seesNamespace } from '../scope.ts';
-import { bundleName, checkCovers, coversTarget } from './access.ts';
+import { checkCovers, coversTarget, type Caller } from './access.ts';
+import { GUARDS } from './guards.ts';
 import { resolveKinds } from './kinds.ts';
 
 /** `file:line`, for messages. */
@@ -27,6 +29,8 @@ export const SETTINGS = {
   options: v.optional(OptionsSchema, {}),
   /** For objects that have namespaces and name none. */
   namespace: v.optional(NamespaceName, 'default'),
+  ...GUARDS,
+  message: v.optional(v.pipe(v.string(), v.maxLength(1000, 'is longer than 1000 characters'))),
 };
 type Settings = v.InferOutput<v.ObjectSchema<typeof SETTINGS, undefined>>;
 
@@ -43,28 +47,26 @@ export interface Checked<T> {
 }
 
 /** Every reason to refuse a bundle that needs no more than its headers. It runs before any upload, and again after. */
-export async function checkProposal<T extends Header & { source: string }>(
-  call: Call,
+export async function checkProposal<T extends DraftHeader & { source: string }>(
+  caller: Caller,
+  bundle: string,
   { target, options, namespace }: Settings,
   headers: readonly T[],
 ): Promise<Checked<T>> {
-  const bundle = bundleName(call);
-  if (headers.length === 0) {
-    throw new Refusal(`there are no objects to apply. To remove a bundle, run "tidemark delete ${bundle}"`);
-  }
+  const count = countApplied(bundle, headers);
   for (const rule of options.ignore) parseIgnoreRule(rule);
-  const current = await findBundle(call.services.table, bundle);
-  checkCovers(call.token, current);
-  const clusters = await resolveTarget(call, target);
-  const scopeOf = await resolveKinds(call, bundle, clusters, headers);
+  const current = await findBundle(caller.services.table, bundle);
+  checkCovers(caller.token, current);
+  const clusters = await resolveTarget(caller, target);
+  const scopeOf = await resolveKinds(caller, bundle, clusters, headers);
 
   const sources = new Map<string, string>();
   const objects = headers.map((header) => {
     const scope = scopeOf(header);
     const object = { ...header, namespace: scope === 'cluster-wide' ? undefined : (header.namespace ?? namespace) };
     if (scope === 'missing') throw unknownKind(header, clusters);
-    if (!seesNamespace(call.token, object.namespace)) {
-      const limit = `this token is limited to the namespaces ${call.token.namespaces?.join(', ')}`;
+    if (!seesNamespace(caller.token, object.namespace)) {
+      const limit = `this token is limited to the namespaces ${caller.token.namespaces?.join(', ')}`;
       throw new Refusal(`${header.source}: ${describeObject(object)}: ${limit}`, 403);
     }
     const first = sources.get(objectId(object));
@@ -74,12 +76,20 @@ export async function checkProposal<T extends Header & { source: string }>(
   });
 
   // A kind of which no cluster has spoken may turn out to be cluster-wide, unless the token's limit rules that out.
-  const confinedTo = call.token.namespaces;
+  const confinedTo = caller.token.namespaces;
   const inNamespaces = confinedTo !== undefined || objects.every((object) => scopeOf(object) === 'namespaced');
   const namespaces = inNamespaces
     ? [...new Set(objects.flatMap((object) => object.namespace ?? []))].sort()
     : undefined;
-  return { current, clusters, objects, desired: { target, options, objects: objects.length, namespaces, confinedTo } };
+  return { current, clusters, objects, desired: { target, options, objects: count, namespaces, confinedTo } };
+}
+
+/** How many objects are written. A bundle with none is refused, since with `--prune` it would delete everything. */
+export function countApplied(bundle: string, headers: readonly DraftHeader[]): number {
+  const count = headers.filter(({ leftOut }) => leftOut === undefined).length;
+  if (count > 0) return count;
+  const hooks = headers.length === 0 ? '' : `, only hooks that are left out (${listSome(headers.map(describeObject))})`;
+  throw new Refusal(`there are no objects to apply${hooks}. To remove a bundle, run "tidemark delete ${bundle}"`);
 }
 
 function unknownKind({ source, kind, apiVersion }: Header & { source: string }, clusters: readonly Cluster[]): Refusal {
@@ -90,7 +100,7 @@ function unknownKind({ source, kind, apiVersion }: Header & { source: string }, 
   );
 }
 
-async function resolveTarget({ services, token }: Call, target: Target): Promise<Cluster[]> {
+async function resolveTarget({ services, token }: Caller, target: Target): Promise<Cluster[]> {
   if ('selector' in target) {
     if (!coversTarget(token, target)) throw new Refusal('a token that is limited to clusters must name them', 403);
     parseLabelSelector(target.selector);

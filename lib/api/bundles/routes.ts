@@ -1,7 +1,17 @@
 import { READERS, WRITERS, type Route } from '../http.ts';
-import { getJob, startDiff, startVerify } from './jobs.ts';
+import { getJob, startDiff, startRollbackDiff, startVerify } from './jobs.ts';
 import { pause, PauseSchema, previewResume, resume, ScopeSchema } from './pauses.ts';
-import { applyBundle, deleteBundle, DeletionSchema, listRevisions, rollBack, RollbackSchema } from './revisions.ts';
+import {
+  applyBundle,
+  deleteBundle,
+  DeletionSchema,
+  listRevisions,
+  planRollback,
+  rollBack,
+  RollbackPlanSchema,
+  RollbackSchema,
+} from './revisions.ts';
+import { getManifests } from './show.ts';
 import { getBundleStatus, getFleetStatus } from './status.ts';
 import { PieceSchema, PlanSchema, planUpload, ProposalSchema, uploadPiece } from './uploads.ts';
 
@@ -27,6 +37,7 @@ export const bundleRoutes: Route[] = [
     path: '/v1/bundles/:bundle',
     roles: WRITERS,
     summary: 'Delete a bundle, and with prune its objects',
+    query: Object.keys(DeletionSchema.entries),
     body: DeletionSchema,
     handle: deleteBundle,
   },
@@ -59,8 +70,16 @@ export const bundleRoutes: Route[] = [
     path: '/v1/bundles/:bundle/revisions',
     roles: READERS,
     summary: 'List the revisions of a bundle, newest first',
-    query: ['before'],
+    query: ['before', 'limit'],
     handle: listRevisions,
+  },
+  {
+    method: 'GET',
+    path: '/v1/bundles/:bundle/manifests',
+    roles: READERS,
+    summary: "A page of a revision's manifests, with Secret values hidden",
+    query: ['revision', 'cluster', 'from'],
+    handle: getManifests,
   },
   {
     method: 'POST',
@@ -69,6 +88,22 @@ export const bundleRoutes: Route[] = [
     summary: 'Make an earlier revision the next one',
     body: RollbackSchema,
     handle: rollBack,
+  },
+  {
+    method: 'POST',
+    path: '/v1/bundles/:bundle/rollback/plans',
+    roles: WRITERS,
+    summary: 'Check a rollback, and learn what it would end',
+    body: RollbackPlanSchema,
+    handle: planRollback,
+  },
+  {
+    method: 'POST',
+    path: '/v1/bundles/:bundle/rollback/diffs',
+    roles: WRITERS,
+    summary: 'Start jobs that find what a rollback would do',
+    body: RollbackSchema,
+    handle: startRollbackDiff,
   },
   {
     method: 'POST',

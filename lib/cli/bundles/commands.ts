@@ -1,11 +1,14 @@
 import type { Command } from 'commander';
-import type { Committed, RevisionInfo, RevisionPage } from '../../api/bundles/revisions.ts';
-import { Refusal } from '../../common/errors.ts';
+import type { Committed, RevisionInfo } from '../../api/bundles/commit.ts';
+import type { RevisionPage, RollbackPlan } from '../../api/bundles/revisions.ts';
+import { oneLine } from '../../common/text.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, outputOption, printTable, report, type OutputFlags } from '../output.ts';
-import { addDiffCommand } from './diff.ts';
+import { addDiffCommand, reportDiffs } from './diff.ts';
+import { maxPruneOption, pruneQuestion, revisionNumber, type GuardFlags } from './guards.ts';
 import { addPauseCommands } from './pause.ts';
+import { addShowCommand } from './show.ts';
 import { addStatusCommand, describeTarget } from './status.ts';
 import {
   allowDeleteOption,
@@ -25,6 +28,7 @@ export function addBundleCommands(program: Command): void {
   addDiffCommand(program);
   addStatusCommand(program);
   addRevisionsCommand(program);
+  addShowCommand(program);
   addRollbackCommand(program);
   addDeleteCommand(program);
   addPauseCommands(program);
@@ -34,6 +38,12 @@ export function addBundleCommands(program: Command): void {
 function addApplyCommand(program: Command): void {
   withBundleFlags(program.command('apply'))
     .description('store manifests as the next revision of a bundle, and keep clusters at it')
+    .option(
+      '--if-revision <number>',
+      'refuse unless this is the current revision; 0 if there must be none',
+      revisionNumber('--if-revision', 0),
+    )
+    .option('-m, --message <text>', 'kept with the revision, and shown by revisions')
     .option('--wait', WAIT)
     .addOption(timeoutOption())
     .addOption(outputOption())
@@ -42,11 +52,13 @@ function addApplyCommand(program: Command): void {
       examples(
         'tidemark apply shop -f manifests/ --cluster prod --wait',
         'kustomize build . | tidemark apply shop -f - --cluster-selector env=staging --prune',
+        'tidemark apply shop -f manifests/ --prune --max-prune 20% --if-revision 7 -m "Drop the old cache"',
       ),
     )
     .action(async (bundle: string, flags: BundleFlags & WaitFlags, command: Command) => {
       const api = apiOf(command);
-      const proposal = await uploadBundle(api, bundle, flags);
+      const question = flags.prune ? pruneQuestion(flags, flags.filename.includes('-')) : undefined;
+      const proposal = await uploadBundle(api, bundle, flags, question);
       await reportCommit(
         api,
         flags,
@@ -71,9 +83,9 @@ function addRevisionsCommand(program: Command): void {
         revisions.push(...page.revisions);
         before = page.next?.toString();
       } while (before !== undefined);
-      report(flags, { bundle, revisions }, () =>
-        printTable(['REVISION', 'TIME', 'BY', 'ACTION', 'OBJECTS', 'CLUSTERS'], revisions.map(revisionRow)),
-      );
+      const header = ['REVISION', 'TIME', 'BY', 'ACTION', 'OBJECTS', 'CLUSTERS'];
+      if (revisions.some(({ message }) => message !== undefined)) header.push('MESSAGE');
+      report(flags, { bundle, revisions }, () => printTable(header, revisions.map(revisionRow)));
     });
 }
 
@@ -86,33 +98,50 @@ function revisionRow({
   options,
   objects,
   target,
+  message = '',
 }: RevisionInfo): (string | number)[] {
   const words = [action, restores && `--to ${restores}`, options.prune && '--prune', options.observe && '--observe'];
-  return [number, rfc3339(createdAt), author, words.filter(Boolean).join(' '), objects, describeTarget(target)];
+  return [
+    number,
+    rfc3339(createdAt),
+    author,
+    words.filter(Boolean).join(' '),
+    objects,
+    describeTarget(target),
+    oneLine(message),
+  ];
 }
 
-function parseRevision(text: string): number {
-  if (/^[1-9]\d{0,8}$/.test(text)) return Number(text);
-  throw new Refusal('--to takes the number of a revision: see "tidemark revisions"');
-}
+type RollbackFlags = WaitFlags & GuardFlags & { to?: number; dryRun?: boolean };
 
 function addRollbackCommand(program: Command): void {
   program
     .command('rollback')
     .description('make an earlier revision, with its clusters and flags, the next one')
     .argument('<bundle>', "the bundle's name")
-    .option('--to <revision>', 'by default, the one before the current one', parseRevision)
+    .option('--to <revision>', 'by default, the one before the current one', revisionNumber('--to'))
+    .addOption(maxPruneOption())
+    .option('--dry-run', 'only show what it would do, as diff does')
     .option('--wait', WAIT)
     .addOption(timeoutOption())
     .addOption(outputOption())
-    .addHelpText('after', examples('tidemark rollback shop --to 3 --wait'))
-    .action(async (bundle: string, flags: WaitFlags & { to?: number }, command: Command) => {
+    .addHelpText('after', examples('tidemark rollback shop --dry-run', 'tidemark rollback shop --to 3 --wait'))
+    .action(async (bundle: string, flags: RollbackFlags, command: Command) => {
       const api = apiOf(command);
-      await reportCommit(
-        api,
-        flags,
-        await api.send<Committed>('POST', route`/v1/bundles/${bundle}/rollback`, { to: flags.to }),
-      );
+      const path = route`/v1/bundles/${bundle}/rollback`;
+      const body = { to: flags.to, maxPrune: flags.maxPrune };
+      if (flags.dryRun) return reportDiffs(api, bundle, flags, `${path}/diffs`, body);
+      const question = pruneQuestion(flags, false);
+      if (question !== undefined) {
+        const plan = await api.send<RollbackPlan>('POST', `${path}/plans`, {
+          ...body,
+          reportPrune: question.reportPrune,
+        });
+        // The answer is about this revision, even if another is made before it comes.
+        body.to = plan.restores;
+        body.maxPrune = await question.ask(plan);
+      }
+      await reportCommit(api, flags, await api.send<Committed>('POST', path, body));
     });
 }
 
@@ -130,13 +159,12 @@ function addDeleteCommand(program: Command): void {
     .addHelpText('after', examples('tidemark delete shop', 'tidemark delete shop --prune --allow-delete Namespace'))
     .action(async (bundle: string, flags: PruneFlags & WaitFlags & { takeOver?: boolean }, command: Command) => {
       const api = apiOf(command);
-      await reportCommit(
-        api,
-        flags,
-        await api.send<Committed>('DELETE', route`/v1/bundles/${bundle}`, {
-          ...pruneOptions(flags),
-          takeOver: flags.takeOver,
-        }),
+      const asked = { ...pruneOptions(flags), takeOver: flags.takeOver ?? false };
+      // Some proxies drop the body of a DELETE, and an earlier server reads nothing else.
+      const query = new URLSearchParams(
+        Object.entries(asked).map(([name, value]): [string, string] => [name, String(value)]),
       );
+      const path = `${route`/v1/bundles/${bundle}`}?${query.toString()}`;
+      await reportCommit(api, flags, await api.send<Committed>('DELETE', path, asked));
     });
 }

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import pMap from 'p-map';
-import type { StartedJob } from '../../api/bundles/jobs.ts';
+import type { StartedDiffs, StartedJob } from '../../api/bundles/jobs.ts';
 import { Refusal } from '../../common/errors.ts';
 import type { Difference, DiffResult } from '../../desired/differences.ts';
 import { describeObject } from '../../desired/manifests.ts';
@@ -9,6 +9,7 @@ import { printLineDiff } from '../line-diff.ts';
 import { printYaml } from '../manifests/yaml-out.ts';
 import { examples, EXIT, outputOption, print, report, type Colour } from '../output.ts';
 import { awaitResult } from './jobs.ts';
+import { describeLeftOut, printNotices } from './notices.ts';
 import { uploadBundle, withBundleFlags, type BundleFlags } from './upload.ts';
 import { timeoutOption, type WaitFlags } from './wait.ts';
 
@@ -22,25 +23,36 @@ export function addDiffCommand(program: Command): void {
     .addHelpText('after', examples('tidemark diff shop -f manifests/ --cluster prod --prune'))
     .action(async (bundle: string, flags: BundleFlags & WaitFlags, command: Command) => {
       const api = apiOf(command);
-      const clusters = await runDiffs(
-        api,
-        route`/v1/bundles/${bundle}/diffs`,
-        await uploadBundle(api, bundle, flags),
-        flags.timeout,
-      );
-      if (clusters.length === 0) throw new Refusal('no cluster matches the selector');
-      report(flags, { bundle, clusters }, () => clusters.forEach(printDiff));
-      if (clusters.some((diff) => 'error' in diff)) process.exitCode = EXIT.error;
-      else if (
-        clusters.some((diff) => 'differences' in diff && diff.differences.some(({ action }) => action !== 'keep'))
-      ) {
-        process.exitCode = EXIT.differences;
-      }
+      await reportDiffs(api, bundle, flags, route`/v1/bundles/${bundle}/diffs`, await uploadBundle(api, bundle, flags));
     });
+}
+
+/** Starts the diffs of a revision with a request to `path`, and reports them. */
+export async function reportDiffs(
+  api: ApiClient,
+  bundle: string,
+  flags: WaitFlags,
+  path: string,
+  body: object,
+): Promise<void> {
+  const { jobs, ...notices } = await api.send<StartedDiffs>('POST', path, body);
+  // Each cluster's diff names the hooks that are left out.
+  printNotices(flags, { ...notices, leftOut: [] });
+  if (jobs.length === 0) throw new Refusal('no cluster matches the selector');
+  const clusters = await awaitDiffs(api, jobs, flags.timeout);
+  report(flags, { bundle, ...notices, clusters }, () => clusters.forEach(printDiff));
+  if (clusters.some((diff) => 'error' in diff)) process.exitCode = EXIT.error;
+  else if (clusters.some((diff) => 'differences' in diff && diff.differences.some(({ action }) => action !== 'keep'))) {
+    process.exitCode = EXIT.differences;
+  }
 }
 
 export async function runDiffs(api: ApiClient, path: string, body: object, timeout: number): Promise<ClusterDiff[]> {
   const { jobs } = await api.send<{ jobs: StartedJob[] }>('POST', path, body);
+  return awaitDiffs(api, jobs, timeout);
+}
+
+async function awaitDiffs(api: ApiClient, jobs: readonly StartedJob[], timeout: number): Promise<ClusterDiff[]> {
   const finish = async (job: StartedJob): Promise<ClusterDiff> => {
     const ended = await awaitResult<DiffResult>(api, job, timeout);
     return { cluster: job.cluster, bundle: job.bundle, ...('result' in ended ? ended.result : ended) };
@@ -60,11 +72,13 @@ const ACTIONS: Record<Difference['action'], { what: string; counted: string; col
 export function printDiff(diff: ClusterDiff): void {
   const place = `${diff.bundle} in ${diff.cluster}`;
   if ('error' in diff) return print(`${place} could not be compared: ${diff.error}`, 'red');
-  for (const { object, action, reason, before, after } of diff.differences) {
+  for (const hook of diff.leftOut ?? []) print(`${diff.cluster}: ${describeLeftOut(hook)}`, 'yellow');
+  for (const { object, action, reason, warnings = [], before, after } of diff.differences) {
     print(
       `${diff.cluster}: ${describeObject(object)} ${ACTIONS[action].what}${reason ? `: ${reason}` : ''}`,
       ACTIONS[action].colour,
     );
+    for (const warning of warnings) print(`  Warning: ${warning}`, 'yellow');
     if (after === undefined) continue;
     printLineDiff(before && printYaml(before), printYaml(after));
     print();

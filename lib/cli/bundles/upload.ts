@@ -5,6 +5,7 @@ import { Refusal } from '../../common/errors.ts';
 import { Name, validate } from '../../common/validate.ts';
 import type { Target } from '../../desired/bundles.ts';
 import { GUARDED_KINDS } from '../../desired/guarded.ts';
+import { leftOutReason } from '../../desired/hooks.ts';
 import { checkManifest, headerOf } from '../../desired/manifests.ts';
 import { digest } from '../../kube/digest.ts';
 import { isSecret } from '../../kube/resource.ts';
@@ -12,13 +13,14 @@ import { prepare } from '../../patch/prepare.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { readManifests, type Manifest } from '../manifests/read.ts';
 import { repeated } from '../output.ts';
+import { maxPruneOption, type GuardFlags, type PruneQuestion } from './guards.ts';
 
 export interface PruneFlags {
   prune?: boolean;
   allowDelete?: string[];
 }
 
-export interface BundleFlags extends PruneFlags {
+export interface BundleFlags extends PruneFlags, GuardFlags {
   filename: string[];
   cluster?: string[];
   clusterSelector?: string;
@@ -26,6 +28,8 @@ export interface BundleFlags extends PruneFlags {
   observe?: boolean;
   takeOver?: boolean;
   ignore?: string[];
+  ifRevision?: number;
+  message?: string;
 }
 
 export function allowDeleteOption(): Option {
@@ -52,6 +56,7 @@ export function withBundleFlags(command: Command): Command {
     .option('-n, --namespace <name>', 'for objects that name none (default: "default")')
     .option('--prune', 'delete the objects that the bundle no longer names')
     .addOption(allowDeleteOption())
+    .addOption(maxPruneOption())
     .option('--observe', 'report drift, and write nothing')
     .option('--ignore <rule>', 'leave a field to others, as KIND[/NAME]:PATH; may repeat', repeated)
     .option('--take-over', 'manage objects even if Helm, Argo CD or Flux does');
@@ -63,20 +68,33 @@ const MAX_BUNDLE_BYTES = 32 * 2 ** 20;
 type Sized = Manifest & { size: number };
 
 /** Reads and checks the manifests, and uploads those that are new. Returns the request that `apply` or `diff` sends. */
-export async function uploadBundle(api: ApiClient, bundle: string, flags: BundleFlags): Promise<object> {
+export async function uploadBundle(
+  api: ApiClient,
+  bundle: string,
+  flags: BundleFlags,
+  question?: PruneQuestion,
+): Promise<object> {
   validate(Name, bundle, "the bundle's name");
   const options = { ...pruneOptions(flags), observe: flags.observe, takeOver: flags.takeOver, ignore: flags.ignore };
   const manifests = (await readManifests(flags.filename)).map(measure);
   if (manifests.reduce((sum, { size }) => sum + size, 0) > MAX_BUNDLE_BYTES) {
     throw new Refusal(`the manifests are larger than ${MAX_BUNDLE_BYTES / 2 ** 20} MiB as JSON: split the bundle`);
   }
-  const settings = { target: await targetOf(api, flags), options, namespace: flags.namespace };
-  const headers = manifests.map(({ object, source }) => ({ ...headerOf(object, source), source }));
-  const { base, stored } = await api.send<Plan>('POST', route`/v1/bundles/${bundle}/plans`, {
+  const { namespace, maxPrune, ifRevision, message } = flags;
+  const settings = { target: await targetOf(api, flags), options, namespace, maxPrune, ifRevision, message };
+  const headers = manifests.map(({ object, source }) => ({
+    ...headerOf(object, source),
+    leftOut: leftOutReason(object),
+    source,
+  }));
+  const plan = await api.send<Plan>('POST', route`/v1/bundles/${bundle}/plans`, {
     ...settings,
+    reportPrune: question?.reportPrune,
     objects: headers,
   });
+  if (question !== undefined) settings.maxPrune = await question.ask(plan);
 
+  const { base, stored } = plan;
   const known = new Set(stored);
   const digests = new Map<Manifest, string | undefined>();
   for (const manifest of known.size === 0 ? [] : manifests) {

@@ -1,12 +1,15 @@
 import { Option } from 'commander';
-import type { Committed } from '../../api/bundles/revisions.ts';
+import type { Committed } from '../../api/bundles/commit.ts';
+import type { RevisionPage } from '../../api/bundles/revisions.ts';
 import { Refusal } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
-import { formatDuration, MINUTE, parseDuration } from '../../common/time.ts';
+import { formatDuration, MINUTE, parseDuration, SECOND } from '../../common/time.ts';
+import { backoff, sleep } from '../../common/wait.ts';
 import { describeObject } from '../../desired/manifests.ts';
 import type { BundleDetails, ClusterStatus, ObjectStatus } from '../../desired/status.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { EXIT, note, print, report, type OutputFlags } from '../output.ts';
+import { printNotices } from './notices.ts';
 import { printDropped } from './status.ts';
 
 export interface WaitFlags extends OutputFlags {
@@ -24,14 +27,31 @@ function stateOf({ state, lastKnown }: ObjectStatus): ObjectStatus['state'] {
 
 /** Reports a commit and, if asked, how it went in each cluster. */
 export async function reportCommit(api: ApiClient, flags: WaitFlags, committed: Committed): Promise<void> {
+  const { bundle, number } = committed;
+  printNotices(flags, committed);
   if (flags.output === 'text') print(headline(committed));
-  if (!flags.wait) for (const warning of committed.warnings) note(`Warning: ${warning}`);
   const status = flags.wait ? await awaitCheck(api, committed, flags.timeout) : undefined;
-  report(flags, { ...committed, revision: committed.number, status }, () => printOutcome(status));
-  if (status === undefined) return;
-  if (status.revision !== committed.number)
-    note(`Revision ${status.revision}, by ${status.author}, has replaced it since.`);
-  if (status.reason !== undefined || !status.clusters.every(wentWell)) process.exitCode = EXIT.differences;
+  const replaced = flags.wait ? await describeReplacement(api, committed) : undefined;
+  // The status of a newer revision says nothing of this one.
+  report(flags, { ...committed, revision: number, status, replaced }, () =>
+    printOutcome(replaced ? undefined : status),
+  );
+  if (replaced !== undefined) note(`${replaced}: see "tidemark status ${bundle}".`);
+  if (replaced !== undefined || status?.reason !== undefined || status?.clusters.every(wentWell) === false) {
+    process.exitCode = EXIT.differences;
+  }
+}
+
+/** Asked last, since a revision can be replaced while its status is being read. */
+async function describeReplacement(api: ApiClient, { bundle, number }: Committed): Promise<string | undefined> {
+  try {
+    const [latest] = (await api.get<RevisionPage>(route`/v1/bundles/${bundle}/revisions`, { limit: '1' })).revisions;
+    if (latest === undefined || latest.number === number) return undefined;
+    return `Revision ${latest.number}, by ${latest.author}, has replaced it since`;
+  } catch (error) {
+    if (!(error instanceof Refusal && error.code === 403)) throw error;
+    return "A revision beyond this token's clusters or namespaces has replaced it since";
+  }
 }
 
 function headline({ bundle, number, action, restores, objects, options, changed }: Committed): string {
@@ -42,38 +62,50 @@ function headline({ bundle, number, action, restores, objects, options, changed 
   return `${bundle}: revision ${number}${origin}, with ${plural(objects, 'object')}${mode}`;
 }
 
-/** Undefined once a deleted bundle is gone from every cluster. */
+/** Undefined once the bundle is deleted and gone from every cluster, be it by this revision or by a newer one. */
 async function awaitCheck(api: ApiClient, committed: Committed, timeout: number): Promise<BundleDetails | undefined> {
-  const { bundle, askedAt, action } = committed;
-  const end = Date.now() + timeout;
-  for (let shown = ''; ;) {
+  const { bundle, askedAt, action, number } = committed;
+  const end = performance.now() + timeout;
+  for (let shown = '', attempt = 0; ;) {
     let status: BundleDetails;
     try {
       status = await api.get(route`/v1/bundles/${bundle}`, { askedAt: String(askedAt) });
     } catch (error) {
-      if (action === 'delete' && error instanceof Refusal && error.code === 404) return undefined;
+      const isGone = error instanceof Refusal && error.code === 404;
+      if (isGone && (action === 'delete' || (await describeReplacement(api, committed)))) return undefined;
       throw error;
     }
-    const busy = status.clusters.filter(({ atRest }) => !atRest);
-    if (busy.length === 0) return status;
+    const busy = status.clusters.filter((cluster) => !cluster.atRest || isUnconfirmed(cluster));
+    if (busy.length === 0 || status.revision !== number) return status;
     const progress = busy.map(describeProgress).join('; ');
     if (progress !== shown) note((shown = progress));
-    if (Date.now() > end) {
+    if (performance.now() > end) {
       note(`Stopped waiting after ${formatDuration(timeout)}. The work goes on: see "tidemark status ${bundle}".`);
       return status;
     }
+    // The server holds a request only while a check is under way.
+    if (busy.every(({ atRest }) => atRest)) await sleep(backoff(attempt++, 100, SECOND));
   }
 }
 
-function describeProgress({ cluster, objects, dropped }: ClusterStatus): string {
+function describeProgress({ cluster, atRest, objects, dropped }: ClusterStatus): string {
+  if (atRest) return `${cluster}: written, and waiting for its state to be known`;
   if (objects.length === 0) return `${cluster}: ${plural(dropped.length, 'object')} to go`;
   return `${cluster}: ${objects.filter((object) => stateOf(object) !== 'Pending').length} of ${objects.length} done`;
 }
 
-/** A silent forwarder makes the state `Unknown`, but the check has just asked the cluster itself. */
-function wentWell({ blocked, atRest, finished, objects, dropped }: ClusterStatus): boolean {
+function isWritten({ blocked, atRest, finished, objects, dropped }: ClusterStatus): boolean {
   const written = objects.every((object) => stateOf(object) === 'InSync') && !dropped.some(({ failed }) => failed);
   return atRest && finished && written && !blocked;
+}
+
+/** All was written, but Tidemark cannot see that it is still so, as when the forwarder is silent. */
+function isUnconfirmed(status: ClusterStatus): boolean {
+  return isWritten(status) && status.state === 'Unknown';
+}
+
+function wentWell(status: ClusterStatus): boolean {
+  return isWritten(status) && status.state !== 'Unknown';
 }
 
 function printOutcome(status: BundleDetails | undefined): void {
@@ -88,6 +120,12 @@ function printOutcome(status: BundleDetails | undefined): void {
     );
     for (const object of cluster.objects.filter((one) => one.reason !== undefined && stateOf(one) !== 'InSync')) {
       print(`  ${describeObject(object)}: ${stateOf(object)}: ${object.reason}`, 'red');
+    }
+    for (const object of cluster.objects) {
+      if (object.state === 'Unknown' && stateOf(object) === 'InSync' && cluster.reason === undefined) {
+        print(`  ${describeObject(object)}: Unknown: ${object.reason}`, 'yellow');
+      }
+      for (const warning of object.warnings ?? []) print(`  ${describeObject(object)}: Warning: ${warning}`, 'yellow');
     }
     const { count = 0, first = [] } = cluster.pruned ?? {};
     for (const object of first) print(`  ${describeObject(object)} was deleted`);

@@ -1,4 +1,6 @@
+import type { Services } from '../../aws/services.ts';
 import { findBundle, isActiveIn, listBundles } from '../../desired/bundles.ts';
+import type { Cluster } from '../../desired/clusters.ts';
 import { readIndex, type Index } from '../../desired/contents.ts';
 import type { ObjectRecord } from '../../desired/records.ts';
 import { objectId } from '../../desired/manifests.ts';
@@ -18,7 +20,13 @@ export interface Claimant {
 }
 
 /** What each bundle wants in the cluster right now. */
-export async function readClaimants({ services, cluster }: Pick<Pass, 'services' | 'cluster'>): Promise<Claimant[]> {
+export async function readClaimants({
+  services,
+  cluster,
+}: {
+  services: Services;
+  cluster: Cluster;
+}): Promise<Claimant[]> {
   const active = (await listBundles(services.table)).filter((revision) => isActiveIn(revision, cluster));
   return Promise.all(
     active.map(async (revision) => ({ bundle: revision.bundle, index: await readIndex(services, revision) })),

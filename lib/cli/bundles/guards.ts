@@ -1,0 +1,58 @@
+import { Option } from 'commander';
+import type { PruneLimit } from '../../api/bundles/guards.ts';
+import type { Preview } from '../../api/bundles/uploads.ts';
+import { Refusal } from '../../common/errors.ts';
+import { confirm, findTerminal } from '../terminal.ts';
+import { describeEnding } from './notices.ts';
+
+export interface GuardFlags {
+  maxPrune?: PruneLimit;
+  timeout: number;
+}
+
+/** More than five objects and more than half the bundle. */
+const LARGE_PRUNE = { objects: 5, percent: 50 };
+
+export function maxPruneOption(): Option {
+  const description = "refuse if more than N objects, or P% of the bundle's, would be deleted in a cluster";
+  return new Option('--max-prune <limit>', description).argParser(parsePruneLimit);
+}
+
+function parsePruneLimit(text: string): PruneLimit {
+  if (/^\d{1,9}$/.test(text)) return { objects: Number(text) };
+  const percent = /^\d{1,3}(\.\d{1,6})?%$/.test(text) ? Number.parseFloat(text) : Infinity;
+  if (percent <= 100) return { percent };
+  throw new Refusal('--max-prune takes a number of objects, such as 10, or a share from 0% to 100%');
+}
+
+/** The parser of a flag that takes the number of a revision. */
+export function revisionNumber(flag: string, least: 0 | 1 = 1): (text: string) => number {
+  return (text) => {
+    if (/^(0|[1-9]\d{0,8})$/.test(text) && Number(text) >= least) return Number(text);
+    throw new Refusal(
+      `${flag} takes the number of a revision${least === 0 ? ', or 0 for none' : ''}: see "tidemark revisions"`,
+    );
+  };
+}
+
+/** The question that stands in for `--max-prune` on a terminal. */
+export interface PruneQuestion {
+  /** For the plan's request. */
+  reportPrune: PruneLimit;
+  /** Asks if the plan has a large prune. Returns the limit for the commit, so that no more goes than was agreed to. */
+  ask: (plan: Preview) => Promise<PruneLimit>;
+}
+
+export function pruneQuestion({ maxPrune, timeout }: GuardFlags, readsStdin: boolean): PruneQuestion | undefined {
+  const terminal = maxPrune === undefined ? findTerminal(readsStdin) : undefined;
+  if (terminal === undefined) return undefined;
+  const ask = async ({ ends, prunes }: Preview): Promise<PruneLimit> => {
+    if (prunes.length === 0) return LARGE_PRUNE;
+    const lines = [...ends.map(describeEnding), ...prunes.map(({ message }) => `It would delete ${message}`)];
+    if (!(await confirm(terminal, lines, 'Delete them?', timeout))) {
+      throw new Refusal('the prune was not confirmed, and nothing was stored. With --max-prune there is no question');
+    }
+    return { ...LARGE_PRUNE, objects: Math.max(...prunes.map(({ count }) => count)) };
+  };
+  return { reportPrune: LARGE_PRUNE, ask };
+}

@@ -1,0 +1,21 @@
+import type { Notices } from '../../api/bundles/notices.ts';
+import type { LeftOut } from '../../desired/differences.ts';
+import type { Ending } from '../../desired/endings.ts';
+import { describeObject } from '../../desired/manifests.ts';
+import { note, print, type OutputFlags } from '../output.ts';
+
+export function describeEnding({ message }: Ending): string {
+  return `This revision ${message}`;
+}
+
+export function describeLeftOut({ object, reason }: LeftOut): string {
+  return `${describeObject(object)} is left out: ${reason}`;
+}
+
+/** Comes before the rest of a report. With `-o json` the report holds all this, and only the warnings are repeated. */
+export function printNotices(flags: OutputFlags, { ends = [], leftOut = [], warnings = [] }: Partial<Notices>): void {
+  if (flags.output === 'text') {
+    for (const line of [...ends.map(describeEnding), ...leftOut.map(describeLeftOut)]) print(line, 'yellow');
+  }
+  for (const warning of warnings) note(`Warning: ${warning}`);
+}

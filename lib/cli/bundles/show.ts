@@ -1,0 +1,67 @@
+import { Option, type Command } from 'commander';
+import type { ManifestPage } from '../../api/bundles/show.ts';
+import { oneLine } from '../../common/text.ts';
+import type { LeftOut } from '../../desired/differences.ts';
+import { headerOf, identityOf } from '../../desired/manifests.ts';
+import { printReadableJson } from '../../kube/json.ts';
+import { apiOf, route, type ApiClient } from '../api-client.ts';
+import { printYaml } from '../manifests/yaml-out.ts';
+import { examples, printLines } from '../output.ts';
+import { revisionNumber } from './guards.ts';
+
+interface ShowFlags {
+  revision?: number;
+  cluster?: string;
+  output: 'yaml' | 'text' | 'json';
+}
+
+type Shown = ManifestPage['manifests'];
+
+export function addShowCommand(program: Command): void {
+  program
+    .command('show')
+    .description("print a revision's manifests, with Secret values hidden")
+    .argument('<bundle>', "the bundle's name")
+    .option('--revision <number>', 'by default, the current one', revisionNumber('--revision'))
+    .option('--cluster <name>', 'as this cluster gets them; an error if the revision is not for it')
+    .addOption(
+      new Option('-o, --output <format>', 'output format; text is yaml')
+        .choices(['yaml', 'text', 'json'])
+        .default('yaml'),
+    )
+    .addHelpText('after', examples('tidemark show shop', 'tidemark show shop --revision 3 -o json'))
+    .action(async (bundle: string, flags: ShowFlags, command: Command) => {
+      const manifests = await readManifests(apiOf(command), bundle, flags);
+      printLines(flags.output === 'json' ? asList(manifests) : asDocuments(manifests));
+    });
+}
+
+/** Reads every page before anything is printed, so that a failure never leaves a part that looks whole. */
+async function readManifests(api: ApiClient, bundle: string, { revision, cluster }: ShowFlags): Promise<Shown> {
+  const manifests: Shown = [];
+  let query = { cluster, revision: revision?.toString(), from: '0' };
+  for (;;) {
+    const page = await api.get<ManifestPage>(route`/v1/bundles/${bundle}/manifests`, query);
+    manifests.push(...page.manifests);
+    if (page.next === undefined) return manifests;
+    query = { cluster, revision: String(page.revision), from: String(page.next) };
+  }
+}
+
+function asList(manifests: Shown): string {
+  const hooks = manifests.flatMap(({ object, leftOut }): LeftOut[] =>
+    leftOut === undefined ? [] : [{ object: identityOf(headerOf(object, 'a manifest')), reason: leftOut }],
+  );
+  const items = manifests.map(({ object }) => object);
+  return printReadableJson({ apiVersion: 'v1', kind: 'List', items, leftOut: hooks.length > 0 ? hooks : undefined }, 2);
+}
+
+function asDocuments(manifests: Shown): string {
+  return manifests
+    .map(
+      ({ object, leftOut }) =>
+        (leftOut === undefined ? '' : `# This is left out: ${oneLine(leftOut)}\n`) + printYaml(object),
+    )
+    .join('---\n')
+    .replace(/\n$/, '');
+}

@@ -1,0 +1,45 @@
+import { openSync, writeSync } from 'node:fs';
+import { createInterface } from 'node:readline';
+import { isatty, ReadStream } from 'node:tty';
+import { oneLine } from '../common/text.ts';
+
+/**
+ * The file descriptor of the terminal at which a person can answer, if there is one. A command whose standard input
+ * is redirected is taken for a script's, unless that is where the command reads its data:
+ *
+ *   tidemark apply -f app/ </dev/null        →  none
+ *   helm template . | tidemark apply -f -    →  the terminal that shows the output
+ */
+export function findTerminal(readsStdin: boolean): number | undefined {
+  const attached = (readsStdin ? [0, 2, 1] : [0]).find((fd) => isatty(fd));
+  if (attached === undefined) return undefined;
+  try {
+    return openSync('/dev/tty', 'r+');
+  } catch {
+    // A process can have a terminal for its streams and no controlling one.
+    return attached;
+  }
+}
+
+/** Only "y" and "yes" agree. The end of the input, or no answer within `timeout`, does not. */
+export async function confirm(
+  terminal: number,
+  lines: readonly string[],
+  question: string,
+  timeout: number,
+): Promise<boolean> {
+  writeSync(terminal, `${[...lines, question].map(oneLine).join('\n')} [y/N] `);
+  const input = new ReadStream(terminal);
+  try {
+    for await (const answer of createInterface({
+      input,
+      signal: AbortSignal.timeout(Math.min(timeout, 2 ** 31 - 1)),
+    })) {
+      return /^y(es)?$/i.test(answer.trim());
+    }
+    writeSync(terminal, '\n');
+    return false;
+  } finally {
+    input.destroy();
+  }
+}
