@@ -36,18 +36,19 @@ describe('maxPrune', () => {
   });
 
   it('does not count what is gone, kept, guarded or handed over, and assumes the worst of a cluster that is offline', async () => {
-    await rig.apply('app', [...maps('abcde'), claim('data')], { namespace });
+    const marked = configMap('m', {}, { annotations: { 'helm.sh/resource-policy': 'keep' } });
+    await rig.apply('app', [...maps('abcde'), marked, claim('data')], { namespace });
     await rig.apply('other', maps('b'), { namespace });
     await cluster.ok('DELETE', `${configMaps()}/c`);
-    await cluster.ok('PATCH', `${configMaps()}/d`, { metadata: { annotations: { 'meta.helm.sh/release-name': 'x' } } });
-    await expect(plan(maps('a'), pruning({ objects: 0 }))).rejects.toThrow(/1 of 6 objects in one \(\S+ \S+\/e\)$/);
+    await cluster.ok('PATCH', `${configMaps()}/d`, { metadata: { annotations: { 'tidemark.dev/prune': 'false' } } });
+    await expect(plan(maps('a'), pruning({ objects: 0 }))).rejects.toThrow(/1 of 7 objects in one \(\S+ \S+\/e\)$/);
 
     const fault = rig.proxy.inject(() => true, { cut: true }, Infinity);
-    await expect(plan(maps('a'), pruning({ objects: 2 }))).rejects.toThrow(/3 of 6 .* could not be asked/);
+    await expect(plan(maps('a'), pruning({ objects: 2 }))).rejects.toThrow(/3 of 7 .* could not be asked/);
     await plan(maps('a'), pruning({ objects: 3 }));
     fault.lift();
     await rig.apply('app', maps('a'), pruning({ objects: 1 }));
-    expect(await liveNames()).toEqual(['a', 'b', 'd']);
+    expect(await liveNames()).toEqual(['a', 'b', 'd', 'm']);
   });
 
   it('counts, in a paused cluster, what an unwritten revision has yet to delete and to write', async () => {

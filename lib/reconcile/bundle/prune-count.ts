@@ -61,10 +61,11 @@ export async function pruneCandidates(
 
   const index = indexOf(headers);
   const claimants = [...stored.filter((other) => other.bundle !== bundle), { bundle, index }];
-  const context = { cluster, bundle, desired, index, asked: true };
+  const context = { cluster, bundle, desired, asked: true };
   const deletable = (some: readonly ObjectRecord[]): Identity[] =>
     some
       .filter((record) => !index.find(objectId(record)) && fateOf(context, record, claimants).kind === 'delete')
+      .filter((record) => wanted.find(objectId(record))?.keepMark === undefined)
       .map(identityOf);
   const total = new Set([...owned, ...unwritten].map(objectId)).size;
   return { total, written: deletable(owned), unwritten: deletable(unwritten) };
