@@ -14,7 +14,7 @@ const Text = v.optional(v.string());
 const NO_PROGRAM = v.optional(v.never("is refused, as Tidemark runs no plugins: use a service account's token"));
 const NO_FILE = v.optional(v.never('is refused, as Tidemark reads no files: put the content in the kubeconfig'));
 
-// Only what is listed here reaches client-node, which would run any program and read any file that it is told to.
+// Only what is listed here is used, since a kubeconfig can name any program to run and any file to read.
 const StoredKubeconfig = v.object({
   'current-context': v.string(),
   contexts: v.array(v.object({ name: v.string(), context: v.object({ cluster: v.string(), user: v.string() }) })),
@@ -46,6 +46,9 @@ const StoredKubeconfig = v.object({
           'client-certificate-data': Text,
           'client-key-data': Text,
           as: Text,
+          'as-uid': Text,
+          'as-groups': v.optional(v.array(v.string())),
+          'as-user-extra': v.optional(v.record(v.string(), v.array(v.string()))),
         }),
         v.check(
           (user) => Boolean(user.token || (user['client-certificate-data'] && user['client-key-data'])),

@@ -1,67 +1,132 @@
-import type { RequestOptions } from 'node:https';
-import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
+// Finds and merges kubeconfigs as kubectl does, so that both mean the same cluster and the same user.
+import { existsSync, readFileSync } from 'node:fs';
+import { isIPv6 } from 'node:net';
+import { homedir } from 'node:os';
+import { delimiter, dirname, join } from 'node:path';
 import { codeOf, messageOf, Refusal } from '../common/errors.ts';
-import { SECOND } from '../common/time.ts';
 import { createClient, type KubeClient } from './client.ts';
+import { Credentials, type Context } from './credentials.ts';
+import { ANONYMOUS, parseKubeconfigFile, type KubeconfigFile } from './kubeconfig-file.ts';
 
-/** Reads `file`, or else finds the configuration as kubectl does; in a pod, that is the service account. */
-export function loadKubeconfig(file: string | undefined): KubeConfig {
-  const config = new KubeConfig();
-  try {
-    if (file === undefined) config.loadFromDefault();
-    else config.loadFromFile(file);
-  } catch (error) {
-    const source = file ?? process.env['KUBECONFIG'] ?? '~/.kube/config';
-    // A YAML error goes on to quote the file, credentials and all.
-    const cause = codeOf(error) === 'ENOENT' ? 'there is no such file' : messageOf(error).split('\n')[0];
-    throw new Refusal(`cannot read the kubeconfig ${source}: ${cause}`);
+const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
+
+/** The first file to set the current context, or to have an entry of some name, decides it whole. */
+export class Kubeconfig {
+  readonly #files: readonly KubeconfigFile[];
+
+  constructor(files: readonly KubeconfigFile[]) {
+    this.#files = files;
   }
-  // With nothing to go on, client-node makes up a cluster at localhost:8080.
-  if (config.getCurrentContext() === 'loaded-context') {
+
+  getCurrentContext(): string {
+    return this.#first(({ currentContext }) => currentContext || undefined) ?? '';
+  }
+
+  /** Only the entries that this context uses have to be sound. */
+  context(name: string = this.getCurrentContext()): Context {
+    if (!name) throw new Refusal('the kubeconfig has no current context: pass --context NAME');
+    const named = this.#first(({ contexts }) => contexts.get(name));
+    if (named === undefined) {
+      const known = new Set(this.#files.flatMap(({ contexts }) => [...contexts.keys()]));
+      throw new Refusal(`the kubeconfig has no context "${name}"; it has: ${[...known].join(', ') || 'none'}`);
+    }
+    const what = `the kubeconfig's context "${name}"`;
+    const cluster = this.#first(({ clusters }) => clusters.get(named.cluster ?? ''));
+    const server = cluster?.server?.replace(/\/$/, '') ?? '';
+    if (cluster === undefined || !URL.canParse(server) || !/^https?:/.test(server)) {
+      throw new Refusal(`${what} names no cluster with an http(s) server`);
+    }
+    // Credentials are never sent in the clear.
+    const isAnonymous = !named.user || server.startsWith('http:');
+    const user = isAnonymous ? ANONYMOUS : this.#first(({ users }) => users.get(named.user ?? ''));
+    if (user === undefined) throw new Refusal(`${what} names the user "${named.user}", which it does not have`);
+    const context = { name, cluster: { ...cluster, server }, user };
+    const conflict = conflictIn(context);
+    if (conflict !== undefined) throw new Refusal(`${what} has ${conflict}`);
+    return context;
+  }
+
+  #first<T>(pick: (file: KubeconfigFile) => T | undefined): T | undefined {
+    return this.#files.map(pick).find((found) => found !== undefined);
+  }
+}
+
+/** kubectl refuses these too. A guess at what was meant could write with more rights, or less care, than intended. */
+function conflictIn({ cluster, user }: Context): string | undefined {
+  const [caFile, caData] = [cluster['certificate-authority'], cluster['certificate-authority-data']];
+  if (caFile && caData) return 'both certificate-authority and certificate-authority-data';
+  if ((caFile || caData) && cluster['insecure-skip-tls-verify']) return 'both a CA and insecure-skip-tls-verify';
+  for (const field of ['client-certificate', 'client-key'] as const) {
+    if (user[field] && user[`${field}-data`]) return `both ${field} and ${field}-data`;
+  }
+  if (user.token && (user.username || user.password)) return 'both a token and a username or password';
+  if (user.exec && user['auth-provider']) return 'both exec and auth-provider';
+  if (user.exec && !user.exec.command) return 'an exec with no command';
+  const narrows = user['as-uid'] || user['as-groups'].length + Object.keys(user['as-user-extra']).length > 0;
+  return narrows && !user.as ? 'as-groups, as-uid or as-user-extra, but no "as"' : undefined;
+}
+
+/** Reads `file`, or else the files in KUBECONFIG, or else ~/.kube/config, or else a pod's service account. */
+export function loadKubeconfig(file: string | undefined): Kubeconfig {
+  const listed = process.env['KUBECONFIG'] || undefined;
+  const paths = file === undefined ? (listed?.split(delimiter) ?? [join(homedir(), '.kube', 'config')]) : [file];
+  const files = paths.flatMap((path) => readIfThere(path) ?? []);
+  if (files.length > 0) return new Kubeconfig(files);
+  const named = file ?? listed;
+  if (named !== undefined) throw new Refusal(`cannot read the kubeconfig ${named}: there is no such file`);
+  return inCluster();
+}
+
+function readIfThere(path: string): KubeconfigFile | undefined {
+  const what = `cannot read the kubeconfig ${path}`;
+  let text: string;
+  try {
+    text = readFileSync(path, 'utf8');
+  } catch (error) {
+    if (codeOf(error) === 'ENOENT') return undefined;
+    throw new Refusal(`${what}: ${messageOf(error)}`);
+  }
+  return parseKubeconfigFile(text, dirname(path), what);
+}
+
+function inCluster(): Kubeconfig {
+  const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = process.env;
+  const tokenFile = `${SERVICE_ACCOUNT}/token`;
+  if (!host || !port || !existsSync(tokenFile)) {
     throw new Refusal('found no kubeconfig: pass --kubeconfig FILE or set KUBECONFIG');
   }
-  return config;
+  const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
+  const cluster = { server, 'certificate-authority': `${SERVICE_ACCOUNT}/ca.crt` };
+  return parseKubeconfig(kubeconfigOf('inClusterContext', cluster, { tokenFile }));
 }
 
-export function parseKubeconfig(text: string): KubeConfig {
-  const config = new KubeConfig();
-  try {
-    config.loadFromString(text);
-  } catch (error) {
-    throw new Refusal(`cannot read the kubeconfig: ${messageOf(error).split('\n')[0]}`);
-  }
-  return config;
-}
-
-const CREDENTIALS_TTL = 10 * SECOND;
-
-/** client-node supplies TLS and credentials only: its typed clients drop fields that they do not know. */
-export function clientFor(all: KubeConfig, context: string = all.getCurrentContext()): KubeClient {
-  if (!context) throw new Refusal('the kubeconfig has no current context: pass --context NAME');
-  if (all.getContextObject(context) === null) {
-    const known = all.getContexts().map(({ name }) => name);
-    throw new Refusal(`the kubeconfig has no context "${context}"; it has: ${known.join(', ') || 'none'}`);
-  }
-  const config = new KubeConfig();
-  config.loadFromOptions({ clusters: all.clusters, users: all.users, contexts: all.contexts, currentContext: context });
-  const cluster = config.getCurrentCluster();
-  if (cluster === null || !URL.canParse(cluster.server) || !/^https?:/.test(cluster.server)) {
-    throw new Refusal(`the kubeconfig's context "${context}" names no cluster with an http(s) server`);
-  }
-
-  let cached: { options: Promise<RequestOptions>; until: number } | undefined;
-  return createClient(cluster.server, () => {
-    if (cached === undefined || cached.until < Date.now()) {
-      cached = { options: credentials(config), until: Date.now() + CREDENTIALS_TTL };
-    }
-    return cached.options;
+/** The text of a kubeconfig with one context. */
+export function kubeconfigOf(name: string, cluster: object, user: object): string {
+  return JSON.stringify({
+    apiVersion: 'v1',
+    kind: 'Config',
+    'current-context': name,
+    contexts: [{ name, context: { cluster: name, user: name } }],
+    clusters: [{ name, cluster }],
+    users: [{ name, user }],
   });
 }
 
-async function credentials(config: KubeConfig): Promise<RequestOptions> {
-  const options: RequestOptions = {};
-  await config.applyToHTTPSOptions(options);
-  // Its agent opens a connection for each request, so it is kept only to go through a proxy.
-  if (config.getCurrentCluster()?.proxyUrl === undefined) delete options.agent;
-  return options;
+export function parseKubeconfig(text: string): Kubeconfig {
+  return new Kubeconfig([parseKubeconfigFile(text, '.', 'cannot read the kubeconfig')]);
+}
+
+export function clientFor(config: Kubeconfig, name?: string): KubeClient {
+  const context = config.context(name);
+  const credentials = new Credentials(context);
+  const client = createClient(context.cluster.server, () => credentials.options());
+  const noted = <R extends { status: number }>(reply: R): R => {
+    if (reply.status === 401) credentials.forget();
+    return reply;
+  };
+  return {
+    ...client,
+    send: async (request) => noted(await client.send(request)),
+    open: async (request) => noted(await client.open(request)),
+  };
 }

@@ -4,8 +4,9 @@ import { SECOND } from '../../common/time.ts';
 import { selfContainedClient } from '../../desired/connect.ts';
 import { identify } from '../../forwarder/continuity.ts';
 import { getJson, KubeError, type KubeClient } from '../../kube/client.ts';
+import { readContents } from '../../kube/credentials.ts';
 import { parseJson, textIn } from '../../kube/json.ts';
-import { clientFor, loadKubeconfig } from '../../kube/kubeconfig.ts';
+import { kubeconfigOf, loadKubeconfig } from '../../kube/kubeconfig.ts';
 import { note } from '../output.ts';
 
 export interface Credentials {
@@ -20,42 +21,32 @@ const MAX_SECRET_BYTES = 65_536;
 const PROBE_TIMEOUT = 5 * SECOND;
 
 export async function credentialsOf(file: string | undefined, named: string | undefined): Promise<Credentials> {
-  const all = loadKubeconfig(file);
-  const context = named ?? all.getCurrentContext();
-  // For its refusals, which name the contexts that there are.
-  clientFor(all, context).close();
-  all.setCurrentContext(context);
-  const [cluster, user] = [all.getCurrentCluster(), all.getCurrentUser()];
-  const what = `the context "${context}"`;
-  if (user?.exec || user?.authProvider) {
+  const context = loadKubeconfig(file).context(named);
+  const { cluster, user } = context;
+  const what = `the context "${context.name}"`;
+  if (user.exec || user['auth-provider']) {
     throw new Refusal(
       `${what} gets its credentials from a plugin, which Tidemark will not run. For EKS pass --eks NAME; otherwise use a service account's token, as in docs/clusters.md`,
     );
   }
-  const inline = (data: string | undefined, path: string | undefined): string | undefined =>
-    path ? readNamedFile(path, what).toString('base64') : data || undefined;
-  const name = 'tidemark';
+  const { ca, cert, key, token } = readContents(context);
   const server = {
-    server: cluster?.server,
-    'certificate-authority-data': inline(cluster?.caData, cluster?.caFile),
-    'insecure-skip-tls-verify': cluster?.skipTLSVerify || undefined,
-    'tls-server-name': cluster?.tlsServerName,
-    'proxy-url': cluster?.proxyUrl,
+    server: cluster.server,
+    'certificate-authority-data': ca,
+    'insecure-skip-tls-verify': cluster['insecure-skip-tls-verify'] || undefined,
+    'tls-server-name': cluster['tls-server-name'] || undefined,
+    'proxy-url': cluster['proxy-url'] || undefined,
   };
   const identity = {
-    token: user?.token?.trim(),
-    'client-certificate-data': inline(user?.certData, user?.certFile),
-    'client-key-data': inline(user?.keyData, user?.keyFile),
-    as: user?.impersonateUser ?? undefined,
+    token,
+    'client-certificate-data': cert,
+    'client-key-data': key,
+    as: user.as || undefined,
+    'as-uid': user['as-uid'] || undefined,
+    'as-groups': user['as-groups'].length > 0 ? user['as-groups'] : undefined,
+    'as-user-extra': Object.keys(user['as-user-extra']).length > 0 ? user['as-user-extra'] : undefined,
   };
-  const kubeconfig = JSON.stringify({
-    apiVersion: 'v1',
-    kind: 'Config',
-    'current-context': name,
-    contexts: [{ name, context: { cluster: name, user: name } }],
-    clusters: [{ name, cluster: server }],
-    users: [{ name, user: identity }],
-  });
+  const kubeconfig = kubeconfigOf('tidemark', server, identity);
   if (Buffer.byteLength(kubeconfig) > MAX_SECRET_BYTES) {
     throw new Refusal(`${what} takes more than the ${MAX_SECRET_BYTES} bytes that a secret holds`);
   }
