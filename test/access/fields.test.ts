@@ -118,6 +118,11 @@ const REQUESTS: [string, object | undefined, number, number][] = [
   ['POST /v1/bundles/moved/revisions', plan({ base: 1, pieces: [], objects: [] }), 403, 403],
   ['POST /v1/bundles/moved/diffs', plan({ base: 1, pieces: [], objects: [] }), 403, 403],
   ['POST /v1/bundles/moved/rollback', { to: 1 }, 403, 403],
+  ['POST /v1/bundles/moved/rollback/plans', { to: 1 }, 403, 403],
+  ['POST /v1/bundles/moved/rollback/diffs', { to: 1 }, 403, 403],
+  ['GET /v1/bundles/moved/manifests?revision=1', undefined, 403, 403],
+  ['GET /v1/bundles/moved/manifests?revision=1&cluster=dev', undefined, 404, 403],
+  ['GET /v1/bundles/fleet/manifests?cluster=prod', undefined, 403, 403],
   ['DELETE /v1/bundles/fleet', { prune: true }, 403, 403],
 
   [`GET ${DEV}/changes?since=${since}&namespace=${theirs}`, undefined, 200, 403],

@@ -135,7 +135,7 @@ describe('changes', () => {
     };
     const since = '2020-01-01T00:00:00Z';
     await cluster.ok('POST', '/api/v1/namespaces/default/configmaps', { metadata: { name: 'hidden' } });
-    await cluster.ok('PATCH', '/api/v1/namespaces/default/configmaps/hidden', { data: { a: 'b' } });
+    await cluster.ok('POST', '/api/v1/namespaces/kube-public/configmaps', { metadata: { name: 'hidden' } });
     const hidden = await eventually(
       async () => (await changes(since, 'name=hidden')).items.at(2) ?? Promise.reject(new Error('not yet')),
     );
