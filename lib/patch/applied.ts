@@ -5,11 +5,14 @@ import { identityOf, memberShape, type Shape } from './shape.ts';
 /**
  * The fields that a manifest names, without their values: all that removing them later takes.
  *
- *   {env: [{name: 'A', value: '1'}], args: ['-v']}  →  {'.env': {'["A"]': {'.name': {}, '.value': {}}}, '.args': {}}
+ *   {env: [{name: 'A', value: '1'}], args: ['-v']}  →  {'.env': {'["A"]': {'.name': {}, '.value': {}}}, '.args': {'*': {}}}
  */
 export interface Applied {
   [id: string]: Applied;
 }
+
+/** Stands for all the elements of an atomic list, which have no ids. */
+export const WHOLE_LIST = '*';
 
 const LONGEST_ID = 100;
 
@@ -24,7 +27,7 @@ export function elementId(list: Shape, element: Json): string {
 
 export function fieldsOf(value: Json, shape: Shape): Applied {
   const fields: Applied = {};
-  if (isObject(value) && !shape.atomic) {
+  if (isObject(value)) {
     for (const [key, member] of Object.entries(value))
       fields[memberId(key)] = fieldsOf(member, memberShape(shape, key));
   } else if (Array.isArray(value) && shape.keys) {
@@ -32,6 +35,8 @@ export function fieldsOf(value: Json, shape: Shape): Applied {
       const id = elementId(shape, element);
       fields[id] = union(fields[id], fieldsOf(element, shape.each ?? {}));
     }
+  } else if (Array.isArray(value) && value.length > 0) {
+    fields[WHOLE_LIST] = {};
   }
   return fields;
 }

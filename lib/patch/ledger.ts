@@ -1,8 +1,8 @@
-import { isObject, type Json } from '../kube/json.ts';
-import { elementId } from './applied.ts';
+import type { Json } from '../kube/json.ts';
 import { digest } from '../kube/digest.ts';
-import { elementPlace, memberPlace, othersAt, pathId, printPath, type Place, type Step } from './place.ts';
+import { othersAt, pathId, placesIn, printPath, type Place, type Step } from './place.ts';
 import { isBookkeeping } from './prepare.ts';
+import { isRoutine } from './routine.ts';
 
 export interface Policy {
   /** Digests of (place, sent, stored): differences that are only the server's way of storing a value. */
@@ -11,6 +11,12 @@ export interface Policy {
   predecessors: readonly string[];
   /** Why a place is not ours to write, if it is not. */
   yields: (place: Place) => string | undefined;
+  /** Who added a key of an atomic map that no manifest has named, if that key is to stay. */
+  addedBy?: (place: Place) => string | undefined;
+  /** Who may have set what has no owner: see `managerOfRenamed`. */
+  renamedBy?: string | undefined;
+  /** The manifest is not the one that was last applied. */
+  revised?: boolean;
   /** Leftovers to remove, by `pathId`, because they clash with the manifest. */
   evicted: ReadonlySet<string>;
 }
@@ -28,32 +34,80 @@ export class Ledger {
   readonly differences: Difference[] = [];
   /** The settled pairs that explained a difference. The others are of no more use. */
   readonly settled = new Set<string>();
+  /** Those of them that look like a webhook's doing. */
+  readonly rewritten = new Set<string>();
+  /** A pair that does not name its list element explained several differences, of which some may be drift. */
+  ambiguous = false;
+  /** The keys that others added to atomic maps, by `pathId`, with their managers. */
+  readonly added: Record<string, string> = {};
   readonly yielded: { path: string; reason: string }[] = [];
   /** What only the live object has, directly inside something that the manifest names. */
   readonly leftovers: Place[] = [];
   readonly extra: { path: string; manager: string }[] = [];
   readonly #policy: Policy;
+  readonly #used = new Set<string>();
   readonly #digests = new Map<Json | undefined, string>();
 
   constructor(policy: Policy) {
     this.#policy = policy;
   }
 
-  /**
-   * Whether to write a place that differs. For something that only the live object has, `sent` is the manifest's
-   * enclosing value, so that a default or an injected element is accepted only while that stays the same.
-   */
+  /** Whether to write a place that differs. */
   writes(place: Place, sent: Json, stored: Json | undefined): boolean {
-    // Leaving out which atomic element this is in keeps a pair of use when another part of that element changes.
-    const slot = place.path.map(({ id, list }) => (list && !list.keys ? '[]' : id));
-    const pair = digest([slot, this.#digest(sent), stored ?? null]);
-    if (this.#policy.settled.has(pair)) {
+    return this.#differs(place, sent, stored, !place.path.at(-1)?.list && isRoutine(sent, stored));
+  }
+
+  /**
+   * Whether to remove something that only the live object has. `parent` is the manifest's enclosing value, so that a
+   * default or an injected element is accepted only while that stays the same.
+   */
+  removes(place: Place, parent: Json, stored: Json): boolean {
+    // A null that no manifest named is as good as absent. In an atomic list, only a new manifest can have dropped one.
+    const dropped = place.applied || (place.inWholeList && !place.mayBeDefault && this.#policy.revised);
+    if (stored === null && !place.path.at(-1)?.list && !dropped) return false;
+    return this.#differs(place, parent, stored, place.mayBeDefault);
+  }
+
+  /**
+   * The server's `routine` changes are the same in every element of a list, so their pairs leave out which atomic
+   * element they are in, and stay of use when another part of it changes. A webhook's change is tied to its element:
+   *
+   *   sent [a, b, b], stored [a, b]   →   the second b may be missing, and the first may not
+   */
+  #differs(place: Place, sent: Json, stored: Json | undefined, routine: boolean): boolean {
+    const pairAt = (slot: string[]): string => digest([slot, this.#digest(sent), stored ?? null]);
+    const ids = place.path.map(({ id }) => id);
+    const slot = place.path.map(({ id, list }) => (!list ? id : list.keys ? id.replace(/^(-.*)#\d+$/s, '$1') : '[]'));
+    const general = pairAt(slot);
+    const pair = routine || slot.every((id, at) => id === ids[at]) ? general : pairAt(ids);
+    // The first release stored general pairs only.
+    const known = [pair, general].find((one) => this.#policy.settled.has(one));
+    if (known !== undefined) {
       this.settled.add(pair);
+      if (routine) return false;
+      this.rewritten.add(pair);
+      this.ambiguous ||= this.#used.has(known);
+      this.#used.add(known);
       return false;
     }
     if (this.leaves(place)) return false;
     this.differences.push({ path: place.path, pair, manager: othersAt(place).at(-1)?.manager });
     return true;
+  }
+
+  /** Whether a key of an atomic map stays because someone else added it. It is then reported. */
+  spares(place: Place): boolean {
+    const manager = this.#addedBy(place);
+    if (manager === undefined || this.isEvicted(place)) return false;
+    this.added[pathId(place.path)] = manager;
+    this.extra.push({ path: printPath(place.path), manager });
+    this.offer(place);
+    return true;
+  }
+
+  #addedBy(place: Place): string | undefined {
+    const isKey = place.whole && !place.inWholeList && !place.mayBeDefault;
+    return isKey && !place.applied ? this.#policy.addedBy?.(place) : undefined;
   }
 
   /** Whether a place that differs is yielded, which is then reported. */
@@ -69,7 +123,7 @@ export class Ledger {
 
   /** Whether to remove what neither this manifest nor an earlier one names. Only a clash is a reason to. */
   evicts(place: Place, sent: Json, stored: Json): boolean {
-    if (this.isEvicted(place)) return this.writes(place, sent, stored);
+    if (this.isEvicted(place)) return this.removes(place, sent, stored);
     this.offer(place);
     this.#noteExtra(place, stored);
     return false;
@@ -91,8 +145,8 @@ export class Ledger {
    *   annotations: {ours: …, theirs: …}                          →  yes
    */
   holdsOthers(place: Place, stored: Json): boolean {
-    return this.#inside(place, stored).some(([inner, value]) => {
-      if (this.isYielded(inner)) return true;
+    return placesIn(place, stored).some(([inner, value]) => {
+      if (this.isYielded(inner) || this.#addedBy(inner) !== undefined) return true;
       if (inner.whole || inner.applied) return !Array.isArray(stored) && this.holdsOthers(inner, value);
       return value !== null && (!inner.mayBeDefault || this.#author(inner) !== undefined);
     });
@@ -100,8 +154,12 @@ export class Ledger {
 
   #noteExtra(place: Place, stored: Json): void {
     const { at, list } = place.path.at(-1) ?? {};
+    const { renamedBy } = this.#policy;
+    if (renamedBy !== undefined && place.owners.length === 0 && place.path[0]?.at !== 'metadata') {
+      this.extra.push({ path: printPath(place.path), manager: renamedBy });
+    }
     if (othersAt(place).length === 0 || (typeof at === 'string' && isBookkeeping(at))) return;
-    const inside = list ? [] : this.#inside(place, stored).filter(([inner]) => !inner.whole);
+    const inside = list ? [] : placesIn(place, stored).filter(([inner]) => !inner.whole);
     for (const [inner, value] of inside) this.#noteExtra(inner, value);
     const manager = this.#author(place);
     if (inside.length === 0 && manager !== undefined) this.extra.push({ path: printPath(place.path), manager });
@@ -111,12 +169,6 @@ export class Ledger {
   #author(place: Place): string | undefined {
     const byDefault = place.mayBeDefault ? this.#policy.predecessors : [];
     return othersAt(place).findLast(({ manager }) => !byDefault.includes(manager))?.manager;
-  }
-
-  #inside(place: Place, value: Json): [Place, Json][] {
-    if (isObject(value)) return Object.entries(value).map(([key, member]) => [memberPlace(place, key), member]);
-    if (!Array.isArray(value)) return [];
-    return value.map((element, at) => [elementPlace(place, element, at, elementId(place.shape, element)), element]);
   }
 
   #digest(value: Json): string {

@@ -71,7 +71,7 @@ function mergeObject(ledger: Ledger, place: Place, wanted: JsonObject, live: Jso
     if (edit) members.set(key, edit);
   }
   for (const [key, stored] of Object.entries(live)) {
-    if (Object.hasOwn(wanted, key) || stored === null) continue;
+    if (Object.hasOwn(wanted, key)) continue;
     const edit = mergeUnnamed(ledger, memberPlace(place, key), wanted, stored);
     if (edit) members.set(key, edit);
   }
@@ -80,12 +80,15 @@ function mergeObject(ledger: Ledger, place: Place, wanted: JsonObject, live: Jso
 
 /** A member of the live object that `parent`, in the manifest, does not have. */
 function mergeUnnamed(ledger: Ledger, place: Place, parent: JsonObject, live: Json): Edit | undefined {
-  if (!place.whole && !place.applied) return ledger.evicts(place, parent, live) ? { kind: 'remove' } : undefined;
+  if (!place.whole && !place.applied) {
+    return live !== null && ledger.evicts(place, parent, live) ? { kind: 'remove' } : undefined;
+  }
+  if (ledger.spares(place)) return undefined;
   if (ledger.holdsOthers(place, live) && !ledger.isEvicted(place)) {
     ledger.offer(place);
     return mergeValue(ledger, place, Array.isArray(live) ? [] : {}, live);
   }
-  return ledger.writes(place, parent, live) ? { kind: 'remove' } : undefined;
+  return ledger.removes(place, parent, live) ? { kind: 'remove' } : undefined;
 }
 
 /** An element of the planned list: from the manifest, from the live list, or from both. */
@@ -103,7 +106,7 @@ function mergeList(ledger: Ledger, place: Place, wanted: Json[], live: Json[]): 
     ? matchAtomic(wanted, live, (element) => ledger.isYielded(elementPlace(place, element, 0, '')))
     : matchKeyed(wanted, live, shape);
   const ids = wanted.map(idOf);
-  const numberedIds = numbered(ids);
+  const numberedIds = ids.map(numbering());
   const placeOf = (index: number, at: number): Place =>
     elementPlace(place, wanted[index] ?? null, at, numberedIds[index] ?? '');
 
@@ -111,14 +114,15 @@ function mergeList(ledger: Ledger, place: Place, wanted: Json[], live: Json[]): 
   const wantedAt = new Map(partners.map((from, index) => [from, index]));
   const staying: Slot[] = [];
   const leftovers = new Map<number, Place>();
+  const otherId = numbering();
   for (const [from, element] of live.entries()) {
     const index = wantedAt.get(from);
     if (index === undefined) {
       const id = idOf(element);
-      const other = elementPlace(place, element, from, `-${id}`);
+      const other = elementPlace(place, element, from, otherId(`-${id}`));
       // A second element with a key of ours would override the first, so it is ours too.
       const ours = other.whole || other.applied !== undefined || ourIds.has(id);
-      if (ours ? ledger.writes(other, wanted, element) : ledger.evicts(other, wanted, element)) continue;
+      if (ours ? ledger.removes(other, wanted, element) : ledger.evicts(other, wanted, element)) continue;
       leftovers.set(from, other);
     }
     staying.push({ wanted: index, live: from });
@@ -146,14 +150,14 @@ function mergeList(ledger: Ledger, place: Place, wanted: Json[], live: Json[]): 
   return same ? undefined : { kind: 'list', keys: shape.keys, items };
 }
 
-/** `[A, B, A]` → `[A, B, A#1]` */
-function numbered(ids: string[]): string[] {
+/** Given `A`, `B` and `A` in turn, it gives `A`, `B` and `A#1`. */
+function numbering(): (id: string) => string {
   const counts = new Map<string, number>();
-  return ids.map((id) => {
+  return (id) => {
     const count = counts.get(id) ?? 0;
     counts.set(id, count + 1);
     return count === 0 ? id : `${id}#${count}`;
-  });
+  };
 }
 
 /** Our elements trade places among themselves. Others' stay where they are. */

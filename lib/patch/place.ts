@@ -16,9 +16,11 @@ export interface Step {
 }
 
 /** One entry of managedFields, narrowed to what it holds at some place. */
-interface Owner {
+export interface Owner {
   manager: string;
   subresource: string | undefined;
+  /** It came from a server-side apply. */
+  applies: boolean;
   fields: JsonObject;
 }
 
@@ -26,8 +28,10 @@ interface Owner {
 export interface Place {
   path: Step[];
   shape: Shape;
-  /** Inside an atomic list or object, where all is ours. */
+  /** Inside an atomic list or object, which managedFields gives to its last writer as a whole. */
   whole: boolean;
+  /** Inside a list that is owned as a whole, where nothing has an id to be remembered by. */
+  inWholeList: boolean;
   /** A struct's field, as opposed to a map's entry or a list's element. */
   mayBeDefault: boolean;
   /** Defined if an earlier manifest named this place. */
@@ -40,9 +44,10 @@ export function rootPlace(live: JsonObject, shape: Shape, applied: Applied): Pla
   const owners = listIn(live, 'metadata', 'managedFields').flatMap((entry) => {
     const fields = getIn(entry, 'fieldsV1');
     const subresource = textIn(entry, 'subresource');
-    return isObject(fields) ? [{ manager: textIn(entry, 'manager') ?? 'unknown', subresource, fields }] : [];
+    const applies = textIn(entry, 'operation') === 'Apply';
+    return isObject(fields) ? [{ manager: textIn(entry, 'manager') ?? 'unknown', subresource, applies, fields }] : [];
   });
-  return { path: [], shape, whole: false, mayBeDefault: false, applied, owners };
+  return { path: [], shape, whole: false, inWholeList: false, mayBeDefault: false, applied, owners };
 }
 
 export function memberPlace(parent: Place, key: string): Place {
@@ -52,6 +57,7 @@ export function memberPlace(parent: Place, key: string): Place {
     path: [...parent.path, { id, at: key }],
     shape: memberShape(parent.shape, key),
     whole,
+    inWholeList: parent.inWholeList,
     mayBeDefault: parent.shape.fields?.has(key) === true,
     applied: parent.applied?.[id],
     owners: whole ? parent.owners : narrow(parent.owners, [`f:${key}`]),
@@ -65,10 +71,18 @@ export function elementPlace(parent: Place, element: Json, at: number, id: strin
     path: [...parent.path, { id, at, list, element }],
     shape: list.each ?? {},
     whole,
+    inWholeList: whole,
     mayBeDefault: false,
     applied: whole ? undefined : parent.applied?.[elementId(list, element)],
     owners: whole ? parent.owners : narrow(parent.owners, managedNames(list, element)),
   };
+}
+
+/** The members or elements of a live value, each with its place. */
+export function placesIn(place: Place, value: Json): [Place, Json][] {
+  if (isObject(value)) return Object.entries(value).map(([key, member]) => [memberPlace(place, key), member]);
+  if (!Array.isArray(value)) return [];
+  return value.map((element, at) => [elementPlace(place, element, at, elementId(place.shape, element)), element]);
 }
 
 /** The order of a list's elements is a value of its own. */
@@ -95,11 +109,6 @@ function narrow(owners: Owner[], names: string[]): Owner[] {
 /** The managers of a place other than Tidemark. */
 export function othersAt(place: Place): Owner[] {
   return place.owners.filter(({ manager }) => manager !== FIELD_MANAGER);
-}
-
-/** Whether a manager's name suggests a person at a terminal. */
-export function isKubectl(manager: string): boolean {
-  return manager.startsWith('kubectl');
 }
 
 /** The same for one place in any two versions of an object. */

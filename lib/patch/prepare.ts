@@ -2,6 +2,7 @@ import { Refusal } from '../common/errors.ts';
 import { getIn, isObject, setOwn, type Json, type JsonObject } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
 import { alignMirrors } from './mirrors.ts';
+import { resolveNulls } from './nulls.ts';
 
 const SERVER_METADATA = [
   'uid',
@@ -33,9 +34,12 @@ export function isLastApplied(annotation: string): boolean {
 /**
  * A manifest as Tidemark owns it: without status, the server's metadata and nulls, and with a Secret's `stringData`
  * folded into `data`. Preparing twice changes nothing. A refusal names the field, and never a value.
+ *
+ * What a null means depends on the cluster's schema, so a manifest that is about to be written keeps them.
  */
-export function prepare(manifest: JsonObject): JsonObject {
-  const prepared = withoutNulls(withoutServerFields(manifest));
+export function prepare(manifest: JsonObject, nulls: 'drop' | 'keep' = 'drop'): JsonObject {
+  const content = withoutServerFields(manifest);
+  const prepared = nulls === 'drop' ? resolveNulls(content) : copyOf(content);
   const { metadata } = prepared;
   if (isObject(metadata) && isObject(metadata.annotations)) {
     metadata.annotations = omit(metadata.annotations, isBookkeeping);
@@ -55,36 +59,34 @@ export function omit(object: JsonObject, unwanted: (key: string) => boolean): Js
   return Object.fromEntries(Object.entries(object).filter(([key]) => !unwanted(key)));
 }
 
-/** A null in a list stays: dropping it would move the elements after it. */
-function withoutNulls(object: JsonObject): JsonObject {
-  const clean = (value: Json): Json =>
-    Array.isArray(value) ? value.map(clean) : isObject(value) ? withoutNulls(value) : value;
-  return Object.fromEntries(
-    Object.entries(object).flatMap(([key, value]) => (value === null ? [] : [[key, clean(value)]])),
-  );
+function copyOf(object: JsonObject): JsonObject {
+  const copy = (value: Json): Json =>
+    Array.isArray(value) ? value.map(copy) : isObject(value) ? copyOf(value) : value;
+  return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, copy(value)]));
 }
 
 function foldStringData(secret: JsonObject): JsonObject {
   const data: JsonObject = {};
   for (const [key, value] of textEntries(secret, 'data')) {
     // The server skips line breaks, as `base64` prints them.
-    const text = value.replace(/[\r\n]/g, '');
-    if (text.length % 4 !== 0 || !/^[A-Za-z0-9+/]*={0,2}$/.test(text)) {
+    const text = value && value.replace(/[\r\n]/g, '');
+    if (text && (text.length % 4 !== 0 || !/^[A-Za-z0-9+/]*={0,2}$/.test(text))) {
       throw new Refusal(`data.${key} is not base64: put plain text under stringData`);
     }
     setOwn(data, key, text);
   }
   for (const [key, value] of textEntries(secret, 'stringData'))
-    setOwn(data, key, Buffer.from(value).toString('base64'));
+    setOwn(data, key, value === null ? (getIn(data, key) ?? null) : Buffer.from(value).toString('base64'));
   const rest = omit(secret, (key) => key === 'data' || key === 'stringData');
   return Object.keys(data).length > 0 ? { ...rest, data } : rest;
 }
 
-function textEntries(secret: JsonObject, field: string): [string, string][] {
+function textEntries(secret: JsonObject, field: string): [string, string | null][] {
   const map = getIn(secret, field) ?? {};
   if (!isObject(map)) throw new Refusal(`${field} must be a map`);
   return Object.entries(map).map(([key, value]) => {
-    if (typeof value !== 'string') throw new Refusal(`${field}.${key} must be a string: put the value in quotes`);
+    if (typeof value !== 'string' && value !== null)
+      throw new Refusal(`${field}.${key} must be a string: put the value in quotes`);
     return [key, value];
   });
 }

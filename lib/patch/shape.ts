@@ -12,6 +12,9 @@ export interface Shape {
   /** The fields that tell a list's elements apart. None for a set, whose elements are told apart by value. */
   keys?: string[];
   default?: Json;
+  nullable?: boolean;
+  /** It may hold any members besides its fields, null ones too. */
+  freeForm?: boolean;
 }
 
 export function memberShape(shape: Shape, key: string): Shape {
@@ -50,7 +53,10 @@ export function distill(document: Json): Map<string, Shape> {
     if (isObject(each)) shape.each = shapeOf(each);
     shape.atomic = full['x-kubernetes-map-type'] === 'atomic';
     shape.keys = listKeys(full);
-    if (typeof full.default !== 'object') shape.default = full.default;
+    shape.nullable = full.nullable === true;
+    shape.freeForm = full['x-kubernetes-preserve-unknown-fields'] === true;
+    // Bytes, such as a Secret's values, are empty by default, though the schema does not say so.
+    if (typeof full.default !== 'object') shape.default = full.default ?? (full.format === 'byte' ? '' : undefined);
     return shape;
   }
 

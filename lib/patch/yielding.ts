@@ -1,7 +1,8 @@
 import { getIn, isObject, listIn, textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { digest } from '../kube/digest.ts';
 import { parseIgnoreRule, type IgnoreRule, type Selector } from './ignore.ts';
-import { isKubectl, othersAt, plainText, type Place, type Step } from './place.ts';
+import { isPerson } from './managers.ts';
+import { memberPlace, othersAt, plainText, rootPlace, type Place, type Step } from './place.ts';
 
 /** Digests of the manifest's values for the fields that others may take over until those values change. */
 export interface Lent {
@@ -19,6 +20,8 @@ export interface YieldInput {
   autoscaled: boolean;
   /** As of the manifest last applied. */
   lent: Lent | undefined;
+  /** As `scalerOf` gives it. */
+  scaler: string | undefined;
 }
 
 const RESTARTED_AT = ['spec', 'template', 'metadata', 'annotations', 'kubectl.kubernetes.io/restartedAt'];
@@ -51,6 +54,13 @@ function firstPath(fields: Json | undefined): string[] {
   return first ? [first[0].slice(2), ...firstPath(first[1])] : [];
 }
 
+/** The controller that scaled the object. A scale to 0 leaves no owner, so it is put down to the `last` one seen. */
+export function scalerOf(live: JsonObject, scalePath: string[], last: string | undefined): string | undefined {
+  const place = scalePath.reduce(memberPlace, rootPlace(live, {}, {}));
+  if (place.owners.length === 0) return getIn(live, ...scalePath) === 0 ? last : undefined;
+  return othersAt(place).find(({ manager, subresource }) => subresource === 'scale' && !isPerson(manager))?.manager;
+}
+
 export function lentValues(manifest: JsonObject, scalePath: string[]): Lent {
   return {
     replicas: digest(getIn(manifest, ...scalePath)),
@@ -63,17 +73,16 @@ export function lentValues(manifest: JsonObject, scalePath: string[]): Lent {
 type Reason = (place: Place) => string | undefined;
 
 /** Says why a place of this object is someone else's to write, if it is. */
-export function yielding({ manifest, live, ignore, autoscaled, lent }: YieldInput): Reason {
+export function yielding({ manifest, live, ignore, autoscaled, lent, scaler }: YieldInput): Reason {
   const scalePath = scalePathOf(live, lent);
   const current = lentValues(manifest, lent?.scalePath ?? scalePath);
   const unchanged = (field: Exclude<keyof Lent, 'scalePath'>): boolean =>
     lent === undefined || lent[field] === current[field];
 
-  function replicas(place: Place): string | undefined {
+  function replicas(): string | undefined {
     if (getIn(manifest, ...scalePath) === undefined) return 'dropping replicas from a manifest never scales';
     if (autoscaled) return 'a HorizontalPodAutoscaler scales it';
-    const scaler = othersAt(place).find(({ manager, subresource }) => subresource === 'scale' && !isKubectl(manager));
-    return scaler && unchanged('replicas') ? `scaled by ${scaler.manager}` : undefined;
+    return scaler && unchanged('replicas') ? `scaled by ${scaler}` : undefined;
   }
 
   /** An exported manifest holds the time of some earlier restart. Putting that back would be one more rollout. */
@@ -90,7 +99,7 @@ export function yielding({ manifest, live, ignore, autoscaled, lent }: YieldInpu
     const webhook = place.path.find(({ element }) => element !== undefined)?.element;
     const [wanted] = caBundlesOf(webhook === undefined ? manifest : { webhooks: [webhook] });
     const real = typeof wanted === 'string' && Buffer.from(wanted, 'base64').includes('BEGIN CERTIFICATE');
-    return real && (isKubectl(writer) || !unchanged('caBundles')) ? undefined : `injected by ${writer}`;
+    return real && (isPerson(writer) || !unchanged('caBundles')) ? undefined : `injected by ${writer}`;
   }
 
   const unassigned = ASSIGNED.filter(({ path, blanks }) => blanks.some((blank) => blank === getIn(manifest, ...path)));

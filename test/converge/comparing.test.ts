@@ -1,11 +1,7 @@
-import https from 'node:https';
-import type { AddressInfo } from 'node:net';
-import { json } from 'node:stream/consumers';
-import { generate } from 'selfsigned';
-import { describe, expect, onTestFinished, test } from 'vitest';
-import { eventually } from '../support/eventually.ts';
+import { describe, expect, test } from 'vitest';
 import { configMap, CONTAINER, containerOf, deployment, job, names, service } from './manifests.ts';
-import { created, QUIET, subject, unique, type Loose } from './subject.ts';
+import { created, QUIET, subject, type Loose } from './subject.ts';
+import { mutating } from './webhook.ts';
 
 const resources = { requests: { cpu: 0.5, memory: '3072Mi' } };
 const claim = {
@@ -55,8 +51,11 @@ describe.each<[string, Loose]>([
   test('shows no difference from what kubectl applied, and asks only once', async () => {
     const it = await subject(manifest);
     await it.kubectlApply(manifest);
-    expect(await it.apply(manifest, { mode: 'dry-run' })).toMatchObject({ kind: 'unchanged', extra: [] });
-    expect(await it.recheck({ mode: 'dry-run' })).toEqual(QUIET);
+    expect(await it.apply(manifest, { mode: 'dry-run', observe: true })).toMatchObject({
+      kind: 'unchanged',
+      extra: [],
+    });
+    expect(await it.recheck({ mode: 'dry-run', observe: true })).toEqual(QUIET);
   });
 });
 
@@ -128,51 +127,7 @@ test('what a mutating webhook does stays, and a hand edit is still repaired', as
   const manifest = (image: string) =>
     deployment({ container: { image, env: variables }, pod: { tolerations: [{ key: 'ours', operator: 'Exists' }] } });
   const it = await subject(manifest('web:1'));
-  const pems = await generate([{ name: 'commonName', value: 'webhook' }], {
-    algorithm: 'sha256',
-    extensions: [{ name: 'subjectAltName', altNames: [{ type: 7, ip: '127.0.0.1' }] }],
-  });
-  const server = https.createServer({ key: pems.private, cert: pems.cert }, (incoming, outgoing) => {
-    void json(incoming).then(({ apiVersion, kind, request }: Loose) => {
-      const patch = btoa(JSON.stringify(mutate(request.object)));
-      outgoing.end(
-        JSON.stringify({
-          apiVersion,
-          kind,
-          response: { uid: request.uid, allowed: true, patchType: 'JSONPatch', patch },
-        }),
-      );
-    });
-  });
-  await new Promise<void>((resolve) => server.listen(0, '127.0.0.1', resolve));
-  const webhook = await created({
-    apiVersion: 'admissionregistration.k8s.io/v1',
-    kind: 'MutatingWebhookConfiguration',
-    webhooks: [
-      {
-        name: `${unique('mesh')}.example.com`,
-        admissionReviewVersions: ['v1'],
-        sideEffects: 'None',
-        clientConfig: {
-          url: `https://127.0.0.1:${(server.address() as AddressInfo).port}/`,
-          caBundle: btoa(pems.cert),
-        },
-        namespaceSelector: { matchLabels: { 'kubernetes.io/metadata.name': it.namespace } },
-        rules: [
-          { apiGroups: ['apps'], apiVersions: ['v1'], resources: ['deployments'], operations: ['CREATE', 'UPDATE'] },
-        ],
-      },
-    ],
-  });
-  onTestFinished(async () => {
-    await it.cluster.ok('DELETE', webhook.path);
-    server.close().closeAllConnections();
-  });
-  await eventually(async () => {
-    const probe = deployment({ metadata: { name: 'probe' } });
-    const reply = await it.cluster.ok('POST', `/apis/apps/v1/namespaces/${it.namespace}/deployments?dryRun=All`, probe);
-    expect(containerOf(reply).image).toBe('mirror/web:1');
-  });
+  await mutating(it, mutate);
 
   const expectMutated = async (image: string) => {
     const { containers, tolerations } = (await it.get()).spec.template.spec;

@@ -1,13 +1,7 @@
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, test } from 'vitest';
 import { eventually } from '../support/eventually.ts';
 import { customKind, FREE_FORM, names } from './manifests.ts';
-import { created, QUIET, subject, type Loose } from './subject.ts';
-
-async function define(definition: Loose) {
-  const it = await created(definition);
-  onTestFinished(() => it.cluster.ok('DELETE', it.path));
-  return it;
-}
+import { created, define, QUIET, subject } from './subject.ts';
 
 function withParts(listType: 'map' | 'atomic') {
   const items = {

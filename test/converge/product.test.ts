@@ -16,6 +16,13 @@ const objects = [
   deployment({ metadata: { name: 'web' }, container: { resources: { limits: { cpu: 0.5 } } } }),
   configMap({ a: 'ours' }, { name: 'web' }),
   { apiVersion: 'v1', kind: 'Endpoints', metadata: { name: 'web' }, subsets: [{ addresses, ports: [{ port: 80 }] }] },
+  // History holds it as autoscaling/v2.
+  {
+    apiVersion: 'autoscaling/v1',
+    kind: 'HorizontalPodAutoscaler',
+    metadata: { name: 'web' },
+    spec: { scaleTargetRef: { apiVersion: 'apps/v1', kind: 'Deployment', name: 'other' }, maxReplicas: 3 },
+  },
 ];
 const DEPLOYMENT = '/apis/apps/v1/namespaces/default/deployments/web';
 const ENDPOINTS = '/api/v1/namespaces/default/endpoints/web';
@@ -35,12 +42,14 @@ function watchRequests() {
 
 beforeAll(async () => {
   cluster = await startCluster({ audit: true });
-  const selection = { include: ['deployments', 'configmaps', 'endpoints'] };
+  const selection = { include: ['deployments', 'configmaps', 'endpoints', 'horizontalpodautoscalers'] };
   tidemark = await startTidemark({ clusters: { test: cluster }, selection });
   const { code, stdout, stderr } = await withObjects(tidemark, ['apply', 'web', '--wait'], objects);
   if (code !== 0) throw new Error(stdout + stderr);
   // Until history has caught up with the writes, Tidemark has to ask.
   for (const path of [DEPLOYMENT, ENDPOINTS, '/api/v1/namespaces/default/configmaps/web']) await recorded(path);
+  await recorded('/apis/autoscaling/v2/namespaces/default/horizontalpodautoscalers/web');
+  await tidemark.sync();
 });
 
 afterAll(async () => {

@@ -76,7 +76,7 @@ test('history that is unknown, or of another apiVersion, is replaced by a GET', 
   const it = await created(configMap({ a: '1' }));
   const found: Loose = await it.recorded();
   for (const live of [{ kind: 'unknown' }, { ...found, object: { ...found.object, apiVersion: 'v2', data: {} } }]) {
-    expect(await it.recheck({ live })).toEqual({ ...QUIET, requests: ['GET'] });
+    expect(await it.recheck({ live })).toMatchObject({ kind: 'unchanged', requests: ['GET'] });
   }
 });
 

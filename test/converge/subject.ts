@@ -1,3 +1,4 @@
+import { onTestFinished } from 'vitest';
 import type { KubeClient, KubeRequest } from '../../lib/kube/client.ts';
 import { discoverVersion } from '../../lib/kube/discovery.ts';
 import { resourcePath } from '../../lib/kube/resource.ts';
@@ -70,7 +71,7 @@ export async function subject(first: Loose) {
     async apply(manifest: Loose, { ignore = [], ...options }: Options = {}): Promise<Loose> {
       const live = options.live ?? (await self.recorded());
       Object.assign(self, { manifest, requests: [], intents: 0 });
-      const prepared = prepare(placed(manifest));
+      const prepared = prepare(placed(manifest), 'keep');
       if (!namespace) delete (prepared as Loose).metadata.namespace;
       const { outcome, memory } = await converge({
         client,
@@ -113,6 +114,13 @@ export async function created(manifest: Loose) {
   const it = await subject(manifest);
   const outcome = await it.apply(manifest);
   if (outcome.kind !== 'created') throw new Error(JSON.stringify(outcome));
+  return it;
+}
+
+/** A cluster-wide object, such as a CRD, that lasts until the test ends. */
+export async function define(definition: Loose) {
+  const it = await created(definition);
+  onTestFinished(() => it.cluster.ok('DELETE', it.path));
   return it;
 }
 

@@ -1,10 +1,12 @@
 import pMap from 'p-map';
+import type { Services } from '../../aws/services.ts';
 import type { Identity } from '../../desired/manifests.ts';
 import { currentEpoch } from '../../history/epochs.ts';
-import { listLive, readLive, type LiveView } from '../../history/live.ts';
+import { listLive, liveViewOf, readLive, type LiveView } from '../../history/live.ts';
+import { readStream } from '../../history/streams.ts';
 import { getJson } from '../../kube/client.ts';
 import { listIn, parseJson, textIn, type Json } from '../../kube/json.ts';
-import { objectKey, resourcePath, splitApiVersion, type Resource } from '../../kube/resource.ts';
+import { objectKey, resourceId, resourcePath, splitApiVersion, type Resource } from '../../kube/resource.ts';
 import type { Recorded } from '../object/types.ts';
 import type { Located } from './locate.ts';
 import { CONCURRENCY } from './order.ts';
@@ -26,7 +28,7 @@ export async function readLives(
     resource,
     opened && resourcePath(opened.resource) === resourcePath(resource)
       ? opened.view
-      : await listLive(services, cluster.name, resource),
+      : await listInAnyVersion(services, cluster.name, resource),
   ];
   const views = new Map(await pMap(resources, open, { concurrency: CONCURRENCY }));
   let epoch: Promise<{ epoch: number } | undefined> | undefined;
@@ -37,6 +39,14 @@ export async function readLives(
     epoch ??= currentEpoch(services.table, cluster.name);
     return { recorded: { kind: 'unknown' }, epoch: (await epoch)?.epoch ?? 0 };
   };
+}
+
+/** A copy in another apiVersion cannot be compared with a manifest, but it shows whether the object has changed. */
+async function listInAnyVersion(services: Services, cluster: string, resource: Resource): Promise<LiveView> {
+  const id = resourceId(resource);
+  const epoch = await currentEpoch(services.table, cluster);
+  const stream = epoch && (await readStream(services.table, { cluster, epoch: epoch.epoch, resource: id }));
+  return liveViewOf(services, id, stream);
 }
 
 const AUTOSCALERS = { group: 'autoscaling', version: 'v2', name: 'horizontalpodautoscalers' };

@@ -43,7 +43,7 @@ export async function locate(pass: Pass, entry: Entry): Promise<Located> {
 
 /** The manifest as it is written to this cluster. */
 export async function manifestFor(pass: Pass, { entry, identity }: Place): Promise<JsonObject> {
-  const manifest = prepare(await readManifest(pass.services, pass.bundle, entry));
+  const manifest = prepare(await readManifest(pass.services, pass.bundle, entry), 'keep');
   const metadata = omit(isObject(manifest['metadata']) ? manifest['metadata'] : {}, (key) => key === 'namespace');
   const { namespace } = identity;
   return { ...manifest, metadata: namespace === undefined ? metadata : { ...metadata, namespace } };

@@ -49,6 +49,8 @@ async function withInput<T>(
       epoch,
       ignore: pass.ignore,
       autoscaled: () => isAutoscaled(pass, object.identity),
+      observe: pass.desired.options.observe,
+      asked: pass.asked,
       force: pass.desired.options.takeOver,
       now: pass.services.now(),
       ...how,

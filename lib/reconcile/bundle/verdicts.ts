@@ -13,6 +13,17 @@ export function failure(reason: string, retryAt?: number): Verdict {
 }
 
 export function verdictOf(outcome: Outcome): Verdict {
+  const { warnings, managedBy } = outcome;
+  const verdict = { ...stateOf(outcome), warnings, managedBy };
+  if (managedBy === undefined) return verdict;
+  return { ...verdict, reason: [verdict.reason, whose(managedBy)].filter(Boolean).join('; ') };
+}
+
+function whose(tool: string): string {
+  return `${tool} manages it`;
+}
+
+function stateOf(outcome: Outcome): Verdict {
   switch (outcome.kind) {
     case 'unchanged':
     case 'patched':
@@ -30,7 +41,9 @@ export function verdictOf(outcome: Outcome): Verdict {
     case 'refused':
       return failure(`${outcome.message} (pass --take-over to manage it all the same)`);
     case 'contested': {
-      const reason = `${outcome.manager} keeps changing ${outcome.fields.join(', ')}: stop it, or pass --ignore`;
+      const reason = outcome.deleted
+        ? 'it keeps being deleted: stop whatever deletes it, or take it out of the bundle'
+        : `${outcome.manager} keeps changing ${outcome.fields.join(', ')}: stop it, or pass --ignore`;
       return { state: 'Contested', reason, retryAt: outcome.retryAt };
     }
     case 'paused':
@@ -44,13 +57,14 @@ export type Effect = Omit<Difference, 'object'>;
 
 /** What a dry run's outcome means in a diff. Undefined if applying would send nothing. */
 export function effectOf(outcome: Outcome): Effect | undefined {
-  if (outcome.kind === 'would-create') return { action: 'create', after: outcome.after };
+  const { warnings, managedBy } = outcome;
+  if (outcome.kind === 'would-create') return { action: 'create', warnings, after: outcome.after };
   if (outcome.kind === 'would-patch') {
     const { fields, patch, before, after } = outcome;
-    return { action: 'patch', fields, patch, before, after };
+    return { action: 'patch', reason: managedBy && whose(managedBy), warnings, fields, patch, before, after };
   }
   const { state, reason } = verdictOf(outcome);
-  return state === 'InSync' ? undefined : { action: state === 'Failed' ? 'fail' : 'skip', reason };
+  return state === 'InSync' ? undefined : { action: state === 'Failed' ? 'fail' : 'skip', reason, warnings };
 }
 
 function findingsOf({ extra, yielded }: Findings): Pick<Verdict, 'extra' | 'yielded'> {

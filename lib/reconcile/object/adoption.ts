@@ -1,6 +1,8 @@
 import { Refusal } from '../../common/errors.ts';
-import { getIn, isObject, listIn, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
+import { getIn, isObject, listIn, parseJson, textIn, type Json, type JsonObject } from '../../kube/json.ts';
 import { fieldsOf, union, type Applied } from '../../patch/applied.ts';
+import { isController } from '../../patch/managers.ts';
+import { othersAt, placesIn, rootPlace, type Owner, type Place } from '../../patch/place.ts';
 import { isLastApplied, prepare } from '../../patch/prepare.ts';
 import type { Shape } from '../../patch/shape.ts';
 
@@ -41,7 +43,7 @@ function managersOf(live: JsonObject): string[] {
 /** What `kubectl apply` and its like last applied. With `annotationToo`, the merge removes their record of it as well. */
 export function inheritedFields(live: JsonObject, shape: Shape, annotationToo: boolean): Applied {
   const annotations = getIn(live, 'metadata', 'annotations');
-  let fields: Applied = {};
+  let fields = fieldsOf(appliedServerSide(live, shape), shape);
   for (const [key, text] of isObject(annotations) ? Object.entries(annotations) : []) {
     const manifest = isLastApplied(key) && typeof text === 'string' ? readManifest(text) : undefined;
     if (manifest === undefined) continue;
@@ -49,6 +51,42 @@ export function inheritedFields(live: JsonObject, shape: Shape, annotationToo: b
     if (annotationToo) fields = union(fields, fieldsOf({ metadata: { annotations: { [key]: '' } } }, shape));
   }
   return fields;
+}
+
+const isKubectlApply = ({ manager, applies }: Owner): boolean => applies && manager === 'kubectl';
+
+/** `kubectl apply --server-side` leaves no annotation, so its manifest is rebuilt from what it owns. */
+function appliedServerSide(live: JsonObject, shape: Shape): JsonObject {
+  const owned = ownedByKubectl(rootPlace(live, shape, {}), live);
+  if (!isObject(owned)) return {};
+  return prepare({ ...owned, apiVersion: live.apiVersion ?? null, kind: live.kind ?? null }, 'keep');
+}
+
+function ownedByKubectl(place: Place, value: Json): Json | undefined {
+  if (!place.owners.some(isKubectlApply)) return undefined;
+  const granular = Array.isArray(value) ? place.shape.keys !== undefined : isObject(value) && !place.shape.atomic;
+  // A value or an element that another manager has applied too would stay if kubectl dropped it.
+  const shared = othersAt(place).some((owner) => owner.applies && !isKubectlApply(owner));
+  const list = place.path.at(-1)?.list;
+  if (shared && (!granular || list)) return undefined;
+  if (!granular) return value;
+  const parts = placesIn(place, value).flatMap(([inner, member]): [string, Json][] => {
+    const key = String(inner.path.at(-1)?.at);
+    const part = list?.keys?.includes(key) ? member : ownedByKubectl(inner, member);
+    return part === undefined ? [] : [[key, part]];
+  });
+  return Array.isArray(value) ? parts.map(([, part]) => part) : Object.fromEntries(parts);
+}
+
+/**
+ * Who added a key to an atomic map, if the key is to stay. managedFields names only the map's last writer.
+ * A controller's key stays, and so does any that is there at adoption. To an observer, a person's edit is drift.
+ */
+export function adderOf(place: Place, stage: 'adopting' | 'observing' | 'managing'): string | undefined {
+  const writer = othersAt(place).at(-1)?.manager;
+  if (writer === undefined) return stage !== 'managing' && place.owners.length === 0 ? 'unknown' : undefined;
+  const found = stage === 'adopting' || (stage === 'observing' && CREATORS.test(writer));
+  return found || isController(writer) ? writer : undefined;
 }
 
 function readManifest(text: string): JsonObject | undefined {

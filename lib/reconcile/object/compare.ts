@@ -1,9 +1,8 @@
 import { getIn } from '../../kube/json.ts';
-import { isSecret } from '../../kube/resource.ts';
 import { merge } from '../../patch/merge.ts';
 import { printPath } from '../../patch/place.ts';
 import { Attempt } from './attempt.ts';
-import { historyIsCurrent, recallSecretInSync } from './recall.ts';
+import { historyIsCurrent, isOpaque, recallInSync } from './recall.ts';
 import { fetchObject } from './requests.ts';
 import type { ConvergeInput } from './types.ts';
 
@@ -15,11 +14,11 @@ const MOST_FIELDS = 20;
  */
 export async function describeDrift(input: ConvergeInput): Promise<string | undefined> {
   const attempt = new Attempt(input);
-  const { manifest, live: recorded } = input;
+  const { live: recorded } = input;
   const current = historyIsCurrent(attempt);
   let live = recorded.kind === 'found' ? recorded.object : undefined;
-  if (current && live && recallSecretInSync(attempt, live)) return undefined;
-  if (!current || (live && isSecret(manifest))) live = await fetchObject(input);
+  if (current && live && recallInSync(attempt, live)) return undefined;
+  if (!current || (live && isOpaque(attempt, live))) live = await fetchObject(input);
 
   if (live === undefined) return attempt.memory.expires ? undefined : 'it does not exist';
   if (getIn(live, 'metadata', 'deletionTimestamp')) return 'it is being deleted';

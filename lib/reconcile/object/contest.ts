@@ -1,9 +1,12 @@
 import { HOUR, MINUTE, SECOND } from '../../common/time.ts';
-import { isKubectl } from '../../patch/place.ts';
+import { isPerson } from '../../patch/managers.ts';
 import type { Contest } from './memory.ts';
 
 /** Whoever removes a field or an object leaves no name. */
 const NAMELESS = 'an unknown manager';
+
+/** In place of a field's path, for an object that keeps being deleted. */
+export const WHOLE_OBJECT = '(the object)';
 
 /** How many repairs of one field in a row open the breaker, and how long it takes to forgive one. */
 const PATIENCE = {
@@ -13,7 +16,7 @@ const PATIENCE = {
 };
 
 /**
- * A manager's name does not tell a controller from a person with `curl` or a dashboard, so conduct has to. One that
+ * A manager's name does not tell a controller from a person with `curl` or a rare client, so conduct has to. One that
  * puts the same value back sooner than a hand could is stopped early. One with a new value each time counts for less.
  */
 const ECHO_MS = 750;
@@ -45,7 +48,7 @@ export function countRepairs(contests: readonly Contest[], repaired: readonly Re
 
 function count(before: Contest | undefined, { path, manager = NAMELESS, pair }: Repaired, now: number): Contest {
   const patience = patienceWith(manager);
-  // Edits with kubectl do not count against a controller, nor the reverse.
+  // A person's edits do not count against a controller, nor the reverse.
   const last = before && patienceWith(before.manager) === patience ? before : undefined;
   const quietMs = last ? Math.max(0, now - Math.max(last.repairedAt, last.retryAt)) : 0;
   const judged = patience === PATIENCE.named ? last : undefined;
@@ -61,5 +64,5 @@ function count(before: Contest | undefined, { path, manager = NAMELESS, pair }: 
 
 function patienceWith(manager: string): (typeof PATIENCE)['person'] {
   if (manager === NAMELESS) return PATIENCE.nameless;
-  return isKubectl(manager) ? PATIENCE.person : PATIENCE.named;
+  return isPerson(manager) ? PATIENCE.person : PATIENCE.named;
 }

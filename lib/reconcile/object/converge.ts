@@ -1,27 +1,19 @@
 import { getIn, textIn, type JsonObject } from '../../kube/json.ts';
-import { isSecret } from '../../kube/resource.ts';
 import type { Form } from '../../patch/encode.ts';
 import type { Ledger } from '../../patch/ledger.ts';
-import { merge } from '../../patch/merge.ts';
+import { merge, type MergeInput, type Plan } from '../../patch/merge.ts';
 import { printPath } from '../../patch/place.ts';
-import { managingTool } from './adoption.ts';
-import { Attempt, HELD, uidOf, versionOf } from './attempt.ts';
-import {
-  historyIsCurrent,
-  recallFailure,
-  recallSecretInSync,
-  rememberFailure,
-  rememberSecretInSync,
-} from './recall.ts';
+import { Attempt, HELD, versionOf } from './attempt.ts';
+import { WHOLE_OBJECT } from './contest.ts';
+import { historyIsCurrent, isOpaque, recallFailure, recallInSync, rememberFailure, rememberInSync } from './recall.ts';
 import { Rejection } from './rejection.ts';
+import { relearn } from './relearn.ts';
 import { changeOf, contested, findingsOf, readable, sameContent, type Effect } from './report.ts';
 import { createObject, fetchObject } from './requests.ts';
 import { sendPlan } from './send.ts';
 import type { ConvergeInput, Converged, Outcome } from './types.ts';
 
 const MOST_ROUNDS = 6;
-/** In the breaker's count, an object that keeps being deleted. */
-const WHOLE_OBJECT = '(the object)';
 
 /** What the rounds of one attempt know of the object. */
 interface View {
@@ -30,29 +22,34 @@ interface View {
   fetched: boolean;
   form: Form;
   effects: Effect[];
+  /** A write or a dry run has shown what webhooks do to it now. */
+  relearned: boolean;
 }
 
 /** Brings one object to its manifest. Throws only `Unreachable` and what the input's callbacks throw. */
 export async function converge(input: ConvergeInput): Promise<Converged> {
   const attempt = new Attempt(input);
   const live = input.live.kind === 'found' ? input.live.object : undefined;
-  const view: View = { live, fetched: false, form: 'guarded', effects: [] };
+  const view: View = { live, fetched: false, form: 'guarded', effects: [], relearned: false };
   const outcome = await decide(attempt, view).catch((error: unknown) => {
     if (error instanceof Rejection) return rememberFailure(attempt, view.live, error);
     throw error;
   });
-  return { outcome, memory: attempt.result() };
+  const memory = attempt.result();
+  const warnings = memory?.warnings?.texts;
+  const managedBy = input.observe && view.live ? attempt.otherTool(view.live)?.tool : undefined;
+  return { outcome: { ...outcome, ...(warnings && { warnings }), ...(managedBy && { managedBy }) }, memory };
 }
 
 async function decide(attempt: Attempt, view: View): Promise<Outcome> {
-  const { manifest, live: recorded } = attempt.input;
+  const { live: recorded } = attempt.input;
   const current = historyIsCurrent(attempt);
   const recalled =
     (recorded.kind === 'unknown' ? undefined : recallFailure(attempt, view.live)) ??
-    (current && view.live ? recallSecretInSync(attempt, view.live) : undefined);
+    (current && view.live ? recallInSync(attempt, view.live) : undefined);
   if (recalled) return recalled;
 
-  if (!current || (view.live && (isSecret(manifest) || view.live.apiVersion !== manifest.apiVersion))) {
+  if (!current || (view.live && isOpaque(attempt, view.live))) {
     await refresh(attempt, view);
     const failed = recallFailure(attempt, view.live);
     if (failed) return failed;
@@ -82,29 +79,30 @@ async function refresh(attempt: Attempt, view: View): Promise<void> {
 }
 
 async function create(attempt: Attempt): Promise<Outcome> {
-  const { input, memory, cause } = attempt;
+  const { memory, cause } = attempt;
   if (memory.expires && memory.manifest === attempt.manifestDigest) return { kind: 'finished' };
   const held = contested(attempt.held.filter(({ path }) => path === WHOLE_OBJECT));
   if (held) return held;
 
   if (attempt.dryRun) {
-    await createObject(input, true).catch((error: unknown) => {
+    const manifest = await attempt.manifest();
+    await createObject(attempt, manifest, true).catch((error: unknown) => {
       // The same bundle may bring the namespace.
       if (!(error instanceof Rejection && error.missingNamespace)) throw error;
     });
     // The reply has made-up addresses and ports, so it is not what would be created.
-    return { kind: 'would-create', after: readable(input.manifest) };
+    return { kind: 'would-create', after: readable(manifest) };
   }
 
   await attempt.intend(await attempt.shape(undefined, 'write'), {}, true);
-  const reply = await createObject(input, false).catch((error: unknown) => {
+  const reply = await createObject(attempt, await attempt.manifest(), false).catch((error: unknown) => {
     // Someone else's object is there. None of its fields is ours yet.
     if (error instanceof Rejection && error.code === 409) attempt.withdrawIntent();
     throw error;
   });
   await attempt.learn(reply, [{ path: [] }]);
   attempt.countRepair([{ path: WHOLE_OBJECT, manager: undefined }]);
-  if (isSecret(reply)) rememberSecretInSync(attempt, reply, { extra: [], yielded: [] });
+  await rememberInSync(attempt, reply, { extra: [], yielded: [] });
   return { kind: 'created', after: readable(reply), cause, version: versionOf(reply) };
 }
 
@@ -113,12 +111,8 @@ async function update(attempt: Attempt, view: View, live: JsonObject): Promise<O
   const barrier = view.effects.length === 0 ? barrierOf(attempt, live) : undefined;
   if (barrier) return barrier;
 
-  let input = await attempt.mergeInput(live, 'compare');
-  let plan = merge(input);
-  if (plan.edit && (await attempt.shape(live, 'write')) !== input.shape) {
-    input = await attempt.mergeInput(live, 'compare');
-    plan = merge(input);
-  }
+  const { input, plan } = await planFor(attempt, view, live);
+  attempt.noteTheirs(live, plan.ledger);
   if (!plan.edit) {
     attempt.accept(input);
     return conclude(attempt, view, live, plan.ledger);
@@ -133,6 +127,7 @@ async function update(attempt: Attempt, view: View, live: JsonObject): Promise<O
   }
   const { differences } = sent.plan.ledger;
   await attempt.learn(sent.reply, differences);
+  view.relearned = true;
   if (!sameContent(live, sent.reply)) {
     view.effects.push({ ...sent, live });
     attempt.countRepair(differences.map(({ path, manager, pair }) => ({ path: printPath(path), manager, pair })));
@@ -142,23 +137,42 @@ async function update(attempt: Attempt, view: View, live: JsonObject): Promise<O
   return undefined;
 }
 
-function barrierOf({ input, memory }: Attempt, live: JsonObject): Outcome | undefined {
+async function planFor(attempt: Attempt, view: View, live: JsonObject): Promise<{ input: MergeInput; plan: Plan }> {
+  let input = await attempt.mergeInput(live, 'compare');
+  let plan = merge(input);
+  if (plan.edit && (await attempt.shape(live, 'write')) !== input.shape) {
+    input = await attempt.mergeInput(live, 'compare');
+    plan = merge(input);
+  }
+  const { rewritten, ambiguous, settled } = plan.ledger;
+  const doubted = ambiguous || (rewritten.size > 0 && (attempt.input.asked || input.revised));
+  if (!doubted || view.relearned) return { input, plan };
+
+  const pairs = await relearn(attempt, input, plan.ledger, view.form);
+  if (pairs === undefined) return { input, plan };
+  view.relearned = true;
+  attempt.noteSettled(live, pairs);
+  if (pairs.length < settled.size && !ambiguous) attempt.cause = 'manifest';
+  input = await attempt.mergeInput(live, 'compare');
+  return { input, plan: merge(input) };
+}
+
+function barrierOf(attempt: Attempt, live: JsonObject): Outcome | undefined {
   if (getIn(live, 'metadata', 'deletionTimestamp')) return { kind: 'terminating' };
   const paused = textIn(live, 'metadata', 'annotations', 'tidemark.dev/paused');
   if (paused !== undefined && paused !== 'false') return { kind: 'paused' };
-  if (input.force || memory.uid === uidOf(live)) return undefined;
-  const other = managingTool(live, memory.applied ? input.manifest : undefined);
+  const other = attempt.input.observe ? undefined : attempt.otherTool(live);
   return other && { kind: 'refused', tool: other.tool, message: `${other.tool} manages it: ${other.sign}` };
 }
 
-function conclude(attempt: Attempt, { effects }: View, live: JsonObject, ledger: Ledger): Outcome {
+async function conclude(attempt: Attempt, { effects }: View, live: JsonObject, ledger: Ledger): Promise<Outcome> {
   const wasHeld = new Set(ledger.yielded.filter(({ reason }) => reason === HELD).map(({ path }) => path));
   const held = contested(attempt.held.filter(({ path }) => wasHeld.has(path)));
   if (held) return held;
   const findings = findingsOf(ledger);
   const [first, ...later] = effects;
   if (first && attempt.dryRun) return { kind: 'would-patch', ...changeOf(attempt, first, later), ...findings };
-  if (isSecret(live)) rememberSecretInSync(attempt, live, findings);
+  await rememberInSync(attempt, live, findings);
   const version = versionOf(live);
   if (first) return { kind: 'patched', version, ...changeOf(attempt, first, later), ...findings };
   return { kind: 'unchanged', version, ...findings };

@@ -4,9 +4,9 @@
 //
 // So fields stay known for a while after they were dropped. One that returns in Tidemark's name alone is removed again.
 import { MINUTE } from '../../common/time.ts';
-import { isObject, type Json, type JsonObject } from '../../kube/json.ts';
-import { elementId, fieldsOf, union, type Applied } from '../../patch/applied.ts';
-import { elementPlace, memberPlace, othersAt, rootPlace, type Place } from '../../patch/place.ts';
+import type { Json, JsonObject } from '../../kube/json.ts';
+import { fieldsOf, union, WHOLE_LIST, type Applied } from '../../patch/applied.ts';
+import { othersAt, placesIn, rootPlace, type Place } from '../../patch/place.ts';
 import type { Shape } from '../../patch/shape.ts';
 import type { Dropped, Memory } from './memory.ts';
 
@@ -48,13 +48,11 @@ export function returnedFields({ dropped = [] }: Memory, live: JsonObject, shape
 }
 
 function oursAlone(place: Place, value: Json): Applied {
-  const inside: [Place, Json][] = Array.isArray(value)
-    ? value.map((element, at) => [elementPlace(place, element, at, elementId(place.shape, element)), element])
-    : Object.entries(isObject(value) ? value : {}).map(([key, member]) => [memberPlace(place, key), member]);
   const found: Applied = {};
-  for (const [inner, member] of inside) {
+  for (const [inner, member] of placesIn(place, value)) {
     if (inner.applied === undefined) continue;
-    const below = isEmpty(inner.applied) ? undefined : oursAlone(inner, member);
+    const isLeaf = isEmpty(inner.applied) || WHOLE_LIST in inner.applied;
+    const below = isLeaf ? undefined : oursAlone(inner, member);
     const isOurs = below === undefined ? inner.owners.length > 0 && othersAt(inner).length === 0 : !isEmpty(below);
     if (isOurs) found[inner.path.at(-1)?.id ?? ''] = below ?? {};
   }

@@ -6,8 +6,10 @@ import type { Lent } from '../../patch/yielding.ts';
 export interface Memory {
   /** The object that Tidemark created or adopted. Absent until it has. */
   uid?: string;
-  /** The digest of the manifest last applied. */
+  /** The digest of the manifest last applied, without its nulls. */
   manifest?: string;
+  /** Its digest with them, or empty if it has none. Absent if it was applied by the first release, which dropped them. */
+  nulls?: string;
   /** The fields of that manifest, and of every later one that may have been written. */
   applied?: Applied;
   /** Fields of recent manifests, which a late write could put back. */
@@ -17,14 +19,26 @@ export interface Memory {
   lent?: Lent;
   predecessors?: string[];
   settled?: { uid: string; pairs: string[] };
+  theirs?: Theirs;
+  /** What the server warned of when the manifest with this digest was sent. */
+  warnings?: { manifest: string; texts: string[] };
   /** Our last write. History that has not reached it is of no use. */
   written?: { epoch: string; version: Version };
-  /** History cannot show that a Secret is in sync, only that it is still the one that was. */
+  /** Of a Secret, or an object that it holds in another version, history shows only that it has not changed. */
   inSync?: { situation: string; findings: Findings };
   /** A Job that the cluster removes once it has finished. */
   expires?: true;
   failure?: Failure;
   contests?: Contest[];
+}
+
+/** What others set in one object, where managedFields will not go on saying so. */
+export interface Theirs {
+  uid: string;
+  /** The keys that they added to atomic maps, by `pathId`, with their managers. */
+  keys?: Record<string, string>;
+  /** The controller that last scaled it. */
+  scaler?: string;
 }
 
 export interface Dropped {

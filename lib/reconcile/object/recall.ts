@@ -1,6 +1,6 @@
 import { HOUR, MINUTE, SECOND } from '../../common/time.ts';
 import { backoff } from '../../common/wait.ts';
-import type { JsonObject } from '../../kube/json.ts';
+import { getIn, type Json, type JsonObject } from '../../kube/json.ts';
 import { isBefore } from '../../kube/version.ts';
 import { digest } from '../../kube/digest.ts';
 import { isSecret } from '../../kube/resource.ts';
@@ -18,11 +18,26 @@ export function historyIsCurrent({ input: { live, epoch }, memory: { intent, wri
 }
 
 /** A digest of all that an outcome depends on. Status is left out, so that its churn does not cause a retry. */
-function situation({ input, manifestDigest }: Attempt, live: JsonObject | undefined): string {
-  const { epoch, mode, ignore, force } = input;
-  const content = live && (isSecret(input.manifest) ? versionOf(live) : withoutServerFields(live));
+function situation(attempt: Attempt, live: JsonObject | undefined): string {
+  return situationOf(attempt, live, live && (isSecret(live) ? versionOf(live) : withoutServerFields(live)));
+}
+
+function situationOf({ input, manifestDigest, nulls }: Attempt, live: JsonObject | undefined, content?: Json): string {
+  const { epoch, ignore, force } = input;
+  // These digests are stored, so an observer's mode keeps the name that it has always had.
+  const mode = input.mode === 'dry-run' && !input.observe ? 'diff' : input.mode;
   const object = live ? [uidOf(live), content ?? null] : null;
-  return digest([manifestDigest, JSON.stringify(ignore), String(epoch), mode, force, object]);
+  return digest([nulls || manifestDigest, JSON.stringify(ignore), String(epoch), mode, force, object]);
+}
+
+/** Whether history's copy cannot be compared with the manifest: it is redacted, or in another apiVersion. */
+export function isOpaque({ input: { manifest } }: Attempt, recorded: JsonObject): boolean {
+  return isSecret(manifest) || recorded.apiVersion !== manifest.apiVersion;
+}
+
+/** Unlike the resourceVersion, this stays the same when only the status changes, as an autoscaler's does all day. */
+function contentOf(recorded: JsonObject): Json {
+  return [withoutServerFields(recorded), getIn(recorded, 'metadata', 'deletionTimestamp') ?? null];
 }
 
 export function recallFailure(attempt: Attempt, live: JsonObject | undefined): Outcome | undefined {
@@ -48,12 +63,20 @@ export function rememberFailure(attempt: Attempt, live: JsonObject | undefined, 
   return { kind: 'failed', message, code, retryAt };
 }
 
-export function recallSecretInSync(attempt: Attempt, live: JsonObject): Outcome | undefined {
-  const { inSync } = attempt.memory;
-  if (inSync === undefined || inSync.situation !== situation(attempt, live)) return undefined;
-  return { kind: 'unchanged', version: versionOf(live), ...inSync.findings };
+/** The outcome for an opaque object that was in sync, if history shows that it has not changed since. */
+export function recallInSync(attempt: Attempt, recorded: JsonObject): Outcome | undefined {
+  const { inSync, settled } = attempt.memory;
+  if (inSync === undefined || !isOpaque(attempt, recorded) || (attempt.input.asked && settled)) return undefined;
+  const matches = (content: Json): boolean => inSync.situation === situationOf(attempt, recorded, content);
+  if (!matches(versionOf(recorded)) && !matches(contentOf(recorded))) return undefined;
+  return { kind: 'unchanged', version: versionOf(recorded), ...inSync.findings };
 }
 
-export function rememberSecretInSync(attempt: Attempt, live: JsonObject, findings: Findings): void {
-  attempt.memory = { ...attempt.memory, inSync: { situation: situation(attempt, live), findings } };
+export async function rememberInSync(attempt: Attempt, live: JsonObject, findings: Findings): Promise<void> {
+  const recorded = attempt.input.live.kind === 'found' ? attempt.input.live.object : undefined;
+  if (!isOpaque(attempt, recorded ?? live)) return;
+  const caughtUp = recorded && !isSecret(live) && versionOf(recorded) === versionOf(live);
+  const current = situationOf(attempt, live, caughtUp ? contentOf(recorded) : versionOf(live));
+  const inSync = (await attempt.isAutoscaled()) ? undefined : { situation: current, findings };
+  attempt.memory = { ...attempt.memory, inSync };
 }

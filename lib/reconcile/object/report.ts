@@ -5,6 +5,7 @@ import { maskPatch, maskSecret } from '../../patch/mask.ts';
 import { printPath } from '../../patch/place.ts';
 import { withoutServerFields } from '../../patch/prepare.ts';
 import { versionOf, type Attempt } from './attempt.ts';
+import { WHOLE_OBJECT } from './contest.ts';
 import type { Contest, Findings } from './memory.ts';
 import type { Sent } from './send.ts';
 import type { Change, Outcome } from './types.ts';
@@ -51,5 +52,6 @@ export function changeOf(attempt: Attempt, first: Effect, later: readonly Effect
 export function contested(contests: readonly Contest[]): Outcome | undefined {
   const [first] = contests.toSorted((a, b) => a.retryAt - b.retryAt);
   const fields = contests.map(({ path }) => path.slice(0, LONGEST_PATH));
-  return first && { kind: 'contested', manager: first.manager, fields, retryAt: first.retryAt };
+  const deleted = fields.includes(WHOLE_OBJECT);
+  return first && { kind: 'contested', manager: first.manager, fields, retryAt: first.retryAt, deleted };
 }

@@ -7,8 +7,14 @@ import type { Write } from '../../patch/encode.ts';
 import { FIELD_MANAGER } from '../../patch/place.ts';
 import { Rejection, rejectionOf } from './rejection.ts';
 import type { ConvergeInput } from './types.ts';
+import { warningsIn } from './warnings.ts';
 
 type Target = Pick<ConvergeInput, 'client' | 'resource' | 'manifest'>;
+
+interface Writer {
+  input: Target;
+  noteWarnings(warnings: string[]): void;
+}
 
 const MOST_WAITS = 4;
 const LONGEST_WAIT = 5 * SECOND;
@@ -28,20 +34,25 @@ export async function fetchObject(target: Target): Promise<JsonObject | undefine
   return reply.status === 404 ? undefined : objectIn(reply, target);
 }
 
-export async function createObject(target: Target, dryRun: boolean): Promise<JsonObject> {
-  const { client, resource, manifest } = target;
-  const path = resourcePath(resource, textIn(manifest, 'metadata', 'namespace'));
+export async function createObject(writer: Writer, manifest: JsonObject, dryRun: boolean): Promise<JsonObject> {
+  const path = resourcePath(writer.input.resource, textIn(manifest, 'metadata', 'namespace'));
   const request: KubeRequest = { method: 'POST', path, query: writeQuery(dryRun), body: printReadableJson(manifest) };
-  return objectIn(await sendPatiently(client, request), target);
+  return sendWrite(writer, request);
 }
 
-export async function writeObject(target: Target, write: Write, dryRun: boolean): Promise<JsonObject> {
+export async function writeObject(writer: Writer, write: Write, dryRun: boolean): Promise<JsonObject> {
   const how: Partial<KubeRequest> =
     write.form === 'put'
       ? { method: 'PUT' }
       : { method: 'PATCH', headers: { 'content-type': 'application/json-patch+json' } };
-  const request = { ...how, path: objectPath(target), query: writeQuery(dryRun), body: write.body };
-  return objectIn(await sendPatiently(target.client, request), target);
+  const request = { ...how, path: objectPath(writer.input), query: writeQuery(dryRun), body: write.body };
+  return sendWrite(writer, request);
+}
+
+async function sendWrite(writer: Writer, request: KubeRequest): Promise<JsonObject> {
+  const reply = await sendPatiently(writer.input.client, request);
+  writer.noteWarnings(warningsIn(reply, writer.input.manifest));
+  return objectIn(reply, writer.input);
 }
 
 function objectPath({ resource, manifest }: Target): string {

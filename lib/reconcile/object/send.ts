@@ -21,7 +21,7 @@ export async function sendPlan(attempt: Attempt, input: MergeInput, plan: Plan, 
     const edit = next.edit ?? { kind: 'object', members: new Map() };
     for (let write = encode(input.live, edit, form); ; write = encode(input.live, edit, 'put')) {
       try {
-        return { plan: next, write, reply: await writeObject(attempt.input, write, dryRun) };
+        return { plan: next, write, reply: await writeObject(attempt, write, dryRun) };
       } catch (error) {
         if (!(error instanceof Rejection)) throw error;
         // A server, or a proxy before it, may have lower limits than the usual ones.

@@ -16,7 +16,7 @@ export interface ConvergeInput {
   client: KubeClient;
   /** At the manifest's apiVersion. */
   resource: Resource;
-  /** The result of `prepare`, with `metadata.namespace` set if, and only if, the resource is namespaced. */
+  /** The result of `prepare` with nulls kept, and with `metadata.namespace` set if, and only if, the resource is namespaced. */
   manifest: JsonObject;
   /** What the last call returned or saved for this object. */
   memory: Memory | undefined;
@@ -28,6 +28,10 @@ export interface ConvergeInput {
   /** Whether a HorizontalPodAutoscaler targets the object. Asked only when `replicas` differs. */
   autoscaled: () => Promise<boolean>;
   mode: 'write' | 'dry-run';
+  /** The bundle only observes, so the dry run asks whether the object differs, and not what adopting it would write. */
+  observe?: boolean;
+  /** A user has just applied the bundle or asked for a diff, so what webhooks do to the object is learned again. */
+  asked?: boolean | undefined;
   /** Take the object over even if Helm, Argo CD or Flux manages it. */
   force: boolean;
   now: number;
@@ -52,7 +56,17 @@ export interface Change {
   from: Version;
 }
 
-export type Outcome =
+/** What may come with any outcome. */
+export interface Remarks {
+  /** The server's warnings about this manifest. Never a Secret's. */
+  warnings?: string[];
+  /** The other tool that manages an observed object. */
+  managedBy?: string;
+}
+
+export type Outcome = Result & Remarks;
+
+type Result =
   | ({ kind: 'unchanged'; version: Version } & Findings)
   | { kind: 'created'; after: JsonObject; cause: Change['cause']; version: Version }
   | ({ kind: 'patched'; version: Version } & Change & Findings)
@@ -60,7 +74,8 @@ export type Outcome =
   | ({ kind: 'would-patch' } & Change & Findings)
   /** `code` is the server's status. A call before `retryAt` sends nothing unless the manifest or the object changed. */
   | { kind: 'failed'; message: string; code: number; retryAt: number }
-  | { kind: 'contested'; manager: string; fields: string[]; retryAt: number }
+  /** With `deleted`, it is the object that keeps being deleted, and no field is at fault. */
+  | { kind: 'contested'; manager: string; fields: string[]; retryAt: number; deleted: boolean }
   /** By the annotation `tidemark.dev/paused`. */
   | { kind: 'paused' }
   /** Another tool manages the object. */
