@@ -94,3 +94,22 @@ test.each([
   expect([patch?.verb, more]).toEqual(['patch', []]);
   expect(JSON.stringify(patch?.requestObject).length).toBeLessThan(JSON.stringify(before).length * 0.005);
 });
+
+test("an observer names another tool's objects, and the server's warnings reach a diff and status", async () => {
+  const annotations = { 'meta.helm.sh/release-name': 'shop' };
+  await cluster.ok(
+    'POST',
+    '/api/v1/namespaces/default/configmaps',
+    configMap({ b: '1' }, { name: 'helms', annotations }),
+  );
+  const pod = { nodeSelector: { 'beta.kubernetes.io/os': 'linux' } };
+  const bundle = [configMap({ a: null }, { name: 'helms' }), deployment({ metadata: { name: 'old' }, pod })];
+  const diff = await withObjects(tidemark, ['diff', 'seen', '--observe', '-o', 'json'], bundle);
+  expect(diff.stdout).toMatch(/Helm manages it[^]*deprecated/);
+  await withObjects(tidemark, ['apply', 'seen', '--observe'], bundle);
+  await eventually(async () => {
+    const status = JSON.stringify(await statusOf(tidemark, 'seen'));
+    expect(status).toContain('it differs in data.a; Helm manages it');
+    expect(status).toContain('deprecated');
+  });
+});
