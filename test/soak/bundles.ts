@@ -1,7 +1,17 @@
 import { SECOND } from '../../lib/common/time.ts';
 import { sleep } from '../../lib/common/wait.ts';
 import type { Random } from '../support/random.ts';
-import { LARGE_NAMESPACE, largeValue, manifest, pathTo, secretValue, Wishes, type Body } from './objects.ts';
+import {
+  HOOK,
+  KEPT,
+  LARGE_NAMESPACE,
+  largeValue,
+  manifest,
+  pathTo,
+  secretValue,
+  Wishes,
+  type Body,
+} from './objects.ts';
 import { CLUSTER } from './protocol.ts';
 import type { World } from './world.ts';
 
@@ -15,6 +25,7 @@ export class Bundles {
   readonly #world: World;
   readonly #random: Random;
   #serial = 0;
+  #namesKept = true;
 
   constructor(world: World, random: Random) {
     this.#world = world;
@@ -39,8 +50,16 @@ export class Bundles {
     const random = this.#random;
     if (random.chance(0.1)) return this.#diff();
     const bundle = random.chance(0.04) ? 'large' : random.chance(0.25) ? 'extras' : 'shop';
+    this.edit(bundle);
+    await this.apply(bundle);
+  }
+
+  /** Changes the manifests, and applies nothing. */
+  edit(bundle: keyof Bundles['manifests']): void {
+    const random = this.#random;
     const objects = this.manifests[bundle];
     if (bundle === 'extras') {
+      this.#namesKept = random.chance(0.5);
       const name = `extra-${random.below(4)}`;
       const at = objects.findIndex(({ metadata }) => metadata.name === name);
       if (at < 0) objects.push(manifest('ConfigMap', name));
@@ -48,7 +67,17 @@ export class Bundles {
     }
     if (bundle === 'large' && random.chance(0.5)) objects[0].data.large = largeValue(random);
     for (let n = random.below(3); n >= 0; n--) this.#change(random.pick(objects));
-    await this.apply(bundle);
+  }
+
+  /** What applying the manifests would do, as `diff` says it. */
+  async differences(bundle: keyof Bundles['manifests']): Promise<Body[]> {
+    const { body } = await this.#propose(bundle, this.manifests[bundle], 'diffs');
+    for (const deadline = Date.now() + APPLY_PATIENCE; Date.now() < deadline;) {
+      const job = await this.#world.product.request('GET', `/v1/clusters/${CLUSTER}/jobs/${body.jobs[0].id}`);
+      if (job.body.state === 'done') return job.body.result.differences;
+      if (job.body.state !== 'running') break;
+    }
+    throw new Error(`cannot diff ${bundle}`);
   }
 
   async apply(bundle: keyof Bundles['manifests']): Promise<void> {
@@ -99,7 +128,8 @@ export class Bundles {
   async #propose(bundle: string, objects: Body[], to: 'revisions' | 'diffs'): Promise<{ status: number; body: Body }> {
     const { product } = this.#world;
     const base = this.revisions.get(bundle);
-    const manifests = objects.map((object) => ({ object, source: 'soak' }));
+    const marked = bundle === 'extras' ? [HOOK, ...(this.#namesKept ? [KEPT] : [])] : [];
+    const manifests = [...objects, ...marked].map((object) => ({ object, source: 'soak' }));
     const uploaded = await product.request('POST', `/v1/bundles/${bundle}/pieces`, { base, manifests });
     if (uploaded.status !== 200) return uploaded;
     return product.request('POST', `/v1/bundles/${bundle}/${to}`, {

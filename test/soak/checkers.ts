@@ -2,7 +2,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import { brotliDecompressSync, constants } from 'node:zlib';
 import jsonPatch from 'fast-json-patch';
-import { AUTOSCALED_FROM, CANARY, leavesOf, STRAY, type Body, type Wishes } from './objects.ts';
+import {
+  AUTOSCALED_FROM,
+  CANARY,
+  HOOK,
+  KEPT,
+  leavesOf,
+  pathTo,
+  STRAY,
+  WHILE_PAUSED,
+  type Body,
+  type Wishes,
+} from './objects.ts';
 
 /** A kind of outcome to count, or what is wrong. */
 export type Verdict = { fine: string } | { wrong: string };
@@ -109,6 +120,13 @@ export function checkHarmless(write: Write, wishes: Wishes | undefined): Verdict
   return { fine: 'patches' };
 }
 
+/** P3: with an event for the Deployment queued first, a revision is still written in order. */
+export function checkOrder(written: readonly string[], first: string, second: string): Verdict {
+  const [a, b] = [written.indexOf(first), written.indexOf(second)];
+  if (a >= 0 && a < b) return { fine: 'revisions that an event raced' };
+  return { wrong: `a revision that an event raced was written as: ${written.join(', ') || 'nothing'}` };
+}
+
 /** An object that some revision has named, when no fault is in force and no work is queued. */
 export interface AtRest {
   path: string;
@@ -176,4 +194,20 @@ export function checkStatus(object: AtRest): Verdict {
 export function checkBlind(how: string, states: readonly string[]): Verdict {
   if (states.length > 0 && states.every((state) => state === 'Unknown')) return { fine: 'Unknown while blind' };
   return { wrong: `status says ${states.join(', ')} after "${how}"` };
+}
+
+/** P8: no hook for deletion runs, nothing that is marked to be kept goes, and nothing is undone during a pause. */
+export function checkNoSurprise(write: Write): Verdict {
+  const { verb, path } = write;
+  if (path === pathTo(HOOK)) return { wrong: `the hook ${path} was run` };
+  if (path === pathTo(KEPT) && verb === 'delete')
+    return { wrong: `${path} was deleted, though it is marked to be kept` };
+  const isUndone = verb === 'patch' && changesOf(write).some(({ from }) => String(from).startsWith(WHILE_PAUSED));
+  return isUndone ? { wrong: `${path} was written during a pause` } : { fine: 'writes' };
+}
+
+/** P8: an apply makes the writes and deletions that its diff named, and no others. Each is `action name`. */
+export function checkForetold(named: readonly string[], done: readonly string[]): Verdict {
+  const [said, did] = [named, done].map((all) => [...new Set(all)].sort().join(', ') || 'nothing');
+  return said === did ? { fine: 'applies as their diff said' } : { wrong: `diff named ${said}, but apply did ${did}` };
 }

@@ -2,6 +2,7 @@ import { SECOND } from '../../lib/common/time.ts';
 import { sleep } from '../../lib/common/wait.ts';
 import type { Fault, FaultProxy, ProxiedRequest } from '../support/fault-proxy.ts';
 import type { Random } from '../support/random.ts';
+import { pauseAndEdit } from './pauses.ts';
 import type { BusFault } from './protocol.ts';
 import type { World } from './world.ts';
 
@@ -12,7 +13,7 @@ export interface FaultKind {
   /** It can make the server expire a watch, and so leave a gap. */
   loses?: true;
   /** Only one fault at a time acts on this. */
-  holds?: 'product' | 'twin' | 'server';
+  holds?: 'product' | 'twin' | 'server' | 'worker' | 'pause';
   /** Ends when the fault is over, and says whether it struck anything. */
   strike(world: World, random: Random): Promise<boolean>;
 }
@@ -106,6 +107,19 @@ export const FAULTS: FaultKind[] = [
       return true;
     },
   },
+  {
+    // Events and revisions pile up, and then race each other.
+    name: 'worker: stalled for a moment',
+    weight: 3,
+    holds: 'worker',
+    async strike({ product }, random) {
+      const stalled = await product.order({ stall: true });
+      await sleep(300 + random.below(2 * SECOND));
+      await product.order({ stall: false });
+      return stalled;
+    },
+  },
+  { name: 'user: paused', weight: 2, holds: 'pause', strike: pauseAndEdit },
   {
     name: 'cluster: API server killed',
     weight: 1.5,

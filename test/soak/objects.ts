@@ -53,6 +53,18 @@ export function manifest(kind: Kind, name: string, namespace = NAMESPACE): Body 
   return { ...head, spec: { replicas: 2, selector: { matchLabels: labels }, template } };
 }
 
+function marked(name: string, annotations: object): Body {
+  const object = manifest('ConfigMap', name);
+  return { ...object, metadata: { ...object.metadata, annotations } };
+}
+
+/** In every revision of `extras`, and never to be created. */
+export const HOOK = marked('hook', { 'helm.sh/hook': 'pre-delete' });
+/** In some revisions of `extras`, and never to be deleted. */
+export const KEPT = marked('kept', { 'helm.sh/resource-policy': 'keep' });
+/** Starts a value that is there only while its bundle is paused. */
+export const WHILE_PAUSED = 'while-paused-';
+
 const KEPT_BY_THE_SERVER = /^\.(status|kind|apiVersion|metadata\.(?!labels|annotations).*)$/;
 
 /** Each scalar by its path, with list elements named by their key: `.spec.template.spec.containers[app].image`. */

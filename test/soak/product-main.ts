@@ -13,7 +13,7 @@ import { createClient, type KubeClient } from '../../lib/kube/client.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
 import { startLocal } from '../../lib/local/local.ts';
 import { RESOURCES } from './objects.ts';
-import { CLUSTER, PACE, type BusFault, type Order, type Report, type Setup } from './protocol.ts';
+import { CLUSTER, PACE, SYNC_EVERY, type BusFault, type Order, type Report, type Setup } from './protocol.ts';
 
 // Otherwise it is written at the exit, which SIGKILL skips.
 flushCompileCache();
@@ -36,16 +36,19 @@ const { runtime, access, forwarders } = await startLocal({
   settings: {},
   selection,
   port: 0,
-  syncEveryMs: 10 * SECOND,
+  syncEveryMs: SYNC_EVERY,
   log,
 });
 await forwarders.get(CLUSTER)?.stop();
 
 const { queues } = runtime.services;
 const enqueue = queues.send.bind(queues);
-queues.send = (name, messages) => {
+let stalled: Parameters<typeof enqueue>[] | undefined;
+queues.send = async (name, messages) => {
   for (const message of messages) report({ said: 'queue messages', text: JSON.stringify(message) });
-  return enqueue(name, messages);
+  const isHeld = messages.some(({ body }) => 'bundle' in body);
+  if (isHeld && stalled !== undefined) stalled.push([name, messages]);
+  else await enqueue(name, messages);
 };
 
 const armed = new Set<BusFault & { done: () => void }>();
@@ -71,6 +74,11 @@ new Forwarder({ cluster: CLUSTER, client, bus, control, selection, pace: PACE, l
 
 async function obey(order: Order): Promise<boolean> {
   if ('dropAll' in order) dropsAll = order.dropAll;
+  if ('stall' in order) {
+    const held = stalled ?? [];
+    stalled = order.stall ? held : undefined;
+    if (!order.stall) for (const call of held) await enqueue(...call);
+  }
   if ('sync' in order) {
     await runtime.tick();
     while (runtime.queues.sync.size + runtime.queues.reconcile.size + runtime.queues.repair.size > 0) await sleep(10);

@@ -7,6 +7,8 @@ export const CLUSTER = 'c';
 /** Less patient than local mode, so that more recoveries fit in a run. */
 export const PACE: Pace = { ...LOCAL_PACE, patienceMs: 3000, watchSeconds: 3 };
 
+export const SYNC_EVERY = 10_000;
+
 export interface Setup {
   identity: Identity;
   /** For compiled code, so that a restart is quick. */
@@ -23,7 +25,9 @@ export type Order =
   | { sync: true }
   /** For the next event of its type, if one comes soon. */
   | { bus: BusFault }
-  | { dropAll: boolean };
+  | { dropAll: boolean }
+  /** Checks and repairs are held back, as by a worker that is stalled, and later let go in their order. */
+  | { stall: boolean };
 
 export type Report =
   | { endpoint: string }

@@ -7,14 +7,9 @@ import { checkOutcome, checkQuiet, type AtRest, type Verdict } from './checkers.
 import { isWatch } from './faults.ts';
 import type { Hands } from './hands.ts';
 import { pathOf, pathTo, STRAY, type Body } from './objects.ts';
-import { CLUSTER, PACE } from './protocol.ts';
+import { CLUSTER, PACE, SYNC_EVERY } from './protocol.ts';
+import { within } from './within.ts';
 import type { World } from './world.ts';
-
-/** Asks until the answer is yes or the time is up, and at least once. */
-export async function within(ms: number, isSo: () => Promise<boolean>): Promise<boolean> {
-  for (const deadline = Date.now() + ms; !(await isSo()); await sleep(100)) if (Date.now() > deadline) return false;
-  return true;
-}
 
 export interface Rest {
   objects: AtRest[];
@@ -77,11 +72,15 @@ export const BLINDFOLDS = [
   'cluster: cut off',
   'bus: every event dropped',
   'cluster: watches of one kind refused',
+  'worker: stalled',
 ] as const;
 export type Blindfold = (typeof BLINDFOLDS)[number];
 
 /** Three heartbeats and five seconds, as the product allows itself, and a little more. */
 const MUST_HAVE_NOTICED = 3 * PACE.heartbeatMs + 5.2 * SECOND;
+
+/** Three sync periods and fifteen seconds, likewise. */
+const MUST_HAVE_MISSED_CHECKS = 3 * SYNC_EVERY + 16 * SECOND;
 
 /** What status says of the Endpoints and of their bundle, when Tidemark has long been unable to see them drift. */
 export async function observeBlind({ product, toCluster }: World, hands: Hands, how: Blindfold): Promise<string[]> {
@@ -90,15 +89,21 @@ export async function observeBlind({ product, toCluster }: World, hands: Hands, 
     (request) => isCutOff || (how.includes('one kind') && isWatch(request) && request.path.includes('/endpoints')),
     isCutOff ? { cut: true } : { fail: { status: 403, body: { message: 'endpoints is forbidden' } } },
   );
+  const isStall = how === 'worker: stalled';
   if (how.startsWith('bus')) await product.order({ dropAll: true });
-  else {
+  else if (isStall) {
+    await product.order({ stall: true });
+    // It ends when the checks that had begun have ended.
+    await product.order({ sync: true });
+  } else {
     toCluster.cutAll();
     await within(60 * SECOND, async () => rule.hits > 0);
   }
   await hands.edit(BACKENDS, (object) => hands.strayAddress(object));
-  await sleep(MUST_HAVE_NOTICED);
+  await sleep(isStall ? MUST_HAVE_MISSED_CHECKS : MUST_HAVE_NOTICED);
   const { body } = await product.request('GET', '/v1/bundles/shop');
   rule.lift();
   await product.order({ dropAll: false });
+  await product.order({ stall: false });
   return [body.state, body.clusters[0].objects.find(({ kind }: Body) => kind === 'Endpoints').state];
 }

@@ -1,9 +1,10 @@
 import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from 'vitest';
 import { eventually } from '../support/eventually.ts';
-import { checkBlind, checkSize } from './checkers.ts';
+import { checkBlind, checkOrder, checkSize } from './checkers.ts';
 import { FAULTS, isWatch, type FaultKind } from './faults.ts';
-import { AUTOSCALED_FROM, CANARY, pathOf } from './objects.ts';
+import { AUTOSCALED_FROM, CANARY, HOOK, KEPT, pathOf, pathTo, WHILE_PAUSED } from './objects.ts';
 import { observeRest, probeQuiet } from './rest.ts';
+import { probeDiff } from './revisions.ts';
 import { Soak } from './soak.ts';
 import { startWorld, type World } from './world.ts';
 
@@ -40,6 +41,7 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
     true,
   );
   await soak.rest();
+  await soak.revise();
   expect(tally.violations).toEqual([]);
   expect(tally.counts.get('faults')!.size).toBe(FAULTS.length + 1);
   for (const [promise, outcome] of [
@@ -48,6 +50,8 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
     ['P3', 'patches'],
     ['P4', 'large objects'],
     ['P6', 'writes to the table'],
+    ['P3', 'revisions that an event raced'],
+    ['P8', 'applies as their diff said'],
   ]) {
     expect(tally.counts.get(promise)!.get(outcome)).toBeGreaterThan(0);
   }
@@ -107,6 +111,30 @@ describe('a planted fault is caught', () => {
     expect(await caught(/^P3/)).toMatch(/\]\.image as no revision asked/);
     // Tidemark takes the result of its patch for the server's way of storing the value, so it would not repair this.
     await world.cluster.ok('DELETE', web);
+  });
+
+  test('P3: a revision that is written out of order', () => {
+    expect(checkOrder([web, settings], settings, web)).toEqual({ wrong: expect.stringContaining('an event raced') });
+  });
+
+  test('P8: a write during a pause, a hook that runs, and a kept object that goes', async () => {
+    await edit(settings, ({ data }) => (data.a = `${WHILE_PAUSED}planted`));
+    expect(await caught(/^P8/)).toContain('during a pause');
+    const asTidemark = (method, path: string, body?: object) =>
+      world.toCluster.client.send({ method, path, body: JSON.stringify(body) });
+    await asTidemark('POST', pathOf('ConfigMap'), HOOK);
+    expect(await caught(/^P8.*hook/)).toContain('was run');
+    await asTidemark('DELETE', pathTo(KEPT));
+    expect(await caught(/^P8.*kept/)).toContain('was deleted');
+    await soak.rest();
+  });
+
+  test('P8: a write that the diff did not name', async () => {
+    // The server's answer to a dry run is made to say that nothing would change.
+    const isDryRun = ({ method, path }) => method === 'PATCH' && path.includes('dryRun');
+    world.toCluster.inject(isDryRun, { before: (request) => (request.body = '[]') });
+    soak.bundles.manifests.extras[0].data.planted = 'unannounced';
+    expect(await probeDiff(world, soak.bundles)).toEqual({ wrong: expect.stringMatching(/apply did .*patch anchor/) });
   });
 
   test('P4: state in an annotation, and a large object that history lacks', async () => {

@@ -6,7 +6,9 @@ import { checkBlind, checkOutcome, checkSize, checkStatus } from './checkers.ts'
 import { drawFault, type FaultKind } from './faults.ts';
 import { Hands } from './hands.ts';
 import { Reads } from './reads.ts';
-import { BLINDFOLDS, isSettled, observeBlind, observeRest, probeQuiet, within, type Rest } from './rest.ts';
+import { BLINDFOLDS, isSettled, observeBlind, observeRest, probeQuiet, type Rest } from './rest.ts';
+import { probeDiff, probeRace } from './revisions.ts';
+import { within } from './within.ts';
 import type { World } from './world.ts';
 
 export interface Limits {
@@ -18,6 +20,7 @@ export interface Limits {
 const FAULTS_PER_ROUND = 100;
 const MEAN_PAUSE_MS = 220;
 const FAULTS_PER_APPLY = 5;
+const DIFFS_PER_ROUND = 4;
 const READERS = 4;
 /** Longer than Tidemark's longest wait before it tries a failed object again. */
 const RECOVERY = 150 * SECOND;
@@ -52,6 +55,7 @@ export class Soak {
         tally.total('faults') < goal && !signal.aborted ? drawFault(this.#random, mayLose) : undefined;
       await this.storm(next, mayLose);
       await this.rest();
+      if (tally.violations.length === 0) await this.revise();
       onRound(round);
     }
     if (tally.violations.length === 0) await this.reads.settle('all');
@@ -130,6 +134,14 @@ export class Soak {
     if (settled) tally.judge('P2', await probeQuiet(world, this.hands));
     await world.checkWrites();
     return rest;
+  }
+
+  /** After `rest`: revisions whose every write can be foretold, since nothing else is going on. */
+  async revise(): Promise<void> {
+    const { world, bundles, hands } = this;
+    world.tally.judge('P3', await probeRace(world, bundles, hands));
+    for (let n = 0; n < DIFFS_PER_ROUND; n++) world.tally.judge('P8', await probeDiff(world, bundles));
+    await world.checkWrites();
   }
 
   async #catchUp(): Promise<void> {

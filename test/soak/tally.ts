@@ -1,6 +1,6 @@
 import type { Verdict } from './checkers.ts';
 
-export type PromiseName = `P${1 | 2 | 3 | 4 | 5 | 6 | 7}`;
+export type PromiseName = `P${1 | 2 | 3 | 4 | 5 | 6 | 7 | 8}`;
 
 export class Tally {
   /** By section and name. */

@@ -12,8 +12,8 @@ import type { BinaryName } from '../../lib/local/sandbox/binaries.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { proxyCluster, startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { Audit } from './audit.ts';
-import { checkHarmless, checkMinimal, checkSecrecy } from './checkers.ts';
-import { KINDS, LARGE_NAMESPACE, manifest, NAMESPACE, pathOf, type Wishes } from './objects.ts';
+import { checkHarmless, checkMinimal, checkNoSurprise, checkSecrecy } from './checkers.ts';
+import { KEPT, KINDS, LARGE_NAMESPACE, manifest, NAMESPACE, pathOf, pathTo, type Wishes } from './objects.ts';
 import { Product, type Listener } from './product.ts';
 import { Tally } from './tally.ts';
 
@@ -79,7 +79,9 @@ export async function startWorld(binaries: Record<BinaryName, string>): Promise<
         if (write === undefined) tally.count('work', 'writes compacted before they could be checked');
         else {
           tally.judge('P2', checkMinimal(write));
-          tally.judge('P3', checkHarmless(write, wishes.get(write.path)));
+          tally.judge('P8', checkNoSurprise(write));
+          // It is never edited or pruned, so P3 has nothing to say of it.
+          if (write.path !== pathTo(KEPT)) tally.judge('P3', checkHarmless(write, wishes.get(write.path)));
         }
       }
     }
