@@ -23,14 +23,13 @@ export interface Entry extends Header {
   leftOut?: string | undefined;
   /** The manifest's mark against pruning: see `keepMarkOf`. */
   keepMark?: string | undefined;
-  /** Its manifest could not be read just now, so the two fields above are not known. Never stored. */
+  /** The two fields above were worked out. The first release stored entries without them. */
+  marked?: true;
+  /** Its manifest could not be read just now, so they are not known. Never stored. */
   unread?: true;
 }
 
 export type LeftOutEntry = Entry & { leftOut: string };
-
-/** The first release stored a bare list, whose entries have neither `leftOut` nor `keepMark`. */
-type StoredIndex = Entry[] | { entries: Entry[] };
 
 /** Manifests by digest. Secrets are sealed together, apart from the rest. */
 interface Piece {
@@ -71,12 +70,12 @@ async function upload(services: Services, bundle: string, value: object): Promis
 
 export async function storeIndex(services: Services, bundle: string, entries: readonly Entry[]): Promise<BlobRef> {
   const marked = await pMap(entries, (entry) => withMarks(services, bundle, entry), { concurrency: 4 });
-  return upload(services, bundle, { entries: marked } satisfies StoredIndex);
+  return upload(services, bundle, marked);
 }
 
 async function withMarks(services: Services, bundle: string, entry: Entry): Promise<Entry> {
   const manifest = await readManifest(services, bundle, entry);
-  return { ...entry, leftOut: leftOutReason(manifest), keepMark: keepMarkOf(manifest) };
+  return { ...entry, leftOut: leftOutReason(manifest), keepMark: keepMarkOf(manifest), marked: true };
 }
 
 export async function storePiece(
@@ -135,8 +134,8 @@ export async function readIndex(
   const key = `${bundle}#${blobId(index)}`;
   const found = await indexes.read(key, async () => {
     const raw = await getBlob(services.table, contentsOwner(bundle), index);
-    const stored = JSON.parse(raw.toString()) as StoredIndex;
-    const entries = Array.isArray(stored) ? await addMarks(services, bundle, stored) : stored.entries;
+    const stored = JSON.parse(raw.toString()) as Entry[];
+    const entries = stored.every(({ marked }) => marked) ? stored : await addMarks(services, bundle, stored);
     return { value: new Index(entries), size: raw.length };
   });
   if (found.hasUnread) indexes.values.delete(key);
@@ -157,8 +156,8 @@ async function addMarks(services: Services, bundle: string, entries: readonly En
 
 /** The blobs that hold an index's manifests, left out or not. It needs no keys, which `sync` cannot read. */
 export async function piecesOf(table: Table, bundle: string, index: BlobRef): Promise<BlobRef[]> {
-  const stored = JSON.parse((await getBlob(table, contentsOwner(bundle), index)).toString()) as StoredIndex;
-  return (Array.isArray(stored) ? stored : stored.entries).map(({ piece }) => piece);
+  const stored = JSON.parse((await getBlob(table, contentsOwner(bundle), index)).toString()) as Entry[];
+  return stored.map(({ piece }) => piece);
 }
 
 /** Manifests by digest. They are shared: do not change them. */

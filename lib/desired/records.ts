@@ -22,6 +22,8 @@ export interface Verdict {
   retryAt?: number | undefined;
   /** Its deletion would have taken other objects with it, and waits until a user asks again. */
   held?: true | undefined;
+  /** It was dropped, and left running because of what this revision found at this resourceVersion. */
+  keptAt?: { revision: number; version: string } | undefined;
   /** What the API server warned of when the manifest was written. */
   warnings?: string[] | undefined;
   /** The other tool that manages an object which the bundle only observes. */

@@ -19,7 +19,8 @@ const PROBE_AFTER = 2 * SECOND;
 const PROBE_LEASE = 2 * PROBE.timeoutMs;
 /** A cluster that is back answers within this time, so other workers wait that long for the result. */
 const QUICK_PROBE = 400;
-const REQUEST_TIMEOUT = { longest: 30 * SECOND, shortest: 5 * SECOND };
+const REQUEST_TIMEOUT = 30 * SECOND;
+const SHORTEST_TIME = 10 * SECOND;
 /** The time that a worker needs after a request has timed out, to probe the cluster and record the result. */
 const TIME_TO_RECORD = 10 * SECOND;
 
@@ -46,6 +47,8 @@ export function withBreaker(
 ): KubeClient {
   const offline = new AbortController();
   setMaxListeners(0, offline.signal);
+  // A worker that starts with no time left still gets a little, so that every message makes progress.
+  const stopAt = Math.max(deadline - TIME_TO_RECORD, services.now() + SHORTEST_TIME);
   let admitted: Promise<void> | undefined;
   let probing: Promise<void> | undefined;
 
@@ -62,8 +65,8 @@ export function withBreaker(
 
   async function send(request: KubeRequest): Promise<KubeReply> {
     await (admitted ??= passBreaker(services, cluster, client, stored));
-    const timeLeft = Math.max(REQUEST_TIMEOUT.shortest, deadline - services.now() - TIME_TO_RECORD);
-    const timeoutMs = Math.min(request.timeoutMs ?? REQUEST_TIMEOUT.longest, timeLeft);
+    const timeoutMs = Math.min(request.timeoutMs ?? REQUEST_TIMEOUT, stopAt - services.now());
+    if (timeoutMs <= 0) throw new Rejection('the worker ran out of time before it was done with this', 504);
     // A failed probe aborts the request, whose handler below then reports the failure.
     const watchdog = setInterval(() => void checkOnline().catch(() => undefined), PROBE_AFTER);
     try {

@@ -13,6 +13,8 @@ export interface Keep {
   held?: true;
   /** The mark of its last manifest, for the record to remember. */
   keepMark?: string;
+  /** The resourceVersion that was inspected, if the reason lies in the object alone. */
+  version?: string | undefined;
 }
 
 /** What becomes of an object that its bundle no longer names. */

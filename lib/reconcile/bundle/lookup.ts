@@ -2,10 +2,10 @@
 import { Refusal } from '../../common/errors.ts';
 import { backoff, sleep } from '../../common/wait.ts';
 import type { Identity } from '../../desired/manifests.ts';
-import { listLive, readLive } from '../../history/live.ts';
+import { listLive, readLive, type Live } from '../../history/live.ts';
 import { KubeError, statusMessage, type KubeReply } from '../../kube/client.ts';
 import { isObject, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
-import { isSecret, objectKey, resourcePath } from '../../kube/resource.ts';
+import { isSecret, objectKey, resourcePath, type Resource } from '../../kube/resource.ts';
 import { sendPatiently } from '../object/requests.ts';
 import { isObjectFailure, type Pass } from './pass.ts';
 
@@ -60,13 +60,27 @@ export async function isKnownGone(pass: Pass, object: Identity): Promise<boolean
   try {
     const resource = await pass.kinds.findAnyVersion(object);
     if (resource === undefined) return true;
-    const view = await listLive(pass.services, pass.cluster.name, resource);
-    const live = await readLive(view, objectKey(object.namespace, object.name));
-    return live.kind === 'absent' && (await lookUp(pass, object)) === undefined;
+    return (await readRecorded(pass, resource, object)).kind === 'absent' && (await lookUp(pass, object)) === undefined;
   } catch (error) {
     if (isObjectFailure(error)) return false;
     throw error;
   }
+}
+
+/** The object's resourceVersion, if history has it. */
+export async function recordedVersion(pass: Pass, object: Identity): Promise<string | undefined> {
+  try {
+    const resource = await pass.kinds.find(object);
+    const live = resource && (await readRecorded(pass, resource, object));
+    return live?.kind === 'found' ? textIn(live.object, 'metadata', 'resourceVersion') : undefined;
+  } catch (error) {
+    if (isObjectFailure(error)) return undefined;
+    throw error;
+  }
+}
+
+async function readRecorded({ services, cluster }: Pass, resource: Resource, object: Identity): Promise<Live> {
+  return readLive(await listLive(services, cluster.name, resource), objectKey(object.namespace, object.name));
 }
 
 /** A webhook's refusal may quote the object. */

@@ -9,10 +9,10 @@ import { queueBundles } from '../../desired/work.ts';
 import { printJson, textIn } from '../../kube/json.ts';
 import { sendPatiently } from '../object/requests.ts';
 import { fateOf, type Keep } from './leftovers.ts';
-import { isKnownGone, refusalOf } from './lookup.ts';
+import { isKnownGone, recordedVersion, refusalOf } from './lookup.ts';
 import { CONCURRENCY, inWaves } from './order.ts';
 import { readClaimants, type Claimant } from './ownership.ts';
-import { isObjectFailure, type Pass } from './pass.ts';
+import { isObjectFailure, type Pass, type WritingPass } from './pass.ts';
 import { PrunePlan, type Deletion } from './prune-plan.ts';
 import { firstUnwritten } from './unwritten.ts';
 import { failure } from './verdicts.ts';
@@ -38,7 +38,7 @@ interface Round {
 
 /** Deals with the members that the revision does not name. `proceed` is asked before each. */
 export async function clearLeftovers(
-  pass: Pass,
+  pass: WritingPass,
   ids: readonly string[],
   proceed: () => Promise<boolean>,
 ): Promise<Cleared> {
@@ -74,20 +74,33 @@ export async function clearLeftovers(
 }
 
 /** Whether the record has stopped being this bundle's. */
-async function clear(pass: Pass, seen: Seen, round: Round): Promise<boolean> {
+async function clear(pass: WritingPass, seen: Seen, round: Round): Promise<boolean> {
   const fate = fateOf(pass, seen.value, round.claimants);
   if (fate.kind === 'hand-over') return handOver(pass, seen, fate.to);
   if (fate.kind === 'release') return deleteRecord(pass.services.table, pass.cluster.name, seen);
   if (fate.kind === 'keep') return keep(pass, seen, fate);
+  if (await isStillKept(pass, seen.value)) return false;
   const unwritten = await round.unwritten();
   if (unwritten === undefined) return prune(pass, seen, round);
   return keep(pass, seen, { reason: `pruning goes on once ${describeObject(unwritten)} has been written` });
 }
 
-async function keep(pass: Pass, seen: Seen, { reason, held, keepMark }: Omit<Keep, 'kind'>): Promise<boolean> {
+/** Looking at a kept object again would cost a request at every sync, and nothing that decided has changed. */
+async function isStillKept(pass: WritingPass, record: ObjectRecord): Promise<boolean> {
+  const { keptAt } = record.verdict;
+  if (pass.asked || record.spec !== undefined || keptAt?.revision !== pass.revision) return false;
+  return (await recordedVersion(pass, record)) === keptAt.version;
+}
+
+async function keep(
+  pass: WritingPass,
+  seen: Seen,
+  { reason, held, keepMark, version }: Omit<Keep, 'kind'>,
+): Promise<boolean> {
   if (await isKnownGone(pass, seen.value)) return deleteRecord(pass.services.table, pass.cluster.name, seen);
   const marked = keepMark === undefined ? seen : { ...seen, value: { ...seen.value, keepMark } };
-  await note(pass, marked, { state: 'InSync', reason, held });
+  const keptAt = version === undefined ? undefined : { revision: pass.revision, version };
+  await note(pass, marked, { state: 'InSync', reason, held, keptAt });
   return false;
 }
 
@@ -108,7 +121,7 @@ async function handOver({ services, cluster }: Pass, seen: Seen, bundle: string)
   return written !== undefined;
 }
 
-async function prune(pass: Pass, seen: Seen, round: Round): Promise<boolean> {
+async function prune(pass: WritingPass, seen: Seen, round: Round): Promise<boolean> {
   const { services, cluster, bundle } = pass;
   const fields = { cluster: cluster.name, bundle, object: describeObject(seen.value) };
   let latest = seen;

@@ -28,15 +28,16 @@ export async function inspect(pass: Pass, record: ObjectRecord, claimants: reado
   if (uid !== record.uid && !(record.intent && wasWrittenByUs(live))) return { kind: 'release' };
   if (await isNamedByAlias(pass, record, uid, claimants)) return { kind: 'release' };
 
+  const keep = { kind: 'keep', version: textIn(live, 'metadata', 'resourceVersion') } as const;
   const keepMark = await markOfLastManifest(pass, record);
-  if (keepMark !== undefined) return { kind: 'keep', reason: `its last manifest has ${keepMark}`, keepMark };
+  if (keepMark !== undefined) return { ...keep, reason: `its last manifest has ${keepMark}`, keepMark };
   const mark = keepMarkOf(live);
-  if (mark !== undefined) return { kind: 'keep', reason: `it has ${mark}` };
-  if (isPausedByAnnotation(live)) return { kind: 'keep', reason: 'it has the annotation tidemark.dev/paused' };
+  if (mark !== undefined) return { ...keep, reason: `it has ${mark}` };
+  if (isPausedByAnnotation(live)) return { ...keep, reason: 'it has the annotation tidemark.dev/paused' };
   // Dropping an object is how it is given to another tool, and a `--prune` may come months later.
   const other = pass.desired.options.takeOver ? undefined : managingTool(live, undefined);
   if (other !== undefined) {
-    return { kind: 'keep', reason: `${other.tool} manages it: ${other.sign} (pass --take-over to delete it)` };
+    return { ...keep, reason: `${other.tool} manages it: ${other.sign} (pass --take-over to delete it)` };
   }
   return { kind: 'delete', ...found };
 }
