@@ -1,6 +1,7 @@
 import { digestKeyOf, findCluster, type Cluster, type ClusterServices } from '../desired/clusters.ts';
 import { finishJob, readJob, type Job } from '../desired/jobs.ts';
 import { verifyCluster } from '../history/verify.ts';
+import { withBreaker } from './breaker.ts';
 import { diffBundle } from './bundle/diff.ts';
 import { Kinds } from './bundle/kinds.ts';
 import { isClusterFailure, openPass } from './bundle/pass.ts';
@@ -19,13 +20,16 @@ export async function runJob(services: ClusterServices, name: string, id: string
 
 async function perform(services: ClusterServices, cluster: Cluster, job: Job, deadline: number): Promise<unknown> {
   const { task } = job;
-  if (task.kind === 'prune-plan') return planPrune(services, cluster, task, job.input);
+  if (task.kind === 'prune-plan') return planPrune(services, cluster, task, job.input, deadline);
   if (task.kind === 'diff') {
     const stopAt = deadline - (deadline - services.now()) / 5;
-    return diffBundle({ ...(await openPass(services, cluster, task.bundle, task.desired)), asked: true }, stopAt);
+    return diffBundle(
+      { ...(await openPass(services, cluster, task.bundle, task.desired, { deadline })), asked: true },
+      stopAt,
+    );
   }
   const client = await services.connect(cluster);
   if (task.kind === 'verify')
     return verifyCluster(services, client, cluster.name, await digestKeyOf(services, cluster));
-  return new Kinds(client).served(task.kinds, services.now());
+  return new Kinds(withBreaker(services, cluster, client, { deadline }), client).served(task.kinds, services.now());
 }

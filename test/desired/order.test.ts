@@ -99,15 +99,16 @@ describe("one object's failure", () => {
   ] as const)('holds up no later wave when its request %s, and is not tried again at once', async (_, fault) => {
     await rig.commit('app', release(1), { namespace });
     const struck = rig.proxy.inject(({ method, path }) => method === 'POST' && path.includes('configmaps'), fault);
-    // A deadline this near shortens the wait for an answer.
-    await rig.work(rig.queue.shift()!, 14_000);
+    // A deadline this near shortens the wait for an answer. The clock then goes back, so that no retry falls due.
+    await rig.work(rig.queue.shift()!, 3000);
+    rig.clock.ahead = -HOUR;
+    await rig.drain();
     expect(await imageOfWeb()).toBe('app:1');
     expect(await rig.status('app')).toMatchObject({
       finished: true,
       blocked: false,
       objects: [{ lastKnown: 'InSync' }, { lastKnown: 'Failed', reason: expect.stringContaining('did not answer') }],
     });
-    rig.clock.ahead = -HOUR;
     await rig.sync();
     expect(struck.hits).toBe(1);
   });

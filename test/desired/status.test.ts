@@ -106,6 +106,23 @@ it('names what differs in an object that its annotation pauses', async () => {
   await eventually(async () => expect((await statusOf('marked')).clusters[0].objects).toMatchObject([expected]));
 });
 
+it('sends no request about a dropped object that is kept, until its mark goes', async () => {
+  const annotations = { 'helm.sh/resource-policy': 'keep' };
+  await apply('kept', [configMap('stays'), configMap('kept')], '--cluster', 'one');
+  await cluster.ok('PATCH', at('kept'), { metadata: { annotations } });
+  await apply('kept', [configMap('stays')], '--cluster', 'one', '--prune');
+  await eventually(async () => {
+    const sent = proxy.requests.length;
+    await tidemark.sync();
+    expect(proxy.requests.slice(sent).filter(({ path }) => path === at('kept'))).toEqual([]);
+  });
+  await cluster.ok('PATCH', at('kept'), { metadata: { annotations: null } });
+  await eventually(async () => {
+    await tidemark.sync();
+    expect((await cluster.request('GET', at('kept'))).status).toBe(404);
+  });
+});
+
 it('lists a cluster that was left behind, until the bundle targets it again or is deleted', async () => {
   const to = async (name: string) => {
     await apply('moved', [configMap('moved')], '--cluster', name);

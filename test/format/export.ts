@@ -58,7 +58,7 @@ export async function ask(services: Services, { tokens }: About, as: string, pat
     query: url.searchParams,
     headers: { authorization: `Bearer ${tokens[as]}` },
     body: Buffer.alloc(0),
-    deadline: services.now() + 60_000,
+    deadline: Date.now() + 60_000,
     signal: new AbortController().signal,
   });
   const text = (await buffer(toLambdaResponse(response).body)).toString();

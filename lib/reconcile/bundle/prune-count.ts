@@ -77,9 +77,10 @@ export async function planPrune(
   cluster: Cluster,
   { bundle, desired }: Omit<Draft, 'headers'>,
   input: BlobRef | undefined,
+  deadline: number,
 ): Promise<Identity[]> {
   const index = indexOf(await readHeaders(services, cluster.name, input));
-  const pass = { ...(await openPass(services, cluster, bundle, desired)), index, asked: true };
+  const pass = { ...(await openPass(services, cluster, bundle, desired, { deadline })), index, asked: true };
   const dropped = await droppedObjects(pass, false);
   return dropped.filter(({ action }) => action === 'delete' || action === 'fail').map(({ object }) => object);
 }
