@@ -1,6 +1,6 @@
 import { READERS, WRITERS, type Route } from '../http.ts';
 import { getJob, startDiff, startRollbackDiff, startVerify } from './jobs.ts';
-import { pause, PauseSchema, previewResume, resume, ScopeSchema } from './pauses.ts';
+import { pause, PauseSchema, previewResume, resume, ResumeQuery, ScopeSchema } from './pauses.ts';
 import {
   applyBundle,
   deleteBundle,
@@ -121,7 +121,15 @@ export const bundleRoutes: Route[] = [
     body: PauseSchema,
     handle: pause,
   },
-  { method: 'DELETE', path: '/v1/pauses', roles: WRITERS, summary: 'End a pause', body: ScopeSchema, handle: resume },
+  {
+    method: 'DELETE',
+    path: '/v1/pauses',
+    roles: WRITERS,
+    summary: 'End a pause',
+    query: Object.keys(ResumeQuery.entries),
+    body: ScopeSchema,
+    handle: resume,
+  },
   {
     method: 'POST',
     path: '/v1/pauses/diffs',
