@@ -30,4 +30,6 @@ export interface DiffResult {
   unchanged: number;
   /** Absent in the answer of an earlier release. */
   leftOut?: LeftOut[];
+  /** With `--observe`, the objects that need nothing and that another tool manages. */
+  managed?: { object: Identity; managedBy: string }[];
 }

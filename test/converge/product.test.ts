@@ -106,6 +106,8 @@ test("an observer names another tool's objects, and the server's warnings reach 
   const bundle = [configMap({ a: null }, { name: 'helms' }), deployment({ metadata: { name: 'old' }, pod })];
   const diff = await withObjects(tidemark, ['diff', 'seen', '--observe', '-o', 'json'], bundle);
   expect(diff.stdout).toMatch(/Helm manages it[^]*deprecated/);
+  const same = await withObjects(tidemark, ['diff', 'seen', '--observe'], [configMap({ b: '1' }, { name: 'helms' })]);
+  expect(same).toMatchObject({ code: 0, stdout: expect.stringContaining('helms is in sync, and Helm manages it') });
   await withObjects(tidemark, ['apply', 'seen', '--observe'], bundle);
   await eventually(async () => {
     const status = JSON.stringify(await statusOf(tidemark, 'seen'));

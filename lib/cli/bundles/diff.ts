@@ -73,6 +73,9 @@ export function printDiff(diff: ClusterDiff): void {
   const place = `${diff.bundle} in ${diff.cluster}`;
   if ('error' in diff) return print(`${place} could not be compared: ${diff.error}`, 'red');
   for (const hook of diff.leftOut ?? []) print(`${diff.cluster}: ${describeLeftOut(hook)}`, 'yellow');
+  for (const { object, managedBy } of diff.managed ?? []) {
+    print(`${diff.cluster}: ${describeObject(object)} is in sync, and ${managedBy} manages it`);
+  }
   for (const { object, action, reason, warnings = [], before, after } of diff.differences) {
     print(
       `${diff.cluster}: ${describeObject(object)} ${ACTIONS[action].what}${reason ? `: ${reason}` : ''}`,

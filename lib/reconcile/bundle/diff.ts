@@ -19,6 +19,7 @@ import { effectOf, type Effect } from './verdicts.ts';
 export async function diffBundle(pass: Pass, deadline: number): Promise<DiffResult> {
   const { services, cluster, index } = pass;
   const differences: Difference[] = [];
+  const managed: DiffResult['managed'] = [];
   let unchanged = 0;
   for (const entries of chunked(inWaves(index.entries, (entry) => entry).flat(), 100)) {
     if (services.now() > deadline) throw new Refusal('the bundle is too large to compare in the time that a job has');
@@ -33,23 +34,20 @@ export async function diffBundle(pass: Pass, deadline: number): Promise<DiffResu
     ]);
     const compare = async (object: Located): Promise<Difference[]> => {
       const effect = await effectOn(pass, object, records.get(object.id)?.value, await liveOf(object));
-      if (effect === undefined) unchanged++;
-      return effect === undefined ? [] : [{ object: object.identity, ...effect }];
+      if (effect.action !== 'none') return [{ object: object.identity, ...effect }];
+      unchanged++;
+      if (effect.managedBy !== undefined) managed.push({ object: object.identity, managedBy: effect.managedBy });
+      return [];
     };
     differences.push(...(await pMap(objects, compare, { concurrency: CONCURRENCY })).flat());
   }
   const failing = differences.some(({ action }) => action === 'fail');
   const leftOut = index.leftOut.map((entry) => ({ object: identityOf(entry), reason: entry.leftOut }));
   const dropped = await droppedObjects(pass, failing, { differences, deadline });
-  return { differences: [...differences, ...dropped], unchanged, leftOut };
+  return { differences: [...differences, ...dropped], unchanged, leftOut, managed };
 }
 
-async function effectOn(
-  pass: Pass,
-  object: Located,
-  record: ObjectRecord | undefined,
-  live: Live,
-): Promise<Effect | undefined> {
+async function effectOn(pass: Pass, object: Located, record: ObjectRecord | undefined, live: Live): Promise<Effect> {
   if (await isOwnedElsewhere(pass, record)) return { action: 'fail', reason: 'another bundle owns it' };
   if (object.resource === undefined) {
     const comes = object.unserved && pass.index.entries.some((entry) => defines(entry, object.entry));

@@ -15,7 +15,7 @@ import { isAutoscaled, type Live } from './live.ts';
 import { manifestFor, type Located, type Placed } from './locate.ts';
 import { isOwnedElsewhere } from './ownership.ts';
 import { isObjectFailure, type Pass, type WritingPass } from './pass.ts';
-import { failure, isWritten, repairOf, verdictOf, type Written } from './verdicts.ts';
+import { failure, isWritten, namingTool, repairOf, verdictOf, type Written } from './verdicts.ts';
 
 export interface Look {
   seen: Doc<ObjectRecord> | undefined;
@@ -122,7 +122,7 @@ async function compare(pass: WritingPass, object: Placed, { seen, live }: Look, 
   const reason = await driftOf(pass, object, live, draft);
   const before = seen?.value.verdict;
   if (reason === undefined && before?.state === 'InSync') return before;
-  const verdict: Verdict = { ...before, state: reason === undefined ? 'InSync' : 'Drifted', reason };
+  const verdict = namingTool({ ...before, state: reason === undefined ? 'InSync' : 'Drifted', reason });
   await draft.save({ verdict });
   return verdict;
 }

@@ -14,7 +14,12 @@ export function failure(reason: string, retryAt?: number): Verdict {
 
 export function verdictOf(outcome: Outcome): Verdict {
   const { warnings, managedBy } = outcome;
-  const verdict = { ...stateOf(outcome), warnings, managedBy };
+  return namingTool({ ...stateOf(outcome), warnings, managedBy });
+}
+
+/** Adds to the reason whose object it is. */
+export function namingTool(verdict: Verdict): Verdict {
+  const { managedBy } = verdict;
   if (managedBy === undefined) return verdict;
   return { ...verdict, reason: [verdict.reason, whose(managedBy)].filter(Boolean).join('; ') };
 }
@@ -53,10 +58,11 @@ function stateOf(outcome: Outcome): Verdict {
   }
 }
 
-export type Effect = Omit<Difference, 'object'>;
+/** `none` if applying would send nothing. */
+export type Effect = Omit<Difference, 'object'> | { action: 'none'; managedBy: string | undefined };
 
-/** What a dry run's outcome means in a diff. Undefined if applying would send nothing. */
-export function effectOf(outcome: Outcome): Effect | undefined {
+/** What a dry run's outcome means in a diff. */
+export function effectOf(outcome: Outcome): Effect {
   const { warnings, managedBy } = outcome;
   if (outcome.kind === 'would-create') return { action: 'create', warnings, after: outcome.after };
   if (outcome.kind === 'would-patch') {
@@ -64,7 +70,8 @@ export function effectOf(outcome: Outcome): Effect | undefined {
     return { action: 'patch', reason: managedBy && whose(managedBy), warnings, fields, patch, before, after };
   }
   const { state, reason } = verdictOf(outcome);
-  return state === 'InSync' ? undefined : { action: state === 'Failed' ? 'fail' : 'skip', reason, warnings };
+  if (state === 'InSync') return { action: 'none', managedBy };
+  return { action: state === 'Failed' ? 'fail' : 'skip', reason, warnings };
 }
 
 function findingsOf({ extra, yielded }: Findings): Pick<Verdict, 'extra' | 'yielded'> {
