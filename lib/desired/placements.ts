@@ -21,6 +21,8 @@ export interface Placement {
   checkedAt?: number | undefined;
   /** The `askedAt` of the last check that came to an end, be it with a problem. */
   answered?: number | undefined;
+  /** The time of a user's command that no check has carried out yet, as during a pause. */
+  askedAt?: number | undefined;
   /** What the check that set `finished` or `answered` deleted. */
   pruned?: Pruned | undefined;
   /** Why the cluster could not be worked on. Each check tries again, and one that goes through clears it. */

@@ -20,6 +20,8 @@ export interface Verdict {
   state: State;
   reason?: string | undefined;
   retryAt?: number | undefined;
+  /** How often in a row its deletion has failed. */
+  failures?: number | undefined;
   /** Its deletion would have taken other objects with it, and waits until a user asks again. */
   held?: true | undefined;
   /** It was dropped, and left running because of what this revision found at this resourceVersion. */

@@ -21,6 +21,8 @@ export const ReconcileMessageSchema = v.variant('type', [
     bundle: Name,
     /** Set when a user asked for it, and may be waiting. */
     askedAt: v.optional(Time),
+    /** The user's token reaches less far than the revision, so no deletion that was held back goes ahead for it. */
+    keepsHolds: v.optional(v.boolean()),
     /** Set when any check that starts after this time will do. */
     dueAt: v.optional(Time),
     /** Objects that failed are tried at once. */

@@ -15,7 +15,7 @@ test("the server's warnings are in the diff, and in status for as long as the ma
   expect(verdictOf(await it.again())).toMatchObject({ state: 'InSync', warnings });
   expect(verdictOf(await it.again())).toMatchObject({ state: 'InSync', warnings });
   expect(await it.recheck()).toEqual(QUIET);
-  expect(effectOf(await it.apply(deployment(), DIFF))?.warnings).toBeUndefined();
+  expect(effectOf(await it.apply(deployment(), DIFF))).toMatchObject({ warnings: undefined });
   expect(verdictOf(await it.apply(deployment())).warnings).toBeUndefined();
 });
 
@@ -48,7 +48,7 @@ test.each([configMap({ a: '1' }), secret({ a: '1' })])(
     const effect = effectOf(await it.again(DIFF));
     expect(effect).toMatchObject({ action: 'patch', fields: ['metadata.annotations'] });
     expect((await it.again()).patch).toEqual(effect?.patch);
-    expect(effectOf(await it.again(DIFF))).toBeUndefined();
+    expect(effectOf(await it.again(DIFF)).action).toBe('none');
   },
 );
 
@@ -63,7 +63,7 @@ test.each([
   const reason = expect.stringContaining(`${managedBy} manages it`);
   const same = await it.apply(configMap({ a: '1' }), OBSERVE);
   expect([verdictOf(same), it.requests]).toMatchObject([{ state: 'InSync', managedBy, reason }, []]);
-  expect(effectOf(same)).toBeUndefined();
+  expect(effectOf(same)).toMatchObject({ action: 'none', managedBy: expect.any(String) });
   const other = await it.apply(configMap({ a: '2' }), OBSERVE);
   expect(verdictOf(other)).toMatchObject({ state: 'Drifted', managedBy, reason });
   expect(effectOf(other)).toMatchObject({ action: 'patch', fields: ['data.a'], reason });

@@ -7,7 +7,7 @@ import type { Revision } from '../../desired/bundles.ts';
 import { Index, possibleIds, readIndex, type Entry } from '../../desired/contents.ts';
 import { identityOf, kindId } from '../../desired/manifests.ts';
 import { describePause, type Pause } from '../../desired/pauses.ts';
-import type { Placement } from '../../desired/placements.ts';
+import type { Placement, Pruned } from '../../desired/placements.ts';
 import { listMembers, readRecords, specOf, type ObjectRecord, type State } from '../../desired/records.ts';
 import { worstOf, type ClusterStatus, type DroppedObject, type ObjectStatus } from '../../desired/status.ts';
 import type { Token } from '../../desired/tokens.ts';
@@ -50,7 +50,7 @@ export async function clusterStatus(
     atRest: isAtRest(standing),
   };
   const answered = standing.askedAt > 0 && progress.atRest && !progress.blocked;
-  const pruned = answered && covers(token, revision) ? placement?.pruned : undefined;
+  const pruned = answered && covers(token, revision) ? visiblePruned(token, placement?.pruned) : undefined;
   try {
     return { ...progress, ...(await objectsOf(services, token, standing, health)), pruned };
   } catch (error) {
@@ -58,6 +58,12 @@ export async function clusterStatus(
     const reason = `its stored state cannot be read: ${messageOf(error)}`;
     return { ...progress, state: 'Unknown', reason, counts: {}, objects: [], dropped: [] };
   }
+}
+
+/** What a revision drops can lie outside the namespaces that it names. */
+function visiblePruned(token: Token, pruned: Pruned | undefined): Pruned | undefined {
+  const first = pruned?.first.filter(({ namespace }) => seesNamespace(token, namespace)) ?? [];
+  return first.length === (pruned?.first.length ?? 0) ? pruned : { count: first.length, first };
 }
 
 async function objectsOf(

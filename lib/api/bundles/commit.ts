@@ -67,9 +67,11 @@ async function commit(
   });
   const askedAt = services.now();
   const [clusters, pauses] = await Promise.all([listClusters(services.table), readPauses(services)]);
+  const keepsHolds =
+    !changed && token.namespaces !== undefined && token.namespaces.join() !== revision.confinedTo?.join();
   const checks = clusters
     .filter((cluster) => [revision, before].some((one) => one !== undefined && targets(one.target, cluster)))
-    .map(({ name }) => ({ cluster: name, bundle, askedAt }));
+    .map(({ name }) => ({ cluster: name, bundle, askedAt, keepsHolds }));
   await queueBundles(services, checks, `revision ${revision.number} ${askedAt}`);
   if (changed)
     services.log.info('new revision', {
@@ -147,7 +149,10 @@ export async function draftRollback(
   const confinedTo = token.namespaces ?? earlier.confinedTo;
   // Consent was given for what that revision dropped, not for what has been added since.
   const options = { ...earlier.options, allowDelete: [] };
-  const desired = number === current.number ? current : { target, index, objects, namespaces, confinedTo, options };
+  const desired =
+    number === current.number
+      ? { ...current, confinedTo }
+      : { target, index, objects, namespaces, confinedTo, options };
   const draft = { bundle, desired, headers, restores: number };
   await checkGuards(caller, draft, current, guards);
   return draft;

@@ -19,7 +19,7 @@ const NAMED = 20;
 /** Checks every object of a bundle in one cluster, deals with those that it has dropped, and records how that went. */
 export async function checkBundle(services: ClusterServices, message: CheckMessage, deadline: number): Promise<void> {
   const { table, now } = services;
-  const { cluster: name, bundle, askedAt } = message;
+  const { cluster: name, bundle } = message;
   const [startedAt, readAt] = [now(), performance.now()];
   const stored = readBreaker(table, name);
   const [cluster, revision, pauses, placement] = await Promise.all([
@@ -30,14 +30,17 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
     stored,
   ]);
   if (cluster === undefined || revision === undefined || isCovered(message, placement?.value, startedAt)) return;
-  if (isActiveIn(revision, cluster)) {
-    if (placement?.value.revision !== revision.number || placement.value.leftAt !== undefined) {
-      await updatePlacement(table, name, bundle, () => ({ revision: revision.number, leftAt: undefined }));
-    }
-  } else if (placement === undefined) return;
-  else if (placement.value.leftAt !== undefined) return forgetIfOld(services, cluster, revision, placement);
+  const active = isActiveIn(revision, cluster);
+  if (!active && placement === undefined) return;
+  if (!active && placement?.value.leftAt !== undefined) return forgetIfOld(services, cluster, revision, placement);
+  // A command is noted before it is carried out, so that a pause or an outage does not lose it.
+  const askedAt = (message.keepsHolds ? undefined : message.askedAt) ?? placement?.value.askedAt;
+  const start = { askedAt, ...(active && { revision: revision.number, leftAt: undefined }) };
+  if (Object.entries(start).some(([field, value]) => placement?.value[field as keyof Placement] !== value)) {
+    await updatePlacement(table, name, bundle, () => start);
+  }
 
-  const answer = (current: Placement): number => Math.max(current.answered ?? 0, askedAt ?? 0);
+  const answer = (current: Placement): number => Math.max(current.answered ?? 0, askedAt ?? 0, message.askedAt ?? 0);
   let result: Result;
   try {
     const pass: WritingPass = {
@@ -46,7 +49,7 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
       paused: pauseOver(pauses, name, bundle) !== undefined,
       readAt,
       asked: askedAt !== undefined,
-      retry: askedAt !== undefined || message.retry === true,
+      retry: (askedAt ?? message.askedAt) !== undefined || message.retry === true,
     };
     result = await runPass(pass, revision, message, deadline);
   } catch (error) {
@@ -58,8 +61,10 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
   }
 
   if (result.kind === 'outdated') return;
-  if (result.kind === 'released' && revision.action === 'delete' && placement !== undefined) {
-    await deleteDoc(table, placement);
+  if (result.kind === 'released' && revision.action === 'delete') {
+    const latest = await readPlacement(table, name, bundle);
+    // Another worker may have given the cluster a newer revision meanwhile.
+    if (latest !== undefined && (latest.value.revision ?? 0) < revision.number) await deleteDoc(table, latest);
     return;
   }
   const times = { checkedAt: now(), ...(message.resume === undefined && { startedAt }) };
@@ -72,11 +77,18 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
       case 'compared':
         return { ...times, problem: undefined };
       case 'released':
-        return { ...times, problem: undefined, leftAt: now(), revision: current.revision ?? current.finished };
+        return {
+          ...times,
+          problem: undefined,
+          askedAt: undefined,
+          leftAt: now(),
+          revision: current.revision ?? current.finished,
+        };
       case 'finished': {
         const isNews = current.finished !== revision.number || askedAt !== undefined;
         const pruned = isNews ? result.pruned : current.pruned;
-        return { ...times, problem: undefined, finished: revision.number, answered: answer(current), pruned };
+        const done = { finished: revision.number, answered: answer(current), askedAt: undefined };
+        return { ...times, ...done, problem: undefined, pruned };
       }
     }
   });
@@ -101,7 +113,7 @@ async function runPass(
   deadline: number,
 ): Promise<Result> {
   const { services, cluster, bundle, index } = pass;
-  const { askedAt, retry, resume } = message;
+  const { askedAt, keepsHolds, retry, resume } = message;
   const active = isActiveIn(revision, cluster);
   const members = await listMembers(services.table, cluster.name, bundle);
   const gate = new Gate(pass, deadline);
@@ -111,12 +123,16 @@ async function runPass(
   const position = active ? await walk.run(goesOn ? resume.position : 0) : 0;
   const dropped = members.filter((id) => !active || index.find(id) === undefined || walk.misplaced.has(id));
   const toClear = gate.closed || pass.paused ? [] : dropped;
-  const { remaining, deleted } = await clearLeftovers(pass, toClear, () => gate.admits());
+  const { remaining, deleted } = await clearLeftovers(pass, toClear, gate);
 
   const next = { cluster: cluster.name, bundle };
   if (gate.closed === 'deadline') {
     const from = { revision: revision.number, position, paused: pass.paused };
-    await queueBundles(services, [{ ...next, askedAt, retry, resume: from }], `resume ${crypto.randomUUID()}`);
+    await queueBundles(
+      services,
+      [{ ...next, askedAt, keepsHolds, retry, resume: from }],
+      `resume ${crypto.randomUUID()}`,
+    );
   }
   // `ingest` queues nothing for an object with no record, so a change just before its first record needs a new look.
   if (walk.adopted && !gate.closed) await queueBundles(services, [next], `adopted ${crypto.randomUUID()}`);

@@ -5,7 +5,7 @@ import { keepMarkOf } from '../../desired/keep-marks.ts';
 import { kindId, type Identity, type Typed } from '../../desired/manifests.ts';
 import { KubeError } from '../../kube/client.ts';
 import { getIn, isObject, listIn, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
-import { apiVersionOf, resourceId, resourcePath, type Resource } from '../../kube/resource.ts';
+import { apiVersionOf, resourceId, resourcePath, splitApiVersion, type Resource } from '../../kube/resource.ts';
 import { sendPatiently } from '../object/requests.ts';
 import { CONCURRENCY } from './order.ts';
 import type { Pass } from './pass.ts';
@@ -108,7 +108,9 @@ export class Listings {
   /** One kind, in all namespaces. */
   ofKind(type: Typed): Promise<Listing> {
     return this.#once(`kind ${kindId(type)}`, async () => {
-      const { resources } = await this.#pass.kinds.all();
+      const { resources, failed } = await this.#pass.kinds.all();
+      const { group } = splitApiVersion(type.apiVersion);
+      if (failed.has(group)) return this.#list([], [undiscovered(group)]);
       const served = resources.filter((resource) => kindId(typeOf(resource)) === kindId(type));
       return this.#list(served, served.length === 0 ? [{ name: kindId(type), type }] : []);
     });
@@ -127,8 +129,7 @@ export class Listings {
     if (failed.has('')) throw new Refusal(`discovery failed: ${failed.get('')}`);
     const deletable = resources.filter(({ verbs }) => verbs.includes('list') && verbs.includes('delete'));
     const wanted = deletable.filter((resource) => isWanted(resource) && !EVENTS.includes(resourceId(resource)));
-    const unlisted = [...failed.keys()].map((name) => ({ name }));
-    return this.#list(wanted, unlisted, namespace);
+    return this.#list(wanted, [...failed.keys()].map(undiscovered), namespace);
   }
 
   async #list(resources: readonly Resource[], unlisted: Unlisted[], namespace?: string): Promise<Listing> {
@@ -175,6 +176,10 @@ export class Listings {
     } while (next !== undefined);
     return objects;
   }
+}
+
+function undiscovered(group: string): Unlisted {
+  return { name: group, error: new Refusal(`discovery of ${group} failed, so what would go with it is not known`) };
 }
 
 function typeOf(resource: Resource): Typed {

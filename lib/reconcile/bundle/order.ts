@@ -28,6 +28,11 @@ const LAST = [
   'admissionregistration.k8s.io/ValidatingWebhookConfiguration',
 ];
 
+/** Any kind that is in none of the lists above. */
+export function mayRunPods(object: Identity): boolean {
+  return ![FIRST, EARLY, LAST].some((kinds) => kinds.includes(kindId(object)));
+}
+
 /** The objects in the order in which they are written, a wave at a time. Deletion goes the other way. */
 export function inWaves<T>(items: readonly T[], identify: (item: T) => Identity): T[][] {
   const waveOf = (kind: string): number =>

@@ -5,11 +5,12 @@ import type { Difference } from '../../desired/differences.ts';
 import { missingConsent } from '../../desired/guarded.ts';
 import { describeObject, identityOf, kindId, objectId, type Identity } from '../../desired/manifests.ts';
 import { listAllMembers, listMembers, readRecords, type ObjectRecord } from '../../desired/records.ts';
+import { REFERABLE_KINDS, referencesOf } from '../../kube/references.ts';
 import { cascadeOf, type Cascade } from './cascade.ts';
 import { fateOf, goesWith, holdFor, mayBeOurs, type Fate, type Keep } from './leftovers.ts';
 import { Listings, summarize, type Listed } from './listings.ts';
-import type { Found } from './lookup.ts';
-import { CONCURRENCY, inWaves } from './order.ts';
+import { lookUp, type Found } from './lookup.ts';
+import { CONCURRENCY, inWaves, mayRunPods } from './order.ts';
 import { readClaimants, type Claimant } from './ownership.ts';
 import { isObjectFailure, isWithinReach, type Pass } from './pass.ts';
 import { inspect } from './safeguards.ts';
@@ -29,7 +30,10 @@ export class PrunePlan {
   readonly #pass: Pass;
   readonly #claimants: readonly Claimant[];
   readonly #dropped: ReadonlySet<string>;
+  readonly #records: readonly ObjectRecord[];
   readonly #listings: Listings;
+  /** By namespace: what the dropped objects that stay there refer to, each with one that does. */
+  readonly #used = new Map<string | undefined, Promise<Map<string, Identity>>>();
   #members: Promise<string[]> | undefined;
 
   constructor(
@@ -41,6 +45,7 @@ export class PrunePlan {
     this.#pass = pass;
     this.#claimants = claimants;
     this.#dropped = new Set(dropped.flatMap(({ uid }) => uid ?? []));
+    this.#records = dropped;
     this.#listings = new Listings(pass, expected);
   }
 
@@ -49,6 +54,8 @@ export class PrunePlan {
     if (found.kind !== 'delete') return found;
     const root = summarize(record, found.object);
     if (root.terminating) return { ...found, cascade: { objects: [], unlisted: [], unseenKinds: [] } };
+    const user = REFERABLE_KINDS.includes(kindId(record)) ? await this.#userOf(record) : undefined;
+    if (user !== undefined) return { kind: 'keep', reason: `${describeObject(user)} is left running, and uses it` };
     const cascade = await cascadeOf(this.#pass, this.#listings, root, this.#dropped);
     const hold = this.#holdForLive(cascade) ?? (await this.#holdForLeftovers(record, cascade));
     return hold ?? this.#holdForConsent(root, cascade) ?? { ...found, cascade };
@@ -57,6 +64,23 @@ export class PrunePlan {
   async #decideAlone(record: ObjectRecord): Promise<Exclude<Decision, Deletion> | Omit<Deletion, 'cascade'>> {
     const fate = fateOf(this.#pass, record, this.#claimants);
     return fate.kind === 'delete' ? inspect(this.#pass, record, this.#claimants) : fate;
+  }
+
+  /** A dropped Deployment that is paused, marked or could not be deleted still needs its ConfigMap. */
+  async #userOf({ kind, namespace, name }: ObjectRecord): Promise<Identity | undefined> {
+    const used = this.#used.get(namespace) ?? this.#findUsed(namespace);
+    this.#used.set(namespace, used);
+    return (await used).get(`${kind} ${name}`);
+  }
+
+  async #findUsed(namespace: string | undefined): Promise<Map<string, Identity>> {
+    const users = this.#records.filter((other) => other.namespace === namespace && mayRunPods(other));
+    const referencesIn = async (user: ObjectRecord): Promise<[string, Identity][]> => {
+      const stays = this.failed.has(objectId(user)) || (await this.decide(user)).kind === 'keep';
+      const live = stays ? await lookUp(this.#pass, user, 'whole') : undefined;
+      return referencesOf(live?.object['spec']).map((reference) => [reference, user]);
+    };
+    return new Map((await pMap(users, referencesIn, { concurrency: CONCURRENCY })).flat());
   }
 
   /** For an object of the cascade that is marked, or that a revision names. */

@@ -1,6 +1,8 @@
 import pMap from 'p-map';
 import { changeDoc, type Doc } from '../../aws/documents.ts';
 import { Refusal } from '../../common/errors.ts';
+import { MINUTE, SECOND } from '../../common/time.ts';
+import { backoff } from '../../common/wait.ts';
 import { describeObject, identityOf, type Identity } from '../../desired/manifests.ts';
 import { deleteRecord, writeRecord } from '../../desired/memories.ts';
 import { placementKey, type Placement } from '../../desired/placements.ts';
@@ -8,6 +10,7 @@ import { addMembers, readRecords, removeMembers, type ObjectRecord, type Verdict
 import { queueBundles } from '../../desired/work.ts';
 import { printJson, textIn } from '../../kube/json.ts';
 import { sendPatiently } from '../object/requests.ts';
+import type { Gate } from './gate.ts';
 import { fateOf, type Keep } from './leftovers.ts';
 import { isKnownGone, recordedVersion, refusalOf } from './lookup.ts';
 import { CONCURRENCY, inWaves } from './order.ts';
@@ -21,6 +24,8 @@ type Seen = Doc<ObjectRecord>;
 
 /** How often an object is looked at again because it changed just before its deletion. */
 const MOST_TRIES = 4;
+const FIRST_WAIT = 30 * SECOND;
+const LONGEST_WAIT = 15 * MINUTE;
 
 export interface Cleared {
   /** How many of the members are still the bundle's. */
@@ -32,16 +37,13 @@ export interface Cleared {
 interface Round {
   claimants: readonly Claimant[];
   plan: PrunePlan;
+  gate: Gate;
   unwritten: () => Promise<Identity | undefined>;
   deleted: Identity[];
 }
 
-/** Deals with the members that the revision does not name. `proceed` is asked before each. */
-export async function clearLeftovers(
-  pass: WritingPass,
-  ids: readonly string[],
-  proceed: () => Promise<boolean>,
-): Promise<Cleared> {
+/** Deals with the members that the revision does not name. */
+export async function clearLeftovers(pass: WritingPass, ids: readonly string[], gate: Gate): Promise<Cleared> {
   if (ids.length === 0) return { remaining: 0, deleted: [] };
   const { services, cluster, bundle } = pass;
   const [records, claimants] = await Promise.all([readRecords(services.table, cluster.name, ids), readClaimants(pass)]);
@@ -50,6 +52,7 @@ export async function clearLeftovers(
   let unwritten: Promise<Identity | undefined> | undefined;
   const round: Round = {
     claimants,
+    gate,
     plan: new PrunePlan(pass, dropped, claimants),
     unwritten: () => (unwritten ??= firstUnwritten(pass, pass.index.entries)),
     deleted: [],
@@ -59,7 +62,7 @@ export async function clearLeftovers(
     await pMap(
       wave,
       async (seen) => {
-        if ((await proceed()) && (await clear(pass, seen, round))) remaining.delete(seen.key.sk);
+        if ((await gate.admits()) && (await clear(pass, seen, round))) remaining.delete(seen.key.sk);
       },
       { concurrency: CONCURRENCY },
     );
@@ -82,7 +85,10 @@ async function clear(pass: WritingPass, seen: Seen, round: Round): Promise<boole
   if (await isStillKept(pass, seen.value)) return false;
   const unwritten = await round.unwritten();
   if (unwritten === undefined) return prune(pass, seen, round);
-  return keep(pass, seen, { reason: `pruning goes on once ${describeObject(unwritten)} has been written` });
+  // Whoever reads this may see only the dropped object's namespace.
+  const isVisible = (seen.value.namespace ?? unwritten.namespace) === unwritten.namespace;
+  const what = isVisible ? describeObject(unwritten) : 'the whole revision';
+  return keep(pass, seen, { reason: `pruning goes on once ${what} has been written` });
 }
 
 /** Looking at a kept object again would cost a request at every sync, and nothing that decided has changed. */
@@ -124,12 +130,20 @@ async function handOver({ services, cluster }: Pass, seen: Seen, bundle: string)
 async function prune(pass: WritingPass, seen: Seen, round: Round): Promise<boolean> {
   const { services, cluster, bundle } = pass;
   const fields = { cluster: cluster.name, bundle, object: describeObject(seen.value) };
+  const { retryAt = 0, failures = 0 } = seen.value.spec === undefined ? seen.value.verdict : {};
+  if (!pass.retry && retryAt > services.now() && retryAt < services.now() + LONGEST_WAIT) {
+    round.plan.failed.add(seen.key.sk);
+    services.log.metric('FailedObjects', 1, 'Count');
+    return false;
+  }
   let latest = seen;
   try {
     for (let tries = 1; ; tries++) {
       const decision = await round.plan.decide(seen.value);
       if (decision.kind === 'keep') return await keep(pass, latest, decision);
       if (decision.kind !== 'delete') break;
+      // Deciding can take seconds, in which a pause or a revision may have come.
+      if (!(await round.gate.isCurrent())) return false;
       // The claim fails if another bundle took the record. Revisions are read after it, so one made meanwhile counts.
       const claimed = await claim(pass, latest);
       if (claimed === undefined) return false;
@@ -152,7 +166,10 @@ async function prune(pass: WritingPass, seen: Seen, round: Round): Promise<boole
     round.plan.failed.add(seen.key.sk);
     services.log.warn('not pruned', { ...fields, outcome: 'Failed', reason: error.message });
     services.log.metric('FailedObjects', 1, 'Count');
-    await note(pass, latest, failure(`it could not be deleted: ${error.message}`));
+    // Each try lists a whole namespace or cluster. The second is at the next sync, and later ones wait.
+    const wait = failures === 0 ? 0 : Math.round(backoff(failures - 1, FIRST_WAIT, LONGEST_WAIT));
+    const verdict = failure(`it could not be deleted: ${error.message}`, services.now() + wait);
+    await note(pass, latest, { ...verdict, failures: failures + 1 });
     return false;
   }
   return deleteRecord(services.table, cluster.name, latest);

@@ -2,7 +2,7 @@ import { possibleIds, type Entry } from '../../desired/contents.ts';
 import { identityOf, type Identity } from '../../desired/manifests.ts';
 import { unpackMemory } from '../../desired/memories.ts';
 import { readRecords, specOf, type ObjectRecord } from '../../desired/records.ts';
-import { digest } from '../../kube/digest.ts';
+import { manifestDigestOf } from '../object/attempt.ts';
 import type { Memory } from '../object/memory.ts';
 import { manifestFor } from './locate.ts';
 import { isObjectFailure, type Pass } from './pass.ts';
@@ -41,7 +41,9 @@ export async function isLastWritten(pass: Pass, entry: Entry, record: ObjectReco
   if (record.intent) return false;
   try {
     const memory = await unpackMemory<Memory>(pass.services, pass.cluster.name, record);
-    return memory?.manifest === digest(await manifestFor(pass, { id: '', entry, identity: identityOf(record) }));
+    return (
+      memory?.manifest === manifestDigestOf(await manifestFor(pass, { id: '', entry, identity: identityOf(record) }))
+    );
   } catch (error) {
     if (isObjectFailure(error)) return false;
     throw error;

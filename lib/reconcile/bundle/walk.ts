@@ -4,7 +4,7 @@ import { backoff, sleep } from '../../common/wait.ts';
 import { markManaged } from '../../desired/clusters.ts';
 import type { Entry } from '../../desired/contents.ts';
 import { CRD, defines, kindId, objectId } from '../../desired/manifests.ts';
-import { addMembers, readRecords, type State } from '../../desired/records.ts';
+import { addMembers, readRecords, specOf, type State } from '../../desired/records.ts';
 import { resourceId } from '../../kube/resource.ts';
 import type { Gate } from './gate.ts';
 import { readLives } from './live.ts';
@@ -101,8 +101,10 @@ export class Walk {
       if (!(await this.#gate.admits())) return [];
       const seen = records.get(object.id);
       const verdict = await settle(pass, object, { seen, live: await liveOf(object) }, this.#gate);
-      if (verdict === 'overtaken') return [object];
-      this.#states.set(object.entry, verdict?.state);
+      // Once the object has this revision, it is left to the repair that is at it.
+      const isApplied = seen?.value.spec === specOf(object.entry, pass.desired.options) && !seen.value.intent;
+      if (verdict === 'overtaken' && (!isApplied || this.#gate.closed === 'outdated')) return [object];
+      this.#states.set(object.entry, verdict === 'overtaken' ? seen?.value.verdict.state : verdict?.state);
       this.adopted ||= seen === undefined && verdict !== undefined;
       if (object.resource && object.id !== objectId(object.entry)) this.misplaced.add(objectId(object.entry));
       return [];

@@ -26,6 +26,11 @@ export function versionOf(object: JsonObject): string {
   return textIn(object, 'metadata', 'resourceVersion') ?? '';
 }
 
+/** Without its nulls, as the first release stored it. */
+export function manifestDigestOf(manifest: JsonObject): string {
+  return digest(hasNulls(manifest) ? prepare(manifest) : manifest);
+}
+
 /** One call of `converge`: its input, and the memory as each step leaves it. */
 export class Attempt {
   readonly input: ConvergeInput;
@@ -48,7 +53,7 @@ export class Attempt {
     this.dryRun = input.mode === 'dry-run';
     this.memory = input.memory ?? {};
     const withNulls = hasNulls(input.manifest);
-    this.manifestDigest = digest(withNulls ? prepare(input.manifest) : input.manifest);
+    this.manifestDigest = manifestDigestOf(input.manifest);
     const { manifest, nulls, intent, warnings } = this.memory;
     const same = manifest === this.manifestDigest;
     // An upgrade alone writes nothing: the nulls that the first release dropped wait until a user applies again.

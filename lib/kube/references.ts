@@ -1,0 +1,36 @@
+import { isObject, listIn, textIn, type Json } from './json.ts';
+
+/** The fields of a pod's spec that name another object: the field, the kind, and the key below it that has the name. */
+const REFERENCES = new Map<string, [kind: string, ...path: string[]][]>([
+  ['configMap', [['ConfigMap', 'name']]],
+  ['configMapRef', [['ConfigMap', 'name']]],
+  ['configMapKeyRef', [['ConfigMap', 'name']]],
+  [
+    'secret',
+    [
+      ['Secret', 'secretName'],
+      ['Secret', 'name'],
+    ],
+  ],
+  ['secretRef', [['Secret', 'name']]],
+  ['secretKeyRef', [['Secret', 'name']]],
+  ['serviceAccountName', [['ServiceAccount']]],
+  ['persistentVolumeClaim', [['PersistentVolumeClaim', 'claimName']]],
+]);
+
+export const REFERABLE_KINDS = ['ConfigMap', 'Secret', 'ServiceAccount', 'PersistentVolumeClaim'];
+
+/** What the pod specs in an object refer to, at whatever depth they are, as `Kind name`. */
+export function referencesOf(value: Json | undefined): string[] {
+  if (Array.isArray(value)) return value.flatMap(referencesOf);
+  if (!isObject(value)) return [];
+  const pullSecrets = listIn(value, 'imagePullSecrets').map((one) => `Secret ${textIn(one, 'name')}`);
+  const others = Object.entries(value).flatMap(([field, member]) => [
+    ...(REFERENCES.get(field) ?? []).flatMap(([kind, ...path]) => {
+      const name = textIn(member, ...path);
+      return name === undefined ? [] : `${kind} ${name}`;
+    }),
+    ...referencesOf(member),
+  ]);
+  return [...pullSecrets, ...others];
+}
