@@ -26,13 +26,14 @@ export function leftOutReason(manifest: JsonObject): string | undefined {
   const hooksOf = (key: string): string[] =>
     (textIn(manifest, 'metadata', 'annotations', key) ?? '').split(',').map((hook) => hook.trim().toLowerCase());
   const isApplied = (key: keyof typeof APPLIED): boolean => hooksOf(key).some((hook) => APPLIED[key].includes(hook));
-  if (isApplied(ARGO)) return undefined;
   if (hooksOf(ARGO).includes('skip')) return `it is marked to be skipped (${ARGO}: Skip)`;
-  if (isApplied(HELM)) return undefined;
+  if (isApplied(ARGO) || isApplied(HELM)) return undefined;
   for (const key of [ARGO, HELM] as const) {
     // The reason is made of known names alone, so that it never quotes the manifest.
     const hooks = LEFT_OUT[key].filter((hook) => hooksOf(key).includes(hook.toLowerCase()));
     if (hooks.length > 0) return `it is a hook that does not run on apply (${key}: ${hooks.join(',')})`;
   }
-  return undefined;
+  // Helm and Argo CD do not run a hook that they do not know, such as a misspelled `predelete`.
+  const unknown = [ARGO, HELM].find((key) => hooksOf(key).some((hook) => hook !== ''));
+  return unknown && `it is a hook of a kind that is not known (${unknown}: unknown)`;
 }

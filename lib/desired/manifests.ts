@@ -86,7 +86,7 @@ export function checkManifest(manifest: JsonObject, source: string): number {
   if (size > MAX_MANIFEST_BYTES) throw new Refusal(`${what} is larger than the 3 MiB that an API server accepts`, 413);
   const field = isSecret(header) ? redactedField(manifest) : undefined;
   if (field === undefined) return size;
-  throw new Refusal(`${what}: ${field} is a redacted value from history, and would overwrite the real one`);
+  throw new Refusal(`${what}: ${field} is a redacted value from history or show, and would overwrite the real one`);
 }
 
 function redactedField(secret: JsonObject): string | undefined {

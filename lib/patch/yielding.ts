@@ -54,10 +54,15 @@ function firstPath(fields: Json | undefined): string[] {
   return first ? [first[0].slice(2), ...firstPath(first[1])] : [];
 }
 
-/** The controller that scaled the object. A scale to 0 leaves no owner, so it is put down to the `last` one seen. */
+/**
+ * The controller that scaled the object. The server names nobody for a scale to 0, nor for any scale after that one.
+ * Those are put down to the `last` controller seen:
+ *
+ *   keda scales to 5, to 0, to 3   →   the owners are keda, nobody, nobody   →   all three stand
+ */
 export function scalerOf(live: JsonObject, scalePath: string[], last: string | undefined): string | undefined {
   const place = scalePath.reduce(memberPlace, rootPlace(live, {}, {}));
-  if (place.owners.length === 0) return getIn(live, ...scalePath) === 0 ? last : undefined;
+  if (place.owners.length === 0) return last;
   return othersAt(place).find(({ manager, subresource }) => subresource === 'scale' && !isPerson(manager))?.manager;
 }
 

@@ -131,6 +131,7 @@ it('shows manifests that apply takes back unchanged, but for Secrets, whose valu
   expect(list).toMatchObject({ kind: 'List', items: { length: 4 }, leftOut: [{ object: { name: 'hook' } }] });
   expect(parseAllDocuments(yaml.stdout).map((one) => one.toJSON())).toEqual(list.items);
   expect(yaml.stdout).toMatch(/---\n# This is left out: .*test\)\n/);
+  expect(yaml.stderr).toContain('Warning: the values of Secrets are redacted');
   expect(yaml.stdout).not.toMatch(new RegExp(`hunter2|${btoa('hunter2')}`));
   for (const object of list.items.slice(0, 3)) {
     const reply = await tidemark.request('POST', `/v1/bundles/${name}/pieces`, { manifests: [{ object, source: '' }] });

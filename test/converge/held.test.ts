@@ -67,19 +67,22 @@ test('adoption from a server-side apply removes what only kubectl had applied', 
   expect([live.spec.replicas, await web.recheck()]).toEqual([3, QUIET]);
 });
 
-test.each([5, 2])('a controller that scaled to %d may scale to 0, until the manifest changes', async (first) => {
-  const it = await created(deployment({ spec: { replicas: 2 } }));
-  for (const replicas of [4, first, 0]) {
-    await it.scale(replicas, 'keda');
-    expect((await it.again()).kind).toBe('unchanged');
-  }
-  expect((await it.again()).yielded).toEqual([{ path: 'spec.replicas', reason: 'scaled by keda' }]);
-  expect(await it.recheck()).toEqual(QUIET);
-  await it.apply(deployment({ spec: { replicas: 3 } }));
-  await it.scale(0, 'kubectl');
-  await it.again();
-  expect((await it.get()).spec.replicas).toBe(3);
-});
+test.each([5, 2])(
+  'a controller that scaled to %d may scale to 0 and up again, until the manifest changes',
+  async (first) => {
+    const it = await created(deployment({ spec: { replicas: 2 } }));
+    for (const replicas of [4, first, 0, 7, 0]) {
+      await it.scale(replicas, 'keda');
+      expect((await it.again()).kind).toBe('unchanged');
+    }
+    expect((await it.again()).yielded).toEqual([{ path: 'spec.replicas', reason: 'scaled by keda' }]);
+    expect(await it.recheck()).toEqual(QUIET);
+    await it.apply(deployment({ spec: { replicas: 3 } }));
+    await it.scale(0, 'kubectl');
+    await it.again();
+    expect((await it.get()).spec.replicas).toBe(3);
+  },
+);
 
 test('a scale by an interactive client is undone', async () => {
   const it = await created(deployment({ spec: { replicas: 2 } }));

@@ -22,6 +22,8 @@ it.each([
   [{ [ARGO]: 'SyncFail' }, 'SyncFail'],
   [{ [ARGO]: 'PreDelete,PostDelete' }, 'PreDelete,PostDelete'],
   [{ [ARGO]: 'Skip', [HELM]: 'pre-install' }, 'Skip'],
+  [{ [ARGO]: 'Skip,PreSync' }, 'Skip'],
+  [{ [HELM]: 'predelete' }, 'unknown'],
   [{ [HELM]: 'pre-upgrade,pre-rollback' }, undefined],
   [{ [HELM]: 'crd-install' }, undefined],
   [{ [ARGO]: 'SyncFail, PostSync' }, undefined],

@@ -23,6 +23,12 @@ async function eventFor({ apiVersion, kind, metadata }) {
   return rig.queue.pop()!;
 }
 
+/** As another worker would. */
+async function rewriteRecord(kind: string) {
+  const record = (await rig.items()).find(({ sk }) => String(sk).startsWith(`${kind}#`))!;
+  await rig.services.table.put({ ...record, serial: crypto.randomUUID() } as never);
+}
+
 describe('a watch event that races a revision', () => {
   it('does not write the Deployment before its ConfigMap', async () => {
     await rig.apply('app', release(1), { namespace });
@@ -58,14 +64,24 @@ describe('a watch event that races a revision', () => {
   it('does not make the ordered pass skip the object whose record it wrote', async () => {
     await rig.apply('app', release(1), { namespace });
     await rig.commit('app', release(2), { namespace });
-    const rewriteRecord = async () => {
-      const record = (await rig.items()).find(({ sk }) => String(sk).startsWith('apps/Deployment#'))!;
-      await rig.services.table.put({ ...record, serial: 'another' } as never);
-    };
-    rig.proxy.inject(({ method, path }) => method === 'GET' && path === web(), { before: rewriteRecord }, 1);
+    rig.proxy.inject(
+      ({ method, path }) => method === 'GET' && path === web(),
+      { before: () => rewriteRecord('apps/Deployment') },
+      1,
+    );
     await rig.work(rig.queue.shift()!);
     expect(await imageOfWeb()).toBe('app:2');
   });
+});
+
+it('finishes a check while repairs keep changing the record of an object that has its revision', async () => {
+  await rig.apply('app', release(1), { namespace });
+  const settings = `${configMaps()}/settings`;
+  await Promise.all([cluster.ok('DELETE', settings), cluster.ok('DELETE', web())]);
+  rig.proxy.inject(({ path }) => path === settings, { before: () => rewriteRecord('ConfigMap') });
+  await rig.sync();
+  expect(await rig.status('app')).toMatchObject({ blocked: false, finished: true });
+  expect(await imageOfWeb()).toBe('app:1');
 });
 
 it('skips a check that another process has covered, unless that one had a wrong clock', async () => {

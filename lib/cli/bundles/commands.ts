@@ -1,4 +1,4 @@
-import type { Command } from 'commander';
+import { Option, type Command } from 'commander';
 import type { Committed, RevisionInfo } from '../../api/bundles/commit.ts';
 import type { RevisionPage, RollbackPlan } from '../../api/bundles/revisions.ts';
 import { oneLine } from '../../common/text.ts';
@@ -121,7 +121,7 @@ function addRollbackCommand(program: Command): void {
     .argument('<bundle>', "the bundle's name")
     .option('--to <revision>', 'by default, the one before the current one', revisionNumber('--to'))
     .addOption(maxPruneOption())
-    .option('--dry-run', 'only show what it would do, as diff does')
+    .addOption(new Option('--dry-run', 'only show what it would do, as diff does').conflicts('wait'))
     .option('--wait', WAIT)
     .addOption(timeoutOption())
     .addOption(outputOption())

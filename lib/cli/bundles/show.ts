@@ -4,9 +4,10 @@ import { oneLine } from '../../common/text.ts';
 import type { LeftOut } from '../../desired/differences.ts';
 import { headerOf, identityOf } from '../../desired/manifests.ts';
 import { printReadableJson } from '../../kube/json.ts';
+import { isSecret } from '../../kube/resource.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
 import { printYaml } from '../manifests/yaml-out.ts';
-import { examples, printLines } from '../output.ts';
+import { examples, note, printLines } from '../output.ts';
 import { revisionNumber } from './guards.ts';
 
 interface ShowFlags {
@@ -32,6 +33,9 @@ export function addShowCommand(program: Command): void {
     .addHelpText('after', examples('tidemark show shop', 'tidemark show shop --revision 3 -o json'))
     .action(async (bundle: string, flags: ShowFlags, command: Command) => {
       const manifests = await readManifests(apiOf(command), bundle, flags);
+      if (manifests.some(({ object }) => isSecret(object))) {
+        note('Warning: the values of Secrets are redacted: writing them to a cluster would destroy the real ones');
+      }
       printLines(flags.output === 'json' ? asList(manifests) : asDocuments(manifests));
     });
 }

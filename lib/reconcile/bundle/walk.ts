@@ -102,7 +102,7 @@ export class Walk {
       const seen = records.get(object.id);
       const verdict = await settle(pass, object, { seen, live: await liveOf(object) }, this.#gate);
       // Once the object has this revision, it is left to the repair that is at it.
-      const isApplied = seen?.value.spec === specOf(object.entry, pass.desired.options) && !seen.value.intent;
+      const isApplied = seen?.value.spec === specOf(object.entry, pass.desired.options);
       if (verdict === 'overtaken' && (!isApplied || this.#gate.closed === 'outdated')) return [object];
       this.#states.set(object.entry, verdict === 'overtaken' ? seen?.value.verdict.state : verdict?.state);
       this.adopted ||= seen === undefined && verdict !== undefined;
