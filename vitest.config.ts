@@ -1,10 +1,14 @@
+import { join } from 'node:path';
 import { defineConfig } from 'vitest/config';
+
+// Every test file and every run of the command would otherwise compile the same libraries again.
+process.env['NODE_COMPILE_CACHE'] ??= join(import.meta.dirname, 'node_modules/.cache/compiled');
 
 export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
-    // These need more tools: see vitest.aws.config.ts and vitest.web.config.ts.
-    exclude: ['test/aws/**', 'test/web/**'],
+    // These need more tools or more time, and have a configuration each.
+    exclude: ['test/aws/**', 'test/web/**', 'test/soak/**', 'test/compatibility/**'],
     globalSetup: ['test/support/global-setup.ts'],
     // Enough to keep two cores busy, since some tests mostly wait.
     maxWorkers: 3,

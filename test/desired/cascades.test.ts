@@ -1,13 +1,12 @@
-import { expect, it, onTestFinished } from 'vitest';
+import { expect, it } from 'vitest';
 import { clusterWithControllers } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
-import { openRig } from './rig.ts';
 import { claim, configMap, deployment } from './samples.ts';
+import { cluster, namespace, rig, useRig } from './setup.ts';
+
+useRig(clusterWithControllers);
 
 it('takes along what diff names and no more, beside a real garbage collector', async () => {
-  const cluster = await clusterWithControllers();
-  const [rig, namespace] = await Promise.all([openRig(cluster), cluster.namespace()]);
-  onTestFinished(() => rig.stop());
   const [apps, core] = [`/apis/apps/v1/namespaces/${namespace}`, `/api/v1/namespaces/${namespace}`];
   const pruning = (...allowDelete: string[]) => ({ namespace, options: { prune: true, allowDelete } });
   const [a, web, db] = [configMap('a'), deployment('web', 'app:1'), deployment('db', 'db:1')];

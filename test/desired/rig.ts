@@ -10,16 +10,14 @@ import type { Token } from '../../lib/desired/tokens.ts';
 import { queueChecks, ReconcileMessageSchema, type ReconcileMessage } from '../../lib/desired/work.ts';
 import { startDatabase, TABLE_NAME } from '../../lib/local/database.ts';
 import { reconcile } from '../../lib/reconcile/worker.ts';
-import type { TestCluster } from '../support/cluster.ts';
-import { proxyCluster } from '../support/fault-proxy.ts';
+import type { ClusterProxy } from '../support/fault-proxy.ts';
 
 export const ADMIN: Token = { id: 'a1', name: 'root', role: 'admin', createdAt: 0, createdBy: 'test' };
 
 /** The routes and the worker on a real table and cluster, with a queue that the test drains and no forwarder. */
-export async function openRig(cluster: TestCluster) {
+export async function openRig(proxy: ClusterProxy) {
   const database = await startDatabase();
   const dynamo = loopbackClient(database.port, database.accessKeyId);
-  const proxy = await proxyCluster(cluster);
   const keys = [{ id: 'k1', secret: randomBytes(32) }];
   const queue: ReconcileMessage[] = [];
   const said: string[] = [];
@@ -120,7 +118,6 @@ export async function openRig(cluster: TestCluster) {
       return items;
     },
     async stop() {
-      await proxy.stop();
       dynamo.destroy();
       await database.stop();
     },

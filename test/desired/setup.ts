@@ -1,18 +1,26 @@
-import { afterEach, beforeEach } from 'vitest';
+import { afterAll, afterEach, beforeAll, beforeEach } from 'vitest';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
+import { proxyCluster, type ClusterProxy } from '../support/fault-proxy.ts';
 import { openRig, type Rig } from './rig.ts';
 
 export let cluster: TestCluster;
 export let rig: Rig;
 export let namespace: string;
 
-/** Gives each test of the file an empty table and a namespace. */
-export function useRig() {
+/** Gives each test of the file an empty table and a namespace. They share a proxy, so that schemas are fetched once. */
+export function useRig(whichCluster = sharedCluster) {
+  let proxy: ClusterProxy;
+  beforeAll(async () => {
+    cluster = await whichCluster();
+    proxy = await proxyCluster(cluster);
+  });
   beforeEach(async () => {
-    cluster = await sharedCluster();
-    [rig, namespace] = await Promise.all([openRig(cluster), cluster.namespace()]);
+    proxy.liftAll();
+    proxy.requests.length = 0;
+    [rig, namespace] = await Promise.all([openRig(proxy), cluster.namespace()]);
   });
   afterEach(() => rig.stop());
+  afterAll(() => proxy.stop());
 }
 
 export const configMaps = () => `/api/v1/namespaces/${namespace}/configmaps`;
