@@ -8,7 +8,7 @@ import { digest } from '../kube/digest.ts';
 import { apiVersionOf, splitObjectKey, type Resource } from '../kube/resource.ts';
 import type { Options } from './bundles.ts';
 import type { Entry } from './contents.ts';
-import { objectId, type Header } from './manifests.ts';
+import { objectId, type Header, type Identity } from './manifests.ts';
 import type { Write } from './repairs.ts';
 
 /** From best to worst. */
@@ -20,6 +20,8 @@ export interface Verdict {
   state: State;
   reason?: string | undefined;
   retryAt?: number | undefined;
+  /** The object that `reason` names, whose write its deletion waits for. */
+  waitsFor?: Identity | undefined;
   /** How often in a row its deletion has failed. */
   failures?: number | undefined;
   /** Its deletion would have taken other objects with it, and waits until a user asks again. */

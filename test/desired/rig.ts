@@ -18,6 +18,8 @@ export const ADMIN: Token = { id: 'a1', name: 'root', role: 'admin', createdAt: 
 export async function openRig(proxy: ClusterProxy) {
   const database = await startDatabase();
   const dynamo = loopbackClient(database.port, database.accessKeyId);
+  // Discovery is cached with the client, and each test starts without it.
+  const client = { ...proxy.client };
   const keys = [{ id: 'k1', secret: randomBytes(32) }];
   const queue: ReconcileMessage[] = [];
   const said: string[] = [];
@@ -30,7 +32,7 @@ export async function openRig(proxy: ClusterProxy) {
     log: { info: say, warn: say, error: say, metric: say },
     now: () => Date.now() + clock.ahead,
     syncEveryMs: 60_000,
-    connect: async () => proxy.client,
+    connect: async () => client,
     queues: {
       async send(_queue, messages) {
         say(messages);

@@ -8,7 +8,14 @@ import { Index, possibleIds, readIndex, type Entry } from '../../desired/content
 import { identityOf, kindId } from '../../desired/manifests.ts';
 import { describePause, type Pause } from '../../desired/pauses.ts';
 import type { Placement, Pruned } from '../../desired/placements.ts';
-import { listMembers, readRecords, specOf, type ObjectRecord, type State } from '../../desired/records.ts';
+import {
+  listMembers,
+  readRecords,
+  specOf,
+  type ObjectRecord,
+  type State,
+  type Verdict,
+} from '../../desired/records.ts';
 import { worstOf, type ClusterStatus, type DroppedObject, type ObjectStatus } from '../../desired/status.ts';
 import type { Token } from '../../desired/tokens.ts';
 import { isCurrent, type Health } from '../../history/health.ts';
@@ -97,7 +104,7 @@ async function objectsOf(
       ([id, { value }]) => value.bundle === revision.bundle && !index.find(id) && seesNamespace(token, value.namespace),
     )
     .sort(([a], [b]) => (a < b ? -1 : 1))
-    .map(([, { value }]) => droppedObject(value, finished));
+    .map(([, { value }]) => droppedObject(token, value, finished));
 
   const counts: ClusterStatus['counts'] = {};
   for (const { state } of objects) counts[state] = (counts[state] ?? 0) + 1;
@@ -165,8 +172,13 @@ function watches({ streams }: Health, now: number): (entry: Entry) => Partial<Ob
 }
 
 /** Until a check has finished, the verdict may be that of a revision with other flags. */
-function droppedObject(record: ObjectRecord, finished: boolean): DroppedObject {
-  const { state, reason } =
-    finished && record.spec === undefined ? record.verdict : { state: 'Pending', reason: undefined };
-  return { ...identityOf(record), failed: state === 'Failed', reason: reason ?? 'a check is due' };
+function droppedObject(token: Token, record: ObjectRecord, finished: boolean): DroppedObject {
+  const verdict: Verdict = finished && record.spec === undefined ? record.verdict : { state: 'Pending' };
+  const { state, reason = 'a check is due', waitsFor } = verdict;
+  const namesHidden = waitsFor !== undefined && !seesNamespace(token, waitsFor.namespace);
+  return {
+    ...identityOf(record),
+    failed: state === 'Failed',
+    reason: namesHidden ? 'pruning goes on once the whole revision has been written' : reason,
+  };
 }

@@ -13,6 +13,7 @@ export interface Keep {
   held?: true;
   /** The mark of its last manifest, for the record to remember. */
   keepMark?: string;
+  waitsFor?: Identity;
   /** The resourceVersion that was inspected, if the reason lies in the object alone. */
   version?: string | undefined;
 }

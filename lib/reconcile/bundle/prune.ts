@@ -85,10 +85,8 @@ async function clear(pass: WritingPass, seen: Seen, round: Round): Promise<boole
   if (await isStillKept(pass, seen.value)) return false;
   const unwritten = await round.unwritten();
   if (unwritten === undefined) return prune(pass, seen, round);
-  // Whoever reads this may see only the dropped object's namespace.
-  const isVisible = (seen.value.namespace ?? unwritten.namespace) === unwritten.namespace;
-  const what = isVisible ? describeObject(unwritten) : 'the whole revision';
-  return keep(pass, seen, { reason: `pruning goes on once ${what} has been written` });
+  const reason = `pruning goes on once ${describeObject(unwritten)} has been written`;
+  return keep(pass, seen, { reason, waitsFor: identityOf(unwritten) });
 }
 
 /** Looking at a kept object again would cost a request at every sync, and nothing that decided has changed. */
@@ -101,12 +99,12 @@ async function isStillKept(pass: WritingPass, record: ObjectRecord): Promise<boo
 async function keep(
   pass: WritingPass,
   seen: Seen,
-  { reason, held, keepMark, version }: Omit<Keep, 'kind'>,
+  { reason, held, keepMark, version, waitsFor }: Omit<Keep, 'kind'>,
 ): Promise<boolean> {
   if (await isKnownGone(pass, seen.value)) return deleteRecord(pass.services.table, pass.cluster.name, seen);
   const marked = keepMark === undefined ? seen : { ...seen, value: { ...seen.value, keepMark } };
   const keptAt = version === undefined ? undefined : { revision: pass.revision, version };
-  await note(pass, marked, { state: 'InSync', reason, held, keptAt });
+  await note(pass, marked, { state: 'InSync', reason, held, keptAt, waitsFor });
   return false;
 }
 
