@@ -27,14 +27,14 @@ export class Forwarder {
     const { log, cluster } = this.#settings;
     const { signal } = this.#stopped;
     for (let attempt = 0; !signal.aborted; attempt++) {
-      const startedAt = Date.now();
+      const startedAt = performance.now();
       try {
         await this.#runEpoch(signal);
       } catch (error) {
         if (!signal.aborted) log.warn('cannot record the cluster', { cluster, reason: messageOf(error) });
       }
       // Epochs in quick succession are as wrong as failures: two clusters may be forwarding under one name.
-      if (Date.now() - startedAt > MINUTE) attempt = 0;
+      if (performance.now() - startedAt > MINUTE) attempt = 0;
       await sleep(backoff(attempt, 20, 30 * SECOND), signal);
     }
   }

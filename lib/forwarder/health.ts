@@ -14,7 +14,8 @@ export class MonitoredForwarder {
   /** The time of the newest heartbeat that Tidemark has. */
   heardAt = 0;
   readonly #settings: ForwarderSettings;
-  /** The first heartbeat that went out after that one. */
+  /** When `heardAt` last changed, and when a heartbeat first went out after that, by `performance.now()`. */
+  #heardChangedAt = -Infinity;
   #unheardSince: number | undefined;
   #beatsLost = false;
   #busError: string | undefined;
@@ -38,8 +39,8 @@ export class MonitoredForwarder {
     if (this.isLosing) return NOT_ARRIVING;
     if (session === undefined) return 'not connected to the cluster';
     if (!session.ready) return 'waiting for what was sent to be recorded';
-    const isSilent = Date.now() - session.beatAt > MISSED_BEATS * this.#settings.pace.heartbeatMs;
-    return isSilent ? 'the cluster does not answer' : undefined;
+    const silence = performance.now() - (session.heartbeats.last?.at ?? -Infinity);
+    return silence > MISSED_BEATS * this.#settings.pace.heartbeatMs ? 'the cluster does not answer' : undefined;
   }
 
   #bus(): Bus {
@@ -80,11 +81,11 @@ export class MonitoredForwarder {
   // A quiet cluster sends heartbeats alone, so no stream would notice that they are lost.
   #heard(heardAt: number): void {
     const { log, cluster, pace } = this.#settings;
-    const beatAt = this.forwarder.session?.beatAt ?? 0;
-    if (heardAt !== this.heardAt) this.#unheardSince = undefined;
+    const last = this.forwarder.session?.heartbeats.last;
+    if (heardAt !== this.heardAt) [this.#heardChangedAt, this.#unheardSince] = [performance.now(), undefined];
     this.heardAt = heardAt;
-    if (beatAt > heardAt) this.#unheardSince ??= beatAt;
-    const areLost = Date.now() - (this.#unheardSince ?? Infinity) > pace.patienceMs;
+    if (last !== undefined && last.at > this.#heardChangedAt) this.#unheardSince ??= last.at;
+    const areLost = performance.now() - (this.#unheardSince ?? Infinity) > pace.patienceMs;
     if (areLost && !this.#beatsLost) log.error(NOT_ARRIVING, { cluster });
     if (!areLost && this.#beatsLost) log.info('what is sent arrives again', { cluster });
     this.#beatsLost = areLost;

@@ -6,6 +6,7 @@ export function metricsOf(monitored: MonitoredForwarder, cluster: string): strin
   const { sent, heardAt, isLosing, problem, forwarder } = monitored;
   const { session } = forwarder;
   const recorders = session?.recorders.all ?? [];
+  const sentAt = session?.heartbeats.last?.time ?? 0;
   const metrics: [name: string, help: string, value: number | boolean][] = [
     ['ready', '1 while the cluster is recorded up to now.', problem === undefined],
     ['delivery_failing', '1 while the bus takes events that Tidemark never gets.', isLosing],
@@ -13,7 +14,7 @@ export function metricsOf(monitored: MonitoredForwarder, cluster: string): strin
     ['streams_connected', 'Those with an open watch.', recorders.filter(({ tail }) => tail?.connected).length],
     ['streams_failing', 'Those that cannot be recorded.', recorders.filter((one) => one.problem !== undefined).length],
     ['streams_undelivered', 'Those whose events went missing.', session?.recorders.undelivered ?? 0],
-    ['heartbeat_sent_timestamp_seconds', 'The last heartbeat that the bus took.', (session?.beatAt ?? 0) / SECOND],
+    ['heartbeat_sent_timestamp_seconds', 'The last heartbeat that the bus took.', sentAt / SECOND],
     ['heartbeat_heard_timestamp_seconds', 'The last heartbeat that Tidemark has.', heardAt / SECOND],
     ['events_sent_total', 'Events that the bus took.', sent.events],
     ['sent_bytes_total', 'The size of their details.', sent.bytes],

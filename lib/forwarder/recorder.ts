@@ -109,10 +109,10 @@ export class Recorder {
     const unchanged = trails ? await witness.unchangedUpTo(version).catch(() => undefined) : undefined;
 
     const seconds = tail.connected ? this.#shared.watchSeconds() : RESUMED_WATCH_SECONDS;
-    const startedAt = Date.now();
+    const startedAt = performance.now();
     const chunks = await openWatch(client, path, version, seconds, signal);
     const spoke = await tail.follow(chunks, isEvents ? (at) => witness.deletionsAt(at) : undefined);
-    if (Date.now() - startedAt < (seconds - 1) * SECOND) return false;
+    if (performance.now() - startedAt < (seconds - 1) * SECOND) return false;
     this.#silentWatches = spoke ? 0 : this.#silentWatches + 1;
     if (!spoke && unchanged !== undefined) tail.advance(unchanged);
     return true;

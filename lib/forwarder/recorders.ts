@@ -107,7 +107,7 @@ export class Recorders {
       if (sent === undefined) continue;
       if (awaited === undefined || hasArrived({ ...sent, end: awaited.end }, position)) {
         if (awaited !== undefined && recorder.tail?.connected) running.rewinds = 0;
-        running.awaited = { end: sent.end, since: Date.now() };
+        running.awaited = { end: sent.end, since: performance.now() };
       } else if (deliveredUpTo - awaited.since > pace.patienceMs * 2 ** Math.min(rewinds, MAX_PATIENCE_DOUBLINGS)) {
         const fields = { cluster, resource: id, sent: awaited.end, recorded: position?.end };
         log.warn('what was sent has not arrived, so it is sent again: check the bus and its rule', fields);

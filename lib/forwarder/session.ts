@@ -11,6 +11,7 @@ import { isObject } from '../kube/json.ts';
 import { laterOf } from '../kube/version.ts';
 import { checkCluster } from './continuity.ts';
 import { DiscoverySchedule } from './discovery-schedule.ts';
+import { Heartbeats } from './heartbeats.ts';
 import { Outbox } from './outbox.ts';
 import { hasArrived, Recorders } from './recorders.ts';
 import type { ForwarderSettings } from './settings.ts';
@@ -32,18 +33,19 @@ export class Session {
   readonly recorders: Recorders;
   /** Every stream is recorded up to now, or is known not to be recordable. */
   ready = false;
-  /** When a heartbeat last went out. */
-  beatAt = 0;
+  readonly heartbeats = new Heartbeats();
   readonly #settings: ForwarderSettings;
   readonly #start: Start;
   readonly #outbox: Outbox;
-  readonly #discoveries = new DiscoverySchedule(Date.now());
+  readonly #discoveries = new DiscoverySchedule(performance.now());
   readonly #ended = new AbortController();
   #managed: string[];
   #error: unknown;
   #checking: Promise<void> | undefined;
   /** Since when every stream has been connected or known not to be recordable, while not yet ready. */
   #settledAt: number | undefined;
+  /** Where each stream stood then. */
+  #settled: Position[] = [];
 
   constructor(settings: ForwarderSettings, start: Start) {
     this.#settings = settings;
@@ -61,7 +63,7 @@ export class Session {
       highest: () => this.recorders.positions().reduce((most, { version }) => laterOf(most, version), '1'),
       watchSeconds: () =>
         Math.max(settings.pace.watchSeconds, Math.ceil(this.recorders.all.length / MAX_WATCHES_PER_SECOND)),
-      rediscover: () => this.#discoveries.soon(Date.now()),
+      rediscover: () => this.#discoveries.soon(performance.now()),
     };
     this.recorders = new Recorders(shared, start.streams, (error) => this.end(error));
   }
@@ -96,7 +98,7 @@ export class Session {
   }
 
   async #follow(discovery: Discovery | undefined): Promise<void> {
-    this.#discoveries.ended(discovery?.failed.size === 0, Date.now());
+    this.#discoveries.ended(discovery?.failed.size === 0, performance.now());
     if (discovery !== undefined) await this.recorders.follow(discovery);
   }
 
@@ -105,7 +107,7 @@ export class Session {
     const { signal } = this.#ended;
     const trouble = this.#troubleLog('no heartbeat can be sent', 'heartbeats are being sent again');
     while (!signal.aborted) {
-      const time = Date.now();
+      const [time, at] = [Date.now(), performance.now()];
       // Claims are made before the server is asked: a silent watch means nothing unless the server was there.
       const report = this.recorders.report();
       await trouble(async () => {
@@ -113,9 +115,9 @@ export class Session {
         const texts = Object.entries(isObject(version) ? version : {}).filter((pair) => v.is(v.string(), pair[1]));
         const server = Object.fromEntries(texts) as Record<string, string>;
         await this.#outbox.sendBeat({ time, everyMs: pace.heartbeatMs, server, ...report });
-        this.beatAt = time;
+        this.heartbeats.sent(time, at);
       });
-      const isDue = (): boolean => Date.now() >= time + pace.heartbeatMs || time < (this.#settledAt ?? 0);
+      const isDue = (): boolean => performance.now() >= at + pace.heartbeatMs || at < (this.#settledAt ?? 0);
       while (!isDue() && !signal.aborted) await sleep(TICK_MS, signal);
     }
   }
@@ -124,15 +126,16 @@ export class Session {
     const { client, pace } = this.#settings;
     const { signal } = this.#ended;
     const trouble = this.#troubleLog('cannot ask Tidemark what has arrived', 'Tidemark answers again');
-    for (let askedAt = 0; !signal.aborted; await sleep(TICK_MS, signal)) {
-      const now = Date.now();
+    for (let askedAt = -Infinity; !signal.aborted; await sleep(TICK_MS, signal)) {
+      const now = performance.now();
       if (this.#discoveries.take(now)) {
         // The heartbeat reports a cluster that is out of reach.
         const discovery = await discover(client, signal).catch(() => undefined);
         if (!signal.aborted) await this.#follow(discovery);
       }
       const isSettled = this.recorders.all.every(({ tail, problem }) => tail?.connected || problem !== undefined);
-      if (!this.ready && isSettled) this.#settledAt ??= now;
+      if (isSettled && this.#settledAt === undefined)
+        [this.#settledAt, this.#settled] = [now, this.recorders.positions()];
       const hurry = !this.ready && isSettled && now - (this.#settledAt ?? 0) < pace.patienceMs;
       if (now - askedAt < pace.heartbeatMs / (hurry ? 10 : 1)) continue;
       askedAt = now;
@@ -145,14 +148,17 @@ export class Session {
     const { epoch, streams, managed, heardAt = 0 } = await this.#settings.control.positions(this.#ended.signal);
     if (epoch?.epoch !== this.#start.epoch) return this.end();
     this.#managed = managed;
+    this.heartbeats.heard(heardAt, askedAt);
+    const { heardUpTo } = this.heartbeats;
     // While heartbeats are late too, the queue is only long, and sending again would make it longer.
-    await this.recorders.rewindLost(streams, Math.max(heardAt, askedAt - 2 * this.#settings.pace.patienceMs));
-    if (this.ready || heardAt < (this.#settledAt ?? Infinity)) return;
-    // A busy stream always has a batch on its way, so any that has a record will do.
+    await this.recorders.rewindLost(streams, Math.max(heardUpTo, askedAt - 2 * this.#settings.pace.patienceMs));
+    if (this.ready || heardUpTo < (this.#settledAt ?? Infinity)) return;
+    // A busy stream always has a batch on its way, so it is enough that the record has reached where it settled.
     const recorded = new Map(streams.map((position) => [position.resource, position]));
     this.ready = sent.every((position) => {
       const there = recorded.get(position.resource);
-      return hasArrived(position, there) || (there?.time ?? 0) >= (this.#settledAt ?? 0);
+      const settled = this.#settled.find(({ resource }) => resource === position.resource);
+      return hasArrived(position, there) || hasArrived(settled ?? position, there);
     });
   }
 

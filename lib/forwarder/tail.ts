@@ -11,6 +11,8 @@ import { Batcher } from './batcher.ts';
 import type { Outbox } from './outbox.ts';
 import { MANAGED_WINDOW_MS, type Pace } from './settings.ts';
 
+const SMALL_STEP_MS = 1000;
+
 /** The watch gave an event that was to have come earlier, so only a new baseline is sure to be right. */
 export class OutOfOrder extends Error {}
 
@@ -33,7 +35,7 @@ export class Tail {
   #connected: boolean;
   #away: Away | undefined;
   #awayInBatch = false;
-  /** The last time given to anything. Times never decrease, even when the clock does. */
+  /** The last time given to anything. */
   #clock: number;
   readonly #batcher: Batcher;
   readonly #outbox: Outbox;
@@ -59,8 +61,11 @@ export class Tail {
     return this.#connected;
   }
 
+  /** The wall clock. It waits out a small step back, and follows a large one, which corrects a clock that was wrong. */
   now(): number {
-    return (this.#clock = Math.max(this.#clock, Date.now()));
+    const now = Date.now();
+    if (now > this.#clock || this.#clock - now > SMALL_STEP_MS) this.#clock = now;
+    return this.#clock;
   }
 
   claim(): Quiet | undefined {
@@ -87,7 +92,7 @@ export class Tail {
     let spoke = false;
     try {
       let reading = chunks.next();
-      for (let silentSince = Date.now(); ;) {
+      for (let silentSince = performance.now(); ;) {
         const due = this.#batcher.next(silentSince);
         // It may fail while a batch is being sent, and is awaited after.
         reading.catch(() => undefined);
@@ -104,8 +109,8 @@ export class Tail {
         spoke ||= step.value.events.length > 0;
         // A watch that is never idle would never reach the timer.
         const ready = this.#batcher.next(Infinity);
-        if (ready !== undefined && ready.at <= Date.now()) await this.#send(ready.count);
-        silentSince = step.value.partial ? Infinity : Date.now();
+        if (ready !== undefined && ready.at <= performance.now()) await this.#send(ready.count);
+        silentSince = step.value.partial ? Infinity : performance.now();
         reading = chunks.next();
       }
       this.#heard();
@@ -127,7 +132,8 @@ export class Tail {
     if (!this.#connected) {
       // No heartbeat may have told of the last absence yet.
       const recent = this.#away !== undefined && this.#position.time - this.#away.to < 2 * this.#pace.heartbeatMs;
-      this.#away = { from: (recent ? this.#away?.from : undefined) ?? this.#position.time, to: now };
+      const from = (recent ? this.#away?.from : undefined) ?? this.#position.time;
+      this.#away = { from: Math.min(from, now), to: now };
       this.#awayInBatch = true;
       this.#connected = true;
     }
@@ -159,7 +165,7 @@ export class Tail {
     const to = changes.at(-1)?.version;
     if (to === undefined) return;
     const { resource, apiVersion, end: from } = this.#position;
-    const startedAt = Date.now();
+    const startedAt = performance.now();
     const body = await this.#outbox.carry(resource, makeBatch(to, changes));
     const away = this.#awayInBatch ? this.#away : undefined;
     await this.#outbox.send({ type: 'batch', ...body, apiVersion, from, to, away });
@@ -169,13 +175,13 @@ export class Tail {
   }
 }
 
-/** What `pending` gives, or undefined once it is `time`. */
+/** What `pending` gives, or undefined once `performance.now()` reaches `time`. */
 async function before<T>(time: number, pending: Promise<T>): Promise<T | undefined> {
   if (time === Infinity) return pending;
   let timer: NodeJS.Timeout | undefined;
   // After a stall of the event loop, timers run before sockets are read, and that is no silence.
   const timeout = new Promise<undefined>((resolve) => {
-    timer = setTimeout(() => resolve(setImmediate(undefined)), Math.max(0, time - Date.now()));
+    timer = setTimeout(() => resolve(setImmediate(undefined)), Math.max(0, time - performance.now()));
   });
   return Promise.race([pending, timeout]).finally(() => clearTimeout(timer));
 }

@@ -32,10 +32,10 @@ export async function openWatch(
 ): Promise<AsyncGenerator<WatchChunk, void>> {
   const query = { watch: 'true', resourceVersion: after, allowWatchBookmarks: 'true', timeoutSeconds: String(seconds) };
   const silent = new AbortController();
-  const endsAt = Date.now() + seconds * SECOND;
+  const endsAt = performance.now() + seconds * SECOND;
   // The clock runs only while this side is waiting, since a reader that is held up is no fault of the server's.
   const inTime = async <T>(pending: Promise<T>): Promise<T> => {
-    const timer = setTimeout(() => silent.abort(), Math.max(0, endsAt - Date.now()) + DEADLINE_SLACK);
+    const timer = setTimeout(() => silent.abort(), Math.max(0, endsAt - performance.now()) + DEADLINE_SLACK);
     try {
       return await pending;
     } catch (error) {

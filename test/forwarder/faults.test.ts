@@ -1,4 +1,4 @@
-import { afterAll, afterEach, beforeAll, expect, test } from 'vitest';
+import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
 import type { Bus } from '../../lib/aws/bus.ts';
 import { sleep } from '../../lib/common/wait.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
@@ -17,6 +17,7 @@ beforeAll(async () => {
 });
 afterAll(() => cluster.stop());
 afterEach(async () => {
+  vi.restoreAllMocks();
   await tidemark.stop();
   await proxy.stop();
 });
@@ -179,6 +180,29 @@ test('what is lost in transit is sent again from the watermark', async () => {
   await expectRecorded(next);
   expect(tidemark.log.lines.map(({ message }) => message)).toContainEqual(expect.stringContaining('has not arrived'));
   expect(await report()).toMatchObject({ gapCount: 0 });
+});
+
+test('heartbeats, batches and discovery go on when the clock steps back', async () => {
+  await start();
+  await stopForwarder();
+  const sent: string[] = [];
+  // The group is asked for again after a pause.
+  const down = proxy.inject(({ path: asked }) => asked === '/apis/batch/v1', { fail: { status: 503 } });
+  startForwarder({ send: (entry) => (sent.push(entry.DetailType), tidemark.local.runtime.bus.send(entry)) });
+  await expectRecorded(await create('before'));
+
+  const { now } = Date;
+  vi.spyOn(Date, 'now').mockImplementation(() => now() - 600_000);
+  const [count, hits] = [sent.length, down.hits];
+  await create('after');
+  await eventually(
+    () => {
+      expect(sent.slice(count).filter((type) => type === 'heartbeat').length).toBeGreaterThan(1);
+      expect(sent.slice(count)).toContain('batch');
+      expect(down.hits).toBeGreaterThan(hits);
+    },
+    { timeoutMs: 20_000 },
+  );
 });
 
 test('two forwarders at once, one on a failing bus, make one right history', async () => {

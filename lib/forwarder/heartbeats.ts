@@ -1,0 +1,30 @@
+const REMEMBERED = 100;
+
+/**
+ * Which of this forwarder's heartbeats have arrived. A heartbeat carries the wall clock's time, which can jump, so
+ * that time serves only to recognise it. What this class answers is on the clock of `performance.now()`.
+ */
+export class Heartbeats {
+  /** What was sent up to this time has had its chance to arrive. */
+  heardUpTo = -Infinity;
+  #sent: { time: number; at: number }[] = [];
+  #asked: { heardAt: number; at: number } | undefined;
+
+  /** The newest that the bus took: the time in it, and when it was made. */
+  get last(): { time: number; at: number } | undefined {
+    return this.#sent.at(-1);
+  }
+
+  sent(time: number, at: number): void {
+    this.#sent = [...this.#sent, { time, at }].slice(-REMEMBERED);
+  }
+
+  /** `heardAt` is the time of the newest heartbeat that Tidemark had when it was asked, at `at`. */
+  heard(heardAt: number, at: number): void {
+    const own = this.#sent.findLast(({ time }) => time === heardAt);
+    // A time that is not ours is a second forwarder's, or one that ingest corrected. It arrived since the last answer.
+    const since = this.#asked?.heardAt === heardAt ? undefined : this.#asked?.at;
+    this.heardUpTo = Math.max(this.heardUpTo, own?.at ?? since ?? -Infinity);
+    this.#asked = { heardAt, at };
+  }
+}
