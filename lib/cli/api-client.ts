@@ -25,14 +25,19 @@ export class ApiClient {
     return this.#call({ method, path, body: printReadableJson(body) });
   }
 
+  async clusterNames(): Promise<string[]> {
+    const { clusters } = await this.get<{ clusters: { name: string }[] }>('/v1/clusters', { view: 'names' });
+    return clusters.map(({ name }) => name);
+  }
+
   /** The cluster that was named, or else the only one. */
   async pickCluster(named: string | undefined): Promise<string> {
     if (named !== undefined) return named;
-    const { clusters } = await this.get<{ clusters: { name: string }[] }>('/v1/clusters', { view: 'names' });
+    const clusters = await this.clusterNames();
     const [only, ...others] = clusters;
     if (only === undefined) throw new Refusal('there is no cluster yet: run "tidemark up" or "tidemark cluster add"');
-    if (others.length === 0) return only.name;
-    throw new Refusal(`pass --cluster, with one of: ${clusters.map(({ name }) => name).join(', ')}`);
+    if (others.length === 0) return only;
+    throw new Refusal(`pass --cluster, with one of: ${clusters.join(', ')}`);
   }
 
   async #call<T>(request: KubeRequest): Promise<T> {

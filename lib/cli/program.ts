@@ -3,6 +3,7 @@ import manifest from '../../package.json' with { type: 'json' };
 import { addAccessCommands } from './access/commands.ts';
 import { addBundleCommands } from './bundles/commands.ts';
 import { addClusterCommands } from './clusters.ts';
+import { resolveContextNames } from './context-names.ts';
 import { addForwardCommand } from './forward-command.ts';
 import { addInvestigationCommands } from './investigate/commands.ts';
 import { addKubectlCommands } from './kubectl.ts';
@@ -19,6 +20,7 @@ export function createProgram(): Command {
     .option('--token <token>', 'a bearer token (or TIDEMARK_TOKEN)')
     .option('--ca-file <file>', "a certificate to trust for Tidemark's URL (or TIDEMARK_CA_FILE)")
     .addHelpText('after', examples('tidemark up --sandbox', 'tidemark apply shop -f manifests/ --wait'))
+    .hook('preAction', (_, command) => resolveContextNames(command))
     .exitOverride();
   addUpCommand(program);
   addForwardCommand(program);

@@ -5,10 +5,10 @@ import * as v from 'valibot';
 import { messageOf, Refusal } from '../common/errors.ts';
 import { DAY, parseDuration, SECOND } from '../common/time.ts';
 import { validate } from '../common/validate.ts';
-import { ClusterName } from '../desired/clusters.ts';
 import { identify } from '../forwarder/continuity.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { clientFor, loadKubeconfig } from '../kube/kubeconfig.ts';
+import { clusterNameOf } from '../local/context-name.ts';
 import { openDataFolder } from '../local/data-folder.ts';
 import { startDatabase } from '../local/database.ts';
 import { startLocal } from '../local/local.ts';
@@ -96,7 +96,9 @@ function clientsOf(file: string | undefined, contexts: string[] | undefined): Ma
   return new Map(
     (contexts ?? [config.getCurrentContext()]).map((context) => {
       const client = clientFor(config, context);
-      return [validate(ClusterName, context, `the context "${context}" cannot name a cluster`), client];
+      const name = clusterNameOf(context);
+      if (name !== context) note(`the context "${context}" is served as the cluster ${name}`);
+      return [name, client];
     }),
   );
 }

@@ -11,6 +11,7 @@ import { DAY } from '../common/time.ts';
 import { validate } from '../common/validate.ts';
 import { newSecret } from '../desired/tokens.ts';
 import { parseJson } from '../kube/json.ts';
+import { checkTable } from './table-check.ts';
 
 const IdentitySchema = v.object({
   format: v.literal(FORMAT, `is not ${FORMAT}, so a later release wrote it`),
@@ -42,6 +43,7 @@ export async function openDataFolder(dir: string): Promise<DataFolder> {
         `${file} is missing, and it holds the key to the table beside it: restore it or use another folder`,
       );
     }
+    checkTable(tablePath);
     const identity = existsSync(file) ? readIdentity(file) : await newIdentity();
     if (identity.tls.renewAt < Date.now()) identity.tls = await newCertificate();
     const save = (): void => writePrivateFile(file, JSON.stringify(identity, undefined, 2));
@@ -57,7 +59,12 @@ async function takeLock(dir: string): Promise<ClassicLevel> {
   try {
     mkdirSync(dir, { recursive: true, mode: 0o700 });
     const lock = new ClassicLevel(join(dir, 'lock'));
-    await lock.open();
+    await lock.open().catch(async (error: Error) => {
+      if (codeOf(error.cause) === 'LEVEL_LOCKED') throw error;
+      // It holds no data, so one that is damaged is made again.
+      await ClassicLevel.destroy(lock.location);
+      await lock.open();
+    });
     return lock;
   } catch (error) {
     const cause = error instanceof Error ? (error.cause ?? error) : error;

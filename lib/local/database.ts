@@ -2,11 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import type { RequestListener, ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import dynalite from 'dynalite';
 import { ensureTable, loopbackClient } from '../aws/loopback.ts';
 import { Table } from '../aws/table.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
+import { openDynalite } from './open-dynalite.ts';
 
 export const TABLE_NAME = 'tidemark';
 const STOP_WAIT = 3 * SECOND;
@@ -20,7 +20,7 @@ export interface Database {
 
 /** dynalite on loopback, with its data in `path` or else in memory. */
 export async function startDatabase(path?: string): Promise<Database> {
-  const server = dynalite({ path, createTableMs: 0 });
+  const server = await openDynalite(path);
   // dynalite checks no signature, so any user of this machine could otherwise write desired state.
   const accessKeyId = `dummy${randomBytes(16).toString('hex')}`;
   const [serve] = server.listeners('request') as RequestListener[];

@@ -96,3 +96,17 @@ test('an unknown cluster, time or flag', async () => {
   expect(await refusal(['kubeconfig', '--at', 'teatime'])).toContain('"teatime" is not a time');
   expect(await refusal(['status', '--verbose'])).toContain("unknown option '--verbose'");
 });
+
+test('a context with any name is served, and --cluster takes that name', async () => {
+  const odd = kubeconfigText(cluster).replaceAll(/"?\bsandbox\b"?/g, '"Prod (EU)"');
+  const [, ...args] = upWith(file('odd', odd), '--include', 'ns', '--port', '0');
+  const other = await startUp(join(dir, 'odd.json'), args);
+  try {
+    expect(other.output()).toContain('ready: recording Prod-EU-51db7d');
+    const exported = await runCli(join(dir, 'odd.json'), ['history', 'ns/default', '--cluster', 'Prod (EU)']);
+    expect(exported).toMatchObject({ code: 0, stdout: expect.stringContaining('default') });
+    expect(await refusal(['status', '--cluster', 'Prod [EU]'], join(dir, 'odd.json'))).toContain('"Prod [EU]"');
+  } finally {
+    await other.end('SIGTERM');
+  }
+});

@@ -1,7 +1,18 @@
 import { once } from 'node:events';
+import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, truncateSync, writeFileSync } from 'node:fs';
 import { request } from 'node:http';
-import { expect, test } from 'vitest';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { ClassicLevel } from 'classic-level';
+import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { collect } from '../../lib/common/streams.ts';
+import { openDataFolder } from '../../lib/local/data-folder.ts';
 import { startDatabase, TABLE_NAME, type Database } from '../../lib/local/database.ts';
+import { eventually } from '../support/eventually.ts';
+
+const scratch = mkdtempSync(join(tmpdir(), 'tidemark-database-'));
+afterAll(() => rmSync(scratch, { recursive: true, force: true }));
+afterEach(() => void vi.restoreAllMocks());
 
 /** A GetItem that the server has begun. It gives the status once its body is sent. */
 async function begin({ port, accessKeyId }: Database) {
@@ -29,4 +40,90 @@ test('stopping answers the requests that have begun, and takes no more', async (
   expect(await finishLate()).toBe(503);
   expect(await finishEarly()).toBe(200);
   await stopped;
+});
+
+test('a query leaves no iterator open, whether it is read to its end or not', async () => {
+  const opened = vi.spyOn(ClassicLevel.prototype, 'attachResource');
+  const closed = vi.spyOn(ClassicLevel.prototype, 'detachResource');
+  const { table, stop } = await startDatabase(join(scratch, 'iterators'));
+  await table.putMany(Array.from({ length: 50 }, (_, n) => ({ pk: 'a', sk: `${n}` })));
+  expect(await collect(table.query({ pk: 'a' }))).toHaveLength(50);
+  expect(await collect(table.query({ pk: 'a', pageSize: 7, descending: true }))).toHaveLength(50);
+  expect(await collect(table.query({ pk: 'none' }))).toEqual([]);
+  expect(opened.mock.calls.length).toBeGreaterThan(9);
+  await eventually(() => expect(closed.mock.calls.length).toBe(opened.mock.calls.length), { timeoutMs: 5000 });
+  await stop();
+});
+
+test('every kind of write asks LevelDB to flush it', async () => {
+  const { table, stop } = await startDatabase(join(scratch, 'flushed'));
+  const { default: binding } = await import('classic-level/binding.js');
+  const spies = ['db_put', 'db_del', 'batch_do'].map((name) => vi.spyOn(binding, name));
+  const key = { pk: 'bundles', sk: 'shop' };
+  await table.put(key);
+  await table.update(key, { set: { revision: 2 } });
+  await table.delete(key);
+  await table.putMany([key]);
+  await table.deleteMany([key]);
+  const flushes = spies.flatMap(({ mock }) => mock.calls.map((call) => call.at(-1).sync));
+  expect(flushes).toEqual([true, true, true, true, true]);
+  await stop();
+});
+
+describe('a data folder', () => {
+  const sound = join(scratch, 'sound');
+  const itemsOf = (run: number) => [1, 2, 3].map((n) => ({ pk: 'a', sk: `${run}.${n}`, text: 'x'.repeat(15_000) }));
+  let copies = 0;
+
+  /** Opens it as `up` does, and gives the number of items. */
+  async function use(dir: string, items: ReturnType<typeof itemsOf> = []) {
+    const folder = await openDataFolder(dir);
+    const { table, stop } = await startDatabase(folder.tablePath);
+    for (const item of items) await table.put(item);
+    const count = (await collect(table.query({ pk: 'a' }))).length;
+    await stop();
+    await folder.release();
+    return count;
+  }
+
+  function copyWith(pattern: RegExp, harm: (file: string) => void, part = 'table') {
+    const dir = join(scratch, `copy-${copies++}`);
+    cpSync(sound, dir, { recursive: true });
+    const name = readdirSync(join(dir, part)).find((one) => pattern.test(one))!;
+    harm(join(dir, part, name));
+    return { dir, name };
+  }
+
+  const cut = (bytes: number) => (file: string) => truncateSync(file, readFileSync(file).length - bytes);
+  const overwrite = (at: number) => (file: string) => writeFileSync(file, readFileSync(file).fill(0xff, at, at + 4));
+  const contents = (dir: string) => readdirSync(dir).map((name) => [name, readFileSync(join(dir, name), 'base64')]);
+
+  // The second run turns the first one's log into a sorted table.
+  beforeAll(async () => {
+    for (const run of [1, 2]) await use(sound, itemsOf(run));
+  });
+
+  test.each([
+    ['no CURRENT', /^CURRENT/, rmSync],
+    ['an empty CURRENT', /^CURRENT/, truncateSync],
+    ['no MANIFEST', /^MANIFEST/, rmSync],
+    ['an empty MANIFEST', /^MANIFEST/, truncateSync],
+    ['a cut MANIFEST', /^MANIFEST/, cut(5)],
+    ['an overwritten MANIFEST', /^MANIFEST/, overwrite(10)],
+    ['no sorted table', /\.ldb$/, rmSync],
+    ['a cut sorted table', /\.ldb$/, cut(100)],
+    ['no log', /\.log$/, rmSync],
+    ['an overwritten log', /\.log$/, overwrite(100)],
+    ['an overwritten length in the log', /\.log$/, overwrite(4)],
+  ])('with %s is refused by name, and nothing is touched', async (_, pattern, harm) => {
+    const { dir, name } = copyWith(pattern, (file) => harm(file));
+    const before = contents(join(dir, 'table'));
+    await expect(use(dir)).rejects.toThrow(new RegExp(`${name}.*Restore the data folder from a backup`));
+    expect(contents(join(dir, 'table'))).toEqual(before);
+  });
+
+  test('opens after a crash in the middle of a write, and with a damaged lock', async () => {
+    expect(await use(copyWith(/\.log$/, cut(100)).dir)).toBe(5);
+    expect(await use(copyWith(/^MANIFEST/, cut(5), 'lock').dir)).toBe(6);
+  });
 });
