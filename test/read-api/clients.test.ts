@@ -123,6 +123,92 @@ describe('kubectl', () => {
   });
 });
 
+describe('self-reviews', () => {
+  const ACCESS = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
+  const PROTOBUF = { 'content-type': 'application/vnd.kubernetes.protobuf' };
+  let limited: string;
+  const asLimited = (command: string, when?: string) =>
+    rig.kubectl(['--token', limited, '-n', namespace, ...command.split(' ')], when);
+  const post = (path: string, body: unknown, headers?: Record<string, string>) =>
+    rig.tidemark.request('POST', rig.prefix + path, body, headers);
+
+  beforeAll(async () => {
+    limited = await rig.tidemark.newToken({ name: 'dev', role: 'viewer', namespaces: [namespace] });
+  });
+
+  it.each([
+    ['list pods', 'yes'],
+    ['get /version', 'yes'],
+    ['get /metrics', 'no - Tidemark does not serve'],
+    ['delete pods', 'no - Tidemark serves a read-only'],
+    ['get pods --subresource log', 'no - Tidemark serves a read-only'],
+    ['list pods -A', 'no - this token is limited'],
+    ['list namespaces', 'no - this token is limited'],
+  ])('kubectl auth can-i %s, with a token for one namespace: %s', async (question, answer) => {
+    const { code, stdout } = await asLimited(`auth can-i ${question}`);
+    expect([code, stdout.slice(0, answer.length)]).toEqual([answer === 'yes' ? 0 : 1, answer]);
+  });
+
+  it('allow in JSON just the requests that succeed', async () => {
+    const collections = [
+      ['pods', namespace, pods],
+      ['pods', 'default', '/api/v1/namespaces/default/pods'],
+      ['pods', '', '/api/v1/pods'],
+      ['namespaces', namespace, '/api/v1/namespaces'],
+    ];
+    for (const token of [limited, rig.tidemark.token]) {
+      const headers = { authorization: `Bearer ${token}` };
+      for (const [resource, within, path] of collections) {
+        for (const [verb, method] of Object.entries({ list: 'GET', create: 'POST' } as const)) {
+          const spec = { resourceAttributes: { verb, resource, namespace: within } };
+          const { status } = await rig.tidemark.request(method, rig.prefix + path, undefined, headers);
+          expect(await post(ACCESS, { spec }, headers)).toMatchObject({
+            status: 201,
+            body: { kind: 'SelfSubjectAccessReview', spec, status: { allowed: status === 200 } },
+          });
+        }
+      }
+    }
+  });
+
+  it('list the rules of a namespace, and say whose the token is, under /at/ too', async () => {
+    const [own, other, who] = await Promise.all([
+      asLimited('auth can-i --list', version),
+      asLimited('auth can-i --list -n default'),
+      asLimited('auth whoami', version),
+    ]);
+    expect(own.stdout).toMatch(/^deployments\.apps .*\[get list watch\]$/m);
+    expect(own.stdout).not.toMatch(/^namespaces/m);
+    expect(other.stdout).toContain('selfsubjectaccessreviews');
+    expect(other.stdout).not.toContain('list');
+    expect(who.stdout).toMatch(new RegExp(`Username +dev\n.*tidemark:viewer.*${namespace}`, 's'));
+  });
+
+  it('are refused for another user, and for a cluster that the token does not see', async () => {
+    expect(await asLimited('auth can-i list pods --as bob')).toMatchObject({
+      code: 1,
+      stdout: '',
+      stderr: expect.stringContaining('only its own tokens'),
+    });
+    const elsewhere = await rig.tidemark.newToken({ role: 'admin', clusters: ['other'] });
+    expect((await post(ACCESS, {}, { authorization: `Bearer ${elsewhere}` })).status).toBe(403);
+    expect((await post(ACCESS.replace('self', ''), {})).status).toBe(405);
+  });
+
+  it.each([
+    [{ spec: {} }, {}, 422, 'exactly one of'],
+    [{ spec: { resourceAttributes: {}, nonResourceAttributes: {} } }, {}, 422, 'exactly one of'],
+    [{ spec: { resourceAttributes: { verb: 1 } } }, {}, 400, 'spec: resourceAttributes.verb'],
+    [{ kind: 'Pod' }, {}, 400, 'kind'],
+    [{}, { accept: PROTOBUF['content-type'] }, 406, 'application/json only'],
+    ['{}', PROTOBUF, 400, 'does not start with'],
+    ['k8s\0\x12\x7fabc', PROTOBUF, 400, 'cut short'],
+    ['k8s\0\x13', PROTOBUF, 400, 'wire type 3'],
+  ])('explain what is wrong with %j %j', async (body, headers, code, words) => {
+    expect((await post(ACCESS, body, headers)).body).toMatchObject({ code, message: expect.stringContaining(words) });
+  });
+});
+
 describe('the informer of client-node', () => {
   it('sees objects added, changed and deleted', async () => {
     const config = new KubeConfig();

@@ -4,7 +4,7 @@ import { json, type ApiResponse } from '../http.ts';
 import { jsonRanges } from './accept.ts';
 import { notFound, type DiscoveryPath } from './paths.ts';
 
-const VERBS = ['get', 'list', 'watch'];
+export const READ_VERBS = ['get', 'list', 'watch'];
 const AGGREGATED = { g: 'apidiscovery.k8s.io', v: 'v2', as: 'APIGroupDiscoveryList' };
 
 interface Group {
@@ -40,7 +40,11 @@ export function discoveryReply(
 }
 
 function namesOf({ shortNames, categories }: Resource): JsonObject {
-  return { verbs: VERBS, ...(shortNames.length > 0 && { shortNames }), ...(categories.length > 0 && { categories }) };
+  return {
+    verbs: READ_VERBS,
+    ...(shortNames.length > 0 && { shortNames }),
+    ...(categories.length > 0 && { categories }),
+  };
 }
 
 function describeGroup({ name, versions }: Group): JsonObject {

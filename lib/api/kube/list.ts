@@ -10,6 +10,7 @@ import { parseListOptions, type ListOptions, type Wanted } from './options.ts';
 import { rendererOf, type Renderer } from './render.ts';
 import { candidatesIn, selectionOf, type Selection } from './selection.ts';
 import { openSource, replyHeaders, viewOf, type Read } from './source.ts';
+import { withHelmWarning } from './warning.ts';
 
 interface Page {
   view: View;
@@ -67,7 +68,9 @@ async function listPage(read: Read, options: ListOptions, position?: Position): 
     if (!first.done) yield first.value;
     yield* chunks;
   }
-  return { status: 200, headers: replyHeaders(source, wanted, format), body: body() };
+  const usual = replyHeaders(source, wanted, format);
+  const headers = format.as === 'objects' ? withHelmWarning(usual, source.stream.id.resource, call.query) : usual;
+  return { status: 200, headers, body: body() };
 }
 
 /** The list's metadata comes last. It is known only then, and a reply that is cut short is never valid JSON. */

@@ -9,6 +9,7 @@ import { getObject } from './get.ts';
 import { listObjects } from './list.ts';
 import { flagIn } from './options.ts';
 import { parsePath, type ObjectsPath } from './paths.ts';
+import { answerReview, isSelfReview } from './reviews.ts';
 import { epochOf } from './source.ts';
 import { repeatingRefusals } from './warning.ts';
 import { watchObjects } from './watch.ts';
@@ -46,9 +47,13 @@ async function refuseWithoutPrefix(): Promise<ApiResponse> {
 
 async function serve(call: Call): Promise<ApiResponse> {
   const { table } = call.services;
-  const { cluster, pin, rest } = await addressOf(call);
+  const address = await addressOf(call);
+  const { cluster, pin, rest } = address;
   const path = parsePath(rest);
   if (path.type === 'objects') checkSubresource(path);
+  if (call.method === 'POST' && path.type === 'objects' && isSelfReview(path)) {
+    return answerReview(call, address, path.resource);
+  }
   if (call.method !== 'GET') {
     throw new Refusal('Tidemark serves a read-only history. To write, use "tidemark apply" or the cluster itself', 405);
   }

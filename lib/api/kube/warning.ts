@@ -20,6 +20,24 @@ export function redactionWarning(resources: readonly string[]): string | undefin
 }
 
 /**
+ * Helm keeps each release in a Secret with the label `owner=helm`, and skips in silence those that it cannot decode.
+ * For its list, this puts the reason in front of the other warnings.
+ */
+export function withHelmWarning(
+  headers: Record<string, string>,
+  resource: string,
+  query: URLSearchParams,
+): Record<string, string> {
+  const isForReleases = resource === 'secrets' && query.get('labelSelector')?.split(',').includes('owner=helm');
+  if (!isForReleases) return headers;
+  const { warning } = warningHeaders(
+    'Helm finds no releases in history: it keeps them in Secrets, whose values are redacted. ' +
+      'For their names, revisions and states, run: kubectl get secrets -A -l owner=helm --show-labels',
+  );
+  return { ...headers, warning: [warning, headers['warning']].filter(Boolean).join(', ') };
+}
+
+/**
  * kubectl drops the message of an error that it meets in discovery or in fetching schemas, and `describe` prints
  * "Events: <none>" for a list that was refused. It does print their warnings.
  */
