@@ -2,7 +2,7 @@
 import { randomInt } from 'node:crypto';
 import { program } from 'commander';
 import * as v from 'valibot';
-import { EXIT, note, print } from '../lib/cli/output.ts';
+import { EXIT, note, print, printLines } from '../lib/cli/output.ts';
 import { untilInterrupted } from '../lib/cli/signals.ts';
 import { messageOf } from '../lib/common/errors.ts';
 import { DAY, formatDuration, parseDuration } from '../lib/common/time.ts';
@@ -43,7 +43,7 @@ async function soak(): Promise<boolean> {
   } finally {
     await world.stop();
   }
-  print(tally.report());
+  printLines(tally.report());
   for (const violation of tally.violations.slice(0, MOST_SHOWN)) print(violation, 'red');
   print(`violations: ${tally.violations.length}, with ${progress()} and --seed ${seed}`);
   return tally.violations.length === 0;
