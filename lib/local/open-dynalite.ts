@@ -6,6 +6,9 @@ import stores, { type Level } from 'dynalite/db/index.js';
 /** LevelDB maps each open file, of 2 MiB, into memory. By default it keeps 1,000 open. */
 const MAX_OPEN_FILES = 80;
 
+/** Matches an item as dynalite stores it. In a text value these quotes would be escaped. */
+const NEWEST_HISTORY = /"pk":\{"S":"(log|heads|pulses)#/;
+
 /** A server that is not listening yet, with its data in `path` or else in memory. */
 export async function openDynalite(path: string | undefined): Promise<Server> {
   const { server, level } = createServer(path);
@@ -43,10 +46,10 @@ function closeIterators(level: Level): void {
 
 /**
  * A write is on disk before it is answered. If a power cut lost a revision, the cluster would be written back to the one
- * before. History is flushed too, since LevelDB could otherwise keep a later write and lose an earlier one.
+ * before. Only the newest history is not flushed at once: each repair waits for it, and the forwarder sends it again.
  */
 function flushWrites(level: Level): void {
   const [put, del] = [level._put.bind(level), level._del.bind(level)];
-  level._put = (key, value, options) => put(key, value, { ...options, sync: true });
+  level._put = (key, value, options) => put(key, value, { ...options, sync: !NEWEST_HISTORY.test(String(value)) });
   level._del = (key, options) => del(key, { ...options, sync: true });
 }

@@ -55,7 +55,7 @@ test('a query leaves no iterator open, whether it is read to its end or not', as
   await stop();
 });
 
-test('every kind of write asks LevelDB to flush it', async () => {
+test('every kind of write asks LevelDB to flush it, but for those that a repair waits for', async () => {
   const { table, stop } = await startDatabase(join(scratch, 'flushed'));
   const { default: binding } = await import('classic-level/binding.js');
   const spies = ['db_put', 'db_del', 'batch_do'].map((name) => vi.spyOn(binding, name));
@@ -65,8 +65,11 @@ test('every kind of write asks LevelDB to flush it', async () => {
   await table.delete(key);
   await table.putMany([key]);
   await table.deleteMany([key]);
+  await table.put({ ...key, json: '{"pk":{"S":"log#a"}}' });
+  await table.put({ pk: 'log#c#000001#pods', sk: '1' });
+  await table.update({ pk: 'heads#c#000001', sk: 'pods' }, { set: { logEnd: '1' } });
   const flushes = spies.flatMap(({ mock }) => mock.calls.map((call) => call.at(-1).sync));
-  expect(flushes).toEqual([true, true, true, true, true]);
+  expect(flushes).toEqual([true, true, true, true, true, true, false, false]);
   await stop();
 });
 
