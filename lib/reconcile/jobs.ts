@@ -1,6 +1,7 @@
 import { digestKeyOf, findCluster, type Cluster, type ClusterServices } from '../desired/clusters.ts';
 import { finishJob, readJob, type Job } from '../desired/jobs.ts';
 import { verifyCluster } from '../history/verify.ts';
+import { fetchSchemas } from '../kube/openapi.ts';
 import { withBreaker } from './breaker.ts';
 import { diffBundle } from './bundle/diff.ts';
 import { Kinds } from './bundle/kinds.ts';
@@ -31,5 +32,6 @@ async function perform(services: ClusterServices, cluster: Cluster, job: Job, de
   const client = await services.connect(cluster);
   if (task.kind === 'verify')
     return verifyCluster(services, client, cluster.name, await digestKeyOf(services, cluster));
+  if (task.kind === 'schemas') return fetchSchemas(withBreaker(services, cluster, client, { deadline }), task);
   return new Kinds(withBreaker(services, cluster, client, { deadline }), client).served(task.kinds, services.now());
 }

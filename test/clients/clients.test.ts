@@ -17,7 +17,8 @@ let rig: Rig;
 beforeAll(async () => {
   [programs, cluster] = [await fetchClients(), await startCluster()];
   await cluster.ok('POST', '/api/v1/namespaces', { metadata: { name: 'shop' } });
-  rig = await openRig(cluster, ['*']);
+  const flux = ['source', 'kustomize'].map((name) => `${name}.toolkit.fluxcd.io/*`);
+  rig = await openRig(cluster, ['pods', 'secrets', 'namespaces', 'nodes', 'crds', ...flux]);
 }, 10 * MINUTE);
 
 afterAll(async () => {

@@ -123,6 +123,16 @@ describe('kubectl', () => {
   });
 });
 
+describe('OpenAPI', () => {
+  it('does not let kubectl take a manifest for valid', async () => {
+    const manifest = JSON.stringify({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'new' }, dta: {} });
+    expect(await rig.kubectl(['create', '--dry-run=client', '-f', '-'], undefined, manifest)).toMatchObject({
+      code: 1,
+      stderr: expect.stringContaining('read-only history'),
+    });
+  });
+});
+
 describe('self-reviews', () => {
   const ACCESS = '/apis/authorization.k8s.io/v1/selfsubjectaccessreviews';
   const PROTOBUF = { 'content-type': 'application/vnd.kubernetes.protobuf' };

@@ -1,9 +1,12 @@
-import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
+import { changeDoc } from '../../lib/aws/documents.ts';
+import { changeCluster, requireCluster } from '../../lib/desired/clusters.ts';
+import type { Pulse } from '../../lib/history/pulse.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
-import { openRig, openWatch, TABLE, type Rig } from './rig.ts';
+import { CLUSTER, openRig, openWatch, TABLE, type Rig } from './rig.ts';
 import { SAMPLES } from './samples.ts';
-import { installWidgets } from './widgets.ts';
+import { CRDS, installWidgets } from './widgets.ts';
 
 const COLUMNS = [
   ['string', '.spec.color'],
@@ -142,5 +145,125 @@ describe('a Table', () => {
     await eventually(async () => expect(await ageAt('')).not.toBe(then));
     expect(await ageAt(`/at/${new Date(time).toISOString()}`)).toBe(then);
     expect(then).toMatch(time - created < 120_000 ? `${Math.floor((time - created) / 1000)}s` : /^\d+m/);
+  });
+});
+
+describe('kubectl explain', () => {
+  const explain = (args: string, when?: string) => rig.kubectl(['explain', ...args.split(' ')], when);
+  const live = (args: string) => cluster.kubectl(['explain', ...args.split(' ')]);
+  const fields = {
+    port: { 'x-kubernetes-int-or-string': true, description: 'A number or a name.' },
+    mode: { type: 'string', enum: ['on', 'off'] },
+    templates: {
+      type: 'array',
+      items: { type: 'object', 'x-kubernetes-embedded-resource': true, properties: { note: { type: 'string' } } },
+    },
+  };
+  let before: string;
+
+  async function defineGadgets(properties: object) {
+    const value = { type: 'object', required: ['mode'], properties };
+    const { metadata } = await cluster.ok('PATCH', `${CRDS}/gadgets.example.com`, [
+      { op: 'remove', path: '/spec/versions/0/selectableFields' },
+      { op: 'add', path: '/spec/versions/0/selectableFields', value: [{ jsonPath: '.spec.mode' }] },
+      { op: 'replace', path: '/spec/versions/0/schema/openAPIV3Schema/properties/spec', value },
+    ]);
+    await rig.reach(CRDS, metadata.resourceVersion);
+    return metadata.resourceVersion;
+  }
+
+  beforeAll(async () => {
+    before = await defineGadgets({ mode: fields.mode, dropped: { type: 'string' } });
+    await defineGadgets(fields);
+    await eventually(async () => {
+      const { components } = await cluster.ok('GET', '/openapi/v3/apis/example.com/v1');
+      const { spec } = components.schemas['com.example.v1.Gadget'].properties;
+      if (!('templates' in spec.properties)) throw new Error('the server has not published the new schema yet');
+    });
+  });
+
+  it.each([
+    'pods.spec.containers',
+    'clusterroles --recursive',
+    'gadgets --recursive',
+    'gadgets.spec',
+    'gadgets.spec.missing',
+  ])('%s prints what it prints against the server', async (args) => {
+    const [ours, theirs] = await Promise.all([explain(args), live(args)]);
+    expect(theirs.stdout + theirs.stderr).toMatch(/FIELDS|does not exist/);
+    expect(ours).toEqual(theirs);
+  });
+
+  it("gives a custom kind's schema of the time, and says that a built-in kind's is today's", async () => {
+    const token = await rig.tidemark.newToken({ role: 'viewer', namespaces: ['default'] });
+    const [custom, builtIn] = await Promise.all(
+      ['gadgets.spec', 'jobs.spec'].map((field) => explain(`${field} --token ${token}`, before)),
+    );
+    expect(custom).toEqual({ code: 0, stdout: expect.stringContaining('dropped'), stderr: '' });
+    expect(custom.stdout).not.toContain('templates');
+    expect(builtIn).toEqual({
+      code: 0,
+      stdout: expect.stringContaining('backoffLimit'),
+      stderr: expect.stringContaining('the schema that the cluster has now'),
+    });
+  });
+
+  it('asks the cluster once for a group version, and never for one that is not recorded', async () => {
+    const send = vi.spyOn(rig.tidemark.services.queues, 'send');
+    onTestFinished(() => send.mockRestore());
+    const statusOf = async (path: string) => (await rig.get(`/openapi/v3/apis/${path}`)).status;
+    expect(await Promise.all(['policy/v1', 'policy/v1', 'policy/v9', '..%2F..%2Fapi/v1'].map(statusOf))).toEqual([
+      200, 200, 404, 404,
+    ]);
+    expect(await statusOf('policy/v1')).toBe(200);
+    expect(send.mock.calls.filter(([queue]) => queue === 'reconcile')).toHaveLength(1);
+  });
+
+  it("gives a custom kind's schema of today, and none of the past, if CRDs are not recorded", async () => {
+    const partial = await openRig(cluster, ['widgets']);
+    onTestFinished(() => partial.stop());
+    const path = '/openapi/v3/apis/example.com/v1';
+    const { body } = await eventually(async () => {
+      const reply = await partial.get(path);
+      expect(reply.status).toBe(200);
+      return reply;
+    });
+    expect(body.components).toEqual({ schemas: (await cluster.ok('GET', path)).components.schemas });
+    const { resourceVersion } = (await partial.get('/apis/example.com/v1/widgets')).body.metadata;
+    expect((await partial.get(`/at/${resourceVersion}${path}`)).body).toMatchObject({
+      code: 410,
+      message: expect.stringContaining('holds no CRD'),
+    });
+  });
+
+  it('needs no credentials for a custom kind, and says that it does for a built-in one', async () => {
+    const { table } = rig.tidemark.services;
+    const { access } = await requireCluster(table, CLUSTER);
+    await changeCluster(table, CLUSTER, (stored) => ({ ...stored, access: { type: 'none' } }));
+    onTestFinished(async () => {
+      await changeCluster(table, CLUSTER, (stored) => ({ ...stored, access }));
+    });
+    expect(await explain('widgets.spec')).toMatchObject({ code: 0, stdout: expect.stringContaining('shiny') });
+    expect(await explain('deployments')).toEqual({
+      code: 1,
+      stdout: '',
+      stderr: expect.stringContaining('only recorded'),
+    });
+  });
+
+  it("refuses today's schemas for a history of another version of Kubernetes", async () => {
+    const { table } = rig.tidemark.services;
+    await rig.withoutForwarder(async () => {
+      await eventually(async () => {
+        await changeDoc<Pulse>(table, { pk: `pulses#${CLUSTER}`, sk: '000001' }, (pulse) => ({
+          ...pulse!,
+          server: { gitVersion: 'v1.29.0' },
+        }));
+        expect((await rig.get('/openapi/v3/api/v1')).body).toMatchObject({
+          code: 409,
+          message: expect.stringContaining('recorded from Kubernetes v1.29.0'),
+        });
+      });
+    });
   });
 });

@@ -19,7 +19,13 @@ export type DiscoveryPath =
   | { type: 'group'; group: string }
   | { type: 'resources'; group: string; version: string };
 
-export type KubePath = ObjectsPath | DiscoveryPath | { type: 'version' };
+export interface OpenApiPath {
+  type: 'openapi';
+  /** Absent for the index of group versions. */
+  at?: { group: string; version: string };
+}
+
+export type KubePath = ObjectsPath | DiscoveryPath | OpenApiPath | { type: 'version' };
 
 export function notFound(why: string): DetailedRefusal {
   return new DetailedRefusal(`the server could not find the requested resource: ${why}`, 404, {});
@@ -29,10 +35,8 @@ export function notFound(why: string): DetailedRefusal {
 export function parsePath(segments: readonly string[]): KubePath {
   const [root, ...rest] = segments;
   if (root === 'version' && rest.length === 0) return { type: 'version' };
-  if (root === 'openapi') {
-    throw notFound('Tidemark is a read-only history, and has no schemas. To write or explain, use the cluster itself');
-  }
-  if (root !== 'api' && root !== 'apis') throw notFound('Tidemark serves /api, /apis and /version');
+  if (root === 'openapi') return parseOpenApiPath(rest);
+  if (root !== 'api' && root !== 'apis') throw notFound('Tidemark serves /api, /apis, /openapi/v3 and /version');
   if (rest.length === 0) return { type: 'groups', core: root === 'api' };
 
   const [group = '', version, ...tail] = root === 'api' ? ['', ...rest] : rest;
@@ -50,4 +54,17 @@ export function parsePath(segments: readonly string[]): KubePath {
   if (!v.is(ResourceIdSchema, resourceId({ group, name: resource })))
     throw notFound('that is not the name of a resource');
   return { type: 'objects', group, version, resource, namespace, name, subresource, watch };
+}
+
+function parseOpenApiPath([release, ...rest]: readonly string[]): OpenApiPath {
+  // kubectl asks for v2 to validate a manifest that it is about to write.
+  if (release !== 'v3') {
+    throw notFound('Tidemark is a read-only history, and serves only OpenAPI v3. To write, use the cluster itself');
+  }
+  if (rest.length === 0) return { type: 'openapi' };
+  const [root, group, version, ...tail] = rest[0] === 'api' ? ['apis', '', ...rest.slice(1)] : rest;
+  if (root !== 'apis' || group === undefined || version === undefined || tail.length > 0) {
+    throw notFound('/openapi/v3 lists the documents that Tidemark serves');
+  }
+  return { type: 'openapi', at: { group, version } };
 }

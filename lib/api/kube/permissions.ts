@@ -15,7 +15,7 @@ export type ResourceAttributes = Partial<Record<'namespace' | 'verb' | 'group' |
 export type NonResourceAttributes = Partial<Record<'path' | 'verb', string>>;
 
 const READ_ONLY = 'Tidemark serves a read-only history of whole objects';
-const URLS = ['/api', '/api/*', '/apis', '/apis/*', '/version', '/version/'];
+const URLS = ['/api', '/api/*', '/apis', '/apis/*', '/openapi/v3', '/openapi/v3/*', '/version', '/version/'];
 
 /** Why the request would be refused, or undefined if the token may make it. */
 export function resourceDenial(

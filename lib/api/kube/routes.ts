@@ -7,6 +7,7 @@ import { shapesAt } from './definition.ts';
 import { discoveryReply } from './discovery.ts';
 import { getObject } from './get.ts';
 import { listObjects } from './list.ts';
+import { openApiReply } from './openapi/reply.ts';
 import { flagIn } from './options.ts';
 import { parsePath, type ObjectsPath } from './paths.ts';
 import { answerReview, isSelfReview } from './reviews.ts';
@@ -66,6 +67,7 @@ async function serve(call: Call): Promise<ApiResponse> {
     return flagIn(call.query, 'watch') ? watchObjects(read) : listObjects(read);
   }
   const epoch = await epochOf(table, cluster, pin);
+  if (path.type === 'openapi') return openApiReply(call, address, epoch, path);
   if (path.type !== 'version') return discoveryReply(path, await shapesAt(table, epoch, pin), call.headers['accept']);
   const pulse = await readPulse(table, epoch);
   if (pulse === undefined) throw new Refusal(`the forwarder of "${cluster}" has not sent a heartbeat yet`, 503);

@@ -42,7 +42,7 @@ export function withHelmWarning(
  * "Events: <none>" for a list that was refused. It does print their warnings.
  */
 function goesUnheard({ segments, headers }: Call, refusal: Refusal): boolean {
-  if (/(^|\/)(apis?|version|openapi\/v\d)$/.test(segments.join('/'))) return true;
+  if (/(^|\/)(apis?|version|openapi\/v\d(\/apis?\/.+)?)$/.test(segments.join('/'))) return true;
   const isMissingObject = refusal instanceof DetailedRefusal && 'name' in refusal.details;
   return headers['kubectl-command'] === 'kubectl describe' && !isMissingObject;
 }

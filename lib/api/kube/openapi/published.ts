@@ -1,0 +1,70 @@
+// Schemas that history does not hold. `api` cannot reach a cluster, so `reconcile` fetches them in a job.
+import { LRUCache } from 'lru-cache';
+import { Refusal } from '../../../common/errors.ts';
+import { MINUTE, SECOND } from '../../../common/time.ts';
+import { requireCluster } from '../../../desired/clusters.ts';
+import { startJob, takeResult } from '../../../desired/jobs.ts';
+import type { EpochId } from '../../../history/keys.ts';
+import { readPulse } from '../../../history/pulse.ts';
+import type { PublishedSchemas } from '../../../kube/openapi.ts';
+import { apiVersionOf, type Resource } from '../../../kube/resource.ts';
+import type { Call } from '../../http.ts';
+
+type GroupVersion = Pick<Resource, 'group' | 'version'>;
+
+const ANSWER_WAIT = 15 * SECOND;
+
+/** Requests that arrive together share one job. The largest built-in group version has about half a megabyte. */
+const cache = new LRUCache<string, Promise<PublishedSchemas>>({ max: 32, ttl: 10 * MINUTE });
+
+/**
+ * What the cluster publishes now, if it runs the version of Kubernetes that was last recorded in this epoch.
+ * `isFixed` says that the schemas change only with that version, and so may be cached.
+ */
+export async function publishedSchemas(
+  call: Call,
+  epoch: EpochId,
+  at: GroupVersion,
+  isFixed: boolean,
+): Promise<PublishedSchemas> {
+  const { table } = call.services;
+  const [cluster, pulse] = await Promise.all([requireCluster(table, epoch.cluster), readPulse(table, epoch)]);
+  if (cluster.access.type === 'none') {
+    throw new Refusal(
+      `history holds no schema of ${apiVersionOf(at)}, and Tidemark cannot ask "${cluster.name}", which is only ` +
+        'recorded. Use the cluster itself',
+      409,
+    );
+  }
+  const recorded = pulse?.server['gitVersion'];
+  if (recorded === undefined) throw new Refusal(`the forwarder of "${cluster.name}" has not sent a heartbeat yet`, 503);
+  if (!isFixed) return askCluster(call, cluster.name, at, recorded);
+
+  const key = [cluster.name, epoch.epoch, recorded, apiVersionOf(at)].join('#');
+  const cached = cache.get(key);
+  if (cached !== undefined) return cached;
+  const asking = askCluster(call, cluster.name, at, recorded);
+  cache.set(key, asking);
+  asking.catch(() => cache.delete(key));
+  return asking;
+}
+
+async function askCluster(
+  { services, token, deadline }: Call,
+  cluster: string,
+  { group, version }: GroupVersion,
+  recorded: string,
+): Promise<PublishedSchemas> {
+  const job = await startJob(services, cluster, { kind: 'schemas', group, version }, token.id);
+  const wait = Math.min(ANSWER_WAIT, (deadline - services.now()) / 2);
+  const published = await takeResult<PublishedSchemas>(services.table, job, wait);
+  const missing = `history holds no schema of ${apiVersionOf({ group, version })}`;
+  if (published === undefined) {
+    throw new Refusal(`${missing}, and "${cluster}" did not give it: check that Tidemark can reach the cluster`, 503);
+  }
+  if (published.gitVersion === recorded) return published;
+  throw new Refusal(
+    `${missing}. It was recorded from Kubernetes ${recorded}, and the cluster now runs ${published.gitVersion}`,
+    409,
+  );
+}
