@@ -44,8 +44,8 @@ async function positions({ services, param, token }: Call): Promise<ApiResponse>
   } satisfies Positions);
 }
 
-function positionOf({ id, apiVersion, logEnd, watermark, seenAt }: Stream): Position {
-  return { resource: id.resource, apiVersion, end: logEnd, version: watermark, time: seenAt };
+function positionOf({ id, apiVersion, logEnd, watermark, seenAt, baseline, shape }: Stream): Position {
+  return { resource: id.resource, apiVersion, end: logEnd, version: watermark, time: seenAt, baseline, crd: shape.crd };
 }
 
 async function newEpoch(call: Call): Promise<ApiResponse> {

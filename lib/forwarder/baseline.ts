@@ -1,18 +1,21 @@
 import type { Capture } from '../history/capture.ts';
-import { crdNameOf, CRDS, customShapeIn } from '../history/custom-shape.ts';
+import { crdStateOf, customShapeIn, isSameCrd } from '../history/custom-shape.ts';
 import { compareKeys, cutPages } from '../history/entries.ts';
 import type { PageRef, Shape } from '../history/messages.ts';
 import type { Position } from '../history/positions.ts';
 import { makeIndex, makePage } from '../history/snapshots.ts';
-import { KubeError, type KubeClient } from '../kube/client.ts';
-import { parseJson } from '../kube/json.ts';
+import type { KubeClient } from '../kube/client.ts';
+import type { Json } from '../kube/json.ts';
 import { listPages } from '../kube/list.ts';
 import { apiVersionOf, resourceId, resourcePath, type Resource } from '../kube/resource.ts';
+import { CrdChanged, readCrd } from './crd-guard.ts';
 import type { Outbox } from './outbox.ts';
 
 export interface BaselineSource {
   client: KubeClient;
   resource: Resource;
+  /** As it was before the list, for a custom resource. */
+  crd: Json | undefined;
   capture: Capture;
   now: () => number;
   signal: AbortSignal;
@@ -22,7 +25,7 @@ export interface BaselineSource {
 export async function sendBaseline(outbox: Outbox, source: BaselineSource): Promise<Position> {
   const { client, resource, capture, signal } = source;
   const id = resourceId(resource);
-  const shape = { ...resource, custom: await customShape(source) };
+  const shape = shapeOf(source);
   const pages: PageRef[] = [];
   let [version, time] = ['', 0];
   for await (const listed of listPages(client, { path: resourcePath(resource), signal })) {
@@ -37,15 +40,17 @@ export async function sendBaseline(outbox: Outbox, source: BaselineSource): Prom
       pages.push(page);
     }
   }
+  const crd = await readCrd(client, resource, signal);
+  if (!isSameCrd(shape.crd, crd === undefined ? undefined : crdStateOf(crd))) {
+    throw new CrdChanged('its CRD changed while it was being listed');
+  }
   await outbox.send({ type: 'baseline', ...(await outbox.carry(id, makeIndex(version, pages))), version, time, shape });
-  return { resource: id, apiVersion: apiVersionOf(resource), end: version, version, time };
+  return { resource: id, apiVersion: apiVersionOf(resource), end: version, version, time, baseline: version, crd: shape.crd };
 }
 
-async function customShape({ client, resource, signal }: BaselineSource): Promise<Shape['custom']> {
-  if (!resource.group.includes('.')) return undefined;
-  const path = resourcePath(CRDS, undefined, crdNameOf(resource));
-  const reply = await client.send({ path, signal });
-  if (reply.status === 404 || reply.status === 403) return undefined;
-  if (reply.status !== 200) throw new KubeError(reply);
-  return customShapeIn(parseJson(reply.body), resource.version) ?? { columns: [], selectableFields: [] };
+function shapeOf({ resource, crd }: BaselineSource): Shape {
+  if (crd === undefined) return resource;
+  const { uid, generation } = crdStateOf(crd);
+  const custom = customShapeIn(crd, resource.version) ?? { columns: [], selectableFields: [] };
+  return { ...resource, crd: { uid, generation }, custom };
 }

@@ -3,13 +3,17 @@ import { messageOf } from '../common/errors.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
 import { backoff, sleep, withSignal } from '../common/wait.ts';
 import { captureFor, type Capture } from '../history/capture.ts';
+import { crdStateOf, type CrdState } from '../history/custom-shape.ts';
 import type { Position } from '../history/positions.ts';
 import { KubeError, Unreachable } from '../kube/client.ts';
-import { resourceId, resourcePath, type Resource } from '../kube/resource.ts';
+import { discoverAgain } from '../kube/discovery.ts';
+import { apiVersionOf, resourceId, resourcePath, type Resource } from '../kube/resource.ts';
 import { isBefore, type Version } from '../kube/version.ts';
 import { openWatch } from '../kube/watch.ts';
 import { sendBaseline } from './baseline.ts';
 import { checkStream, EpochEnded } from './continuity.ts';
+import { CrdChanged, CrdGuard, readCrd, wasListedUnder } from './crd-guard.ts';
+import type { CrdWatch } from './crd-watch.ts';
 import type { ForwarderSettings } from './settings.ts';
 import { OutOfOrder, Tail, type Outlet } from './tail.ts';
 import { Witness } from './witness.ts';
@@ -20,6 +24,9 @@ export interface Shared extends ForwarderSettings, Outlet {
   uid: string;
   /** Baselines take turns, which bounds memory and the load on the server. */
   baselines: LimitFunction;
+  crds: CrdWatch;
+  /** Sends one ahead of its time, and waits a little for the bus to take it. */
+  sendHeartbeat: (signal: AbortSignal) => Promise<void>;
   /** Throws `EpochEnded` if the cluster was rebuilt or restored. */
   checkCluster: () => Promise<void>;
   highest: () => Version;
@@ -33,10 +40,12 @@ const MAX_PROBLEM_LENGTH = 300;
 const PASSING_FAILURES = 6;
 /** Short, because a resumed stream counts as connected only once its watch has spoken or ended. */
 const RESUMED_WATCH_SECONDS = 2;
+/** Lists and discovery follow a CRD after a moment. The server itself allows a second for that. */
+const CRD_SETTLES_MS = SECOND;
 
 /** Keeps one stream recorded: a baseline when there is no way to resume, and then watch after watch. */
 export class Recorder {
-  readonly resource: Resource;
+  resource: Resource;
   tail: Tail | undefined;
   /** Why the stream is not being recorded, unless the whole cluster is out of reach. */
   problem: string | undefined;
@@ -44,8 +53,11 @@ export class Recorder {
   readonly #capture: Capture;
   readonly #id: string;
   #needsBaseline: boolean;
+  #attempt = 0;
   #silentWatches = 0;
   #failures = 0;
+  /** When this recorder last asked for its own discovery entry. */
+  #discoveredAt = -Infinity;
 
   constructor(shared: Shared, resource: Resource, position: Position | undefined) {
     this.resource = resource;
@@ -57,23 +69,28 @@ export class Recorder {
     this.tail = position && new Tail(position, false, this.#capture, shared);
   }
 
+  /** Whether a discovery that began at `askedAt` calls for a new recorder. It follows a changed CRD by itself. */
+  isOutdatedBy({ version, kind, namespaced }: Resource, askedAt: number): boolean {
+    const { resource, tail } = this;
+    if (tail?.guard?.change !== undefined || askedAt < this.#discoveredAt) return false;
+    return version !== resource.version || kind !== resource.kind || namespaced !== resource.namespaced;
+  }
+
   /** Returns when `signal` aborts. Throws only `EpochEnded`. */
   async run(signal: AbortSignal): Promise<void> {
-    for (let attempt = 0; !signal.aborted; attempt++) {
+    for (; !signal.aborted; this.#attempt++) {
       let isClusterUp = false;
       try {
         await this.#shared.checkCluster();
         isClusterUp = true;
-        const tail = await this.#prepare(signal);
-        while (await withSignal(signal, (own) => this.#watch(tail, own))) {
-          [attempt, this.#failures, this.problem] = [0, 0, undefined];
-        }
+        await withSignal(signal, (own) => this.#record(own));
       } catch (error) {
         if (error instanceof EpochEnded) throw error;
         if (isClusterUp && !signal.aborted) this.#failed(error);
+        if (error instanceof CrdChanged) await sleep(CRD_SETTLES_MS, signal);
       }
       this.tail?.disconnect();
-      await sleep(backoff(attempt, 100, this.#longestPause()), signal);
+      await sleep(backoff(this.#attempt, 100, this.#longestPause()), signal);
     }
   }
 
@@ -83,16 +100,45 @@ export class Recorder {
     return this.#needsBaseline ? 5 * MINUTE : MINUTE / 2;
   }
 
-  async #prepare(signal: AbortSignal): Promise<Tail> {
-    const { client, outbox, uid } = this.#shared;
-    const { resource, tail } = this;
-    if (tail !== undefined) await checkStream(client, uid, tail.position, signal);
-    if (tail !== undefined && !this.#needsBaseline) return tail;
+  async #record(signal: AbortSignal): Promise<void> {
+    const { client, outbox, uid, crds } = this.#shared;
+    const crd = await readCrd(client, this.resource, signal);
+    const state = crd === undefined ? undefined : crdStateOf(crd);
+    const old = this.tail;
+    const isRedefined = old !== undefined && !wasListedUnder(old.position, state);
+    this.#needsBaseline ||= isRedefined;
+    if (isRedefined) await waitForServer(old, state, signal);
+    if (this.#needsBaseline && crd !== undefined) await this.#rediscover(signal);
+    const { resource } = this;
+    if (old !== undefined) await checkStream(client, uid, { ...old.position, apiVersion: apiVersionOf(resource) }, signal);
+    const guard = state && new CrdGuard(client, crds, state, signal);
+    if ((await guard?.start()) !== undefined) throw new CrdChanged('its CRD keeps changing');
+    if (old !== undefined && !this.#needsBaseline) return this.#follow(old, guard, signal);
 
-    const source = { client, resource, capture: this.#capture, now: () => tail?.now() ?? Date.now(), signal };
+    const source = { client, resource, crd, capture: this.#capture, now: () => old?.now() ?? Date.now(), signal };
     const position = await this.#shared.baselines(() => sendBaseline(outbox, source));
     this.#needsBaseline = false;
-    return (this.tail = new Tail(position, true, this.#capture, this.#shared));
+    this.tail = new Tail(position, true, this.#capture, this.#shared);
+    if (isRedefined) this.#shared.rediscover();
+    return this.#follow(this.tail, guard, signal);
+  }
+
+  /** A changed CRD may have another version, kind or scope. If it serves nothing, the list will be a 404. */
+  async #rediscover(signal: AbortSignal): Promise<void> {
+    this.#discoveredAt = performance.now();
+    this.resource = (await discoverAgain(this.#shared.client, this.resource, signal)) ?? this.resource;
+  }
+
+  /** Watch after watch, until one ends early or the CRD changes. */
+  async #follow(tail: Tail, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
+    tail.guard = guard;
+    while (guard?.change === undefined && (await withSignal(signal, (own) => this.#watch(tail, own)))) {
+      [this.#attempt, this.#failures, this.problem] = [0, 0, undefined];
+    }
+    if (guard?.change === undefined) return;
+    this.#attempt = 0;
+    // This keeps the time up to the change readable. After the new baseline, no heartbeat could speak for it.
+    await this.#shared.sendHeartbeat(signal);
   }
 
   /** True if the watch ran its time. One that ends early may mean that the server is being replaced. */
@@ -114,7 +160,7 @@ export class Recorder {
     const spoke = await tail.follow(chunks, isEvents ? (at) => witness.deletionsAt(at) : undefined);
     if (performance.now() - startedAt < (seconds - 1) * SECOND) return false;
     this.#silentWatches = spoke ? 0 : this.#silentWatches + 1;
-    if (!spoke && unchanged !== undefined) tail.advance(unchanged);
+    if (!spoke && unchanged !== undefined) await tail.advance(unchanged);
     return true;
   }
 
@@ -125,10 +171,18 @@ export class Recorder {
     const isLost = status === 410 || error instanceof OutOfOrder;
     if (isLost && !this.#needsBaseline) log.info('the watch cannot resume, so a new baseline follows a gap', fields);
     this.#needsBaseline ||= isLost;
-    const mayPass = isLost || error instanceof Unreachable || status === 429;
+    const mayPass = isLost || error instanceof Unreachable || error instanceof CrdChanged || status === 429;
     if (++this.#failures < PASSING_FAILURES && mayPass) return;
     if (status === 404) this.#shared.rediscover();
     else if (this.problem === undefined) log.warn('not recording a resource', fields);
     this.problem = fields.reason.slice(0, MAX_PROBLEM_LENGTH);
   }
+}
+
+/** Waits until the server has had time to take up `crd`. The time since the old stream ended counts, if `crd` ended it. */
+async function waitForServer(old: Tail, crd: CrdState | undefined, signal: AbortSignal): Promise<void> {
+  const isNext = crd === undefined || crd.generation <= (old.position.crd?.generation ?? 0) + 1;
+  const changedAt = (isNext ? old.guard?.change?.at : undefined) ?? performance.now();
+  await sleep(Math.max(0, changedAt + CRD_SETTLES_MS - performance.now()), signal);
+  old.guard = undefined;
 }

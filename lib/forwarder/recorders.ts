@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events';
+import { isSameCrd } from '../history/custom-shape.ts';
 import { EXCLUDED, MAX_STREAMS, NO_BASELINE_YET, type Beat } from '../history/messages.ts';
 import type { Position } from '../history/positions.ts';
 import type { Discovery } from '../kube/discovery.ts';
@@ -60,7 +61,8 @@ export class Recorders {
     return { streams, problems: problems.slice(0, MAX_STREAMS), gone: this.#gone.slice(0, MAX_STREAMS) };
   }
 
-  async follow({ resources, failed }: Discovery): Promise<void> {
+  /** `askedAt` is when the discovery began, by `performance.now()`. */
+  async follow({ resources, failed }: Discovery, askedAt: number): Promise<void> {
     const { log, cluster, selection } = this.#shared;
     const selected = select(resources, selection);
     const unmatched = this.#warned ? [] : selected.unmatched;
@@ -78,7 +80,12 @@ export class Recorders {
       // A group that does not answer discovery may well go on serving its watches. A deleted CRD's watch still holds
       // its objects' deletions; once it has ended, the recorder asks for discovery again.
       const mayGoOn = failed.has(recorder.resource.group) || recorder.tail?.connected;
-      if (resource === undefined ? !mayGoOn : resource.version !== recorder.resource.version) await this.#stop(id);
+      if (resource === undefined) {
+        if (!mayGoOn) await this.#stop(id);
+      } else if (recorder.isOutdatedBy(resource, askedAt)) {
+        await this.#stop(id);
+        this.#start(resource, undefined, 0);
+      }
     }
     for (const [id, resource] of wanted) if (!this.#running.has(id)) this.#start(resource, this.#parked.get(id), 0);
 
@@ -142,5 +149,5 @@ export class Recorders {
 }
 
 export function hasArrived(sent: Position, recorded: Position | undefined): boolean {
-  return recorded?.apiVersion === sent.apiVersion && !isBefore(recorded.end, sent.end);
+  return recorded?.apiVersion === sent.apiVersion && isSameCrd(recorded.crd, sent.crd) && !isBefore(recorded.end, sent.end);
 }

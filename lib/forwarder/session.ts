@@ -10,6 +10,7 @@ import { discover, type Discovery } from '../kube/discovery.ts';
 import { isObject } from '../kube/json.ts';
 import { laterOf } from '../kube/version.ts';
 import { checkCluster } from './continuity.ts';
+import { CrdWatch } from './crd-watch.ts';
 import { DiscoverySchedule } from './discovery-schedule.ts';
 import { Heartbeats } from './heartbeats.ts';
 import { Outbox } from './outbox.ts';
@@ -41,6 +42,8 @@ export class Session {
   readonly #ended = new AbortController();
   #managed: string[];
   #error: unknown;
+  /** A heartbeat that was made before this time is followed by another at once. */
+  #heartbeatWantedAt = -Infinity;
   #checking: Promise<void> | undefined;
   /** Since when every stream has been connected or known not to be recordable, while not yet ready. */
   #settledAt: number | undefined;
@@ -59,6 +62,8 @@ export class Session {
       outbox: this.#outbox,
       isManaged: (resource: string) => this.#managed.includes(resource),
       baselines: pLimit(4),
+      crds: new CrdWatch(settings.client, this.#ended.signal),
+      sendHeartbeat: (signal: AbortSignal) => this.#sendHeartbeat(signal),
       checkCluster: () => this.#checkCluster(),
       highest: () => this.recorders.positions().reduce((most, { version }) => laterOf(most, version), '1'),
       watchSeconds: () =>
@@ -73,9 +78,10 @@ export class Session {
     const { client } = this.#settings;
     const { signal } = this.#ended;
     try {
-      await this.#follow(await discover(client, signal));
+      await this.#follow(await discover(client, signal), -Infinity);
       await Promise.all([this.#beat(), this.#supervise()]);
     } finally {
+      this.end();
       await this.recorders.stopAll();
     }
     if (this.#error !== undefined) throw this.#error;
@@ -97,9 +103,15 @@ export class Session {
     return this.#checking;
   }
 
-  async #follow(discovery: Discovery | undefined): Promise<void> {
+  async #sendHeartbeat(signal: AbortSignal): Promise<void> {
+    const wantedAt = (this.#heartbeatWantedAt = performance.now());
+    const isOver = (): boolean => signal.aborted || performance.now() - wantedAt > PROBE_TIMEOUT;
+    while ((this.heartbeats.last?.at ?? -Infinity) < wantedAt && !isOver()) await sleep(TICK_MS / 4, signal);
+  }
+
+  async #follow(discovery: Discovery | undefined, askedAt: number): Promise<void> {
     this.#discoveries.ended(discovery?.failed.size === 0, performance.now());
-    if (discovery !== undefined) await this.recorders.follow(discovery);
+    if (discovery !== undefined) await this.recorders.follow(discovery, askedAt);
   }
 
   async #beat(): Promise<void> {
@@ -117,7 +129,7 @@ export class Session {
         await this.#outbox.sendBeat({ time, everyMs: pace.heartbeatMs, server, ...report });
         this.heartbeats.sent(time, at);
       });
-      const isDue = (): boolean => performance.now() >= at + pace.heartbeatMs || at < (this.#settledAt ?? 0);
+      const isDue = (): boolean => performance.now() >= at + pace.heartbeatMs || at < this.#heartbeatWantedAt;
       while (!isDue() && !signal.aborted) await sleep(TICK_MS, signal);
     }
   }
@@ -131,11 +143,14 @@ export class Session {
       if (this.#discoveries.take(now)) {
         // The heartbeat reports a cluster that is out of reach.
         const discovery = await discover(client, signal).catch(() => undefined);
-        if (!signal.aborted) await this.#follow(discovery);
+        if (!signal.aborted) await this.#follow(discovery, now);
       }
       const isSettled = this.recorders.all.every(({ tail, problem }) => tail?.connected || problem !== undefined);
       if (isSettled && this.#settledAt === undefined)
-        [this.#settledAt, this.#settled] = [now, this.recorders.positions()];
+        {
+[this.#settledAt, this.#settled] = [now, this.recorders.positions()];
+this.#heartbeatWantedAt = performance.now();
+}
       const hurry = !this.ready && isSettled && now - (this.#settledAt ?? 0) < pace.patienceMs;
       if (now - askedAt < pace.heartbeatMs / (hurry ? 10 : 1)) continue;
       askedAt = now;

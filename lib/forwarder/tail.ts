@@ -1,6 +1,6 @@
 import { setImmediate } from 'node:timers/promises';
 import type { Capture } from '../history/capture.ts';
-import { CHANGE_TYPES } from '../history/entries.ts';
+import { CHANGE_TYPES, type Change } from '../history/entries.ts';
 import { makeBatch } from '../history/log.ts';
 import type { Away, Quiet } from '../history/messages.ts';
 import type { Position } from '../history/positions.ts';
@@ -8,6 +8,7 @@ import { parseJson, textIn } from '../kube/json.ts';
 import { isBefore, isVersion, type Version } from '../kube/version.ts';
 import type { WatchChunk, WatchEvent } from '../kube/watch.ts';
 import { Batcher } from './batcher.ts';
+import type { CrdGuard } from './crd-guard.ts';
 import type { Outbox } from './outbox.ts';
 import { MANAGED_WINDOW_MS, type Pace } from './settings.ts';
 
@@ -31,6 +32,8 @@ export interface Outlet {
 export class Tail {
   /** Changes seen, for metrics. */
   count = 0;
+  /** For a custom resource. Nothing that follows a change to its CRD is sent or claimed. */
+  guard: CrdGuard | undefined;
   #position: Position;
   #connected: boolean;
   #away: Away | undefined;
@@ -70,9 +73,10 @@ export class Tail {
 
   claim(): Quiet | undefined {
     const { end, version } = this.#position;
-    return this.#connected
-      ? { end, version, time: this.#batcher.first?.time ?? this.now(), away: this.#away }
-      : undefined;
+    const change = this.guard?.change;
+    const until = change === undefined ? Infinity : change.last?.time;
+    if (!this.#connected || until === undefined) return undefined;
+    return { end, version, time: Math.min(until, this.#batcher.first?.time ?? this.now()), away: this.#away };
   }
 
   disconnect(): void {
@@ -80,8 +84,20 @@ export class Tail {
   }
 
   /** Nothing happened up to `version`. */
-  advance(version: Version): void {
+  async advance(version: Version): Promise<void> {
+    if (isBefore(this.#position.version, version)) this.#moveTo(await this.#validUpTo(version));
+  }
+
+  #moveTo(version: Version): void {
     if (isBefore(this.#position.version, version)) this.#position = { ...this.#position, version };
+  }
+
+  /** `version`, or a lower one if the CRD changed before it. */
+  async #validUpTo(version: Version): Promise<Version> {
+    const change = await this.guard?.check();
+    if (change === undefined) return version;
+    const last = change.last?.version ?? this.#position.version;
+    return isBefore(last, version) ? last : version;
   }
 
   /**
@@ -162,14 +178,22 @@ export class Tail {
 
   async #send(count?: number): Promise<void> {
     const changes = this.#batcher.peek(count);
+    const last = changes.at(-1)?.version;
+    if (last === undefined) return;
+    const startedAt = performance.now();
+    const upTo = await this.#validUpTo(last);
+    await this.#sendBatch(changes.filter(({ version }) => !isBefore(upTo, version)));
+    this.#batcher.sent(changes.length, startedAt);
+    this.#moveTo(upTo);
+  }
+
+  async #sendBatch(changes: readonly Change[]): Promise<void> {
     const to = changes.at(-1)?.version;
     if (to === undefined) return;
     const { resource, apiVersion, end: from } = this.#position;
-    const startedAt = performance.now();
     const body = await this.#outbox.carry(resource, makeBatch(to, changes));
     const away = this.#awayInBatch ? this.#away : undefined;
     await this.#outbox.send({ type: 'batch', ...body, apiVersion, from, to, away });
-    this.#batcher.sent(changes.length, startedAt);
     this.#position = { ...this.#position, end: to, version: to };
     this.#awayInBatch = false;
   }

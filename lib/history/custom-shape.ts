@@ -1,12 +1,30 @@
 import * as v from 'valibot';
+import { validate } from '../common/validate.ts';
 import { listIn, textIn, type Json } from '../kube/json.ts';
 import type { Resource } from '../kube/resource.ts';
-import { CustomShapeSchema, type Shape } from './messages.ts';
+import { VersionSchema, type Version } from '../kube/version.ts';
+import { CrdIdSchema, CustomShapeSchema, type CrdId, type Shape } from './messages.ts';
 
 export const CRDS = { group: 'apiextensions.k8s.io', version: 'v1', name: 'customresourcedefinitions' };
 
 export function crdNameOf({ name, group }: Resource): string {
   return `${name}.${group}`;
+}
+
+export interface CrdState extends CrdId {
+  name: string;
+  version: Version;
+}
+
+const Crd = v.object({ metadata: v.object({ ...CrdIdSchema.entries, name: v.string(), resourceVersion: VersionSchema }) });
+
+export function crdStateOf(crd: Json): CrdState {
+  const { resourceVersion: version, ...rest } = validate(Crd, crd, 'a CRD').metadata;
+  return { ...rest, version };
+}
+
+export function isSameCrd(a: CrdId | undefined, b: CrdId | undefined): boolean {
+  return a?.uid === b?.uid && a?.generation === b?.generation;
 }
 
 /** What a CRD declares for one of its versions. Undefined if it has no such version. */

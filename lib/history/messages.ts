@@ -14,9 +14,15 @@ export const MAX_STREAMS = 5000;
 const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const Bytes = v.pipe(v.string(), v.maxLength(Math.ceil(PART_BYTES / 3) * 4));
 
+/** One of the two changes whenever a CRD's spec does. */
+export const CrdIdSchema = v.object({ uid: v.string(), generation: Count });
+export type CrdId = v.InferOutput<typeof CrdIdSchema>;
+
 /** What a baseline keeps of discovery and of the CRD, so that the stream stays readable after both are gone. */
 const ShapeSchema = v.object({
   ...ResourceSchema.entries,
+  /** The CRD that the objects were listed under. */
+  crd: v.optional(CrdIdSchema),
   /** Present for a custom resource. */
   custom: v.optional(
     v.object({

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { Time } from '../common/validate.ts';
 import { VersionSchema } from '../kube/version.ts';
+import { CrdIdSchema } from './messages.ts';
 
 /** Where a forwarder takes up a stream: it watches from `version`, and its next batch starts at `end`. */
 const PositionSchema = v.object({
@@ -9,6 +10,9 @@ const PositionSchema = v.object({
   end: VersionSchema,
   version: VersionSchema,
   time: Time,
+  /** The newest baseline's version, and for a custom resource the CRD that it was listed under. */
+  baseline: v.optional(VersionSchema),
+  crd: v.optional(CrdIdSchema),
 });
 export type Position = v.InferOutput<typeof PositionSchema>;
 

@@ -7,9 +7,8 @@ import { groupVersionPath, splitApiVersion, type Resource } from './resource.ts'
 
 const Strings = v.nullish(v.array(v.string()), []);
 const GroupVersion = v.object({ groupVersion: v.string() });
-const GroupList = v.object({
-  groups: v.array(v.object({ versions: v.array(GroupVersion), preferredVersion: GroupVersion })),
-});
+const Group = v.object({ versions: v.array(GroupVersion), preferredVersion: GroupVersion });
+const GroupList = v.object({ groups: v.array(Group) });
 const ResourceList = v.object({
   resources: v.nullish(
     v.array(
@@ -51,14 +50,30 @@ export async function discoverVersion(
   }
 }
 
+/** The most preferred first. */
+function apiVersionsOf({ preferredVersion, versions }: v.InferOutput<typeof Group>): string[] {
+  return [...new Set([preferredVersion, ...versions].map(({ groupVersion }) => groupVersion))];
+}
+
+/** The entry that `discover` would now give for one resource of a named group. */
+export async function discoverAgain(
+  client: KubeClient,
+  { group, name }: Resource,
+  signal: AbortSignal,
+): Promise<Resource | undefined> {
+  const reply = await getJson(client, { path: `/apis/${group}`, signal });
+  for (const apiVersion of apiVersionsOf(validate(Group, reply, `discovery of ${group}`))) {
+    const found = (await discoverVersion(client, apiVersion, signal)).find((resource) => resource.name === name);
+    if (found !== undefined) return found;
+  }
+  return undefined;
+}
+
 export async function discover(client: KubeClient, signal?: AbortSignal): Promise<Discovery> {
   const { groups } = validate(GroupList, await getJson(client, { path: '/apis', signal }), 'discovery');
-  const apiVersionsByGroup = groups.map(({ preferredVersion, versions }) => [
-    ...new Set([preferredVersion, ...versions].map(({ groupVersion }) => groupVersion)),
-  ]);
   const failed = new Map<string, string>();
   const perGroup = await pMap(
-    [['v1'], ...apiVersionsByGroup],
+    [['v1'], ...groups.map(apiVersionsOf)],
     async (apiVersions) => {
       const found = new Map<string, Resource>();
       for (const apiVersion of apiVersions) {

@@ -4,6 +4,8 @@ import { elementsOf, membersOf } from './scan.ts';
 import { isVersion, type Version } from './version.ts';
 
 const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
+/** Headers that ask a GET or a watch for metadata alone. */
+export const OBJECT_METADATA = { accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json' };
 
 export interface ListPage {
   version: Version;

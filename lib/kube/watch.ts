@@ -29,6 +29,7 @@ export async function openWatch(
   after: Version,
   seconds: number,
   signal: AbortSignal,
+  headers?: Record<string, string>,
 ): Promise<AsyncGenerator<WatchChunk, void>> {
   const query = { watch: 'true', resourceVersion: after, allowWatchBookmarks: 'true', timeoutSeconds: String(seconds) };
   const silent = new AbortController();
@@ -49,7 +50,7 @@ export async function openWatch(
   signal.throwIfAborted();
   signal.addEventListener('abort', stop, { once: true });
 
-  const reply = await inTime(client.open({ path, query, signal: silent.signal, timeoutMs: seconds * SECOND + HOUR }));
+  const reply = await inTime(client.open({ path, query, headers, signal: silent.signal, timeoutMs: seconds * SECOND + HOUR }));
   if (reply.status !== 200) throw new KubeError({ ...reply, body: await inTime(readAll(reply.body, MAX_EVENT_BYTES)) });
   const reads: AsyncIterator<Buffer> = reply.body[Symbol.asyncIterator]();
   return chunksOf({

@@ -1,4 +1,5 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
+import { sleep } from '../../lib/common/wait.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { namesOf, openRig, TABLE, type Rig } from './rig.ts';
@@ -124,6 +125,88 @@ describe('a custom resource', () => {
     expect([(await printed(version)).stdout, (await printed()).stdout]).toEqual(['example.com/v1', 'example.com/v2']);
     await watch.ended;
     expect(watch.events).toEqual([EXPIRED]);
+  });
+});
+
+describe('a CRD that changes', () => {
+  const exactly = (path: string, version: string) => `${path}?resourceVersionMatch=Exact&resourceVersion=${version}`;
+  const patch = async (path: string, body: object): Promise<string> =>
+    (await cluster.ok('PATCH', path, body)).metadata.resourceVersion;
+  const properties = { spec: { type: 'object', properties: { size: { type: 'integer', default: 3 } } } };
+  const schema = { openAPIV3Schema: { type: 'object', properties } };
+  /** It gains a default for `size`, and loses `color`. */
+  const upgrade = { spec: { versions: [widgetVersion('v1', { schema, selectableFields: [] })] } };
+
+  async function expectCurrent(path: string) {
+    await eventually(async () => expect((await rig.get(path)).body.items).toEqual((await cluster.ok('GET', path)).items), {
+      timeoutMs: 20_000,
+    });
+  }
+
+  it.concurrent('is never served in its old form from the change on, and stays so before it', async () => {
+    const { path, crd } = await recordCustom('Sprocket');
+    const two = { apiVersion: 'example.com/v1', kind: 'Sprocket', metadata: { name: 'two' }, spec: { color: 'blue' } };
+    const before = (await cluster.ok('POST', path, two)).metadata.resourceVersion;
+    const changed = await patch(crd, upgrade);
+    await sleep(200);
+    const written = await patch(`${path}/two`, { spec: { size: 4 } });
+    const time = new Date().toISOString();
+
+    const expectRightOrRefused = () =>
+      Promise.all(
+        [changed, written, time].map(async (when) => {
+          const { status, body } = await rig.get(`/at/${when}${path}/one`);
+          if (status === 200) expect(body.spec, `at ${when}`).toEqual({ size: 3 });
+          else expect([410, 504]).toContain(status);
+        }),
+      );
+    await expectRightOrRefused();
+    await expectCurrent(path);
+    await expectRightOrRefused();
+    const { items } = (await rig.get(exactly(path, before))).body;
+    expect(items.map(({ spec }) => spec)).toEqual([{ color: 'red' }, { color: 'blue' }]);
+  });
+
+  it.concurrent('is served with the scope and kind that it was made again with', async () => {
+    const { path, version, crd } = await recordCustom('Cog');
+    const { metadata, spec } = await cluster.ok('DELETE', crd);
+    const names = { plural: 'cogs', kind: 'Gear' };
+    await eventually(() =>
+      cluster.ok('POST', CRDS, { metadata: { name: metadata.name }, spec: { ...spec, scope: 'Cluster', names } }),
+    );
+    const all = '/apis/example.com/v1/cogs';
+    await eventually(() => cluster.ok('POST', all, { apiVersion: 'example.com/v1', kind: 'Gear', metadata: { name: 'g' } }));
+    await expectCurrent(all);
+    expect((await rig.get(`${all}/g`)).body.kind).toBe('Gear');
+    expect((await rig.get(all)).body.kind).toBe('GearList');
+    expect((await rig.get(exactly(path, version))).body.items).toMatchObject([{ kind: 'Cog' }]);
+  });
+
+  // Alone, since a write of another test would move the cluster's version on and hide the fault.
+  it('is served at an earlier apiVersion that it goes back to, with nothing sent again', async () => {
+    const { path, crd } = await recordCustom('Lever');
+    await patch(crd, { spec: { versions: [widgetVersion('v1'), widgetVersion('v2')] } });
+    await expectCurrent(path.replace('/v1/', '/v2/'));
+    await patch(crd, { spec: { versions: [widgetVersion('v1'), widgetVersion('v2', { served: false })] } });
+    await sleep(50);
+    await patch(`${path}/one`, { spec: { size: 1 } });
+    await expectCurrent(path);
+    expect(rig.tidemark.log.lines.filter(({ message }) => message.includes('has not arrived'))).toEqual([]);
+  });
+
+  it('gets a new baseline if it changed while the forwarder was away, and none if only its labels did', async () => {
+    const [upgraded, labelled] = await Promise.all([recordCustom('Spring'), recordCustom('Bolt')]);
+    let meanwhile = '';
+    await rig.withoutForwarder(async () => {
+      await patch(labelled.crd, { metadata: { labels: { a: 'b' } } });
+      meanwhile = await patch(`${labelled.path}/one`, { spec: { size: 1 } });
+      await patch(upgraded.crd, upgrade);
+      await eventually(async () => expect((await cluster.ok('GET', `${upgraded.path}/one`)).spec).toEqual({ size: 3 }));
+    });
+    await expectCurrent(upgraded.path);
+    await expectCurrent(labelled.path);
+    expect((await rig.get(exactly(labelled.path, meanwhile))).status).toBe(200);
+    expect(await rig.countSnapshots('example.com/bolts')).toBe(1);
   });
 });
 

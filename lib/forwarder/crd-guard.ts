@@ -1,0 +1,88 @@
+// The server defaults and prunes a custom resource as it reads it. So a change to a CRD changes every object, with
+// no event for any, and an open watch goes on in the old form for another second:
+//
+//   widget@10   CRD@12   widget@13, still in the old form      the stream ends at 11, and a new baseline follows
+import { SECOND } from '../common/time.ts';
+import { sleep } from '../common/wait.ts';
+import { crdNameOf, CRDS, crdStateOf, isSameCrd, type CrdState } from '../history/custom-shape.ts';
+import type { Position } from '../history/positions.ts';
+import { KubeError, type KubeClient } from '../kube/client.ts';
+import { parseJson, type Json } from '../kube/json.ts';
+import { OBJECT_METADATA } from '../kube/list.ts';
+import { resourcePath, type Resource } from '../kube/resource.ts';
+import { isBefore, versionBefore, type Version } from '../kube/version.ts';
+import type { CrdWatch } from './crd-watch.ts';
+
+/** A list may have been served partly under one CRD and partly under the next. */
+export class CrdChanged extends Error {}
+
+export interface CrdChange {
+  /** When it was noticed, by `performance.now()`. */
+  at: number;
+  /** The last version and time under the old CRD. Absent if the watch on CRDs missed the change. */
+  last?: { version: Version; time: number };
+}
+
+const WAIT_FOR_WATCH = SECOND;
+
+/** Undefined if the resource has no CRD, or if the forwarder may not read it. */
+export async function readCrd(client: KubeClient, resource: Resource, signal: AbortSignal): Promise<Json | undefined> {
+  if (!resource.group.includes('.')) return undefined;
+  const reply = await client.send({ path: resourcePath(CRDS, undefined, crdNameOf(resource)), signal });
+  if (reply.status === 404 || reply.status === 403) return undefined;
+  if (reply.status !== 200) throw new KubeError(reply);
+  return parseJson(reply.body);
+}
+
+/** Whether the stream's baseline was listed under this CRD. */
+export function wasListedUnder(position: Position, crd: CrdState | undefined): boolean {
+  if (position.crd !== undefined || crd === undefined) return isSameCrd(position.crd, crd);
+  // An earlier release did not note the CRD. One that has not been written since is surely the same.
+  return !isBefore(position.baseline ?? position.version, crd.version);
+}
+
+/** Tells whether a resource's CRD is still the one that its baseline was listed under. */
+export class CrdGuard {
+  change: CrdChange | undefined;
+  readonly #client: KubeClient;
+  readonly #watch: CrdWatch;
+  readonly #crd: CrdState;
+  readonly #signal: AbortSignal;
+  /** The watch's `since` when the CRD was last found unchanged. While that holds, the watch misses no change. */
+  #checkedSince: Version | undefined;
+
+  constructor(client: KubeClient, watch: CrdWatch, crd: CrdState, signal: AbortSignal) {
+    this.#client = client;
+    this.#watch = watch;
+    this.#crd = crd;
+    this.#signal = signal;
+  }
+
+  async start(): Promise<CrdChange | undefined> {
+    await this.#watch.listen(this.#crd.name, (crd, isDeleted) => this.#seen(crd, isDeleted), this.#signal);
+    return this.check();
+  }
+
+  /** Two watches keep no order between them, so only a GET can vouch for what the resource's watch has said so far. */
+  async check(): Promise<CrdChange | undefined> {
+    if (this.change !== undefined) return this.change;
+    const { since } = this.#watch;
+    const path = resourcePath(CRDS, undefined, this.#crd.name);
+    const reply = await this.#client.send({ path, headers: OBJECT_METADATA, signal: this.#signal });
+    if (reply.status !== 200 && reply.status !== 404) throw new KubeError(reply);
+    if (reply.status === 200 && isSameCrd(crdStateOf(parseJson(reply.body)), this.#crd)) {
+      this.#checkedSince = since;
+      return this.change;
+    }
+    const at = performance.now();
+    while (this.change === undefined && performance.now() - at < WAIT_FOR_WATCH) await sleep(20);
+    return (this.change ??= { at });
+  }
+
+  #seen(crd: CrdState, isDeleted: boolean): void {
+    if (!isBefore(this.#crd.version, crd.version) || (!isDeleted && isSameCrd(crd, this.#crd))) return;
+    const isFirst = this.#checkedSince === this.#watch.since;
+    const last = isFirst ? { version: versionBefore(crd.version), time: Date.now() } : undefined;
+    this.change ??= { at: performance.now(), last };
+  }
+}

@@ -1,0 +1,70 @@
+import { MINUTE, SECOND } from '../common/time.ts';
+import { backoff, sleep, withSignal } from '../common/wait.ts';
+import { CRDS, crdStateOf, type CrdState } from '../history/custom-shape.ts';
+import { KubeError, type KubeClient } from '../kube/client.ts';
+import { parseJson, textIn } from '../kube/json.ts';
+import { listMetadata, OBJECT_METADATA } from '../kube/list.ts';
+import { resourcePath } from '../kube/resource.ts';
+import { isVersion, type Version } from '../kube/version.ts';
+import { openWatch } from '../kube/watch.ts';
+
+type Listener = (crd: CrdState, isDeleted: boolean) => void;
+
+const WATCH_SECONDS = 60;
+
+/** One watch on the metadata of all CRDs, whether or not they are recorded. It starts with its first listener. */
+export class CrdWatch {
+  /** Every event after this version reaches the listeners. It changes when the watch cannot resume. */
+  since: Version | undefined;
+  readonly #client: KubeClient;
+  readonly #signal: AbortSignal;
+  readonly #listeners = new Map<string, Listener>();
+  #started: Promise<void> | undefined;
+  #reached: Version | undefined;
+
+  constructor(client: KubeClient, signal: AbortSignal) {
+    this.#client = client;
+    this.#signal = signal;
+  }
+
+  /** Listens to one CRD until `signal` aborts. Resolves once the watch has a version to start at, or has failed to. */
+  async listen(name: string, listener: Listener, signal: AbortSignal): Promise<void> {
+    signal.throwIfAborted();
+    this.#listeners.set(name, listener);
+    signal.addEventListener('abort', () => this.#listeners.delete(name), { once: true });
+    await (this.#started ??= this.#start());
+  }
+
+  async #start(): Promise<void> {
+    await withSignal(this.#signal, (signal) => this.#list(signal)).catch(() => undefined);
+    void this.#run();
+  }
+
+  async #list(signal: AbortSignal): Promise<Version> {
+    const { version } = await listMetadata(this.#client, resourcePath(CRDS), { limit: '1' }, signal);
+    return (this.since = this.#reached = version);
+  }
+
+  async #run(): Promise<void> {
+    for (let failures = 0; !this.#signal.aborted; await sleep(backoff(failures, 100, MINUTE / 2), this.#signal)) {
+      const startedAt = performance.now();
+      await withSignal(this.#signal, (signal) => this.#watch(signal)).catch((error: unknown) => {
+        if (error instanceof KubeError && error.status === 410) this.#reached = undefined;
+      });
+      failures = performance.now() - startedAt > 5 * SECOND ? 0 : failures + 1;
+    }
+  }
+
+  async #watch(signal: AbortSignal): Promise<void> {
+    const after = this.#reached ?? (await this.#list(signal));
+    const chunks = await openWatch(this.#client, resourcePath(CRDS), after, WATCH_SECONDS, signal, OBJECT_METADATA);
+    for await (const { events } of chunks) {
+      for (const { type, object } of events) {
+        const crd = parseJson(object);
+        this.#listeners.get(textIn(crd, 'metadata', 'name') ?? '')?.(crdStateOf(crd), type === 'DELETED');
+        const version = textIn(crd, 'metadata', 'resourceVersion');
+        if (isVersion(version)) this.#reached = version;
+      }
+    }
+  }
+}
