@@ -1,6 +1,6 @@
 import type { Capture } from '../history/capture.ts';
 import { crdStateOf, customShapeIn, isSameCrd } from '../history/custom-shape.ts';
-import { compareKeys, cutPages } from '../history/entries.ts';
+import { compareKeys, cutPages, type Entry } from '../history/entries.ts';
 import type { PageRef, Shape } from '../history/messages.ts';
 import type { Position } from '../history/positions.ts';
 import { makeIndex, makePage } from '../history/snapshots.ts';
@@ -8,6 +8,8 @@ import type { KubeClient } from '../kube/client.ts';
 import type { Json } from '../kube/json.ts';
 import { listPages } from '../kube/list.ts';
 import { apiVersionOf, resourceId, resourcePath, type Resource } from '../kube/resource.ts';
+import { isBefore, type Version } from '../kube/version.ts';
+import { Unrecordable } from './continuity.ts';
 import { CrdChanged, readCrd } from './crd-guard.ts';
 import type { Outbox } from './outbox.ts';
 
@@ -16,6 +18,8 @@ export interface BaselineSource {
   resource: Resource;
   /** As it was before the list, for a custom resource. */
   crd: Json | undefined;
+  /** A version that the list must be later than, since history is known to be wrong at it. */
+  after: Version | undefined;
   capture: Capture;
   now: () => number;
   signal: AbortSignal;
@@ -31,6 +35,7 @@ export async function sendBaseline(outbox: Outbox, source: BaselineSource): Prom
   for await (const listed of listPages(client, { path: resourcePath(resource), signal })) {
     if (version === '') [version, time] = [listed.version, source.now()];
     const entries = listed.items.map((item) => ({ ...capture(item), trail: [] }));
+    checkVersions(listed.version, entries, source.after);
     for (const some of cutPages(entries.sort((a, b) => compareKeys(a.key, b.key)))) {
       const { page, blob } = await makePage(version, some);
       if (listed.version !== version || compareKeys(page.first, pages.at(-1)?.last ?? '') <= 0) {
@@ -46,6 +51,12 @@ export async function sendBaseline(outbox: Outbox, source: BaselineSource): Prom
   }
   await outbox.send({ type: 'baseline', ...(await outbox.carry(id, makeIndex(version, pages))), version, time, shape });
   return { resource: id, apiVersion: apiVersionOf(resource), end: version, version, time, baseline: version, crd: shape.crd };
+}
+
+function checkVersions(version: Version, entries: readonly Entry[], after: Version | undefined): void {
+  const later = entries.find((entry) => isBefore(version, entry.version));
+  if (later !== undefined) throw new Unrecordable(`a list at ${version} holds an object at ${later.version}`);
+  if (after !== undefined && !isBefore(after, version)) throw new Unrecordable(`it changed, but its list is at ${version}`);
 }
 
 function shapeOf({ resource, crd }: BaselineSource): Shape {

@@ -1,7 +1,7 @@
 // A watch from a version that the cluster has not reached just stays silent. So before any watch resumes, the
 // forwarder makes sure that this is still the same cluster, and that its versions have not gone back.
 import type { Position } from '../history/positions.ts';
-import { KubeError, type KubeClient } from '../kube/client.ts';
+import { Unreachable, type KubeClient } from '../kube/client.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 import { listMetadata, listPage } from '../kube/list.ts';
 import { resourcePath, splitApiVersion } from '../kube/resource.ts';
@@ -15,6 +15,25 @@ export class EpochEnded extends Error {
     super(reason);
     this.uid = uid;
   }
+}
+
+/** A resource whose versions do not order its changes, as an aggregated API's need not. */
+export class Unrecordable extends Error {
+  constructor(detail: string) {
+    super(`its resourceVersions cannot be relied on: ${detail}`);
+  }
+}
+
+const BUILT_IN_PREFIXES = [
+  'admissionregistration', 'apiextensions', 'apiregistration', 'certificates', 'coordination', 'discovery', 'events',
+  'flowcontrol.apiserver', 'internal.apiserver', 'networking', 'node', 'rbac.authorization', 'resource', 'scheduling',
+  'storage', 'storagemigration',
+];
+const BUILT_IN_GROUPS = new Set(['', 'apps', 'autoscaling', 'batch', 'policy', ...BUILT_IN_PREFIXES.map((name) => `${name}.k8s.io`)]);
+
+/** Whether kube-apiserver stores this group's resources without a CRD. Only these can have an etcd of their own. */
+export function isBuiltIn(group: string): boolean {
+  return BUILT_IN_GROUPS.has(group);
 }
 
 export async function identify(client: KubeClient, signal?: AbortSignal): Promise<{ uid: string; version: Version }> {
@@ -40,14 +59,26 @@ export async function checkCluster(
   for (const position of positions.filter(({ version }) => isBefore(now.version, version))) {
     await checkStream(client, uid, position, signal).catch((error: unknown) => {
       // One resource that cannot be listed must not stop all the others.
-      if (!(error instanceof KubeError)) throw error;
+      if (error instanceof EpochEnded || error instanceof Unreachable) throw error;
     });
   }
 }
 
+/** Only a resource that kube-apiserver stores can end an epoch. Any other whose versions go back is `Unrecordable`. */
 export async function checkStream(client: KubeClient, uid: string, seen: Position, signal: AbortSignal): Promise<void> {
-  const path = resourcePath({ ...splitApiVersion(seen.apiVersion), name: seen.resource.replace(/^.*\//, '') });
-  const { version } = await listMetadata(client, path, { limit: '1' }, signal);
-  if (isBefore(version, seen.version))
-    throw new EpochEnded(`resourceVersions went back from ${seen.version} to ${version}`, uid);
+  const resource = { ...splitApiVersion(seen.apiVersion), name: seen.resource.replace(/^.*\//, '') };
+  const list = async (): Promise<Version> => (await listMetadata(client, resourcePath(resource), { limit: '1' }, signal)).version;
+  const version = await list();
+  if (!isBefore(version, seen.version)) return;
+  const wentBack = `went back from ${seen.version} to ${version}`;
+  if (isBuiltIn(resource.group) || (await sharesEtcd(client, list, signal))) throw new EpochEnded(`resourceVersions ${wentBack}`, uid);
+  throw new Unrecordable(`they ${wentBack}`);
+}
+
+/** A custom resource counts with the namespaces, so its list falls between two of theirs. An aggregated API's does not. */
+async function sharesEtcd(client: KubeClient, list: () => Promise<Version>, signal: AbortSignal): Promise<boolean> {
+  const before = await identify(client, signal);
+  const version = await list();
+  const after = await identify(client, signal);
+  return !isBefore(version, before.version) && !isBefore(after.version, version);
 }

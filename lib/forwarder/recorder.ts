@@ -11,7 +11,7 @@ import { apiVersionOf, resourceId, resourcePath, type Resource } from '../kube/r
 import { isBefore, type Version } from '../kube/version.ts';
 import { openWatch } from '../kube/watch.ts';
 import { sendBaseline } from './baseline.ts';
-import { checkStream, EpochEnded } from './continuity.ts';
+import { checkStream, EpochEnded, isBuiltIn, Unrecordable } from './continuity.ts';
 import { CrdChanged, CrdGuard, readCrd, wasListedUnder } from './crd-guard.ts';
 import type { CrdWatch } from './crd-watch.ts';
 import type { ForwarderSettings } from './settings.ts';
@@ -53,6 +53,8 @@ export class Recorder {
   readonly #capture: Capture;
   readonly #id: string;
   #needsBaseline: boolean;
+  /** Where the stream ended when its watch went back. A baseline there would be taken for a copy of what is stored. */
+  #wrongAt: Version | undefined;
   #attempt = 0;
   #silentWatches = 0;
   #failures = 0;
@@ -115,7 +117,8 @@ export class Recorder {
     if ((await guard?.start()) !== undefined) throw new CrdChanged('its CRD keeps changing');
     if (old !== undefined && !this.#needsBaseline) return this.#follow(old, guard, signal);
 
-    const source = { client, resource, crd, capture: this.#capture, now: () => old?.now() ?? Date.now(), signal };
+    const now = (): number => old?.now() ?? Date.now();
+    const source = { client, resource, crd, after: this.#wrongAt, capture: this.#capture, now, signal };
     const position = await this.#shared.baselines(() => sendBaseline(outbox, source));
     this.#needsBaseline = false;
     this.tail = new Tail(position, true, this.#capture, this.#shared);
@@ -143,9 +146,9 @@ export class Recorder {
 
   /** True if the watch ran its time. One that ends early may mean that the server is being replaced. */
   async #watch(tail: Tail, signal: AbortSignal): Promise<boolean> {
-    const { client } = this.#shared;
+    const { client, uid } = this.#shared;
     const path = resourcePath(this.resource);
-    const { version } = tail.position;
+    const { version, end } = tail.position;
     const witness = new Witness(client, path, signal);
     // Only Events expire, which is the one way for deletions to share a version. And they get no bookmarks.
     const isEvents = this.resource.name === 'events';
@@ -161,6 +164,8 @@ export class Recorder {
     if (performance.now() - startedAt < (seconds - 1) * SECOND) return false;
     this.#silentWatches = spoke ? 0 : this.#silentWatches + 1;
     if (!spoke && unchanged !== undefined) await tail.advance(unchanged);
+    // An aggregated API's list may stay behind its watch. That is better named now than at the next reconnection.
+    if (tail.position.end !== end && !isBuiltIn(this.resource.group)) await checkStream(client, uid, tail.position, signal);
     return true;
   }
 
@@ -170,7 +175,8 @@ export class Recorder {
     const status = error instanceof KubeError ? error.status : undefined;
     const isLost = status === 410 || error instanceof OutOfOrder;
     if (isLost && !this.#needsBaseline) log.info('the watch cannot resume, so a new baseline follows a gap', fields);
-    this.#needsBaseline ||= isLost;
+    this.#needsBaseline ||= isLost || error instanceof Unrecordable;
+    if (error instanceof OutOfOrder) this.#wrongAt = this.tail?.position.end;
     const mayPass = isLost || error instanceof Unreachable || error instanceof CrdChanged || status === 429;
     if (++this.#failures < PASSING_FAILURES && mayPass) return;
     if (status === 404) this.#shared.rediscover();

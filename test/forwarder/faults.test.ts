@@ -1,6 +1,7 @@
 import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
 import type { Bus } from '../../lib/aws/bus.ts';
 import { sleep } from '../../lib/common/wait.ts';
+import { CRDS, installWidgets } from '../read-api/widgets.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { proxyCluster, type ClusterProxy, type ProxiedRequest } from '../support/fault-proxy.ts';
@@ -288,6 +289,39 @@ test('a resource that counts in an etcd of its own opens no epoch', async () => 
   await eventually(() => expect(asked.hits).toBeGreaterThan(0));
   await expectRecorded(await create('still'));
   expect(await report()).toMatchObject({ epoch: 1 });
+});
+
+test('an API whose every list has version 1 is named as unrecordable, and opens no epoch', async () => {
+  const widget = (plural: string, kind: string) =>
+    cluster.ok('POST', `/apis/example.com/v1/namespaces/default/${plural}`, { apiVersion: 'example.com/v1', kind, metadata: { name: 'a' } });
+  const isList = ({ path: asked }: ProxiedRequest) => /^\/apis\/example.com\/v1\/\w+\?(?!watch)/.test(asked);
+  function atVersion1(body: string) {
+    const list = JSON.parse(body);
+    return JSON.stringify({ ...list, metadata: { ...list.metadata, resourceVersion: '1' } });
+  }
+  // Reports have such lists from the start, and Widgets once they are recorded.
+  await start(
+    async () => {
+      await Promise.all([installWidgets(cluster, 'Report'), installWidgets(cluster)]);
+      await Promise.all([widget('reports', 'Report'), widget('widgets', 'Widget')]);
+      proxy.inject((request) => isList(request) && request.path.includes('reports'), { rewrite: atVersion1 });
+    },
+    { include: ['configmaps', 'example.com/*'] },
+  );
+  proxy.inject(isList, { rewrite: atVersion1 });
+  proxy.cutAll();
+  const reason = expect.stringContaining('resourceVersions cannot be relied on');
+  await eventually(
+    async () => {
+      const { epoch, unrecorded } = await report();
+      expect(epoch).toBe(1);
+      for (const name of ['reports', 'widgets']) expect(unrecorded).toContainEqual({ resource: `example.com/${name}`, reason });
+    },
+    { timeoutMs: 20_000 },
+  );
+  await expectRecorded(await create('fine'));
+  expect((await history('/apis/example.com/v1/reports')).status).toBe(503);
+  await Promise.all(['reports', 'widgets'].map((name) => cluster.ok('DELETE', `${CRDS}/${name}.example.com`)));
 });
 
 test('verify finds an object that history has wrong', async () => {
