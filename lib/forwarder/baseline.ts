@@ -25,17 +25,24 @@ export interface BaselineSource {
   signal: AbortSignal;
 }
 
-/** Lists a resource and sends it page by page. The index goes last, and without it the pages are never served. */
-export async function sendBaseline(outbox: Outbox, source: BaselineSource): Promise<Position> {
+/**
+ * Lists a resource and sends it page by page. The index goes last, and without it the pages are never served.
+ * `onVersion` is called at the first page, with where the stream's watch is to start.
+ */
+export async function sendBaseline(outbox: Outbox, source: BaselineSource, onVersion: (position: Position) => void): Promise<void> {
   const { client, resource, capture, signal } = source;
   const id = resourceId(resource);
   const shape = shapeOf(source);
   const pages: PageRef[] = [];
   let [version, time] = ['', 0];
   for await (const listed of listPages(client, { path: resourcePath(resource), signal })) {
-    if (version === '') [version, time] = [listed.version, source.now()];
     const entries = listed.items.map((item) => ({ ...capture(item), trail: [] }));
     checkVersions(listed.version, entries, source.after);
+    if (version === '') {
+      [version, time] = [listed.version, source.now()];
+      const apiVersion = apiVersionOf(resource);
+      onVersion({ resource: id, apiVersion, end: version, version, time, baseline: version, crd: shape.crd });
+    }
     for (const some of cutPages(entries.sort((a, b) => compareKeys(a.key, b.key)))) {
       const { page, blob } = await makePage(version, some);
       if (listed.version !== version || compareKeys(page.first, pages.at(-1)?.last ?? '') <= 0) {
@@ -50,7 +57,6 @@ export async function sendBaseline(outbox: Outbox, source: BaselineSource): Prom
     throw new CrdChanged('its CRD changed while it was being listed');
   }
   await outbox.send({ type: 'baseline', ...(await outbox.carry(id, makeIndex(version, pages))), version, time, shape });
-  return { resource: id, apiVersion: apiVersionOf(resource), end: version, version, time, baseline: version, crd: shape.crd };
 }
 
 function checkVersions(version: Version, entries: readonly Entry[], after: Version | undefined): void {

@@ -10,8 +10,8 @@ import { discoverAgain } from '../kube/discovery.ts';
 import { apiVersionOf, resourceId, resourcePath, type Resource } from '../kube/resource.ts';
 import { isBefore, type Version } from '../kube/version.ts';
 import { openWatch } from '../kube/watch.ts';
-import { sendBaseline } from './baseline.ts';
-import { checkStream, EpochEnded, isBuiltIn, Unrecordable } from './continuity.ts';
+import { sendBaseline, type BaselineSource } from './baseline.ts';
+import { checkCluster, checkStream, EpochEnded, isBuiltIn, Unrecordable } from './continuity.ts';
 import { CrdChanged, CrdGuard, readCrd, wasListedUnder } from './crd-guard.ts';
 import type { CrdWatch } from './crd-watch.ts';
 import type { ForwarderSettings } from './settings.ts';
@@ -103,7 +103,7 @@ export class Recorder {
   }
 
   async #record(signal: AbortSignal): Promise<void> {
-    const { client, outbox, uid, crds } = this.#shared;
+    const { client, uid, crds } = this.#shared;
     const crd = await readCrd(client, this.resource, signal);
     const state = crd === undefined ? undefined : crdStateOf(crd);
     const old = this.tail;
@@ -119,11 +119,46 @@ export class Recorder {
 
     const now = (): number => old?.now() ?? Date.now();
     const source = { client, resource, crd, after: this.#wrongAt, capture: this.#capture, now, signal };
-    const position = await this.#shared.baselines(() => sendBaseline(outbox, source));
-    this.#needsBaseline = false;
-    this.tail = new Tail(position, true, this.#capture, this.#shared);
+    const { tail, following } = await this.#baseline(source, guard);
+    [this.tail, this.#needsBaseline] = [tail, false];
     if (isRedefined) this.#shared.rediscover();
-    return this.#follow(this.tail, guard, signal);
+    await following;
+  }
+
+  /**
+   * The watch opens with the first page, since the server may have forgotten that version by the last. Its batches
+   * wait in the log for the baseline, and no heartbeat speaks for them until then.
+   */
+  async #baseline(source: BaselineSource, guard: CrdGuard | undefined): Promise<{ tail: Tail; following: Promise<void> }> {
+    const { outbox, baselines } = this.#shared;
+    let begun: { tail: Tail; following: Promise<void> } | undefined;
+    await baselines(() =>
+      sendBaseline(outbox, source, (position) => {
+        const tail = new Tail(position, true, this.#capture, this.#shared);
+        begun = { tail, following: this.#followWhileListing(tail, guard, source.signal) };
+        // Its failure is dealt with once the baseline is sent.
+        begun.following.catch(() => tail.disconnect());
+      }),
+    );
+    if (begun === undefined) throw new Error('its list had no page');
+    return begun;
+  }
+
+  /** As `#follow`, but a watch that is cut before the baseline is sent resumes without waiting for it. */
+  async #followWhileListing(tail: Tail, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
+    const { client, uid } = this.#shared;
+    const isListing = (): boolean => this.tail !== tail && guard?.change === undefined && !signal.aborted;
+    for (let attempt = 0; ; attempt++) {
+      try {
+        if (attempt > 0) await checkCluster(client, uid, [tail.position], signal);
+        await this.#follow(tail, guard, signal);
+      } catch (error) {
+        if (!isListing() || !isPassing(error)) throw error;
+      }
+      tail.disconnect();
+      if (!isListing()) return;
+      await sleep(backoff(attempt, 100, 2 * SECOND), signal);
+    }
   }
 
   /** A changed CRD may have another version, kind or scope. If it serves nothing, the list will be a 404. */
@@ -136,9 +171,10 @@ export class Recorder {
   async #follow(tail: Tail, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
     tail.guard = guard;
     while (guard?.change === undefined && (await withSignal(signal, (own) => this.#watch(tail, own)))) {
-      [this.#attempt, this.#failures, this.problem] = [0, 0, undefined];
+      // A baseline that is still being sent may yet fail.
+      if (tail === this.tail) [this.#attempt, this.#failures, this.problem] = [0, 0, undefined];
     }
-    if (guard?.change === undefined) return;
+    if (guard?.change === undefined || tail !== this.tail) return;
     this.#attempt = 0;
     // This keeps the time up to the change readable. After the new baseline, no heartbeat could speak for it.
     await this.#shared.sendHeartbeat(signal);
@@ -177,7 +213,7 @@ export class Recorder {
     if (isLost && !this.#needsBaseline) log.info('the watch cannot resume, so a new baseline follows a gap', fields);
     this.#needsBaseline ||= isLost || error instanceof Unrecordable;
     if (error instanceof OutOfOrder) this.#wrongAt = this.tail?.position.end;
-    const mayPass = isLost || error instanceof Unreachable || error instanceof CrdChanged || status === 429;
+    const mayPass = isLost || isPassing(error) || error instanceof CrdChanged;
     if (++this.#failures < PASSING_FAILURES && mayPass) return;
     if (status === 404) this.#shared.rediscover();
     else if (this.problem === undefined) log.warn('not recording a resource', fields);
@@ -191,4 +227,8 @@ async function waitForServer(old: Tail, crd: CrdState | undefined, signal: Abort
   const changedAt = (isNext ? old.guard?.change?.at : undefined) ?? performance.now();
   await sleep(Math.max(0, changedAt + CRD_SETTLES_MS - performance.now()), signal);
   old.guard = undefined;
+}
+
+function isPassing(error: unknown): boolean {
+  return error instanceof Unreachable || (error instanceof KubeError && error.status === 429);
 }

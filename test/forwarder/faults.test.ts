@@ -127,6 +127,30 @@ test('a baseline whose second page has expired starts again, and the first try i
   expect((await history(path)).body.items).toHaveLength(61);
 });
 
+test('a baseline that outlasts what the server remembers is followed by every change, even if its watch is cut', async () => {
+  const versions: string[] = [];
+  await start(async () => {
+    await Promise.all(Array.from({ length: 60 }, (_, n) => create(`item-${n}`)));
+    const expired = { status: 410, body: { kind: 'Status', code: 410, reason: 'Expired', message: 'too old' } };
+    proxy.inject(isWatch, { cut: true }, 1);
+    async function slowly({ path: asked }: ProxiedRequest) {
+      const token = new URLSearchParams(asked.split('?')[1]).get('continue')!;
+      const { rv } = JSON.parse(Buffer.from(token, 'base64url').toString());
+      const isFromList = (request: ProxiedRequest) => isWatch(request) && request.path.includes(`Version=${rv}&`);
+      versions.push(await create('during'));
+      const opened = () => expect(proxy.requests.filter(isFromList).map(({ status }) => status)).toContain(200);
+      await eventually(opened, { timeoutMs: 10_000 }).catch(() => undefined);
+      versions.push(await create('late'));
+      proxy.inject(isFromList, { fail: expired });
+    }
+    proxy.inject((request) => request.path.includes('continue='), { before: slowly }, 1);
+  });
+  versions.push(await create('after'));
+  await expectRecorded(versions[2]!);
+  expect(await report()).toMatchObject({ gapCount: 0 });
+  for (const version of versions) await expectRecorded(version);
+});
+
 test('Events that expire at one version are all gone from it on, and a quiet Events stream still moves on', async () => {
   await start(undefined, { include: ['events', 'configmaps'] });
   const events = path.replace('configmaps', 'events');
