@@ -4,6 +4,7 @@ import { objectKey, resourceId, type Resource } from '../kube/resource.ts';
 import { membersOf } from '../kube/scan.ts';
 import { VersionSchema } from '../kube/version.ts';
 import { typePrefix, type Entry } from './entries.ts';
+import { withReadDefaults } from './read-defaults.ts';
 import { redactSecret } from './redact.ts';
 
 // A record schema would drop labels named `constructor` or `prototype`.
@@ -33,7 +34,7 @@ export function captureFor(resource: Resource, digestKey: Buffer): Capture {
       if (name !== 'metadata') continue;
       const metadata = validate(Metadata, JSON.parse(value.toString()), `an object of ${id}: metadata`);
       const key = objectKey(metadata.namespace, metadata.name);
-      const kept = id === 'secrets' ? redactSecret(body, key, digestKey) : body;
+      const kept = id === 'secrets' ? redactSecret(body, key, digestKey) : withReadDefaults(id, body);
       return { key, version: metadata.resourceVersion, labels: metadata.labels, bare, body: kept };
     }
     throw new Error(`an object of ${id} has no metadata`);

@@ -348,6 +348,32 @@ test('an API whose every list has version 1 is named as unrecordable, and opens 
   await Promise.all(['reports', 'widgets'].map((name) => cluster.ok('DELETE', `${CRDS}/${name}.example.com`)));
 });
 
+test('what the server edits on a list and not on a watch is recorded as it is listed', async () => {
+  await start(undefined, { include: ['services', 'persistentvolumeclaims'] });
+  const namespace = path.split('/')[4];
+  const [services, claims] = [path.replace('configmaps', 'services'), path.replace('configmaps', 'persistentvolumeclaims')];
+  const ports = [{ port: 80 }];
+  await cluster.ok('POST', services, { metadata: { name: 'moved' }, spec: { ports } });
+  await cluster.ok('PATCH', `${services}/moved`, { spec: { type: 'ExternalName', externalName: 'example.com' } });
+
+  const store = (prefix: string, kind: string, name: string, spec: object) =>
+    cluster.putInEtcd(`${prefix}/${namespace}/${name}`, { apiVersion: 'v1', kind, metadata: { name, namespace }, spec });
+  await store('services/specs', 'Service', 'old', { ports, clusterIP: '10.0.0.77' });
+  const lastService = await store('services/specs', 'Service', 'old-6', { ports, clusterIP: 'fd00::7' });
+  const source = { kind: 'PersistentVolumeClaim', name: 'origin' };
+  const claim = (name: string, spec: object) => store('persistentvolumeclaims', 'PersistentVolumeClaim', name, spec);
+  await claim('source', { dataSource: source });
+  await claim('ref', { dataSourceRef: source });
+  const lastClaim = await claim('far', { dataSourceRef: { ...source, namespace: 'other' } });
+
+  for (const [of, version] of [[services, lastService], [claims, lastClaim]] as const) {
+    const { items } = await cluster.ok('GET', exactly(version, of));
+    expect(items).toHaveLength(3);
+    await eventually(async () => expect((await history(exactly(version, of))).status).toBe(200));
+    expect.soft((await history(exactly(version, of))).body.items).toEqual(items);
+  }
+});
+
 test('verify finds an object that history has wrong', async () => {
   await start(async () => {
     await create('misread');

@@ -46,6 +46,8 @@ export interface PrivateCluster extends TestCluster {
   restartApiServer(whileDown?: () => unknown): Promise<void>;
   /** Drops etcd's history. Follow it with `restartApiServer` to get a 410: the watch cache still serves what it holds. */
   compactEtcd(): Promise<void>;
+  /** Stores an object as an older server might have, past defaults and validation. Gives its resourceVersion. */
+  putInEtcd(key: string, object: object): Promise<string>;
   /** Restarts the server, and gives a name for `restoreEtcd`. */
   saveEtcd(): Promise<string>;
   /** Restarts the server on saved data. With no name it starts empty, as a rebuilt cluster at the same address. */
@@ -125,6 +127,8 @@ export async function startCluster(
       const { header } = await callEtcd('put', { key: btoa('/test/compaction'), value: '' });
       await callEtcd('compaction', { revision: header.revision, physical: true });
     },
+    putInEtcd: async (key, object) =>
+      (await callEtcd('put', { key: btoa(`/registry/${key}`), value: btoa(printJson(object)) })).header.revision,
     async saveEtcd() {
       const saved = mkdtempSync(join(dir, 'saved-'));
       await restart(() => cpSync(etcdDir, saved, { recursive: true }));
