@@ -117,7 +117,7 @@ export class Recorders {
         running.awaited = { end: sent.end, since: performance.now() };
       } else if (deliveredUpTo - awaited.since > pace.patienceMs * 2 ** Math.min(rewinds, MAX_PATIENCE_DOUBLINGS)) {
         const fields = { cluster, resource: id, sent: awaited.end, recorded: position?.end };
-        log.warn('what was sent has not arrived, so it is sent again: check the bus and its rule', fields);
+        log.warn('what was sent has not arrived, so it is sent again', fields);
         await this.#stop(id);
         this.#start(recorder.resource, position, rewinds + 1);
       }

@@ -204,6 +204,7 @@ test('what is lost in transit is sent again from the watermark', async () => {
   await expectRecorded(lost);
   await expectRecorded(next);
   expect(tidemark.log.lines.map(({ message }) => message)).toContainEqual(expect.stringContaining('has not arrived'));
+  expect(JSON.stringify(tidemark.log.lines)).not.toMatch(/\bbus\b/);
   expect(await report()).toMatchObject({ gapCount: 0 });
 });
 
