@@ -29,7 +29,11 @@ export interface BaselineSource {
  * Lists a resource and sends it page by page. The index goes last, and without it the pages are never served.
  * `onVersion` is called at the first page, with where the stream's watch is to start.
  */
-export async function sendBaseline(outbox: Outbox, source: BaselineSource, onVersion: (position: Position) => void): Promise<void> {
+export async function sendBaseline(
+  outbox: Outbox,
+  source: BaselineSource,
+  onVersion: (position: Position) => void,
+): Promise<void> {
   const { client, resource, capture, signal } = source;
   const id = resourceId(resource);
   const shape = shapeOf(source);
@@ -62,7 +66,8 @@ export async function sendBaseline(outbox: Outbox, source: BaselineSource, onVer
 function checkVersions(version: Version, entries: readonly Entry[], after: Version | undefined): void {
   const later = entries.find((entry) => isBefore(version, entry.version));
   if (later !== undefined) throw new Unrecordable(`a list at ${version} holds an object at ${later.version}`);
-  if (after !== undefined && !isBefore(after, version)) throw new Unrecordable(`it changed, but its list is at ${version}`);
+  if (after !== undefined && !isBefore(after, version))
+    throw new Unrecordable(`it changed, but its list is at ${version}`);
 }
 
 function shapeOf({ resource, crd }: BaselineSource): Shape {

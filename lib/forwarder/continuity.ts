@@ -25,11 +25,31 @@ export class Unrecordable extends Error {
 }
 
 const BUILT_IN_PREFIXES = [
-  'admissionregistration', 'apiextensions', 'apiregistration', 'certificates', 'coordination', 'discovery', 'events',
-  'flowcontrol.apiserver', 'internal.apiserver', 'networking', 'node', 'rbac.authorization', 'resource', 'scheduling',
-  'storage', 'storagemigration',
+  'admissionregistration',
+  'apiextensions',
+  'apiregistration',
+  'certificates',
+  'coordination',
+  'discovery',
+  'events',
+  'flowcontrol.apiserver',
+  'internal.apiserver',
+  'networking',
+  'node',
+  'rbac.authorization',
+  'resource',
+  'scheduling',
+  'storage',
+  'storagemigration',
 ];
-const BUILT_IN_GROUPS = new Set(['', 'apps', 'autoscaling', 'batch', 'policy', ...BUILT_IN_PREFIXES.map((name) => `${name}.k8s.io`)]);
+const BUILT_IN_GROUPS = new Set([
+  '',
+  'apps',
+  'autoscaling',
+  'batch',
+  'policy',
+  ...BUILT_IN_PREFIXES.map((name) => `${name}.k8s.io`),
+]);
 
 /** Whether kube-apiserver stores this group's resources without a CRD. Only these can have an etcd of their own. */
 export function isBuiltIn(group: string): boolean {
@@ -67,11 +87,13 @@ export async function checkCluster(
 /** Only a resource that kube-apiserver stores can end an epoch. Any other whose versions go back is `Unrecordable`. */
 export async function checkStream(client: KubeClient, uid: string, seen: Position, signal: AbortSignal): Promise<void> {
   const resource = { ...splitApiVersion(seen.apiVersion), name: seen.resource.replace(/^.*\//, '') };
-  const list = async (): Promise<Version> => (await listMetadata(client, resourcePath(resource), { limit: '1' }, signal)).version;
+  const list = async (): Promise<Version> =>
+    (await listMetadata(client, resourcePath(resource), { limit: '1' }, signal)).version;
   const version = await list();
   if (!isBefore(version, seen.version)) return;
   const wentBack = `went back from ${seen.version} to ${version}`;
-  if (isBuiltIn(resource.group) || (await sharesEtcd(client, list, signal))) throw new EpochEnded(`resourceVersions ${wentBack}`, uid);
+  if (isBuiltIn(resource.group) || (await sharesEtcd(client, list, signal)))
+    throw new EpochEnded(`resourceVersions ${wentBack}`, uid);
   throw new Unrecordable(`they ${wentBack}`);
 }
 

@@ -63,7 +63,13 @@ export class CrdGuard {
     return this.check();
   }
 
-  /** Two watches keep no order between them, so only a GET can vouch for what the resource's watch has said so far. */
+  /** The version up to which the CRD is known to be unchanged, without asking the server. */
+  get unchangedUpTo(): Version | undefined {
+    if (this.change !== undefined) return this.change.last?.version;
+    return !this.#signal.aborted && this.#checkedSince === this.#watch.since ? this.#watch.reached : undefined;
+  }
+
+  /** Two watches keep no order between them, so it takes a GET to vouch at once for what the resource's watch said. */
   async check(): Promise<CrdChange | undefined> {
     if (this.change !== undefined) return this.change;
     const { since } = this.#watch;

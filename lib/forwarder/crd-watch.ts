@@ -10,17 +10,19 @@ import { openWatch } from '../kube/watch.ts';
 
 type Listener = (crd: CrdState, isDeleted: boolean) => void;
 
-const WATCH_SECONDS = 60;
+/** Short, because each watch brings one bookmark, and quiet custom resources wait for it. */
+const WATCH_SECONDS = 3;
 
 /** One watch on the metadata of all CRDs, whether or not they are recorded. It starts with its first listener. */
 export class CrdWatch {
   /** Every event after this version reaches the listeners. It changes when the watch cannot resume. */
   since: Version | undefined;
+  /** The listeners have had every event up to this version. */
+  reached: Version | undefined;
   readonly #client: KubeClient;
   readonly #signal: AbortSignal;
   readonly #listeners = new Map<string, Listener>();
   #started: Promise<void> | undefined;
-  #reached: Version | undefined;
 
   constructor(client: KubeClient, signal: AbortSignal) {
     this.#client = client;
@@ -42,28 +44,29 @@ export class CrdWatch {
 
   async #list(signal: AbortSignal): Promise<Version> {
     const { version } = await listMetadata(this.#client, resourcePath(CRDS), { limit: '1' }, signal);
-    return (this.since = this.#reached = version);
+    return (this.since = this.reached = version);
   }
 
   async #run(): Promise<void> {
-    for (let failures = 0; !this.#signal.aborted; await sleep(backoff(failures, 100, MINUTE / 2), this.#signal)) {
+    for (let failures = 0; !this.#signal.aborted;) {
       const startedAt = performance.now();
       await withSignal(this.#signal, (signal) => this.#watch(signal)).catch((error: unknown) => {
-        if (error instanceof KubeError && error.status === 410) this.#reached = undefined;
+        if (error instanceof KubeError && error.status === 410) this.reached = undefined;
       });
-      failures = performance.now() - startedAt > 5 * SECOND ? 0 : failures + 1;
+      failures = performance.now() - startedAt > (WATCH_SECONDS - 1) * SECOND ? 0 : failures + 1;
+      if (failures > 0) await sleep(backoff(failures, 50, MINUTE / 2), this.#signal);
     }
   }
 
   async #watch(signal: AbortSignal): Promise<void> {
-    const after = this.#reached ?? (await this.#list(signal));
+    const after = this.reached ?? (await this.#list(signal));
     const chunks = await openWatch(this.#client, resourcePath(CRDS), after, WATCH_SECONDS, signal, OBJECT_METADATA);
     for await (const { events } of chunks) {
       for (const { type, object } of events) {
         const crd = parseJson(object);
         this.#listeners.get(textIn(crd, 'metadata', 'name') ?? '')?.(crdStateOf(crd), type === 'DELETED');
         const version = textIn(crd, 'metadata', 'resourceVersion');
-        if (isVersion(version)) this.#reached = version;
+        if (isVersion(version)) this.reached = version;
       }
     }
   }

@@ -112,7 +112,8 @@ export class Recorder {
     if (isRedefined) await waitForServer(old, state, signal);
     if (this.#needsBaseline && crd !== undefined) await this.#rediscover(signal);
     const { resource } = this;
-    if (old !== undefined) await checkStream(client, uid, { ...old.position, apiVersion: apiVersionOf(resource) }, signal);
+    if (old !== undefined)
+      await checkStream(client, uid, { ...old.position, apiVersion: apiVersionOf(resource) }, signal);
     const guard = state && new CrdGuard(client, crds, state, signal);
     if ((await guard?.start()) !== undefined) throw new CrdChanged('its CRD keeps changing');
     if (old !== undefined && !this.#needsBaseline) return this.#follow(old, guard, signal);
@@ -129,7 +130,10 @@ export class Recorder {
    * The watch opens with the first page, since the server may have forgotten that version by the last. Its batches
    * wait in the log for the baseline, and no heartbeat speaks for them until then.
    */
-  async #baseline(source: BaselineSource, guard: CrdGuard | undefined): Promise<{ tail: Tail; following: Promise<void> }> {
+  async #baseline(
+    source: BaselineSource,
+    guard: CrdGuard | undefined,
+  ): Promise<{ tail: Tail; following: Promise<void> }> {
     const { outbox, baselines } = this.#shared;
     let begun: { tail: Tail; following: Promise<void> } | undefined;
     await baselines(() =>
@@ -201,7 +205,8 @@ export class Recorder {
     this.#silentWatches = spoke ? 0 : this.#silentWatches + 1;
     if (!spoke && unchanged !== undefined) await tail.advance(unchanged);
     // An aggregated API's list may stay behind its watch. That is better named now than at the next reconnection.
-    if (tail.position.end !== end && !isBuiltIn(this.resource.group)) await checkStream(client, uid, tail.position, signal);
+    if (tail.position.end !== end && !isBuiltIn(this.resource.group))
+      await checkStream(client, uid, tail.position, signal);
     return true;
   }
 

@@ -149,5 +149,7 @@ export class Recorders {
 }
 
 export function hasArrived(sent: Position, recorded: Position | undefined): boolean {
-  return recorded?.apiVersion === sent.apiVersion && isSameCrd(recorded.crd, sent.crd) && !isBefore(recorded.end, sent.end);
+  return (
+    recorded?.apiVersion === sent.apiVersion && isSameCrd(recorded.crd, sent.crd) && !isBefore(recorded.end, sent.end)
+  );
 }

@@ -146,11 +146,10 @@ export class Session {
         if (!signal.aborted) await this.#follow(discovery, now);
       }
       const isSettled = this.recorders.all.every(({ tail, problem }) => tail?.connected || problem !== undefined);
-      if (isSettled && this.#settledAt === undefined)
-        {
-[this.#settledAt, this.#settled] = [now, this.recorders.positions()];
-this.#heartbeatWantedAt = performance.now();
-}
+      if (isSettled && this.#settledAt === undefined) {
+        [this.#settledAt, this.#settled] = [now, this.recorders.positions()];
+        this.#heartbeatWantedAt = performance.now();
+      }
       const hurry = !this.ready && isSettled && now - (this.#settledAt ?? 0) < pace.patienceMs;
       if (now - askedAt < pace.heartbeatMs / (hurry ? 10 : 1)) continue;
       askedAt = now;

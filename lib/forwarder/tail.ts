@@ -35,6 +35,8 @@ export class Tail {
   /** For a custom resource. Nothing that follows a change to its CRD is sent or claimed. */
   guard: CrdGuard | undefined;
   #position: Position;
+  /** The watch's last bookmark. With a guard, the position follows it only as far as the CRD is known to be unchanged. */
+  #bookmark: Version | undefined;
   #connected: boolean;
   #away: Away | undefined;
   #awayInBatch = false;
@@ -72,6 +74,7 @@ export class Tail {
   }
 
   claim(): Quiet | undefined {
+    this.#followBookmark();
     const { end, version } = this.#position;
     const change = this.guard?.change;
     const until = change === undefined ? Infinity : change.last?.time;
@@ -86,6 +89,19 @@ export class Tail {
   /** Nothing happened up to `version`. */
   async advance(version: Version): Promise<void> {
     if (isBefore(this.#position.version, version)) this.#moveTo(await this.#validUpTo(version));
+  }
+
+  /** The watch on CRDs soon vouches for a bookmark, at no cost. The server is asked only if it failed to for the last. */
+  async #takeBookmark(version: Version): Promise<void> {
+    this.#followBookmark();
+    const isBehind = isBefore(this.#position.version, this.#bookmark ?? this.#position.version);
+    this.#bookmark = version;
+    if (this.guard === undefined || isBehind) await this.advance(version);
+  }
+
+  #followBookmark(): void {
+    const [bookmark, upTo] = [this.#bookmark, this.guard?.unchangedUpTo];
+    if (bookmark !== undefined && upTo !== undefined) this.#moveTo(isBefore(upTo, bookmark) ? upTo : bookmark);
   }
 
   #moveTo(version: Version): void {
@@ -163,7 +179,7 @@ export class Tail {
       const version = textIn(parseJson(object), 'metadata', 'resourceVersion');
       if (!isVersion(version) || (last !== undefined && !isBefore(last.version, version))) return;
       await this.#send();
-      return this.advance(version);
+      return this.#takeBookmark(version);
     }
     const known = CHANGE_TYPES.find((candidate) => candidate === type);
     if (known === undefined) throw new Error(`the watch sent an event of the unknown type "${type}"`);

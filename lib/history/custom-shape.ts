@@ -16,7 +16,9 @@ export interface CrdState extends CrdId {
   version: Version;
 }
 
-const Crd = v.object({ metadata: v.object({ ...CrdIdSchema.entries, name: v.string(), resourceVersion: VersionSchema }) });
+const Crd = v.object({
+  metadata: v.object({ ...CrdIdSchema.entries, name: v.string(), resourceVersion: VersionSchema }),
+});
 
 export function crdStateOf(crd: Json): CrdState {
   const { resourceVersion: version, ...rest } = validate(Crd, crd, 'a CRD').metadata;

@@ -5,7 +5,9 @@ import { isVersion, type Version } from './version.ts';
 
 const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 /** Headers that ask a GET or a watch for metadata alone. */
-export const OBJECT_METADATA = { accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json' };
+export const OBJECT_METADATA = {
+  accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json',
+};
 
 export interface ListPage {
   version: Version;

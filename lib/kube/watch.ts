@@ -50,7 +50,9 @@ export async function openWatch(
   signal.throwIfAborted();
   signal.addEventListener('abort', stop, { once: true });
 
-  const reply = await inTime(client.open({ path, query, headers, signal: silent.signal, timeoutMs: seconds * SECOND + HOUR }));
+  const reply = await inTime(
+    client.open({ path, query, headers, signal: silent.signal, timeoutMs: seconds * SECOND + HOUR }),
+  );
   if (reply.status !== 200) throw new KubeError({ ...reply, body: await inTime(readAll(reply.body, MAX_EVENT_BYTES)) });
   const reads: AsyncIterator<Buffer> = reply.body[Symbol.asyncIterator]();
   return chunksOf({

@@ -318,7 +318,11 @@ test('a resource that counts in an etcd of its own opens no epoch', async () => 
 
 test('an API whose every list has version 1 is named as unrecordable, and opens no epoch', async () => {
   const widget = (plural: string, kind: string) =>
-    cluster.ok('POST', `/apis/example.com/v1/namespaces/default/${plural}`, { apiVersion: 'example.com/v1', kind, metadata: { name: 'a' } });
+    cluster.ok('POST', `/apis/example.com/v1/namespaces/default/${plural}`, {
+      apiVersion: 'example.com/v1',
+      kind,
+      metadata: { name: 'a' },
+    });
   const isList = ({ path: asked }: ProxiedRequest) => /^\/apis\/example.com\/v1\/\w+\?(?!watch)/.test(asked);
   function atVersion1(body: string) {
     const list = JSON.parse(body);
@@ -340,7 +344,8 @@ test('an API whose every list has version 1 is named as unrecordable, and opens 
     async () => {
       const { epoch, unrecorded } = await report();
       expect(epoch).toBe(1);
-      for (const name of ['reports', 'widgets']) expect(unrecorded).toContainEqual({ resource: `example.com/${name}`, reason });
+      for (const name of ['reports', 'widgets'])
+        expect(unrecorded).toContainEqual({ resource: `example.com/${name}`, reason });
     },
     { timeoutMs: 20_000 },
   );
@@ -352,13 +357,21 @@ test('an API whose every list has version 1 is named as unrecordable, and opens 
 test('what the server edits on a list and not on a watch is recorded as it is listed', async () => {
   await start(undefined, { include: ['services', 'persistentvolumeclaims'] });
   const namespace = path.split('/')[4];
-  const [services, claims] = [path.replace('configmaps', 'services'), path.replace('configmaps', 'persistentvolumeclaims')];
+  const [services, claims] = [
+    path.replace('configmaps', 'services'),
+    path.replace('configmaps', 'persistentvolumeclaims'),
+  ];
   const ports = [{ port: 80 }];
   await cluster.ok('POST', services, { metadata: { name: 'moved' }, spec: { ports } });
   await cluster.ok('PATCH', `${services}/moved`, { spec: { type: 'ExternalName', externalName: 'example.com' } });
 
   const store = (prefix: string, kind: string, name: string, spec: object) =>
-    cluster.putInEtcd(`${prefix}/${namespace}/${name}`, { apiVersion: 'v1', kind, metadata: { name, namespace }, spec });
+    cluster.putInEtcd(`${prefix}/${namespace}/${name}`, {
+      apiVersion: 'v1',
+      kind,
+      metadata: { name, namespace },
+      spec,
+    });
   await store('services/specs', 'Service', 'old', { ports, clusterIP: '10.0.0.77' });
   const lastService = await store('services/specs', 'Service', 'old-6', { ports, clusterIP: 'fd00::7' });
   const source = { kind: 'PersistentVolumeClaim', name: 'origin' };
@@ -367,7 +380,10 @@ test('what the server edits on a list and not on a watch is recorded as it is li
   await claim('ref', { dataSourceRef: source });
   const lastClaim = await claim('far', { dataSourceRef: { ...source, namespace: 'other' } });
 
-  for (const [of, version] of [[services, lastService], [claims, lastClaim]] as const) {
+  for (const [of, version] of [
+    [services, lastService],
+    [claims, lastClaim],
+  ] as const) {
     const { items } = await cluster.ok('GET', exactly(version, of));
     expect(items).toHaveLength(3);
     await eventually(async () => expect((await history(exactly(version, of))).status).toBe(200));

@@ -137,14 +137,24 @@ describe('a CRD that changes', () => {
   /** It gains a default for `size`, and loses `color`. */
   const upgrade = { spec: { versions: [widgetVersion('v1', { schema, selectableFields: [] })] } };
 
+  // The server holds the first write to a new CRD for two seconds, so they all wait together.
+  let made: Record<string, Awaited<ReturnType<typeof recordCustom>>>;
+  beforeAll(async () => {
+    const kinds = ['Sprocket', 'Cog', 'Lever', 'Spring', 'Bolt'];
+    made = Object.fromEntries(await Promise.all(kinds.map(async (kind) => [kind, await recordCustom(kind)])));
+  });
+
   async function expectCurrent(path: string) {
-    await eventually(async () => expect((await rig.get(path)).body.items).toEqual((await cluster.ok('GET', path)).items), {
-      timeoutMs: 20_000,
-    });
+    await eventually(
+      async () => expect((await rig.get(path)).body.items).toEqual((await cluster.ok('GET', path)).items),
+      {
+        timeoutMs: 20_000,
+      },
+    );
   }
 
   it.concurrent('is never served in its old form from the change on, and stays so before it', async () => {
-    const { path, crd } = await recordCustom('Sprocket');
+    const { path, crd } = made['Sprocket']!;
     const two = { apiVersion: 'example.com/v1', kind: 'Sprocket', metadata: { name: 'two' }, spec: { color: 'blue' } };
     const before = (await cluster.ok('POST', path, two)).metadata.resourceVersion;
     const changed = await patch(crd, upgrade);
@@ -168,14 +178,16 @@ describe('a CRD that changes', () => {
   });
 
   it.concurrent('is served with the scope and kind that it was made again with', async () => {
-    const { path, version, crd } = await recordCustom('Cog');
+    const { path, version, crd } = made['Cog']!;
     const { metadata, spec } = await cluster.ok('DELETE', crd);
     const names = { plural: 'cogs', kind: 'Gear' };
     await eventually(() =>
       cluster.ok('POST', CRDS, { metadata: { name: metadata.name }, spec: { ...spec, scope: 'Cluster', names } }),
     );
     const all = '/apis/example.com/v1/cogs';
-    await eventually(() => cluster.ok('POST', all, { apiVersion: 'example.com/v1', kind: 'Gear', metadata: { name: 'g' } }));
+    await eventually(() =>
+      cluster.ok('POST', all, { apiVersion: 'example.com/v1', kind: 'Gear', metadata: { name: 'g' } }),
+    );
     await expectCurrent(all);
     expect((await rig.get(`${all}/g`)).body.kind).toBe('Gear');
     expect((await rig.get(all)).body.kind).toBe('GearList');
@@ -184,7 +196,7 @@ describe('a CRD that changes', () => {
 
   // Alone, since a write of another test would move the cluster's version on and hide the fault.
   it('is served at an earlier apiVersion that it goes back to, with nothing sent again', async () => {
-    const { path, crd } = await recordCustom('Lever');
+    const { path, crd } = made['Lever']!;
     await patch(crd, { spec: { versions: [widgetVersion('v1'), widgetVersion('v2')] } });
     await expectCurrent(path.replace('/v1/', '/v2/'));
     await patch(crd, { spec: { versions: [widgetVersion('v1'), widgetVersion('v2', { served: false })] } });
@@ -195,7 +207,7 @@ describe('a CRD that changes', () => {
   });
 
   it('gets a new baseline if it changed while the forwarder was away, and none if only its labels did', async () => {
-    const [upgraded, labelled] = await Promise.all([recordCustom('Spring'), recordCustom('Bolt')]);
+    const [upgraded, labelled] = [made['Spring']!, made['Bolt']!];
     let meanwhile = '';
     await rig.withoutForwarder(async () => {
       await patch(labelled.crd, { metadata: { labels: { a: 'b' } } });
