@@ -23,7 +23,8 @@ export interface CrdChange {
   last?: { version: Version; time: number };
 }
 
-const WAIT_FOR_WATCH = SECOND;
+/** Only the watch can say at which version the CRD changed, and without that the last changes before it are lost. */
+const WAIT_FOR_WATCH = 5 * SECOND;
 
 /** Undefined if the resource has no CRD, or if the forwarder may not read it. */
 export async function readCrd(client: KubeClient, resource: Resource, signal: AbortSignal): Promise<Json | undefined> {
@@ -81,7 +82,8 @@ export class CrdGuard {
       return this.change;
     }
     const at = performance.now();
-    while (this.change === undefined && performance.now() - at < WAIT_FOR_WATCH) await sleep(20);
+    const mayCome = (): boolean => this.#checkedSince !== undefined && !this.#signal.aborted;
+    while (this.change === undefined && mayCome() && performance.now() - at < WAIT_FOR_WATCH) await sleep(20);
     return (this.change ??= { at });
   }
 

@@ -205,8 +205,8 @@ export class Recorder {
     this.#silentWatches = spoke ? 0 : this.#silentWatches + 1;
     if (!spoke && unchanged !== undefined) await tail.advance(unchanged);
     // An aggregated API's list may stay behind its watch. That is better named now than at the next reconnection.
-    if (tail.position.end !== end && !isBuiltIn(this.resource.group))
-      await checkStream(client, uid, tail.position, signal);
+    const isAggregated = tail.guard === undefined && !isBuiltIn(this.resource.group);
+    if (isAggregated && tail.position.end !== end) await checkStream(client, uid, tail.position, signal);
     return true;
   }
 
