@@ -2,9 +2,10 @@ import type { Command } from 'commander';
 import { messageOf, Refusal } from '../common/errors.ts';
 import { oneLine } from '../common/text.ts';
 import { MINUTE } from '../common/time.ts';
-import { createClient, statusMessage, Unreachable, type KubeClient, type KubeRequest } from '../kube/client.ts';
+import { statusMessage, Unreachable, type KubeClient, type KubeRequest } from '../kube/client.ts';
 import { parseJson, printReadableJson } from '../kube/json.ts';
 import { loadConfig, type ClientConfig, type ConnectionFlags } from './config.ts';
+import { createTidemarkClient } from './tidemark-client.ts';
 
 /** Tidemark's own API. Errors arrive as a `Refusal` with the server's status and message. */
 export class ApiClient {
@@ -14,7 +15,7 @@ export class ApiClient {
   constructor(config: ClientConfig) {
     this.config = config;
     const options = { ca: config.ca, headers: { authorization: `Bearer ${config.token}` } };
-    this.#http = createClient(config.endpoint, () => Promise.resolve(options));
+    this.#http = createTidemarkClient(config.endpoint, options);
   }
 
   async get<T>(path: string, query?: KubeRequest['query']): Promise<T> {

@@ -12,12 +12,12 @@ import { controlFor, type Control } from '../forwarder/control.ts';
 import { serveHealth } from '../forwarder/health-server.ts';
 import { MonitoredForwarder } from '../forwarder/health.ts';
 import { AWS_PACE, LOCAL_PACE, type Pace } from '../forwarder/settings.ts';
-import { createClient } from '../kube/client.ts';
 import { clientFor, loadKubeconfig } from '../kube/kubeconfig.ts';
 import { loadConfig } from './config.ts';
 import type { ForwardFlags } from './forward-command.ts';
 import { print } from './output.ts';
 import { untilInterrupted, whenAborted } from './signals.ts';
+import { createTidemarkClient } from './tidemark-client.ts';
 
 /** Within a pod's grace period. What is cut off after this is sent again by the next forwarder. */
 const STOP_WAIT = 10 * SECOND;
@@ -33,7 +33,7 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   const bus = eventBridgeBus(validate(BusName, flags.bus, '--bus'));
   const client = clientFor(loadKubeconfig(flags.kubeconfig), flags.context);
   const { endpoint, token, ca } = loadConfig(flags);
-  const api = createClient(endpoint, async () => ({ ca, headers: { authorization: `Bearer ${token}` } }));
+  const api = createTidemarkClient(endpoint, { ca, headers: { authorization: `Bearer ${token}` } });
   const control = controlFor(api, cluster);
   const selection = { include: flags.include ?? [], exclude: flags.exclude ?? [] };
   const log = jsonLog();

@@ -8,8 +8,8 @@ import { pipeline } from 'node:stream/promises';
 import { statusOf } from '../api/status.ts';
 import { codeOf, messageOf, Refusal } from '../common/errors.ts';
 import { MINUTE } from '../common/time.ts';
-import { createClient } from '../kube/client.ts';
 import type { ClientConfig } from './config.ts';
+import { createTidemarkClient } from './tidemark-client.ts';
 
 export interface Relay {
   link: string;
@@ -23,7 +23,7 @@ const PASSED_BACK =
   /^(content-type|content-security-policy|cache-control|referrer-policy|cross-origin-.*|x-content-.*)$/;
 
 export async function startRelay({ endpoint, token, ca }: ClientConfig, wantedPort?: number): Promise<Relay> {
-  const upstream = createClient(endpoint, () => Promise.resolve({ ca }));
+  const upstream = createTidemarkClient(endpoint, { ca });
   const secret = randomBytes(32).toString('base64url');
   const oneTimePath = `/open/${randomBytes(32).toString('base64url')}`;
   let isOpened = false;

@@ -45,10 +45,11 @@ export class KubeError extends Error {
   }
 }
 
-/** The message of a `Status` body. A 429, or a proxy's error, is plain text. */
+/** The message of a `Status` body. A 429, or a proxy's error, is plain text, and Lambda writes `Message`. */
 export function statusMessage(body: Buffer): string {
   try {
-    return textIn(parseJson(body), 'message') ?? '';
+    const parsed = parseJson(body);
+    return textIn(parsed, 'message') ?? textIn(parsed, 'Message') ?? '';
   } catch {
     return body.toString('utf8', 0, 200).trim();
   }

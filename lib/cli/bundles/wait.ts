@@ -9,6 +9,7 @@ import { describeObject } from '../../desired/manifests.ts';
 import type { BundleDetails, ClusterStatus, ObjectStatus } from '../../desired/status.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { EXIT, note, print, report, type OutputFlags } from '../output.ts';
+import { GatewayError } from '../tidemark-client.ts';
 import { printNotices } from './notices.ts';
 import { printDropped } from './status.ts';
 
@@ -71,6 +72,10 @@ async function awaitCheck(api: ApiClient, committed: Committed, timeout: number)
     try {
       status = await api.get(route`/v1/bundles/${bundle}`, { askedAt: String(askedAt) });
     } catch (error) {
+      if (error instanceof GatewayError && performance.now() < end) {
+        if (error.message !== shown) note(`Still waiting. ${(shown = error.message)}`);
+        continue;
+      }
       const isGone = error instanceof Refusal && error.code === 404;
       if (isGone && (action === 'delete' || (await describeReplacement(api, committed)))) return undefined;
       throw error;
