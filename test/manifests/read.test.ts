@@ -23,6 +23,15 @@ describe('finding manifests', () => {
     expect(await sourcesIn(folder)).toEqual(['a/z.YAML:1', 'b.yml:2', 'b.yml:6', 'c.json:2']);
   });
 
+  it('passes over a broken link, unless it is named as a manifest', async () => {
+    const folder = folderWith({ 'a.yaml': header() });
+    const links = { result: 'nowhere', 'README.md': 'a.yaml/below', circle: 'circle' };
+    for (const [name, target] of Object.entries(links)) symlinkSync(target, join(folder, name));
+    expect(await sourcesIn(folder)).toEqual(['a.yaml:1']);
+    symlinkSync('nowhere', join(folder, 'b.yaml'));
+    await expect(sourcesIn(folder)).rejects.toThrow(/cannot read .*b\.yaml/);
+  });
+
   it('gives each item of a list its own line', async () => {
     const item = (name: string) => ({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name } });
     const folder = folderWith({

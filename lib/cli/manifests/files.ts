@@ -1,9 +1,9 @@
-import { isUtf8 } from 'node:buffer';
 import { createReadStream } from 'node:fs';
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf, messageOf, Refusal } from '../../common/errors.ts';
 import { readAll } from '../../common/streams.ts';
+import { countNewlines } from './lines.ts';
 
 export interface Input {
   name: string;
@@ -13,6 +13,7 @@ export interface Input {
 
 const MAX_FILE_MIB = 32;
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
+const BROKEN_LINK = ['ENOENT', 'ENOTDIR', 'ELOOP'];
 const STDIN = 'stdin';
 const CAUSES: Record<string, string> = {
   ENOENT: 'there is no such file or folder',
@@ -44,9 +45,12 @@ async function filesUnder(folder: string, seen: Set<string>): Promise<string[]> 
   for (const name of (await readdir(folder).catch(unreadable(folder))).sort()) {
     if (name.startsWith('.')) continue;
     const path = join(folder, name);
-    const entry = await stat(path).catch(unreadable(path));
-    if (entry.isDirectory()) files.push(...(await filesUnder(path, seen)));
-    else if (entry.isFile() && MANIFEST_FILE.test(name)) files.push(path);
+    // A link that leads nowhere matters only if it is named as a manifest, since pruning would delete what it held.
+    const entry = await stat(path).catch((error: unknown) =>
+      !MANIFEST_FILE.test(name) && BROKEN_LINK.includes(codeOf(error) ?? '') ? undefined : unreadable(path)(error),
+    );
+    if (entry?.isDirectory()) files.push(...(await filesUnder(path, seen)));
+    else if (entry?.isFile() && MANIFEST_FILE.test(name)) files.push(path);
   }
   return files;
 }
@@ -60,8 +64,14 @@ function unreadable(name: string): (error: unknown) => never {
 
 async function read(name: string, source: AsyncIterable<Buffer>): Promise<Input> {
   const bytes = await readAll(source, MAX_FILE_MIB * 2 ** 20).catch(unreadable(name));
-  const text = decode(bytes, name).replace(/\r\n?/g, '\n');
+  const text = withUnixLines(decode(bytes, name));
   return { name, text: text.endsWith('\n') ? text : `${text}\n` };
+}
+
+/** Piece by piece, since `replace` holds a list of all its matches. No piece ends between a CR and its LF. */
+function withUnixLines(text: string): string {
+  if (!text.includes('\r')) return text;
+  return text.replace(/.{1,65536}\n?/gs, (piece) => piece.split(/\r\n?/).join('\n'));
 }
 
 // kubectl replaces bytes that are not UTF-8, which would silently change a value.
@@ -71,8 +81,10 @@ function decode(bytes: Buffer, name: string): string {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {
     if (encoding !== 'utf-8') throw new Refusal(`${name}: not valid UTF-16: save the file as UTF-8`);
-    const lines = bytes.toString('latin1').split('\n');
-    const line = lines.findIndex((text) => !isUtf8(Buffer.from(text, 'latin1'))) + 1;
+    // Decoded leniently and encoded again, the bytes are the same up to the first fault.
+    const replaced = Buffer.from(bytes.toString());
+    const fault = bytes.findIndex((byte, at) => byte !== replaced[at]);
+    const line = countNewlines(bytes.toString('latin1', 0, fault < 0 ? bytes.length : fault)) + 1;
     throw new Refusal(`${name}:${line}: not valid UTF-8: save the file as UTF-8`);
   }
 }

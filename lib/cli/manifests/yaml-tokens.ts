@@ -1,7 +1,9 @@
 import { CST, Lexer, Parser } from 'yaml';
 import { MAX_NESTING, TOO_DEEP, type Refuse } from './document.ts';
+import { countNewlines } from './lines.ts';
 
 interface LexerInternals {
+  pos: number;
   indentNext: number;
   parseFlowCollection: () => Generator<string, unknown>;
   parseQuotedScalar: () => Generator<string, unknown>;
@@ -10,14 +12,30 @@ interface LexerInternals {
 // Control characters, which kubectl refuses, and the three Unicode line breaks, which it folds in ways of its own.
 const FORBIDDEN = /(?![\t\n])[\p{Cc}\u2028\u2029\ufffe\uffff]/u;
 
+/** How the tree of a long document is kept small. `shrink` gives the number of tokens that it took out. */
+export interface Shrinking {
+  every: number;
+  shrink: (stack: readonly CST.Token[]) => number;
+}
+
+// These bound the memory that one document takes. A List of 32 MiB, as kubectl prints it, is within them.
+const MAX_TOKENS = 10_000_000;
+const MAX_TOKENS_HELD = 1_000_000;
+const MAX_SCALAR_LINES = 2 ** 20;
+const MAX_QUOTED_MIB = 8;
+const EMPTY_LINES = /(?:[ \t]*(?:#.*)?\n){100}/y;
+
 /** Lexeme by lexeme, to refuse endless nesting before it is built, and what kubectl would read as another value. */
-export function* yamlTokens(text: string, refuse: Refuse): Generator<CST.Token> {
+export function* yamlTokens(text: string, refuse: Refuse, { every, shrink }: Shrinking): Generator<CST.Token> {
   checkCharacters(text, refuse);
   const parser = new Parser();
   let previous = '';
   let statesIndent = false;
-  for (const lexeme of lenientLexer().lex(text)) {
+  let [document, tokens, freed]: [CST.Token | undefined, number, number] = [undefined, 0, 0];
+  const lexer = lenientLexer();
+  for (const lexeme of lexer.lex(text)) {
     const at = parser.offset;
+    if (lexeme.length > MAX_SCALAR_LINES) checkLongValue(lexeme, at, refuse);
     if (lexeme === ':' && /^[^\s"']:[,\]}]/.test(text.slice(at - 1, at + 2))) {
       refuse(at, 'text that ends in ":" needs quotes inside brackets');
     }
@@ -31,9 +49,34 @@ export function* yamlTokens(text: string, refuse: Refuse): Generator<CST.Token> 
     else if (/^[|>][-+]?\d/.test(lexeme)) statesIndent = true;
     yield* parser.next(lexeme);
     if (parser.stack.length > 2 * MAX_NESTING) refuse(at, TOO_DEEP);
+    if (lexeme === '\n' && previous !== CST.SCALAR) skipEmptyLines(text, lexer, parser);
     previous = lexeme;
+
+    if (parser.stack[0] !== document) [document, tokens, freed] = [parser.stack[0], 0, 0];
+    // This mark comes before each scalar, and is no token.
+    if (lexeme === CST.SCALAR || ++tokens % every !== 0) continue;
+    freed += shrink(parser.stack);
+    if (tokens > MAX_TOKENS || tokens - freed > MAX_TOKENS_HELD) {
+      refuse(document?.offset ?? at, 'this document is too long: give each object its own, with "---" between them');
+    }
   }
   yield* parser.end();
+}
+
+function checkLongValue(lexeme: string, at: number, refuse: Refuse): void {
+  if (countNewlines(lexeme) > MAX_SCALAR_LINES) refuse(at, `a value has more than ${MAX_SCALAR_LINES} lines`);
+  if (/^["']/.test(lexeme) && lexeme.length > MAX_QUOTED_MIB * 2 ** 20) {
+    refuse(at, `a value in quotes is longer than ${MAX_QUOTED_MIB} MiB`);
+  }
+}
+
+/** Steps over blank lines and comments by the hundred, since the parser would keep a token for each. */
+function skipEmptyLines(text: string, lexer: Lexer, parser: Parser): void {
+  // After `|` or `>` they are the value.
+  if (parser.stack.at(-1)?.type === 'block-scalar') return;
+  for (EMPTY_LINES.lastIndex = parser.offset; EMPTY_LINES.test(text); parser.offset = EMPTY_LINES.lastIndex) {
+    (lexer as unknown as LexerInternals).pos += EMPTY_LINES.lastIndex - parser.offset;
+  }
 }
 
 function checkCharacters(text: string, refuse: Refuse): void {

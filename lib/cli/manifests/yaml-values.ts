@@ -2,6 +2,7 @@ import { isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } 
 import { isObject, setOwn, type Json, type JsonObject } from '../../kube/json.ts';
 import { MAX_NESTING, TOO_DEEP, type Refuse } from './document.ts';
 import { jsonNumber, keyText, resolvePlain, type ScalarValue } from './scalars.ts';
+import { runAt } from './yaml-runs.ts';
 
 const MAX_ALIAS_MIB = 16;
 /** What each value that an alias repeats counts for, beside its text. */
@@ -9,7 +10,7 @@ const BYTES_PER_VALUE = 16;
 const CORE_TAG = 'tag:yaml.org,2002:';
 
 /** Turns the documents of one file into JSON. They share one limit on what aliases expand to. */
-export function createConverter(refuse: Refuse): (root: ParsedNode) => Json {
+export function createConverter(refuse: Refuse): (root: ParsedNode, depth: number) => Json {
   const anchors = new Map<string, Json>();
   let expanded = 0;
 
@@ -26,7 +27,9 @@ export function createConverter(refuse: Refuse): (root: ParsedNode) => Json {
     if (depth > MAX_NESTING) refuse(at, TOO_DEEP);
     // Unset while it is being built, so that it cannot hold itself.
     if (node.anchor) anchors.delete(node.anchor);
-    const value = isMap(node) ? mapping(node, depth) : node.items.map((item) => convert(item, depth + 1));
+    const value = isMap(node)
+      ? mapping(node, depth)
+      : node.items.flatMap((item) => runAt(item)?.value ?? [convert(item, depth + 1)]);
     if (node.anchor) anchors.set(node.anchor, value);
     return value;
   }
@@ -55,11 +58,12 @@ export function createConverter(refuse: Refuse): (root: ParsedNode) => Json {
   function mapping(node: YAMLMap.Parsed, depth: number): JsonObject {
     const object: JsonObject = {};
     for (const { key, value } of node.items) {
-      if (!isScalar(key) || key.type !== 'PLAIN' || key.source !== '<<') {
+      const run = runAt(value)?.value;
+      if (run === undefined && (!isScalar(key) || key.type !== 'PLAIN' || key.source !== '<<')) {
         setOwn(object, nameOf(key, depth), convert(value, depth + 1));
         continue;
       }
-      for (const merged of [convert(value, depth)].flat().reverse()) {
+      for (const merged of [run ?? convert(value, depth)].flat().reverse()) {
         if (!isObject(merged)) refuse(key.range[0], '"<<" takes a mapping, or a list of mappings');
         for (const [name, child] of Object.entries(merged)) setOwn(object, name, child);
       }
@@ -75,9 +79,9 @@ export function createConverter(refuse: Refuse): (root: ParsedNode) => Json {
     return keyText(value);
   }
 
-  return (root) => {
+  return (root, depth) => {
     anchors.clear();
-    return convert(root, 1);
+    return convert(root, depth);
   };
 }
 
