@@ -1,4 +1,5 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { HttpsAgent } from '../common/https-agent.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
 import { Keyring } from './keyring.ts';
 import type { ReadSecret } from './secrets.ts';
@@ -6,10 +7,15 @@ import type { Queues, Services } from './services.ts';
 import { Table } from './table.ts';
 import { powertools, type Telemetry } from './telemetry.ts';
 
-/** The SDK has no timeouts of its own. */
+/** The SDK has no timeouts of its own, and ignores HTTPS_PROXY. */
 export const CLIENT_SETTINGS = {
   maxAttempts: 5,
-  requestHandler: { connectionTimeout: 2 * SECOND, requestTimeout: 10 * SECOND, throwOnRequestTimeout: true },
+  requestHandler: {
+    connectionTimeout: 2 * SECOND,
+    requestTimeout: 10 * SECOND,
+    throwOnRequestTimeout: true,
+    httpsAgent: new HttpsAgent({ keepAlive: true, maxSockets: 50 }),
+  },
 };
 
 /** The schedule in serverless.yml. */

@@ -3,6 +3,7 @@ import https from 'node:https';
 import type { Readable } from 'node:stream';
 import { createGunzip } from 'node:zlib';
 import { messageOf } from '../common/errors.ts';
+import { HttpsAgent } from '../common/https-agent.ts';
 import { readAll } from '../common/streams.ts';
 import { SECOND } from '../common/time.ts';
 import { parseJson, textIn, type Json } from './json.ts';
@@ -70,7 +71,7 @@ const MAX_REPLY_BYTES = 256 * 2 ** 20;
 export function createClient(server: string, authorize: () => Promise<https.RequestOptions>): KubeClient {
   const base = new URL(server);
   const transport = base.protocol === 'http:' ? http : https;
-  const agent = new transport.Agent({ keepAlive: true, timeout: 30 * SECOND });
+  const agent = new (transport === https ? HttpsAgent : http.Agent)({ keepAlive: true, timeout: 30 * SECOND });
   const prefix = base.pathname.replace(/\/$/, '');
   const unreachable = (error: unknown): Unreachable =>
     new Unreachable(`cannot reach ${server}: ${messageOf(error)}`, { cause: error });
