@@ -1,5 +1,7 @@
 # The forwarder. From the repository's root: docker build -f infra/Dockerfile .
 FROM --platform=$BUILDPLATFORM node:24-slim AS build
+# Node 24.17 and 24.18 match no IPv6 address against a certificate. If this fails, build with --pull.
+RUN node -e "process.exit(process.versions.node.split('.')[1] >= 19 ? 0 : 1)"
 WORKDIR /source
 COPY package.json package-lock.json ./
 RUN npm ci --ignore-scripts --no-audit --no-fund

@@ -41,9 +41,13 @@ resources:
   requests: { cpu: 100m, memory: 256Mi }
   limits: { memory: 1Gi }
 
+# OpenShift gives each namespace its own user and group ids, and refuses a pod that names others.
+openShift: false
+
 serviceAccountAnnotations: {}
 podAnnotations: {}
 podLabels: {}
+# Such as HTTPS_PROXY, with the range of the cluster's Services in NO_PROXY.
 env: []
 nodeSelector: { kubernetes.io/os: linux }
 tolerations: []

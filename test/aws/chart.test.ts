@@ -37,6 +37,13 @@ test('the chart passes lint, takes its options, and names a value that is missin
   await expect(shell(cluster, [`helm template infra/chart ${REQUIRED},bus=`])).rejects.toThrow('BusArn');
 });
 
+test('for OpenShift the pod names no user or group, and is still not root', async () => {
+  const { stdout } = await shell(cluster, [`helm template infra/chart ${REQUIRED},openShift=true`]);
+  expect(stdout).not.toMatch(/runAsUser|runAsGroup|fsGroup/);
+  expect(stdout).toContain('runAsNonRoot: true');
+  expect((await template()).spec.securityContext).toMatchObject({ runAsUser: 1000, runAsGroup: 1000, fsGroup: 1000 });
+});
+
 test('the restricted Pod Security level admits its pod, and not one without its settings', async () => {
   const labels = { 'pod-security.kubernetes.io/enforce': 'restricted' };
   await cluster.ok('PATCH', '/api/v1/namespaces/tidemark', { metadata: { labels } });

@@ -22,9 +22,11 @@ spec:
       enableServiceLinks: false
       securityContext:
         runAsNonRoot: true
+        {{- if not .Values.openShift }}
         runAsUser: 1000
         runAsGroup: 1000
         fsGroup: 1000
+        {{- end }}
         seccompProfile: { type: RuntimeDefault }
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
