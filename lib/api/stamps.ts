@@ -8,6 +8,7 @@ import { listClusters, requireCluster } from '../desired/clusters.ts';
 import { listStampRules, MAX_RULES_PER_CLUSTER, stampRuleKey, type StampRule } from '../desired/stamps.ts';
 import { authorOf } from '../desired/tokens.ts';
 import { clusterHealth } from '../history/health.ts';
+import { kindNamed } from '../kube/kind-names.ts';
 import { parseLabelSelector } from '../kube/labels.ts';
 import { findResource, resourceId } from '../kube/resource.ts';
 import { queueSync } from '../sync/sync.ts';
@@ -71,10 +72,9 @@ async function set(call: Call): Promise<ApiResponse> {
     throw new Refusal(`"${cluster}" is only recorded: Tidemark has no credentials for it`, 409);
 
   const { streams } = await clusterHealth(services, cluster);
-  const resource = findResource(
-    streams.map(({ shape }) => shape),
-    body.resource,
-  );
+  const shapes = streams.map(({ shape }) => shape);
+  const resource = findResource(shapes, body.resource);
+  const ownerKind = body.ownerKind && kindNamed(shapes, body.ownerKind);
   if (resource === undefined) throw new Refusal(`"${cluster}" has no recorded resource "${body.resource}"`, 404);
   if (!resource.namespaced && body.namespace !== undefined) throw new Refusal(`${resource.name} have no namespace`);
   const others = (await listStampRules(services.table, cluster)).filter(({ value }) => value.name !== name);
@@ -83,7 +83,7 @@ async function set(call: Call): Promise<ApiResponse> {
 
   const rule = await changeDoc<StampRule>(services.table, stampRuleKey(cluster, name), (current) => {
     if (current !== undefined) checkNamespace(token, current.namespace);
-    return { name, cluster, ...body, resource: resourceId(resource), author: authorOf(token) };
+    return { name, cluster, ...body, ownerKind, resource: resourceId(resource), author: authorOf(token) };
   });
   await queueSync(services, [cluster], `rule ${name} ${services.now()}`);
   return json(rule);

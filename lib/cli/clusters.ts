@@ -7,6 +7,7 @@ import { apiOf, route } from './api-client.ts';
 import { addClusterAddCommand } from './cluster-add/command.ts';
 import { printSteps, removalSteps } from './cluster-add/steps.ts';
 import { examples, note, outputOption, print, printTable, repeated, report, type OutputFlags } from './output.ts';
+import { describeUnrecorded } from './unrecorded.ts';
 import { formatLocal, zoneName } from './when.ts';
 
 const GAPS_SHOWN = 5;
@@ -149,6 +150,6 @@ function printClusters({ clusters }: { clusters: ClusterReport[] }): void {
       );
     }
     if (gapCount > GAPS_SHOWN) print(`  and ${gapCount - GAPS_SHOWN} earlier gaps`);
-    for (const { resource, reason } of unrecorded) print(`  ${resource} is not recorded: ${reason}`);
+    for (const line of describeUnrecorded(unrecorded, Infinity)) print(`  ${line}`);
   }
 }

@@ -11,6 +11,8 @@ export interface ForwardFlags extends SelectionFlags, ConnectionFlags {
   heartbeat: string;
   port: number;
   bind: string;
+  /** What to say of flags that were given more than once. */
+  overridden: string[];
 }
 
 export function addForwardCommand(program: Command): void {

@@ -49,6 +49,7 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   monitored = new MonitoredForwarder({ cluster, client, control, bus, selection, pace, log });
   const { address, port } = server.address() as AddressInfo;
   log.info('started', { cluster, server: client.server, bus: flags.bus, endpoint, address, port });
+  for (const line of flags.overridden) log.info(line, { cluster });
   for (let wasReady = false; !interrupted.aborted; await sleep(100, interrupted)) {
     const { problem } = monitored;
     if (problem === undefined && !wasReady) log.info('ready', { cluster });

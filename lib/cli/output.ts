@@ -18,6 +18,11 @@ export function repeated(value: string, previous: string[] = []): string[] {
   return [...previous, value];
 }
 
+/** For an option that may repeat, and that also takes `a,b`. */
+export function commaSeparated(value: string, previous: string[] = []): string[] {
+  return [...previous, ...value.split(',')];
+}
+
 /** For `addHelpText('after', …)`. */
 export function examples(...lines: string[]): string {
   return `\nExample${lines.length > 1 ? 's' : ''}:\n${lines.map((line) => `  ${line}`).join('\n')}`;

@@ -8,6 +8,7 @@ import { addForwardCommand } from './forward-command.ts';
 import { addInvestigationCommands } from './investigate/commands.ts';
 import { addKubectlCommands } from './kubectl.ts';
 import { examples } from './output.ts';
+import { guardRepeatedFlags } from './repeated-flags.ts';
 import { addStampCommands } from './stamps.ts';
 import { addUiCommand } from './ui-command.ts';
 import { addUpCommand } from './up-command.ts';
@@ -31,5 +32,6 @@ export function createProgram(): Command {
   addStampCommands(program);
   addClusterCommands(program);
   addAccessCommands(program);
+  guardRepeatedFlags(program);
   return program;
 }

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { examples, repeated } from './output.ts';
+import { commaSeparated, examples, repeated } from './output.ts';
 
 export interface SelectionFlags {
   include?: string[];
@@ -22,7 +22,6 @@ export function parsePort(text: string): number {
 }
 
 export function withSelectionOptions(command: Command): Command {
-  const commaSeparated = (value: string, previous: string[] = []): string[] => [...previous, ...value.split(',')];
   return command
     .option('--include <resource>', 'record only these: a name as in kubectl, GROUP/* or *; may repeat', commaSeparated)
     .option('--exclude <resource>', 'do not record these; may repeat', commaSeparated);

@@ -20,6 +20,24 @@ const KIND_IDS: Record<GuardedKind, string> = {
   VolumeSnapshotContent: 'snapshot.storage.k8s.io/VolumeSnapshotContent',
 };
 
+const SHORT_NAMES: Record<GuardedKind, string[]> = {
+  Namespace: ['ns'],
+  CustomResourceDefinition: ['crd', 'crds'],
+  PersistentVolumeClaim: ['pvc'],
+  PersistentVolume: ['pv'],
+  VolumeSnapshot: ['vs'],
+  VolumeSnapshotContent: ['vsc', 'vscs'],
+};
+
+/** Takes a kind as kubectl does: `pvc`, `namespaces`, `volumesnapshots.snapshot.storage.k8s.io`. */
+export function guardedKindNamed(text: string): GuardedKind | undefined {
+  return GUARDED_KINDS.find((kind) => {
+    const group = KIND_IDS[kind].split('/').at(-2);
+    const names = [kind.toLowerCase(), `${kind.toLowerCase()}s`, ...SHORT_NAMES[kind]];
+    return names.some((name) => [name, group ? `${name}.${group}` : name].includes(text.toLowerCase()));
+  });
+}
+
 /** What `--allow-delete` must still name before an object of this kind may be deleted. */
 export function missingConsent(object: Typed, allowDelete: readonly GuardedKind[]): GuardedKind | undefined {
   return GUARDED_KINDS.find((kind) => KIND_IDS[kind] === kindId(object) && !allowDelete.includes(kind));

@@ -305,3 +305,55 @@ it('verifies history against the cluster', async () => {
     stdout: expect.stringContaining('history equals the cluster'),
   });
 });
+
+describe('flags', () => {
+  it('take short kind names, and several kinds', async () => {
+    const since = new Date().toISOString();
+    const flags = ['--ignore', 'deploy:spec.replicas', '--prune', '--allow-delete', 'ns,pvc', '--allow-delete', 'crd'];
+    const applied = await apply([configMap('a'), deployment('web', 'a:1'), secret('s', {})], ...flags);
+    expect(applied.code, applied.stderr).toBe(0);
+    expect(applied.stdout + applied.stderr).not.toContain('matches nothing');
+    expect((await tidemark.request('GET', `/v1/bundles/${name}/revisions`)).body.revisions[0].options).toMatchObject({
+      ignore: ['Deployment:spec.replicas'],
+      allowDelete: ['CustomResourceDefinition', 'Namespace', 'PersistentVolumeClaim'],
+    });
+
+    const changes = ['changes', '--since', since, '-n', name, '-o', 'json', '--kind', 'deploy,job', '--kind', 'cm'];
+    await eventually(async () => {
+      const { items } = JSON.parse((await tidemark.cli(changes)).stdout);
+      expect(items.flatMap(({ kind }) => kind ?? []).sort()).toEqual(['ConfigMap', 'Deployment']);
+    });
+
+    const path = `/v1/clusters/one/stamps/${name}`;
+    const rule = { resource: 'cm', namespace: name, ownerKind: 'deploy', everyMs: 60_000 };
+    expect((await tidemark.request('PUT', path, rule)).body.ownerKind).toBe('Deployment');
+    await tidemark.request('DELETE', path);
+  });
+
+  it('are refused if a repeated one would leave something out, and otherwise warned of', async () => {
+    expect(await tidemark.cli(['pause', '--cluster', 'two', '--cluster', 'one'])).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining('--cluster takes one value'),
+    });
+    const tokens = ['--token', 'hunter2', '--token', tidemark.token];
+    const listed = await tidemark.cli([
+      'stamp',
+      'list',
+      '--cluster=one',
+      '--cluster=one',
+      '-otext',
+      '-ojson',
+      ...tokens,
+    ]);
+    expect(JSON.parse(listed.stdout)).toHaveProperty('rules');
+    expect(listed.stderr).toMatch(/^warning: --token was given more.*\nwarning: --output was given more.*\n$/);
+    expect(listed.stderr).not.toContain('hunter2');
+  });
+});
+
+it('status has one line for all the resources that a flag excludes', async () => {
+  const { stdout } = await tidemark.cli(['status']);
+  expect(stdout.split('\n').filter((line) => line.includes('excluded by a flag'))).toEqual([
+    expect.stringMatching(/^one: .* and \d+ more are not recorded: excluded by a flag$/),
+  ]);
+});

@@ -25,8 +25,9 @@ const env = () => ({
 });
 
 test('it records, says when what it sends is lost, makes up for it, and stops cleanly', async () => {
-  const forwarder = await startForward([...args(), '--heartbeat=1s'], env());
+  const forwarder = await startForward([...args(), '--heartbeat=9s', '--heartbeat=1s'], env());
   await forwarder.ready();
+  expect(JSON.stringify(forwarder.log())).toContain('--heartbeat was given more than once');
   expect(forwarder.address).toBe('127.0.0.1');
   expect(await forwarder.metric('streams_connected')).toBe(1);
   expect(await forwarder.metric('delivery_failing')).toBe(0);

@@ -7,6 +7,7 @@ import { readIndex } from '../../desired/contents.ts';
 import { startJob, takeResult } from '../../desired/jobs.ts';
 import { defines, type Header, type Typed } from '../../desired/manifests.ts';
 import { clusterHealth } from '../../history/health.ts';
+import { kindNamed } from '../../kube/kind-names.ts';
 import { apiVersionOf, type Resource } from '../../kube/resource.ts';
 import type { Caller } from './access.ts';
 
@@ -65,6 +66,24 @@ export async function resolveKinds(
     }
   }
   return (object) => scopes.get(keyOf(object)) ?? 'unsure';
+}
+
+/** `deploy/web:spec.replicas` is stored as `Deployment/web:spec.replicas`, since objects are matched by their kind. */
+export async function withFullKinds(
+  services: Services,
+  ignoreRules: string[],
+  clusters: readonly Cluster[],
+  headers: readonly Header[],
+): Promise<string[]> {
+  const inBundle = new Set(['*', ...headers.map(({ kind }) => kind.toLowerCase())]);
+  const kindOf = (rule: string): string => rule.split(/[/:]/, 1)[0] ?? '';
+  const isFull = (rule: string): boolean => inBundle.has(kindOf(rule).toLowerCase());
+  if (ignoreRules.every(isFull)) return ignoreRules;
+  const healths = await pMap(clusters.slice(0, MAX_CLUSTERS_ASKED), ({ name }) => clusterHealth(services, name));
+  const resources = healths.flatMap(({ streams }) => streams.map(({ shape }) => shape));
+  return ignoreRules.map((rule) =>
+    isFull(rule) ? rule : kindNamed(resources, kindOf(rule)) + rule.slice(kindOf(rule).length),
+  );
 }
 
 /** Another bundle's definitions may still be on their way to the cluster. */

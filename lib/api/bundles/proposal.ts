@@ -19,7 +19,7 @@ import type { DraftHeader } from '../../reconcile/bundle/prune-count.ts';
 import { checkCluster, seesNamespace } from '../scope.ts';
 import { checkCovers, coversTarget, type Caller } from './access.ts';
 import { GUARDS } from './guards.ts';
-import { resolveKinds } from './kinds.ts';
+import { resolveKinds, withFullKinds } from './kinds.ts';
 
 /** `file:line`, for messages. */
 export const Source = v.pipe(v.string(), v.maxLength(4096));
@@ -59,6 +59,7 @@ export async function checkProposal<T extends DraftHeader & { source: string }>(
   checkCovers(caller.token, current);
   const clusters = await resolveTarget(caller, target);
   const scopeOf = await resolveKinds(caller, bundle, clusters, headers);
+  const ignore = await withFullKinds(caller.services, options.ignore, clusters, headers);
 
   const sources = new Map<string, string>();
   const objects = headers.map((header) => {
@@ -81,7 +82,12 @@ export async function checkProposal<T extends DraftHeader & { source: string }>(
   const namespaces = inNamespaces
     ? [...new Set(objects.flatMap((object) => object.namespace ?? []))].sort()
     : undefined;
-  return { current, clusters, objects, desired: { target, options, objects: count, namespaces, confinedTo } };
+  return {
+    current,
+    clusters,
+    objects,
+    desired: { target, options: { ...options, ignore }, objects: count, namespaces, confinedTo },
+  };
 }
 
 /** How many objects are written. A bundle with none is refused, since with `--prune` it would delete everything. */

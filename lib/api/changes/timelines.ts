@@ -63,20 +63,21 @@ export async function changes(call: Call): Promise<ApiResponse> {
   const namespaces = namespace === undefined ? call.token.namespaces : [namespace];
 
   const eras = await erasOf(call, since, until);
-  const resource = query.kind === undefined ? undefined : resourceNamed(eras, query.kind);
+  const resources = query.kind?.split(',').map((kind) => resourceNamed(eras, kind.trim()));
   const isWithin = ({ id, shape }: Stream): boolean =>
     namespaces === undefined ||
     shape.namespaced ||
     (id.resource === 'namespaces' && seesNamespace(call.token, undefined));
-  const ofKind = eras.flatMap(({ streams }) => streams.filter(({ id }) => id.resource === resource));
+  const ofKind = eras.flatMap(({ streams }) => streams.filter(({ id }) => resources?.includes(id.resource)));
   // An empty answer would say that nothing changed.
-  if (resource !== undefined && !ofKind.some(isWithin)) {
+  const outside = resources?.find((resource) => !ofKind.some((one) => one.id.resource === resource && isWithin(one)));
+  if (outside !== undefined) {
     checkNamespace(call.token, undefined);
-    throw new Refusal(`${resource} are in no namespace: leave the namespace out`);
+    throw new Refusal(`${outside} are in no namespace: leave the namespace out`);
   }
   const isAsked = (stream: Stream): boolean =>
     isWithin(stream) &&
-    (resource === undefined
+    (resources === undefined
       ? include.includes('events') || !EVENTS.includes(stream.id.resource)
       : ofKind.includes(stream));
   const steps = timeline(table, eras, { ...query, until, namespaces, after: place?.after, isAsked });
@@ -86,7 +87,7 @@ export async function changes(call: Call): Promise<ApiResponse> {
   const asked = streams.filter(isAsked);
   const warnings = async (): Promise<string[]> => [
     ...behind(asked, until),
-    ...(resource === undefined ? unrecorded(streams, false) : []),
+    ...(resources === undefined ? unrecorded(streams, false) : []),
     ...(await absences(table, asked, since, until)),
   ];
   const next = last && (await tokenFor(call, { until, after: last }));

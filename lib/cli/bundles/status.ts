@@ -8,6 +8,7 @@ import type { Repair } from '../../desired/records.ts';
 import type { BundleDetails, BundleStatus, ClusterStatus, FleetStatus, ObjectStatus } from '../../desired/status.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, EXIT, outputOption, print, printTable, report, type OutputFlags } from '../output.ts';
+import { describeUnrecorded } from '../unrecorded.ts';
 
 export function addStatusCommand(program: Command): void {
   program
@@ -131,6 +132,8 @@ export function printDropped({ dropped }: ClusterStatus): void {
 }
 
 function printUnrecorded(unrecorded: FleetStatus['unrecorded']): void {
-  for (const { cluster, resource, reason } of unrecorded)
-    print(`${cluster}: ${resource} is not recorded: ${reason}`, 'yellow');
+  for (const cluster of new Set(unrecorded.map((one) => one.cluster))) {
+    const lines = describeUnrecorded(unrecorded.filter((one) => one.cluster === cluster));
+    for (const line of lines) print(`${cluster}: ${line}`, 'yellow');
+  }
 }

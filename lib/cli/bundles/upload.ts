@@ -4,7 +4,7 @@ import type { Plan, Uploaded } from '../../api/bundles/uploads.ts';
 import { Refusal } from '../../common/errors.ts';
 import { Name, validate } from '../../common/validate.ts';
 import type { Target } from '../../desired/bundles.ts';
-import { GUARDED_KINDS } from '../../desired/guarded.ts';
+import { GUARDED_KINDS, guardedKindNamed } from '../../desired/guarded.ts';
 import { leftOutReason } from '../../desired/hooks.ts';
 import { checkManifest, headerOf } from '../../desired/manifests.ts';
 import { digest } from '../../kube/digest.ts';
@@ -12,7 +12,7 @@ import { isSecret } from '../../kube/resource.ts';
 import { prepare } from '../../patch/prepare.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { readManifests, type Manifest } from '../manifests/read.ts';
-import { repeated } from '../output.ts';
+import { commaSeparated, repeated } from '../output.ts';
 import { maxPruneOption, type GuardFlags, type PruneQuestion } from './guards.ts';
 
 export interface PruneFlags {
@@ -34,14 +34,14 @@ export interface BundleFlags extends PruneFlags, GuardFlags {
 
 export function allowDeleteOption(): Option {
   const description = `let --prune delete a ${GUARDED_KINDS.join(', ')}; may repeat`;
-  return new Option('--allow-delete <kind>', description).argParser(repeated);
+  return new Option('--allow-delete <kind>', description).argParser(commaSeparated);
 }
 
 export function pruneOptions({ prune = false, allowDelete = [] }: PruneFlags): Required<PruneFlags> {
   if (allowDelete.length > 0 && !prune) throw new Refusal('--allow-delete needs --prune');
-  const unknown = allowDelete.find((kind) => !GUARDED_KINDS.some((guarded) => guarded === kind));
-  if (unknown !== undefined) throw new Refusal(`--allow-delete takes one of ${GUARDED_KINDS.join(', ')}`);
-  return { prune, allowDelete: [...new Set(allowDelete)].sort() };
+  const kinds = allowDelete.flatMap((text) => guardedKindNamed(text) ?? []);
+  if (kinds.length < allowDelete.length) throw new Refusal(`--allow-delete takes one of ${GUARDED_KINDS.join(', ')}`);
+  return { prune, allowDelete: [...new Set(kinds)].sort() };
 }
 
 /** The flags that `apply` and `diff` share. */

@@ -5,6 +5,7 @@ import { plural } from '../../common/text.ts';
 import type { Verification } from '../../history/verify.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, EXIT, outputOption, print, report } from '../output.ts';
+import { describeUnrecorded } from '../unrecorded.ts';
 import { awaitResult } from './jobs.ts';
 import { timeoutOption, type WaitFlags } from './wait.ts';
 
@@ -35,7 +36,7 @@ function printVerification({ cluster, ok, resources, unrecorded }: Verification)
       print(`${resource} has ${plural(differenceCount, 'difference')} at resourceVersion ${version}`, 'red');
     for (const { key, problem } of differences) print(`  ${key}: ${problem}`);
   }
-  for (const { resource, reason } of unrecorded) print(`${resource} is not recorded: ${reason}`, 'yellow');
+  for (const line of describeUnrecorded(unrecorded)) print(line, 'yellow');
   const compared = `${plural(
     resources.reduce((sum, { objects }) => sum + objects, 0),
     'object',

@@ -3,7 +3,16 @@ import { NOISES, type TimelineItem, type TimelinePage } from '../../changes/type
 import { Refusal } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
-import { clusterOption, examples, note, outputOption, print, report, type OutputFlags } from '../output.ts';
+import {
+  clusterOption,
+  commaSeparated,
+  examples,
+  note,
+  outputOption,
+  print,
+  report,
+  type OutputFlags,
+} from '../output.ts';
 import { formatLocal, parseTime, zoneName } from '../when.ts';
 import { TimelinePrinter } from './print.ts';
 import { parseSubject } from './subject.ts';
@@ -19,7 +28,7 @@ interface Flags extends OutputFlags {
 interface ChangesFlags extends Flags {
   since: string;
   until?: string;
-  kind?: string;
+  kind?: string[];
   name?: string;
   net?: boolean;
 }
@@ -57,7 +66,7 @@ export function addChangesCommand(program: Command): void {
     .requiredOption('--since <when>', 'a time: 03:00, "2026-12-25 03:00", "10m ago", 2h, RFC 3339')
     .option('--until <when>', 'a time (default: now)')
     .option('-n, --namespace <name>', 'default: all, and what is in none')
-    .option('--kind <kind>', 'as kubectl names it: deploy, cm')
+    .option('--kind <kind>', 'as kubectl names it: deploy, or deploy,cm; may repeat', commaSeparated)
     .option('--name <name>', 'only objects of this name')
     .option('--net', 'only the difference between the two ends');
   withTimelineFlags(changes, 10_000)
@@ -81,7 +90,7 @@ export function addChangesCommand(program: Command): void {
       const query = {
         since: rfc3339(since),
         until: until === undefined ? undefined : rfc3339(until),
-        kind,
+        kind: kind?.filter(Boolean).join(','),
         name,
         net: net ? 'true' : undefined,
       };
