@@ -38,7 +38,8 @@ async function positions({ services, param, token }: Call): Promise<ApiResponse>
   return json({
     epoch: epoch && { epoch: epoch.epoch, uid: epoch.uid },
     digestKey: (await digestKeyOf(services, cluster)).toString('base64'),
-    heardAt: pulse?.time,
+    // The forwarder compares this with its own clock.
+    heardAt: pulse?.statedTime ?? pulse?.time,
     streams: streams.map(positionOf),
     managed: cluster.managed,
   } satisfies Positions);

@@ -2,9 +2,11 @@ import pMap from 'p-map';
 import type { Table } from '../aws/table.ts';
 import { rfc3339, SECOND } from '../common/time.ts';
 import { awayAfter } from '../history/away.ts';
+import { clockWarning, type Period } from '../history/clock-faults.ts';
 import { EXCLUDED } from '../history/messages.ts';
 import { isStale } from '../history/pulse.ts';
 import type { Stream } from '../history/streams.ts';
+import type { Era } from './eras.ts';
 
 const NAMES_SHOWN = 5;
 /** A watch that is renewed leaves a moment uncovered, which misleads nobody. */
@@ -32,6 +34,12 @@ export function unrecorded(streams: readonly Stream[], whole: boolean): string[]
   const problems = (streams[0]?.pulse?.problems ?? []).filter(([, reason]) => whole || reason !== EXCLUDED);
   const names = problems.flatMap(([name]) => (recorded.has(name) ? [] : name));
   return names.length === 0 ? [] : [`not recorded: ${listed(names)}. See "tidemark cluster list"`];
+}
+
+/** Where a wrong clock touched any of the times that an answer is about. */
+export async function wrongClocks(table: Table, eras: readonly Era[], asked: readonly Period[]): Promise<string[]> {
+  const warnings = await pMap(eras, ({ epoch }) => clockWarning(table, epoch, asked), { concurrency: 4 });
+  return warnings.filter((text) => text !== undefined);
 }
 
 /** What happened while no watch was open was seen later, and carries that time. */

@@ -1,4 +1,5 @@
 import type { Services } from '../aws/services.ts';
+import { isAhead } from './clock.ts';
 import { currentEpoch, type Epoch } from './epochs.ts';
 import { isStale, readPulse } from './pulse.ts';
 import { listStreams, type Stream } from './streams.ts';
@@ -33,13 +34,18 @@ export async function clusterHealth({ table, now }: Services, cluster: string): 
   };
 }
 
+/** A change that a wrong clock dated in the future says nothing of when its stream was last heard. */
+export function lastHeard({ seenAt, quiet }: Stream, now: number): number {
+  return isAhead(seenAt, now) ? (quiet?.time ?? seenAt) : seenAt;
+}
+
 /** Whether what history holds of this stream is the cluster as it is now. */
 export function isCurrent(stream: Stream, now: number): boolean {
-  return stream.problem === undefined && !isStale(stream.seenAt, stream.pulse, now);
+  return stream.problem === undefined && !isStale(lastHeard(stream, now), stream.pulse, now);
 }
 
 /** How far behind now the slowest stream that should be recorded is. */
 export function lagOf({ streams }: Health, now: number): number | undefined {
-  const lags = streams.filter(({ problem }) => problem === undefined).map(({ seenAt }) => now - seenAt);
+  const lags = streams.filter(({ problem }) => problem === undefined).map((one) => now - lastHeard(one, now));
   return lags.length === 0 ? undefined : Math.max(0, ...lags);
 }

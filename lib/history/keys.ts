@@ -38,3 +38,7 @@ export function epochPartition(kind: 'streams' | 'heads' | 'shapes', id: EpochId
 export function pulseKey(id: EpochId): Key {
   return { pk: `pulses#${id.cluster}`, sk: padEpoch(id.epoch) };
 }
+
+export function clockKey(id: EpochId): Key {
+  return { ...pulseKey(id), sk: `${padEpoch(id.epoch)}#clock` };
+}

@@ -4,7 +4,7 @@ import { apiVersionOf, resourceId, type Resource } from '../kube/resource.ts';
 import type { Version } from '../kube/version.ts';
 import { objectOf } from './entries.ts';
 import { currentEpoch } from './epochs.ts';
-import { isStale } from './pulse.ts';
+import { isCurrent } from './health.ts';
 import { readStream, type Stream } from './streams.ts';
 import { openView, type View } from './view.ts';
 
@@ -37,7 +37,7 @@ export async function liveViewOf({ table, now }: Services, id: string, stream: S
   if (stream === undefined) return unknown('is not recorded');
   if (stream.goneAt !== undefined) return unknown('is no longer served by the cluster');
   if (stream.problem !== undefined) return unknown(`is not being recorded: ${stream.problem}`);
-  if (isStale(stream.seenAt, stream.pulse, now())) return unknown('has not been heard of lately');
+  if (!isCurrent(stream, now())) return unknown('has not been heard of lately');
   const opened = await openView(table, stream, stream.watermark);
   return opened.kind === 'view' ? { ...opened, epoch: stream.id.epoch } : unknown('cannot be read at its watermark');
 }

@@ -16,6 +16,8 @@ export interface Batch {
   apiVersion: string;
   /** When the forwarder saw the stream at `to`. */
   time: number;
+  /** The times in the body came from a wrong clock. Every change has the batch's `time` instead. */
+  retimed?: true;
   count: number;
   /** What it adds to the cost of a read. */
   weight: number;
@@ -30,9 +32,9 @@ export function makeBatch(to: Version, changes: readonly Change[]): Blob {
 
 /** The first of two equal batches stays, so that the times in it never change. */
 export async function putBatch(table: Table, id: StreamId, batch: Batch): Promise<void> {
-  const { from, to, apiVersion, time, count, weight, body } = batch;
+  const { from, to, apiVersion, time, retimed, count, weight, body } = batch;
   const key = { pk: streamPartition('log', id), sk: `${padVersion(to)}#${padVersion(from)}#${apiVersion}` };
-  const content = { hash: body?.ref.hash, size: body?.ref.size, bytes: body?.stored };
+  const content = { retimed, hash: body?.ref.hash, size: body?.ref.size, bytes: body?.stored };
   const isFirst = await table.put({ ...key, format: FORMAT, codec: CODEC, time, count, weight, ...content }, IS_NEW);
   // In local mode the next reader is in this process.
   if (isFirst) rememberLink(table, id, apiVersion, { after: from, batch });
@@ -48,6 +50,7 @@ function toBatch(item: Item): Batch {
     to: unpadVersion(to),
     apiVersion,
     time: Number(time),
+    retimed: item['retimed'] === true || undefined,
     count: Number(count),
     weight: Number(weight),
     body: typeof hash === 'string' ? { ref: { version: to, hash, size: Number(size) }, stored } : undefined,
@@ -63,7 +66,8 @@ export async function changesIn(
   upTo: Version = batch.to,
 ): Promise<Change[]> {
   if (batch.body === undefined) return [];
-  const changes = await cachedRows(table, id, batch.body, unpackChanges);
+  const stored = await cachedRows(table, id, batch.body, unpackChanges);
+  const changes = batch.retimed ? stored.map((change) => ({ ...change, time: batch.time })) : stored;
   if (!isBefore(batch.from, after) && !isBefore(upTo, batch.to)) return changes;
   return changes.filter(({ version }) => isBefore(after, version) && !isBefore(upTo, version));
 }

@@ -4,7 +4,9 @@ import { rfc3339 } from '../common/time.ts';
 import { apiVersionOf } from '../kube/resource.ts';
 import { isBefore, type Version } from '../kube/version.ts';
 import { awayAt } from './away.ts';
+import { clockWarning } from './clock-faults.ts';
 import { reachOf } from './events.ts';
+import type { StreamId } from './keys.ts';
 import { changesIn, lastSeenAt, walkLog } from './log.ts';
 import { baselinesAfter, pointAtTime, snapshotAt, type Point, type Snapshot } from './snapshots.ts';
 import type { Stream } from './streams.ts';
@@ -37,11 +39,16 @@ export async function resolveTime(table: Table, stream: Stream, time: number): P
     return { kind: 'expired', message: `${id.resource} was not recorded from ${seen} to ${rfc3339(baseline.time)}` };
   }
 
+  const warnings = await Promise.all([awayWarning(table, id, time), clockWarning(table, id, [{ from: time, to: time }])]);
+  const warning = warnings.filter((text) => text !== undefined).join('; ');
+  return warning === '' ? { kind: 'version', version } : { kind: 'version', version, warning };
+}
+
+async function awayWarning(table: Table, id: StreamId, time: number): Promise<string | undefined> {
   const away = await awayAt(table, id, time);
-  if (away === undefined) return { kind: 'version', version };
+  if (away === undefined) return undefined;
   const when = `from ${rfc3339(away.from)} to ${rfc3339(away.to)}`;
-  const warning = `the forwarder was away ${when}: changes to ${id.resource} in that time appear at its end`;
-  return { kind: 'version', version, warning };
+  return `the forwarder was away ${when}: changes to ${id.resource} in that time appear at its end`;
 }
 
 /** Follows the log from a snapshot to the first change after `time`. If there is none, `end` is where it stops. */

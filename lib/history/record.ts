@@ -8,6 +8,7 @@ import { parseJson } from '../kube/json.ts';
 import { resourceId } from '../kube/resource.ts';
 import { isBefore, padVersion } from '../kube/version.ts';
 import { putAway } from './away.ts';
+import { checkAway, checkTimes } from './clock.ts';
 import { checkChanges } from './entries.ts';
 import { readHead, type Head } from './head.ts';
 import { streamName, streamPartition, type StreamId } from './keys.ts';
@@ -23,13 +24,22 @@ export interface Listener {
   onBaseline: (head: Head) => Promise<void>;
 }
 
-type Whole = MessageOf<'batch' | 'baseline'>;
+/** A message, and when the bus took it. One that the first release left waiting for its parts has no such time. */
+type Sent<Type extends 'part' | 'batch' | 'baseline'> = MessageOf<Type> & { sentAt?: number };
+type Whole = Sent<'batch' | 'baseline'>;
+
+/** A batch as the forwarder gave it, with the range of its changes' times. */
+interface Offered {
+  batch: Batch;
+  earliest: number;
+  latest: number;
+}
 
 /** Stores one message of a stream. It may come late, twice, or beside any other. Malformed ones are a `Refusal`. */
 export async function record(
   table: Table,
   cluster: string,
-  message: MessageOf<'part' | 'batch' | 'baseline'>,
+  message: Sent<'part' | 'batch' | 'baseline'>,
   /** For a batch: its stream's head, read after the message came. */
   head: Head | undefined,
   listener: Listener,
@@ -88,7 +98,7 @@ async function complete(table: Table, id: StreamId, key: Key, message: Whole, li
   await table.delete(key);
 }
 
-function toBatch({ from, to, apiVersion, ref }: MessageOf<'batch'>, raw: Buffer, stored: Buffer | undefined): Batch {
+function toBatch({ from, to, apiVersion, ref }: MessageOf<'batch'>, raw: Buffer, stored: Buffer | undefined): Offered {
   const changes = checkChanges(raw);
   const last = changes.at(-1);
   const inOrder = changes.every(
@@ -98,21 +108,31 @@ function toBatch({ from, to, apiVersion, ref }: MessageOf<'batch'>, raw: Buffer,
     throw new Refusal(`the batch's changes are not in order within (${from}, ${to}]`);
   }
   const weight = weightOf(ref.size, raw.length);
-  return { from, to, apiVersion, time: last.time, count: changes.length, weight, body: { ref, stored } };
+  return {
+    batch: { from, to, apiVersion, time: last.time, count: changes.length, weight, body: { ref, stored } },
+    earliest: changes.reduce((least, { time }) => Math.min(least, time), Infinity),
+    latest: changes.reduce((most, { time }) => Math.max(most, time), 0),
+  };
 }
 
 async function recordBatch(
   table: Table,
   id: StreamId,
-  batch: Batch,
-  { away }: MessageOf<'batch'>,
+  { batch: stated, ...times }: Offered,
+  { away, sentAt }: Sent<'batch'>,
   seen: Head | undefined,
   { onPassed }: Listener,
 ): Promise<void> {
   let head = seen;
   if (head === undefined) await markStream(table, id);
-  if (away !== undefined) await putAway(table, id, away);
-  if (head !== undefined && addsNothing(head, batch)) {
+  const isKnown = head !== undefined && addsNothing(head, stated);
+  const stands =
+    isKnown ||
+    sentAt === undefined ||
+    (await checkTimes(table, id, head, { type: 'batch', version: stated.to, ...times }, sentAt));
+  const batch: Batch = stands ? stated : { ...stated, time: sentAt, retimed: true };
+  if (away !== undefined) await putAway(table, id, checkAway(away, head?.time ?? 0, sentAt, !stands));
+  if (head !== undefined && isKnown) {
     // An earlier delivery may have stopped before it told anyone, or before it looked further.
     await onPassed(head, [batch]);
   } else {
@@ -134,7 +154,7 @@ function addsNothing(head: Head, batch: Batch): boolean {
 async function recordBaseline(
   table: Table,
   id: StreamId,
-  { version, time, shape, ref }: MessageOf<'baseline'>,
+  { version, time, shape, ref, sentAt }: Sent<'baseline'>,
   bytes: number,
   listener: Listener,
 ): Promise<void> {
@@ -143,7 +163,11 @@ async function recordBaseline(
   // The log already covers it. If that is at another apiVersion, the forwarder will see so and send a later one.
   const isCovered = before !== undefined && isBefore(before.baseline, version) && !isBefore(before.logEnd, version);
   if (isCovered || isBefore(version, before?.floor ?? version)) return;
-  const baseline = { version, time, shape, index: ref, bytes };
+  const stands =
+    before?.baseline === version ||
+    sentAt === undefined ||
+    (await checkTimes(table, id, before, { type: 'baseline', version, earliest: time, latest: time }, sentAt));
+  const baseline = { version, time: stands ? time : sentAt, shape, index: ref, bytes };
   await putSnapshot(table, id, baseline);
   const head = await moveToBaseline(table, id, baseline);
   await listener.onBaseline(await catchUp(table, head, listener.onPassed));

@@ -5,6 +5,7 @@ import { DAY, HOUR } from '../common/time.ts';
 import { isBefore, padVersion, type Version } from '../kube/version.ts';
 import { headKey, type Head } from './head.ts';
 import {
+  clockKey,
   epochPartition,
   padTime,
   pulseKey,
@@ -91,7 +92,7 @@ export async function purgeEpoch(table: Table, id: EpochId): Promise<void> {
   for await (const { sk } of table.query({ pk: epochPartition('streams', id) })) {
     await purgeStream(table, { ...id, resource: sk });
   }
-  await table.delete(pulseKey(id));
+  for (const key of [clockKey(id), pulseKey(id)]) await table.delete(key);
 }
 
 /** The shape goes first, which hides the stream from readers. The head and the marker, by which it is found, go last. */

@@ -1,14 +1,15 @@
 import * as v from 'valibot';
 import type { Services } from '../aws/services.ts';
 import { Refusal } from '../common/errors.ts';
-import { validate } from '../common/validate.ts';
+import { parseRfc3339 } from '../common/time.ts';
+import { Time, validate } from '../common/validate.ts';
 import { ClusterName, findCluster, type Cluster } from '../desired/clusters.ts';
 import { queueChanged, queueChecks } from '../desired/work.ts';
 import { findEpoch } from '../history/epochs.ts';
 import { readHead, type Head } from '../history/head.ts';
+import { recordBeat } from '../history/heartbeat.ts';
 import { changesIn } from '../history/log.ts';
 import { BeatSchema, MessageSchema, SOURCE_PREFIX, type Message } from '../history/messages.ts';
-import { recordBeat } from '../history/pulse.ts';
 import { record, unpacked, type Listener } from '../history/record.ts';
 import { shapeOf } from '../history/streams.ts';
 import { queueCompaction } from '../history/work.ts';
@@ -17,20 +18,29 @@ import { parseJson } from '../kube/json.ts';
 export interface Delivery {
   cluster: string;
   message: Message;
+  /** When the bus took the event, by its own clock. Without it, the forwarder's times are not checked. */
+  sentAt?: number;
 }
 
-const Envelope = v.object({ source: v.string(), detail: MessageSchema });
+const BusTime = v.pipe(
+  v.string(),
+  v.transform((text) => parseRfc3339(text) ?? -1),
+  v.minValue(0, 'must be an RFC 3339 time'),
+  Time,
+);
+const Envelope = v.object({ source: v.string(), time: v.optional(BusTime), detail: MessageSchema });
 
 /** The cluster is taken from the event's source alone, which is all that IAM can pin to a forwarder. */
 export function parseDelivery(event: unknown): Delivery {
-  const { source, detail } = validate(Envelope, event, 'the event');
+  const { source, time, detail } = validate(Envelope, event, 'the event');
   if (!source.startsWith(SOURCE_PREFIX)) throw new Refusal(`the event's source does not start with ${SOURCE_PREFIX}`);
-  return { cluster: validate(ClusterName, source.slice(SOURCE_PREFIX.length), "the event's cluster"), message: detail };
+  const cluster = validate(ClusterName, source.slice(SOURCE_PREFIX.length), "the event's cluster");
+  return { cluster, message: detail, sentAt: time };
 }
 
 /** Stores one message from a forwarder, and queues the work that it calls for. */
-export async function ingest(services: Services, { cluster: name, message }: Delivery): Promise<void> {
-  const { table, log } = services;
+export async function ingest(services: Services, { cluster: name, message, sentAt }: Delivery): Promise<void> {
+  const { table, log, now } = services;
   const id = { cluster: name, epoch: message.epoch };
   const [cluster, epoch, head] = await Promise.all([
     findCluster(table, name),
@@ -40,9 +50,9 @@ export async function ingest(services: Services, { cluster: name, message }: Del
   if (cluster === undefined || epoch === undefined) {
     return log.warn('dropped an event of a cluster or an epoch that is not kept', id);
   }
-  if (message.type !== 'heartbeat') return record(table, name, message, head, listenerFor(services, cluster));
+  if (message.type !== 'heartbeat') return record(table, name, { ...message, sentAt }, head, listenerFor(services, cluster));
   const beat = validate(BeatSchema, parseJson(unpacked(Buffer.from(message.bytes, 'base64'))), 'the heartbeat');
-  await recordBeat(table, id, beat);
+  await recordBeat(table, id, beat, sentAt === undefined ? undefined : { sentAt, now });
 }
 
 function listenerFor(services: Services, cluster: Cluster): Listener {

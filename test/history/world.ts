@@ -1,13 +1,15 @@
 // A stream's true history, the messages that forwarders would send of it, and a table to deliver them to.
+import { respond } from '../../lib/api/router.ts';
 import { makeBlob } from '../../lib/aws/blobs.ts';
 import type { BusEntry } from '../../lib/aws/bus.ts';
 import type { Table } from '../../lib/aws/table.ts';
 import { collect } from '../../lib/common/streams.ts';
 import { putCluster } from '../../lib/desired/clusters.ts';
+import { storeToken } from '../../lib/desired/tokens.ts';
 import { Outbox } from '../../lib/forwarder/outbox.ts';
 import { compareKeys, cutPages, packChanges, type Change, type Entry } from '../../lib/history/entries.ts';
 import { openEpoch } from '../../lib/history/epochs.ts';
-import type { Shape } from '../../lib/history/messages.ts';
+import type { Quiet, Shape } from '../../lib/history/messages.ts';
 import { makeIndex, makePage } from '../../lib/history/snapshots.ts';
 import { readStream } from '../../lib/history/streams.ts';
 import type { Range, View } from '../../lib/history/view.ts';
@@ -89,7 +91,7 @@ export async function newWorld(table: Table, cluster: string, retentionMs?: numb
     id,
     services,
     truth,
-    baseline: (at: number) =>
+    baseline: (at: number, time = timeOf(at)) =>
       sent(async (outbox) => {
         const version = `${at}`;
         const entries = truth.at(at).map((entry) => ({ ...entry, trail: [] }));
@@ -103,7 +105,7 @@ export async function newWorld(table: Table, cluster: string, retentionMs?: numb
             made.map(({ page }) => page),
           ),
         );
-        await outbox.send({ type: 'baseline', ...index, version, time: timeOf(at), shape: SHAPE });
+        await outbox.send({ type: 'baseline', ...index, version, time, shape: SHAPE });
       }),
     batch: (from: number, to: number, changes = truth.between(from, to)) =>
       sent(async (outbox) => {
@@ -123,6 +125,39 @@ export async function newWorld(table: Table, cluster: string, retentionMs?: numb
           gone: isGone ? [id.resource] : [],
         });
       }),
+    /** A heartbeat with the times of a clock that may be wrong. */
+    heartbeatAt: (time: number, claim: Quiet) =>
+      sent((outbox) =>
+        outbox.sendBeat({ time, everyMs: 1000, server: {}, streams: [[id.resource, claim]], problems: [], gone: [] }),
+      ),
+    /** As a bus delivers them, with the time at which it took them. */
+    async deliverAt(sentAt: number, entries: BusEntry[]) {
+      services.clock.now = sentAt;
+      for (const { Source, Detail } of entries) {
+        const time = new Date(sentAt).toISOString();
+        await ingest(services, parseDelivery({ source: Source, time, detail: JSON.parse(Detail) }));
+      }
+    },
+    /** A route of the API, as an admin. */
+    async call(method: string, path: string, { deadline = Infinity, table: via = table, body = {} } = {}) {
+      await storeToken(table, cluster, { name: 'root', role: 'admin', createdAt: 0, createdBy: 'test' });
+      const url = new URL(path, 'https://127.0.0.1');
+      const reply = await respond(
+        { ...services, table: via },
+        {
+          method,
+          segments: url.pathname.split('/').slice(1),
+          query: url.searchParams,
+          headers: { authorization: `Bearer ${cluster}` },
+          body: Buffer.from(method === 'GET' ? '' : JSON.stringify(body)),
+          deadline,
+          signal: AbortSignal.abort(),
+        },
+      );
+      const isWhole = typeof reply.body === 'string' || Buffer.isBuffer(reply.body);
+      const text = isWhole ? reply.body.toString() : (await collect(reply.body)).join('');
+      return { status: reply.status, warning: reply.headers?.['warning'], body: JSON.parse(text) };
+    },
     async deliver(...entries: (BusEntry | BusEntry[])[]) {
       for (const { Source, Detail } of entries.flat()) {
         await ingest(services, parseDelivery({ source: Source, detail: JSON.parse(Detail) }));

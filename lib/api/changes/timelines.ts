@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { requireView } from '../../changes/between.ts';
-import { absences, behind, unrecorded } from '../../changes/caveats.ts';
+import { absences, behind, unrecorded, wrongClocks } from '../../changes/caveats.ts';
 import { fieldsBetween, objectIn } from '../../changes/describe.ts';
 import { erasIn, resourceNamed, type Era } from '../../changes/eras.ts';
 import { objectHistory } from '../../changes/object-history.ts';
@@ -89,6 +89,7 @@ export async function changes(call: Call): Promise<ApiResponse> {
     ...behind(asked, until),
     ...(resources === undefined ? unrecorded(streams, false) : []),
     ...(await absences(table, asked, since, until)),
+    ...(await wrongClocks(table, eras, [{ from: since, to: until }])),
   ];
   const next = last && (await tokenFor(call, { until, after: last }));
   return pageReply({ items, continue: next, warnings: place === undefined ? await warnings() : [] });
@@ -107,7 +108,8 @@ export async function history(call: Call): Promise<ApiResponse> {
   checkNamespace(call.token, namespace);
   const steps = objectHistory(table, eras, resource, objectKey(namespace, query.name), before);
   const { items, last } = await fillPage(steps, new WriteMarker(table, eras, true), query, call.deadline);
-  const warnings = before === undefined ? behind(newest, now()) : [];
+  const times = items.map(({ time }) => ({ from: time, to: time }));
+  const warnings = [...(before === undefined ? behind(newest, now()) : []), ...(await wrongClocks(table, eras, times))];
   return pageReply({ items, continue: last && (await tokenFor(call, last)), warnings });
 }
 
