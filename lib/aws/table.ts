@@ -48,6 +48,15 @@ export const IS_NEW: Condition = { absent: 'pk' };
 
 const MAX_BATCH_ATTEMPTS = 8;
 
+/** DynamoDB refuses a longer sort key, even in a read. A name from a cluster can be longer: no item has such a key. */
+const MAX_SORT_KEY_BYTES = 1024;
+/** The last character that takes 0, 1, 2 or 3 bytes. */
+const LAST_BY_BYTES = ['', '\u007F', '\u07FF', '\uFFFF'];
+
+function roomAfter(sortKey: string): number {
+  return MAX_SORT_KEY_BYTES - Buffer.byteLength(sortKey);
+}
+
 /**
  * The one table. Every read is consistent. A failed condition is a result, not an error; since the SDK retries, it
  * can also mean that an earlier attempt of the same call took effect.
@@ -68,7 +77,7 @@ export class Table {
 
   /** The items that exist, in no order. Keys must be distinct. */
   async getMany(keys: readonly Key[]): Promise<Item[]> {
-    return this.#reads.read(keys);
+    return this.#reads.read(keys.filter(({ sk }) => roomAfter(sk) >= 0));
   }
 
   async #fetch(keys: readonly Key[]): Promise<Item[]> {
@@ -136,8 +145,10 @@ export class Table {
   }
 
   async *query(query: Query): AsyncGenerator<Item> {
-    const from = query.from ?? (query.prefix || undefined);
-    const to = query.to ?? `${query.prefix ?? ''}${LAST}`;
+    const { prefix = '' } = query;
+    if (roomAfter(prefix) < 0) return;
+    const from = query.from ?? (prefix || undefined);
+    const to = query.to ?? prefix + (LAST_BY_BYTES[roomAfter(prefix)] ?? LAST);
     if (from !== undefined && Buffer.compare(Buffer.from(from), Buffer.from(to)) > 0) return;
     const e = new Expressions();
     const range = from === undefined ? `<= ${e.value(to)}` : `BETWEEN ${e.value(from)} AND ${e.value(to)}`;

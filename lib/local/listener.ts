@@ -29,7 +29,8 @@ export async function startListener(
 ): Promise<Listener> {
   installStreaming();
   const handler = apiHandler(services) as unknown as StreamingHandler;
-  const server = createServer({ ...tls, keepAliveTimeout: 2 * MINUTE }, (request, response) => {
+  // As on the API server, since a path or a continue token can hold a very long name.
+  const server = createServer({ ...tls, keepAliveTimeout: 2 * MINUTE, maxHeaderSize: 2 ** 20 }, (request, response) => {
     serve(handler, request, response).catch((error: unknown) => {
       if (error instanceof Refusal && !response.headersSent) {
         response.writeHead(error.code, { 'content-type': 'application/json', connection: 'close' });

@@ -37,7 +37,7 @@ async function settled() {
 beforeAll(async () => {
   cluster = await startCluster();
   const include = ['ns', 'cm', 'secrets', 'svc', 'deploy', 'rs', 'pods', 'events', 'jobs', 'crd', 'example.com/*'];
-  tidemark = await startTidemark({ clusters: { c: cluster }, selection: { include } });
+  tidemark = await startTidemark({ clusters: { c: cluster }, selection: { include: [...include, 'roles'] } });
   await cli('apply', 'shop', '-f', 'examples', '--wait');
 });
 afterAll(async () => {
@@ -341,6 +341,46 @@ describe('export', () => {
   ])('%j is refused', async (args, why) => {
     expect(await tidemark.cli(args)).toMatchObject({ code: 2, stdout: '', stderr: expect.stringContaining(why) });
   });
+});
+
+test('a name of any length, in a managed resource, is recorded and read on every route', async () => {
+  const namespace = await cluster.namespace();
+  const roles = `/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace}/roles`;
+  const managed = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'Role', metadata: { name: 'z', namespace } };
+  expect((await tidemark.cli(['apply', 'roles', '-f', '-', '--wait'], { input: JSON.stringify(managed) })).code).toBe(0);
+  const get = async (path: string) => (await tidemark.request('GET', path)).body;
+  const since = await settled();
+  // With the day, the kind and the namespace before it, the first makes a key of just under DynamoDB's limit.
+  const near = 1022 - `2026-01-01#rbac.authorization.k8s.io/Role#${namespace}/#`.length;
+  const names = ['a'.repeat(near), 'b'.repeat(1100), 'é'.repeat(10_000)];
+  for (const name of names) await cluster.ok('POST', roles, { metadata: { name } });
+  await settled();
+
+  const paged = async (path: string, tokenOf: (page) => string | undefined) => {
+    const items = [];
+    for (let token: string | undefined = ''; token !== undefined; ) {
+      const page = await get(`${path}&limit=1&continue=${token}`);
+      items.push(...page.items);
+      token = tokenOf(page);
+    }
+    return items;
+  };
+  const listed = await paged(`/clusters/c${roles}?`, (page) => page.metadata.continue);
+  expect(listed.map(({ metadata }) => metadata.name).toSorted()).toEqual([...names, 'z'].toSorted());
+  const changed = await paged(`/v1/clusters/c/changes?since=${since}&kind=roles`, (page) => page.continue);
+  expect(changed.map(({ name }) => name)).toEqual(names);
+  for (const { name, resource, version } of changed) {
+    const query = `namespace=${namespace}&name=${encodeURIComponent(name)}`;
+    const replies = [
+      (await get(`/clusters/c${roles}/${encodeURIComponent(name)}`)).metadata,
+      (await get(`/v1/clusters/c/changes?since=${since}&${query}`)).items?.[0],
+      (await get(`/v1/clusters/c/history?kind=roles&${query}`)).items?.[0],
+      (await get(`/v1/clusters/c/export?kind=roles&${query}`)).objects?.[0].metadata,
+      (await get(`/v1/clusters/c/change?resource=${resource}&epoch=1&version=${version}&${query}`)).after?.metadata,
+    ];
+    expect(replies.map((reply) => reply?.name === name)).toEqual(Array(5).fill(true));
+  }
+  expect(tidemark.log.lines.filter(({ message }) => /(attempt|message) failed/.test(message))).toEqual([]);
 });
 
 test('a rebuilt cluster is a gap, which history crosses and net refuses', async () => {

@@ -9,12 +9,12 @@ import { NamespaceName, Time, validate } from '../../common/validate.ts';
 import type { Call } from '../http.ts';
 
 const MAX_LIMIT = 5000;
-const MAX_TOKEN_LENGTH = 8192;
 const PADDED_TO = 512;
 const TOKEN_CONTEXT = 'a continue token';
 
 export const Text = v.pipe(v.string(), v.maxLength(512, 'is too long'));
-export const ObjectName = v.pipe(Text, v.excludes('/', 'cannot hold "/"'));
+/** The server sets no limit on some names, such as a ClusterRole's. */
+export const ObjectName = v.pipe(v.string(), v.excludes('/', 'cannot hold "/"'));
 export const Flag = v.optional(
   v.pipe(
     v.picklist(['true', 'false']),
@@ -80,7 +80,6 @@ export async function tokenFor(call: Call, place: object): Promise<string> {
 }
 
 async function textOf({ services }: Call, token: string): Promise<string> {
-  if (token.length > MAX_TOKEN_LENGTH) return '';
   // The first release did not seal its tokens, and a reader may be between two pages during an upgrade.
   if (!token.includes(':')) return Buffer.from(token, 'base64url').toString();
   return services.keyring.open(token, TOKEN_CONTEXT).then(String, () => '');

@@ -2,8 +2,6 @@ import * as v from 'valibot';
 import { Refusal } from '../../common/errors.ts';
 import { VersionSchema } from '../../kube/version.ts';
 
-const MAX_TOKEN_LENGTH = 4096;
-
 const PositionSchema = v.strictObject({
   /** Names the list, so that a token is not taken for a place in another. */
   list: v.string(),
@@ -24,7 +22,7 @@ export function encodeContinue(position: Position): string {
 }
 
 export function decodeContinue(token: string, list: string): Position {
-  const position = token.length > MAX_TOKEN_LENGTH ? undefined : decode(token);
+  const position = decode(token);
   if (position?.list === list) return position;
   const why = position === undefined ? 'it is not one that Tidemark gave out' : 'it belongs to another list';
   throw new Refusal(`invalid continue token: continue key is not valid: ${why}`);
