@@ -1,5 +1,6 @@
 import * as v from 'valibot';
 import type { Services } from '../aws/services.ts';
+import { timeFor } from '../common/deadline.ts';
 import { Refusal } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { validate } from '../common/validate.ts';
@@ -15,7 +16,6 @@ import {
   type Cluster,
   type ClusterSettings,
 } from '../desired/clusters.ts';
-import { forgetStampRules } from '../desired/stamps.ts';
 import { authorOf, listTokens, type Token } from '../desired/tokens.ts';
 import { currentEpoch, expireEpoch, listEpochs, openEpoch } from '../history/epochs.ts';
 import { jsonEqual } from '../kube/json.ts';
@@ -58,7 +58,9 @@ export async function put(call: Call): Promise<ApiResponse> {
   settingsOver(current);
   if (current !== undefined && asked.uid !== undefined) await checkSameCluster(services, name, asked.uid);
   // The removal of a cluster of this name may have been cut short.
-  if (current === undefined) await forget(services, name);
+  if (current === undefined && !(await forget(call, name))) {
+    throw new Refusal(`what was kept of the removed cluster "${name}" is still being deleted: try again`, 503);
+  }
 
   const cluster = await putCluster(services, name, settingsOver);
   // Bundles that select it need not wait for the schedule.
@@ -125,20 +127,26 @@ async function summaryOf({ table, now }: Services, cluster: Cluster): Promise<Cl
   };
 }
 
-/** History goes later, once no function can still be writing it. */
-export async function remove({ services, param, token }: Call): Promise<ApiResponse> {
+/** History goes later, once no function can still be writing it. So does whatever else there is no time for now. */
+export async function remove(call: Call): Promise<ApiResponse> {
+  const { services, param, token } = call;
   checkNamespace(token, undefined);
   const { name } = await requireCluster(services.table, param('cluster'));
   const removed = await changeCluster(services.table, name, (cluster) => ({ ...cluster, removedAt: services.now() }));
-  await forget(services, name);
+  await forget(call, name);
   services.log.info('removed a cluster', { cluster: name, author: authorOf(token) });
   return json(await summaryOf(services, removed));
 }
 
-async function forget(services: Services, name: string): Promise<void> {
+/** Well inside the two minutes for which the command waits. */
+const LONGEST_FORGET = 30 * SECOND;
+
+/** False if the time was up first. */
+async function forget({ services, deadline }: Call, name: string): Promise<boolean> {
   const { table, now } = services;
+  const hasTime = timeFor(Math.min(LONGEST_FORGET, (deadline - Date.now()) / 2));
   for (const epoch of await listEpochs(table, name)) await expireEpoch(table, epoch, now());
-  await Promise.all([forgetCluster(services, name), forgetStampRules(table, name)]);
+  return forgetCluster(services, name, hasTime);
 }
 
 export async function reset({ services: { table, now }, param, token }: Call): Promise<ApiResponse> {

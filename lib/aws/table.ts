@@ -10,6 +10,7 @@ import {
   type DynamoDBClient,
   type WriteRequest,
 } from '@aws-sdk/client-dynamodb';
+import { NO_DEADLINE, type HasTime } from '../common/deadline.ts';
 import { chunked } from '../common/streams.ts';
 import { backoff, sleep } from '../common/wait.ts';
 import {
@@ -47,6 +48,7 @@ export const LAST = '\u{10FFFF}';
 export const IS_NEW: Condition = { absent: 'pk' };
 
 const MAX_BATCH_ATTEMPTS = 8;
+const ITEMS_PER_STEP = 100;
 
 /** DynamoDB refuses a longer sort key, even in a read. A name from a cluster can be longer: no item has such a key. */
 const MAX_SORT_KEY_BYTES = 1024;
@@ -129,19 +131,41 @@ export class Table {
     await this.#write(keys.map((key) => ({ DeleteRequest: { Key: marshalKey(key) } })));
   }
 
-  /** Deletes what the query finds, but for the items that `keep` accepts. Returns how many went. */
-  async deleteAll(query: Query, keep: (item: Item) => boolean = () => false): Promise<number> {
+  /** Deletes what the query finds. Returns how many went. */
+  async deleteAll(query: Query): Promise<number> {
+    return (await this.deleteWhile(NO_DEADLINE, query)).count;
+  }
+
+  /**
+   * Deletes what the query finds, but for the items that `keep` accepts, until the time is up. It always gets a step
+   * further. `stoppedAt` is the sort key to go on from, and is absent at the end.
+   */
+  async deleteWhile(
+    hasTime: HasTime,
+    query: Query,
+    keep: (item: Item) => boolean = () => false,
+  ): Promise<{ count: number; stoppedAt?: string }> {
     let doomed: Key[] = [];
-    let count = 0;
+    let [count, seen] = [0, 0];
     for await (const item of this.query({ only: [], ...query })) {
+      if (seen > 0 && seen % ITEMS_PER_STEP === 0) {
+        await this.deleteMany(doomed);
+        doomed = [];
+        if (!hasTime()) return { count, stoppedAt: item.sk };
+      }
+      seen++;
       if (keep(item)) continue;
       count++;
-      if (doomed.push(item) < 100) continue;
-      await this.deleteMany(doomed);
-      doomed = [];
+      doomed.push(item);
     }
     await this.deleteMany(doomed);
-    return count;
+    return { count };
+  }
+
+  /** Deletes what each query finds, in order. False if the time was up first. */
+  async clear(hasTime: HasTime, queries: readonly Query[]): Promise<boolean> {
+    for (const query of queries) if ((await this.deleteWhile(hasTime, query)).stoppedAt !== undefined) return false;
+    return true;
   }
 
   async *query(query: Query): AsyncGenerator<Item> {

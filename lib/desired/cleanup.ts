@@ -1,40 +1,45 @@
 import { blobId, blobPartition, deleteBlob } from '../aws/blobs.ts';
 import { queryDocs } from '../aws/documents.ts';
 import type { Services } from '../aws/services.ts';
+import { NO_DEADLINE, type HasTime } from '../common/deadline.ts';
 import { DAY, HOUR } from '../common/time.ts';
 import { findBundle, revisionsFrom } from './bundles.ts';
 import type { Cluster } from './clusters.ts';
 import { contentsOwner, piecesOf, timeKey, timeOfId, UPLOADS, type Upload } from './contents.ts';
-import { sweepJobs } from './jobs.ts';
+import { expiredJobs } from './jobs.ts';
 import { memoriesOwner } from './memories.ts';
 import { removePausesOf } from './pauses.ts';
 import { placementsPartition } from './placements.ts';
 import { membersPartition, recordsPartition } from './records.ts';
-import { sweepWrites } from './repairs.ts';
+import { expiredWrites } from './repairs.ts';
+import { forgetStampRules } from './stamps.ts';
 
 /** How long after its upload a blob may come into a revision. It is swept far later, whatever the clocks say. */
 export const UPLOAD_LIFETIME = HOUR;
 const UPLOAD_GRACE = DAY;
 const UPLOADS_PER_SWEEP = 100;
 
-/** Deletes expired jobs, notes of writes past the cluster's retention, and uploads that no revision came to use. */
-export async function sweepDesired(services: Services, cluster: Cluster): Promise<void> {
+/**
+ * Deletes expired jobs, notes of writes past the cluster's retention, and uploads that no revision came to use.
+ * What there is no time for is left to the next period.
+ */
+export async function sweepDesired(services: Services, cluster: Cluster, hasTime: HasTime = NO_DEADLINE): Promise<void> {
   const { table, now } = services;
   await Promise.all([
-    sweepJobs(table, cluster.name, now()),
-    sweepWrites(table, cluster.name, now() - cluster.retentionMs),
-    sweepUploads(services),
+    table.clear(hasTime, expiredJobs(cluster.name, now())),
+    table.clear(hasTime, [expiredWrites(cluster.name, now() - cluster.retentionMs)]),
+    sweepUploads(services, hasTime),
   ]);
 }
 
-async function sweepUploads(services: Services): Promise<void> {
+async function sweepUploads(services: Services, hasTime: HasTime): Promise<void> {
   const { table, now } = services;
   const query = { pk: UPLOADS, to: timeKey(now() - UPLOAD_GRACE), pageSize: UPLOADS_PER_SWEEP };
   let count = 0;
   for await (const { key, value } of queryDocs<Upload>(table, query)) {
     if (!(await isUsed(services, value))) await deleteBlob(table, contentsOwner(value.bundle), value.ref);
     await table.delete(key);
-    if (++count === UPLOADS_PER_SWEEP) return;
+    if (++count === UPLOADS_PER_SWEEP || !hasTime()) return;
   }
 }
 
@@ -51,14 +56,18 @@ async function isUsed(services: Services, { bundle, ref }: Upload): Promise<bool
   return false;
 }
 
-/** Deletes all that bundles keep about a cluster. The cluster's objects are left as they are. Safe to repeat. */
-export async function forgetCluster({ table }: Services, name: string): Promise<void> {
+/**
+ * Deletes all that bundles and stamps keep about a cluster. The cluster's objects are left as they are.
+ * False if the time was up first. Another call goes on.
+ */
+export async function forgetCluster({ table }: Services, name: string, hasTime: HasTime = NO_DEADLINE): Promise<boolean> {
+  // These are few, and users see them, so they go first.
+  await Promise.all([removePausesOf(table, name), forgetStampRules(table, name)]);
   const partitions = [
+    placementsPartition(name),
     recordsPartition(name),
     blobPartition(memoriesOwner(name)),
     membersPartition(name),
-    placementsPartition(name),
   ];
-  for (const pk of partitions) await table.deleteAll({ pk });
-  await Promise.all([sweepJobs(table, name), sweepWrites(table, name), removePausesOf(table, name)]);
+  return table.clear(hasTime, [...partitions.map((pk) => ({ pk })), ...expiredJobs(name), expiredWrites(name)]);
 }

@@ -1,7 +1,7 @@
 import { blobPartition, getBlob, makeBlob, putBlob, type BlobRef } from '../aws/blobs.ts';
 import { readDoc, writeDoc, type Doc } from '../aws/documents.ts';
 import type { Services } from '../aws/services.ts';
-import type { Key, Table } from '../aws/table.ts';
+import type { Key, Query, Table } from '../aws/table.ts';
 import { HOUR } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
 import { printReadableJson } from '../kube/json.ts';
@@ -28,6 +28,8 @@ export interface Job {
   input?: BlobRef | undefined;
   /** Only the token that asked may read the result. */
   tokenId: string;
+  /** What a worker that ran out of time had done, as JSON, and how many workers have. */
+  progress?: { saved: BlobRef; runs: number };
   outcome?: { result: BlobRef } | { error: string };
 }
 
@@ -84,7 +86,17 @@ export async function finishJob(
   await writeDoc<Job>(table, seen.key, { ...seen.value, outcome }, seen);
 }
 
-/** A job's result or input, as JSON. */
+/** Saves what has been done, and queues the rest. Of two workers, the first to get here does. */
+export async function continueJob(services: Services, seen: Doc<Job>, done: unknown): Promise<void> {
+  const { table } = services;
+  const { id, cluster, progress } = seen.value;
+  const next = { saved: await storeJson(table, cluster, id, done), runs: (progress?.runs ?? 0) + 1 };
+  if (await writeDoc<Job>(table, seen.key, { ...seen.value, progress: next }, seen)) {
+    await queueJob(services, cluster, id, next.runs);
+  }
+}
+
+/** A job's result, progress or input, as JSON. */
 export async function readResult(table: Table, cluster: string, result: BlobRef): Promise<Buffer> {
   return getBlob(table, partitionOf(cluster), result);
 }
@@ -102,9 +114,9 @@ async function deleteJob(table: Table, { cluster, id }: Job): Promise<void> {
   await table.deleteAll({ pk: blobPartition(partitionOf(cluster)), prefix: `${id}#` });
 }
 
-/** Deletes the jobs that have expired by `now`, or all of them. */
-export async function sweepJobs(table: Table, cluster: string, now?: number): Promise<void> {
+/** The items of the jobs that have expired by `now`, or of all jobs. */
+export function expiredJobs(cluster: string, now?: number): Query[] {
   const range = now === undefined ? {} : { to: timeKey(now - LIFETIME) };
   const partitions = [partitionOf(cluster), blobPartition(partitionOf(cluster))];
-  await Promise.all(partitions.map((pk) => table.deleteAll({ pk, ...range })));
+  return partitions.map((pk) => ({ pk, ...range }));
 }

@@ -1,5 +1,5 @@
 import { queryDocs, toItem } from '../aws/documents.ts';
-import type { Table } from '../aws/table.ts';
+import type { Query, Table } from '../aws/table.ts';
 import { rfc3339 } from '../common/time.ts';
 import { padVersion, type Version } from '../kube/version.ts';
 
@@ -43,7 +43,7 @@ export async function* writesOn(
   }
 }
 
-/** Deletes the days that ended before `time`, or all. */
-export async function sweepWrites(table: Table, cluster: string, time?: number): Promise<void> {
-  await table.deleteAll({ pk: partitionOf(cluster), ...(time === undefined ? {} : { to: dayOf(time) }) });
+/** The writes of the days that ended before `time`, or all. */
+export function expiredWrites(cluster: string, time?: number): Query {
+  return { pk: partitionOf(cluster), ...(time === undefined ? {} : { to: dayOf(time) }) };
 }

@@ -108,7 +108,7 @@ export async function queueBundles(
 }
 
 /** A job has a group to itself: it holds up no repair, and waits for none. */
-export async function queueJob(services: Services, cluster: string, id: string): Promise<void> {
+export async function queueJob(services: Services, cluster: string, id: string, run: number = 0): Promise<void> {
   const body: ReconcileMessage = { type: 'job', cluster, id };
-  await send(services, [{ group: `${cluster}#job#${id}`, cause: id, body }]);
+  await send(services, [{ group: `${cluster}#job#${id}`, cause: `${id} ${run}`, body }]);
 }

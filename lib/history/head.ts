@@ -27,8 +27,8 @@ export interface Head {
   /** The size of the newest snapshot, for estimating cost. */
   snapshotBytes: number;
   maintainedAt: number;
-  /** What lies below `to` may be deleted from the time `at`. */
-  sweep?: { to: Version; at: number };
+  /** What lies below `to` may be deleted from the time `at`. One that ran out of time has a partition and a key to resume at. */
+  sweep?: { to: Version; at: number; resume?: Key };
 }
 
 export function headKey(id: StreamId): Key {
@@ -39,6 +39,8 @@ export function toHead(id: EpochId, item: Item): Head {
   checkFormat(item['format'], `the head of ${item.sk}`);
   const version = (name: keyof Attributes): Version => unpadVersion(String(item[name]));
   const number = (name: keyof Attributes): number => Number(item[name] ?? 0);
+  const { sweepPk: pk, sweepSk: sk } = item;
+  const resume = typeof pk === 'string' && typeof sk === 'string' ? { pk, sk } : undefined;
   return {
     id: { cluster: id.cluster, epoch: id.epoch, resource: item.sk },
     logEnd: version('logEnd'),
@@ -54,7 +56,7 @@ export function toHead(id: EpochId, item: Item): Head {
     compactAt: number('compactAt'),
     snapshotBytes: number('snapshotBytes'),
     maintainedAt: number('maintainedAt'),
-    sweep: item['sweepTo'] === undefined ? undefined : { to: version('sweepTo'), at: number('sweepAt') },
+    sweep: item['sweepTo'] === undefined ? undefined : { to: version('sweepTo'), at: number('sweepAt'), resume },
   };
 }
 

@@ -1,8 +1,9 @@
 import { blobId, blobIdOf, blobPartition } from '../aws/blobs.ts';
 import { FORMAT } from '../aws/format.ts';
-import type { Key, Table } from '../aws/table.ts';
+import type { Item, Key, Query, Table } from '../aws/table.ts';
+import type { HasTime } from '../common/deadline.ts';
 import { DAY, HOUR } from '../common/time.ts';
-import { isBefore, padVersion, type Version } from '../kube/version.ts';
+import { isBefore, padVersion } from '../kube/version.ts';
 import { headKey, type Head } from './head.ts';
 import {
   clockKey,
@@ -15,7 +16,7 @@ import {
   type EpochId,
   type StreamId,
 } from './keys.ts';
-import { deleteSnapshotsBelow, pointAtTime, readIndex, snapshotsFrom } from './snapshots.ts';
+import { pointAtTime, readIndex, snapshotsFrom } from './snapshots.ts';
 import { shapeKey } from './streams.ts';
 
 /** Longer than any function runs, so that whoever read the old floor has finished. */
@@ -30,20 +31,22 @@ export function needsUpkeep(head: Head, retentionMs: number, now: number): boole
 
 /**
  * Raises the floor to the newest snapshot that is older than the retention, and deletes what lay below an earlier
- * floor once the grace has passed. Returns the number of items deleted.
+ * floor once the grace has passed. Returns the number of items deleted. A sweep that runs out of time stays due.
  *
  *   snapshot@10 (40 days old)   snapshot@50 (31 days)   snapshot@90 (2 days)      floor: 50
  */
-export async function retain(table: Table, head: Head, retentionMs: number, now: number): Promise<number> {
+export async function retain(table: Table, head: Head, retentionMs: number, now: number, hasTime: HasTime): Promise<number> {
   const key = headKey(head.id);
   let { sweep } = head;
   let deleted = 0;
   if (sweep !== undefined && sweep.at <= now) {
-    deleted = await sweepBelow(table, head, sweep.to);
-    const done = padVersion(sweep.to);
-    sweep = isBefore(sweep.to, head.floor) ? { to: head.floor, at: now + GRACE } : undefined;
-    const set = { sweepTo: sweep && padVersion(sweep.to), sweepAt: sweep?.at };
-    await table.update(key, { set }, { equals: ['sweepTo', done] });
+    const swept = await sweepBelow(table, head.id, sweep, hasTime);
+    const { resume } = swept;
+    const was = padVersion(sweep.to);
+    deleted = swept.deleted;
+    if (resume === undefined) sweep = isBefore(sweep.to, head.floor) ? { to: head.floor, at: now + GRACE } : undefined;
+    const set = { sweepTo: sweep && padVersion(sweep.to), sweepAt: sweep?.at, sweepPk: resume?.pk, sweepSk: resume?.sk };
+    await table.update(key, { set }, { equals: ['sweepTo', was] });
   }
 
   const point = await pointAtTime(table, head.id, now - retentionMs);
@@ -57,9 +60,13 @@ export async function retain(table: Table, head: Head, retentionMs: number, now:
   return deleted;
 }
 
-async function sweepBelow(table: Table, head: Head, floor: Version): Promise<number> {
-  const { id } = head;
-  // A snapshot holds older pages only through its parent, so those whose parent goes name all that must stay.
+async function sweepBelow(
+  table: Table,
+  id: StreamId,
+  { to: floor, resume }: NonNullable<Head['sweep']>,
+  hasTime: HasTime,
+): Promise<{ deleted: number; resume?: Key }> {
+  // Snapshots reuse their parent's pages. Keep every page listed by a surviving snapshot whose parent is deleted.
   const needed = new Set<string>();
   let floorTime = 0;
   for await (const snapshot of snapshotsFrom(table, id, floor)) {
@@ -68,15 +75,25 @@ async function sweepBelow(table: Table, head: Head, floor: Version): Promise<num
     for (const { ref } of await readIndex(table, id, snapshot)) needed.add(blobId(ref));
   }
   const to = padVersion(floor);
-  const counts = [
-    await deleteSnapshotsBelow(table, id, floor),
-    await table.deleteAll({ pk: streamPartition('log', id), to }),
-    await table.deleteAll({ pk: streamPartition('pending', id), to }),
-    await table.deleteAll({ pk: streamPartition('away', id), to: padTime(floorTime) }),
-    await table.deleteAll({ pk: streamPartition('trails', id) }, ({ sk }) => sk.slice(-to.length) > to),
-    await table.deleteAll({ pk: blobPartition(streamName(id)), to }, (part) => needed.has(blobIdOf(part))),
+  const versionIn = ({ sk }: Item): string => sk.slice(-to.length);
+  const steps: [query: Query, keep?: (item: Item) => boolean][] = [
+    [{ pk: streamPartition('snapshots', id) }, (item) => versionIn(item) >= to],
+    [{ pk: streamPartition('log', id), to }],
+    [{ pk: streamPartition('pending', id), to }],
+    [{ pk: streamPartition('away', id), to: padTime(floorTime) }],
+    [{ pk: streamPartition('trails', id) }, (item) => versionIn(item) > to],
+    [{ pk: blobPartition(streamName(id)), to }, (part) => needed.has(blobIdOf(part))],
   ];
-  return counts.reduce((sum, count) => sum + count);
+  // Starting over would not do: reading the trails that stay can alone take longer than a function runs.
+  const first = steps.findIndex(([{ pk }]) => pk === resume?.pk);
+  let deleted = 0;
+  for (const [query, keep] of steps.slice(Math.max(0, first))) {
+    const from = query.pk === resume?.pk ? resume.sk : undefined;
+    const { count, stoppedAt } = await table.deleteWhile(hasTime, { ...query, from }, keep);
+    deleted += count;
+    if (stoppedAt !== undefined) return { deleted, resume: { pk: query.pk, sk: stoppedAt } };
+  }
+  return { deleted };
 }
 
 function markerKey(id: StreamId): Key {
@@ -88,17 +105,23 @@ export async function markStream(table: Table, id: StreamId): Promise<void> {
   await table.put({ ...markerKey(id), format: FORMAT });
 }
 
-export async function purgeEpoch(table: Table, id: EpochId): Promise<void> {
+/** False if the time was up first. Another call goes on. */
+export async function purgeEpoch(table: Table, id: EpochId, hasTime: HasTime): Promise<boolean> {
   for await (const { sk } of table.query({ pk: epochPartition('streams', id) })) {
-    await purgeStream(table, { ...id, resource: sk });
+    if (!(await purgeStream(table, { ...id, resource: sk }, hasTime)) || !hasTime()) return false;
   }
   for (const key of [clockKey(id), pulseKey(id)]) await table.delete(key);
+  return true;
 }
 
-/** The shape goes first, which hides the stream from readers. The head and the marker, by which it is found, go last. */
-export async function purgeStream(table: Table, id: StreamId): Promise<void> {
+/**
+ * The shape goes first, which hides the stream from readers. The head and the marker, by which it is found, go last.
+ * False if the time was up first.
+ */
+export async function purgeStream(table: Table, id: StreamId, hasTime: HasTime): Promise<boolean> {
   await table.delete(shapeKey(id));
-  for (const kind of STREAM_PARTITIONS) await table.deleteAll({ pk: streamPartition(kind, id) });
-  await table.deleteAll({ pk: blobPartition(streamName(id)) });
+  const partitions = [...STREAM_PARTITIONS.map((kind) => streamPartition(kind, id)), blobPartition(streamName(id))];
+  if (!(await table.clear(hasTime, partitions.map((pk) => ({ pk }))))) return false;
   for (const key of [headKey(id), markerKey(id)]) await table.delete(key);
+  return true;
 }

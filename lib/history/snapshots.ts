@@ -78,11 +78,6 @@ export function baselinesAfter(table: Table, id: StreamId, version: Version): As
   return values(table, id, { prefix: BASELINES, from: `${BASELINES}${padVersion(version)}#`, pageSize: 10 });
 }
 
-export async function deleteSnapshotsBelow(table: Table, id: StreamId, version: Version): Promise<number> {
-  const padded = padVersion(version);
-  return table.deleteAll({ pk: streamPartition('snapshots', id) }, ({ sk }) => sk.slice(-padded.length) >= padded);
-}
-
 export async function makePage(
   version: Version,
   entries: readonly PageEntry[],

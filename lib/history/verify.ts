@@ -1,9 +1,11 @@
 import pMap from 'p-map';
 import type { Services } from '../aws/services.ts';
+import type { Table } from '../aws/table.ts';
+import type { HasTime } from '../common/deadline.ts';
 import { messageOf, Refusal } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
-import { KubeError, type KubeClient } from '../kube/client.ts';
+import { KubeError, type KubeClient, type KubeRequest } from '../kube/client.ts';
 import { jsonEqual, parseJson } from '../kube/json.ts';
 import { listPages } from '../kube/list.ts';
 import { resourcePath } from '../kube/resource.ts';
@@ -38,63 +40,115 @@ export interface Verification {
   unrecorded: { resource: string; reason: string }[];
 }
 
-const SHOWN = 20;
-const ATTEMPTS = 3;
-
-/** Compares each stream at its watermark with the server's own exact LIST at that version. */
-export async function verifyCluster(
-  services: Services,
-  client: KubeClient,
-  cluster: string,
-  digestKey: Buffer,
-): Promise<Verification> {
-  const { streams, unrecorded } = await clusterHealth(services, cluster);
-  if (streams.length === 0) throw new Refusal(`nothing of the cluster "${cluster}" is recorded yet`, 409);
-  const recorded = streams.filter(({ problem }) => problem === undefined);
-  const resources = await pMap(recorded, (stream) => check(services, client, stream, digestKey), { concurrency: 4 });
-  const ok = resources.every(({ differenceCount, error }) => differenceCount === 0 && error === undefined);
-  return { cluster, ok, resources, unrecorded };
+/** A resource's comparison so far. */
+interface Comparison {
+  check: ResourceCheck;
+  attempt: number;
+  /** Absent once it has ended. */
+  resume?: {
+    /** The server's token for the next page. Absent before the first. */
+    token?: string;
+    /** The last key that was compared. */
+    after?: string;
+  };
 }
 
-async function check(services: Services, client: KubeClient, first: Stream, digestKey: Buffer): Promise<ResourceCheck> {
-  for (let attempt = 1, stream = first; ; attempt++) {
-    const { id, watermark: version } = stream;
-    const result: ResourceCheck = { resource: id.resource, version, objects: 0, differenceCount: 0, differences: [] };
+/** What a worker that ran out of time hands to the next. */
+export interface Progress {
+  epoch: number;
+  comparisons: Comparison[];
+}
+
+interface Verifier {
+  table: Table;
+  client: KubeClient;
+  digestKey: Buffer;
+  hasTime: HasTime;
+}
+
+const SHOWN = 20;
+const ATTEMPTS = 3;
+const AT_ONCE = 4;
+
+/** Compares each stream at its watermark with the server's own exact LIST at that version. Each call gets further. */
+export async function verifyCluster(
+  services: Services,
+  cluster: string,
+  verifier: Omit<Verifier, 'table'>,
+  earlier?: Progress,
+): Promise<{ result: Verification } | { progress: Progress }> {
+  const { epoch, streams, unrecorded } = await clusterHealth(services, cluster);
+  if (epoch === undefined || streams.length === 0) {
+    throw new Refusal(`nothing of the cluster "${cluster}" is recorded yet`, 409);
+  }
+  const kept = earlier?.epoch === epoch.epoch ? earlier.comparisons : [];
+  const begun = new Map(kept.map((one) => [one.check.resource, one]));
+  const recorded = streams.filter(({ problem }) => problem === undefined);
+  let started = 0;
+  const advance = async (stream: Stream): Promise<Comparison[]> => {
+    const known = begun.get(stream.id.resource);
+    if (known !== undefined && known.resume === undefined) return [known];
+    if (started++ > 0 && !verifier.hasTime()) return known === undefined ? [] : [known];
+    return [await check({ ...verifier, table: services.table }, stream, known ?? begin(stream, 1))];
+  };
+  const comparisons = (await pMap(recorded, advance, { concurrency: AT_ONCE })).flat();
+  if (comparisons.length < recorded.length || comparisons.some(({ resume }) => resume !== undefined)) {
+    return { progress: { epoch: epoch.epoch, comparisons } };
+  }
+  const resources = comparisons.map((one) => one.check);
+  const ok = resources.every(({ differenceCount, error }) => differenceCount === 0 && error === undefined);
+  return { result: { cluster, ok, resources, unrecorded } };
+}
+
+function begin({ id, watermark: version }: Stream, attempt: number): Comparison {
+  const empty = { resource: id.resource, version, objects: 0, differenceCount: 0, differences: [] };
+  return { check: empty, attempt, resume: {} };
+}
+
+async function check(verifier: Verifier, first: Stream, start: Comparison): Promise<Comparison> {
+  for (let comparison = start, stream = first; ; ) {
+    const { attempt } = comparison;
     try {
-      await compare(services, client, stream, digestKey, result);
-      return result;
+      return { ...comparison, resume: await compare(verifier, stream, comparison) };
     } catch (error) {
       // The server has compacted that version away. The watermark may have moved on since.
       if (!(error instanceof KubeError && error.status === 410) || attempt === ATTEMPTS) {
-        return { ...result, error: messageOf(error) };
+        return { check: { ...comparison.check, error: messageOf(error) }, attempt };
       }
       await sleep(SECOND);
-      stream = (await readStream(services.table, id)) ?? stream;
+      stream = (await readStream(verifier.table, stream.id)) ?? stream;
+      comparison = begin(stream, attempt + 1);
+      if (!verifier.hasTime()) return comparison;
     }
   }
 }
 
+/** Adds to the comparison's counts, and returns where to go on if the time is up before the end. */
 async function compare(
-  { table }: Services,
-  client: KubeClient,
+  { table, client, digestKey, hasTime }: Verifier,
   stream: Stream,
-  digestKey: Buffer,
-  result: ResourceCheck,
-): Promise<void> {
+  { check: result, resume }: Comparison,
+): Promise<Comparison['resume']> {
   const opened = await openView(table, stream, result.version);
   if (opened.kind !== 'view') throw new Error('history cannot be read at its own watermark');
   const differs = (key: string, problem: Difference['problem']): void => {
     if (result.differenceCount++ < SHOWN) result.differences.push({ key, problem });
   };
-  const history = flatten(opened.view.scan());
+  let after = resume?.after;
+  const history = flatten(opened.view.scan({ after }));
   const nextRecorded = async (): Promise<Entry | undefined> => (await history.next()).value ?? undefined;
   let ours = await nextRecorded();
 
-  const capture = captureFor(stream.shape, digestKey);
-  const query = { resourceVersion: result.version, resourceVersionMatch: 'Exact' };
-  for await (const page of listPages(client, { path: resourcePath(stream.shape), query })) {
+  const { shape } = opened.view;
+  const capture = captureFor(shape, digestKey);
+  const query: KubeRequest['query'] =
+    resume?.token === undefined
+      ? { resourceVersion: result.version, resourceVersionMatch: 'Exact' }
+      : { continue: resume.token };
+  for await (const page of listPages(client, { path: resourcePath(shape), query })) {
     for (const theirs of page.items.map(capture)) {
       result.objects++;
+      after = theirs.key;
       for (; ours && compareKeys(ours.key, theirs.key) < 0; ours = await nextRecorded()) {
         differs(ours.key, 'only in history');
       }
@@ -106,8 +160,10 @@ async function compare(
       if (!equal) differs(theirs.key, 'differs');
       ours = await nextRecorded();
     }
+    if (page.next !== undefined && !hasTime()) return { token: page.next, after };
   }
   for (; ours; ours = await nextRecorded()) differs(ours.key, 'only in history');
+  return undefined;
 }
 
 async function* flatten(chunks: AsyncIterable<readonly Entry[]>): AsyncGenerator<Entry, void> {

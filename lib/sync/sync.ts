@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { readDoc } from '../aws/documents.ts';
 import type { Services } from '../aws/services.ts';
+import { timeFor } from '../common/deadline.ts';
 import { SECOND } from '../common/time.ts';
 import { sweepDesired } from '../desired/cleanup.ts';
 import { ClusterName, clusterKey, listClusters, type Cluster, type ClusterServices } from '../desired/clusters.ts';
@@ -37,7 +38,9 @@ export async function syncCluster(services: ClusterServices, message: SyncMessag
   await queueUpkeep(services, cluster, cause);
   if (cluster.removedAt !== undefined) return;
   await queueChecks(services, cluster, cause, { dueAt: services.now() });
-  await Promise.all([measure(services, cluster), sweepDesired(services, cluster)]);
+  // Most of the time is for the stamps.
+  const hasTime = timeFor((deadline - Date.now()) / 4);
+  await Promise.all([measure(services, cluster), sweepDesired(services, cluster, hasTime)]);
   await writeStamps(services, cluster, deadline);
 }
 

@@ -1,15 +1,16 @@
 import { deleteDoc, readDoc } from '../aws/documents.ts';
 import type { Services } from '../aws/services.ts';
-import { MINUTE } from '../common/time.ts';
+import type { Table } from '../aws/table.ts';
+import { timeFor, type HasTime } from '../common/deadline.ts';
 import { forgetCluster } from '../desired/cleanup.ts';
 import { clusterKey, findCluster, type Cluster } from '../desired/clusters.ts';
-import { forgetStampRules } from '../desired/stamps.ts';
 import { compactStream } from '../history/compact.ts';
 import { epochKey, expireEpoch, findEpoch, listEpochs, type Epoch } from '../history/epochs.ts';
 import { listHeads, readHead } from '../history/head.ts';
 import type { StreamId } from '../history/keys.ts';
 import { readPulse } from '../history/pulse.ts';
 import { GRACE, needsUpkeep, purgeEpoch, purgeStream, retain } from '../history/retention.ts';
+import { shapeKey } from '../history/streams.ts';
 import { queueCompaction, queuePurge, type CompactMessage } from '../history/work.ts';
 
 /** Queues the cluster's streams that are due, and expires the epochs that ended before its retention began. */
@@ -39,10 +40,12 @@ function mayPurge({ expiredAt }: Epoch, now: number): boolean {
 
 /** The work of the `compact` function. What it leaves undone, `sync` queues again. */
 export async function upkeep(services: Services, message: CompactMessage, deadline: number): Promise<void> {
-  await (message.type === 'purge' ? purge(services, message.cluster) : keepStream(services, message, deadline));
+  // The last fifth is for the step that is under way.
+  const hasTime = timeFor((deadline - Date.now()) * 0.8);
+  await (message.type === 'purge' ? purge(services, message.cluster, hasTime) : keepStream(services, message, hasTime));
 }
 
-async function keepStream({ table, log, now }: Services, id: StreamId, deadline: number): Promise<void> {
+async function keepStream({ table, log, now }: Services, id: StreamId, hasTime: HasTime): Promise<void> {
   const [cluster, epoch, head] = await Promise.all([
     findCluster(table, id.cluster),
     findEpoch(table, id),
@@ -51,24 +54,29 @@ async function keepStream({ table, log, now }: Services, id: StreamId, deadline:
   if (cluster === undefined || epoch === undefined || head === undefined) return;
   const isDue = needsUpkeep(head, cluster.retentionMs, now());
   if (!isDue && head.weight < head.compactAt) return;
-  const goneAt = isDue
-    ? (await readPulse(table, id))?.gone.find(([resource]) => resource === id.resource)?.[1]
-    : undefined;
-  if (goneAt !== undefined && goneAt < now() - cluster.retentionMs) return purgeStream(table, id);
-  const hasTime = (): boolean => Date.now() < deadline - MINUTE;
+  if (isDue && (await isOver(table, id, now() - cluster.retentionMs))) {
+    await purgeStream(table, id, hasTime);
+    return;
+  }
   log.metric('SnapshotsWritten', await compactStream(table, head, { force: isDue, hasTime }));
-  if (isDue && hasTime()) log.metric('ItemsExpired', await retain(table, head, cluster.retentionMs, now()));
+  if (isDue) log.metric('ItemsExpired', await retain(table, head, cluster.retentionMs, now(), hasTime));
 }
 
-async function purge(services: Services, name: string): Promise<void> {
+/** The resource was gone before `time`, or its purge has begun: heartbeats may no longer name it by then. */
+async function isOver(table: Table, id: StreamId, time: number): Promise<boolean> {
+  const [pulse, shape] = await Promise.all([readPulse(table, id), table.get(shapeKey(id))]);
+  const goneAt = pulse?.gone.find(([resource]) => resource === id.resource)?.[1];
+  return shape === undefined || (goneAt !== undefined && goneAt < time);
+}
+
+async function purge(services: Services, name: string, hasTime: HasTime): Promise<void> {
   const { table, now } = services;
   const epochs = await listEpochs(table, name);
   for (const epoch of epochs.filter((one) => mayPurge(one, now()))) {
-    await purgeEpoch(table, epoch);
+    if (!(await purgeEpoch(table, epoch, hasTime))) return;
     if (epoch !== epochs.at(-1)) await table.delete(epochKey(epoch));
   }
   const cluster = await readDoc<Cluster>(table, clusterKey(name));
   if (cluster?.value.removedAt === undefined || !epochs.every((epoch) => mayPurge(epoch, now()))) return;
-  await Promise.all([forgetCluster(services, name), forgetStampRules(table, name)]);
-  await deleteDoc(table, cluster);
+  if (await forgetCluster(services, name, hasTime)) await deleteDoc(table, cluster);
 }

@@ -1,6 +1,8 @@
 // The worked incident of docs/investigating.md, through the built command.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
+import { readJob, readResult, startJob } from '../../lib/desired/jobs.ts';
+import { runJob } from '../../lib/reconcile/jobs.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
@@ -381,6 +383,27 @@ test('a name of any length, in a managed resource, is recorded and read on every
     expect(replies.map((reply) => reply?.name === name)).toEqual(Array(5).fill(true));
   }
   expect(tidemark.log.lines.filter(({ message }) => /(attempt|message) failed/.test(message))).toEqual([]);
+});
+
+test('verify with no time to spare goes on page by page, and finds what it finds in one run', async () => {
+  const path = `/api/v1/namespaces/${await cluster.namespace()}/configmaps`;
+  await Promise.all(Array.from({ length: 110 }, (_, n) => cluster.ok('POST', path, { metadata: { name: `m${n}` } })));
+  await settled();
+  const { table } = tidemark.services;
+  async function verify(deadline: number) {
+    const causes: string[] = [];
+    const send = async (_queue, messages) => void causes.push(messages[0].cause);
+    const services = { ...tidemark.services, queues: { send } };
+    const { id } = await startJob(services, 'c', { kind: 'verify' }, 'token');
+    for (const _ of causes) await runJob(services, 'c', id, deadline);
+    const { outcome } = (await readJob(table, 'c', id))!.value;
+    const { ok, resources } = JSON.parse(`${await readResult(table, 'c', outcome!['result'])}`);
+    return { runs: new Set(causes).size, ok, objects: resources.map((one) => [one.resource, one.objects]) };
+  }
+  const [whole, stepwise] = [await verify(Infinity), await verify(0)];
+  expect(whole).toMatchObject({ runs: 1, ok: true });
+  expect(stepwise).toEqual({ ...whole, runs: expect.any(Number) });
+  expect(stepwise.runs).toBeGreaterThanOrEqual(whole.objects.length + 2);
 });
 
 test('a rebuilt cluster is a gap, which history crosses and net refuses', async () => {

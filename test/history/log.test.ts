@@ -4,6 +4,7 @@ import { Refusal } from '../../lib/common/errors.ts';
 import { collect } from '../../lib/common/streams.ts';
 import { DAY } from '../../lib/common/time.ts';
 import { changeCluster, clusterKey } from '../../lib/desired/clusters.ts';
+import { noteWrite, writesOn } from '../../lib/desired/repairs.ts';
 import { listEpochs, openEpoch } from '../../lib/history/epochs.ts';
 import { gapsOf } from '../../lib/history/gaps.ts';
 import { STREAM_PARTITIONS, streamName, streamPartition } from '../../lib/history/keys.ts';
@@ -12,8 +13,10 @@ import { NO_BASELINE_YET } from '../../lib/history/messages.ts';
 import { resolveTime } from '../../lib/history/moment.ts';
 import { GRACE } from '../../lib/history/retention.ts';
 import { makeIndex, putSnapshot } from '../../lib/history/snapshots.ts';
+import { trailItems } from '../../lib/history/trails.ts';
 import { openView } from '../../lib/history/view.ts';
 import type { CompactMessage } from '../../lib/history/work.ts';
+import { syncCluster } from '../../lib/sync/sync.ts';
 import { queueUpkeep, upkeep } from '../../lib/sync/upkeep.ts';
 import { seeded } from '../support/random.ts';
 import { startStore, type TestStore } from '../support/store.ts';
@@ -154,11 +157,11 @@ describe('reading', () => {
 
 describe('retention', () => {
   /** One sync period at `now`, with the work that it queues. */
-  async function syncAt({ services, id }: World, now: number) {
+  async function syncAt({ services, id }: World, now: number, deadline = Infinity) {
     services.clock.now = now;
     const cluster = JSON.parse((await services.table.get(clusterKey(id.cluster)))!['json'] as string);
     await queueUpkeep(services, cluster, `${now}`);
-    for (const { body } of services.queued.compact.splice(0)) await upkeep(services, body as CompactMessage, Infinity);
+    for (const { body } of services.queued.compact.splice(0)) await upkeep(services, body as CompactMessage, deadline);
   }
 
   test('raises the floor first, frees the items after the grace, and keeps what never changed', async () => {
@@ -206,6 +209,72 @@ describe('retention', () => {
     expect(await read(world, 10)).toBe('right');
     await syncAt(world, timeOf(20) + 2 * DAY);
     expect([await itemCount(world), await world.stream()]).toEqual([0, undefined]);
+  });
+
+  describe('with no time to spare', () => {
+    /** 250 trails that lie below version 20, among 250 that do not. */
+    async function crowded(isGone = false) {
+      const world = await worldWith([20], DAY);
+      await world.deliver(await world.baseline(10), await world.batch(10, 20), await world.heartbeat(20, 20, isGone));
+      const trails = Array.from({ length: 500 }, (_, n) => trailItems(world.id, `a/${n}`, [n % 2 ? '15' : '25']));
+      await world.services.table.putMany(trails.flat());
+      return world;
+    }
+
+    /** What is left after each period, until nothing more goes. */
+    async function leftAfterEach(count: () => Promise<number>, period: () => Promise<unknown>) {
+      const left = [await count()];
+      for (let n = 0; n < 8; n++) left.push((await period(), await count()));
+      const steps = left.slice(1).map((now, i) => left[i]! - now);
+      expect(Math.max(...steps)).toBeLessThan(120);
+      return left.at(-1);
+    }
+
+    test('a sweep stops, and goes on behind the items that stay', async () => {
+      const world = await crowded();
+      for (const later of [DAY / 2, 2 * DAY]) await syncAt(world, timeOf(20) + later);
+      const pk = streamPartition('trails', world.id);
+      const trails = async () => (await collect(world.services.table.query({ pk }))).length;
+      expect(await leftAfterEach(trails, () => syncAt(world, timeOf(20) + 2 * DAY + GRACE, 0))).toBe(250);
+      expect([(await world.stream()).sweep, await read(world, 20)]).toEqual([undefined, 'right']);
+    });
+
+    test('the purge of a resource stops, and goes on when heartbeats no longer name it', async () => {
+      const world = await crowded(true);
+      const period = async () => {
+        await syncAt(world, timeOf(20) + 2 * DAY, 0);
+        await world.deliver(await world.heartbeat(20, 30));
+      };
+      expect(await leftAfterEach(() => itemCount(world), period)).toBe(0);
+    });
+
+    async function withWrites(world: World) {
+      const { table } = world.services;
+      const write = { at: timeOf(20), bundle: 'b', revision: 1, cause: 'repair', action: 'patch' } as const;
+      await Promise.all(
+        Array.from({ length: 250 }, (_, n) => noteWrite(table, world.id.cluster, `${n}`, { ...write, writtenVersion: '1' })),
+      );
+      return async () => (await collect(writesOn(table, world.id.cluster, write.at, ''))).length;
+    }
+
+    test('the sweep of old writes stops, and goes on', async () => {
+      const world = await worldWith([], DAY);
+      const writes = await withWrites(world);
+      world.services.clock.now += 3 * DAY;
+      const period = () => syncCluster(world.services as never, { cluster: world.id.cluster, tick: 't' }, 0);
+      expect(await leftAfterEach(writes, period)).toBe(0);
+    });
+
+    test('a removal answers, keeps the name from use, and is finished later', async () => {
+      const world = await crowded();
+      const writes = await withWrites(world);
+      const path = `/v1/clusters/${world.id.cluster}`;
+      expect([(await world.call('DELETE', path, { deadline: 0 })).status, await writes()]).toEqual([200, 150]);
+      expect((await world.call('PUT', path, { deadline: 0 })).body.message).toContain('is still being deleted');
+      const period = () => syncAt(world, timeOf(0) + GRACE, 0);
+      expect(await leftAfterEach(async () => (await itemCount(world)) + (await writes()), period)).toBe(0);
+      expect(await world.services.table.get(clusterKey(world.id.cluster))).toBeUndefined();
+    });
   });
 
   test('deletes a removed cluster, and never uses its epoch number again', async () => {
