@@ -20,7 +20,7 @@ import { syncCluster } from '../../lib/sync/sync.ts';
 import { queueUpkeep, upkeep } from '../../lib/sync/upkeep.ts';
 import { seeded } from '../support/random.ts';
 import { startStore, type TestStore } from '../support/store.ts';
-import { entriesOf, newWorld, SHAPE, summary, timeOf, type World } from './world.ts';
+import { entriesOf, newWorld, SHAPE, streamIn, summary, timeOf, type World } from './world.ts';
 
 let store: TestStore;
 let count = 0;
@@ -152,6 +152,36 @@ describe('reading', () => {
       await expect(world.deliver(entry)).rejects.toThrow(Refusal);
     }
     expect(await itemCount(world)).toBe(before);
+  });
+});
+
+describe('Events at a version', () => {
+  /** ConfigMaps change at versions 20 and 40. Each Event is a version and the second at which it was seen. */
+  async function eventsAt(pin: number, seen: [number, number][], away?: { from: number; to: number }) {
+    const world = await worldWith([20, 40]);
+    await world.deliver(await world.baseline(10), await world.batch(10, 40), await world.heartbeat(40, 60));
+    const events = streamIn(world.services, world.id.cluster, { ...SHAPE, name: 'events', kind: 'Event' });
+    for (const [version] of seen) events.truth.write(version, `a/${version}`, '');
+    const changes = events.truth.changes.map((change, i) => ({ ...change, time: timeOf(seen[i]![1]) }));
+    await events.deliver(await events.baseline(10), await events.batch(10, seen.at(-1)![0], changes, away));
+    const { body } = await world.call('GET', `/clusters/${world.id.cluster}/at/${pin}/api/v1/events`);
+    return body.items?.map(({ metadata }) => Number(metadata.name)) ?? `${body.code} ${body.message}`;
+  }
+  const times = (...pairs: string[]) => pairs.map((pair) => pair.split('@').map(Number) as [number, number]);
+
+  test.each([
+    ['count slower', 20, times('15@50', '25@60')],
+    ['count faster', 40, times('15@11', '45@12')],
+    ['have not reached it', 40, times('15@50')],
+    ['have reached one that only a bookmark gave', 50, times('35@70', '55@80')],
+  ])('are refused where they have their own etcd, and %s', async (_how, pin, seen) => {
+    expect(await eventsAt(pin, seen)).toMatch(/^410 .* etcd of their own: ask by time/);
+  });
+
+  test('are served where they share it, also when they were seen late after an absence', async () => {
+    const seen = times('15@15', '30@31', '55@55');
+    expect(await Promise.all([20, 30, 40, 50].map((pin) => eventsAt(pin, seen)))).toEqual([[15], [15, 30], [15, 30], [15, 30]]);
+    expect(await eventsAt(20, times('15@50', '25@50'), { from: timeOf(12), to: timeOf(50) })).toEqual([15]);
   });
 });
 

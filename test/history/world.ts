@@ -9,7 +9,7 @@ import { storeToken } from '../../lib/desired/tokens.ts';
 import { Outbox } from '../../lib/forwarder/outbox.ts';
 import { compareKeys, cutPages, packChanges, type Change, type Entry } from '../../lib/history/entries.ts';
 import { openEpoch } from '../../lib/history/epochs.ts';
-import type { Quiet, Shape } from '../../lib/history/messages.ts';
+import type { Away, Quiet, Shape } from '../../lib/history/messages.ts';
 import { makeIndex, makePage } from '../../lib/history/snapshots.ts';
 import { readStream } from '../../lib/history/streams.ts';
 import type { Range, View } from '../../lib/history/view.ts';
@@ -78,7 +78,13 @@ export async function newWorld(table: Table, cluster: string, retentionMs?: numb
   const services = testServices(table, { now: START });
   await putCluster(services, cluster, { retentionMs });
   await openEpoch(table, undefined, { cluster, uid: 'uid', reason: 'test', startedAt: START });
-  const id = { cluster, epoch: 1, resource: SHAPE.name };
+  return streamIn(services, cluster, SHAPE);
+}
+
+/** One resource of a cluster that `newWorld` has made. */
+export function streamIn(services: ReturnType<typeof testServices>, cluster: string, shape: Shape) {
+  const { table } = services;
+  const id = { cluster, epoch: 1, resource: shape.name };
   const truth = new Truth();
 
   async function sent(send: (outbox: Outbox) => Promise<void>) {
@@ -105,12 +111,12 @@ export async function newWorld(table: Table, cluster: string, retentionMs?: numb
             made.map(({ page }) => page),
           ),
         );
-        await outbox.send({ type: 'baseline', ...index, version, time, shape: SHAPE });
+        await outbox.send({ type: 'baseline', ...index, version, time, shape });
       }),
-    batch: (from: number, to: number, changes = truth.between(from, to)) =>
+    batch: (from: number, to: number, changes = truth.between(from, to), away?: Away) =>
       sent(async (outbox) => {
         const body = await outbox.carry(id.resource, makeBlob(padVersion(`${to}`), packChanges(changes)));
-        await outbox.send({ type: 'batch', ...body, apiVersion: 'v1', from: `${from}`, to: `${to}` });
+        await outbox.send({ type: 'batch', ...body, apiVersion: 'v1', from: `${from}`, to: `${to}`, away });
       }),
     heartbeat: (end: number, version: number, isGone = false) =>
       sent((outbox) => {

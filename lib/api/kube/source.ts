@@ -7,6 +7,7 @@ import { currentEpoch, epochAt, findEpoch } from '../../history/epochs.ts';
 import { isCurrent } from '../../history/health.ts';
 import type { EpochId, StreamId } from '../../history/keys.ts';
 import { resolveTime } from '../../history/moment.ts';
+import { countsApart } from '../../history/own-versions.ts';
 import { readPulse } from '../../history/pulse.ts';
 import { problemOf, readStream, type Stream } from '../../history/streams.ts';
 import { openView, type View } from '../../history/view.ts';
@@ -37,6 +38,8 @@ export interface Source {
   stream: Stream;
   /** Under `/at/WHEN`, the version past which nothing may be shown. */
   ceiling?: Version;
+  /** The ceiling was given as a version, and was not found from a time. */
+  isByVersion?: boolean;
   /** What ages count up to. */
   now: () => number;
   warning?: string;
@@ -107,7 +110,7 @@ export async function openSource(
     resource: resourceId({ group: path.group, name: path.resource }),
   });
   const { time } = pin;
-  if (time === undefined) return { stream: first, ceiling: pin.version, now };
+  if (time === undefined) return { stream: first, ceiling: pin.version, isByVersion: pin.version !== undefined, now };
   if (wasGone(first, pin)) throw gone(first);
 
   const { stream, answer } = await awaitRecord(call, first, (fresh) => resolveTime(table, fresh, time));
@@ -138,7 +141,7 @@ function tooLarge(version: Version, current: Version, retry: boolean): Refusal {
   });
 }
 
-export async function viewOf(call: Call, { stream: first, ceiling }: Source, wanted: Wanted): Promise<View> {
+export async function viewOf(call: Call, { stream: first, ceiling, isByVersion }: Source, wanted: Wanted): Promise<View> {
   const { table } = call.services;
   const asked = wanted.match === 'latest' ? undefined : wanted.version;
   if (ceiling !== undefined && asked !== undefined && isBefore(ceiling, asked)) throw tooLarge(asked, ceiling, false);
@@ -148,6 +151,10 @@ export async function viewOf(call: Call, { stream: first, ceiling }: Source, wan
   const versionIn = ({ watermark }: Stream): Version =>
     exact ?? (asked && isBefore(watermark, asked) ? asked : watermark);
   const { stream, answer } = await awaitRecord(call, first, (fresh) => openView(table, fresh, versionIn(fresh)));
+  if (isByVersion && ceiling !== undefined && (await countsApart(table, stream, ceiling))) {
+    const why = `resourceVersion ${ceiling} is another time for ${stream.id.resource} than for the rest of the cluster`;
+    throw new Refusal(`${why}, as when they are kept in an etcd of their own: ask by time instead`, 410);
+  }
   if (answer.kind === 'view') return answer.view;
   if (answer.kind === 'expired') throw new Refusal(answer.message, 410);
   if (await hasEnded(table, stream)) {
