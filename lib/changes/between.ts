@@ -5,7 +5,7 @@ import { compareKeys, type Entry } from '../history/entries.ts';
 import type { Stream } from '../history/streams.ts';
 import { openView, type Range, type View } from '../history/view.ts';
 import { parseJson, textIn } from '../kube/json.ts';
-import type { Version } from '../kube/version.ts';
+import { laterOf, type Version } from '../kube/version.ts';
 import { compareOrder, type Order } from './order.ts';
 import { costOf, isWanted, stateOf, type Step, type Transition, type Wanted } from './steps.ts';
 
@@ -43,8 +43,10 @@ export async function* stepsBetween(
     after: passed === 0 ? cursor?.key : undefined,
   };
   const { newFrom, ...common } = span;
-  const older = await requireView(table, span.stream, span.beforeVersion);
-  const newer = await requireView(table, span.stream, span.version);
+  // Both versions were found in the log, which may have grown past the watermark since the stream was read.
+  const grown = { ...span.stream, watermark: [span.beforeVersion, span.version].reduce(laterOf, span.stream.watermark) };
+  const older = await requireView(table, grown, span.beforeVersion);
+  const newer = await requireView(table, grown, span.version);
   for await (const [key, was, is] of pairs(entriesOf(older, range), entriesOf(newer, range))) {
     const step = { order: { ...place, key }, cost: costOf([was, is]) };
     const item = { type: 'transition', ...common, key, after: stateOf(is, newer.shape) } as const;

@@ -17,15 +17,26 @@ function listed(names: readonly string[]): string {
   return names.slice(0, NAMES_SHOWN).join(', ') + more;
 }
 
-/** Streams whose record stops short of `until`. */
+/**
+ * Streams whose record stops short of `until`, the earliest first, each with its own time:
+ *
+ *   the record of pods stops at 03:00, of configmaps, secrets at 03:10, and of 4 more by 03:20
+ */
 export function behind(streams: readonly Stream[], until: number): string[] {
   const late = streams.filter(
     ({ seenAt, pulse, goneAt, problem }) =>
       goneAt === undefined && seenAt < until && (problem !== undefined || isStale(seenAt, pulse, until)),
   );
   if (late.length === 0) return [];
-  const end = rfc3339(Math.min(...late.map(({ seenAt }) => seenAt)));
-  return [`the record of ${listed(late.map(({ id }) => id.resource))} stops at ${end}: see "tidemark cluster list"`];
+  late.sort((a, b) => a.seenAt - b.seenAt);
+  const [shown, rest] = [late.slice(0, NAMES_SHOWN), late.slice(NAMES_SHOWN)];
+  const parts = [...new Set(shown.map(({ seenAt }) => seenAt))].map((time, i) => {
+    const names = shown.filter(({ seenAt }) => seenAt === time).map(({ id }) => id.resource);
+    return `of ${names.join(', ')} ${i === 0 ? 'stops ' : ''}at ${rfc3339(time)}`;
+  });
+  const last = rest.at(-1);
+  if (last !== undefined) parts.push(`and of ${rest.length} more by ${rfc3339(last.seenAt)}`);
+  return [`the record ${parts.join(', ')}: see "tidemark cluster list"`];
 }
 
 /** Resources that have no history. Those that the user left out are named only if the answer is to be `whole`. */

@@ -5,8 +5,9 @@ import type { Table } from '../../lib/aws/table.ts';
 import { collect } from '../../lib/common/streams.ts';
 import { rfc3339 } from '../../lib/common/time.ts';
 import { storeToken } from '../../lib/desired/tokens.ts';
+import { headKey } from '../../lib/history/head.ts';
 import { snapshotsFrom } from '../../lib/history/snapshots.ts';
-import { newWorld, timeOf, type World } from '../history/world.ts';
+import { newWorld, SHAPE, streamIn, timeOf, type World } from '../history/world.ts';
 import { seeded } from '../support/random.ts';
 import { meter, startStore, type TestStore } from '../support/store.ts';
 
@@ -220,5 +221,32 @@ describe("an object's history", () => {
     const [young, old] = [await churn(8), await churn(72)];
     expect(old.requests).toBeLessThanOrEqual(young.requests);
     expect(old.bytesRead).toBeLessThan(young.bytesRead * 1.2);
+  });
+});
+
+describe('while history lags', () => {
+  test('net reads what the log has, though the watermark has not passed it yet', async () => {
+    const lagging = await newWorld(store.table(), 'lagging');
+    const { table } = lagging.services;
+    for (const version of [5, 20, 30]) lagging.truth.write(version, 'a/x', `${version}`);
+    await lagging.deliver(await lagging.baseline(10), await lagging.batch(10, 20));
+    const head = await table.get(headKey(lagging.id));
+    await lagging.deliver(await lagging.batch(20, 30));
+    await table.put(head!);
+    expect(await get('changes', { ...range(15, 35), net: true }, table, 'lagging')).toMatchObject({
+      items: [{ fields: [{ old: '5', new: '30' }] }],
+    });
+  });
+
+  test('one warning gives each resource the time at which its own record stops', async () => {
+    const { services } = await newWorld(store.table(), 'stopped');
+    for (const [name, version] of Object.entries({ a: 30, b: 10, c: 20, d: 20, e: 40, f: 60, g: 50 })) {
+      const stream = streamIn(services, 'stopped', { ...SHAPE, name });
+      await stream.deliver(await stream.baseline(version));
+    }
+    const [t10, t20, t30, t40, t60] = [10, 20, 30, 40, 60].map((version) => rfc3339(timeOf(version)));
+    expect((await get('changes', range(100, 1000), services.table, 'stopped')).warnings).toEqual([
+      `the record of b stops at ${t10}, of c, d at ${t20}, of a at ${t30}, of e at ${t40}, and of 2 more by ${t60}: see "tidemark cluster list"`,
+    ]);
   });
 });
