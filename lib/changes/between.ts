@@ -44,7 +44,10 @@ export async function* stepsBetween(
   };
   const { newFrom, ...common } = span;
   // Both versions were found in the log, which may have grown past the watermark since the stream was read.
-  const grown = { ...span.stream, watermark: [span.beforeVersion, span.version].reduce(laterOf, span.stream.watermark) };
+  const grown = {
+    ...span.stream,
+    watermark: [span.beforeVersion, span.version].reduce(laterOf, span.stream.watermark),
+  };
   const older = await requireView(table, grown, span.beforeVersion);
   const newer = await requireView(table, grown, span.version);
   for await (const [key, was, is] of pairs(entriesOf(older, range), entriesOf(newer, range))) {

@@ -23,7 +23,11 @@ const UPLOADS_PER_SWEEP = 100;
  * Deletes expired jobs, notes of writes past the cluster's retention, and uploads that no revision came to use.
  * What there is no time for is left to the next period.
  */
-export async function sweepDesired(services: Services, cluster: Cluster, hasTime: HasTime = NO_DEADLINE): Promise<void> {
+export async function sweepDesired(
+  services: Services,
+  cluster: Cluster,
+  hasTime: HasTime = NO_DEADLINE,
+): Promise<void> {
   const { table, now } = services;
   await Promise.all([
     table.clear(hasTime, expiredJobs(cluster.name, now())),
@@ -60,7 +64,11 @@ async function isUsed(services: Services, { bundle, ref }: Upload): Promise<bool
  * Deletes all that bundles and stamps keep about a cluster. The cluster's objects are left as they are.
  * False if the time was up first. Another call goes on.
  */
-export async function forgetCluster({ table }: Services, name: string, hasTime: HasTime = NO_DEADLINE): Promise<boolean> {
+export async function forgetCluster(
+  { table }: Services,
+  name: string,
+  hasTime: HasTime = NO_DEADLINE,
+): Promise<boolean> {
   // These are few, and users see them, so they go first.
   await Promise.all([removePausesOf(table, name), forgetStampRules(table, name)]);
   const partitions = [

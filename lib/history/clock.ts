@@ -90,12 +90,7 @@ export interface CheckedBeat extends Beat {
   statedTime?: number;
 }
 
-export async function checkBeat(
-  table: Table,
-  id: EpochId,
-  beat: Beat,
-  sentAt: number,
-): Promise<CheckedBeat> {
+export async function checkBeat(table: Table, id: EpochId, beat: Beat, sentAt: number): Promise<CheckedBeat> {
   const behindBy = (await isBehind(table, id, beat.time, sentAt)) ? sentAt - beat.time : 0;
   const times = [beat.time, ...beat.streams.map(([, { time }]) => time)];
   if (behindBy === 0 && !times.some((time) => isAhead(time, sentAt))) return beat;

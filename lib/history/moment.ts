@@ -39,7 +39,10 @@ export async function resolveTime(table: Table, stream: Stream, time: number): P
     return { kind: 'expired', message: `${id.resource} was not recorded from ${seen} to ${rfc3339(baseline.time)}` };
   }
 
-  const warnings = await Promise.all([awayWarning(table, id, time), clockWarning(table, id, [{ from: time, to: time }])]);
+  const warnings = await Promise.all([
+    awayWarning(table, id, time),
+    clockWarning(table, id, [{ from: time, to: time }]),
+  ]);
   const warning = warnings.filter((text) => text !== undefined).join('; ');
   return warning === '' ? { kind: 'version', version } : { kind: 'version', version, warning };
 }

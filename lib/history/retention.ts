@@ -35,7 +35,13 @@ export function needsUpkeep(head: Head, retentionMs: number, now: number): boole
  *
  *   snapshot@10 (40 days old)   snapshot@50 (31 days)   snapshot@90 (2 days)      floor: 50
  */
-export async function retain(table: Table, head: Head, retentionMs: number, now: number, hasTime: HasTime): Promise<number> {
+export async function retain(
+  table: Table,
+  head: Head,
+  retentionMs: number,
+  now: number,
+  hasTime: HasTime,
+): Promise<number> {
   const key = headKey(head.id);
   let { sweep } = head;
   let deleted = 0;
@@ -45,7 +51,12 @@ export async function retain(table: Table, head: Head, retentionMs: number, now:
     const was = padVersion(sweep.to);
     deleted = swept.deleted;
     if (resume === undefined) sweep = isBefore(sweep.to, head.floor) ? { to: head.floor, at: now + GRACE } : undefined;
-    const set = { sweepTo: sweep && padVersion(sweep.to), sweepAt: sweep?.at, sweepPk: resume?.pk, sweepSk: resume?.sk };
+    const set = {
+      sweepTo: sweep && padVersion(sweep.to),
+      sweepAt: sweep?.at,
+      sweepPk: resume?.pk,
+      sweepSk: resume?.sk,
+    };
     await table.update(key, { set }, { equals: ['sweepTo', was] });
   }
 
@@ -121,7 +132,13 @@ export async function purgeEpoch(table: Table, id: EpochId, hasTime: HasTime): P
 export async function purgeStream(table: Table, id: StreamId, hasTime: HasTime): Promise<boolean> {
   await table.delete(shapeKey(id));
   const partitions = [...STREAM_PARTITIONS.map((kind) => streamPartition(kind, id)), blobPartition(streamName(id))];
-  if (!(await table.clear(hasTime, partitions.map((pk) => ({ pk }))))) return false;
+  if (
+    !(await table.clear(
+      hasTime,
+      partitions.map((pk) => ({ pk })),
+    ))
+  )
+    return false;
   for (const key of [headKey(id), markerKey(id)]) await table.delete(key);
   return true;
 }

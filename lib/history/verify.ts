@@ -106,7 +106,7 @@ function begin({ id, watermark: version }: Stream, attempt: number): Comparison 
 }
 
 async function check(verifier: Verifier, first: Stream, start: Comparison): Promise<Comparison> {
-  for (let comparison = start, stream = first; ; ) {
+  for (let comparison = start, stream = first; ;) {
     const { attempt } = comparison;
     try {
       return { ...comparison, resume: await compare(verifier, stream, comparison) };

@@ -50,7 +50,8 @@ export async function ingest(services: Services, { cluster: name, message, sentA
   if (cluster === undefined || epoch === undefined) {
     return log.warn('dropped an event of a cluster or an epoch that is not kept', id);
   }
-  if (message.type !== 'heartbeat') return record(table, name, { ...message, sentAt }, head, listenerFor(services, cluster));
+  if (message.type !== 'heartbeat')
+    return record(table, name, { ...message, sentAt }, head, listenerFor(services, cluster));
   const beat = validate(BeatSchema, parseJson(unpacked(Buffer.from(message.bytes, 'base64'))), 'the heartbeat');
   await recordBeat(table, id, beat, sentAt === undefined ? undefined : { sentAt, now });
 }

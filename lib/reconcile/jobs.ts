@@ -34,7 +34,11 @@ async function verify(
   // The other half is for a page that the server is slow to give.
   const hasTime = timeFor((deadline - services.now()) / 2);
   const saved = progress && (await readResult(services.table, cluster.name, progress.saved));
-  const verifier = { client: await services.connect(cluster), digestKey: await digestKeyOf(services, cluster), hasTime };
+  const verifier = {
+    client: await services.connect(cluster),
+    digestKey: await digestKeyOf(services, cluster),
+    hasTime,
+  };
   return verifyCluster(services, cluster.name, verifier, saved && (JSON.parse(saved.toString()) as Progress));
 }
 

@@ -349,7 +349,9 @@ test('a name of any length, in a managed resource, is recorded and read on every
   const namespace = await cluster.namespace();
   const roles = `/apis/rbac.authorization.k8s.io/v1/namespaces/${namespace}/roles`;
   const managed = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'Role', metadata: { name: 'z', namespace } };
-  expect((await tidemark.cli(['apply', 'roles', '-f', '-', '--wait'], { input: JSON.stringify(managed) })).code).toBe(0);
+  expect((await tidemark.cli(['apply', 'roles', '-f', '-', '--wait'], { input: JSON.stringify(managed) })).code).toBe(
+    0,
+  );
   const get = async (path: string) => (await tidemark.request('GET', path)).body;
   const since = await settled();
   // With the day, the kind and the namespace before it, the first makes a key of just under DynamoDB's limit.
@@ -360,7 +362,7 @@ test('a name of any length, in a managed resource, is recorded and read on every
 
   const paged = async (path: string, tokenOf: (page) => string | undefined) => {
     const items = [];
-    for (let token: string | undefined = ''; token !== undefined; ) {
+    for (let token: string | undefined = ''; token !== undefined;) {
       const page = await get(`${path}&limit=1&continue=${token}`);
       items.push(...page.items);
       token = tokenOf(page);

@@ -132,7 +132,10 @@ test.each([2 * HOUR, -2 * HOUR])('a baseline, a batch in parts and an absence th
   await beat(9);
   world.truth.write(15, 'a/x', '15');
   await world.deliverAt(timeOf(20), await world.baseline(20, timeOf(20) + by));
-  await world.deliverAt(timeOf(30), await world.heartbeatAt(timeOf(30), { end: '20', version: '20', time: timeOf(30) }));
+  await world.deliverAt(
+    timeOf(30),
+    await world.heartbeatAt(timeOf(30), { end: '20', version: '20', time: timeOf(30) }),
+  );
   const away = { from: timeOf(30), to: timeOf(40) + by };
   for (const time of [40, 50].map(timeOf)) {
     await world.deliverAt(time, await world.heartbeatAt(time, { end: '20', version: '20', time, away }));
@@ -182,12 +185,15 @@ test("where the bus's clock was ahead too, what was stored is put right when it 
   expect(await changes(11, 20)).toEqual([[11, 15, 19], []]);
 });
 
-test.each([2 * HOUR, -2 * HOUR])("where the bus's clock is off too, by %d ms, no read is wrong unwarned", async (by) => {
-  const clock = off(by, 6, 10);
-  const { read, isAliveAt } = await run(clock, clock, clock);
-  for (let second = 2; second < 20; second++) {
-    const [version, warning] = await read(second);
-    if (warning === undefined) expect(version, `at ${second}`).toBe(Math.max(1, second - ((second + 1) % 4)));
-  }
-  expect([await isAliveAt(21), await isAliveAt(40)].flat()).toEqual([true, true, false, false]);
-});
+test.each([2 * HOUR, -2 * HOUR])(
+  "where the bus's clock is off too, by %d ms, no read is wrong unwarned",
+  async (by) => {
+    const clock = off(by, 6, 10);
+    const { read, isAliveAt } = await run(clock, clock, clock);
+    for (let second = 2; second < 20; second++) {
+      const [version, warning] = await read(second);
+      if (warning === undefined) expect(version, `at ${second}`).toBe(Math.max(1, second - ((second + 1) % 4)));
+    }
+    expect([await isAliveAt(21), await isAliveAt(40)].flat()).toEqual([true, true, false, false]);
+  },
+);

@@ -180,7 +180,12 @@ describe('Events at a version', () => {
 
   test('are served where they share it, also when they were seen late after an absence', async () => {
     const seen = times('15@15', '30@31', '55@55');
-    expect(await Promise.all([20, 30, 40, 50].map((pin) => eventsAt(pin, seen)))).toEqual([[15], [15, 30], [15, 30], [15, 30]]);
+    expect(await Promise.all([20, 30, 40, 50].map((pin) => eventsAt(pin, seen)))).toEqual([
+      [15],
+      [15, 30],
+      [15, 30],
+      [15, 30],
+    ]);
     expect(await eventsAt(20, times('15@50', '25@50'), { from: timeOf(12), to: timeOf(50) })).toEqual([15]);
   });
 });
@@ -282,7 +287,9 @@ describe('retention', () => {
       const { table } = world.services;
       const write = { at: timeOf(20), bundle: 'b', revision: 1, cause: 'repair', action: 'patch' } as const;
       await Promise.all(
-        Array.from({ length: 250 }, (_, n) => noteWrite(table, world.id.cluster, `${n}`, { ...write, writtenVersion: '1' })),
+        Array.from({ length: 250 }, (_, n) =>
+          noteWrite(table, world.id.cluster, `${n}`, { ...write, writtenVersion: '1' }),
+        ),
       );
       return async () => (await collect(writesOn(table, world.id.cluster, write.at, ''))).length;
     }

@@ -141,7 +141,11 @@ function tooLarge(version: Version, current: Version, retry: boolean): Refusal {
   });
 }
 
-export async function viewOf(call: Call, { stream: first, ceiling, isByVersion }: Source, wanted: Wanted): Promise<View> {
+export async function viewOf(
+  call: Call,
+  { stream: first, ceiling, isByVersion }: Source,
+  wanted: Wanted,
+): Promise<View> {
   const { table } = call.services;
   const asked = wanted.match === 'latest' ? undefined : wanted.version;
   if (ceiling !== undefined && asked !== undefined && isBefore(ceiling, asked)) throw tooLarge(asked, ceiling, false);
