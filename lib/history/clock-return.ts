@@ -2,7 +2,7 @@
 // steps back and leaves it in the future.
 import type { Table } from '../aws/table.ts';
 import { cacheOf } from './cache.ts';
-import { addClockFault, endClockFaults, type Period } from './clock-faults.ts';
+import { addClockFault, endClockFaults, readClockFaults, type Period } from './clock-faults.ts';
 import { isAhead } from './clock.ts';
 import { headKey, type Head } from './head.ts';
 import { streamPartition, type EpochId } from './keys.ts';
@@ -35,6 +35,12 @@ export async function checkStored(
   if (!isUndone || jump.to <= now) return;
   for (const head of heads) if (isAhead(head.time, now) && !(await retime(table, head, jump, now))) return;
   await endClockFaults(table, id, now);
+}
+
+/** A jump ahead out of a period in doubt may undo the step back that began it. The doubt then lasts until the jump. */
+export async function checkJump(table: Table, id: EpochId, jump: Period): Promise<void> {
+  const { periods } = await readClockFaults(table, id);
+  if (periods.some(({ from, to }) => from <= jump.from && isAhead(to, jump.from))) await addClockFault(table, id, jump);
 }
 
 function undone(time: number, jump: Period): number {

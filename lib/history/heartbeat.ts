@@ -2,7 +2,7 @@ import { changeDoc } from '../aws/documents.ts';
 import type { Table } from '../aws/table.ts';
 import { isBefore } from '../kube/version.ts';
 import { putAway } from './away.ts';
-import { checkStored } from './clock-return.ts';
+import { checkJump, checkStored } from './clock-return.ts';
 import { checkAway, checkBeat, isAhead, type CheckedBeat } from './clock.ts';
 import { listHeads, type Head } from './head.ts';
 import { pulseKey, type EpochId } from './keys.ts';
@@ -43,7 +43,9 @@ export async function recordBeat(table: Table, id: EpochId, stated: Beat, arriva
       headOf.has(resource) ? [] : [[resource, NO_BASELINE_YET]],
     );
     const wasSilent = pulse !== undefined && pulse.time < beat.time && isStale(pulse.time, pulse, beat.time);
-    const lastSilence = wasSilent ? { from: pulse.time, to: beat.time } : pulse?.lastSilence;
+    const silence = wasSilent ? { from: pulse.time, to: beat.time } : undefined;
+    if (silence !== undefined) await checkJump(table, id, silence);
+    const lastSilence = silence ?? pulse?.lastSilence;
     return { ...beat, streams: [...streams], gone, problems: [...beat.problems, ...starting], lastSilence };
   });
 }

@@ -1,4 +1,5 @@
 import type { Services } from '../aws/services.ts';
+import { forgetCluster } from '../desired/cleanup.ts';
 import { findCluster, putCluster, type ClusterSettings } from '../desired/clusters.ts';
 import { putPause } from '../desired/pauses.ts';
 import { listPlacements } from '../desired/placements.ts';
@@ -20,6 +21,8 @@ export async function register(
   const { table, log, now } = services;
   const { server } = client;
   const [known, epoch] = await Promise.all([findCluster(table, name), currentEpoch(table, name)]);
+  // The removal of a cluster of this name may have run out of time.
+  if (known === undefined) await forgetCluster(services, name);
   const was = known?.access.type === 'local' ? known.access.server : server;
   if (was !== server && epoch !== undefined && epoch.uid !== (await identify(client)).uid) {
     const writers = [...(await listPlacements(table, name)), ...(await listStampRules(table, name))];

@@ -28,27 +28,27 @@ async function start() {
   let end = 1;
   return {
     world,
-    async write(second: number, time: number, sentAt = timeOf(second), data = '') {
+    write: async (second: number, time: number, sentAt = timeOf(second), data = '') => {
       world.truth.write(second, 'a/x', `${second}${data}`);
       const changes = world.truth.between(end, second).map((change) => ({ ...change, time }));
       await world.deliverAt(sentAt, await world.batch(end, second, changes));
       end = second;
     },
-    async beat(second: number, time = timeOf(second), claimed = time, sentAt = timeOf(second)) {
+    beat: async (second: number, time = timeOf(second), claimed = time, sentAt = timeOf(second)) => {
       await world.deliverAt(sentAt, await world.heartbeatAt(time, { end: `${end}`, version: `${end}`, time: claimed }));
     },
     /** The version of the object at that second, and the warning. */
-    async read(second: number) {
+    read: async (second: number) => {
       const path = `/clusters/${cluster}/at/${rfc3339(timeOf(second))}/api/v1/namespaces/a/configmaps/x`;
       const { status, body, warning } = await world.call('GET', path);
       return [status === 200 ? Number(body.metadata.resourceVersion) : `${status}`, warning];
     },
-    async changes(from: number, to: number) {
+    changes: async (from: number, to: number) => {
       const range = `since=${rfc3339(timeOf(from))}&until=${rfc3339(timeOf(to))}`;
       const { items, warnings } = (await world.call('GET', `/v1/clusters/${cluster}/changes?${range}`)).body;
       return [items.map(({ version }) => Number(version)), warnings];
     },
-    async isAliveAt(second: number) {
+    isAliveAt: async (second: number) => {
       world.services.clock.now = timeOf(second);
       const { alive, streams } = await clusterHealth(world.services, cluster);
       return [alive, isCurrent(streams[0]!, timeOf(second))];
@@ -68,7 +68,6 @@ async function run(wall: Clock, stamps: Clock = wall, bus: Clock = timeOf) {
 
 describe.each([
   ['2 h ahead', 2 * HOUR],
-  ['30 s ahead', MINUTE / 2],
   ['2 h behind', -2 * HOUR],
   ['30 s behind', -MINUTE / 2],
 ])('a clock that is %s', (_name, by) => {

@@ -259,7 +259,7 @@ describe('retention', () => {
     /** What is left after each period, until nothing more goes. */
     async function leftAfterEach(count: () => Promise<number>, period: () => Promise<unknown>) {
       const left = [await count()];
-      for (let n = 0; n < 8; n++) left.push((await period(), await count()));
+      for (let n = 0; n < 10 && left.at(-1) !== 0; n++) left.push((await period(), await count()));
       const steps = left.slice(1).map((now, i) => left[i]! - now);
       expect(Math.max(...steps)).toBeLessThan(120);
       return left.at(-1);
