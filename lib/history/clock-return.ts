@@ -28,7 +28,7 @@ export async function checkStored(
   const latest = Math.max(pulse?.time ?? 0, ...heads.map(({ time }) => time));
   if (!isAhead(latest, now)) return;
   const jump = pulse?.lastSilence;
-  const isUndone = pulse && jump && isAhead(pulse.time, now) && !isStale(undone(pulse.time, jump), pulse, now);
+  const isUndone = jump !== undefined && !isStale(undone(latest, jump), pulse, now);
   const from = Math.min(now, isUndone ? jump.from : Infinity) - (pulse?.everyMs ?? 0);
   await addClockFault(table, id, { from, to: latest });
   // After a jump that lasted longer than it was far, the times from before and after the step back cannot be told apart.
@@ -40,7 +40,7 @@ export async function checkStored(
 /** A jump ahead out of a period in doubt may undo the step back that began it. The doubt then lasts until the jump. */
 export async function checkJump(table: Table, id: EpochId, jump: Period): Promise<void> {
   const { periods } = await readClockFaults(table, id);
-  if (periods.some(({ from, to }) => from <= jump.from && isAhead(to, jump.from))) await addClockFault(table, id, jump);
+  if (periods.some(({ from, to }) => from < jump.from && isAhead(to, jump.from))) await addClockFault(table, id, jump);
 }
 
 function undone(time: number, jump: Period): number {
