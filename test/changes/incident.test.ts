@@ -361,7 +361,7 @@ test('a name of any length, in a managed resource, is recorded and read on every
   await settled();
 
   const paged = async (path: string, tokenOf: (page) => string | undefined) => {
-    const items = [];
+    const items: Awaited<ReturnType<typeof get>>[] = [];
     for (let token: string | undefined = ''; token !== undefined;) {
       const page = await get(`${path}&limit=1&continue=${token}`);
       items.push(...page.items);
@@ -370,7 +370,7 @@ test('a name of any length, in a managed resource, is recorded and read on every
     return items;
   };
   const listed = await paged(`/clusters/c${roles}?`, (page) => page.metadata.continue);
-  expect(listed.map(({ metadata }) => metadata.name).toSorted()).toEqual([...names, 'z'].toSorted());
+  expect(listed.map(({ metadata }) => metadata.name)).toEqual(names.toSpliced(2, 0, 'z'));
   const changed = await paged(`/v1/clusters/c/changes?since=${since}&kind=roles`, (page) => page.continue);
   expect(changed.map(({ name }) => name)).toEqual(names);
   for (const { name, resource, version } of changed) {
@@ -399,7 +399,7 @@ test('verify with no time to spare goes on page by page, and finds what it finds
     const { id } = await startJob(services, 'c', { kind: 'verify' }, 'token');
     for (const _ of causes) await runJob(services, 'c', id, deadline);
     const { outcome } = (await readJob(table, 'c', id))!.value;
-    const { ok, resources } = JSON.parse(`${await readResult(table, 'c', outcome!['result'])}`);
+    const { ok, resources } = JSON.parse((await readResult(table, 'c', outcome!['result'])).toString());
     return { runs: new Set(causes).size, ok, objects: resources.map((one) => [one.resource, one.objects]) };
   }
   const [whole, stepwise] = [await verify(Infinity), await verify(0)];

@@ -160,8 +160,8 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
           signal: AbortSignal.abort(),
         },
       );
-      const isWhole = typeof reply.body === 'string' || Buffer.isBuffer(reply.body);
-      const text = isWhole ? reply.body.toString() : (await collect(reply.body)).join('');
+      const given = reply.body;
+      const text = (typeof given === 'string' || Buffer.isBuffer(given) ? [given] : await collect(given)).join('');
       return { status: reply.status, warning: reply.headers?.['warning'], body: JSON.parse(text) };
     },
     async deliver(...entries: (BusEntry | BusEntry[])[]) {
