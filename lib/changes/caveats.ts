@@ -1,5 +1,6 @@
 import pMap from 'p-map';
 import type { Table } from '../aws/table.ts';
+import { listSome } from '../common/text.ts';
 import { rfc3339, SECOND } from '../common/time.ts';
 import { awayAfter } from '../history/away.ts';
 import { clockWarning, type Period } from '../history/clock-faults.ts';
@@ -11,11 +12,6 @@ import type { Era } from './eras.ts';
 const NAMES_SHOWN = 5;
 /** A watch that is renewed leaves a moment uncovered, which misleads nobody. */
 const BRIEF = 5 * SECOND;
-
-function listed(names: readonly string[]): string {
-  const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
-  return names.slice(0, NAMES_SHOWN).join(', ') + more;
-}
 
 /**
  * Streams whose record stops short of `until`, the earliest first, each with its own time:
@@ -44,7 +40,7 @@ export function unrecorded(streams: readonly Stream[], whole: boolean): string[]
   const recorded = new Set(streams.map(({ id }) => id.resource));
   const problems = (streams[0]?.pulse?.problems ?? []).filter(([, reason]) => whole || reason !== EXCLUDED);
   const names = problems.flatMap(([name]) => (recorded.has(name) ? [] : name));
-  return names.length === 0 ? [] : [`not recorded: ${listed(names)}. See "tidemark cluster list"`];
+  return names.length === 0 ? [] : [`not recorded: ${listSome(names, NAMES_SHOWN)}. See "tidemark cluster list"`];
 }
 
 /** Where a wrong clock touched any of the times that an answer is about. */

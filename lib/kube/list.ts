@@ -3,8 +3,11 @@ import { getIn, parseJson, textIn } from './json.ts';
 import { elementsOf, membersOf } from './scan.ts';
 import { isVersion, type Version } from './version.ts';
 
-const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
-/** Headers that ask a GET or a watch for metadata alone. */
+/** Headers that ask a LIST for metadata alone. */
+export const LIST_METADATA = {
+  accept: 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json',
+};
+/** Headers that ask a GET, a PATCH or a watch for metadata alone. */
 export const OBJECT_METADATA = {
   accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json',
 };
@@ -42,7 +45,7 @@ export function listMetadata(
   query: Record<string, string>,
   signal: AbortSignal,
 ): Promise<ListPage> {
-  return listPage(client, { path, query, headers: { accept: METADATA_ONLY }, signal });
+  return listPage(client, { path, query, headers: LIST_METADATA, signal });
 }
 
 const FIRST_PAGE = 50;

@@ -1,9 +1,9 @@
 import { parseRfc3339, rfc3339, SECOND } from '../common/time.ts';
 import type { StampRule } from '../desired/stamps.ts';
 import { getIn, listIn, printJson, textIn, type JsonObject } from '../kube/json.ts';
+import { isPausedByAnnotation } from '../kube/paused.ts';
 
 export const STAMP = 'tidemark.dev/last-sync';
-const PAUSED = 'tidemark.dev/paused';
 
 /**
  * Whether the rule wants this object stamped now, labels and bundle aside. A stamp is a little later than the tick
@@ -14,7 +14,7 @@ export function isDue(object: JsonObject, rule: StampRule, now: number): boolean
   const owners = listIn(metadata, 'ownerReferences').map((owner) => textIn(owner, 'kind')?.toLowerCase());
   if (rule.ownerKind !== undefined && !owners.includes(rule.ownerKind.toLowerCase())) return false;
   if (textIn(metadata, 'deletionTimestamp') !== undefined) return false;
-  if ((textIn(metadata, 'annotations', PAUSED) ?? 'false') !== 'false') return false;
+  if (isPausedByAnnotation(object)) return false;
   const age = now - (parseRfc3339(textIn(metadata, 'annotations', STAMP) ?? '') ?? -Infinity);
   // A stamp from the future would otherwise stand until then.
   return age >= rule.everyMs - Math.min(rule.everyMs / 10, 30 * SECOND) || age < -rule.everyMs;

@@ -9,6 +9,7 @@ import { currentEpoch } from '../history/epochs.ts';
 import { liveViewOf } from '../history/live.ts';
 import { readStream } from '../history/streams.ts';
 import { statusMessage, Unreachable, type KubeClient } from '../kube/client.ts';
+import { OBJECT_METADATA } from '../kube/list.ts';
 import { resourcePath, splitObjectKey, type Resource } from '../kube/resource.ts';
 import { stampPatch } from './due.ts';
 import { Retries } from './retries.ts';
@@ -119,7 +120,7 @@ async function stamp(client: KubeClient, resource: Resource, target: Target, now
       query: { fieldManager: 'tidemark-stamp' },
       headers: {
         'content-type': 'application/merge-patch+json',
-        accept: 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json',
+        ...OBJECT_METADATA,
       },
       body: stampPatch(target.uid, now),
       timeoutMs: REQUEST_TIMEOUT,

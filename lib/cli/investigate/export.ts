@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
 import type { ExportPage } from '../../changes/types.ts';
 import { Refusal } from '../../common/errors.ts';
-import { plural } from '../../common/text.ts';
+import { listSome, plural } from '../../common/text.ts';
 import { parseRfc3339 } from '../../common/time.ts';
 import { printReadableJson } from '../../kube/json.ts';
 import { apiOf, route } from '../api-client.ts';
@@ -76,7 +76,6 @@ function describeWhen(at: string): string {
 function noteLeftOut(leftOut: ExportPage['leftOut']): void {
   for (const reason of new Set(leftOut.map((one) => one.reason))) {
     const names = leftOut.filter((one) => one.reason === reason).map(({ kind, name }) => `${kind}/${name}`);
-    const more = names.length > NAMES_SHOWN ? ` and ${names.length - NAMES_SHOWN} more` : '';
-    note(`left out, because ${reason}: ${names.slice(0, NAMES_SHOWN).join(', ')}${more}`);
+    note(`left out, because ${reason}: ${listSome(names, NAMES_SHOWN)}`);
   }
 }

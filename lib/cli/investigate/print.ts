@@ -1,5 +1,5 @@
 import type { FieldChange, GapItem, ObjectChange, TimelineItem } from '../../changes/types.ts';
-import { oneLine, plural } from '../../common/text.ts';
+import { listSome, oneLine, plural } from '../../common/text.ts';
 import { formatDuration } from '../../common/time.ts';
 import { printReadableJson, type Json } from '../../kube/json.ts';
 import { objectKey } from '../../kube/resource.ts';
@@ -69,8 +69,7 @@ export class TimelinePrinter {
       formatLocal,
     );
     const names = gaps.flatMap(({ resource }) => resource ?? []);
-    const more = names.length > RESOURCES_NAMED ? ` and ${names.length - RESOURCES_NAMED} more` : '';
-    const of = names.length === 0 ? '' : ` of ${names.slice(0, RESOURCES_NAMED).join(', ')}${more}`;
+    const of = names.length === 0 ? '' : ` of ${listSome(names, RESOURCES_NAMED)}`;
     const why = {
       'watch expired': `the changes${of} were not recorded one by one`,
       'new epoch': 'the cluster was rebuilt or restored, and what that changed is not shown',

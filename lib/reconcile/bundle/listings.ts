@@ -5,6 +5,8 @@ import { keepMarkOf } from '../../desired/keep-marks.ts';
 import { kindId, type Identity, type Typed } from '../../desired/manifests.ts';
 import { KubeError } from '../../kube/client.ts';
 import { getIn, isObject, listIn, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
+import { LIST_METADATA } from '../../kube/list.ts';
+import { isPausedByAnnotation } from '../../kube/paused.ts';
 import { apiVersionOf, resourceId, resourcePath, splitApiVersion, type Resource } from '../../kube/resource.ts';
 import { sendPatiently } from '../object/requests.ts';
 import { CONCURRENCY } from './order.ts';
@@ -39,17 +41,12 @@ export interface Listing {
   unlisted: Unlisted[];
 }
 
-const METADATA_ONLY = 'application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json';
 const MOST_OBJECTS = 200_000;
 const EVENTS = ['events', 'events.k8s.io/events'];
 /** Their controllers copy labels and annotations to these from the owner, and do not always remove them again. */
 const GENERATED = ['Pod', 'apps/ReplicaSet', 'apps/ControllerRevision', 'discovery.k8s.io/EndpointSlice'];
 /** Every Namespace gets these. */
 const DEFAULTS = ['ServiceAccount default', 'ConfigMap kube-root-ca.crt'];
-
-export function isPausedByAnnotation(object: JsonObject): boolean {
-  return (getIn(object, 'metadata', 'annotations', 'tidemark.dev/paused') ?? 'false') !== 'false';
-}
 
 export function summarize(type: Typed, object: JsonObject): Listed {
   const text = (...path: string[]): string | undefined => textIn(object, ...path);
@@ -160,7 +157,7 @@ export class Listings {
 
   async #listResource(resource: Resource, namespace: string | undefined): Promise<Listed[]> {
     const path = resourcePath(resource, namespace);
-    const headers = resourceId(resource) === 'persistentvolumes' ? undefined : { accept: METADATA_ONLY };
+    const headers = resourceId(resource) === 'persistentvolumes' ? undefined : LIST_METADATA;
     const objects: Listed[] = [];
     let next: string | undefined;
     do {

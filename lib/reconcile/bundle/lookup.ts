@@ -5,11 +5,11 @@ import type { Identity } from '../../desired/manifests.ts';
 import { listLive, readLive, type Live } from '../../history/live.ts';
 import { KubeError, statusMessage, type KubeReply } from '../../kube/client.ts';
 import { isObject, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
+import { OBJECT_METADATA } from '../../kube/list.ts';
 import { isSecret, objectKey, resourcePath, type Resource } from '../../kube/resource.ts';
 import { sendPatiently } from '../object/requests.ts';
 import { isObjectFailure, type Pass } from './pass.ts';
 
-const METADATA_ONLY = 'application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json';
 const MOST_TRIES = 5;
 
 export interface Found {
@@ -29,7 +29,7 @@ export async function lookUp(
     const resource = await kinds.findAnyVersion(identity);
     if (resource === undefined) return undefined;
     const path = resourcePath(resource, resource.namespaced ? identity.namespace : undefined, identity.name);
-    const reply = await sendPatiently(client, { path, headers: part === 'metadata' ? { accept: METADATA_ONLY } : {} });
+    const reply = await sendPatiently(client, { path, headers: part === 'metadata' ? OBJECT_METADATA : {} });
     if (reply.status === 200) {
       const object = parseJson(reply.body);
       const uid = textIn(object, 'metadata', 'uid');

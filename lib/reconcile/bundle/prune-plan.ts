@@ -1,6 +1,7 @@
 // Decides what becomes of each object that a bundle has dropped. `diff` prints these decisions, and prune.ts acts on them.
 import pMap from 'p-map';
 import { Refusal } from '../../common/errors.ts';
+import { listSome } from '../../common/text.ts';
 import type { Difference } from '../../desired/differences.ts';
 import { missingConsent } from '../../desired/guarded.ts';
 import { describeObject, identityOf, kindId, objectId, type Identity } from '../../desired/manifests.ts';
@@ -130,8 +131,7 @@ export class PrunePlan {
 }
 
 function describeSome(objects: readonly Identity[]): string {
-  const more = objects.length - NAMED_IN_TEXT;
-  return objects.slice(0, NAMED_IN_TEXT).map(describeObject).join(', ') + (more > 0 ? ` and ${more} more` : '');
+  return listSome(objects.map(describeObject), NAMED_IN_TEXT);
 }
 
 export interface DiffContext {
@@ -198,11 +198,10 @@ function explain(pass: Pass, { cascade }: Deletion, wait: string | undefined): P
     .filter(({ generated, namespace }) => !generated && isWithinReach(pass.desired, namespace))
     .toSorted((a, b) => isData(b) - isData(a));
   const unlisted = cascade.unlisted.map(({ name }) => name).sort();
-  const some = unlisted.slice(0, 3).join(', ') + (unlisted.length > 3 ? ` and ${unlisted.length - 3} more` : '');
   const parts = [
     wait,
     taken.length > 0 && `it takes along ${describeSome(taken)}`,
-    unlisted.length > 0 && `it may take along objects that could not be listed: ${some}`,
+    unlisted.length > 0 && `it may take along objects that could not be listed: ${listSome(unlisted, 3)}`,
   ];
   return {
     reason: parts.filter(Boolean).join('; ') || undefined,

@@ -1,4 +1,5 @@
-import { getIn, textIn, type JsonObject } from '../../kube/json.ts';
+import { getIn, type JsonObject } from '../../kube/json.ts';
+import { isPausedByAnnotation } from '../../kube/paused.ts';
 import type { Form } from '../../patch/encode.ts';
 import type { Ledger } from '../../patch/ledger.ts';
 import { merge, type MergeInput, type Plan } from '../../patch/merge.ts';
@@ -159,8 +160,7 @@ async function planFor(attempt: Attempt, view: View, live: JsonObject): Promise<
 
 function barrierOf(attempt: Attempt, live: JsonObject): Outcome | undefined {
   if (getIn(live, 'metadata', 'deletionTimestamp')) return { kind: 'terminating' };
-  const paused = textIn(live, 'metadata', 'annotations', 'tidemark.dev/paused');
-  if (paused !== undefined && paused !== 'false') return { kind: 'paused' };
+  if (isPausedByAnnotation(live)) return { kind: 'paused' };
   const other = attempt.input.observe ? undefined : attempt.otherTool(live);
   return other && { kind: 'refused', tool: other.tool, message: `${other.tool} manages it: ${other.sign}` };
 }
