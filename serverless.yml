@@ -111,6 +111,7 @@ functions:
     role: !Sub ${ApiRole.Arn}
     timeout: 900
     environment:
+      TIDEMARK_BUS: !GetAtt Bus.Arn
       TIDEMARK_KEYS: !Ref Keys
       TIDEMARK_RECONCILE_QUEUE: !Ref ReconcileQueue
       TIDEMARK_SYNC_QUEUE: !Ref SyncQueue

@@ -2,6 +2,7 @@ import middy from '@middy/core';
 import type { SQSBatchResponse, SQSEvent } from 'aws-lambda';
 import type { Services } from '../lib/aws/services.ts';
 import { validate } from '../lib/common/validate.ts';
+import { isProbe, probeCompact } from '../lib/doctor/worker.ts';
 import { CompactMessageSchema } from '../lib/history/work.ts';
 import { upkeep } from '../lib/sync/upkeep.ts';
 import { deadlineOf, eachMessage, logFailures } from './middleware.ts';
@@ -11,7 +12,9 @@ export function compactHandler(services: Services): middy.MiddyfiedHandler<SQSEv
     .use(logFailures(services.log))
     .handler((event, context) =>
       eachMessage(services.log, event, context, (body) =>
-        upkeep(services, validate(CompactMessageSchema, body, 'the message'), deadlineOf(context)),
+        isProbe(body)
+          ? probeCompact(services, body)
+          : upkeep(services, validate(CompactMessageSchema, body, 'the message'), deadlineOf(context)),
       ),
     );
 }

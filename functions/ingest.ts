@@ -1,6 +1,7 @@
 import middy from '@middy/core';
 import type { SQSBatchResponse, SQSEvent } from 'aws-lambda';
 import type { Services } from '../lib/aws/services.ts';
+import { isProbeEvent, probeIngest } from '../lib/doctor/worker.ts';
 import { ingest, parseDelivery } from '../lib/ingest/ingest.ts';
 import { eachMessage, logFailures } from './middleware.ts';
 
@@ -8,6 +9,8 @@ export function ingestHandler(services: Services): middy.MiddyfiedHandler<SQSEve
   return middy<SQSEvent, SQSBatchResponse>()
     .use(logFailures(services.log))
     .handler((event, context) =>
-      eachMessage(services.log, event, context, (body) => ingest(services, parseDelivery(body))),
+      eachMessage(services.log, event, context, (body) =>
+        isProbeEvent(body) ? probeIngest(services, body.detail) : ingest(services, parseDelivery(body)),
+      ),
     );
 }

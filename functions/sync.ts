@@ -2,6 +2,7 @@ import middy from '@middy/core';
 import type { ScheduledEvent, SQSBatchResponse, SQSEvent } from 'aws-lambda';
 import { validate } from '../lib/common/validate.ts';
 import type { ClusterServices } from '../lib/desired/clusters.ts';
+import { isProbe, probeSync } from '../lib/doctor/worker.ts';
 import { fanOut, syncCluster, SyncMessageSchema } from '../lib/sync/sync.ts';
 import { deadlineOf, eachMessage, logFailures } from './middleware.ts';
 
@@ -14,7 +15,9 @@ export function syncHandler(services: ClusterServices): middy.MiddyfiedHandler<S
     .handler(async (event, context) => {
       if ('Records' in event) {
         return eachMessage(services.log, event, context, (body) =>
-          syncCluster(services, validate(SyncMessageSchema, body, 'the message'), deadlineOf(context)),
+          isProbe(body)
+            ? probeSync(services, body)
+            : syncCluster(services, validate(SyncMessageSchema, body, 'the message'), deadlineOf(context)),
         );
       }
       await fanOut(services, event.time);

@@ -26,6 +26,14 @@ Resources:
                 Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
                 Resource: !GetAtt Table.Arn
+              - &answerProbes
+                Sid: AnswerProbes
+                Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [probes]
               - Sid: RecordHistory
                 Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem]
@@ -56,6 +64,7 @@ Resources:
               - { Effect: Allow, Action: *log, Resource: !GetAtt CompactLogGroup.Arn }
               - { Effect: Allow, Action: *consume, Resource: !GetAtt CompactQueue.Arn }
               - *readTable
+              - *answerProbes
               - Sid: KeepHistory
                 Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
@@ -105,6 +114,7 @@ Resources:
                 Action: secretsmanager:GetSecretValue
                 Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/clusters/*
               - *readTable
+              - *answerProbes
               - Sid: KeepRecords
                 Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
@@ -138,6 +148,7 @@ Resources:
                 Resource: [!GetAtt CompactQueue.Arn, !GetAtt ReconcileQueue.Arn, !GetAtt SyncQueue.Arn]
               - *readClusterCredentials
               - *readTable
+              - *answerProbes
               - Sid: NoteStampsAndExpireEpochs
                 Effect: Allow
                 Action: dynamodb:PutItem
@@ -186,7 +197,16 @@ Resources:
                       - jobs#*
                       - blob#jobs#*
                       - blob#bundle#*
+                      - probes
               - *forgetCluster
+              # No cluster can have this source, so `api` cannot write history through the bus.
+              - Sid: SendProbes
+                Effect: Allow
+                Action: events:PutEvents
+                Resource: !GetAtt Bus.Arn
+                Condition:
+                  StringEquals: { events:source: tidemark.cluster/-doctor }
+              - { Effect: Allow, Action: events:DescribeEventBus, Resource: !GetAtt Bus.Arn }
 
   # Lambda makes the network interfaces with the function's role. The function's own code may not.
   VpcAccess:

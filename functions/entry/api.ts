@@ -1,6 +1,19 @@
-import { deployedServices } from '../../lib/aws/deployed.ts';
+import type { Bus } from '../../lib/aws/bus.ts';
+import { deployedServices, onFirstUse, setting } from '../../lib/aws/deployed.ts';
 import { apiHandler } from '../api.ts';
 
 const services = deployedServices();
+const eventBridge = onFirstUse(async () =>
+  (await import('../../lib/aws/eventbridge.ts')).eventBridgeBus(setting('TIDEMARK_BUS')),
+);
 
-export const handler = apiHandler(services).before(services.noteRequest);
+// PutEvents reports success for a bus that does not exist, so each probe asks for the bus first.
+const bus: Bus = {
+  async send(entry) {
+    const client = await eventBridge();
+    await client.check();
+    await client.send(entry);
+  },
+};
+
+export const handler = apiHandler({ ...services, bus }).before(services.noteRequest);

@@ -1,6 +1,7 @@
 import { bundleRoutes } from './bundles/routes.ts';
 import { changeRoutes } from './changes/routes.ts';
 import { clusterRoutes } from './clusters.ts';
+import { doctorRoutes } from './doctor/routes.ts';
 import { forwarderRoutes } from './forwarder.ts';
 import type { Route } from './http.ts';
 import { kubeRoutes } from './kube/routes.ts';
@@ -16,4 +17,5 @@ export const routes: readonly Route[] = [
   ...bundleRoutes,
   ...stampRoutes,
   ...tokenRoutes,
+  ...doctorRoutes,
 ];

@@ -23,7 +23,7 @@ export const SYNC_EVERY = MINUTE;
 
 export type DeployedServices = Services & Telemetry & { readSecret: ReadSecret };
 
-function setting(name: string): string {
+export function setting(name: string): string {
   const value = process.env[name];
   if (!value) throw new Error(`the environment variable ${name} is not set`);
   return value;
@@ -57,5 +57,6 @@ export function deployedServices(): DeployedServices {
     readSecret: async (id, options) => (await secrets()).read(id, options),
     now: () => Date.now(),
     syncEveryMs: SYNC_EVERY,
+    stack: setting('TIDEMARK_STACK'),
   };
 }

@@ -1,4 +1,5 @@
 import type { Log } from '../common/log.ts';
+import type { Bus } from './bus.ts';
 import type { Keyring } from './keyring.ts';
 import type { Table } from './table.ts';
 
@@ -26,4 +27,8 @@ export interface Services {
   now: () => number;
   /** How often the schedule has every bundle checked. */
   syncEveryMs: number;
+  /** The CloudFormation stack's name. Absent in local mode. */
+  stack?: string;
+  /** Only `api` has it, for the probes of `doctor`. */
+  bus?: Bus;
 }

@@ -11,8 +11,10 @@ import { createTidemarkClient } from './tidemark-client.ts';
 export class ApiClient {
   readonly config: ClientConfig;
   readonly #http: KubeClient;
+  readonly #timeoutMs: number;
 
-  constructor(config: ClientConfig) {
+  constructor(config: ClientConfig, timeoutMs: number = 2 * MINUTE) {
+    this.#timeoutMs = timeoutMs;
     this.config = config;
     const options = { ca: config.ca, headers: { authorization: `Bearer ${config.token}` } };
     this.#http = createTidemarkClient(config.endpoint, options);
@@ -42,7 +44,7 @@ export class ApiClient {
   }
 
   async #call<T>(request: KubeRequest): Promise<T> {
-    const reply = await this.#http.send({ timeoutMs: 2 * MINUTE, ...request }).catch((error: unknown) => {
+    const reply = await this.#http.send({ timeoutMs: this.#timeoutMs, ...request }).catch((error: unknown) => {
       if (!(error instanceof Unreachable)) throw error;
       const hint = new URL(this.config.endpoint).hostname === '127.0.0.1' ? '. Is "tidemark up" running?' : '';
       throw new Refusal(`cannot reach Tidemark at ${this.config.endpoint}: ${messageOf(error.cause)}${hint}`, 503);

@@ -4,6 +4,7 @@ import { addAccessCommands } from './access/commands.ts';
 import { addBundleCommands } from './bundles/commands.ts';
 import { addClusterCommands } from './clusters.ts';
 import { resolveContextNames } from './context-names.ts';
+import { addDoctorCommand } from './doctor/command.ts';
 import { addForwardCommand } from './forward-command.ts';
 import { addInvestigationCommands } from './investigate/commands.ts';
 import { addKubectlCommands } from './kubectl.ts';
@@ -32,6 +33,7 @@ export function createProgram(): Command {
   addStampCommands(program);
   addClusterCommands(program);
   addAccessCommands(program);
+  addDoctorCommand(program);
   guardRepeatedFlags(program);
   return program;
 }

@@ -63,7 +63,7 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
   const { services } = runtime;
 
   const port = { number: options.port ?? identity.port ?? DEFAULT_PORT, isRequired: options.port !== undefined };
-  const listener = await startListener(services, identity.tls, port);
+  const listener = await startListener({ ...services, bus: runtime.bus }, identity.tls, port);
   identity.port = listener.port;
   folder.save();
   const made = { createdAt: Date.now(), createdBy: 'tidemark up' };

@@ -106,6 +106,10 @@ const REQUESTS: [string, object | undefined, number, number][] = [
   ['DELETE /v1/pauses?bundle=fleet', undefined, 403, 403],
   ['DELETE /v1/pauses?bundle=moved', { bundle: 'fleet' }, 400, 400],
 
+  ['POST /v1/doctor', { timeoutMs: 30_000 }, 200, 200],
+  [`POST ${DEV}/doctor`, { timeoutMs: 30_000, broken: ['sync'] }, 200, 200],
+  ['POST /v1/clusters/prod/doctor', {}, 403, 200],
+
   ['GET /v1/bundles?cluster=prod', undefined, 403, 200],
   ['GET /v1/bundles/moved?cluster=prod', undefined, 403, 404],
   ['POST /v1/bundles/a/plans', plan({}), 200, 200],

@@ -51,6 +51,9 @@ const ALLOWED: Record<string, string> = {
   'GET /v1/tokens': 'admin',
   'POST /v1/tokens': 'admin',
   'DELETE /v1/tokens/:id': 'admin',
+  'GET /v1/doctor/echo/*': 'viewer operator forwarder admin',
+  'POST /v1/doctor': WRITE,
+  'POST /v1/clusters/:cluster/doctor': WRITE,
 };
 
 let tidemark: TestTidemark;

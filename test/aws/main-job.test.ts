@@ -134,6 +134,12 @@ describe('the packaged functions', () => {
     expect(image(await cluster.ok('GET', WEB))).toBe('nginx:1.27');
   });
 
+  test('pass every check of doctor', async () => {
+    const { checks } = JSON.parse(await tidemark(['doctor', '-o', 'json']));
+    const links = 'url token names table sync reconcile compact bus ingest repair forwarder cluster rights';
+    expect(checks.map(({ link, state }) => [link, state])).toEqual(links.split(' ').map((link) => [link, 'OK']));
+  });
+
   test('undo a hand edit with one patch', async () => {
     const mark = cluster.auditLog().length;
     const edit = [{ op: 'replace', path: '/spec/template/spec/containers/0/image', value: 'nginx:oops' }];
@@ -330,7 +336,7 @@ describe('the packaged functions', () => {
 
     // Lambda itself uses the grants for logs and for reading the queue.
     const actions = [...new Set(statements.flatMap(({ Action }) => Action))];
-    for (const action of actions.filter((one) => /PutItem|Query|SendMessage|GetSecretValue/.test(one))) {
+    for (const action of actions.filter((one) => /PutItem|Query|SendMessage|GetSecretValue|^events:/.test(one))) {
       const without = statements.map((one) => ({ ...one, Action: [one.Action].flat().filter((a) => a !== action) }));
       expect(new Set(denied(without).map((access) => access.action))).toEqual(new Set([action]));
     }
@@ -338,6 +344,6 @@ describe('the packaged functions', () => {
 });
 
 function lastEvent() {
-  const { body } = cloud.calls.findLast(({ target }) => target.endsWith('.PutEvents'))!;
+  const { body } = cloud.calls.findLast(({ caller, target }) => caller !== 'api' && target.endsWith('.PutEvents'))!;
   return JSON.parse(JSON.parse(body).Entries[0].Detail);
 }

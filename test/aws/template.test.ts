@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { SYNC_EVERY } from '../../lib/aws/deployed.ts';
 import { REDRIVES } from '../../lib/aws/redrive.ts';
+import { PROBE_SOURCE } from '../../lib/doctor/probes.ts';
 import { tempFile } from '../clusters/support.ts';
 import { fromRunner } from './support/cloud.ts';
 import { allows } from './support/iam.ts';
@@ -98,6 +99,13 @@ test('the rule alone may send to its queue and to its dead letters', () => {
     })),
   );
   expect(whoMay('sqs:SendMessage', template.resolve(Arn))).toEqual([]);
+});
+
+test("only api may put events on the bus, and only doctor's probes", () => {
+  const access = { action: 'events:PutEvents', resource: template.values['Bus.Arn']! };
+  const senders = (source: string) =>
+    FUNCTIONS.filter((name) => allows(template.statements(name), { ...access, source }));
+  expect([senders(PROBE_SOURCE), senders('tidemark.cluster/prod')]).toEqual([['api'], []]);
 });
 
 test('each queue has an alarm on its age, each dead-letter queue has one, and each alarm tells the topic', () => {

@@ -24,6 +24,7 @@ let up: Up;
 let client: KubeClient;
 let tokens: { viewer: string; revoked: string };
 let firstVersion: string;
+let doctorOnRelease: string;
 /** What the released command and server answered, by command line. */
 const answers = new Map<string, unknown>();
 
@@ -82,6 +83,7 @@ beforeAll(async () => {
   ]) {
     answers.set(line, await json(released, line));
   }
+  doctorOnRelease = await today('doctor', { code: 2 });
   await up.end('SIGTERM');
   up = await start(CLI, '3s');
 });
@@ -97,6 +99,10 @@ test('both commands get every field of the answers that the release gave', async
     for (const tidemark of [released, today]) expect(await json(tidemark, line), line).toMatchObject(answer as object);
   }
   expect(answers.get(`kubectl --at ${firstVersion} -- get cm/flags -n shop`)).toMatchObject({ data: { mode: 'one' } });
+});
+
+test('doctor says that the released server is too old for it', () => {
+  expect(doctorOnRelease).toContain('the URL and the token work, but the server is of a release that has no doctor');
 });
 
 test('a stored bundle is in sync, and its sealed Secret still repairs the live one', async () => {

@@ -5,6 +5,8 @@ export interface Access {
   action: string;
   resource: string;
   leadingKeys?: string[];
+  /** Of an event. */
+  source?: string;
 }
 
 /** What IAM is asked about for one request, given its `X-Amz-Target` and its body. */
@@ -17,6 +19,11 @@ export function accessesOf(target: string, body: Json, secretArns: Record<string
   }
   if (service === 'secretsmanager') {
     return [{ action: `secretsmanager:${operation}`, resource: secretArns[body.SecretId] ?? body.SecretId }];
+  }
+  if (service === 'AWSEvents') {
+    const action = `events:${operation}`;
+    if (operation !== 'PutEvents') return [{ action, resource: body.Name }];
+    return body.Entries.map(({ EventBusName, Source }) => ({ action, resource: EventBusName, source: Source }));
   }
   if (!service.startsWith('DynamoDB')) throw new Error(`no rule for the call "${target}"`);
   return Object.entries<Json>(body.RequestItems ?? { [body.TableName]: body }).map(([table, request]) => ({
@@ -34,12 +41,16 @@ function partitionsOf(request: Json): string[] {
   return (request.Keys ?? [request.Key ?? request.Item]).map(({ pk }) => pk.S);
 }
 
-export function allows(statements: Json[], { action, resource, leadingKeys = [] }: Access): boolean {
+export function allows(statements: Json[], { action, resource, leadingKeys = [], source }: Access): boolean {
   return statements.some(({ Effect, Action, Resource, Condition, ...others }) => {
-    const { 'ForAllValues:StringLike': like = {}, ...otherOperators } = Condition ?? {};
+    const { 'ForAllValues:StringLike': like = {}, StringEquals = {}, ...otherOperators } = Condition ?? {};
     const { 'dynamodb:LeadingKeys': partitions = '*', ...otherKeys } = like;
-    const unknown = Object.keys({ ...others, ...otherOperators, ...otherKeys }).filter((key) => key !== 'Sid');
+    const { 'events:source': onlySource = source, ...otherEquals } = StringEquals;
+    const unknown = Object.keys({ ...others, ...otherOperators, ...otherKeys, ...otherEquals }).filter(
+      (key) => key !== 'Sid',
+    );
     if (Effect !== 'Allow' || unknown.length > 0) throw new Error(`no rule for ${Effect} with ${unknown.join(', ')}`);
+    if (onlySource !== source) return false;
     return matches(Action, action) && matches(Resource, resource) && leadingKeys.every((pk) => matches(partitions, pk));
   });
 }
