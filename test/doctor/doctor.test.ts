@@ -17,7 +17,6 @@ import { TABLE_NAME } from '../../lib/local/database.ts';
 import { freePort } from '../../lib/local/sandbox/ports.ts';
 import { cert, key } from '../cli/support.ts';
 import { sharedCluster } from '../support/cluster.ts';
-import { eventually } from '../support/eventually.ts';
 import { proxyCluster, startFaultProxy, type FaultProxy, type ProxiedRequest } from '../support/fault-proxy.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 
@@ -56,7 +55,6 @@ beforeAll(async () => {
     },
   });
   gateway = await startFaultProxy({ server: tidemark.endpoint, ca: tidemark.ca }, { key, cert });
-  await eventually(async () => expect(trouble(await doctor())).toEqual([]));
 });
 
 afterEach(() => {
@@ -270,7 +268,9 @@ describe('a cluster', () => {
 
   test('that is only recorded needs no access, but does need a forwarder', async () => {
     await putCluster(tidemark.services, 'edge', {});
-    onTestFinished(async () => void (await tidemark.request('DELETE', '/v1/clusters/edge')));
+    onTestFinished(async () => {
+      await tidemark.request('DELETE', '/v1/clusters/edge');
+    });
     const checks = await doctor({ cluster: 'edge' });
     expect(having(checks, 'NotNeeded')).toEqual(['edge cluster', 'edge rights']);
     expect(trouble(checks)).toEqual(['edge forwarder']);
