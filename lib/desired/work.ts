@@ -47,7 +47,13 @@ export type ChangedMessage = Extract<ReconcileMessage, { type: 'changed' }>;
 const CHANGES_PER_MESSAGE = 100;
 
 function bundleMessage(body: CheckMessage | ChangedMessage, cause: string): QueueMessage {
-  return { group: `${body.cluster}#${body.bundle}`, cause, body };
+  const message = { group: `${body.cluster}#${body.bundle}`, cause, body };
+  return body.type === 'check' && isPlain(body) ? { ...message, topic: 'due' } : message;
+}
+
+/** Any check that starts late enough will do for this one. */
+function isPlain({ dueAt, askedAt, retry, resume }: CheckMessage): boolean {
+  return dueAt !== undefined && askedAt === undefined && !retry && resume === undefined;
 }
 
 async function send(services: Services, messages: readonly QueueMessage[]): Promise<void> {
@@ -76,12 +82,15 @@ export async function queueChanged(
   if (messages.length > 0) await services.queues.send('repair', messages);
 }
 
-/** Queues a check of every bundle that targets the cluster, or still has records there. */
+/**
+ * Queues a check of every bundle that targets the cluster, or still has records there. With `unlessWithinMs`, it leaves
+ * out those that have nothing new to write and were checked that recently.
+ */
 export async function queueChecks(
   services: Services,
   cluster: Cluster,
   cause: string,
-  how: Pick<CheckMessage, 'dueAt' | 'retry'> = {},
+  { unlessWithinMs = 0, ...how }: Pick<CheckMessage, 'dueAt' | 'retry'> & { unlessWithinMs?: number } = {},
 ): Promise<void> {
   const [bundles, placed] = await Promise.all([
     listBundles(services.table),
@@ -89,6 +98,11 @@ export async function queueChecks(
   ]);
   const active = bundles.filter((revision) => isActiveIn(revision, cluster));
   const names = new Set([...active, ...placed].map(({ bundle }) => bundle));
+  for (const { bundle, finished, askedAt, checkedAt = 0 } of placed) {
+    const age = services.now() - checkedAt;
+    if (age < 0 || age >= unlessWithinMs || askedAt !== undefined) continue;
+    if (active.some((revision) => revision.bundle === bundle && revision.number === finished)) names.delete(bundle);
+  }
   await queueBundles(
     services,
     [...names].map((bundle) => ({ cluster: cluster.name, bundle, ...how })),

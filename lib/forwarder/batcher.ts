@@ -15,12 +15,15 @@ const SILENCE_MS = 100;
  */
 export class Batcher {
   readonly #windowMs: () => number;
+  readonly #leastWindowMs: () => number;
   #pending: Change[] = [];
   #bytes = 0;
   #urgent = false;
   #sentAt = -Infinity;
 
-  constructor(windowMs: () => number) {
+  /** `leastWindowMs` holds for urgent changes too. */
+  constructor(windowMs: () => number, leastWindowMs: () => number = () => 0) {
+    this.#leastWindowMs = leastWindowMs;
     this.#windowMs = windowMs;
   }
 
@@ -42,7 +45,8 @@ export class Batcher {
   /** What to send next and when, given since when the watch has been silent. */
   next(silentSince: number): { at: number; count: number } | undefined {
     if (this.#pending.length === 0) return undefined;
-    const window = this.#bytes >= FULL_BYTES ? 0 : this.#urgent ? URGENT_WINDOW_MS : this.#windowMs();
+    const usual = this.#urgent ? URGENT_WINDOW_MS : this.#windowMs();
+    const window = this.#bytes >= FULL_BYTES ? 0 : Math.max(usual, this.#leastWindowMs());
     const at = this.#sentAt + window;
     const [all, closed] = [this.#pending.length, this.closed()];
     if (closed === all || at >= silentSince + SILENCE_MS) return { at, count: all };

@@ -1,4 +1,5 @@
-const REMEMBERED = 100;
+/** An hour's worth in local mode. */
+const REMEMBERED = 3600;
 
 /**
  * Which of this forwarder's heartbeats have arrived. A heartbeat carries the wall clock's time, which can jump, so
@@ -7,6 +8,8 @@ const REMEMBERED = 100;
 export class Heartbeats {
   /** What was sent up to this time has had its chance to arrive. */
   heardUpTo = -Infinity;
+  /** How many had been sent after that, when Tidemark was last asked. */
+  unheard = 0;
   #sent: { time: number; at: number }[] = [];
   #asked: { heardAt: number; at: number } | undefined;
 
@@ -22,9 +25,12 @@ export class Heartbeats {
   /** `heardAt` is the time of the newest heartbeat that Tidemark had when it was asked, at `at`. */
   heard(heardAt: number, at: number): void {
     const own = this.#sent.findLast(({ time }) => time === heardAt);
-    // A time that is not ours is a second forwarder's, or one that ingest corrected. It arrived since the last answer.
+    // A time that is not ours is another forwarder's. It arrived since the last answer, but may have waited long in
+    // the queue, so it speaks only for what was sent before it.
     const since = this.#asked?.heardAt === heardAt ? undefined : this.#asked?.at;
-    this.heardUpTo = Math.max(this.heardUpTo, own?.at ?? since ?? -Infinity);
+    const before = this.#sent.findLast(({ time }) => time <= heardAt);
+    this.heardUpTo = Math.max(this.heardUpTo, own?.at ?? Math.min(since ?? -Infinity, before?.at ?? -Infinity));
+    this.unheard = this.#sent.filter((one) => one.at > this.heardUpTo && one.at < at).length;
     this.#asked = { heardAt, at };
   }
 }

@@ -13,6 +13,8 @@ interface Running {
   stop: () => Promise<void>;
   /** A batch end that was sent at `since`, and is not known to be recorded. */
   awaited?: { end: Version; since: number };
+  /** Where the record ended when Tidemark was last asked. */
+  recordedEnd?: Version;
   rewinds: number;
 }
 
@@ -111,11 +113,15 @@ export class Recorders {
       const { recorder, awaited, rewinds } = running;
       const position = recorded.get(id);
       const sent = recorder.tail?.position;
+      // A queue keeps no strict order, so a heartbeat can overtake batches. A watermark that moves is not stuck.
+      const isMoving = running.recordedEnd !== position?.end;
+      running.recordedEnd = position?.end;
       if (sent === undefined) continue;
+      const patienceMs = pace.patienceMs * 2 ** Math.min(rewinds, MAX_PATIENCE_DOUBLINGS);
       if (awaited === undefined || hasArrived({ ...sent, end: awaited.end }, position)) {
         if (awaited !== undefined && recorder.tail?.connected) running.rewinds = 0;
         running.awaited = { end: sent.end, since: performance.now() };
-      } else if (deliveredUpTo - awaited.since > pace.patienceMs * 2 ** Math.min(rewinds, MAX_PATIENCE_DOUBLINGS)) {
+      } else if (!isMoving && deliveredUpTo - awaited.since > patienceMs) {
         const fields = { cluster, resource: id, sent: awaited.end, recorded: position?.end };
         log.warn('what was sent has not arrived, so it is sent again', fields);
         await this.#stop(id);

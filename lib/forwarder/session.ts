@@ -15,7 +15,7 @@ import { DiscoverySchedule } from './discovery-schedule.ts';
 import { Heartbeats } from './heartbeats.ts';
 import { Outbox } from './outbox.ts';
 import { hasArrived, Recorders } from './recorders.ts';
-import type { ForwarderSettings } from './settings.ts';
+import { leastWindowFor, type ForwarderSettings } from './settings.ts';
 
 export interface Start {
   epoch: number;
@@ -61,6 +61,7 @@ export class Session {
       ...start,
       outbox: this.#outbox,
       isManaged: (resource: string) => this.#managed.includes(resource),
+      leastWindowMs: () => leastWindowFor(this.heartbeats.unheard),
       baselines: pLimit(4),
       crds: new CrdWatch(settings.client, this.#ended.signal),
       sendHeartbeat: (signal: AbortSignal) => this.#sendHeartbeat(signal),
@@ -164,8 +165,8 @@ export class Session {
     this.#managed = managed;
     this.heartbeats.heard(heardAt, askedAt);
     const { heardUpTo } = this.heartbeats;
-    // While heartbeats are late too, the queue is only long, and sending again would make it longer.
-    await this.recorders.rewindLost(streams, Math.max(heardUpTo, askedAt - 2 * this.#settings.pace.patienceMs));
+    // While heartbeats are late too, the queue is long or nothing gets through, and sending again helps with neither.
+    await this.recorders.rewindLost(streams, heardUpTo);
     if (this.ready || heardUpTo < (this.#settledAt ?? Infinity)) return;
     // A busy stream always has a batch on its way, so it is enough that the record has reached where it settled.
     const recorded = new Map(streams.map((position) => [position.resource, position]));

@@ -18,6 +18,14 @@ export interface Pace {
 /** For a resource of which a bundle has had objects, since a repair may be waiting. */
 export const MANAGED_WINDOW_MS = 250;
 
+const BEHIND_AT_HEARTBEATS = 2;
+const WIDEST_WINDOW_MS = 3 * SECOND;
+
+/** A batch costs `ingest` about the same however much it holds, so one that is behind gets fewer and larger ones. */
+export function leastWindowFor(unheardHeartbeats: number): number {
+  return unheardHeartbeats < BEHIND_AT_HEARTBEATS ? 0 : Math.min((unheardHeartbeats * SECOND) / 2, WIDEST_WINDOW_MS);
+}
+
 export const AWS_PACE: Pace = { heartbeatMs: 30 * SECOND, windowMs: SECOND, patienceMs: 45 * SECOND, watchSeconds: 30 };
 export const LOCAL_PACE: Pace = { heartbeatMs: SECOND, windowMs: 250, patienceMs: 10 * SECOND, watchSeconds: 5 };
 

@@ -26,6 +26,8 @@ export interface Outlet {
   pace: Pace;
   /** Whether a bundle has had objects of this resource. */
   isManaged: (resource: string) => boolean;
+  /** Above 0 while `ingest` is behind. */
+  leastWindowMs?: () => number;
 }
 
 /** The end of one stream: what has been sent, what waits to be, and what a heartbeat may claim. */
@@ -47,11 +49,12 @@ export class Tail {
   readonly #capture: Capture;
   readonly #pace: Pace;
 
-  constructor(position: Position, fromBaseline: boolean, capture: Capture, { outbox, pace, isManaged }: Outlet) {
+  constructor(position: Position, fromBaseline: boolean, capture: Capture, outlet: Outlet) {
+    const { outbox, pace, isManaged, leastWindowMs } = outlet;
     this.#position = position;
     this.#connected = fromBaseline;
     this.#clock = position.time;
-    this.#batcher = new Batcher(() => (isManaged(position.resource) ? MANAGED_WINDOW_MS : pace.windowMs));
+    this.#batcher = new Batcher(() => (isManaged(position.resource) ? MANAGED_WINDOW_MS : pace.windowMs), leastWindowMs);
     this.#outbox = outbox;
     this.#capture = capture;
     this.#pace = pace;

@@ -34,6 +34,21 @@ export async function clusterHealth({ table, now }: Services, cluster: string): 
   };
 }
 
+/**
+ * Whether history is out of date because `ingest` has a backlog, and not because the forwarder is silent:
+ *
+ *   the last heartbeat is 3 min old, and waited 2 min      behind
+ *   it is 3 min old, and did not wait                      silent
+ *   it is 20 min old, and waited 2 min                     silent: the next should have come through by now
+ */
+export async function isIngestBehind({ table, now }: Services, cluster: string): Promise<boolean> {
+  const epoch = await currentEpoch(table, cluster);
+  const pulse = epoch && (await readPulse(table, epoch));
+  if (pulse?.delayMs === undefined) return false;
+  const age = now() - pulse.time;
+  return age > 0 && isStale(pulse.time, pulse, now()) && age < 4 * pulse.delayMs;
+}
+
 /** A change that a wrong clock dated in the future says nothing of when its stream was last heard. */
 export function lastHeard({ seenAt, quiet }: Stream, now: number): number {
   return isAhead(seenAt, now) ? (quiet?.time ?? seenAt) : seenAt;

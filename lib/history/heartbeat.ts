@@ -46,7 +46,9 @@ export async function recordBeat(table: Table, id: EpochId, stated: Beat, arriva
     const silence = wasSilent ? { from: pulse.time, to: beat.time } : undefined;
     if (silence !== undefined) await checkJump(table, id, silence);
     const lastSilence = silence ?? pulse?.lastSilence;
-    return { ...beat, streams: [...streams], gone, problems: [...beat.problems, ...starting], lastSilence };
+    const waited = arrival === undefined ? 0 : arrival.now() - arrival.sentAt;
+    const delayMs = waited > beat.everyMs ? waited : undefined;
+    return { ...beat, streams: [...streams], gone, problems: [...beat.problems, ...starting], lastSilence, delayMs };
   });
 }
 

@@ -12,6 +12,8 @@ export interface Pulse extends Pick<Beat, 'time' | 'everyMs' | 'server' | 'probl
   gone: [resource: string, time: number][];
   /** The last heartbeat's time by the forwarder's own clock, if `time` is a correction of it. */
   statedTime?: number;
+  /** How long the last heartbeat waited for `ingest`, if that was longer than `everyMs`. */
+  delayMs?: number;
   /** The two heartbeats around the last silence, or around the clock's last jump ahead. */
   lastSilence?: { from: number; to: number };
 }

@@ -12,10 +12,10 @@ export const CompactMessageSchema = v.variant('type', [
 export type CompactMessage = v.InferOutput<typeof CompactMessageSchema>;
 
 export async function queueCompaction({ queues }: Services, heads: readonly Head[], cause: string): Promise<void> {
-  const messages = heads.map(({ id }) => ({ group: streamName(id), cause, body: { type: 'stream', ...id } }));
+  const messages = heads.map(({ id }) => ({ group: streamName(id), cause, topic: 'stream', body: { type: 'stream', ...id } }));
   await queues.send('compact', messages);
 }
 
 export async function queuePurge({ queues }: Services, cluster: string, cause: string): Promise<void> {
-  await queues.send('compact', [{ group: cluster, cause, body: { type: 'purge', cluster } }]);
+  await queues.send('compact', [{ group: cluster, cause, topic: 'purge', body: { type: 'purge', cluster } }]);
 }

@@ -79,8 +79,7 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
   const forwarders = new Map([...clients].map(([name, client]) => [name, forward(name, client)]));
 
   // The handler logs its own failure, and the next tick makes up for it.
-  const tick = (): Promise<void> => runtime.tick().catch(() => undefined);
-  const schedule = setInterval(() => void tick(), syncEveryMs);
+  const schedule = setInterval(() => void runtime.tickUnlessBehind().catch(() => undefined), syncEveryMs);
   return {
     runtime,
     access,
@@ -90,7 +89,7 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
       while (!signal?.aborted && ![...forwarders.values()].every(({ session }) => session?.ready))
         await sleep(20, signal);
       // Work that was queued when the last run ended is found by this check.
-      await tick();
+      await runtime.tick().catch(() => undefined);
       // Until it has ended, status is `Unknown` for a bundle that was last checked long ago.
       const { sync, reconcile } = runtime.queues;
       const end = performance.now() + FIRST_CHECK_WAIT;

@@ -2,6 +2,7 @@ import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { LRUCache } from 'lru-cache';
+import type { QueueMessage } from '../aws/services.ts';
 import type { Log } from '../common/log.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
 
@@ -18,8 +19,11 @@ interface Message {
   body: string;
   /** Absent on a standard queue. */
   group?: string;
+  /** With the group. */
+  topic?: string;
   receives: number;
   visibleAt: number;
+  onDone?: () => void;
 }
 
 const MAX_RECEIVES = 5;
@@ -32,11 +36,14 @@ const MAX_MESSAGES = 50_000;
 /**
  * SQS and its Lambda trigger, in memory: redelivery, partial failures and, for messages with a group, FIFO order and
  * five minutes of deduplication. Nothing needs to survive a restart: the forwarder resumes, and `sync` checks all.
+ * Unlike SQS, it keeps one waiting message for each topic.
  */
 export class LocalQueue {
   readonly #options: QueueOptions;
   readonly #waiting = new Set<Message>();
   readonly #inFlight = new Set<Message>();
+  /** By topic, the messages that no handler has had yet. */
+  readonly #replaceable = new Map<string, Message>();
   readonly #seen = new LRUCache<string, true>({ max: 20_000, ttl: 5 * MINUTE });
   readonly #events = new EventEmitter().setMaxListeners(0);
   #bytes = 0;
@@ -52,15 +59,24 @@ export class LocalQueue {
     return this.#waiting.size;
   }
 
-  send(body: string, fifo?: { group: string; cause: string }): void {
+  /** `onDone` is called when the message leaves the queue, unless it was dropped or took the place of another. */
+  send(body: string, fifo?: Omit<QueueMessage, 'body'>, onDone?: () => void): void {
     if (this.size >= MAX_MESSAGES) throw new Error(`the ${this.#options.name} queue is full`);
     if (fifo !== undefined) {
       const id = `${fifo.group}\n${fifo.cause}`;
       if (this.#seen.has(id)) return;
       this.#seen.set(id, true);
     }
-    this.#waiting.add({ id: randomUUID(), body, group: fifo?.group, receives: 0, visibleAt: 0 });
-    this.#bytes += body.length;
+    const topic = fifo?.topic === undefined ? undefined : `${fifo.group}\n${fifo.topic}`;
+    const earlier = topic === undefined ? undefined : this.#replaceable.get(topic);
+    this.#bytes += body.length - (earlier?.body.length ?? 0);
+    if (earlier !== undefined) {
+      earlier.body = body;
+      return;
+    }
+    const message = { id: randomUUID(), body, group: fifo?.group, topic, receives: 0, visibleAt: 0, onDone };
+    this.#waiting.add(message);
+    if (topic !== undefined) this.#replaceable.set(topic, message);
     queueMicrotask(() => this.#deliver());
   }
 
@@ -82,7 +98,10 @@ export class LocalQueue {
       const batch = this.#nextBatch();
       if (batch.length === 0) return;
       this.#invocations++;
-      for (const message of batch) this.#inFlight.add(message);
+      for (const message of batch) {
+        this.#inFlight.add(message);
+        if (message.topic !== undefined && message.receives === 0) this.#replaceable.delete(message.topic);
+      }
       void this.#invoke(batch);
     }
   }
@@ -115,6 +134,7 @@ export class LocalQueue {
       if (failed.includes(message.id)) log.error('gave up on a message', { queue: name, messageId: message.id });
       this.#waiting.delete(message);
       this.#bytes -= message.body.length;
+      message.onDone?.();
     }
     this.#invocations--;
     this.#events.emit('done');

@@ -8,6 +8,7 @@ import type { QueueName, Queues } from '../aws/services.ts';
 import { MINUTE } from '../common/time.ts';
 import type { ClusterServices } from '../desired/clusters.ts';
 import { printReadableJson } from '../kube/json.ts';
+import { LocalBus } from './bus.ts';
 import { busEvent, invocation } from './lambda.ts';
 import { LocalQueue } from './queue.ts';
 
@@ -18,14 +19,17 @@ export interface Runtime {
   queues: Record<QueueName | 'ingest', LocalQueue>;
   /** Fires the schedule once. */
   tick(): Promise<void>;
+  /** All the functions share one thread here, so periodic work gives way to recording. */
+  tickUnlessBehind(): Promise<void>;
   stop(): Promise<void>;
 }
 
 const TIMEOUT = 5 * MINUTE;
+const LONGEST_WITHOUT_TICK = MINUTE;
 
 export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
   const send: Queues['send'] = async (name, messages) => {
-    for (const { body, group, cause } of messages) queues[name].send(printReadableJson(body), { group, cause });
+    for (const { body, ...fifo } of messages) queues[name].send(printReadableJson(body), fifo);
   };
   const services = { ...base, queues: { send } };
   const queue = (
@@ -51,18 +55,19 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
     sync: queue('sync', sync, 16),
   };
 
-  const bus: Bus = {
-    async send({ Source, DetailType, Detail }) {
-      if (DetailType !== 'heartbeat') await queues.ingest.hasRoom();
-      queues.ingest.send(JSON.stringify(busEvent(Source, DetailType, JSON.parse(Detail))));
-    },
+  const bus = new LocalBus(queues.ingest);
+  let tickedAt = performance.now();
+  const tick = async (): Promise<void> => {
+    tickedAt = performance.now();
+    await sync(busEvent('aws.events', 'Scheduled Event', {}), invocation(TIMEOUT));
   };
   return {
     services,
     bus,
     queues,
-    async tick() {
-      await sync(busEvent('aws.events', 'Scheduled Event', {}), invocation(TIMEOUT));
+    tick,
+    async tickUnlessBehind() {
+      if (!bus.isBehind || performance.now() - tickedAt >= LONGEST_WITHOUT_TICK) await tick();
     },
     async stop() {
       await Promise.all(Object.values(queues).map((one) => one.stop()));

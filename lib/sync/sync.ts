@@ -2,13 +2,15 @@ import * as v from 'valibot';
 import { readDoc } from '../aws/documents.ts';
 import type { Services } from '../aws/services.ts';
 import { timeFor } from '../common/deadline.ts';
-import { SECOND } from '../common/time.ts';
+import { MINUTE, SECOND } from '../common/time.ts';
 import { sweepDesired } from '../desired/cleanup.ts';
 import { ClusterName, clusterKey, listClusters, type Cluster, type ClusterServices } from '../desired/clusters.ts';
 import { queueChecks } from '../desired/work.ts';
-import { clusterHealth, lagOf } from '../history/health.ts';
+import { clusterHealth, isIngestBehind, lagOf } from '../history/health.ts';
 import { writeStamps } from '../stamp/stamp.ts';
 import { queueUpkeep } from './upkeep.ts';
+
+const PERIODS_WHILE_BEHIND = 5;
 
 export const SyncMessageSchema = v.object({ cluster: ClusterName, tick: v.string() });
 export type SyncMessage = v.InferOutput<typeof SyncMessageSchema>;
@@ -17,7 +19,7 @@ export type SyncMessage = v.InferOutput<typeof SyncMessageSchema>;
 export async function queueSync({ queues }: Services, clusters: readonly string[], tick: string): Promise<void> {
   await queues.send(
     'sync',
-    clusters.map((cluster) => ({ group: cluster, cause: tick, body: { cluster, tick } })),
+    clusters.map((cluster) => ({ group: cluster, cause: tick, topic: 'sync', body: { cluster, tick } })),
   );
 }
 
@@ -37,7 +39,11 @@ export async function syncCluster(services: ClusterServices, message: SyncMessag
   const cause = `tick ${message.tick}`;
   await queueUpkeep(services, cluster, cause);
   if (cluster.removedAt !== undefined) return;
-  await queueChecks(services, cluster, cause, { dueAt: services.now() });
+  // Without current history a check costs a GET for each object, which would add to the load that delays `ingest`.
+  const unlessWithinMs = (await isIngestBehind(services, cluster.name))
+    ? Math.max(PERIODS_WHILE_BEHIND * services.syncEveryMs, MINUTE)
+    : 0;
+  await queueChecks(services, cluster, cause, { dueAt: services.now(), unlessWithinMs });
   // Most of the time is for the stamps.
   const hasTime = timeFor((deadline - Date.now()) / 4);
   await Promise.all([measure(services, cluster), sweepDesired(services, cluster, hasTime)]);
