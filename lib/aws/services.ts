@@ -8,7 +8,7 @@ export interface QueueMessage {
   group: string;
   /** Names the cause: a message with the same group and cause is dropped for five minutes. Any text. */
   cause: string;
-  /** It does all that an earlier message with this group and topic would, so a queue may keep only the later. */
+  /** A queue may make one message of those that wait with the same group and topic. SQS does not. */
   topic?: string;
   body: object;
 }

@@ -48,7 +48,20 @@ const CHANGES_PER_MESSAGE = 100;
 
 function bundleMessage(body: CheckMessage | ChangedMessage, cause: string): QueueMessage {
   const message = { group: `${body.cluster}#${body.bundle}`, cause, body };
-  return body.type === 'check' && isPlain(body) ? { ...message, topic: 'due' } : message;
+  if (body.type === 'changed') return { ...message, topic: resourceId(body.resource) };
+  return isPlain(body) ? { ...message, topic: 'due' } : message;
+}
+
+/** One message for two of a topic, unless it would be too large. */
+export function mergeChanged(earlier: ChangedMessage, later: ChangedMessage): ChangedMessage | undefined {
+  const changes = [...latestOf([...earlier.changes, ...later.changes])].map(([key, version]) => ({ key, version }));
+  return changes.length <= CHANGES_PER_MESSAGE ? { ...later, changes } : undefined;
+}
+
+function latestOf(changes: readonly { key: string; version: Version }[]): Map<string, Version> {
+  const latest = new Map<string, Version>();
+  for (const { key, version } of changes) latest.set(key, laterOf(latest.get(key) ?? version, version));
+  return latest;
 }
 
 /** Any check that starts late enough will do for this one. */
@@ -67,8 +80,7 @@ export async function queueChanged(
   resource: Resource,
   changes: readonly { key: string; version: Version }[],
 ): Promise<void> {
-  const latest = new Map<string, Version>();
-  for (const { key, version } of changes) latest.set(key, laterOf(latest.get(key) ?? version, version));
+  const latest = latestOf(changes);
   const owners = await ownersOf(services.table, cluster, resource, [...latest.keys()]);
   const messages = [...new Set(owners.values())].flatMap((bundle) => {
     const owned = [...latest].filter(([key]) => owners.get(key) === bundle).map(([key, version]) => ({ key, version }));

@@ -15,7 +15,7 @@ import { DiscoverySchedule } from './discovery-schedule.ts';
 import { Heartbeats } from './heartbeats.ts';
 import { Outbox } from './outbox.ts';
 import { hasArrived, Recorders } from './recorders.ts';
-import { leastWindowFor, type ForwarderSettings } from './settings.ts';
+import { isBehind, leastWindowFor, type ForwarderSettings } from './settings.ts';
 
 export interface Start {
   epoch: number;
@@ -155,6 +155,8 @@ export class Session {
       if (now - askedAt < pace.heartbeatMs / (hurry ? 10 : 1)) continue;
       askedAt = now;
       await trouble(() => this.#compareWithRecord(now));
+      // The answer reads every stream's head, so a Tidemark that is behind and slow to give it is asked less often.
+      if (isBehind(this.heartbeats.unheard)) askedAt += Math.min(3 * (performance.now() - now), pace.patienceMs);
     }
   }
 
@@ -163,10 +165,13 @@ export class Session {
     const { epoch, streams, managed, heardAt = 0 } = await this.#settings.control.positions(this.#ended.signal);
     if (epoch?.epoch !== this.#start.epoch) return this.end();
     this.#managed = managed;
+    const heardBefore = this.heartbeats.heardUpTo;
     this.heartbeats.heard(heardAt, askedAt);
     const { heardUpTo } = this.heartbeats;
     // While heartbeats are late too, the queue is long or nothing gets through, and sending again helps with neither.
-    await this.recorders.rewindLost(streams, heardUpTo);
+    // When they leap ahead, what was queued just before them may still be being stored, and gets one more turn.
+    const deliveredUpTo = Math.min(heardUpTo, heardBefore + 2 * this.#settings.pace.heartbeatMs);
+    await this.recorders.rewindLost(streams, deliveredUpTo);
     if (this.ready || heardUpTo < (this.#settledAt ?? Infinity)) return;
     // A busy stream always has a batch on its way, so it is enough that the record has reached where it settled.
     const recorded = new Map(streams.map((position) => [position.resource, position]));

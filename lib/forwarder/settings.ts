@@ -21,9 +21,13 @@ export const MANAGED_WINDOW_MS = 250;
 const BEHIND_AT_HEARTBEATS = 2;
 const WIDEST_WINDOW_MS = 3 * SECOND;
 
+export function isBehind(unheardHeartbeats: number): boolean {
+  return unheardHeartbeats >= BEHIND_AT_HEARTBEATS;
+}
+
 /** A batch costs `ingest` about the same however much it holds, so one that is behind gets fewer and larger ones. */
 export function leastWindowFor(unheardHeartbeats: number): number {
-  return unheardHeartbeats < BEHIND_AT_HEARTBEATS ? 0 : Math.min((unheardHeartbeats * SECOND) / 2, WIDEST_WINDOW_MS);
+  return isBehind(unheardHeartbeats) ? Math.min(unheardHeartbeats * SECOND, WIDEST_WINDOW_MS) : 0;
 }
 
 export const AWS_PACE: Pace = { heartbeatMs: 30 * SECOND, windowMs: SECOND, patienceMs: 45 * SECOND, watchSeconds: 30 };

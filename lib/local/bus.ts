@@ -8,16 +8,20 @@ const MOST_HEARTBEATS = 2;
 /** EventBridge and its rule. Data waits for room in the queue. A heartbeat never waits, but may be dropped. */
 export class LocalBus implements Bus {
   readonly #ingest: LocalQueue;
+  readonly #onHeartbeatDone: () => void;
   /** How many heartbeats of each source are in the queue. */
   readonly #heartbeats = new Map<string, number>();
+  /** The sources that have had a heartbeat dropped since the queue last held none of theirs. */
+  readonly #overflowing = new Set<string>();
 
-  constructor(ingest: LocalQueue) {
+  constructor(ingest: LocalQueue, onHeartbeatDone: () => void) {
+    this.#onHeartbeatDone = onHeartbeatDone;
     this.#ingest = ingest;
   }
 
   /** Whether heartbeats come faster than `ingest` gets to them. */
   get isBehind(): boolean {
-    return [...this.#heartbeats.values()].some((count) => count >= MOST_HEARTBEATS);
+    return this.#overflowing.size > 0;
   }
 
   async send({ Source, DetailType, Detail }: Parameters<Bus['send']>[0]): Promise<void> {
@@ -28,8 +32,12 @@ export class LocalBus implements Bus {
     }
     const count = (): number => this.#heartbeats.get(Source) ?? 0;
     // It must not take an earlier one's place: a forwarder takes a batch for lost when a later heartbeat has arrived.
-    if (count() >= MOST_HEARTBEATS) return;
-    this.#ingest.send(event(), undefined, () => this.#heartbeats.set(Source, count() - 1));
+    if (count() >= MOST_HEARTBEATS) return void this.#overflowing.add(Source);
+    this.#ingest.send(event(), undefined, () => {
+      this.#heartbeats.set(Source, count() - 1);
+      if (count() === 0) this.#overflowing.delete(Source);
+      this.#onHeartbeatDone();
+    });
     this.#heartbeats.set(Source, count() + 1);
   }
 }

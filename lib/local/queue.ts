@@ -10,6 +10,10 @@ export interface QueueOptions {
   name: string;
   batchSize: number;
   concurrency: number;
+  /** While this holds, one invocation runs at a time. Call `deliver` when it no longer does. */
+  givesWay?: () => boolean;
+  /** One body for two of the same topic, or undefined to keep both. The default keeps the later. */
+  merge?: (earlier: string, later: string) => string | undefined;
   invoke: (event: SQSEvent) => Promise<SQSBatchResponse>;
   log: Log;
 }
@@ -36,14 +40,14 @@ const MAX_MESSAGES = 50_000;
 /**
  * SQS and its Lambda trigger, in memory: redelivery, partial failures and, for messages with a group, FIFO order and
  * five minutes of deduplication. Nothing needs to survive a restart: the forwarder resumes, and `sync` checks all.
- * Unlike SQS, it keeps one waiting message for each topic.
+ * Unlike SQS, it merges waiting messages of one topic.
  */
 export class LocalQueue {
   readonly #options: QueueOptions;
   readonly #waiting = new Set<Message>();
   readonly #inFlight = new Set<Message>();
-  /** By topic, the messages that no handler has had yet. */
-  readonly #replaceable = new Map<string, Message>();
+  /** By topic, the newest message that no handler has had yet. */
+  readonly #byTopic = new Map<string, Message>();
   readonly #seen = new LRUCache<string, true>({ max: 20_000, ttl: 5 * MINUTE });
   readonly #events = new EventEmitter().setMaxListeners(0);
   #bytes = 0;
@@ -59,7 +63,7 @@ export class LocalQueue {
     return this.#waiting.size;
   }
 
-  /** `onDone` is called when the message leaves the queue, unless it was dropped or took the place of another. */
+  /** `onDone` is called when the message leaves the queue, unless it was dropped or merged into another. */
   send(body: string, fifo?: Omit<QueueMessage, 'body'>, onDone?: () => void): void {
     if (this.size >= MAX_MESSAGES) throw new Error(`the ${this.#options.name} queue is full`);
     if (fifo !== undefined) {
@@ -68,16 +72,19 @@ export class LocalQueue {
       this.#seen.set(id, true);
     }
     const topic = fifo?.topic === undefined ? undefined : `${fifo.group}\n${fifo.topic}`;
-    const earlier = topic === undefined ? undefined : this.#replaceable.get(topic);
-    this.#bytes += body.length - (earlier?.body.length ?? 0);
-    if (earlier !== undefined) {
-      earlier.body = body;
+    const earlier = topic === undefined ? undefined : this.#byTopic.get(topic);
+    const { merge = (_, later) => later } = this.#options;
+    const merged = earlier && merge(earlier.body, body);
+    if (earlier !== undefined && merged !== undefined) {
+      this.#bytes += merged.length - earlier.body.length;
+      earlier.body = merged;
       return;
     }
+    this.#bytes += body.length;
     const message = { id: randomUUID(), body, group: fifo?.group, topic, receives: 0, visibleAt: 0, onDone };
     this.#waiting.add(message);
-    if (topic !== undefined) this.#replaceable.set(topic, message);
-    queueMicrotask(() => this.#deliver());
+    if (topic !== undefined) this.#byTopic.set(topic, message);
+    queueMicrotask(() => this.deliver());
   }
 
   /** Resolves when the consumers have caught up enough. */
@@ -93,14 +100,16 @@ export class LocalQueue {
     while (this.#invocations > 0) await once(this.#events, 'done');
   }
 
-  #deliver(): void {
-    while (!this.#stopped && this.#invocations < this.#options.concurrency) {
+  deliver(): void {
+    const { concurrency, givesWay } = this.#options;
+    while (!this.#stopped && this.#invocations < (givesWay?.() ? 1 : concurrency)) {
       const batch = this.#nextBatch();
       if (batch.length === 0) return;
       this.#invocations++;
       for (const message of batch) {
         this.#inFlight.add(message);
-        if (message.topic !== undefined && message.receives === 0) this.#replaceable.delete(message.topic);
+        const { topic } = message;
+        if (topic !== undefined && this.#byTopic.get(topic) === message) this.#byTopic.delete(topic);
       }
       void this.#invoke(batch);
     }
@@ -128,7 +137,7 @@ export class LocalQueue {
       this.#inFlight.delete(message);
       if (failed.includes(message.id) && ++message.receives < MAX_RECEIVES) {
         message.visibleAt = Date.now() + REDELIVER_AFTER;
-        setTimeout(() => this.#deliver(), REDELIVER_AFTER + 5).unref();
+        setTimeout(() => this.deliver(), REDELIVER_AFTER + 5).unref();
         continue;
       }
       if (failed.includes(message.id)) log.error('gave up on a message', { queue: name, messageId: message.id });
@@ -138,7 +147,7 @@ export class LocalQueue {
     }
     this.#invocations--;
     this.#events.emit('done');
-    this.#deliver();
+    this.deliver();
   }
 }
 

@@ -7,10 +7,11 @@ import type { Bus } from '../aws/bus.ts';
 import type { QueueName, Queues } from '../aws/services.ts';
 import { MINUTE } from '../common/time.ts';
 import type { ClusterServices } from '../desired/clusters.ts';
+import { mergeChanged, type ChangedMessage } from '../desired/work.ts';
 import { printReadableJson } from '../kube/json.ts';
 import { LocalBus } from './bus.ts';
 import { busEvent, invocation } from './lambda.ts';
-import { LocalQueue } from './queue.ts';
+import { LocalQueue, type QueueOptions } from './queue.ts';
 
 /** The bus, the queues and the four functions behind them. */
 export interface Runtime {
@@ -36,26 +37,31 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
     name: string,
     handler: (event: SQSEvent, context: Context) => Promise<SQSBatchResponse>,
     concurrency: number,
+    options: Pick<QueueOptions, 'givesWay' | 'merge'> = {},
   ): LocalQueue =>
     new LocalQueue({
       name,
       batchSize: 1,
       concurrency,
+      ...options,
       log: base.log,
       invoke: (event) => handler(event, invocation(TIMEOUT)),
     });
 
   const sync = syncHandler(services);
   const reconcile = reconcileHandler(services);
+  const givesWay = (): boolean => bus.isBehind;
   const queues = {
     ingest: queue('ingest', ingestHandler(services), 4),
-    compact: queue('compact', compactHandler(services), 2),
-    reconcile: queue('reconcile', reconcile, 32),
-    repair: queue('repair', reconcile, 32),
+    compact: queue('compact', compactHandler(services), 2, { givesWay }),
+    reconcile: queue('reconcile', reconcile, 32, { givesWay }),
+    repair: queue('repair', reconcile, 32, { givesWay, merge: mergeRepairs }),
     sync: queue('sync', sync, 16),
   };
 
-  const bus = new LocalBus(queues.ingest);
+  const bus: LocalBus = new LocalBus(queues.ingest, () => {
+    for (const one of Object.values(queues)) one.deliver();
+  });
   let tickedAt = performance.now();
   const tick = async (): Promise<void> => {
     tickedAt = performance.now();
@@ -73,4 +79,9 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
       await Promise.all(Object.values(queues).map((one) => one.stop()));
     },
   };
+}
+
+function mergeRepairs(earlier: string, later: string): string | undefined {
+  const merged = mergeChanged(JSON.parse(earlier) as ChangedMessage, JSON.parse(later) as ChangedMessage);
+  return merged && printReadableJson(merged);
 }
