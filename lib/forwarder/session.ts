@@ -15,7 +15,7 @@ import { DiscoverySchedule } from './discovery-schedule.ts';
 import { Heartbeats } from './heartbeats.ts';
 import { Outbox } from './outbox.ts';
 import { hasArrived, Recorders } from './recorders.ts';
-import { isBehind, leastWindowFor, type ForwarderSettings } from './settings.ts';
+import { AWS_PACE, isBehind, leastWindowFor, type ForwarderSettings } from './settings.ts';
 
 export interface Start {
   epoch: number;
@@ -67,8 +67,7 @@ export class Session {
       sendHeartbeat: (signal: AbortSignal) => this.#sendHeartbeat(signal),
       checkCluster: () => this.#checkCluster(),
       highest: () => this.recorders.positions().reduce((most, { version }) => laterOf(most, version), '1'),
-      watchSeconds: () =>
-        Math.max(settings.pace.watchSeconds, Math.ceil(this.recorders.all.length / MAX_WATCHES_PER_SECOND)),
+      watchSeconds: () => this.#watchSeconds(),
       rediscover: () => this.#discoveries.soon(performance.now()),
     };
     this.recorders = new Recorders(shared, start.streams, (error) => this.end(error));
@@ -91,6 +90,13 @@ export class Session {
   end(error?: unknown): void {
     this.#error ??= error;
     this.#ended.abort();
+  }
+
+  /** Opening watches takes time from `ingest` in local mode, and their bookmarks are of no use sooner than it reads them. */
+  #watchSeconds(): number {
+    const { watchSeconds, heartbeatMs } = this.#settings.pace;
+    const lag = Math.min((this.heartbeats.unheard * heartbeatMs) / SECOND, AWS_PACE.watchSeconds);
+    return Math.ceil(Math.max(watchSeconds, lag, this.recorders.all.length / MAX_WATCHES_PER_SECOND));
   }
 
   // After an outage every stream asks at once, and one answer serves them all.
