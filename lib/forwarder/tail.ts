@@ -54,7 +54,10 @@ export class Tail {
     this.#position = position;
     this.#connected = fromBaseline;
     this.#clock = position.time;
-    this.#batcher = new Batcher(() => (isManaged(position.resource) ? MANAGED_WINDOW_MS : pace.windowMs), leastWindowMs);
+    this.#batcher = new Batcher(
+      () => (isManaged(position.resource) ? MANAGED_WINDOW_MS : pace.windowMs),
+      leastWindowMs,
+    );
     this.#outbox = outbox;
     this.#capture = capture;
     this.#pace = pace;

@@ -12,7 +12,12 @@ export const CompactMessageSchema = v.variant('type', [
 export type CompactMessage = v.InferOutput<typeof CompactMessageSchema>;
 
 export async function queueCompaction({ queues }: Services, heads: readonly Head[], cause: string): Promise<void> {
-  const messages = heads.map(({ id }) => ({ group: streamName(id), cause, topic: 'stream', body: { type: 'stream', ...id } }));
+  const messages = heads.map(({ id }) => ({
+    group: streamName(id),
+    cause,
+    topic: 'stream',
+    body: { type: 'stream', ...id },
+  }));
   await queues.send('compact', messages);
 }
 

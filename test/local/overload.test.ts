@@ -3,11 +3,12 @@ import { afterEach, beforeEach, expect, test, vi } from 'vitest';
 import type { BusEntry } from '../../lib/aws/bus.ts';
 import { MINUTE, SECOND } from '../../lib/common/time.ts';
 import { queueBundles, queueChanged } from '../../lib/desired/work.ts';
+import { Batcher } from '../../lib/forwarder/batcher.ts';
 import { controlFor } from '../../lib/forwarder/control.ts';
 import { Forwarder } from '../../lib/forwarder/forwarder.ts';
 import { Heartbeats } from '../../lib/forwarder/heartbeats.ts';
 import { Outbox } from '../../lib/forwarder/outbox.ts';
-import { LOCAL_PACE } from '../../lib/forwarder/settings.ts';
+import { leastWindowFor, LOCAL_PACE } from '../../lib/forwarder/settings.ts';
 import { ingest, parseDelivery } from '../../lib/ingest/ingest.ts';
 import { createClient } from '../../lib/kube/client.ts';
 import { discoverVersion } from '../../lib/kube/discovery.ts';
@@ -59,10 +60,10 @@ function holdQueries(prefix: string) {
   const { table } = tidemark.services;
   const query = table.query.bind(table);
   const { promise, resolve } = Promise.withResolvers<void>();
-  vi.spyOn(table, 'query').mockImplementation(async function* (asked) {
+  table.query = async function* (asked) {
     if (asked.pk.startsWith(prefix)) await promise;
     yield* query(asked);
-  });
+  };
   cleanUps.push(resolve);
   return resolve;
 }
@@ -95,7 +96,7 @@ async function forwardThroughQueue() {
     const until = state.asked + times;
     await eventually(() => expect(state.asked).toBeGreaterThanOrEqual(until));
   }
-  return { state, deliver, batches, afterAsking };
+  return { state, batches, afterAsking };
 }
 
 const resends = () => tidemark.log.lines.filter(({ message }) => message.includes('sent again')).length;
@@ -116,23 +117,18 @@ test('a batch that only waits in the queue is not sent again, and is once a late
   expect(resends()).toBeGreaterThan(0);
 });
 
-test('while heartbeats go unheard, changes that would each be a batch are gathered', async () => {
-  await start();
-  const { state, deliver, batches, afterAsking } = await forwardThroughQueue();
-  state.isHolding = true;
-  await afterAsking(8);
-  // Each change waits for a turn of the forwarder, which is longer than an urgent change's window.
-  const edit = (n: number) => ({ metadata: { labels: { n: `${n}` } } });
-  for (let n = 0; n < 6; n++) {
-    await cluster.ok('PATCH', `${templates()}/first?fieldManager=tidemark`, edit(n));
-    await afterAsking(1);
-  }
-  expect(batches().length).toBeLessThan(5);
-
-  for (const entry of state.held) await deliver(entry);
-  state.isHolding = false;
-  const recorded = async () => (await tidemark.request('GET', `/clusters/c${templates()}/first`)).body;
-  await eventually(async () => expect(await recorded()).toMatchObject(edit(5)));
+test('while heartbeats go unheard, even urgent changes are gathered', () => {
+  const heartbeats = new Heartbeats();
+  const batcher = new Batcher(
+    () => 250,
+    () => leastWindowFor(heartbeats.unheard),
+  );
+  const body = Buffer.from('{"manager":"tidemark"}');
+  batcher.sent(0, 0);
+  batcher.add({ key: 'a', type: 'MODIFIED', version: '1', time: 0, labels: {}, bare: true, body });
+  for (let n = 1; n <= 10; n++) heartbeats.sent(n * SECOND, n);
+  const dueOnceHeard = (n: number) => (heartbeats.heard(n * SECOND, 11), batcher.next(0)?.at);
+  expect([1, 8, 9, 10].map(dueOnceHeard)).toEqual([3000, 2000, 5, 5]);
 });
 
 test.each([
@@ -157,7 +153,7 @@ test('heartbeats do not pile up behind ingest, and the schedule waits for it', a
   const afterTicks = () => (ticks.mockClear(), eventually(() => expect(ticks.mock.calls.length).toBeGreaterThan(3)));
   await afterTicks();
   await eventually(() => Promise.all(ticks.mock.results.map(({ value }) => value)));
-  const fannedOut = vi.spyOn(tidemark.services.table, 'query').mockClear();
+  const fannedOut = vi.spyOn(tidemark.services.table, 'query');
   const listings = () => fannedOut.mock.calls.filter(([{ pk }]) => pk === 'clusters').length;
   await afterTicks();
   expect(listings()).toBe(0);
