@@ -82,7 +82,12 @@ async function forwardThroughQueue() {
   const forwarder = new Forwarder({
     cluster: 'c',
     client: cluster.client,
-    bus: { send: async (entry) => void (state.isHolding ? state.held.push(entry) : await deliver(entry)) },
+    bus: {
+      async send(entry) {
+        if (state.isHolding) state.held.push(entry);
+        else await deliver(entry);
+      },
+    },
     control: { ...control, positions: (signal) => control.positions(signal).finally(() => state.asked++) },
     selection: { include: ['podtemplates'], exclude: [] },
     pace: { ...LOCAL_PACE, heartbeatMs: 100, patienceMs: 200, watchSeconds: 30 },
@@ -217,8 +222,9 @@ test('periodic checks are rarer while ingest is behind, but not while the forwar
   }
   async function checksAt(ms: number) {
     const queued: object[] = [];
-    const send = async (name: string, messages: readonly object[]) =>
-      void (name === 'reconcile' && queued.push(...messages));
+    const send = async (name: string, messages: readonly object[]) => {
+      if (name === 'reconcile') queued.push(...messages);
+    };
     await syncCluster({ ...at(ms), queues: { send } }, { cluster: 'c', tick: `${ms}` }, Date.now() + MINUTE);
     return queued.length;
   }
