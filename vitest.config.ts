@@ -8,7 +8,7 @@ export default defineConfig({
   test: {
     include: ['test/**/*.test.ts'],
     // These need more tools or more time, and have a configuration each.
-    exclude: ['test/aws/**', 'test/web/**', 'test/soak/**', 'test/compatibility/**', 'test/clients/**'],
+    exclude: ['test/{aws,web,soak,compatibility,clients,versions}/**'],
     globalSetup: ['test/support/global-setup.ts'],
     // Enough to keep two cores busy, since some tests mostly wait.
     maxWorkers: 3,

@@ -3,7 +3,7 @@ import { sleep } from '../../lib/common/wait.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { namesOf, openRig, TABLE, type Rig } from './rig.ts';
-import { CRDS, installWidgets, widgetVersion } from './widgets.ts';
+import { CRDS, hasSelectableFields, installWidgets, widgetVersion } from './widgets.ts';
 
 const MAPS = '/api/v1/namespaces/default/configmaps';
 const EXPIRED = { type: 'ERROR', object: expect.objectContaining({ code: 410, reason: 'Expired' }) };
@@ -59,6 +59,7 @@ describe('a custom resource', () => {
   it('is in discovery only while its CRD exists, and stays readable in the past', async () => {
     const before = await moment();
     const { path, version, crd } = await recordCustom('Widget');
+    const selector = (await hasSelectableFields(cluster, 'widgets')) ? 'spec.color=red' : 'metadata.name=one';
     const time = new Date().toISOString();
     await eventually(async () => expect((await rig.get(`/at/${time}${path}`)).status).toBe(200));
     const watch = await rig.watch(`${path}?watch=1&resourceVersion=${version}`);
@@ -73,7 +74,7 @@ describe('a custom resource', () => {
       'one',
     ]);
     for (const when of [version, time]) {
-      expect((await rig.kubectl(['get', 'widgets', '--field-selector=spec.color=red'], when)).stdout).toMatch(
+      expect((await rig.kubectl(['get', 'widgets', `--field-selector=${selector}`], when)).stdout).toMatch(
         /^NAME +AGE\none /,
       );
     }
@@ -91,6 +92,7 @@ describe('a custom resource', () => {
 
   it('has the list kind, columns and selectable fields that its CRD had at the moment asked for', async () => {
     const { path, version, crd } = await recordCustom('Gadget');
+    const selector = (await hasSelectableFields(cluster, 'gadgets')) ? 'spec.color=red' : 'metadata.name=one';
     const time = new Date().toISOString();
     const additionalPrinterColumns = [{ name: 'Color', type: 'string', jsonPath: '.spec.color' }];
     const versions = [widgetVersion('v1', { additionalPrinterColumns, selectableFields: [] })];
@@ -106,7 +108,7 @@ describe('a custom resource', () => {
     );
     expect((await rig.get(path)).body.kind).toBe('Drawer');
     for (const when of [version, time]) {
-      const { body } = await rig.get(`/at/${when}${path}?fieldSelector=spec.color=red`);
+      const { body } = await rig.get(`/at/${when}${path}?fieldSelector=${selector}`);
       expect(body, `at ${when}`).toMatchObject({ kind: 'GadgetCollection', items: [{ metadata: { name: 'one' } }] });
       const table = (await rig.get(`/at/${when}${path}/one`, { accept: TABLE })).body;
       expect(table.columnDefinitions.map(({ name }) => name)).toEqual(['Name', 'Age']);

@@ -8,7 +8,7 @@ import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { METADATA, openRig, openWatch, withoutToken, type Rig } from './rig.ts';
 import { containers } from './samples.ts';
-import { installWidgets } from './widgets.ts';
+import { hasSelectableFields, installWidgets } from './widgets.ts';
 
 const SEED = Number(process.env.SEED ?? 7);
 /** `a-b/` sorts before `a/`, and `a` is a prefix of both others. */
@@ -117,16 +117,19 @@ describe.each(SUBJECTS)('after random writes to $id', (subject) => {
   const pathIn = (namespace?: string) =>
     `${subject.root}${namespace && !subject.clusterScoped ? `/namespaces/${namespace}` : ''}/${subject.id.split('/').at(-1)}`;
   const keyFields = KEY_FIELDS.filter((field) => !subject.clusterScoped || !field.includes('namespace'));
-  const selection = fc
-    .record({
-      namespace: fc.constantFrom(undefined, undefined, ...NAMESPACES),
-      labelSelector,
-      fieldSelector: fc.constantFrom(...keyFields, ...subject.fields),
-    })
-    .map(({ namespace, ...selectors }) => `${pathIn(namespace)}?${new URLSearchParams(selectors).toString()}`);
+  let selection: fc.Arbitrary<string>;
   let versions: bigint[];
 
   beforeAll(async () => {
+    const selectable = subject.root === '/api/v1' || (await hasSelectableFields(cluster, 'widgets'));
+    const ownFields = selectable ? subject.fields : [];
+    selection = fc
+      .record({
+        namespace: fc.constantFrom(undefined, undefined, ...NAMESPACES),
+        labelSelector,
+        fieldSelector: fc.constantFrom(...keyFields, ...ownFields),
+      })
+      .map(({ namespace, ...selectors }) => `${pathIn(namespace)}?${new URLSearchParams(selectors).toString()}`);
     const versionNow = async () => BigInt((await cluster.ok('GET', `${pathIn()}?limit=1`)).metadata.resourceVersion);
     const start = await versionNow();
     for (const [index, { namespace, name, remove, labels, choice }] of fc

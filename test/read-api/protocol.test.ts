@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
+import { atLeast, serverVersion } from '../support/server-version.ts';
 import { CLUSTER, METADATA, METADATA_LIST, namesOf, openRig, withoutToken, type Rig } from './rig.ts';
 
 let cluster: TestCluster;
@@ -55,10 +56,16 @@ describe('the resourceVersion rules', () => {
       const isLatest = status === 200 && BigInt(body.metadata.resourceVersion) >= BigInt(latest);
       return { status, body: isLatest ? { ...body, metadata: 'latest' } : body };
     };
-    expect(await ask(rig.get)).toEqual(await ask((path) => cluster.request('GET', path)));
+    let theirs = await ask((path) => cluster.request('GET', path));
+    // An older server's watch cache answers a malformed version with a 500, where 1.34 and Tidemark give a 400.
+    if (theirs.status === 500 && !atLeast(await serverVersion(cluster), '1.34')) {
+      const message = `invalid resource version: ${theirs.body.message}`;
+      theirs = { status: 400, body: { ...theirs.body, code: 400, reason: 'BadRequest', message } };
+    }
+    expect(await ask(rig.get)).toEqual(theirs);
   });
 
-  it.each([
+  it.for([
     '?limit=x',
     '?limit=',
     '?limit=99999999999999999999',
@@ -71,10 +78,12 @@ describe('the resourceVersion rules', () => {
     '?watch=&sendInitialEvents=true&resourceVersionMatch=Exact&continue=a',
     '?watch=1&fieldSelector=a',
     '/missing',
-  ])('refuse %s with the Status of the server', async (suffix) => {
+  ])('refuse %s with the Status of the server', async (suffix, { skip }) => {
     const { status, body } = await rig.get(maps + suffix);
     expect(status).toBeGreaterThanOrEqual(400);
-    expect({ status, body }).toEqual(await cluster.request('GET', maps + suffix));
+    const theirs = await cluster.request('GET', maps + suffix);
+    if (theirs.body.message.includes('unless the WatchList feature gate')) skip('this server has no streaming lists');
+    expect({ status, body }).toEqual(theirs);
   });
 
   it('name the group of a missing object as the server does', async () => {

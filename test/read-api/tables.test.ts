@@ -4,6 +4,7 @@ import { changeCluster, requireCluster } from '../../lib/desired/clusters.ts';
 import type { Pulse } from '../../lib/history/pulse.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
+import { atLeast, serverVersion } from '../support/server-version.ts';
 import { CLUSTER, openRig, openWatch, TABLE, type Rig } from './rig.ts';
 import { SAMPLES } from './samples.ts';
 import { CRDS, installWidgets } from './widgets.ts';
@@ -55,6 +56,16 @@ const COLLECTIONS = Object.entries({
   ],
 }).map(([path, samples]) => ({ path: path.replace('NS', 'namespaces/default'), samples }));
 
+/** Tidemark prints the tables of 1.34. These changed, and have been so since the given one of the tested releases. */
+const PRINTED_SO_SINCE = {
+  pods: '1.31',
+  jobs: '1.31',
+  cronjobs: '1.31',
+  horizontalpodautoscalers: '1.31',
+  resourcequotas: '1.34',
+  priorityclasses: '1.34',
+};
+
 let cluster: PrivateCluster;
 let rig: Rig;
 
@@ -101,7 +112,9 @@ async function tablesOf(path: string, accept = TABLE) {
 }
 
 describe('a Table', () => {
-  it.each(COLLECTIONS)('of $path has the columns and cells of the server', async ({ path }) => {
+  it.for(COLLECTIONS)('of $path has the columns and cells of the server', async ({ path }, { skip }) => {
+    const since = PRINTED_SO_SINCE[path.split('/').at(-1)!];
+    if (since && !atLeast(await serverVersion(cluster), since)) skip('this server prints an older table');
     const { ours, theirs } = await tablesOf(path);
     expect(ours).toEqual(theirs);
   });
@@ -164,7 +177,6 @@ describe('kubectl explain', () => {
   async function defineGadgets(properties: object) {
     const value = { type: 'object', required: ['mode'], properties };
     const { metadata } = await cluster.ok('PATCH', `${CRDS}/gadgets.example.com`, [
-      { op: 'remove', path: '/spec/versions/0/selectableFields' },
       { op: 'add', path: '/spec/versions/0/selectableFields', value: [{ jsonPath: '.spec.mode' }] },
       { op: 'replace', path: '/spec/versions/0/schema/openAPIV3Schema/properties/spec', value },
     ]);
@@ -257,11 +269,11 @@ describe('kubectl explain', () => {
       await eventually(async () => {
         await changeDoc<Pulse>(table, { pk: `pulses#${CLUSTER}`, sk: '000001' }, (pulse) => ({
           ...pulse!,
-          server: { gitVersion: 'v1.29.0' },
+          server: { gitVersion: 'v1.20.0' },
         }));
         expect((await rig.get('/openapi/v3/api/v1')).body).toMatchObject({
           code: 409,
-          message: expect.stringContaining('recorded from Kubernetes v1.29.0'),
+          message: expect.stringContaining('recorded from Kubernetes v1.20.0'),
         });
       });
     });

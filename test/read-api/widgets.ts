@@ -17,6 +17,11 @@ export function widgetVersion(name: string, extra: object = {}) {
   };
 }
 
+/** Whether the server kept the selectable fields of this installed CRD. Before 1.31 it drops them by default. */
+export async function hasSelectableFields(cluster: TestCluster, plural: string): Promise<boolean> {
+  return 'selectableFields' in (await cluster.ok('GET', `${CRDS}/${plural}.example.com`)).spec.versions[0];
+}
+
 /** A CRD at `example.com/v1`. `extra` goes into its version. */
 export async function installWidgets(cluster: TestCluster, kind = 'Widget', extra: object = {}) {
   const plural = `${kind.toLowerCase()}s`;

@@ -14,14 +14,24 @@ export function findCondaTools(): string[] {
 }
 
 /** Installs under `scratch`, and gives the folder that holds the programs. */
-export async function installFromConda(
+export function installFromConda(
   tool: string,
   names: readonly ProgramName[],
   scratch: string,
   onProgress: OnProgress,
 ): Promise<string> {
-  const prefix = join(scratch, 'env');
   const packages = names.map((name) => PACKAGES[name]);
+  return installPackages(tool, packages, scratch, onProgress);
+}
+
+/** The same for any packages of conda-forge, such as `etcd=3.4.16`. */
+export async function installPackages(
+  tool: string,
+  packages: readonly string[],
+  scratch: string,
+  onProgress: OnProgress,
+): Promise<string> {
+  const prefix = join(scratch, 'env');
   onProgress(`installing ${packages.join(', ')} from conda-forge with ${tool}`);
   const started = Date.now();
   const ticker = setInterval(

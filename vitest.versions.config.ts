@@ -1,0 +1,21 @@
+import { defineConfig } from 'vitest/config';
+import base from './vitest.config.ts';
+
+// `npm run test:versions` runs these once for each release of Kubernetes. They are the tests whose results depend most
+// on what the API server does: recording, exact reads, patching and bundles.
+export default defineConfig({
+  test: {
+    ...base.test,
+    include: [
+      'test/versions/*.test.ts',
+      'test/forwarder/faults.test.ts',
+      'test/read-api/{breaks,differential,protocol,tables}.test.ts',
+      'test/converge/*.test.ts',
+      'test/desired/{cascades,deletions,pruning}.test.ts',
+      'test/bundles/stack.test.ts',
+      'test/e2e/main-job.test.ts',
+    ],
+    exclude: [],
+    maxWorkers: 1,
+  },
+});
