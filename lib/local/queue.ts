@@ -26,6 +26,7 @@ interface Message {
   /** With the group. */
   topic?: string;
   receives: number;
+  /** By `performance.now()`, which does not jump when the machine's clock is set. */
   visibleAt: number;
   onDone?: () => void;
 }
@@ -118,7 +119,7 @@ export class LocalQueue {
   #nextBatch(): Message[] {
     const batch: Message[] = [];
     const blocked = new Set<string | undefined>();
-    const now = Date.now();
+    const now = performance.now();
     for (const message of this.#waiting) {
       if (this.#inFlight.has(message) || message.visibleAt > now) blocked.add(message.group);
       else if (message.group === undefined || !blocked.has(message.group)) batch.push(message);
@@ -136,7 +137,7 @@ export class LocalQueue {
     for (const message of batch) {
       this.#inFlight.delete(message);
       if (failed.includes(message.id) && ++message.receives < MAX_RECEIVES) {
-        message.visibleAt = Date.now() + REDELIVER_AFTER;
+        message.visibleAt = performance.now() + REDELIVER_AFTER;
         setTimeout(() => this.deliver(), REDELIVER_AFTER + 5).unref();
         continue;
       }

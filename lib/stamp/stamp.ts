@@ -140,7 +140,7 @@ async function stamp(client: KubeClient, resource: Resource, target: Target, now
 function pacer(): () => Promise<void> {
   let next = 0;
   return async () => {
-    await sleep(Math.max(0, next - Date.now()));
-    next = Date.now() + SECOND / PER_SECOND;
+    await sleep(Math.max(0, next - performance.now()));
+    next = performance.now() + SECOND / PER_SECOND;
   };
 }

@@ -1,5 +1,6 @@
 // Finds, for one request, the epoch, the stream and the version to read, or refuses.
 import type { Table } from '../../aws/table.ts';
+import { timeFor } from '../../common/deadline.ts';
 import { Refusal } from '../../common/errors.ts';
 import { parseRfc3339, rfc3339, SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
@@ -90,10 +91,10 @@ async function awaitRecord<T extends { kind: string }>(
   first: Stream,
   ask: (stream: Stream) => Promise<T>,
 ): Promise<{ stream: Stream; answer: T }> {
-  const giveUpAt = Date.now() + FUTURE_WAIT;
+  const hasTime = timeFor(FUTURE_WAIT);
   for (let stream = first; ; stream = await requireStream(call.services.table, first.id)) {
     const answer = await ask(stream);
-    if (answer.kind !== 'future' || Date.now() >= giveUpAt || call.signal.aborted) return { stream, answer };
+    if (answer.kind !== 'future' || !hasTime() || call.signal.aborted) return { stream, answer };
     await sleep(FUTURE_POLL, call.signal);
   }
 }
