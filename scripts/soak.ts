@@ -5,9 +5,10 @@ import * as v from 'valibot';
 import { EXIT, note, print, printLines } from '../lib/cli/output.ts';
 import { untilInterrupted } from '../lib/cli/signals.ts';
 import { messageOf } from '../lib/common/errors.ts';
-import { DAY, formatDuration, parseDuration } from '../lib/common/time.ts';
+import { DAY, formatDuration, parseDuration, rfc3339 } from '../lib/common/time.ts';
 import { validate } from '../lib/common/validate.ts';
 import { findBinaries } from '../lib/local/sandbox/binaries.ts';
+import { run } from '../test/soak/run.ts';
 import { Soak } from '../test/soak/soak.ts';
 import { startWorld } from '../test/soak/world.ts';
 
@@ -22,9 +23,10 @@ async function soak(): Promise<boolean> {
     .option('--seed <number>', 'fixes the choices (default: random)')
     .option('--for <duration>', 'when to stop (default: 10m, or 1d with --faults)')
     .option('--faults <number>', 'stop after this many')
+    .option('--keep-going', 'go on after a violation')
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.fine : EXIT.error))
     .parse()
-    .opts<{ seed?: string; for?: string; faults?: string }>();
+    .opts<{ seed?: string; for?: string; faults?: string; keepGoing?: boolean }>();
   const seed = validate(Count, values.seed ?? String(randomInt(1, 1e9)), '--seed');
   const faults = values.faults === undefined ? Infinity : validate(Count, values.faults, '--faults');
   const forMs = validate(Duration, values.for ?? (faults === Infinity ? '10m' : '1d'), '--for');
@@ -36,10 +38,12 @@ async function soak(): Promise<boolean> {
   const world = await startWorld(binaries);
   const { tally } = world;
   const progress = (): string => `${tally.total('faults')} faults in ${formatDuration(Date.now() - startedAt)}`;
+  tally.onViolation = (violation) => note(`VIOLATION at ${rfc3339(Date.now())}, after ${progress()}: ${violation}`);
   try {
-    await new Soak(world, seed).run({ faults, signal }, (round) => note(`round ${round}: ${progress()}`));
+    const limits = { faults, signal, keepGoing: values.keepGoing ?? false };
+    await run(new Soak(world, seed), limits, (news) => note(`${progress()}: ${news}`));
   } catch (error) {
-    tally.violations.push(`the run could not go on: ${messageOf(error)}`);
+    tally.judge('run', { wrong: `it could not go on: ${messageOf(error)}` });
   } finally {
     await world.stop();
   }

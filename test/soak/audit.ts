@@ -19,6 +19,8 @@ const POLICY = {
   ],
 };
 
+const isStampRequest = (uri: string): boolean => uri.includes('fieldManager=tidemark-stamp');
+
 /** The API server's own account of every write, read as it grows. */
 export class Audit {
   readonly serverArgs: string[];
@@ -43,12 +45,22 @@ export class Audit {
         continue;
       }
       const { name, resourceVersion } = write.after.metadata;
-      const query = `fieldSelector=metadata.name=${name}&resourceVersionMatch=Exact&resourceVersion=${resourceVersion - 1}`;
-      const reply = await cluster.request('GET', write.path.replace(/\/[^/]+$/, `?${query}`)).catch(() => undefined);
+      const list = write.path.replace(/\/[^/]+$/, `?fieldSelector=metadata.name=${name}&resourceVersionMatch=Exact`);
+      const at = (version: number): Promise<Body> =>
+        cluster.request('GET', `${list}&resourceVersion=${version}`).catch(() => undefined);
+      const before = await at(resourceVersion - 1);
+      // The reply to a stamp holds only the metadata.
+      const after = write.isStamp ? await at(resourceVersion) : { status: 200, body: { items: [write.after] } };
+      const statuses = [before?.status, after?.status];
       // The server is down, and the write keeps until the next call.
-      if (reply?.status !== 200 && reply?.status !== 410) return;
-      yield reply.status === 200 ? { ...write, before: reply.body.items[0] } : undefined;
+      if (statuses.some((status) => status !== 200 && status !== 410)) return;
+      yield statuses.includes(410) ? undefined : { ...write, before: before.body.items[0], after: after.body.items[0] };
     }
+  }
+
+  /** After a restore, versions are used again. */
+  forgetVersions(): void {
+    this.#versions.clear();
   }
 
   async #read(): Promise<void> {
@@ -69,7 +81,8 @@ export class Audit {
     if (version !== undefined) this.#versions.add(version);
     const path = `${requestURI.split('?')[0]}${verb === 'create' ? `/${objectRef.name}` : ''}`;
     if (userAgent === 'tidemark') {
-      this.#pending.push({ verb, path, request: requestObject, after: responseObject, changedNothing });
+      const isStamp = isStampRequest(requestURI);
+      this.#pending.push({ verb, path, request: requestObject, after: responseObject, changedNothing, isStamp });
     }
   }
 }

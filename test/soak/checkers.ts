@@ -1,7 +1,9 @@
-// One pure checker for each promise of docs/architecture.md. None of them asks Tidemark what is true.
+// Pure checkers for the promises of docs/architecture.md, but for P1's in read-checkers.ts.
+// None of them asks Tidemark what is true.
 import { isDeepStrictEqual } from 'node:util';
 import { brotliDecompressSync, constants } from 'node:zlib';
 import jsonPatch from 'fast-json-patch';
+import { rfc3339, SECOND } from '../../lib/common/time.ts';
 import {
   AUTOSCALED_FROM,
   CANARY,
@@ -9,6 +11,8 @@ import {
   KEPT,
   leavesOf,
   pathTo,
+  STAMP,
+  STAMPED,
   STRAY,
   WHILE_PAUSED,
   type Body,
@@ -17,41 +21,6 @@ import {
 
 /** A kind of outcome to count, or what is wrong. */
 export type Verdict = { fine: string } | { wrong: string };
-
-export interface Read {
-  /** The API server's own exact LIST. */
-  truth: Body;
-  /** 0 if there was no whole answer. */
-  status: number;
-  body: Body;
-  /** The server had reason to expire a watch around this version, and no read of it has succeeded yet. */
-  mayBeLost: boolean;
-  /** No fault is in force, and history has passed the version. */
-  atRest: boolean;
-}
-
-/** P1: an exact read is right or refused, and refused only with cause. */
-export function checkRead({ truth, status, body, mayBeLost, atRest }: Read): Verdict {
-  const what = `the ${truth.kind} at ${truth.metadata.resourceVersion}`;
-  if (status === 200) {
-    const comparable = ({ kind, metadata, items }: Body): unknown => [
-      metadata.resourceVersion,
-      kind === 'SecretList' ? items.map(withoutValues) : items,
-    ];
-    if (isDeepStrictEqual(comparable(body), comparable(truth))) return { fine: 'right' };
-    const [got, wanted] = [body, truth].map(({ items }) =>
-      items.map(({ metadata }: Body) => `${metadata.name}@${metadata.resourceVersion}`).join(' '),
-    );
-    return { wrong: `${what} differs from the server's: ${got}, against ${wanted}` };
-  }
-  if (status === 410) return mayBeLost ? { fine: '410' } : { wrong: `${what} is a 410 without cause: ${body.message}` };
-  if (atRest || ![0, 500, 504].includes(status)) return { wrong: `${what} is a ${status}: ${body?.message}` };
-  return { fine: status === 504 ? '504' : '500 or cut off' };
-}
-
-function withoutValues({ data = {}, metadata: { annotations = {}, ...metadata }, ...rest }: Body): unknown {
-  return { ...rest, metadata, keys: [Object.keys(data), Object.keys(annotations)] };
-}
 
 /** A write of Tidemark's that the audit log shows to have succeeded. */
 export interface Write {
@@ -63,6 +32,7 @@ export interface Write {
   after: Body;
   /** The reply had the version of an earlier write. */
   changedNothing: boolean;
+  isStamp: boolean;
 }
 
 function changesOf({ before, after }: Write): { path: string; from: unknown; to: unknown }[] {
@@ -127,6 +97,25 @@ export function checkOrder(written: readonly string[], first: string, second: st
   return { wrong: `a revision that an event raced was written as: ${written.join(', ') || 'nothing'}` };
 }
 
+/** A stamp goes only to an object that a rule selects, and changes nothing else. */
+export function checkStamp(write: Write): Verdict {
+  if (!STAMPED.includes(write.path)) return { wrong: `${write.path} was stamped, and no rule selects it` };
+  const changed = changesOf(write).map(({ path }) => path);
+  const other = changed.find((path) => path !== `.metadata.annotations.${STAMP}`);
+  // A second stamp in one second is no write, and its reply shows the last write of someone else.
+  const wasWritten = changed.includes(`.metadata.annotations.${STAMP}`);
+  return wasWritten && other !== undefined
+    ? { wrong: `a stamp of ${write.path} changed ${other}` }
+    : { fine: 'writes' };
+}
+
+/** A stamp was written between `since` and `now`. It holds whole seconds. */
+export function checkStampIsFresh(path: string, live: Body, since: number, now: number): Verdict {
+  const stamp = live.metadata?.annotations?.[STAMP];
+  if (Date.parse(stamp) > since - SECOND && Date.parse(stamp) <= now) return { fine: 'renewed after the faults' };
+  return { wrong: `${path} has the stamp ${stamp} at ${rfc3339(now)}` };
+}
+
 /** An object that some revision has named, when no fault is in force and no work is queued. */
 export interface AtRest {
   path: string;
@@ -143,7 +132,8 @@ const LARGE = 400 * 1024;
 
 /** P4: a large object is applied and recorded like any other, and no object carries state in an annotation. */
 export function checkSize({ path, wanted, live, recorded }: AtRest): Verdict {
-  const annotation = Object.keys(live?.metadata.annotations ?? {}).find((name) => !name.startsWith('theirs'));
+  const isAsked = (name: string): boolean => name.startsWith('theirs') || (name === STAMP && STAMPED.includes(path));
+  const annotation = Object.keys(live?.metadata.annotations ?? {}).find((name) => !isAsked(name));
   if (annotation !== undefined) return { wrong: `${path} has the annotation ${annotation}` };
   if (JSON.stringify(wanted ?? {}).length < LARGE) return { fine: 'objects with no annotation' };
   if (live?.data.large !== wanted.data.large) return { wrong: `the large ${path} is not applied` };

@@ -10,7 +10,7 @@ export interface FaultKind {
   name: string;
   /** How often it is drawn, against the others. */
   weight: number;
-  /** It can make the server expire a watch, and so leave a gap. */
+  /** It can leave a gap, as by making the server expire a watch. */
   loses?: true;
   /** Only one fault at a time acts on this. */
   holds?: 'product' | 'twin' | 'server' | 'worker' | 'pause';
@@ -137,6 +137,20 @@ export const FAULTS: FaultKind[] = [
       await world.cluster.compactEtcd();
       return true;
     },
+  },
+  {
+    name: 'cluster: CRD changed',
+    weight: 2,
+    loses: true,
+    holds: 'server',
+    strike: ({ widgets }) => widgets.change().then(() => true),
+  },
+  {
+    name: 'cluster: CRD deleted and made again',
+    weight: 1,
+    loses: true,
+    holds: 'server',
+    strike: ({ widgets }) => widgets.remake().then(() => true),
   },
   {
     name: 'cluster: watch expired',

@@ -9,6 +9,7 @@ export const RESOURCES = {
   Secret: ['v1', 'secrets'],
   Endpoints: ['v1', 'endpoints'],
   Deployment: ['apps/v1', 'deployments'],
+  Widget: ['example.com/v1', 'widgets'],
 } as const;
 export type Kind = keyof typeof RESOURCES;
 export const KINDS = Object.keys(RESOURCES) as Kind[];
@@ -37,7 +38,7 @@ export const largeValue = (random: Random): string => random.bytes(525_000).toSt
 
 export function manifest(kind: Kind, name: string, namespace = NAMESPACE): Body {
   const head = { apiVersion: RESOURCES[kind][0], kind, metadata: { name, namespace } };
-  if (kind === 'ConfigMap') return { ...head, data: { a: 'a0', b: 'b0' } };
+  if (kind === 'ConfigMap' || kind === 'Widget') return { ...head, data: { a: 'a0', b: 'b0' } };
   if (kind === 'Secret') return { ...head, data: { a: secretValue('a0'), b: secretValue('b0') } };
   if (kind === 'Endpoints') {
     const addresses = Array.from({ length: name === 'marker' ? 1 : 200 }, (_, n) => ({ ip: `10.0.0.${n + 1}` }));
@@ -64,6 +65,10 @@ export const HOOK = marked('hook', { 'helm.sh/hook': 'pre-delete' });
 export const KEPT = marked('kept', { 'helm.sh/resource-policy': 'keep' });
 /** Starts a value that is there only while its bundle is paused. */
 export const WHILE_PAUSED = 'while-paused-';
+
+export const STAMP = 'tidemark.dev/last-sync';
+/** The objects that the stamp rules select. */
+export const STAMPED = [pathOf('ConfigMap', undefined, 'settings'), pathOf('Deployment', undefined, 'marker')];
 
 const KEPT_BY_THE_SERVER = /^\.(status|kind|apiVersion|metadata\.(?!labels|annotations).*)$/;
 

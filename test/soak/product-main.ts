@@ -4,21 +4,33 @@ import { flushCompileCache } from 'node:module';
 import type { Bus } from '../../lib/aws/bus.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { Table } from '../../lib/aws/table.ts';
+import { timeFor } from '../../lib/common/deadline.ts';
 import type { LogFields } from '../../lib/common/log.ts';
 import { SECOND } from '../../lib/common/time.ts';
 import { sleep } from '../../lib/common/wait.ts';
 import { controlFor } from '../../lib/forwarder/control.ts';
 import { Forwarder } from '../../lib/forwarder/forwarder.ts';
+import { cacheOf } from '../../lib/history/cache.ts';
 import { createClient, type KubeClient } from '../../lib/kube/client.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
 import { startLocal } from '../../lib/local/local.ts';
+import { RETENTION } from './clock.ts';
+import { heldBytes } from './footprint.ts';
 import { RESOURCES } from './objects.ts';
 import { CLUSTER, PACE, SYNC_EVERY, type BusFault, type Order, type Report, type Setup } from './protocol.ts';
 
 // Otherwise it is written at the exit, which SIGKILL skips.
 flushCompileCache();
 process.on('disconnect', () => process.exit());
-const [{ identity, cluster, database }] = (await once(process, 'message')) as [Setup];
+const [setup] = (await once(process, 'message')) as [Setup];
+const { identity, cluster, database } = setup;
+
+// As when a machine's clock is set, timers and `performance.now()` do not move.
+const machineNow = Date.now;
+Date.now = () => machineNow() + setup.clockOffset;
+globalThis.Date = new Proxy(Date, {
+  construct: (target, args) => Reflect.construct(target, args.length === 0 ? [Date.now()] : args),
+});
 
 const report = (message: Report): void => void process.send?.(message, () => undefined);
 const line = (message: string, fields?: LogFields): void =>
@@ -28,12 +40,12 @@ const connect = (server: string, ca: string, token: string): KubeClient =>
 
 const log = { info: line, warn: line, error: line, metric: () => undefined };
 const client = connect(cluster.server, cluster.ca, cluster.token);
-const selection = { include: [...Object.values(RESOURCES).map(([, resource]) => resource), 'hpa'], exclude: [] };
+const selection = { include: [...Object.values(RESOURCES).map(([, resource]) => resource), 'hpa', 'crd'], exclude: [] };
 const { runtime, access, forwarders } = await startLocal({
   folder: { identity, tablePath: '', save: () => undefined, release: async () => undefined },
   table: new Table(loopbackClient(database.port, database.accessKeyId), TABLE_NAME),
   clients: new Map([[CLUSTER, client]]),
-  settings: {},
+  settings: { retentionMs: RETENTION },
   selection,
   port: 0,
   syncEveryMs: SYNC_EVERY,
@@ -72,8 +84,17 @@ const bus: Bus = {
 const control = controlFor(connect(access.endpoint, access.ca, identity.forwarderToken), CLUSTER);
 new Forwarder({ cluster: CLUSTER, client, bus, control, selection, pace: PACE, log });
 
+/** A queue that is stuck must fail a check, and not hang the soak. */
+const LONGEST_SYNC = 60 * SECOND;
+
 async function obey(order: Order): Promise<boolean> {
   if ('dropAll' in order) dropsAll = order.dropAll;
+  if ('clockOffset' in order) setup.clockOffset = order.clockOffset;
+  if ('measure' in order) {
+    // This cache has a bound of its own, which the soak's small history would take hours to reach.
+    cacheOf(runtime.services.table).values.clear();
+    report({ heldBytes: await heldBytes() });
+  }
   if ('stall' in order) {
     const held = stalled ?? [];
     stalled = order.stall ? held : undefined;
@@ -81,7 +102,12 @@ async function obey(order: Order): Promise<boolean> {
   }
   if ('sync' in order) {
     await runtime.tick();
-    while (runtime.queues.sync.size + runtime.queues.reconcile.size + runtime.queues.repair.size > 0) await sleep(10);
+    const { sync, reconcile, repair, compact } = runtime.queues;
+    const hasTime = timeFor(LONGEST_SYNC);
+    while (sync.size + reconcile.size + repair.size + compact.size > 0) {
+      if (!hasTime()) return false;
+      await sleep(10);
+    }
   }
   if (!('bus' in order)) return true;
   return new Promise((resolve) => {

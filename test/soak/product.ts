@@ -3,12 +3,19 @@ import { once } from 'node:events';
 import { join } from 'node:path';
 import { sleep } from '../../lib/common/wait.ts';
 import { createClient, type KubeClient, type KubeRequest } from '../../lib/kube/client.ts';
+import { eventsOf, type WatchEvent } from './events.ts';
 import type { Body } from './objects.ts';
 import type { Order, Report, Setup } from './protocol.ts';
 
 export interface Listener {
   said(where: string, text: string): void;
   died(output: string): void;
+}
+
+interface Reply {
+  status: number;
+  body: Body;
+  warning?: string;
 }
 
 const MOST_STARTS = 20;
@@ -22,6 +29,7 @@ export class Product {
   /** Absent while it is down. */
   #api: KubeClient | undefined;
   #orders = 0;
+  #heldBytes = 0;
 
   constructor(setup: Setup, listener: Listener) {
     this.#setup = setup;
@@ -64,11 +72,33 @@ export class Product {
   }
 
   /** As the admin. The status is 0 if no whole answer came. */
-  async request(method: KubeRequest['method'], path: string, body?: unknown): Promise<{ status: number; body: Body }> {
+  async request(method: KubeRequest['method'], path: string, body?: unknown): Promise<Reply> {
     const reply = await this.#api?.send({ method, path, body: JSON.stringify(body) }).catch(() => undefined);
     if (reply === undefined) return { status: 0, body: undefined };
     this.#listener.said('API replies', reply.body.toString());
-    return { status: reply.status, body: JSON.parse(reply.body.toString()) };
+    return { status: reply.status, body: JSON.parse(reply.body.toString()), warning: reply.headers.warning };
+  }
+
+  async watch(path: string, seconds: number, upTo?: number): Promise<WatchEvent[]> {
+    const events = this.#api === undefined ? [] : await eventsOf(this.#api, path, seconds, upTo);
+    this.#listener.said('API replies', JSON.stringify(events));
+    return events;
+  }
+
+  /** The cluster's row of `tidemark cluster list`, which is empty if none came. */
+  async report(): Promise<Body> {
+    return (await this.request('GET', '/v1/clusters')).body?.clusters?.[0] ?? {};
+  }
+
+  /** It holds for later starts too, and for the twin, which shares the setup. */
+  async setClock(clockOffset: number): Promise<void> {
+    this.#setup.clockOffset = clockOffset;
+    await this.order({ clockOffset });
+  }
+
+  async heldBytes(): Promise<number> {
+    if (!(await this.order({ measure: true }))) throw new Error("cannot measure the product's memory");
+    return this.#heldBytes;
   }
 
   #leave(): void {
@@ -84,7 +114,7 @@ export class Product {
     const env = { ...process.env, NODE_COMPILE_CACHE: this.#setup.cacheDir };
     const child = fork(join(import.meta.dirname, 'product-main.ts'), {
       env,
-      execArgv: [],
+      execArgv: ['--expose-gc'],
       silent: true,
       detached: true,
     });
@@ -96,6 +126,7 @@ export class Product {
       child.on('message', (report: Report) => {
         if ('said' in report) return this.#listener.said(report.said, report.text);
         if (this.#child !== child) return;
+        if ('heldBytes' in report) return void (this.#heldBytes = report.heldBytes);
         if ('answered' in report) {
           this.#waiting.get(report.answered)?.(report.happened);
           this.#waiting.delete(report.answered);

@@ -15,6 +15,8 @@ export interface Setup {
   cacheDir: string;
   cluster: { server: string; ca: string; token: string };
   database: { port: number; accessKeyId: string };
+  /** How far the product's clock is ahead of the machine's. */
+  clockOffset: number;
 }
 
 export type BusFault = { how: 'duplicate' | 'delay' | 'drop' | 'refuse'; type: string; delayMs: number };
@@ -25,12 +27,16 @@ export type Order =
   | { sync: true }
   /** For the next event of its type, if one comes soon. */
   | { bus: BusFault }
+  | { clockOffset: number }
+  /** Reports the memory that the process holds, before it answers. */
+  | { measure: true }
   | { dropAll: boolean }
   /** Checks and repairs are held back, as by a worker that is stalled, and later let go in their order. */
   | { stall: boolean };
 
 export type Report =
   | { endpoint: string }
+  | { heldBytes: number }
   | { answered: number; happened: boolean }
   /** Text that leaves the product by a way that no proxy sees. */
   | { said: 'log lines' | 'bus events' | 'queue messages'; text: string };

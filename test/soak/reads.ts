@@ -1,86 +1,96 @@
 import pMap from 'p-map';
 import type { Random } from '../support/random.ts';
-import { checkRead } from './checkers.ts';
 import { KINDS, pathOf, type Body, type Kind } from './objects.ts';
 import { CLUSTER } from './protocol.ts';
+import { checkRead } from './read-checkers.ts';
+import { Shelf, type Shelved, type Standing } from './shelf.ts';
 import type { World } from './world.ts';
 
-interface Sample {
+interface Sample extends Shelved {
   path: string;
   selector: string;
   /** As text, which takes far less memory. */
   truth: string;
-  mayBeLost: boolean;
 }
 
-const SELECTORS = ['', '', 'labelSelector=!mark&', 'fieldSelector=metadata.name!=web&'];
+export const SELECTORS = ['', '', 'labelSelector=!mark&', 'fieldSelector=metadata.name!=web&'];
 /** How many of the latest versions a new sample is drawn from. */
 const RECENT = 30;
 
+/** Undefined if the server is down. */
+export async function latestVersion({ cluster }: World): Promise<number | undefined> {
+  const reply = await cluster.request('GET', `${pathOf('Secret')}?limit=1`).catch(() => undefined);
+  return reply?.status === 200 ? Number(reply.body.metadata.resourceVersion) : undefined;
+}
+
+/** The server's own LIST. Undefined if it is down, or no longer has the version as it was. */
+export async function exactList({ cluster, widgets }: World, kind: Kind, version: number, query = ''): Promise<Body> {
+  const exact = `${pathOf(kind)}?${query}resourceVersionMatch=Exact&resourceVersion=${version}`;
+  const reply = await widgets.ask(kind, version, () => cluster.request('GET', exact));
+  return reply?.status === 200 ? reply.body : undefined;
+}
+
 /** Takes the server's own exact LISTs while it still has them, and asks Tidemark for the same, then and later. */
 export class Reads {
-  /** Whether the faults in force can expire a watch. */
+  /** Whether the faults in force can leave a gap. */
   mayLose = false;
+  /** By kind, the version of the last write that `catchUp` saw recorded. */
+  readonly recorded = new Map<Kind, number>();
+  readonly shelf: Shelf<Sample>;
   readonly #world: World;
   readonly #random: Random;
-  readonly #samples: Sample[] = [];
-  /** How many samples have been read at rest. */
-  #settled = 0;
-  /** Every stream is recorded up to here. */
-  #floor = 0;
   #marks = 0;
 
   constructor(world: World, random: Random) {
     this.#world = world;
     this.#random = random;
+    this.shelf = new Shelf(world.clock, random, (sample, standing) => this.#read(sample, standing));
   }
 
   async step(): Promise<void> {
-    const random = this.#random;
     if (!this.#world.product.isUp) return;
-    if (this.#samples.length > 0 && random.chance(0.4)) return this.#read(random.pick(this.#samples), false);
-    const [kind, back] = [random.pick(KINDS), random.below(RECENT)];
-    const latest = await this.#world.cluster.request('GET', `${pathOf('Secret')}?limit=1`).catch(() => undefined);
-    if (latest?.status !== 200) return;
-    const sample = await this.sample(kind, Math.max(this.#floor, latest.body.metadata.resourceVersion - back));
-    if (sample !== undefined) await this.#read(sample, false);
+    if (this.#random.chance(0.4)) return this.shelf.readAny();
+    const [kind, version] = [this.#random.pick(KINDS), await this.recentVersion()];
+    const sample = version === undefined ? undefined : await this.sample(kind, version);
+    if (sample !== undefined) await this.shelf.read(sample);
   }
 
-  /** Undefined if the server is down, or has compacted the version away. */
+  /** Never one from before the last `catchUp`, where earlier faults may have left a gap. */
+  async recentVersion(): Promise<number | undefined> {
+    const [back, latest] = [this.#random.below(RECENT), await latestVersion(this.#world)];
+    return latest === undefined ? undefined : Math.max(...this.recorded.values(), latest - back);
+  }
+
   async sample(kind: Kind, version: number): Promise<Sample | undefined> {
-    const [path, selector] = [pathOf(kind), this.#random.pick(SELECTORS)];
-    const exact = `${path}?${selector}resourceVersionMatch=Exact&resourceVersion=${version}`;
-    const reply = await this.#world.cluster.request('GET', exact).catch(() => undefined);
-    if (reply?.status !== 200) return undefined;
-    const sample = { path, selector, truth: JSON.stringify(reply.body), mayBeLost: this.mayLose };
-    this.#samples.push(sample);
-    return sample;
+    const selector = this.#random.pick(SELECTORS);
+    const truth = await exactList(this.#world, kind, version, selector);
+    if (truth === undefined) return undefined;
+    const shelved = { takenAt: this.#world.clock.now(), mayBeLost: this.mayLose };
+    return this.shelf.add({ path: pathOf(kind), selector, truth: JSON.stringify(truth), ...shelved });
+  }
+
+  /** Writes to the kind's marker, and gives the version. */
+  async mark(kind: Kind): Promise<number> {
+    const patch = { metadata: { labels: { mark: `${++this.#marks}` } } };
+    const { metadata } = await this.#world.cluster.ok('PATCH', pathOf(kind, undefined, 'marker'), patch);
+    return Number(metadata.resourceVersion);
   }
 
   /** Writes to each resource, and says whether history shows those writes, and so has passed all before them. */
   async catchUp(): Promise<boolean> {
-    const { cluster, product } = this.#world;
-    const versions = await pMap(KINDS, async (kind) => {
-      const patch = { metadata: { labels: { mark: `${++this.#marks}` } } };
-      const { resourceVersion } = (await cluster.ok('PATCH', pathOf(kind, undefined, 'marker'), patch)).metadata;
-      const { status } = await product.request('GET', `/clusters/${CLUSTER}/at/${resourceVersion}${pathOf(kind)}`);
-      return status === 200 ? Number(resourceVersion) : undefined;
+    const marks = await pMap(KINDS, async (kind) => {
+      const version = await this.mark(kind);
+      const { status } = await this.#world.product.request('GET', `/clusters/${CLUSTER}/at/${version}${pathOf(kind)}`);
+      return { kind, version, status };
     });
-    if (!versions.every((version) => version !== undefined)) return false;
-    this.#floor = Math.max(...versions);
+    if (marks.some(({ status }) => status !== 200)) return false;
+    for (const { kind, version } of marks) this.recorded.set(kind, version);
     return true;
   }
 
-  /** After `catchUp`, with no fault in force. */
-  async settle(which: 'new' | 'all'): Promise<void> {
-    const samples = this.#samples.slice(which === 'new' ? this.#settled : 0);
-    this.#settled = this.#samples.length;
-    await pMap(samples, (sample) => this.#read(sample, true), { concurrency: 4 });
-  }
-
-  async #read(sample: Sample, atRest: boolean): Promise<void> {
+  async #read(sample: Sample, standing: Standing): Promise<void> {
     const { product, tally } = this.#world;
-    const { path, selector, mayBeLost } = sample;
+    const { path, selector } = sample;
     const truth = JSON.parse(sample.truth);
     const version = truth.metadata.resourceVersion;
     const isPinned = this.#random.chance(0.5);
@@ -97,6 +107,6 @@ export class Reads {
       reply = await product.request('GET', `${list}&continue=${reply.body.metadata.continue}`);
     }
     if (reply.status === 200) sample.mayBeLost = false;
-    tally.judge('P1', checkRead({ truth, status: reply.status, body: { ...reply.body, items }, mayBeLost, atRest }));
+    tally.judge('P1', checkRead({ truth, status: reply.status, body: { ...reply.body, items }, ...standing }));
   }
 }

@@ -1,11 +1,16 @@
 import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from 'vitest';
 import { eventually } from '../support/eventually.ts';
-import { checkBlind, checkOrder, checkSize } from './checkers.ts';
+import { checkBlind, checkOrder, checkSize, checkStamp, checkStampIsFresh } from './checkers.ts';
 import { FAULTS, isWatch, type FaultKind } from './faults.ts';
-import { AUTOSCALED_FROM, CANARY, HOOK, KEPT, pathOf, pathTo, WHILE_PAUSED } from './objects.ts';
+import { JUMPS } from './jumps.ts';
+import { checkLevel } from './levels.ts';
+import { AUTOSCALED_FROM, CANARY, HOOK, KEPT, pathOf, pathTo, STAMP, STAMPED, WHILE_PAUSED } from './objects.ts';
+import { checkMoment, checkRead, checkWatch, checkWatchEnded } from './read-checkers.ts';
 import { observeRest, probeQuiet } from './rest.ts';
 import { probeDiff } from './revisions.ts';
+import { once } from './run.ts';
 import { Soak } from './soak.ts';
+import { endStamps, startStamps } from './stamps.ts';
 import { startWorld, type World } from './world.ts';
 
 let world: World;
@@ -28,6 +33,7 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
       mayLose,
     );
   }
+  await startStamps(world);
   // Beside other faults, these can make a create land after its object was pruned: see docs/reconciling.md.
   const alone = FAULTS.filter(({ name }) => /twice at once|write delayed/.test(name));
   await strikeEach(
@@ -35,6 +41,9 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
     false,
   );
   for (const kind of alone) await strikeEach([kind], false);
+  await soak.storm(once(JUMPS[0]), false);
+  await soak.catchUp();
+  await endStamps(world);
   await soak.rest();
   await strikeEach(
     FAULTS.filter(({ loses }) => loses),
@@ -42,10 +51,15 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
   );
   await soak.rest();
   await soak.revise();
+  for (let day = 0; day < 3; day++) await soak.passDay();
   expect(tally.violations).toEqual([]);
-  expect(tally.counts.get('faults')!.size).toBe(FAULTS.length + 1);
+  expect(tally.counts.get('faults')!.size).toBe(FAULTS.length + 2);
   for (const [promise, outcome] of [
     ['P1', 'right'],
+    ['P1', '410 past the retention'],
+    ['P1 by time', 'right'],
+    ['P1 by watch', 'right'],
+    ['stamps', 'writes'],
     ['P2', 'patches'],
     ['P3', 'patches'],
     ['P4', 'large objects'],
@@ -179,7 +193,94 @@ describe('a planted fault is caught', () => {
     const misread = { metadata: { name: 'misread' }, data: { a: 'what happened' } };
     const { metadata } = await world.cluster.ok('POST', pathOf('ConfigMap'), misread);
     await soak.reads.sample('ConfigMap', metadata.resourceVersion);
+    await soak.watches.sample('ConfigMap', metadata.resourceVersion - 1, '');
     await eventually(async () => expect(await soak.reads.catchUp()).toBe(true));
-    expect(await caught(/^P1/, () => soak.reads.settle('new'))).toContain("differs from the server's");
+    await soak.moments.sample('ConfigMap');
+    for (const how of [/^P1:/, /^P1 by time/, /^P1 by watch/])
+      expect(await caught(how, () => soak.settle('new'))).toContain("differs from the server's");
+  });
+});
+
+describe('a checker that is given wrong data says so', () => {
+  const [fine, wrong] = [{ fine: expect.any(String) }, (text: string) => ({ wrong: expect.stringContaining(text) })];
+  const atRest = { mayBeLost: false, atRest: true };
+  const expired = { mayBeLost: true, mustBeLost: true, atRest: true };
+  const listAt = (version: number) => ({
+    kind: 'ConfigMapList',
+    metadata: { resourceVersion: `${version}` },
+    items: [],
+  });
+  const event = (version: number) => ({ type: 'MODIFIED', object: { metadata: { resourceVersion: `${version}` } } });
+  const GONE = { type: 'ERROR', object: { code: 410 } };
+
+  test('retention: history that goes too early, or that stays', () => {
+    const read = { truth: listAt(5), body: listAt(5) };
+    expect(checkRead({ ...read, status: 410, ...expired })).toEqual(fine);
+    expect(checkRead({ ...read, status: 410, ...atRest })).toEqual(wrong('without cause'));
+    expect(checkRead({ ...read, status: 200, ...expired })).toEqual(wrong('long after its retention'));
+  });
+
+  test('a read by time that is too old or too new, with no warning that explains it', () => {
+    const read = (version: number, more = {}) =>
+      checkMoment({
+        path: '',
+        status: 200,
+        body: listAt(version),
+        truth: undefined,
+        atLeast: 5,
+        atMost: 7,
+        ...atRest,
+        ...more,
+      });
+    const [away, clock] = [{ warning: 'the forwarder was away' }, { warning: 'its clock was wrong' }];
+    expect([read(5), read(7), read(4, away), read(8, clock)]).toEqual([fine, fine, fine, fine]);
+    for (const verdict of [read(4), read(8), read(8, away)]) expect(verdict).toEqual(wrong('not from 5 to 7'));
+    expect(read(5, expired)).toEqual(wrong('long after its retention'));
+  });
+
+  test('a watch with an event missing, doubled or out of order, or that ends without cause', () => {
+    const truth = [1, 2, 3].map(event);
+    const watch = (events, standing = atRest) => checkWatch({ path: '', truth, events, ...standing });
+    expect([watch([1, 2, 3, 4].map(event)), watch([GONE], expired)]).toEqual([fine, fine]);
+    for (const versions of [
+      [1, 3],
+      [1, 2, 4],
+      [1, 2, 2, 3],
+      [1, 2, 3, 3],
+      [2, 1, 3],
+    ])
+      expect(watch(versions.map(event))).toEqual(wrong("differs from the server's"));
+    expect(watch([event(1)])).toEqual(wrong('after 1 of 3'));
+    expect(watch([event(1), GONE])).toEqual(wrong('without cause'));
+    expect(watch(truth, expired)).toEqual(wrong('long after its retention'));
+  });
+
+  test('a watch that goes on into a new epoch', () => {
+    expect(checkWatchEnded([GONE])).toEqual(fine);
+    for (const events of [[], [event(1), GONE]]) expect(checkWatchEnded(events)).toEqual(wrong('across a restore'));
+  });
+
+  test('a stamp on the wrong object, one that changes more, and one that is old or from the future', () => {
+    const after = { metadata: { annotations: { [STAMP]: '1970-01-01T00:00:10Z' } } };
+    const write = {
+      verb: 'patch',
+      path: STAMPED[0]!,
+      request: {},
+      before: {},
+      after,
+      changedNothing: false,
+      isStamp: true,
+    };
+    expect([checkStamp(write), checkStampIsFresh('', after, 10_500, 11_000)]).toEqual([fine, fine]);
+    expect(checkStamp({ ...write, path: pathTo(KEPT) })).toEqual(wrong('no rule selects it'));
+    expect(checkStamp({ ...write, before: { data: { a: 'a' } } })).toEqual(wrong('changed .data.a'));
+    expect(checkStampIsFresh('', after, 12_000, 13_000)).toEqual(wrong('has the stamp'));
+    expect(checkStampIsFresh('', after, 1000, 2000)).toEqual(wrong('has the stamp'));
+  });
+
+  test('a level that keeps rising, but not one that warms up or has a spike', () => {
+    const level = (series: number[]) => checkLevel('memory', series, { amount: 3, share: 0 });
+    expect(level([1, 10, 20, 30, 40, 41, 40, 41, 90, 40])).toEqual({ fine: 'memory' });
+    expect(level(Array.from({ length: 14 }, (_, day) => 40 + day))).toEqual(wrong('memory grew from 46 to 51'));
   });
 });

@@ -5,32 +5,29 @@ import { Bundles } from './bundles.ts';
 import { checkBlind, checkOutcome, checkSize, checkStatus } from './checkers.ts';
 import { drawFault, type FaultKind } from './faults.ts';
 import { Hands } from './hands.ts';
+import { leap } from './jumps.ts';
+import { Moments } from './moments.ts';
+import { KINDS } from './objects.ts';
 import { Reads } from './reads.ts';
-import { BLINDFOLDS, isSettled, observeBlind, observeRest, probeQuiet, type Rest } from './rest.ts';
+import { isSettled, observeBlind, observeRest, probeQuiet, type Blindfold, type Rest } from './rest.ts';
 import { probeDiff, probeRace } from './revisions.ts';
-import { within } from './within.ts';
+import { Watches } from './watches.ts';
+import { insist, RECOVERY, within } from './within.ts';
 import type { World } from './world.ts';
 
-export interface Limits {
-  faults: number;
-  /** No fault begins after this aborts. The checks still run. */
-  signal: AbortSignal;
-}
-
-const FAULTS_PER_ROUND = 100;
 const MEAN_PAUSE_MS = 220;
 const FAULTS_PER_APPLY = 5;
 const DIFFS_PER_ROUND = 4;
-const READERS = 4;
-/** Longer than Tidemark's longest wait before it tries a failed object again. */
-const RECOVERY = 150 * SECOND;
+const READERS = 3;
 
-/** Rounds of three parts: Tidemark is blinded, a storm of faults breaks over the workload, and all comes to rest. */
+/** The workload, and the parts that a round is made of. */
 export class Soak {
   readonly world: World;
   readonly bundles: Bundles;
   readonly hands: Hands;
   readonly reads: Reads;
+  readonly moments: Moments;
+  readonly watches: Watches;
   readonly #random: Random;
 
   /** The seed fixes each actor's choices. How they interleave is up to the machine. */
@@ -40,34 +37,21 @@ export class Soak {
     this.bundles = new Bundles(world, seeded(seed + 0.1));
     this.hands = new Hands(world, this.bundles, seeded(seed + 0.2));
     this.reads = new Reads(world, seeded(seed + 0.3));
+    this.moments = new Moments(world, this.reads, seeded(seed + 0.4));
+    this.watches = new Watches(world, this.reads, seeded(seed + 0.5));
   }
 
-  /** Stops after the first round that has a violation. */
-  async run({ faults, signal }: Limits, onRound: (round: number) => void): Promise<void> {
-    const { tally } = this.world;
-    await this.begin();
-    for (let round = 1; tally.total('faults') < faults && !signal.aborted && tally.violations.length === 0; round++) {
-      await this.blind(BLINDFOLDS[round % BLINDFOLDS.length] ?? BLINDFOLDS[0]);
-      // In the other rounds nothing may be lost, so there a 410 is a violation.
-      const mayLose = round % 2 === 1;
-      const goal = Math.min(faults, round * FAULTS_PER_ROUND);
-      const next = (): FaultKind | undefined =>
-        tally.total('faults') < goal && !signal.aborted ? drawFault(this.#random, mayLose) : undefined;
-      await this.storm(next, mayLose);
-      await this.rest();
-      if (tally.violations.length === 0) await this.revise();
-      onRound(round);
-    }
-    if (tally.violations.length === 0) await this.reads.settle('all');
+  drawFault(mayLose: boolean): FaultKind {
+    return drawFault(this.#random, mayLose);
   }
 
   async begin(): Promise<void> {
-    await this.#catchUp();
+    await this.catchUp();
     await this.bundles.applyAll();
     await this.rest();
   }
 
-  async blind(how: (typeof BLINDFOLDS)[number]): Promise<string[]> {
+  async blind(how: Blindfold): Promise<string[]> {
     const states = await observeBlind(this.world, this.hands, how);
     this.world.tally.count('faults', how);
     this.world.tally.judge('P7', checkBlind(how, states));
@@ -76,7 +60,7 @@ export class Soak {
 
   /** Runs the workload for as long as `next` gives faults, and until they are over. */
   async storm(next: () => FaultKind | undefined, mayLose: boolean): Promise<void> {
-    const { world, bundles, hands, reads } = this;
+    const { world, bundles, hands, reads, moments, watches } = this;
     const over = new AbortController();
     const errors: unknown[] = [];
     const guarded = (task: Promise<unknown>): Promise<unknown> => task.catch((error: unknown) => errors.push(error));
@@ -89,6 +73,10 @@ export class Soak {
       repeat(100, () => bundles.step().then(() => void (allowance = FAULTS_PER_APPLY))),
       repeat(80, () => hands.step()),
       repeat(500, () => world.checkWrites()),
+      repeat(300, () => moments.step()),
+      repeat(100, () => watches.step()),
+      // Stamps are written in a sync, and the product is seldom up for a whole period.
+      repeat(4 * SECOND, () => world.product.order({ sync: true }).then(() => undefined)),
       ...Array.from({ length: READERS }, () => repeat(200, () => reads.step())),
     ].map(guarded);
 
@@ -118,7 +106,7 @@ export class Soak {
   async rest(patienceMs: number = RECOVERY): Promise<Rest> {
     const { world, bundles } = this;
     const { tally } = world;
-    await this.#catchUp();
+    await this.#catchUpTwice();
     let rest = await observeRest(world, bundles);
     const settled = await within(
       patienceMs,
@@ -130,7 +118,7 @@ export class Soak {
       tally.judge('P5', checkOutcome(object));
       if (object.wanted !== undefined) tally.judge('P7', checkStatus(object));
     }
-    await this.reads.settle('new');
+    await this.settle('new');
     if (settled) tally.judge('P2', await probeQuiet(world, this.hands));
     await world.checkWrites();
     return rest;
@@ -144,7 +132,27 @@ export class Soak {
     await world.checkWrites();
   }
 
-  async #catchUp(): Promise<void> {
-    if (!(await within(RECOVERY, () => this.reads.catchUp()))) throw new Error('P5: history does not catch up');
+  /** At rest: reads the samples that were not yet read at rest, and perhaps earlier ones. */
+  async settle(which: 'new' | 'some' | 'all'): Promise<void> {
+    for (const { shelf } of [this.reads, this.moments, this.watches]) await shelf.settle(which);
+  }
+
+  /** At rest: a day passes. What is within the retention must still be right, and what is long past it a 410. */
+  async passDay(): Promise<void> {
+    await leap(this.world);
+    await this.catchUp();
+    await this.settle('some');
+  }
+
+  /** Between the two lies a time of which it is known exactly what history must show. */
+  async #catchUpTwice(): Promise<void> {
+    await this.catchUp();
+    this.reads.mayLose = false;
+    for (const kind of KINDS) await this.moments.sample(kind);
+    await this.catchUp();
+  }
+
+  catchUp(): Promise<void> {
+    return insist('P5: history does not catch up', () => this.reads.catchUp());
   }
 }

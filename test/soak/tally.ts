@@ -1,20 +1,24 @@
 import type { Verdict } from './checkers.ts';
 
-export type PromiseName = `P${1 | 2 | 3 | 4 | 5 | 6 | 7 | 8}`;
+type Subject = `P${1 | 2 | 3 | 4 | 5 | 6 | 7 | 8}` | `P1 by ${'time' | 'watch'}` | 'stamps' | 'levels' | 'run';
 
 export class Tally {
   /** By section and name. */
   readonly counts = new Map<string, Map<string, number>>();
   readonly violations: string[] = [];
+  onViolation: (violation: string) => void = () => undefined;
 
-  count(section: 'faults' | 'work' | PromiseName, name: string): void {
+  count(section: 'faults' | 'work' | Subject, name: string): void {
     const counts = this.counts.get(section) ?? new Map<string, number>();
     this.counts.set(section, counts.set(name, (counts.get(name) ?? 0) + 1));
   }
 
-  judge(promise: PromiseName, verdict: Verdict): void {
-    this.count(promise, 'fine' in verdict ? verdict.fine : 'VIOLATIONS');
-    if ('wrong' in verdict) this.violations.push(`${promise}: ${verdict.wrong}`);
+  judge(subject: Subject, verdict: Verdict): void {
+    this.count(subject, 'fine' in verdict ? verdict.fine : 'VIOLATIONS');
+    if ('fine' in verdict) return;
+    const violation = `${subject}: ${verdict.wrong}`;
+    this.violations.push(violation);
+    this.onViolation(violation);
   }
 
   total(section: string): number {

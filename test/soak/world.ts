@@ -7,20 +7,29 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
 import { openDataFolder } from '../../lib/local/data-folder.ts';
-import { startDatabase } from '../../lib/local/database.ts';
 import type { BinaryName } from '../../lib/local/sandbox/binaries.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { proxyCluster, startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { Audit } from './audit.ts';
-import { checkHarmless, checkMinimal, checkNoSurprise, checkSecrecy } from './checkers.ts';
+import { checkHarmless, checkMinimal, checkNoSurprise, checkSecrecy, checkStamp } from './checkers.ts';
+import { Clock } from './clock.ts';
 import { KEPT, KINDS, LARGE_NAMESPACE, manifest, NAMESPACE, pathOf, pathTo, type Wishes } from './objects.ts';
 import { Product, type Listener } from './product.ts';
+import { startTable, type TableProcess } from './table.ts';
 import { Tally } from './tally.ts';
+import { Widgets } from './widgets.ts';
 
 export interface World {
   cluster: PrivateCluster;
   toCluster: FaultProxy;
   toTable: FaultProxy;
+  table: TableProcess;
+  widgets: Widgets;
+  clock: Clock;
+  /** Counts the restores of etcd. */
+  epoch: number;
+  /** Before a restore, once every write has been checked. */
+  beginEpoch(): void;
   product: Product;
   /** A second process on the same table and cluster, which runs only as a fault. */
   twin: Product;
@@ -47,10 +56,11 @@ export async function startWorld(binaries: Record<BinaryName, string>): Promise<
     const cluster = kept(await startCluster({ binaries, extraArgs }));
     for (const name of [NAMESPACE, LARGE_NAMESPACE])
       await cluster.ok('POST', '/api/v1/namespaces', { metadata: { name } });
-    for (const kind of KINDS) await cluster.ok('POST', pathOf(kind), manifest(kind, 'marker'));
-    const database = kept(await startDatabase());
+    const widgets = new Widgets(cluster);
+    const [table] = await Promise.all([startTable(join(dir, 'table')).then(kept), widgets.create()]);
+    for (const kind of KINDS) if (kind !== 'Widget') await cluster.ok('POST', pathOf(kind), manifest(kind, 'marker'));
     const toCluster = kept(await proxyCluster(cluster));
-    const toTable = kept(await startFaultProxy({ server: `http://127.0.0.1:${database.port}` }));
+    const toTable = kept(await startFaultProxy({ server: `http://127.0.0.1:${table.port}` }));
     const folder = await openDataFolder(join(dir, 'data'));
     await folder.release();
 
@@ -58,7 +68,8 @@ export async function startWorld(binaries: Record<BinaryName, string>): Promise<
       identity: folder.identity,
       cacheDir: join(dir, 'compiled'),
       cluster: { server: toCluster.url, ca: toCluster.ca, token: cluster.token },
-      database: { port: Number(new URL(toTable.url).port), accessKeyId: database.accessKeyId },
+      database: { port: Number(new URL(toTable.url).port), accessKeyId: table.accessKeyId },
+      clockOffset: 0,
     };
     const listener: Listener = {
       said(where, text) {
@@ -77,6 +88,7 @@ export async function startWorld(binaries: Record<BinaryName, string>): Promise<
       }
       for await (const write of audit.writes(cluster)) {
         if (write === undefined) tally.count('work', 'writes compacted before they could be checked');
+        else if (write.isStamp) tally.judge('stamps', checkStamp(write));
         else {
           tally.judge('P2', checkMinimal(write));
           tally.judge('P8', checkNoSurprise(write));
@@ -86,7 +98,26 @@ export async function startWorld(binaries: Record<BinaryName, string>): Promise<
       }
     }
     const inTurn = pLimit(1);
-    return { cluster, toCluster, toTable, product, twin, tally, wishes, checkWrites: () => inTurn(checkWrites), stop };
+    const world: World = {
+      cluster,
+      toCluster,
+      toTable,
+      table,
+      widgets,
+      product,
+      twin,
+      tally,
+      wishes,
+      stop,
+      clock: new Clock(),
+      epoch: 0,
+      beginEpoch() {
+        world.epoch++;
+        audit.forgetVersions();
+      },
+      checkWrites: () => inTurn(checkWrites),
+    };
+    return world;
   } catch (error) {
     await stop();
     throw error;
