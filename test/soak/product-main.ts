@@ -122,4 +122,5 @@ process.on('message', ({ id, order }: { id: number; order: Order }) => {
     .catch(() => false)
     .then((happened) => report({ answered: id, happened }));
 });
+setInterval(() => report({ backlog: runtime.queues.ingest.size }), 250);
 report({ endpoint: access.endpoint });

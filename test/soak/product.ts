@@ -19,6 +19,7 @@ interface Reply {
 }
 
 const MOST_STARTS = 20;
+const MOST_BACKLOG = 25;
 
 /** The product's process, through its restarts. */
 export class Product {
@@ -30,6 +31,7 @@ export class Product {
   #api: KubeClient | undefined;
   #orders = 0;
   #heldBytes = 0;
+  #backlog = 0;
 
   constructor(setup: Setup, listener: Listener) {
     this.#setup = setup;
@@ -38,6 +40,10 @@ export class Product {
 
   get isUp(): boolean {
     return this.#api !== undefined;
+  }
+
+  get isBehind(): boolean {
+    return this.isUp && this.#backlog > MOST_BACKLOG;
   }
 
   /** A start fails if the table does, as `tidemark up` would. */
@@ -126,6 +132,7 @@ export class Product {
       child.on('message', (report: Report) => {
         if ('said' in report) return this.#listener.said(report.said, report.text);
         if (this.#child !== child) return;
+        if ('backlog' in report) return void (this.#backlog = report.backlog);
         if ('heldBytes' in report) return void (this.#heldBytes = report.heldBytes);
         if ('answered' in report) {
           this.#waiting.get(report.answered)?.(report.happened);

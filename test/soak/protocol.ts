@@ -36,6 +36,8 @@ export type Order =
 
 export type Report =
   | { endpoint: string }
+  /** How many events wait for `ingest`. */
+  | { backlog: number }
   | { heldBytes: number }
   | { answered: number; happened: boolean }
   /** Text that leaves the product by a way that no proxy sees. */

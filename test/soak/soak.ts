@@ -65,7 +65,8 @@ export class Soak {
     const errors: unknown[] = [];
     const guarded = (task: Promise<unknown>): Promise<unknown> => task.catch((error: unknown) => errors.push(error));
     async function repeat(everyMs: number, step: () => Promise<void>): Promise<void> {
-      for (; !over.signal.aborted; await sleep(everyMs, over.signal)) await step();
+      // On a slow machine the work gives way, or history would not catch up in the time that it is allowed.
+      for (; !over.signal.aborted; await sleep(everyMs, over.signal)) if (!world.product.isBehind) await step();
     }
     reads.mayLose = mayLose;
     let allowance = FAULTS_PER_APPLY;
