@@ -47,6 +47,7 @@ export async function run(soak: Soak, limits: Limits, tell: (news: string) => vo
   }
   if (!mayGoOn()) return;
   levels.judge();
+  await soak.catchUp();
   await soak.settle('all');
   await calm(soak, tell);
 }

@@ -196,6 +196,7 @@ describe('a planted fault is caught', () => {
     await soak.watches.sample('ConfigMap', metadata.resourceVersion - 1, '');
     await eventually(async () => expect(await soak.reads.catchUp()).toBe(true));
     await soak.moments.sample('ConfigMap');
+    await soak.catchUp();
     for (const how of [/^P1:/, /^P1 by time/, /^P1 by watch/])
       expect(await caught(how, () => soak.settle('new'))).toContain("differs from the server's");
   });

@@ -107,7 +107,7 @@ export class Soak {
   async rest(patienceMs: number = RECOVERY): Promise<Rest> {
     const { world, bundles } = this;
     const { tally } = world;
-    await this.#catchUpTwice();
+    await this.catchUp();
     let rest = await observeRest(world, bundles);
     const settled = await within(
       patienceMs,
@@ -143,14 +143,9 @@ export class Soak {
     await leap(this.world);
     await this.catchUp();
     await this.settle('some');
-  }
-
-  /** Between the two lies a time of which it is known exactly what history must show. */
-  async #catchUpTwice(): Promise<void> {
-    await this.catchUp();
     this.reads.mayLose = false;
+    // Nothing has been written since history caught up, so these times have only one right answer.
     for (const kind of KINDS) await this.moments.sample(kind);
-    await this.catchUp();
   }
 
   catchUp(): Promise<void> {

@@ -29,6 +29,9 @@ export async function startTable(path: string): Promise<TableProcess> {
   return {
     ...(await answer()),
     measure: () => (child.send('measure', () => undefined), answer()),
-    stop: async () => void (child.kill('SIGKILL'), await ended),
+    async stop() {
+      child.kill('SIGKILL');
+      await ended;
+    },
   };
 }

@@ -6,7 +6,7 @@ export const RECOVERY = 150 * SECOND;
 
 /** Asks until the answer is yes or the time is up, and at least once. It asks ever less often, since asking is load. */
 export async function within(ms: number, isSo: () => Promise<boolean>): Promise<boolean> {
-  for (const start = Date.now(); !(await isSo()); ) {
+  for (const start = Date.now(); !(await isSo());) {
     const waited = Date.now() - start;
     if (waited > ms) return false;
     await sleep(Math.min(100 + waited / 10, 3 * SECOND));
