@@ -1,8 +1,8 @@
 // A month's bill for one cluster, from what a few minutes use at the pace of AWS.
 import { DAY, MINUTE, SECOND } from '../lib/common/time.ts';
 import { sleep } from '../lib/common/wait.ts';
-import { dollarsFor, estimateMonth, MONTH, type Usage } from '../lib/history/cost.ts';
-import { listHeads } from '../lib/history/head.ts';
+import { listHeads } from '../lib/history/model/head.ts';
+import { dollarsFor, estimateMonth, MONTH, type Usage } from '../lib/service/clusters/cost.ts';
 import { lastOf } from './recording.ts';
 import { startCluster } from './support/cluster.ts';
 import { usedSince } from './support/meter.ts';

@@ -3,8 +3,8 @@ import type { LambdaFunctionURLEvent } from 'aws-lambda';
 import { toLambdaResponse, toRequest, type StreamedResponse } from '../lib/api/function-url.ts';
 import { respond } from '../lib/api/router.ts';
 import { refusalResponse } from '../lib/api/status.ts';
-import type { Services } from '../lib/aws/services.ts';
 import { Refusal } from '../lib/common/errors.ts';
+import type { Services } from '../lib/store/services.ts';
 import { deadlineOf, logFailures, type Invocation } from './middleware.ts';
 
 /** Lambda never says that a client has left. The local listener does, through `clientGone`. */

@@ -1,10 +1,10 @@
 import middy from '@middy/core';
 import type { SQSBatchResponse, SQSEvent } from 'aws-lambda';
-import type { Services } from '../lib/aws/services.ts';
 import { validate } from '../lib/common/validate.ts';
-import { isProbe, probeCompact } from '../lib/doctor/worker.ts';
-import { CompactMessageSchema } from '../lib/history/work.ts';
-import { upkeep } from '../lib/sync/upkeep.ts';
+import type { Services } from '../lib/store/services.ts';
+import { CompactMessageSchema } from '../lib/work/compact.ts';
+import { upkeep } from '../lib/workers/compact.ts';
+import { isProbe, probeCompact } from '../lib/workers/probes.ts';
 import { deadlineOf, eachMessage, logFailures } from './middleware.ts';
 
 export function compactHandler(services: Services): middy.MiddyfiedHandler<SQSEvent, SQSBatchResponse> {

@@ -1,8 +1,8 @@
 import middy from '@middy/core';
 import type { SQSBatchResponse, SQSEvent } from 'aws-lambda';
-import type { Services } from '../lib/aws/services.ts';
-import { isProbeEvent, probeIngest } from '../lib/doctor/worker.ts';
-import { ingest, parseDelivery } from '../lib/ingest/ingest.ts';
+import type { Services } from '../lib/store/services.ts';
+import { ingest, parseDelivery } from '../lib/workers/ingest.ts';
+import { isProbeEvent, probeIngest } from '../lib/workers/probes.ts';
 import { eachMessage, logFailures } from './middleware.ts';
 
 export function ingestHandler(services: Services): middy.MiddyfiedHandler<SQSEvent, SQSBatchResponse> {

@@ -1,10 +1,10 @@
 import middy from '@middy/core';
 import type { SQSBatchResponse, SQSEvent } from 'aws-lambda';
-import type { ClusterServices } from '../lib/desired/clusters.ts';
+import type { ClusterServices } from '../lib/clusters/clusters.ts';
 import { validate } from '../lib/common/validate.ts';
-import { ReconcileMessageSchema } from '../lib/desired/work.ts';
-import { isProbe, probeReconcile } from '../lib/doctor/worker.ts';
-import { reconcile } from '../lib/reconcile/worker.ts';
+import { ReconcileMessageSchema } from '../lib/work/reconcile.ts';
+import { isProbe, probeReconcile } from '../lib/workers/probes.ts';
+import { reconcile } from '../lib/workers/reconcile.ts';
 import { deadlineOf, eachMessage, logFailures } from './middleware.ts';
 
 export function reconcileHandler(services: ClusterServices): middy.MiddyfiedHandler<SQSEvent, SQSBatchResponse> {

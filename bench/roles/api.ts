@@ -1,8 +1,8 @@
 // The api function in a process of its own. Each message after the first empties its caches.
-import { Keyring } from '../../lib/aws/keyring.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
-import { Table } from '../../lib/aws/table.ts';
 import { startListener } from '../../lib/local/listener.ts';
+import { Keyring } from '../../lib/store/keyring.ts';
+import { Table } from '../../lib/store/table.ts';
 
 interface Settings {
   port: number;

@@ -1,5 +1,5 @@
 import type { AttributeValue, DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import type { Usage } from '../../lib/history/cost.ts';
+import type { Usage } from '../../lib/service/clusters/cost.ts';
 
 type Item = Record<string, AttributeValue>;
 

@@ -1,5 +1,5 @@
-import type { Bus } from '../../lib/aws/bus.ts';
 import { deployedServices, onFirstUse, setting } from '../../lib/aws/deployed.ts';
+import type { Bus } from '../../lib/wire/bus.ts';
 import { apiHandler } from '../api.ts';
 
 const services = deployedServices();

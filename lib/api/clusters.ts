@@ -1,12 +1,12 @@
 import pMap from 'p-map';
-import type { Services } from '../aws/services.ts';
-import { listClusters, type Cluster } from '../desired/clusters.ts';
-import { estimateMonth } from '../history/cost.ts';
-import { gapsOf, type Gap } from '../history/gaps.ts';
-import { clusterHealth, lagOf, type Health } from '../history/health.ts';
-import { put, remove, reset, Settings } from './cluster-changes.ts';
+import { seesCluster } from '../auth/scope.ts';
+import { listClusters, type Cluster } from '../clusters/clusters.ts';
+import { gapsOf, type Gap } from '../history/read/gaps.ts';
+import { clusterHealth, lagOf, type Health } from '../history/read/health.ts';
+import { put, remove, reset, Settings } from '../service/clusters/changes.ts';
+import { estimateMonth } from '../service/clusters/cost.ts';
+import type { Services } from '../store/services.ts';
 import { ADMINS, json, READERS, type ApiResponse, type Call, type Route } from './http.ts';
-import { seesCluster } from './scope.ts';
 
 export const clusterRoutes: Route[] = [
   {

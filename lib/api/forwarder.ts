@@ -1,11 +1,11 @@
 import * as v from 'valibot';
-import { digestKeyOf, requireCluster } from '../desired/clusters.ts';
-import { currentEpoch, openEpoch } from '../history/epochs.ts';
-import type { Position, Positions } from '../history/positions.ts';
-import { readPulse } from '../history/pulse.ts';
-import { listStreams, type Stream } from '../history/streams.ts';
+import { checkNamespace } from '../auth/scope.ts';
+import { digestKeyOf, requireCluster } from '../clusters/clusters.ts';
+import { currentEpoch, openEpoch } from '../history/model/epochs.ts';
+import { readPulse } from '../history/model/forwarder-status.ts';
+import { listStreams, type Stream } from '../history/model/streams.ts';
+import type { Position, Positions } from '../wire/positions.ts';
 import { bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
-import { checkNamespace } from './scope.ts';
 
 const Short = v.pipe(v.string(), v.maxLength(200));
 const NewEpoch = v.object({ after: v.optional(v.number()), uid: Short, reason: Short });

@@ -1,9 +1,9 @@
 import type * as v from 'valibot';
-import type { Services } from '../aws/services.ts';
+import type { Role, Token } from '../auth/tokens.ts';
 import { Refusal } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
-import type { Role, Token } from '../desired/tokens.ts';
 import { parseJson, printJson } from '../kube/json.ts';
+import type { Services } from '../store/services.ts';
 
 /** A request with nothing of Lambda left in it. */
 export interface ApiRequest {

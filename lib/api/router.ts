@@ -1,11 +1,11 @@
-import type { Services } from '../aws/services.ts';
+import { checkCluster } from '../auth/scope.ts';
+import { findToken, type Token } from '../auth/tokens.ts';
 import { messageOf, Refusal } from '../common/errors.ts';
-import { findToken, type Token } from '../desired/tokens.ts';
+import type { Services } from '../store/services.ts';
 import { compressed } from './gzip.ts';
 import { MAX_BODY_BYTES, type ApiRequest, type ApiResponse, type Route } from './http.ts';
 import { isForPage, pageFile } from './page.ts';
 import { routes } from './routes.ts';
-import { checkCluster } from './scope.ts';
 import { refusalResponse } from './status.ts';
 
 /** Answers any request. It never throws: a fault is logged, and the client learns only that there was one. */

@@ -1,7 +1,7 @@
-import { bundleRoutes } from './bundles/routes.ts';
+import { bundleRoutes } from './bundles.ts';
 import { changeRoutes } from './changes/routes.ts';
 import { clusterRoutes } from './clusters.ts';
-import { doctorRoutes } from './doctor/routes.ts';
+import { doctorRoutes } from './doctor.ts';
 import { forwarderRoutes } from './forwarder.ts';
 import type { Route } from './http.ts';
 import { kubeRoutes } from './kube/routes.ts';

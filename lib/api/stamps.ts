@@ -1,19 +1,19 @@
 import pMap from 'p-map';
 import * as v from 'valibot';
-import { changeDoc, readDoc } from '../aws/documents.ts';
+import { checkCluster, checkNamespace, seesCluster, seesNamespace } from '../auth/scope.ts';
+import { authorOf } from '../auth/tokens.ts';
+import { listClusters, requireCluster } from '../clusters/clusters.ts';
 import { Refusal } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { Name, NamespaceName, validate } from '../common/validate.ts';
-import { listClusters, requireCluster } from '../desired/clusters.ts';
-import { listStampRules, MAX_RULES_PER_CLUSTER, stampRuleKey, type StampRule } from '../desired/stamps.ts';
-import { authorOf } from '../desired/tokens.ts';
-import { clusterHealth } from '../history/health.ts';
+import { clusterHealth } from '../history/read/health.ts';
 import { kindNamed } from '../kube/kind-names.ts';
 import { parseLabelSelector } from '../kube/labels.ts';
 import { findResource, resourceId } from '../kube/resource.ts';
-import { queueSync } from '../sync/sync.ts';
+import { listStampRules, MAX_RULES_PER_CLUSTER, stampRuleKey, type StampRule } from '../stamps/rules.ts';
+import { changeDoc, readDoc } from '../store/documents.ts';
+import { queueSync } from '../workers/sync.ts';
 import { bodyOf, json, READERS, WRITERS, type ApiResponse, type Call, type Route } from './http.ts';
-import { checkCluster, checkNamespace, seesCluster, seesNamespace } from './scope.ts';
 
 // An empty value, as from an unset shell variable, would otherwise select everything.
 const Text = v.pipe(v.string(), v.trim(), v.nonEmpty('must not be empty'), v.maxLength(4096));

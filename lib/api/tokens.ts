@@ -1,7 +1,7 @@
+import { checkUnscoped } from '../auth/scope.ts';
+import { authorOf, createToken, listTokens, revokeToken, ROLES, TokenRequestSchema } from '../auth/tokens.ts';
 import { Refusal } from '../common/errors.ts';
-import { authorOf, createToken, listTokens, revokeToken, ROLES, TokenRequestSchema } from '../desired/tokens.ts';
 import { ADMINS, bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
-import { checkUnscoped } from './scope.ts';
 
 export const tokenRoutes: Route[] = [
   {

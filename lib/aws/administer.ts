@@ -5,9 +5,9 @@ import { GetSecretValueCommand, PutSecretValueCommand, SecretsManagerClient } fr
 import * as v from 'valibot';
 import { validate } from '../common/validate.ts';
 import { parseJson } from '../kube/json.ts';
+import { Table } from '../store/table.ts';
 import { CLIENT_SETTINGS } from './deployed.ts';
 import type { StackOutputs } from './stack.ts';
-import { Table } from './table.ts';
 
 export function tableOf({ TableName }: StackOutputs): Table {
   return new Table(new DynamoDBClient(CLIENT_SETTINGS), TableName);

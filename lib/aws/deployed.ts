@@ -1,10 +1,10 @@
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { HttpsAgent } from '../common/https-agent.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
-import { Keyring } from './keyring.ts';
+import { Keyring } from '../store/keyring.ts';
+import type { Queues, Services } from '../store/services.ts';
+import { Table } from '../store/table.ts';
 import type { ReadSecret } from './secrets.ts';
-import type { Queues, Services } from './services.ts';
-import { Table } from './table.ts';
 import { powertools, type Telemetry } from './telemetry.ts';
 
 /** The SDK has no timeouts of its own, and ignores HTTPS_PROXY. */

@@ -2,7 +2,7 @@ import { DescribeEventBusCommand, EventBridgeClient, PutEventsCommand } from '@a
 import { messageOf, Refusal } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
-import type { Bus, BusEntry } from './bus.ts';
+import type { Bus, BusEntry } from '../wire/bus.ts';
 import { CLIENT_SETTINGS } from './deployed.ts';
 
 export interface EventBridgeBus extends Bus {

@@ -9,7 +9,7 @@ import * as v from 'valibot';
 import { MINUTE } from '../common/time.ts';
 import { validate } from '../common/validate.ts';
 import { parseJson } from '../kube/json.ts';
-import type { Keys, KeySource } from './keyring.ts';
+import type { Keys, KeySource } from '../store/keyring.ts';
 
 export type ReadSecret = (id: string, options?: { fresh: boolean }) => Promise<string>;
 

@@ -9,7 +9,7 @@ import pMap from 'p-map';
 import { chunked } from '../common/streams.ts';
 import { backoff, sleep } from '../common/wait.ts';
 import { printReadableJson } from '../kube/json.ts';
-import type { QueueName, Queues } from './services.ts';
+import type { QueueName, Queues } from '../store/services.ts';
 
 const MAX_ATTEMPTS = 5;
 

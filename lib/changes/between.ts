@@ -1,11 +1,11 @@
-import type { Table } from '../aws/table.ts';
 import { Refusal } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
-import { compareKeys, type Entry } from '../history/entries.ts';
-import type { Stream } from '../history/streams.ts';
-import { openView, type Range, type View } from '../history/view.ts';
+import type { Stream } from '../history/model/streams.ts';
+import { openView, type Range, type View } from '../history/read/view.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 import { laterOf, type Version } from '../kube/version.ts';
+import type { Table } from '../store/table.ts';
+import { compareKeys, type Entry } from '../wire/entries.ts';
 import { compareOrder, type Order } from './order.ts';
 import { costOf, isWanted, stateOf, type Step, type Transition, type Wanted } from './steps.ts';
 

@@ -1,13 +1,13 @@
 import pMap from 'p-map';
-import type { Table } from '../aws/table.ts';
 import { listSome } from '../common/text.ts';
 import { rfc3339, SECOND } from '../common/time.ts';
-import { awayAfter } from '../history/away.ts';
-import { clockWarning, type Period } from '../history/clock-faults.ts';
-import { EXCLUDED } from '../history/messages.ts';
-import { isStale } from '../history/pulse.ts';
-import type { Stream } from '../history/streams.ts';
-import type { Era } from './eras.ts';
+import { clockWarning, type Period } from '../history/model/clock-faults.ts';
+import { awayAfter } from '../history/model/disconnects.ts';
+import { isStale } from '../history/model/forwarder-status.ts';
+import type { Stream } from '../history/model/streams.ts';
+import type { Table } from '../store/table.ts';
+import { EXCLUDED } from '../wire/messages.ts';
+import type { Era } from './epochs.ts';
 
 const NAMES_SHOWN = 5;
 /** A watch that is renewed leaves a moment uncovered, which misleads nobody. */

@@ -1,9 +1,9 @@
 // Turns a recorded object into a manifest that can create it again, or take it over as it runs.
 import { getIn, isObject, listIn, textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
-import { elementPlace, memberPlace, rootPlace } from '../patch/place.ts';
+import { elementPlace, memberPlace, rootPlace } from '../patch/field.ts';
 import { omit, prepare } from '../patch/prepare.ts';
-import { inferShape } from '../patch/shape.ts';
+import { inferShape } from '../patch/schema.ts';
 
 export const SECRET_REASON = 'their values are never recorded';
 

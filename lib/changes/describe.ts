@@ -1,10 +1,10 @@
-import { objectOf } from '../history/entries.ts';
+import type { FieldChange, Noise, ObjectChange } from '../contract/changes.ts';
 import { textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { apiVersionOf, isSecret, splitObjectKey } from '../kube/resource.ts';
+import { objectOf } from '../wire/entries.ts';
 import { changedFields } from './fields.ts';
 import { writersOf } from './managers.ts';
 import type { State, Transition } from './steps.ts';
-import type { FieldChange, Noise, ObjectChange } from './types.ts';
 
 export function objectIn(state: State | undefined): JsonObject | undefined {
   return state && objectOf(state.entry, state.shape);

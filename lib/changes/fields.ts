@@ -1,11 +1,11 @@
 // Which fields differ between two versions of an object, and who wrote them.
+import type { FieldChange, Noise } from '../contract/changes.ts';
 import { getIn, isObject, jsonEqual, listIn, type Json, type JsonObject } from '../kube/json.ts';
-import { elementPlace, memberPlace, printPath, rootPlace, type Place } from '../patch/place.ts';
+import { elementPlace, memberPlace, printPath, rootPlace, type Place } from '../patch/field.ts';
 import { isBookkeeping, omit } from '../patch/prepare.ts';
-import { identityOf, inferShape, type Shape } from '../patch/shape.ts';
-import { STAMP } from '../stamp/due.ts';
+import { identityOf, inferShape, type Shape } from '../patch/schema.ts';
+import { STAMP } from '../stamps/due.ts';
 import { writersOf } from './managers.ts';
-import type { FieldChange, Noise } from './types.ts';
 
 /** These change with every write, and say nothing. */
 const NEVER_SHOWN = new Set(['resourceVersion', 'generation', 'managedFields']);

@@ -1,10 +1,10 @@
-import type { Table } from '../aws/table.ts';
 import { collect } from '../common/streams.ts';
-import { gapsOf } from '../history/gaps.ts';
-import { followLog } from '../history/moment.ts';
-import { snapshotByTime } from '../history/snapshots.ts';
-import type { Stream } from '../history/streams.ts';
+import { snapshotByTime } from '../history/model/snapshots.ts';
+import type { Stream } from '../history/model/streams.ts';
+import { gapsOf } from '../history/read/gaps.ts';
+import { followLog } from '../history/read/version-at-time.ts';
 import type { Version } from '../kube/version.ts';
+import type { Table } from '../store/table.ts';
 import { stepsBetween } from './between.ts';
 import type { Step } from './steps.ts';
 import type { Window } from './walk.ts';

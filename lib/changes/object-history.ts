@@ -1,22 +1,22 @@
 // One object's changes, newest first. Trails say where they are, so its neighbours' are read only since the last snapshot.
 import { pMapIterable } from 'p-map';
-import type { Table } from '../aws/table.ts';
 import { Refusal } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
-import type { Change, Entry } from '../history/entries.ts';
-import { gapBefore } from '../history/gaps.ts';
-import { changeAt, changesIn, walkLog } from '../history/log.ts';
-import { baselinesAfter, requireSnapshot, type Snapshot } from '../history/snapshots.ts';
-import type { Stream } from '../history/streams.ts';
-import { storedTrails } from '../history/trails.ts';
-import { snapshotEntry } from '../history/view.ts';
+import type { GapItem } from '../contract/changes.ts';
+import { storedTrails } from '../history/model/key-index.ts';
+import { changeAt, changesIn, walkLog } from '../history/model/log.ts';
+import { baselinesAfter, requireSnapshot, type Snapshot } from '../history/model/snapshots.ts';
+import type { Stream } from '../history/model/streams.ts';
+import { gapBefore } from '../history/read/gaps.ts';
+import { snapshotEntry } from '../history/read/view.ts';
 import { apiVersionOf } from '../kube/resource.ts';
 import { isBefore, versionBefore, type Version } from '../kube/version.ts';
+import type { Table } from '../store/table.ts';
+import type { Change, Entry } from '../wire/entries.ts';
 import { requireView } from './between.ts';
-import { endOf, type Era } from './eras.ts';
+import { endOf, type Era } from './epochs.ts';
 import { compareOrder, type Order } from './order.ts';
 import { costOf, stateOf, type Step } from './steps.ts';
-import type { GapItem } from './types.ts';
 
 /** Each version is a request of its own, however small. */
 const LOOKUP_COST = 32 * 2 ** 10;

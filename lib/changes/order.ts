@@ -1,7 +1,7 @@
 import * as v from 'valibot';
-import { compareKeys } from '../history/entries.ts';
-import { compareVersions, VersionSchema } from '../kube/version.ts';
 import { Time } from '../common/validate.ts';
+import { compareVersions, VersionSchema } from '../kube/version.ts';
+import { compareKeys } from '../wire/entries.ts';
 
 /** Where an item stands in a timeline. One of these is all that a continue token needs, however many streams there are. */
 export const OrderSchema = v.strictObject({

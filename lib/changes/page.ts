@@ -1,9 +1,9 @@
 import { SECOND } from '../common/time.ts';
+import type { Noise, TimelineItem } from '../contract/changes.ts';
 import { describe } from './describe.ts';
 import type { Order } from './order.ts';
 import { shortened, type Detail } from './shorten.ts';
 import type { Step } from './steps.ts';
-import type { Noise, TimelineItem } from './types.ts';
 import type { WriteMarker } from './writes.ts';
 
 export interface PageOptions {

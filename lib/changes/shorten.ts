@@ -1,5 +1,5 @@
-import { plainText } from '../patch/place.ts';
-import type { FieldChange } from './types.ts';
+import type { FieldChange } from '../contract/changes.ts';
+import { plainText } from '../patch/field.ts';
 
 const MAX_FIELDS = 50;
 const MAX_LENGTH = 200;

@@ -1,10 +1,10 @@
 // What a walk through history gives, before anything is parsed.
-import type { Entry } from '../history/entries.ts';
-import type { Shape } from '../history/messages.ts';
-import type { Stream } from '../history/streams.ts';
+import type { GapItem } from '../contract/changes.ts';
+import type { Stream } from '../history/model/streams.ts';
 import type { Version } from '../kube/version.ts';
+import type { Entry } from '../wire/entries.ts';
+import type { Shape } from '../wire/messages.ts';
 import type { Order } from './order.ts';
-import type { GapItem } from './types.ts';
 
 /** An object as one apiVersion has it. */
 export interface State {

@@ -1,15 +1,15 @@
 // Every change in a cluster in a range of time: its streams' walks, merged.
 import pMap from 'p-map';
-import type { Table } from '../aws/table.ts';
 import { Refusal } from '../common/errors.ts';
 import { rfc3339 } from '../common/time.ts';
-import type { Stream } from '../history/streams.ts';
+import type { GapItem } from '../contract/changes.ts';
+import type { Stream } from '../history/model/streams.ts';
+import type { Table } from '../store/table.ts';
 import { stepsBetween } from './between.ts';
-import { endOf, joinedLater, startOf, type Era } from './eras.ts';
+import { endOf, joinedLater, startOf, type Era } from './epochs.ts';
 import { netOfStream } from './net.ts';
 import { compareOrder } from './order.ts';
 import type { Step } from './steps.ts';
-import type { GapItem } from './types.ts';
 import { walkStream, type Window } from './walk.ts';
 
 export interface Question extends Window {

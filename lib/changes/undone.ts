@@ -1,9 +1,9 @@
-import type { Table } from '../aws/table.ts';
-import { objectOf } from '../history/entries.ts';
-import type { Stream } from '../history/streams.ts';
-import { openView } from '../history/view.ts';
+import type { Stream } from '../history/model/streams.ts';
+import { openView } from '../history/read/view.ts';
 import type { JsonObject } from '../kube/json.ts';
 import { versionBefore, type Version } from '../kube/version.ts';
+import type { Table } from '../store/table.ts';
+import { objectOf } from '../wire/entries.ts';
 import { changedFields } from './fields.ts';
 
 const MAX_STEPS_BACK = 30;

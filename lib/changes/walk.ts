@@ -1,14 +1,14 @@
 // One stream's changes in a range of time, oldest first.
-import type { Table } from '../aws/table.ts';
 import { firstOf } from '../common/streams.ts';
-import { compareKeys, type Change } from '../history/entries.ts';
-import { gapBefore } from '../history/gaps.ts';
-import { changesIn, walkLog } from '../history/log.ts';
-import { baselinesAfter, requireSnapshot, snapshotByTime, type Snapshot } from '../history/snapshots.ts';
-import type { Stream } from '../history/streams.ts';
-import { snapshotEntry } from '../history/view.ts';
+import { changesIn, walkLog } from '../history/model/log.ts';
+import { baselinesAfter, requireSnapshot, snapshotByTime, type Snapshot } from '../history/model/snapshots.ts';
+import type { Stream } from '../history/model/streams.ts';
+import { gapBefore } from '../history/read/gaps.ts';
+import { snapshotEntry } from '../history/read/view.ts';
 import { apiVersionOf } from '../kube/resource.ts';
 import { compareVersions, versionBefore, type Version } from '../kube/version.ts';
+import type { Table } from '../store/table.ts';
+import { compareKeys, type Change } from '../wire/entries.ts';
 import { stepsBetween } from './between.ts';
 import { compareOrder, type Order } from './order.ts';
 import { costOf, isWanted, stateOf, type Step, type Wanted } from './steps.ts';

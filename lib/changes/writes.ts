@@ -1,14 +1,14 @@
 // Marks Tidemark's own writes in a timeline, and ties each repair to the drift that it undid.
 import { LRUCache } from 'lru-cache';
-import type { Table } from '../aws/table.ts';
 import { DAY } from '../common/time.ts';
-import { kindId, objectId } from '../desired/manifests.ts';
-import { writesOn, type Write } from '../desired/repairs.ts';
+import type { ObjectChange } from '../contract/changes.ts';
+import { writesOn, type Write } from '../inventory/writes.ts';
 import { compareVersions, isBefore, type Version } from '../kube/version.ts';
-import { FIELD_MANAGER } from '../patch/place.ts';
-import type { Era } from './eras.ts';
+import { kindId, objectId } from '../manifests/manifests.ts';
+import { FIELD_MANAGER } from '../patch/field.ts';
+import type { Table } from '../store/table.ts';
+import type { Era } from './epochs.ts';
 import type { Transition } from './steps.ts';
-import type { ObjectChange } from './types.ts';
 import { undoneBy } from './undone.ts';
 
 /** Most kinds have few writes in a day, and one query finds them all. Past this, each object is asked for alone. */

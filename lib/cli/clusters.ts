@@ -1,14 +1,14 @@
 import type { Command } from 'commander';
 import type { ClusterReport } from '../api/clusters.ts';
-import type { ClusterSummary } from '../api/cluster-changes.ts';
 import { Refusal } from '../common/errors.ts';
 import { DAY, formatDuration, HOUR, parseDuration } from '../common/time.ts';
+import { formatLocal, zoneName } from '../common/when.ts';
+import type { ClusterSummary } from '../service/clusters/changes.ts';
 import { apiOf, route } from './api-client.ts';
 import { addClusterAddCommand } from './cluster-add/command.ts';
 import { printSteps, removalSteps } from './cluster-add/steps.ts';
 import { examples, note, outputOption, print, printTable, repeated, report, type OutputFlags } from './output.ts';
 import { describeUnrecorded } from './unrecorded.ts';
-import { formatLocal, zoneName } from './when.ts';
 
 const GAPS_SHOWN = 5;
 

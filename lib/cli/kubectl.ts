@@ -5,10 +5,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Command } from 'commander';
 import { writePrivateFile } from '../common/files.ts';
+import { parseWhen } from '../common/when.ts';
+import { printYaml } from '../kube/yaml-out.ts';
 import { apiOf, route } from './api-client.ts';
-import { printYaml } from './manifests/yaml-out.ts';
-import { clusterOption, EXIT, examples, note } from './output.ts';
-import { parseWhen } from './when.ts';
+import { clusterOption, examples, EXIT, note } from './output.ts';
 
 interface Flags {
   cluster?: string;

@@ -1,4 +1,4 @@
-import type { Change } from '../history/entries.ts';
+import type { Change } from '../wire/entries.ts';
 
 const FULL_BYTES = 2 ** 20;
 /** For objects that Tidemark has written: a repair is waiting for these. */

@@ -1,11 +1,11 @@
 // A watch from a version that the cluster has not reached just stays silent. So before any watch resumes, the
 // forwarder makes sure that this is still the same cluster, and that its versions have not gone back.
-import type { Position } from '../history/positions.ts';
 import { Unreachable, type KubeClient } from '../kube/client.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 import { listMetadata, listPage } from '../kube/list.ts';
 import { resourcePath, splitApiVersion } from '../kube/resource.ts';
 import { isBefore, type Version } from '../kube/version.ts';
+import type { Position } from '../wire/positions.ts';
 
 /** The record cannot go on in this epoch. */
 export class EpochEnded extends Error {

@@ -1,8 +1,8 @@
 import { Refusal } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
-import { PositionsSchema, type Positions } from '../history/positions.ts';
 import { statusMessage, type KubeClient, type KubeRequest } from '../kube/client.ts';
 import { parseJson } from '../kube/json.ts';
+import { PositionsSchema, type Positions } from '../wire/positions.ts';
 
 /** The two things that a forwarder asks of Tidemark's API. */
 export interface Control {

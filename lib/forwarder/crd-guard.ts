@@ -4,13 +4,13 @@
 //   widget@10   CRD@12   widget@13, still in the old form      the stream ends at 11, and a new baseline follows
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
-import { crdNameOf, CRDS, crdStateOf, isSameCrd, type CrdState } from '../history/custom-shape.ts';
-import type { Position } from '../history/positions.ts';
 import { KubeError, type KubeClient } from '../kube/client.ts';
 import { parseJson, type Json } from '../kube/json.ts';
 import { OBJECT_METADATA } from '../kube/list.ts';
 import { resourcePath, type Resource } from '../kube/resource.ts';
 import { isBefore, versionBefore, type Version } from '../kube/version.ts';
+import { crdNameOf, CRDS, crdStateOf, isSameCrd, type CrdState } from '../wire/crd.ts';
+import type { Position } from '../wire/positions.ts';
 import type { CrdWatch } from './crd-watch.ts';
 
 /** A list may have been served partly under one CRD and partly under the next. */

@@ -1,12 +1,12 @@
 import { MINUTE, SECOND } from '../common/time.ts';
 import { backoff, sleep, withSignal } from '../common/wait.ts';
-import { CRDS, crdStateOf, type CrdState } from '../history/custom-shape.ts';
 import { KubeError, type KubeClient } from '../kube/client.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 import { listMetadata, OBJECT_METADATA } from '../kube/list.ts';
 import { resourcePath } from '../kube/resource.ts';
 import { isVersion, type Version } from '../kube/version.ts';
 import { openWatch } from '../kube/watch.ts';
+import { CRDS, crdStateOf, type CrdState } from '../wire/crd.ts';
 
 type Listener = (crd: CrdState, isDeleted: boolean) => void;
 

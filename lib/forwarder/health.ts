@@ -1,5 +1,5 @@
-import type { Bus } from '../aws/bus.ts';
 import { messageOf } from '../common/errors.ts';
+import type { Bus } from '../wire/bus.ts';
 import type { Control } from './control.ts';
 import { Forwarder } from './forwarder.ts';
 import type { ForwarderSettings } from './settings.ts';

@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
-import { PART_BYTES, partsOf, type Blob, type BlobRef } from '../aws/blobs.ts';
-import type { Bus } from '../aws/bus.ts';
-import { CODEC, compress, FORMAT } from '../aws/format.ts';
-import { SOURCE_PREFIX, type Beat, type Message } from '../history/messages.ts';
+import { PART_BYTES, partsOf, type Blob, type BlobRef } from '../store/blobs.ts';
+import type { Bus } from '../wire/bus.ts';
+import { CODEC, compress, FORMAT } from '../wire/format.ts';
+import { SOURCE_PREFIX, type Beat, type Message } from '../wire/messages.ts';
 
 type Unheaded<M> = M extends Message ? Omit<M, 'format' | 'codec' | 'epoch'> : never;
 

@@ -4,17 +4,17 @@ import * as v from 'valibot';
 import { messageOf } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
-import type { Position } from '../history/positions.ts';
 import { getJson } from '../kube/client.ts';
 import { discover, type Discovery } from '../kube/discovery.ts';
 import { isObject } from '../kube/json.ts';
 import { laterOf } from '../kube/version.ts';
+import type { Position } from '../wire/positions.ts';
 import { checkCluster } from './continuity.ts';
 import { CrdWatch } from './crd-watch.ts';
 import { DiscoverySchedule } from './discovery-schedule.ts';
 import { Heartbeats } from './heartbeats.ts';
 import { Outbox } from './outbox.ts';
-import { hasArrived, Recorders } from './recorders.ts';
+import { hasArrived, Recorders } from './reflectors.ts';
 import { AWS_PACE, isBehind, leastWindowFor, type ForwarderSettings } from './settings.ts';
 
 export interface Start {

@@ -1,7 +1,7 @@
-import type { Bus } from '../aws/bus.ts';
 import type { Log } from '../common/log.ts';
 import { SECOND } from '../common/time.ts';
 import type { KubeClient } from '../kube/client.ts';
+import type { Bus } from '../wire/bus.ts';
 import type { Control } from './control.ts';
 import type { Selection } from './selection.ts';
 

@@ -1,4 +1,4 @@
-import type { Bus } from '../aws/bus.ts';
+import type { Bus } from '../wire/bus.ts';
 import { busEvent } from './lambda.ts';
 import type { LocalQueue } from './queue.ts';
 

@@ -4,13 +4,13 @@ import { join } from 'node:path';
 import { ClassicLevel } from 'classic-level';
 import { generate } from 'selfsigned';
 import * as v from 'valibot';
-import { FORMAT } from '../aws/format.ts';
+import { newSecret } from '../auth/tokens.ts';
 import { codeOf, messageOf, Refusal } from '../common/errors.ts';
 import { writePrivateFile } from '../common/files.ts';
 import { DAY } from '../common/time.ts';
 import { validate } from '../common/validate.ts';
-import { newSecret } from '../desired/tokens.ts';
 import { parseJson } from '../kube/json.ts';
+import { FORMAT } from '../wire/format.ts';
 import { checkTable } from './table-check.ts';
 
 const IdentitySchema = v.object({

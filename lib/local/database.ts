@@ -3,9 +3,9 @@ import { once } from 'node:events';
 import type { RequestListener, ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { ensureTable, loopbackClient } from '../aws/loopback.ts';
-import { Table } from '../aws/table.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
+import { Table } from '../store/table.ts';
 import { openDynalite } from './open-dynalite.ts';
 
 export const TABLE_NAME = 'tidemark';

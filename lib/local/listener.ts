@@ -6,10 +6,10 @@ import type { Context, LambdaFunctionURLEvent } from 'aws-lambda';
 import { apiHandler } from '../../functions/api.ts';
 import { MAX_BODY_BYTES } from '../api/http.ts';
 import { statusOf } from '../api/status.ts';
-import type { Services } from '../aws/services.ts';
 import { codeOf, messageOf, Refusal } from '../common/errors.ts';
 import { readAll } from '../common/streams.ts';
 import { MINUTE } from '../common/time.ts';
+import type { Services } from '../store/services.ts';
 import { installStreaming, invocation } from './lambda.ts';
 
 export interface Listener {

@@ -2,9 +2,9 @@ import { randomUUID } from 'node:crypto';
 import { EventEmitter, once } from 'node:events';
 import type { SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { LRUCache } from 'lru-cache';
-import type { QueueMessage } from '../aws/services.ts';
 import type { Log } from '../common/log.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
+import type { QueueMessage } from '../store/services.ts';
 
 export interface QueueOptions {
   name: string;

@@ -1,12 +1,12 @@
-import type { Services } from '../aws/services.ts';
-import { forgetCluster } from '../desired/cleanup.ts';
-import { findCluster, putCluster, type ClusterSettings } from '../desired/clusters.ts';
-import { putPause } from '../desired/pauses.ts';
-import { listPlacements } from '../desired/placements.ts';
-import { listStampRules } from '../desired/stamps.ts';
+import { putPause } from '../bundles/pauses.ts';
+import { findCluster, putCluster, type ClusterSettings } from '../clusters/clusters.ts';
 import { identify } from '../forwarder/continuity.ts';
-import { currentEpoch } from '../history/epochs.ts';
+import { currentEpoch } from '../history/model/epochs.ts';
+import { listPlacements } from '../inventory/placements.ts';
 import type { KubeClient } from '../kube/client.ts';
+import { forgetCluster } from '../service/cleanup.ts';
+import { listStampRules } from '../stamps/rules.ts';
+import type { Services } from '../store/services.ts';
 
 /**
  * Makes a context a cluster. Many clusters share a context name (k3s calls each `default`), so one that is at another

@@ -1,6 +1,6 @@
-import { isObject, type Json } from '../kube/json.ts';
 import { digest } from '../kube/digest.ts';
-import { identityOf, memberShape, type Shape } from './shape.ts';
+import { isObject, type Json } from '../kube/json.ts';
+import { identityOf, memberShape, type Shape } from './schema.ts';
 
 /**
  * The fields that a manifest names, without their values: all that removing them later takes.

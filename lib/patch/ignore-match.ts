@@ -1,6 +1,6 @@
 import { getIn, isObject, type Json, type JsonObject } from '../kube/json.ts';
+import { plainText } from './field.ts';
 import type { IgnoreRule, Selector } from './ignore.ts';
-import { plainText } from './place.ts';
 
 export function hasKind({ kind }: IgnoreRule, objectKind: string | undefined): boolean {
   return kind === '*' || kind === objectKind?.toLowerCase();

@@ -1,6 +1,6 @@
-import type { Json } from '../kube/json.ts';
 import { digest } from '../kube/digest.ts';
-import { othersAt, pathId, placesIn, printPath, type Place, type Step } from './place.ts';
+import type { Json } from '../kube/json.ts';
+import { othersAt, pathId, placesIn, printPath, type Place, type Step } from './field.ts';
 import { isBookkeeping } from './prepare.ts';
 import { isRoutine } from './routine.ts';
 

@@ -1,6 +1,6 @@
-import { isObject, jsonEqual, textIn, type Json } from '../kube/json.ts';
 import { canonical } from '../kube/digest.ts';
-import { identityOf, keyValues, type Shape } from './shape.ts';
+import { isObject, jsonEqual, textIn, type Json } from '../kube/json.ts';
+import { identityOf, keyValues, type Shape } from './schema.ts';
 
 /** Which live element each element of the manifest is, built up in passes from the surest to the least sure. */
 class Matching {

@@ -1,12 +1,12 @@
+import { digest } from '../kube/digest.ts';
 import { getIn, isObject, jsonEqual, type Json, type JsonObject } from '../kube/json.ts';
 import { elementId, type Applied } from './applied.ts';
-import { digest } from '../kube/digest.ts';
 import type { Edit, Item, ListEdit, ObjectEdit } from './edit.ts';
+import { elementPlace, memberPlace, orderPlace, pathId, rootPlace, type Place } from './field.ts';
 import { Ledger, type Difference, type Policy } from './ledger.ts';
 import { matchAtomic, matchKeyed } from './match.ts';
-import { elementPlace, memberPlace, orderPlace, pathId, rootPlace, type Place } from './place.ts';
 import { withoutServerFields } from './prepare.ts';
-import type { Shape } from './shape.ts';
+import type { Shape } from './schema.ts';
 
 export interface MergeInput extends Policy {
   manifest: JsonObject;

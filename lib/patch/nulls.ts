@@ -1,5 +1,5 @@
 import { isObject, type Json, type JsonObject } from '../kube/json.ts';
-import type { Shape } from './shape.ts';
+import type { Shape } from './schema.ts';
 
 /** For a custom resource whose schema is not published yet. The server drops the nulls that it does not allow. */
 export const ANY_CUSTOM: Shape = { each: { freeForm: true } };

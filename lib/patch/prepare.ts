@@ -1,7 +1,7 @@
 import { Refusal } from '../common/errors.ts';
 import { getIn, isObject, setOwn, type Json, type JsonObject } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
-import { alignMirrors } from './mirrors.ts';
+import { alignMirrors } from './normalize.ts';
 import { resolveNulls } from './nulls.ts';
 
 const SERVER_METADATA = [

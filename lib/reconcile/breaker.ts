@@ -1,15 +1,15 @@
 // Keeps a cluster that does not answer from taking up the workers that other clusters need.
 import { setMaxListeners } from 'node:events';
-import { deleteDoc, toItem, writeDoc, type Doc } from '../aws/documents.ts';
-import type { Services } from '../aws/services.ts';
+import { Rejection } from '../apply/rejection.ts';
+import type { Cluster } from '../clusters/clusters.ts';
 import { codeOf, messageOf } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
-import type { Cluster } from '../desired/clusters.ts';
-import { breakerKey, readBreaker, type Breaker } from '../desired/placements.ts';
-import { queueChecks } from '../desired/work.ts';
+import { breakerKey, readBreaker, type Breaker } from '../inventory/placements.ts';
 import { Unreachable, type KubeClient, type KubeReply, type KubeRequest } from '../kube/client.ts';
-import { Rejection } from './object/rejection.ts';
+import { deleteDoc, toItem, writeDoc, type Doc } from '../store/documents.ts';
+import type { Services } from '../store/services.ts';
+import { queueChecks } from '../work/reconcile.ts';
 
 /** An API server answers this at once even when it is overloaded, and any status will do. */
 const PROBE = { path: '/livez', timeoutMs: 5 * SECOND };

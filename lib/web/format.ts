@@ -1,4 +1,4 @@
-import { formatLocal, zoneName } from '../cli/when.ts';
+import { formatLocal, zoneName } from '../common/when.ts';
 
 export function counted(count: number, noun: string): string {
   return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;

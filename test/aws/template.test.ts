@@ -4,12 +4,20 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { SYNC_EVERY } from '../../lib/aws/deployed.ts';
 import { REDRIVES } from '../../lib/aws/redrive.ts';
-import { PROBE_SOURCE } from '../../lib/doctor/probes.ts';
-import { tempFile } from '../clusters/support.ts';
+import { PROBE_SOURCE } from '../../lib/work/probes.ts';
+import { tempFile } from '../cli/cluster-add/support.ts';
 import { fromRunner } from './support/cloud.ts';
 import { allows } from './support/iam.ts';
-import { arn, FUNCTIONS, PACKAGE, ROOT, STACK, Template, TEMPLATE_FILE } from './support/template.ts';
-import type { FunctionName } from './support/template.ts';
+import {
+  arn,
+  FUNCTIONS,
+  PACKAGE,
+  ROOT,
+  STACK,
+  Template,
+  TEMPLATE_FILE,
+  type FunctionName,
+} from './support/template.ts';
 
 const template = new Template();
 const { Resources } = template.raw;

@@ -1,12 +1,12 @@
 // The worked incident of docs/investigating.md, through the built command.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
-import { readJob, readResult, startJob } from '../../lib/desired/jobs.ts';
-import { runJob } from '../../lib/reconcile/jobs.ts';
+import { readJob, readResult, startJob } from '../../lib/work/jobs.ts';
+import { runJob } from '../../lib/workers/jobs.ts';
+import { installWidgets } from '../api/kube/widgets.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
-import { installWidgets } from '../read-api/widgets.ts';
 
 const WEB = '/apis/apps/v1/namespaces/shop/deployments/web';
 const MAPS = '/api/v1/namespaces/shop/configmaps';
@@ -144,7 +144,7 @@ describe('changes', () => {
     const seen = (await changes(since, '', headers)).items.filter(({ type }) => type === 'change');
     expect([...new Set(seen.map(({ namespace }) => namespace))]).toEqual(['shop']);
     const { continue: admins } = await changes(since, 'limit=1');
-    // The admin's place opens nothing more. What a token's own text holds is tried in test/access/fields.test.ts.
+    // The admin's place opens nothing more. What a token's own text holds is tried in test/auth/fields.test.ts.
     const rest = (await changes(since, `continue=${admins}`, headers)).items.filter(({ type }) => type === 'change');
     expect([...new Set(rest.map(({ namespace }) => namespace))]).toEqual(['shop']);
     const { continue: atHidden } = await changes(since, 'name=hidden&limit=2');

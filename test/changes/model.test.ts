@@ -1,12 +1,12 @@
 // The timeline, the net difference and an object's history, against a stream whose true history is known.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { respond } from '../../lib/api/router.ts';
-import type { Table } from '../../lib/aws/table.ts';
+import { storeToken } from '../../lib/auth/tokens.ts';
 import { collect } from '../../lib/common/streams.ts';
 import { rfc3339 } from '../../lib/common/time.ts';
-import { storeToken } from '../../lib/desired/tokens.ts';
-import { headKey } from '../../lib/history/head.ts';
-import { snapshotsFrom } from '../../lib/history/snapshots.ts';
+import { headKey } from '../../lib/history/model/head.ts';
+import { snapshotsFrom } from '../../lib/history/model/snapshots.ts';
+import type { Table } from '../../lib/store/table.ts';
 import { newWorld, SHAPE, streamIn, timeOf, type World } from '../history/world.ts';
 import { seeded } from '../support/random.ts';
 import { meter, startStore, type TestStore } from '../support/store.ts';

@@ -1,8 +1,8 @@
 import { readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, it } from 'vitest';
 import { MINUTE } from '../../lib/common/time.ts';
-import { openRig, type Rig } from '../read-api/rig.ts';
-import { containers } from '../read-api/samples.ts';
+import { openRig, type Rig } from '../api/kube/rig.ts';
+import { containers } from '../api/kube/samples.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { fetchClients } from './programs.ts';

@@ -5,7 +5,7 @@ import { buffer } from 'node:stream/consumers';
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
 import { toLambdaResponse } from '../../lib/api/function-url.ts';
 import { respond } from '../../lib/api/router.ts';
-import type { Services } from '../../lib/aws/services.ts';
+import type { Services } from '../../lib/store/services.ts';
 
 export const FIXTURES = join(import.meta.dirname, 'fixtures');
 

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { Batcher } from '../../lib/forwarder/batcher.ts';
-import type { Change } from '../../lib/history/entries.ts';
+import type { Change } from '../../lib/wire/entries.ts';
 
 function change(type: Change['type'], version: number, body = '{}'): Change {
   return { key: 'a', type, version: `${version}`, time: 0, labels: {}, bare: true, body: Buffer.from(body) };

@@ -1,7 +1,7 @@
 import { afterAll, afterEach, beforeAll, expect, test, vi } from 'vitest';
-import type { Bus } from '../../lib/aws/bus.ts';
 import { sleep } from '../../lib/common/wait.ts';
-import { CRDS, installWidgets } from '../read-api/widgets.ts';
+import type { Bus } from '../../lib/wire/bus.ts';
+import { CRDS, installWidgets } from '../api/kube/widgets.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { proxyCluster, type ClusterProxy, type ProxiedRequest } from '../support/fault-proxy.ts';

@@ -1,9 +1,9 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { makeBlob } from '../../lib/aws/blobs.ts';
-import { compress, decompress } from '../../lib/aws/format.ts';
-import { checkChanges, packChanges } from '../../lib/history/entries.ts';
-import { clusterHealth } from '../../lib/history/health.ts';
-import { ingest, parseDelivery } from '../../lib/ingest/ingest.ts';
+import { clusterHealth } from '../../lib/history/read/health.ts';
+import { makeBlob } from '../../lib/store/blobs.ts';
+import { checkChanges, packChanges } from '../../lib/wire/entries.ts';
+import { compress, decompress } from '../../lib/wire/format.ts';
+import { ingest, parseDelivery } from '../../lib/workers/ingest.ts';
 import { newWorld, Truth, type World } from '../history/world.ts';
 import { seeded, type Random } from '../support/random.ts';
 import { startStore, type TestStore } from '../support/store.ts';

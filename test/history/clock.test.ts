@@ -1,7 +1,7 @@
 // A forwarder whose clock is wrong. The cluster makes version N at second N, and the bus's clock is right unless said.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { HOUR, MINUTE, rfc3339 } from '../../lib/common/time.ts';
-import { clusterHealth, isCurrent } from '../../lib/history/health.ts';
+import { clusterHealth, isCurrent } from '../../lib/history/read/health.ts';
 import { seeded } from '../support/random.ts';
 import { startStore, type TestStore } from '../support/store.ts';
 import { newWorld, timeOf } from './world.ts';

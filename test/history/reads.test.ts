@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { collect, firstOf } from '../../lib/common/streams.ts';
-import { readIndex, snapshotsFrom } from '../../lib/history/snapshots.ts';
-import { openView, type View } from '../../lib/history/view.ts';
+import { readIndex, snapshotsFrom } from '../../lib/history/model/snapshots.ts';
+import { openView, type View } from '../../lib/history/read/view.ts';
 import { seeded } from '../support/random.ts';
 import { meter, startStore, type TestStore } from '../support/store.ts';
 import { entriesOf, newWorld, type World } from './world.ts';

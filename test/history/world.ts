@@ -1,21 +1,21 @@
 // A stream's true history, the messages that forwarders would send of it, and a table to deliver them to.
 import { respond } from '../../lib/api/router.ts';
-import { makeBlob } from '../../lib/aws/blobs.ts';
-import type { BusEntry } from '../../lib/aws/bus.ts';
-import type { Table } from '../../lib/aws/table.ts';
+import { storeToken } from '../../lib/auth/tokens.ts';
+import { putCluster } from '../../lib/clusters/clusters.ts';
 import { collect } from '../../lib/common/streams.ts';
-import { putCluster } from '../../lib/desired/clusters.ts';
-import { storeToken } from '../../lib/desired/tokens.ts';
 import { Outbox } from '../../lib/forwarder/outbox.ts';
-import { compareKeys, cutPages, packChanges, type Change, type Entry } from '../../lib/history/entries.ts';
-import { openEpoch } from '../../lib/history/epochs.ts';
-import type { Away, Quiet, Shape } from '../../lib/history/messages.ts';
-import { makeIndex, makePage } from '../../lib/history/snapshots.ts';
-import { readStream } from '../../lib/history/streams.ts';
-import type { Range, View } from '../../lib/history/view.ts';
-import { ingest, parseDelivery } from '../../lib/ingest/ingest.ts';
+import { openEpoch } from '../../lib/history/model/epochs.ts';
+import { makeIndex, makePage } from '../../lib/history/model/snapshots.ts';
+import { readStream } from '../../lib/history/model/streams.ts';
+import type { Range, View } from '../../lib/history/read/view.ts';
 import { padVersion } from '../../lib/kube/version.ts';
-import { upkeep } from '../../lib/sync/upkeep.ts';
+import { makeBlob } from '../../lib/store/blobs.ts';
+import type { Table } from '../../lib/store/table.ts';
+import type { BusEntry } from '../../lib/wire/bus.ts';
+import { compareKeys, cutPages, packChanges, type Change, type Entry } from '../../lib/wire/entries.ts';
+import type { Away, Quiet, Shape } from '../../lib/wire/messages.ts';
+import { upkeep } from '../../lib/workers/compact.ts';
+import { ingest, parseDelivery } from '../../lib/workers/ingest.ts';
 import { testServices } from '../support/store.ts';
 
 export const SHAPE: Shape = {

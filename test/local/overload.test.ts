@@ -1,18 +1,18 @@
 // Each test holds one part back, and counts the work that the others make meanwhile.
 import { afterEach, beforeEach, expect, test, vi } from 'vitest';
-import type { BusEntry } from '../../lib/aws/bus.ts';
 import { MINUTE, SECOND } from '../../lib/common/time.ts';
-import { queueBundles, queueChanged } from '../../lib/desired/work.ts';
 import { Batcher } from '../../lib/forwarder/batcher.ts';
 import { controlFor } from '../../lib/forwarder/control.ts';
 import { Forwarder } from '../../lib/forwarder/forwarder.ts';
 import { Heartbeats } from '../../lib/forwarder/heartbeats.ts';
 import { Outbox } from '../../lib/forwarder/outbox.ts';
 import { leastWindowFor, LOCAL_PACE } from '../../lib/forwarder/settings.ts';
-import { ingest, parseDelivery } from '../../lib/ingest/ingest.ts';
 import { createClient } from '../../lib/kube/client.ts';
 import { discoverVersion } from '../../lib/kube/discovery.ts';
-import { syncCluster } from '../../lib/sync/sync.ts';
+import type { BusEntry } from '../../lib/wire/bus.ts';
+import { queueBundles, queueChanged } from '../../lib/work/reconcile.ts';
+import { ingest, parseDelivery } from '../../lib/workers/ingest.ts';
+import { syncCluster } from '../../lib/workers/sync.ts';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';

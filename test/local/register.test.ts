@@ -1,10 +1,10 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { toItem } from '../../lib/aws/documents.ts';
-import { pauseOver, readPauses } from '../../lib/desired/pauses.ts';
-import { placementKey } from '../../lib/desired/placements.ts';
+import { pauseOver, readPauses } from '../../lib/bundles/pauses.ts';
 import { identify } from '../../lib/forwarder/continuity.ts';
-import { openEpoch } from '../../lib/history/epochs.ts';
+import { openEpoch } from '../../lib/history/model/epochs.ts';
+import { placementKey } from '../../lib/inventory/placements.ts';
 import { register } from '../../lib/local/register.ts';
+import { toItem } from '../../lib/store/documents.ts';
 import { sharedCluster } from '../support/cluster.ts';
 import { startStore, testServices, type TestStore } from '../support/store.ts';
 

@@ -1,10 +1,10 @@
 import fc from 'fast-check';
+import { canonical } from '../../lib/kube/digest.ts';
 import type { JsonObject } from '../../lib/kube/json.ts';
 import { fieldsOf } from '../../lib/patch/applied.ts';
-import { canonical } from '../../lib/kube/digest.ts';
 import { merge } from '../../lib/patch/merge.ts';
-import type { Shape } from '../../lib/patch/shape.ts';
-import type { Loose } from '../converge/subject.ts';
+import type { Shape } from '../../lib/patch/schema.ts';
+import type { Loose } from '../apply/subject.ts';
 
 const shape: Shape = {
   fields: new Map([

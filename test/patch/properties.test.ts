@@ -5,7 +5,7 @@ import { editObject } from '../../lib/patch/edit.ts';
 import { applyPatch, encode } from '../../lib/patch/encode.ts';
 import { settle } from '../../lib/patch/merge.ts';
 import { operationsFor } from '../../lib/patch/operations.ts';
-import type { Loose } from '../converge/subject.ts';
+import type { Loose } from '../apply/subject.ts';
 import { addresses, changes, facts, gained, objects, plan } from './model.ts';
 
 const RUNS = { seed: 7, numRuns: 400 };

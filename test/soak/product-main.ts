@@ -1,19 +1,19 @@
 // Local mode as a process that can be killed. Its table and its cluster are elsewhere, and outlive it.
 import { once } from 'node:events';
 import { flushCompileCache } from 'node:module';
-import type { Bus } from '../../lib/aws/bus.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
-import { Table } from '../../lib/aws/table.ts';
 import { timeFor } from '../../lib/common/deadline.ts';
 import type { LogFields } from '../../lib/common/log.ts';
 import { SECOND } from '../../lib/common/time.ts';
 import { sleep } from '../../lib/common/wait.ts';
 import { controlFor } from '../../lib/forwarder/control.ts';
 import { Forwarder } from '../../lib/forwarder/forwarder.ts';
-import { cacheOf } from '../../lib/history/cache.ts';
+import { cacheOf } from '../../lib/history/model/cache.ts';
 import { createClient, type KubeClient } from '../../lib/kube/client.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
 import { startLocal } from '../../lib/local/local.ts';
+import { Table } from '../../lib/store/table.ts';
+import type { Bus } from '../../lib/wire/bus.ts';
 import { RETENTION } from './clock.ts';
 import { heldBytes } from './footprint.ts';
 import { RESOURCES } from './objects.ts';

@@ -1,8 +1,8 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
-import { blobPartition, getBlob, makeBlob, MissingBlob, partsOf, putBlob, putPart } from '../../lib/aws/blobs.ts';
-import { changeDoc, readDoc, toItem, writeDoc } from '../../lib/aws/documents.ts';
-import { IS_NEW, type Table } from '../../lib/aws/table.ts';
 import { collect } from '../../lib/common/streams.ts';
+import { blobPartition, getBlob, makeBlob, MissingBlob, partsOf, putBlob, putPart } from '../../lib/store/blobs.ts';
+import { changeDoc, readDoc, toItem, writeDoc } from '../../lib/store/documents.ts';
+import { IS_NEW, type Table } from '../../lib/store/table.ts';
 import { startFaultProxy, type FaultProxy, type ProxiedRequest } from '../support/fault-proxy.ts';
 import { seeded } from '../support/random.ts';
 import { meter, startStore, type TestStore } from '../support/store.ts';

@@ -1,10 +1,10 @@
 import { randomBytes } from 'node:crypto';
 import type { DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import { Keyring } from '../../lib/aws/keyring.ts';
 import { ensureTable, loopbackClient } from '../../lib/aws/loopback.ts';
-import type { QueueMessage, QueueName, Services } from '../../lib/aws/services.ts';
-import { Table } from '../../lib/aws/table.ts';
 import { startDatabase } from '../../lib/local/database.ts';
+import { Keyring } from '../../lib/store/keyring.ts';
+import type { QueueMessage, QueueName, Services } from '../../lib/store/services.ts';
+import { Table } from '../../lib/store/table.ts';
 import { memoryLog } from './tidemark.ts';
 
 export type TestStore = Awaited<ReturnType<typeof startStore>>;

@@ -3,16 +3,16 @@ import { mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import { inject } from 'vitest';
-import type { Table } from '../../lib/aws/table.ts';
+import { newSecret, storeToken, type Token } from '../../lib/auth/tokens.ts';
 import type { Log, LogFields } from '../../lib/common/log.ts';
 import { MINUTE } from '../../lib/common/time.ts';
-import { newSecret, storeToken, type Token } from '../../lib/desired/tokens.ts';
 import type { Selection } from '../../lib/forwarder/selection.ts';
 import { createClient, type KubeClient, type KubeRequest } from '../../lib/kube/client.ts';
 import { parseJson, printJson } from '../../lib/kube/json.ts';
 import { openDataFolder } from '../../lib/local/data-folder.ts';
 import { startDatabase, type Database } from '../../lib/local/database.ts';
 import { startLocal } from '../../lib/local/local.ts';
+import type { Table } from '../../lib/store/table.ts';
 import { eventually } from './eventually.ts';
 
 // oxlint-disable-next-line typescript/no-explicit-any -- Tests reach into replies of every shape.

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process';
 import { afterAll, beforeAll, expect, inject, it, onTestFinished } from 'vitest';
-import { openRig } from '../read-api/rig.ts';
+import { openRig } from '../api/kube/rig.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { atLeast, serverVersion } from '../support/server-version.ts';

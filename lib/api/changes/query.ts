@@ -2,10 +2,10 @@
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
 import { DETAILS } from '../../changes/shorten.ts';
-import { NOISES } from '../../changes/types.ts';
 import { Refusal } from '../../common/errors.ts';
 import { parseRfc3339 } from '../../common/time.ts';
 import { NamespaceName, Time, validate } from '../../common/validate.ts';
+import { NOISES } from '../../contract/changes.ts';
 import type { Call } from '../http.ts';
 
 const MAX_LIMIT = 5000;

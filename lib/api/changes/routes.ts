@@ -1,6 +1,6 @@
+import { EXPORT, exportObjects } from '../../service/changes/export.ts';
+import { CHANGE, change, CHANGES, changes, HISTORY, history } from '../../service/changes/timelines.ts';
 import { READERS, type Route } from '../http.ts';
-import { EXPORT, exportObjects } from './export.ts';
-import { CHANGE, change, CHANGES, changes, HISTORY, history } from './timelines.ts';
 
 export const changeRoutes: Route[] = [
   {

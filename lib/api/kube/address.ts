@@ -1,6 +1,6 @@
-import { findCluster, requireCluster } from '../../desired/clusters.ts';
+import { checkCluster, seesCluster } from '../../auth/scope.ts';
+import { findCluster, requireCluster } from '../../clusters/clusters.ts';
 import type { Call } from '../http.ts';
-import { checkCluster, seesCluster } from '../scope.ts';
 import { parsePin, type Pin } from './source.ts';
 
 /** What `/clusters/C` or `/clusters/C/at/WHEN` names, and the Kubernetes path that follows. */

@@ -1,17 +1,17 @@
 // Which resources there were at a moment, and what their CRDs said, as the history of CRDs tells it.
 import pMap from 'p-map';
-import type { Table } from '../../aws/table.ts';
-import { crdNameOf, CRDS, customShapeIn } from '../../history/custom-shape.ts';
-import { objectOf } from '../../history/entries.ts';
-import type { EpochId } from '../../history/keys.ts';
-import type { Shape } from '../../history/messages.ts';
-import { resolveTime } from '../../history/moment.ts';
-import { pointAtTime, snapshotAt } from '../../history/snapshots.ts';
-import { listStreams, readStream, type Stream } from '../../history/streams.ts';
-import { openView, type View } from '../../history/view.ts';
+import type { EpochId } from '../../history/model/keys.ts';
+import { pointAtTime, snapshotAt } from '../../history/model/snapshots.ts';
+import { listStreams, readStream, type Stream } from '../../history/model/streams.ts';
+import { resolveTime } from '../../history/read/version-at-time.ts';
+import { openView, type View } from '../../history/read/view.ts';
 import { textIn } from '../../kube/json.ts';
 import { resourceId } from '../../kube/resource.ts';
 import { isBefore } from '../../kube/version.ts';
+import type { Table } from '../../store/table.ts';
+import { crdNameOf, CRDS, customShapeIn } from '../../wire/crd.ts';
+import { objectOf } from '../../wire/entries.ts';
+import type { Shape } from '../../wire/messages.ts';
 import { wasGone, type Pin, type Read, type Source } from './source.ts';
 
 interface Crds {

@@ -1,13 +1,13 @@
-import type { Table } from '../../aws/table.ts';
 import { Refusal } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
-import type { Change } from '../../history/entries.ts';
-import { currentEpoch } from '../../history/epochs.ts';
-import { changesBetween } from '../../history/events.ts';
-import { readHead } from '../../history/head.ts';
-import { readStream, type Stream } from '../../history/streams.ts';
+import { currentEpoch } from '../../history/model/epochs.ts';
+import { readHead } from '../../history/model/head.ts';
+import { readStream, type Stream } from '../../history/model/streams.ts';
+import { changesBetween } from '../../history/read/ranges.ts';
 import { isBefore, type Version } from '../../kube/version.ts';
+import type { Table } from '../../store/table.ts';
+import type { Change } from '../../wire/entries.ts';
 
 /** Every change in (after, reached], read from `stream`. */
 export interface Advance {

@@ -1,5 +1,5 @@
 import { Refusal } from '../../common/errors.ts';
-import type { View } from '../../history/view.ts';
+import type { View } from '../../history/read/view.ts';
 import { printJson, type JsonObject } from '../../kube/json.ts';
 import { json, type ApiResponse } from '../http.ts';
 import { statusOf } from '../status.ts';

@@ -1,8 +1,8 @@
 // What a token may do through the Kubernetes API of a cluster that it sees, in the terms of RBAC.
-import type { Token } from '../../desired/tokens.ts';
+import { seesNamespace } from '../../auth/scope.ts';
+import type { Token } from '../../auth/tokens.ts';
 import type { JsonObject } from '../../kube/json.ts';
 import type { Resource } from '../../kube/resource.ts';
-import { seesNamespace } from '../scope.ts';
 import { READ_VERBS } from './discovery.ts';
 
 export const SELF_REVIEWS = {

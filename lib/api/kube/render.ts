@@ -1,7 +1,7 @@
-import { objectOf, typedBody, typePrefix, type Entry } from '../../history/entries.ts';
-import type { Shape } from '../../history/messages.ts';
 import { printJson, type Json } from '../../kube/json.ts';
 import { membersOf } from '../../kube/scan.ts';
+import { objectOf, typedBody, typePrefix, type Entry } from '../../wire/entries.ts';
+import type { Shape } from '../../wire/messages.ts';
 import type { Format } from './accept.ts';
 import { columnsOf } from './printers/columns.ts';
 

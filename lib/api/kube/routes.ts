@@ -1,7 +1,7 @@
+import { checkNamespace } from '../../auth/scope.ts';
 import { Refusal } from '../../common/errors.ts';
-import { readPulse } from '../../history/pulse.ts';
+import { readPulse } from '../../history/model/forwarder-status.ts';
 import { json, READERS, type ApiResponse, type Call, type Route } from '../http.ts';
-import { checkNamespace } from '../scope.ts';
 import { addressOf } from './address.ts';
 import { shapesAt } from './definition.ts';
 import { discoveryReply } from './discovery.ts';

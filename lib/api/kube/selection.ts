@@ -1,9 +1,9 @@
-import { objectOf, type Entry } from '../../history/entries.ts';
-import type { Shape } from '../../history/messages.ts';
-import type { View } from '../../history/view.ts';
+import type { View } from '../../history/read/view.ts';
 import { matchesBody, matchesKey, parseFieldSelector, requiredKey } from '../../kube/fields.ts';
 import { matchesLabels, parseLabelSelector } from '../../kube/labels.ts';
 import { apiVersionOf, objectKey, resourceId } from '../../kube/resource.ts';
+import { objectOf, type Entry } from '../../wire/entries.ts';
+import type { Shape } from '../../wire/messages.ts';
 import { notFound, type ObjectsPath } from './paths.ts';
 
 /** The objects that a request's path and selectors pick. */

@@ -1,19 +1,19 @@
 // Finds, for one request, the epoch, the stream and the version to read, or refuses.
-import type { Table } from '../../aws/table.ts';
 import { timeFor } from '../../common/deadline.ts';
 import { Refusal } from '../../common/errors.ts';
 import { parseRfc3339, rfc3339, SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
-import { currentEpoch, epochAt, findEpoch } from '../../history/epochs.ts';
-import { isCurrent } from '../../history/health.ts';
-import type { EpochId, StreamId } from '../../history/keys.ts';
-import { resolveTime } from '../../history/moment.ts';
-import { countsApart } from '../../history/own-versions.ts';
-import { readPulse } from '../../history/pulse.ts';
-import { problemOf, readStream, type Stream } from '../../history/streams.ts';
-import { openView, type View } from '../../history/view.ts';
+import { currentEpoch, epochAt, findEpoch } from '../../history/model/epochs.ts';
+import { readPulse } from '../../history/model/forwarder-status.ts';
+import type { EpochId, StreamId } from '../../history/model/keys.ts';
+import { problemOf, readStream, type Stream } from '../../history/model/streams.ts';
+import { isCurrent } from '../../history/read/health.ts';
+import { countsApart } from '../../history/read/own-versions.ts';
+import { resolveTime } from '../../history/read/version-at-time.ts';
+import { openView, type View } from '../../history/read/view.ts';
 import { resourceId } from '../../kube/resource.ts';
 import { isBefore, isVersion, type Version } from '../../kube/version.ts';
+import type { Table } from '../../store/table.ts';
 import type { Call } from '../http.ts';
 import { DetailedRefusal } from '../status.ts';
 import type { Format } from './accept.ts';

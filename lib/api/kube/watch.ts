@@ -1,10 +1,10 @@
 import { messageOf, Refusal } from '../../common/errors.ts';
 import { MINUTE, SECOND } from '../../common/time.ts';
-import type { Shape } from '../../history/messages.ts';
-import type { View } from '../../history/view.ts';
+import type { View } from '../../history/read/view.ts';
 import { printJson } from '../../kube/json.ts';
 import { apiVersionOf } from '../../kube/resource.ts';
 import { isBefore, type Version } from '../../kube/version.ts';
+import type { Shape } from '../../wire/messages.ts';
 import type { ApiResponse, Call } from '../http.ts';
 import { statusOf } from '../status.ts';
 import { negotiate } from './accept.ts';
@@ -13,8 +13,8 @@ import { follow } from './follow.ts';
 import { parseWatchOptions, type WatchOptions } from './options.ts';
 import { joinBytes, rendererOf, type Renderer } from './render.ts';
 import { candidatesIn, selectionOf, type Selection } from './selection.ts';
-import { Sieve, type WatchEvent } from './sieve.ts';
 import { openSource, replyHeaders, viewOf, type Read, type Source } from './source.ts';
+import { Sieve, type WatchEvent } from './watch-filter.ts';
 
 /** Lambda bills a watch until it ends, even after its client has left. */
 const LONGEST_WATCH = 10 * MINUTE;

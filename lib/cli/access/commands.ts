@@ -1,7 +1,8 @@
 import { Option, type Command } from 'commander';
+import { ROLES, type NewToken, type Role, type Token } from '../../auth/tokens.ts';
 import { Refusal } from '../../common/errors.ts';
 import { parseDuration } from '../../common/time.ts';
-import { ROLES, type NewToken, type Role, type Token } from '../../desired/tokens.ts';
+import { formatLocal, zoneName } from '../../common/when.ts';
 import { apiOf, route } from '../api-client.ts';
 import {
   examples,
@@ -14,7 +15,6 @@ import {
   stackOption,
   type OutputFlags,
 } from '../output.ts';
-import { formatLocal, zoneName } from '../when.ts';
 import { login, type AwsFlags } from './login.ts';
 
 interface CreateFlags extends OutputFlags, AwsFlags {

@@ -1,7 +1,7 @@
+import { createToken, TokenRequestSchema, type NewToken } from '../../auth/tokens.ts';
 import { addDeployedKey, tableOf } from '../../aws/administer.ts';
 import { stackOutputs } from '../../aws/stack.ts';
 import { validate } from '../../common/validate.ts';
-import { createToken, TokenRequestSchema, type NewToken } from '../../desired/tokens.ts';
 
 /** Writes a token straight into the table. Whoever may do that could do anything else too. */
 export async function createWithAws(stack: string, request: object): Promise<NewToken & { endpoint: string }> {

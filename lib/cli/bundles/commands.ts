@@ -1,8 +1,8 @@
 import { Option, type Command } from 'commander';
-import type { Committed, RevisionInfo } from '../../api/bundles/commit.ts';
-import type { RevisionPage, RollbackPlan } from '../../api/bundles/revisions.ts';
 import { oneLine } from '../../common/text.ts';
 import { rfc3339 } from '../../common/time.ts';
+import type { Committed, RevisionInfo } from '../../service/bundles/commit.ts';
+import type { RevisionPage, RollbackPlan } from '../../service/bundles/revisions.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, outputOption, printTable, report, type OutputFlags } from '../output.ts';
 import { addDiffCommand, reportDiffs } from './diff.ts';

@@ -1,12 +1,12 @@
 import type { Command } from 'commander';
 import pMap from 'p-map';
-import type { StartedDiffs, StartedJob } from '../../api/bundles/jobs.ts';
 import { Refusal } from '../../common/errors.ts';
-import type { Difference, DiffResult } from '../../desired/differences.ts';
-import { describeObject } from '../../desired/manifests.ts';
+import type { Difference, DiffResult } from '../../contract/diff.ts';
+import { printYaml } from '../../kube/yaml-out.ts';
+import { describeObject } from '../../manifests/manifests.ts';
+import type { StartedDiffs, StartedJob } from '../../service/bundles/jobs.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
 import { printLineDiff } from '../line-diff.ts';
-import { printYaml } from '../manifests/yaml-out.ts';
 import { examples, EXIT, outputOption, print, report, type Colour } from '../output.ts';
 import { awaitResult } from './jobs.ts';
 import { describeLeftOut, printNotices } from './notices.ts';

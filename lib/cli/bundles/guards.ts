@@ -1,7 +1,7 @@
 import { Option } from 'commander';
-import type { PruneLimit } from '../../api/bundles/guards.ts';
-import type { Preview } from '../../api/bundles/uploads.ts';
 import { Refusal } from '../../common/errors.ts';
+import type { PruneLimit } from '../../service/bundles/guards.ts';
+import type { Preview } from '../../service/bundles/uploads.ts';
 import { confirm, findTerminal } from '../terminal.ts';
 import { describeEnding } from './notices.ts';
 

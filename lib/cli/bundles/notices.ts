@@ -1,7 +1,7 @@
-import type { Notices } from '../../api/bundles/notices.ts';
-import type { LeftOut } from '../../desired/differences.ts';
-import type { Ending } from '../../desired/endings.ts';
-import { describeObject } from '../../desired/manifests.ts';
+import type { Ending } from '../../bundles/endings.ts';
+import type { LeftOut } from '../../contract/diff.ts';
+import { describeObject } from '../../manifests/manifests.ts';
+import type { Notices } from '../../service/bundles/notices.ts';
 import { note, print, type OutputFlags } from '../output.ts';
 
 export function describeEnding({ message }: Ending): string {

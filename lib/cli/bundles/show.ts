@@ -1,12 +1,12 @@
 import { Option, type Command } from 'commander';
-import type { ManifestPage } from '../../api/bundles/show.ts';
 import { oneLine } from '../../common/text.ts';
-import type { LeftOut } from '../../desired/differences.ts';
-import { headerOf, identityOf } from '../../desired/manifests.ts';
+import type { LeftOut } from '../../contract/diff.ts';
 import { printReadableJson } from '../../kube/json.ts';
 import { isSecret } from '../../kube/resource.ts';
+import { printYaml } from '../../kube/yaml-out.ts';
+import { headerOf, identityOf } from '../../manifests/manifests.ts';
+import type { ManifestPage } from '../../service/bundles/show.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
-import { printYaml } from '../manifests/yaml-out.ts';
 import { examples, note, printLines } from '../output.ts';
 import { revisionNumber } from './guards.ts';
 

@@ -1,11 +1,11 @@
 import type { Command } from 'commander';
+import type { Target } from '../../bundles/bundles.ts';
+import { describePause } from '../../bundles/pauses.ts';
 import { plural } from '../../common/text.ts';
 import { formatDuration, rfc3339 } from '../../common/time.ts';
-import type { Target } from '../../desired/bundles.ts';
-import { describeObject } from '../../desired/manifests.ts';
-import { describePause } from '../../desired/pauses.ts';
-import type { Repair } from '../../desired/records.ts';
-import type { BundleDetails, BundleStatus, ClusterStatus, FleetStatus, ObjectStatus } from '../../desired/status.ts';
+import type { BundleDetails, BundleStatus, ClusterStatus, FleetStatus, ObjectStatus } from '../../contract/status.ts';
+import type { Repair } from '../../inventory/records.ts';
+import { describeObject } from '../../manifests/manifests.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, EXIT, outputOption, print, printTable, report, type OutputFlags } from '../output.ts';
 import { describeUnrecorded } from '../unrecorded.ts';

@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
-import type { StartedJob } from '../../api/bundles/jobs.ts';
 import { Refusal } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
-import type { Verification } from '../../history/verify.ts';
+import type { Verification } from '../../history/read/verify.ts';
+import type { StartedJob } from '../../service/bundles/jobs.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, EXIT, outputOption, print, report } from '../output.ts';
 import { describeUnrecorded } from '../unrecorded.ts';

@@ -1,12 +1,12 @@
 import { Option } from 'commander';
-import type { Committed } from '../../api/bundles/commit.ts';
-import type { RevisionPage } from '../../api/bundles/revisions.ts';
 import { Refusal } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
 import { formatDuration, MINUTE, parseDuration, SECOND } from '../../common/time.ts';
 import { backoff, sleep } from '../../common/wait.ts';
-import { describeObject } from '../../desired/manifests.ts';
-import type { BundleDetails, ClusterStatus, ObjectStatus } from '../../desired/status.ts';
+import type { BundleDetails, ClusterStatus, ObjectStatus } from '../../contract/status.ts';
+import { describeObject } from '../../manifests/manifests.ts';
+import type { Committed } from '../../service/bundles/commit.ts';
+import type { RevisionPage } from '../../service/bundles/revisions.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { EXIT, note, print, report, type OutputFlags } from '../output.ts';
 import { GatewayError } from '../tidemark-client.ts';

@@ -1,18 +1,18 @@
-import type { ClusterSummary } from '../../api/cluster-changes.ts';
 import type { ClusterReport } from '../../api/clusters.ts';
 import { storeClusterSecret } from '../../aws/cluster-secret.ts';
 import { describeEks } from '../../aws/eks.ts';
 import { stackOutputs, type StackOutputs } from '../../aws/stack.ts';
+import { EksName, GivenAccess, Region } from '../../clusters/access.ts';
+import { ClusterName } from '../../clusters/clusters.ts';
 import { messageOf, Refusal } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
-import { EksName, GivenAccess, Region } from '../../desired/access.ts';
-import { ClusterName } from '../../desired/clusters.ts';
+import type { ClusterSummary } from '../../service/clusters/changes.ts';
 import { route, type ApiClient } from '../api-client.ts';
+import { settingsOf } from '../clusters.ts';
+import { note, print, report } from '../output.ts';
 import type { AddFlags } from './command.ts';
 import { credentialsOf, readNamedFile } from './kubeconfig.ts';
 import { fitted, forwarderPolicy, installSteps, printSteps } from './steps.ts';
-import { settingsOf } from '../clusters.ts';
-import { note, print, report } from '../output.ts';
 
 const LOCAL_MODE = 'local mode reaches and records only the contexts that "tidemark up --context NAME" is given';
 const REACHED: Record<ClusterSummary['access'], string> = {

@@ -1,7 +1,7 @@
 import { readFileSync } from 'node:fs';
+import { selfContainedClient } from '../../clusters/connect.ts';
 import { messageOf, Refusal } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
-import { selfContainedClient } from '../../desired/connect.ts';
 import { identify } from '../../forwarder/continuity.ts';
 import { getJson, KubeError, type KubeClient } from '../../kube/client.ts';
 import { readContents } from '../../kube/credentials.ts';

@@ -1,7 +1,7 @@
 // What is left for the user to do after `cluster add` and `cluster remove`, as commands for a POSIX shell.
 import { createHash } from 'node:crypto';
-import type { ClusterSummary } from '../../api/cluster-changes.ts';
-import { SOURCE_PREFIX } from '../../history/messages.ts';
+import type { ClusterSummary } from '../../service/clusters/changes.ts';
+import { SOURCE_PREFIX } from '../../wire/messages.ts';
 import { print, printLines } from '../output.ts';
 
 export interface Step {

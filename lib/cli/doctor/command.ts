@@ -1,8 +1,8 @@
 import { Option, type Command } from 'commander';
 import { Refusal } from '../../common/errors.ts';
 import { formatDuration, parseDuration } from '../../common/time.ts';
-import { LINK_TITLES } from '../../doctor/checks.ts';
-import { DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS, type DoctorReport, type LinkCheck } from '../../doctor/types.ts';
+import { LINK_TITLES } from '../../contract/doctor-checks.ts';
+import { DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS, type DoctorReport, type LinkCheck } from '../../contract/doctor.ts';
 import { loadConfig, type ConnectionFlags } from '../config.ts';
 import { examples, EXIT, outputOption, print, report, type Colour, type OutputFlags } from '../output.ts';
 import { runChecks } from './run.ts';

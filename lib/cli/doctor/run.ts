@@ -1,8 +1,8 @@
 import { pMapIterable } from 'p-map';
 import { Refusal } from '../../common/errors.ts';
 import { MINUTE } from '../../common/time.ts';
-import { blockedBy, type Finding } from '../../doctor/checks.ts';
-import { SERVER_LINKS, type ChecksReply, type Link, type LinkCheck, type ServerLink } from '../../doctor/types.ts';
+import { blockedBy, type Finding } from '../../contract/doctor-checks.ts';
+import { SERVER_LINKS, type ChecksReply, type Link, type LinkCheck, type ServerLink } from '../../contract/doctor.ts';
 import { ApiClient, route } from '../api-client.ts';
 import type { ClientConfig } from '../config.ts';
 import { checkConnection } from './connection.ts';

@@ -1,13 +1,13 @@
 import { Option, type Command } from 'commander';
-import type { ExportPage } from '../../changes/types.ts';
 import { Refusal } from '../../common/errors.ts';
 import { listSome, plural } from '../../common/text.ts';
 import { parseRfc3339 } from '../../common/time.ts';
+import { formatLocal, parseWhen, zoneName } from '../../common/when.ts';
+import type { ExportPage } from '../../contract/changes.ts';
 import { printReadableJson } from '../../kube/json.ts';
+import { printYaml } from '../../kube/yaml-out.ts';
 import { apiOf, route } from '../api-client.ts';
-import { printYaml } from '../manifests/yaml-out.ts';
 import { clusterOption, examples, note, printLines } from '../output.ts';
-import { formatLocal, parseWhen, zoneName } from '../when.ts';
 import { parseSubject } from './subject.ts';
 
 interface Flags {

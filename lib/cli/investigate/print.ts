@@ -1,12 +1,12 @@
-import type { FieldChange, GapItem, ObjectChange, TimelineItem } from '../../changes/types.ts';
 import { listSome, oneLine, plural } from '../../common/text.ts';
 import { formatDuration } from '../../common/time.ts';
+import { formatLocal } from '../../common/when.ts';
+import type { FieldChange, GapItem, ObjectChange, TimelineItem } from '../../contract/changes.ts';
 import { printReadableJson, type Json } from '../../kube/json.ts';
 import { objectKey } from '../../kube/resource.ts';
+import { printYaml } from '../../kube/yaml-out.ts';
 import { printLineDiff } from '../line-diff.ts';
-import { printYaml } from '../manifests/yaml-out.ts';
 import { print, type Colour } from '../output.ts';
-import { formatLocal } from '../when.ts';
 
 const COLOURS: Partial<Record<ObjectChange['action'], Colour>> = {
   created: 'green',

@@ -1,7 +1,8 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { NOISES, type TimelineItem, type TimelinePage } from '../../changes/types.ts';
 import { Refusal } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
+import { formatLocal, parseTime, zoneName } from '../../common/when.ts';
+import { NOISES, type TimelineItem, type TimelinePage } from '../../contract/changes.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
 import {
   clusterOption,
@@ -13,7 +14,6 @@ import {
   report,
   type OutputFlags,
 } from '../output.ts';
-import { formatLocal, parseTime, zoneName } from '../when.ts';
 import { TimelinePrinter } from './print.ts';
 import { parseSubject } from './subject.ts';
 

@@ -1,6 +1,6 @@
 import { Refusal } from '../../common/errors.ts';
-import { checkManifest, describeObject, headerOf, MAX_OBJECTS, objectId } from '../../desired/manifests.ts';
 import { getIn, isObject, textIn, type Json, type JsonObject } from '../../kube/json.ts';
+import { checkManifest, describeObject, headerOf, MAX_OBJECTS, objectId } from '../../manifests/manifests.ts';
 import { readInputs } from './files.ts';
 import { jsonDocuments } from './json-in.ts';
 import { yamlDocuments } from './yaml-in.ts';

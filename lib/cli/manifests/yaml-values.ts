@@ -1,7 +1,7 @@
 import { isAlias, isMap, isScalar, type ParsedNode, type Scalar, type YAMLMap } from 'yaml';
 import { isObject, setOwn, type Json, type JsonObject } from '../../kube/json.ts';
+import { jsonNumber, keyText, resolvePlain, type ScalarValue } from '../../kube/yaml-scalars.ts';
 import { MAX_NESTING, TOO_DEEP, type Refuse } from './document.ts';
-import { jsonNumber, keyText, resolvePlain, type ScalarValue } from './scalars.ts';
 import { runAt } from './yaml-runs.ts';
 
 const MAX_ALIAS_MIB = 16;

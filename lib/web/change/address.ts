@@ -1,4 +1,4 @@
-import type { ObjectChange } from '../../changes/types.ts';
+import type { ObjectChange } from '../../contract/changes.ts';
 
 /** Enough to read one change, whatever the timeline has loaded. */
 export type Address = Pick<ObjectChange, 'resource' | 'namespace' | 'name' | 'epoch' | 'version' | 'beforeVersion'>;

@@ -1,11 +1,11 @@
 import { structuredPatch } from 'diff';
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import type { ChangeDetail, FieldChange } from '../../changes/types.ts';
-import { printYaml } from '../../cli/manifests/yaml-out.ts';
 import { SECOND } from '../../common/time.ts';
+import type { ChangeDetail, FieldChange } from '../../contract/changes.ts';
 import { isObject, type Json, type JsonObject } from '../../kube/json.ts';
 import { isSecret } from '../../kube/resource.ts';
+import { printYaml } from '../../kube/yaml-out.ts';
 import { counted } from '../format.ts';
 import { Empty } from '../states.tsx';
 

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
-import type { ObjectChange } from '../../changes/types.ts';
-import { zoneName } from '../../cli/when.ts';
 import { formatDuration } from '../../common/time.ts';
+import { zoneName } from '../../common/when.ts';
+import type { ObjectChange } from '../../contract/changes.ts';
 import { preciseTime } from '../format.ts';
 import { Glyph } from '../timeline/glyphs.tsx';
 import { sortOf, titleOf } from '../timeline/model.ts';

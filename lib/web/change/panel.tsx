@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
-import type { ChangeDetail, ObjectChange } from '../../changes/types.ts';
+import type { ChangeDetail, ObjectChange } from '../../contract/changes.ts';
 import { textIn } from '../../kube/json.ts';
 import { urlOf, useGet } from '../api.ts';
 import { fullName } from '../format.ts';

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import type { ObjectChange } from '../../changes/types.ts';
-import { formatLocal } from '../../cli/when.ts';
+import { formatLocal } from '../../common/when.ts';
+import type { ObjectChange } from '../../contract/changes.ts';
 import { counted, sentence } from '../format.ts';
 import { Empty, Failure, Loading } from '../states.tsx';
 import { Glyph } from '../timeline/glyphs.tsx';

@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
-import { formatLocal } from '../../cli/when.ts';
-import type { Identity } from '../../desired/manifests.ts';
-import type { Pause } from '../../desired/pauses.ts';
-import type { State } from '../../desired/records.ts';
-import type { BundleDetails, BundleStatus, ClusterStatus, FleetStatus, ObjectStatus } from '../../desired/status.ts';
+import type { Pause } from '../../bundles/pauses.ts';
+import { formatLocal } from '../../common/when.ts';
+import type { BundleDetails, BundleStatus, ClusterStatus, FleetStatus, ObjectStatus } from '../../contract/status.ts';
+import type { State } from '../../inventory/records.ts';
+import type { Identity } from '../../manifests/manifests.ts';
 import { urlOf, useGet } from '../api.ts';
 import { counted, fullName, kubectlKind, sentence } from '../format.ts';
 import { Empty, Loaded } from '../states.tsx';

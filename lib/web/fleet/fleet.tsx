@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
 import type { ClusterReport } from '../../api/clusters.ts';
-import { formatLocal } from '../../cli/when.ts';
 import { SECOND } from '../../common/time.ts';
-import type { FleetStatus } from '../../desired/status.ts';
+import { formatLocal } from '../../common/when.ts';
+import type { FleetStatus } from '../../contract/status.ts';
 import { urlOf, useGet } from '../api.ts';
 import { IconButton } from '../icons.tsx';
 import { Loaded } from '../states.tsx';

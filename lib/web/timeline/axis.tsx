@@ -1,6 +1,6 @@
 import type { TargetedPointerEvent, VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
-import type { GapItem, ObjectChange } from '../../changes/types.ts';
+import type { GapItem, ObjectChange } from '../../contract/changes.ts';
 import { describeGap, type Model } from './model.ts';
 import type { Range, Scale } from './range.ts';
 

@@ -1,6 +1,6 @@
 import type { ComponentChildren, RefObject, VNode } from 'preact';
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
-import type { ObjectChange } from '../../changes/types.ts';
+import type { ObjectChange } from '../../contract/changes.ts';
 import { Axis } from './axis.tsx';
 import { Legend } from './glyphs.tsx';
 import { moved, rowIndexOf } from './keys.ts';

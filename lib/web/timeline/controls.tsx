@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
-import { NOISES, type Noise, type ObjectChange } from '../../changes/types.ts';
-import { formatLocal, parseTime } from '../../cli/when.ts';
 import { parseRfc3339, rfc3339 } from '../../common/time.ts';
+import { formatLocal, parseTime } from '../../common/when.ts';
+import { NOISES, type Noise, type ObjectChange } from '../../contract/changes.ts';
 import { kubectlKind } from '../format.ts';
 import { go, type View } from '../view.ts';
 import { DEFAULT_SINCE } from './range.ts';

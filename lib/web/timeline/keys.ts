@@ -1,4 +1,4 @@
-import type { ObjectChange } from '../../changes/types.ts';
+import type { ObjectChange } from '../../contract/changes.ts';
 import { rowKey, type Row } from './model.ts';
 
 export function rowIndexOf(rows: readonly Row[], change: ObjectChange | undefined): number {

@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
-import type { TimelineItem, TimelinePage } from '../../changes/types.ts';
 import { messageOf } from '../../common/errors.ts';
+import type { TimelineItem, TimelinePage } from '../../contract/changes.ts';
 import { get, urlOf, type Query } from '../api.ts';
 
 export interface Pages {

@@ -1,5 +1,5 @@
-import type { GapItem, ObjectChange, TimelineItem } from '../../changes/types.ts';
-import { formatLocal } from '../../cli/when.ts';
+import { formatLocal } from '../../common/when.ts';
+import type { GapItem, ObjectChange, TimelineItem } from '../../contract/changes.ts';
 import { fullName, preciseTime } from '../format.ts';
 import type { Range, Scale } from './range.ts';
 

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import { formatLocal } from '../../cli/when.ts';
 import { rfc3339 } from '../../common/time.ts';
+import { formatLocal } from '../../common/when.ts';
 import { counted, sentence } from '../format.ts';
 import { Empty, Failure, Loading, Notes } from '../states.tsx';
 import { go, type View } from '../view.ts';

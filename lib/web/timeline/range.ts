@@ -1,6 +1,6 @@
-import { formatLocal, parseTime } from '../../cli/when.ts';
 import { messageOf } from '../../common/errors.ts';
 import { DAY, HOUR, MINUTE, rfc3339, SECOND } from '../../common/time.ts';
+import { formatLocal, parseTime } from '../../common/when.ts';
 import type { View } from '../view.ts';
 
 export interface Range {

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import type { GapItem, ObjectChange } from '../../changes/types.ts';
+import type { GapItem, ObjectChange } from '../../contract/changes.ts';
 import { fullName } from '../format.ts';
 import { Gaps } from './axis.tsx';
 import { Shape } from './glyphs.tsx';

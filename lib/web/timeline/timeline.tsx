@@ -1,7 +1,7 @@
 import type { RefObject, VNode } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
-import type { ObjectChange } from '../../changes/types.ts';
 import { rfc3339 } from '../../common/time.ts';
+import type { ObjectChange } from '../../contract/changes.ts';
 import { urlOf, useGet } from '../api.ts';
 import { addressOf, isAt, parseAddress } from '../change/address.ts';
 import { Panel } from '../change/panel.tsx';

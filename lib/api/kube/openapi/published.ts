@@ -1,13 +1,13 @@
 // Schemas that history does not hold. `api` cannot reach a cluster, so `reconcile` fetches them in a job.
 import { LRUCache } from 'lru-cache';
+import { requireCluster } from '../../../clusters/clusters.ts';
 import { Refusal } from '../../../common/errors.ts';
 import { MINUTE, SECOND } from '../../../common/time.ts';
-import { requireCluster } from '../../../desired/clusters.ts';
-import { startJob, takeResult } from '../../../desired/jobs.ts';
-import type { EpochId } from '../../../history/keys.ts';
-import { readPulse } from '../../../history/pulse.ts';
+import { readPulse } from '../../../history/model/forwarder-status.ts';
+import type { EpochId } from '../../../history/model/keys.ts';
 import type { PublishedSchemas } from '../../../kube/openapi.ts';
 import { apiVersionOf, type Resource } from '../../../kube/resource.ts';
+import { startJob, takeResult } from '../../../work/jobs.ts';
 import type { Call } from '../../http.ts';
 
 type GroupVersion = Pick<Resource, 'group' | 'version'>;

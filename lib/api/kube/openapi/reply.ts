@@ -1,12 +1,12 @@
 // OpenAPI v3 for the recorded resources, which `kubectl explain` reads. As in Kubernetes, any reader may see all of it.
 import { Refusal } from '../../../common/errors.ts';
-import { crdNameOf, CRDS } from '../../../history/custom-shape.ts';
-import { objectOf } from '../../../history/entries.ts';
-import type { EpochId } from '../../../history/keys.ts';
-import type { Shape } from '../../../history/messages.ts';
-import { readStream } from '../../../history/streams.ts';
+import type { EpochId } from '../../../history/model/keys.ts';
+import { readStream } from '../../../history/model/streams.ts';
 import { parseJson, type Json, type JsonObject } from '../../../kube/json.ts';
 import { apiVersionOf, groupVersionPath, resourceId } from '../../../kube/resource.ts';
+import { crdNameOf, CRDS } from '../../../wire/crd.ts';
+import { objectOf } from '../../../wire/entries.ts';
+import type { Shape } from '../../../wire/messages.ts';
 import { json, type ApiResponse, type Call } from '../../http.ts';
 import { negotiate } from '../accept.ts';
 import type { Address } from '../address.ts';

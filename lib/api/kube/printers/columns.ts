@@ -1,7 +1,7 @@
 import { parseRfc3339 } from '../../../common/time.ts';
-import type { Shape } from '../../../history/messages.ts';
 import { printJson, type Json } from '../../../kube/json.ts';
 import { resourceId } from '../../../kube/resource.ts';
+import type { Shape } from '../../../wire/messages.ts';
 import { column, formatAge, NAME, text, type Column } from './cells.ts';
 import { CLUSTER_PRINTERS } from './cluster.ts';
 import { EVENT_PRINTERS } from './events.ts';

@@ -1,0 +1,106 @@
+import { statusMessage, type KubeReply } from '../kube/client.ts';
+import { getIn, listIn, parseJson, textIn, type Json, type JsonObject } from '../kube/json.ts';
+import { isSecret } from '../kube/resource.ts';
+import type { Cause } from '../patch/conflicts.ts';
+
+/** The server said no. The message is short, and safe to show for a Secret too. */
+export class Rejection extends Error {
+  readonly code: number;
+  /** In the server's own words, so never shown. */
+  readonly #causes: Cause[];
+  readonly missingNamespace: boolean;
+
+  constructor(message: string, code: number, causes: Cause[] = [], missingNamespace: boolean = false) {
+    super(message);
+    this.code = code;
+    this.#causes = causes;
+    this.missingNamespace = missingNamespace;
+  }
+
+  causes(): Cause[] {
+    return this.#causes;
+  }
+
+  /** A failed `test` is a 422 that names no field. */
+  suggestsStaleView(): boolean {
+    return this.code === 404 || this.code === 409 || (this.code === 422 && this.#causes.length === 0);
+  }
+}
+
+const MOST_CAUSES = 5;
+
+export function rejectionOf(reply: KubeReply, manifest: JsonObject): Rejection {
+  const details = detailsOf(reply.body);
+  const causes = listIn(details, 'causes').map((cause) => ({
+    field: textIn(cause, 'field') ?? '',
+    reason: textIn(cause, 'reason') ?? '',
+    message: textIn(cause, 'message') ?? '',
+  }));
+  const text = statusMessage(reply.body);
+  const missingNamespace = reply.status === 404 && textIn(details, 'kind') === 'namespaces';
+  const shown = causes.filter(({ field }) => field !== '' && field !== 'patch').slice(0, MOST_CAUSES);
+  const message = missingNamespace
+    ? `the namespace ${textIn(manifest, 'metadata', 'namespace') ?? ''} does not exist`
+    : isSecret(manifest)
+      ? describeForSecret(reply.status, text, shown, manifest)
+      : describe(reply.status, text, shown);
+  // A Service's node ports are allocated before it is validated, and a clash among them comes as a bare 500.
+  if (reply.status === 500 && text.startsWith('duplicate ')) {
+    return new Rejection(message, 422, [{ field: '', reason: 'FieldValueDuplicate', message: text }]);
+  }
+  return new Rejection(message, reply.status, causes, missingNamespace);
+}
+
+function detailsOf(body: Buffer): Json | undefined {
+  try {
+    return getIn(parseJson(body), 'details');
+  } catch {
+    return undefined;
+  }
+}
+
+function describe(code: number, text: string, causes: Cause[]): string {
+  if (causes.length > 0) return causes.map(({ field, message }) => `${field}: ${shorten(message)}`).join('; ');
+  const decoding = /(?:strict decoding error|json): (?!.*(?:strict decoding error|json): )(.*)$/s.exec(
+    text.slice(-2000),
+  );
+  return shorten(decoding?.[1] ?? text) || `the API server answered ${code}`;
+}
+
+/** The server quotes a whole pod template before it says "field is immutable", and a claim's diff over many lines. */
+function shorten(lines: string): string {
+  const message = lines.replace(/\s+/g, ' ').trim();
+  if (message.length <= 500) return message;
+  const verdict = /^Invalid value: .*[}\]"]: ([^{}]{1,400})$/s.exec(message)?.[1];
+  return verdict ?? `${message.slice(0, 200)} … ${message.slice(-300)}`;
+}
+
+const REASONS = new Map([
+  ['FieldValueRequired', 'is required'],
+  ['FieldValueForbidden', 'may not be set or changed'],
+  ['FieldValueTooLong', 'is too long'],
+  ['FieldValueDuplicate', 'is a duplicate'],
+]);
+
+const STATUSES = new Map([
+  [401, 'the credentials were not accepted'],
+  [403, 'forbidden by RBAC, a quota or an admission policy'],
+  [413, 'too large'],
+  [429, 'too many requests'],
+]);
+
+/** The server, or a webhook, may quote the Secret anywhere. So only the names of fields are taken from its answer. */
+function describeForSecret(code: number, text: string, causes: Cause[], manifest: JsonObject): string {
+  const unknown = [...text.matchAll(/unknown field "([\w.]{1,100})"/g)]
+    .flatMap(([, field]) => (field && getIn(manifest, ...field.split('.')) !== undefined ? [field] : []))
+    .map((field) => `unknown field "${field}"`);
+  const invalid = causes
+    .filter(({ field }) => /^(type|immutable|data(\[[^\]]{1,253}\])?|metadata\.\w{1,30})$/.test(field))
+    .map(({ field, reason, message }) => {
+      const verdict = message.includes('field is immutable') ? 'field is immutable' : REASONS.get(reason);
+      return `${field}: ${verdict ?? 'is not valid'}`;
+    });
+  const named = [...unknown, ...invalid].slice(0, MOST_CAUSES).join('; ');
+  const status = STATUSES.get(code) ?? "its message is withheld, as it may quote the Secret's values";
+  return named || `the API server answered ${code}: ${status}`;
+}

@@ -1,0 +1,96 @@
+import { createHash, randomBytes } from 'node:crypto';
+import * as v from 'valibot';
+import { ClusterName } from '../clusters/clusters.ts';
+import { collect } from '../common/streams.ts';
+import { Name, NamespaceName } from '../common/validate.ts';
+import { queryDocs, readDoc, writeDoc } from '../store/documents.ts';
+import type { Key, Table } from '../store/table.ts';
+
+export const ROLES = ['viewer', 'operator', 'forwarder', 'admin'] as const;
+export type Role = (typeof ROLES)[number];
+
+export interface Token {
+  /** The start of the token's hash: safe to show, and enough to revoke it. */
+  id: string;
+  name: string;
+  role: Role;
+  /** Absent: every cluster. */
+  clusters?: string[];
+  /** Absent: every namespace, and cluster-scoped objects. */
+  namespaces?: string[];
+  createdAt: number;
+  createdBy: string;
+  expiresAt?: number;
+}
+
+// An empty scope must not come to mean no limit.
+const scopeOf = <S extends v.GenericSchema>(item: S): v.GenericSchema<unknown, v.InferOutput<S>[]> =>
+  v.pipe(v.array(item), v.minLength(1, 'must not be empty'), v.maxLength(100));
+
+export const TokenRequestSchema = v.pipe(
+  v.strictObject({
+    name: Name,
+    role: v.picklist(ROLES),
+    clusters: v.optional(scopeOf(ClusterName)),
+    namespaces: v.optional(scopeOf(NamespaceName)),
+    expiresInMs: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1), v.maxValue(1e12))),
+  }),
+  v.check(
+    ({ role, clusters, namespaces }) => role !== 'forwarder' || (clusters !== undefined && namespaces === undefined),
+    "a forwarder's token needs a cluster, and cannot be limited to namespaces",
+  ),
+);
+export type TokenRequest = v.InferOutput<typeof TokenRequestSchema>;
+
+export interface NewToken {
+  /** Not stored, so never shown again. */
+  secret: string;
+  token: Token;
+}
+
+const PARTITION = 'tokens';
+const ID_LENGTH = 12;
+
+// A token is 256 random bits, so a fast hash is enough.
+function keyOf(secret: string): Key {
+  return { pk: PARTITION, sk: createHash('sha256').update(secret).digest('hex') };
+}
+
+export function newSecret(): string {
+  return `tmk_${randomBytes(32).toString('base64url')}`;
+}
+
+export async function storeToken(table: Table, secret: string, details: Omit<Token, 'id'>): Promise<Token> {
+  const key = keyOf(secret);
+  const token = { id: key.sk.slice(0, ID_LENGTH), ...details };
+  await writeDoc(table, key, token, undefined);
+  return token;
+}
+
+export async function createToken(
+  table: Table,
+  { expiresInMs, ...details }: TokenRequest,
+  createdBy: string,
+  now: number,
+): Promise<NewToken> {
+  const secret = newSecret();
+  const expiresAt = expiresInMs === undefined ? undefined : now + expiresInMs;
+  return { secret, token: await storeToken(table, secret, { ...details, createdAt: now, createdBy, expiresAt }) };
+}
+
+export async function findToken(table: Table, secret: string): Promise<Token | undefined> {
+  return (await readDoc<Token>(table, keyOf(secret)))?.value;
+}
+
+export async function listTokens(table: Table): Promise<Token[]> {
+  return (await collect(queryDocs<Token>(table, { pk: PARTITION }))).map(({ value }) => value);
+}
+
+export async function revokeToken(table: Table, id: string): Promise<boolean> {
+  return id.length === ID_LENGTH && (await table.deleteAll({ pk: PARTITION, prefix: id })) > 0;
+}
+
+/** How a token is named in what it did: `ci (3f9a1c07b2e4)`. */
+export function authorOf(token: Token): string {
+  return `${token.name} (${token.id})`;
+}

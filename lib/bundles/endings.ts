@@ -1,0 +1,57 @@
+import type { Cluster } from '../clusters/clusters.ts';
+import { listSome, plural } from '../common/text.ts';
+import { describeObject, objectId, type Header } from '../manifests/manifests.ts';
+import { isActiveIn, targets, type Desired, type Revision } from './bundles.ts';
+
+/** Something that the current revision does, and the next one does not. */
+export interface Ending {
+  what: 'clusters' | 'selector' | 'observe' | 'writing' | 'ignore' | 'prune' | 'allowDelete' | 'takeOver' | 'objects';
+  /** The clusters, rules or kinds, or the selector. */
+  names?: string[];
+  /** Follows the words "This revision". */
+  message: string;
+}
+
+type WithHeaders<T> = T & { headers: readonly Header[] };
+
+/** Flags do not carry over from one revision to the next, so one that is forgotten must not end in silence. */
+export function endingsOf(
+  current: WithHeaders<Revision>,
+  next: WithHeaders<Omit<Desired, 'index'>>,
+  clusters: readonly Cluster[],
+): Ending[] {
+  if (current.action === 'delete') return [];
+  const [before, after] = [current.options, next.options];
+  const endings: Ending[] = [];
+  const add = (what: Ending['what'], message: string, names?: string[]): void => {
+    if (names?.length !== 0) endings.push({ what, names, message });
+  };
+
+  const left = clusters.filter((one) => isActiveIn(current, one) && !targets(next.target, one)).map(({ name }) => name);
+  const where = `${plural(left.length, 'cluster')} (${listSome(left, 20)})`;
+  add('clusters', `stops managing ${where}: the objects there go on running, and are no longer repaired`, left);
+  if (
+    'selector' in current.target &&
+    !('selector' in next.target && next.target.selector === current.target.selector)
+  ) {
+    const { selector } = current.target;
+    add('selector', `ends --cluster-selector ${selector}: a cluster no longer joins by matching it`, [selector]);
+  }
+
+  if (before.observe && !after.observe) add('observe', 'ends --observe: objects will be written, and drift undone');
+  if (!before.observe && after.observe) add('writing', 'stops writing: with --observe, drift is only reported');
+  for (const rule of new Set(before.ignore.filter((one) => !after.ignore.includes(one)))) {
+    add('ignore', `ends --ignore ${rule}: that field is no longer left to others`, [rule]);
+  }
+  if (before.prune && !after.prune) add('prune', 'ends --prune: objects that the bundle drops go on running');
+  const kinds = before.allowDelete.filter((kind) => !after.allowDelete.includes(kind));
+  add('allowDelete', `ends --allow-delete ${kinds.join(', ')}: such objects are no longer deleted`, kinds);
+  if (before.takeOver && !after.takeOver) {
+    add('takeOver', 'ends --take-over: objects are no longer taken from Helm, Argo CD or Flux');
+  }
+
+  const named = new Set(next.headers.map(objectId));
+  const dropped = current.headers.filter((object) => !named.has(objectId(object))).map(describeObject);
+  if (dropped.length > 0) add('objects', `drops ${plural(dropped.length, 'object')}: ${listSome(dropped)}`);
+  return endings;
+}

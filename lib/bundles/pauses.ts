@@ -1,0 +1,64 @@
+import { collect } from '../common/streams.ts';
+import { oneLine } from '../common/text.ts';
+import { rfc3339 } from '../common/time.ts';
+import { changeDoc, queryDocs } from '../store/documents.ts';
+import type { Services } from '../store/services.ts';
+import type { Key, Table } from '../store/table.ts';
+
+/** What is left out means all: `{}` is everything, and `{cluster}` is every bundle and stamp in that cluster. */
+export interface PauseScope {
+  cluster?: string | undefined;
+  bundle?: string | undefined;
+}
+
+export interface Pause extends PauseScope {
+  author: string;
+  reason?: string | undefined;
+  since: number;
+  until?: number | undefined;
+}
+
+const PARTITION = 'pauses';
+
+function pauseKey({ cluster = '*', bundle = '*' }: PauseScope): Key {
+  return { pk: PARTITION, sk: `${cluster}#${bundle}` };
+}
+
+/** The pauses in force. Ask `pauseOver` about them. */
+export async function readPauses({ table, now }: Pick<Services, 'table' | 'now'>): Promise<Pause[]> {
+  const docs = await collect(queryDocs<Pause>(table, { pk: PARTITION }));
+  return docs.map(({ value }) => value).filter(({ until }) => until === undefined || until > now());
+}
+
+function outlasts(one: Pause, other: Pause): boolean {
+  return (one.until ?? Infinity) > (other.until ?? Infinity);
+}
+
+/** The pause that stops writes to a cluster for a bundle or, with no bundle, all writes to it. Of several, the longest. */
+export function pauseOver(pauses: readonly Pause[], cluster: string, bundle?: string): Pause | undefined {
+  const over = pauses.filter((pause) => (pause.cluster ?? cluster) === cluster && (pause.bundle ?? bundle) === bundle);
+  return over.find((pause) => !over.some((other) => outlasts(other, pause)));
+}
+
+/** Returns the pause that now holds at that scope: the one that was there, if it lasts longer. */
+export async function putPause(table: Table, pause: Pause): Promise<Pause> {
+  return changeDoc<Pause>(table, pauseKey(pause), (current) => (current && outlasts(current, pause) ? current : pause));
+}
+
+export async function removePause(table: Table, scope: PauseScope): Promise<void> {
+  await table.delete(pauseKey(scope));
+}
+
+export async function removePausesOf(table: Table, cluster: string): Promise<void> {
+  await table.deleteAll({ pk: PARTITION, prefix: `${cluster}#` });
+}
+
+export function describeScope({ cluster, bundle }: PauseScope): string {
+  if (bundle === undefined) return cluster === undefined ? 'everything' : `the cluster ${cluster}`;
+  return `the bundle ${bundle}${cluster === undefined ? '' : ` in ${cluster}`}`;
+}
+
+export function describePause(pause: Pause): string {
+  const until = pause.until === undefined ? '' : ` until ${rfc3339(pause.until)}`;
+  return `${describeScope(pause)} is paused by ${pause.author}${until}${pause.reason ? `: ${oneLine(pause.reason)}` : ''}`;
+}

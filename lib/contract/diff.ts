@@ -1,0 +1,35 @@
+import type { JsonObject } from '../kube/json.ts';
+import type { Identity } from '../manifests/manifests.ts';
+import type { Operation } from '../patch/operations.ts';
+
+/** What applying would do to one object. A Secret's values are masked. */
+export interface Difference {
+  object: Identity;
+  /** `keep`: dropped from the bundle, and left running. `skip`: paused, contested or being deleted. */
+  action: 'create' | 'patch' | 'delete' | 'keep' | 'skip' | 'fail';
+  reason?: string | undefined;
+  /** What the API server warned of in the dry run. */
+  warnings?: string[] | undefined;
+  /** What Kubernetes would delete along with it, data first. Pods and the like are not listed. At most 1,000. */
+  cascade?: Identity[] | undefined;
+  fields?: string[];
+  patch?: Operation[];
+  before?: JsonObject;
+  after?: JsonObject;
+}
+
+/** A manifest that is stored with its revision and never written, such as a hook for tests. */
+export interface LeftOut {
+  object: Identity;
+  reason: string;
+}
+
+export interface DiffResult {
+  differences: Difference[];
+  /** How many objects need nothing. */
+  unchanged: number;
+  /** Absent in the answer of an earlier release. */
+  leftOut?: LeftOut[];
+  /** With `--observe`, the objects that need nothing and that another tool manages. */
+  managed?: { object: Identity; managedBy: string }[];
+}

@@ -1,0 +1,161 @@
+import { setMaxListeners } from 'node:events';
+import type { Discovery } from '../kube/discovery.ts';
+import { apiVersionOf, resourceId, type Resource } from '../kube/resource.ts';
+import { isBefore, type Version } from '../kube/version.ts';
+import { isSameCrd } from '../wire/crd.ts';
+import { EXCLUDED, MAX_STREAMS, NO_BASELINE_YET, type Beat } from '../wire/messages.ts';
+import type { Position } from '../wire/positions.ts';
+import { Recorder, type Shared } from './reflector.ts';
+import { select } from './selection.ts';
+
+interface Running {
+  recorder: Recorder;
+  stop: () => Promise<void>;
+  /** A batch end that was sent at `since`, and is not known to be recorded. */
+  awaited?: { end: Version; since: number };
+  /** Where the record ended when Tidemark was last asked. */
+  recordedEnd?: Version;
+  rewinds: number;
+}
+
+const MAX_PATIENCE_DOUBLINGS = 4;
+
+/** The recorders of one epoch, kept in step with discovery and with what Tidemark has recorded. */
+export class Recorders {
+  readonly #shared: Shared;
+  readonly #onError: (error: unknown) => void;
+  readonly #running = new Map<string, Running>();
+  /** Recorded streams that have no recorder now. */
+  readonly #parked: Map<string, Position>;
+  #problems = new Map<string, string>();
+  #gone: string[] = [];
+  #warned = false;
+
+  constructor(shared: Shared, positions: readonly Position[], onError: (error: unknown) => void) {
+    this.#shared = shared;
+    this.#onError = onError;
+    this.#parked = new Map(positions.map((position) => [position.resource, position]));
+  }
+
+  get all(): Recorder[] {
+    return [...this.#running.values()].map(({ recorder }) => recorder);
+  }
+
+  /** Streams whose sends have gone missing, and have not been seen to arrive since. */
+  get undelivered(): number {
+    return [...this.#running.values()].filter(({ rewinds }) => rewinds > 0).length;
+  }
+
+  positions(): Position[] {
+    return [...this.#parked.values(), ...this.all.flatMap(({ tail }) => tail?.position ?? [])];
+  }
+
+  /** This part of a heartbeat. */
+  report(): Pick<Beat, 'streams' | 'problems' | 'gone'> {
+    const streams: Beat['streams'] = [];
+    const problems = [...this.#problems];
+    for (const [id, { recorder }] of this.#running) {
+      const claim = recorder.tail?.claim();
+      if (claim !== undefined) streams.push([id, claim]);
+      else if (recorder.problem !== undefined) problems.push([id, recorder.problem]);
+      else if (recorder.tail === undefined) problems.push([id, NO_BASELINE_YET]);
+    }
+    return { streams, problems: problems.slice(0, MAX_STREAMS), gone: this.#gone.slice(0, MAX_STREAMS) };
+  }
+
+  /** `askedAt` is when the discovery began, by `performance.now()`. */
+  async follow({ resources, failed }: Discovery, askedAt: number): Promise<void> {
+    const { log, cluster, selection } = this.#shared;
+    const selected = select(resources, selection);
+    const unmatched = this.#warned ? [] : selected.unmatched;
+    const doubt = failed.size > 0 ? ' in the groups that answered' : '';
+    for (const name of unmatched) log.warn(`no such resource to select${doubt}`, { cluster, name });
+    this.#warned = true;
+    const wanted = new Map(selected.wanted.slice(0, MAX_STREAMS).map((resource) => [resourceId(resource), resource]));
+    const problems = new Map(selected.excluded.map((id) => [id, EXCLUDED]));
+    for (const resource of selected.wanted.slice(MAX_STREAMS)) {
+      problems.set(resourceId(resource), `more than ${MAX_STREAMS} resources`);
+    }
+
+    for (const [id, { recorder }] of this.#running) {
+      const resource = wanted.get(id);
+      // A group that does not answer discovery may well go on serving its watches. A deleted CRD's watch still holds
+      // its objects' deletions; once it has ended, the recorder asks for discovery again.
+      const mayGoOn = failed.has(recorder.resource.group) || recorder.tail?.connected;
+      if (resource === undefined) {
+        if (!mayGoOn) await this.#stop(id);
+      } else if (recorder.isOutdatedBy(resource, askedAt)) {
+        await this.#stop(id);
+        this.#start(resource, undefined, 0);
+      }
+    }
+    for (const [id, resource] of wanted) if (!this.#running.has(id)) this.#start(resource, this.#parked.get(id), 0);
+
+    const isRunning = (group: string): boolean => this.all.some(({ resource }) => resource.group === group);
+    for (const [group, reason] of failed) {
+      if (!isRunning(group)) problems.set(group === '' ? '*' : `${group}/*`, `discovery failed: ${reason}`);
+    }
+    const served = new Set(resources.map(resourceId));
+    const parked = [...this.#parked.keys()];
+    for (const id of parked) if (served.has(id)) problems.set(id, EXCLUDED);
+    this.#gone = parked.filter((id) => !served.has(id) && !failed.has(id.slice(0, Math.max(0, id.indexOf('/')))));
+    this.#problems = problems;
+  }
+
+  /**
+   * Takes a stream back to its watermark when what was sent has not arrived. That heals any loss in transit.
+   * What was sent before `deliveredUpTo` has had its chance to arrive.
+   */
+  async rewindLost(positions: readonly Position[], deliveredUpTo: number): Promise<void> {
+    const { log, cluster, pace } = this.#shared;
+    const recorded = new Map(positions.map((position) => [position.resource, position]));
+    for (const [id, running] of new Map(this.#running)) {
+      const { recorder, awaited, rewinds } = running;
+      const position = recorded.get(id);
+      const sent = recorder.tail?.position;
+      // A queue keeps no strict order, so a heartbeat can overtake batches. A watermark that moves is not stuck.
+      const isMoving = running.recordedEnd !== position?.end;
+      running.recordedEnd = position?.end;
+      if (sent === undefined) continue;
+      const patienceMs = pace.patienceMs * 2 ** Math.min(rewinds, MAX_PATIENCE_DOUBLINGS);
+      if (awaited === undefined || hasArrived({ ...sent, end: awaited.end }, position)) {
+        if (awaited !== undefined && recorder.tail?.connected) running.rewinds = 0;
+        running.awaited = { end: sent.end, since: performance.now() };
+      } else if (!isMoving && deliveredUpTo - awaited.since > patienceMs) {
+        const fields = { cluster, resource: id, sent: awaited.end, recorded: position?.end };
+        log.warn('what was sent has not arrived, so it is sent again', fields);
+        await this.#stop(id);
+        this.#start(recorder.resource, position, rewinds + 1);
+      }
+    }
+  }
+
+  async stopAll(): Promise<void> {
+    await Promise.all([...this.#running.keys()].map((id) => this.#stop(id)));
+  }
+
+  #start(resource: Resource, position: Position | undefined, rewinds: number): void {
+    const id = resourceId(resource);
+    const resumable = position?.apiVersion === apiVersionOf(resource) ? position : undefined;
+    const recorder = new Recorder(this.#shared, resource, resumable);
+    const controller = new AbortController();
+    setMaxListeners(0, controller.signal);
+    const done = recorder.run(controller.signal).catch(this.#onError);
+    this.#parked.delete(id);
+    this.#running.set(id, { recorder, rewinds, stop: () => (controller.abort(), done) });
+  }
+
+  async #stop(id: string): Promise<void> {
+    const running = this.#running.get(id);
+    await running?.stop();
+    const position = running?.recorder.tail?.position;
+    if (position !== undefined) this.#parked.set(id, position);
+    this.#running.delete(id);
+  }
+}
+
+export function hasArrived(sent: Position, recorded: Position | undefined): boolean {
+  return (
+    recorded?.apiVersion === sent.apiVersion && isSameCrd(recorded.crd, sent.crd) && !isBefore(recorded.end, sent.end)
+  );
+}

@@ -1,0 +1,144 @@
+import type { HasTime } from '../../common/deadline.ts';
+import { DAY, HOUR } from '../../common/time.ts';
+import { isBefore, padVersion } from '../../kube/version.ts';
+import { blobId, blobIdOf, blobPartition } from '../../store/blobs.ts';
+import type { Item, Key, Query, Table } from '../../store/table.ts';
+import { FORMAT } from '../../wire/format.ts';
+import { headKey, type Head } from '../model/head.ts';
+import {
+  clockKey,
+  epochPartition,
+  padTime,
+  pulseKey,
+  STREAM_PARTITIONS,
+  streamName,
+  streamPartition,
+  type EpochId,
+  type StreamId,
+} from '../model/keys.ts';
+import { pointAtTime, readIndex, snapshotsFrom } from '../model/snapshots.ts';
+import { shapeKey } from '../model/streams.ts';
+
+/** Longer than any function runs, so that whoever read the old floor has finished. */
+export const GRACE = HOUR;
+
+/** Upkeep is a snapshot, a look at the floor and a sweep. History outlives its retention by about two periods. */
+export function needsUpkeep(head: Head, retentionMs: number, now: number): boolean {
+  return (
+    now - head.maintainedAt >= Math.min(DAY, retentionMs / 4) || (head.sweep !== undefined && head.sweep.at <= now)
+  );
+}
+
+/**
+ * Raises the floor to the newest snapshot that is older than the retention, and deletes what lay below an earlier
+ * floor once the grace has passed. Returns the number of items deleted. A sweep that runs out of time stays due.
+ *
+ *   snapshot@10 (40 days old)   snapshot@50 (31 days)   snapshot@90 (2 days)      floor: 50
+ */
+export async function retain(
+  table: Table,
+  head: Head,
+  retentionMs: number,
+  now: number,
+  hasTime: HasTime,
+): Promise<number> {
+  const key = headKey(head.id);
+  let { sweep } = head;
+  let deleted = 0;
+  if (sweep !== undefined && sweep.at <= now) {
+    const swept = await sweepBelow(table, head.id, sweep, hasTime);
+    const { resume } = swept;
+    const was = padVersion(sweep.to);
+    deleted = swept.deleted;
+    if (resume === undefined) sweep = isBefore(sweep.to, head.floor) ? { to: head.floor, at: now + GRACE } : undefined;
+    const set = {
+      sweepTo: sweep && padVersion(sweep.to),
+      sweepAt: sweep?.at,
+      sweepPk: resume?.pk,
+      sweepSk: resume?.sk,
+    };
+    await table.update(key, { set }, { equals: ['sweepTo', was] });
+  }
+
+  const point = await pointAtTime(table, head.id, now - retentionMs);
+  if (point !== undefined && isBefore(head.floor, point.version) && !isBefore(head.logEnd, point.version)) {
+    const floor = padVersion(point.version);
+    const scheduled = sweep === undefined ? { sweepTo: floor, sweepAt: now + GRACE } : {};
+    // A slower worker must not lower the floor over what a faster one deletes.
+    await table.update(key, { set: { floor, floorTime: point.time, ...scheduled } }, { below: ['floor', floor] });
+  }
+  await table.update(key, { set: { maintainedAt: now } }, { present: 'floor' });
+  return deleted;
+}
+
+async function sweepBelow(
+  table: Table,
+  id: StreamId,
+  { to: floor, resume }: NonNullable<Head['sweep']>,
+  hasTime: HasTime,
+): Promise<{ deleted: number; resume?: Key }> {
+  // Snapshots reuse their parent's pages. Keep every page listed by a surviving snapshot whose parent is deleted.
+  const needed = new Set<string>();
+  let floorTime = 0;
+  for await (const snapshot of snapshotsFrom(table, id, floor)) {
+    floorTime ||= snapshot.time;
+    if (snapshot.parent === undefined || !isBefore(snapshot.parent, floor)) continue;
+    for (const { ref } of await readIndex(table, id, snapshot)) needed.add(blobId(ref));
+  }
+  const to = padVersion(floor);
+  const versionIn = ({ sk }: Item): string => sk.slice(-to.length);
+  const steps: [query: Query, keep?: (item: Item) => boolean][] = [
+    [{ pk: streamPartition('snapshots', id) }, (item) => versionIn(item) >= to],
+    [{ pk: streamPartition('log', id), to }],
+    [{ pk: streamPartition('pending', id), to }],
+    [{ pk: streamPartition('away', id), to: padTime(floorTime) }],
+    [{ pk: streamPartition('trails', id) }, (item) => versionIn(item) > to],
+    [{ pk: blobPartition(streamName(id)), to }, (part) => needed.has(blobIdOf(part))],
+  ];
+  // Starting over would not do: reading the trails that stay can alone take longer than a function runs.
+  const first = steps.findIndex(([{ pk }]) => pk === resume?.pk);
+  let deleted = 0;
+  for (const [query, keep] of steps.slice(Math.max(0, first))) {
+    const from = query.pk === resume?.pk ? resume.sk : undefined;
+    const { count, stoppedAt } = await table.deleteWhile(hasTime, { ...query, from }, keep);
+    deleted += count;
+    if (stoppedAt !== undefined) return { deleted, resume: { pk: query.pk, sk: stoppedAt } };
+  }
+  return { deleted };
+}
+
+function markerKey(id: StreamId): Key {
+  return { pk: epochPartition('streams', id), sk: id.resource };
+}
+
+/** Comes before a stream's first item, so that a purge finds even a stream whose baseline was never completed. */
+export async function markStream(table: Table, id: StreamId): Promise<void> {
+  await table.put({ ...markerKey(id), format: FORMAT });
+}
+
+/** False if the time was up first. Another call goes on. */
+export async function purgeEpoch(table: Table, id: EpochId, hasTime: HasTime): Promise<boolean> {
+  for await (const { sk } of table.query({ pk: epochPartition('streams', id) })) {
+    if (!(await purgeStream(table, { ...id, resource: sk }, hasTime)) || !hasTime()) return false;
+  }
+  for (const key of [clockKey(id), pulseKey(id)]) await table.delete(key);
+  return true;
+}
+
+/**
+ * The shape goes first, which hides the stream from readers. The head and the marker, by which it is found, go last.
+ * False if the time was up first.
+ */
+export async function purgeStream(table: Table, id: StreamId, hasTime: HasTime): Promise<boolean> {
+  await table.delete(shapeKey(id));
+  const partitions = [...STREAM_PARTITIONS.map((kind) => streamPartition(kind, id)), blobPartition(streamName(id))];
+  if (
+    !(await table.clear(
+      hasTime,
+      partitions.map((pk) => ({ pk })),
+    ))
+  )
+    return false;
+  for (const key of [headKey(id), markerKey(id)]) await table.delete(key);
+  return true;
+}

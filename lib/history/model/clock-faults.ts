@@ -1,0 +1,79 @@
+// The periods of an epoch in which a clock was wrong, so that the times in its history cannot be relied on.
+import { rfc3339, SECOND } from '../../common/time.ts';
+import { changeDoc, readDoc } from '../../store/documents.ts';
+import type { Table } from '../../store/table.ts';
+import { clockKey, type EpochId } from './keys.ts';
+
+export interface Period {
+  from: number;
+  to: number;
+}
+
+export interface ClockFaults {
+  /** Oldest first. They do not overlap. */
+  periods: Period[];
+  /** The time in the last heartbeat that reached the bus late, and how late it was. */
+  late?: { time: number; by: number };
+}
+
+const MAX_PERIODS = 200;
+
+export async function readClockFaults(table: Table, id: EpochId): Promise<ClockFaults> {
+  return (await readDoc<ClockFaults>(table, clockKey(id)))?.value ?? { periods: [] };
+}
+
+/** Periods end on a whole second, so that a busy cluster with a wrong clock costs about one write a second. */
+export async function addClockFault(table: Table, id: EpochId, { from, to }: Period): Promise<void> {
+  await changeDoc<ClockFaults>(table, clockKey(id), (faults = { periods: [] }) => {
+    if (faults.periods.some((known) => known.from <= from && to <= known.to)) return faults;
+    return { ...faults, periods: withPeriod(faults.periods, { from, to: (Math.floor(to / SECOND) + 1) * SECOND }) };
+  });
+}
+
+/** For when the times after `now` have been put right. */
+export async function endClockFaults(table: Table, id: EpochId, now: number): Promise<void> {
+  await changeDoc<ClockFaults>(table, clockKey(id), (faults = { periods: [] }) => {
+    const begun = faults.periods.filter(({ from }) => from <= now);
+    return { ...faults, periods: begun.map(({ from, to }) => ({ from, to: Math.min(to, now) })) };
+  });
+}
+
+/** Returns the late heartbeat that came before this one. */
+export async function swapLateHeartbeat(
+  table: Table,
+  id: EpochId,
+  late: ClockFaults['late'],
+): Promise<ClockFaults['late']> {
+  let previous: ClockFaults['late'];
+  await changeDoc<ClockFaults>(table, clockKey(id), (faults = { periods: [] }) => {
+    previous = faults.late;
+    return { ...faults, late };
+  });
+  return previous;
+}
+
+/** When there are too many, the two oldest become one. That warns of more, never of less. */
+function withPeriod(periods: readonly Period[], added: Period): Period[] {
+  const touched = [added, ...periods.filter((period) => overlap(period, added))];
+  const all = [...periods.filter((period) => !touched.includes(period)), hullOf(touched)];
+  all.sort((a, b) => a.from - b.from);
+  return all.length > MAX_PERIODS ? [hullOf(all.slice(0, 2)), ...all.slice(2)] : all;
+}
+
+function overlap(a: Period, b: Period): boolean {
+  return a.from <= b.to && b.from <= a.to;
+}
+
+function hullOf(periods: readonly Period[]): Period {
+  return { from: Math.min(...periods.map(({ from }) => from)), to: Math.max(...periods.map(({ to }) => to)) };
+}
+
+/** For an answer that depends on the times in any of `asked`. Call it after reading the history that it is about. */
+export async function clockWarning(table: Table, id: EpochId, asked: readonly Period[]): Promise<string | undefined> {
+  const { periods } = await readClockFaults(table, id);
+  const touched = periods.filter((period) => asked.some((one) => overlap(period, one)));
+  if (touched.length === 0) return undefined;
+  const { from, to } = hullOf(touched);
+  const when = `${touched.length > 1 ? 'at times ' : ''}from ${rfc3339(from)} to ${rfc3339(to)}`;
+  return `the forwarder's clock was wrong, or its events were held up, ${when}: changes made then may appear at another time`;
+}

@@ -1,0 +1,109 @@
+import { Refusal } from '../../common/errors.ts';
+import { firstOf } from '../../common/streams.ts';
+import { laterOf, padVersion, type Version } from '../../kube/version.ts';
+import { blobOf, getBlob, makeBlob, type Blob, type BlobRef } from '../../store/blobs.ts';
+import { queryDocs, toItem } from '../../store/documents.ts';
+import { IS_NEW, LAST, type Query, type Table } from '../../store/table.ts';
+import { packPage, unpackPage, type PageEntry } from '../../wire/entries.ts';
+import { compressAside } from '../../wire/format.ts';
+import type { PageRef, Shape } from '../../wire/messages.ts';
+import { cachedRows } from './cache.ts';
+import type { Head } from './head.ts';
+import { padTime, streamName, streamPartition, type StreamId } from './keys.ts';
+
+/** A version, and when the forwarder saw the stream at it. */
+export interface Point {
+  version: Version;
+  time: number;
+}
+
+export interface Snapshot extends Point {
+  /** The snapshot whose pages it shares. A baseline has none. */
+  parent?: Version;
+  shape: Shape;
+  index: BlobRef;
+  /** Of its pages, as stored. */
+  bytes: number;
+}
+
+// Sort keys:  v#<version> is the snapshot;  t#<time>#<version> and, for a baseline, b#<version> point to it.
+const [BY_VERSION, BY_TIME, BASELINES] = ['v#', 't#', 'b#'];
+
+/** Of two for one version the first stays, and is returned. It is stored before its pointers, so none leads nowhere. */
+export async function putSnapshot(table: Table, id: StreamId, offered: Snapshot): Promise<Snapshot> {
+  const pk = streamPartition('snapshots', id);
+  const padded = padVersion(offered.version);
+  const isFirst = await table.put(toItem({ pk, sk: BY_VERSION + padded }, offered), IS_NEW);
+  const snapshot = isFirst ? offered : ((await snapshotAt(table, id, offered.version)) ?? offered);
+  const { version, time } = snapshot;
+  const pointers = [`${BY_TIME}${padTime(time)}#${padded}`, ...(offered.parent ? [] : [BASELINES + padded])];
+  await Promise.all(pointers.map((sk) => table.put(toItem({ pk, sk }, { version, time }), IS_NEW)));
+  return snapshot;
+}
+
+async function* values<T>(table: Table, id: StreamId, query: Omit<Query, 'pk'>): AsyncGenerator<T> {
+  for await (const doc of queryDocs<T>(table, { pk: streamPartition('snapshots', id), ...query })) yield doc.value;
+}
+
+/** The newest snapshot at or below `version`. */
+export async function snapshotAt(table: Table, id: StreamId, version: Version): Promise<Snapshot | undefined> {
+  const to = BY_VERSION + padVersion(version);
+  return firstOf(values<Snapshot>(table, id, { prefix: BY_VERSION, to, descending: true, pageSize: 1 }));
+}
+
+/** The newest snapshot that is no later than `time`. */
+export async function pointAtTime(table: Table, id: StreamId, time: number): Promise<Point | undefined> {
+  const to = `${BY_TIME}${padTime(time)}#${LAST}`;
+  return firstOf(values<Point>(table, id, { prefix: BY_TIME, to, descending: true, pageSize: 1 }));
+}
+
+/** For a version at or above the floor, which only a reader that outlasts retention's grace can miss. */
+export async function requireSnapshot(table: Table, id: StreamId, version: Version): Promise<Snapshot> {
+  const snapshot = await snapshotAt(table, id, version);
+  if (snapshot === undefined) throw new Refusal(`version ${version} of ${id.resource} is no longer kept`, 410);
+  return snapshot;
+}
+
+/** The newest snapshot that is no later than `time`, or else the one at the floor. */
+export async function snapshotByTime(table: Table, { id, floor }: Head, time: number): Promise<Snapshot> {
+  return requireSnapshot(table, id, laterOf(floor, (await pointAtTime(table, id, time))?.version ?? floor));
+}
+
+export function snapshotsFrom(table: Table, id: StreamId, version: Version): AsyncGenerator<Snapshot> {
+  return values(table, id, { prefix: BY_VERSION, from: BY_VERSION + padVersion(version) });
+}
+
+/** Baselines above `version`, oldest first. */
+export function baselinesAfter(table: Table, id: StreamId, version: Version): AsyncGenerator<Point> {
+  return values(table, id, { prefix: BASELINES, from: `${BASELINES}${padVersion(version)}#`, pageSize: 10 });
+}
+
+export async function makePage(
+  version: Version,
+  entries: readonly PageEntry[],
+): Promise<{ page: PageRef; blob: Blob }> {
+  const blob = blobOf(padVersion(version), await compressAside(packPage(entries)));
+  const [first = '', last = ''] = [entries[0]?.key, entries.at(-1)?.key];
+  return { page: { first, last, count: entries.length, ref: blob.ref }, blob };
+}
+
+export function makeIndex(version: Version, pages: readonly PageRef[]): Blob {
+  return makeBlob(padVersion(version), Buffer.from(JSON.stringify(pages)));
+}
+
+export function sizeOfPages(pages: readonly PageRef[]): number {
+  return pages.reduce((sum, { ref }) => sum + ref.size, 0);
+}
+
+export async function readIndex(table: Table, id: StreamId, snapshot: Snapshot): Promise<PageRef[]> {
+  return cachedRows(table, id, { ref: snapshot.index }, (raw) => JSON.parse(raw.toString()) as PageRef[]);
+}
+
+export async function readPage(table: Table, id: StreamId, page: PageRef): Promise<PageEntry[]> {
+  return cachedRows(table, id, page, unpackPage);
+}
+
+/** For a page that would be pushed out of the cache before it is read again. */
+export async function readPageOnce(table: Table, id: StreamId, { ref }: PageRef): Promise<PageEntry[]> {
+  return unpackPage(await getBlob(table, streamName(id), ref));
+}

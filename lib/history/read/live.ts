@@ -1,0 +1,52 @@
+import type { JsonObject } from '../../kube/json.ts';
+import { apiVersionOf, resourceId, type Resource } from '../../kube/resource.ts';
+import type { Version } from '../../kube/version.ts';
+import type { Services } from '../../store/services.ts';
+import { objectOf } from '../../wire/entries.ts';
+import { currentEpoch } from '../model/epochs.ts';
+import { readStream, type Stream } from '../model/streams.ts';
+import { isCurrent } from './health.ts';
+import { openView, type View } from './view.ts';
+
+export type Unknown = { kind: 'unknown'; reason: string };
+
+/** `version` is the stream's watermark. Versions of two epochs cannot be compared. */
+export type Live =
+  | { kind: 'found'; object: JsonObject; version: Version; epoch: number }
+  | { kind: 'absent'; version: Version; epoch: number }
+  | Unknown;
+
+export type LiveView = { kind: 'view'; view: View; epoch: number } | Unknown;
+
+/** A resource at its watermark, if history can speak for the cluster as it is now. One view serves many objects. */
+export async function listLive(
+  services: Services,
+  cluster: string,
+  resource: Pick<Resource, 'group' | 'version' | 'name'>,
+): Promise<LiveView> {
+  const id = resourceId(resource);
+  const epoch = await currentEpoch(services.table, cluster);
+  const stream = epoch && (await readStream(services.table, { cluster, epoch: epoch.epoch, resource: id }));
+  if (stream === undefined || stream.apiVersion === apiVersionOf(resource)) return liveViewOf(services, id, stream);
+  return { kind: 'unknown', reason: `${id} is recorded as ${stream.apiVersion}` };
+}
+
+/** As `listLive`, at whichever apiVersion the stream has. */
+export async function liveViewOf({ table, now }: Services, id: string, stream: Stream | undefined): Promise<LiveView> {
+  const unknown = (reason: string): Unknown => ({ kind: 'unknown', reason: `${id} ${reason}` });
+  if (stream === undefined) return unknown('is not recorded');
+  if (stream.goneAt !== undefined) return unknown('is no longer served by the cluster');
+  if (stream.problem !== undefined) return unknown(`is not being recorded: ${stream.problem}`);
+  if (!isCurrent(stream, now())) return unknown('has not been heard of lately');
+  const opened = await openView(table, stream, stream.watermark);
+  return opened.kind === 'view' ? { ...opened, epoch: stream.id.epoch } : unknown('cannot be read at its watermark');
+}
+
+/** One object of what `listLive` gave. A Secret's values are redacted. */
+export async function readLive(live: LiveView, key: string): Promise<Live> {
+  if (live.kind === 'unknown') return live;
+  const { view, epoch } = live;
+  const entry = await view.get(key);
+  if (entry === undefined) return { kind: 'absent', version: view.version, epoch };
+  return { kind: 'found', object: objectOf(entry, view.shape), version: view.version, epoch };
+}

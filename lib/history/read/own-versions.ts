@@ -1,0 +1,85 @@
+// Events can be kept in an etcd of their own, and so can an aggregated API. Their resourceVersions then count apart
+// from the cluster's. No API says so, but history shows it: one version was reached at two times.
+import pMap from 'p-map';
+import { firstOf } from '../../common/streams.ts';
+import { MINUTE, SECOND } from '../../common/time.ts';
+import { apiVersionOf } from '../../kube/resource.ts';
+import { isBefore, laterOf, type Version } from '../../kube/version.ts';
+import type { Table } from '../../store/table.ts';
+import { awayAfter } from '../model/disconnects.ts';
+import { changesIn, walkLog } from '../model/log.ts';
+import { baselinesAfter, snapshotAt, type Point } from '../model/snapshots.ts';
+import { listStreams, type Stream } from '../model/streams.ts';
+
+/** How much later one watch may give a change than another. */
+const SLACK = 2 * SECOND;
+/** How long a watch may take to catch up after an absence. */
+const CATCH_UP = 10 * SECOND;
+/** The busiest streams say most exactly when a version was reached. */
+const STREAMS_READ = 8;
+
+/** A version was reached no earlier than `from` and no later than `to`, as far as one stream shows. */
+interface Reached {
+  stream: Stream;
+  from: number;
+  to: number;
+}
+
+function mayCountApart({ shape: { group, name, custom } }: Stream): boolean {
+  const isAggregated = custom === undefined && group.includes('.') && !group.endsWith('.k8s.io');
+  return isAggregated || (name === 'events' && custom === undefined);
+}
+
+/**
+ * Whether `version` means another time in this stream than in the rest of the cluster.
+ *
+ *   configmaps   change@500 at 03:00
+ *   events       change@499 at 07:00       in one etcd, 499 would have come before 500
+ */
+export async function countsApart(table: Table, stream: Stream, version: Version): Promise<boolean> {
+  if (!mayCountApart(stream)) return false;
+  const others = (await listStreams(table, stream.id)).filter((other) => !mayCountApart(other));
+  // Past the last recorded change nothing has a time, so that change stands in.
+  const last = others.reduce((highest, { logEnd }) => laterOf(highest, logEnd), '1');
+  const probe = isBefore(last, version) ? last : version;
+  if (isBefore(probe, stream.floor)) return false;
+  const holding = others.filter(({ floor }) => !isBefore(probe, floor)).sort((a, b) => b.events - a.events);
+  // A stream whose log ends by then needs no request.
+  const goesOn = ({ logEnd }: Stream): boolean => isBefore(probe, logEnd);
+  const asked = [...holding.filter((other) => !goesOn(other)), ...holding.filter(goesOn).slice(0, STREAMS_READ)];
+  const ours = await reachedIn(table, stream, probe);
+  for (const theirs of await pMap(asked, (other) => reachedIn(table, other, probe), { concurrency: STREAMS_READ })) {
+    if ((await isLater(table, ours, theirs)) || (await isLater(table, theirs, ours))) return true;
+  }
+  return false;
+}
+
+/** What was seen after an absence has a later time than it should, and proves nothing. */
+async function isLater(table: Table, { stream, from }: Reached, { to }: Reached): Promise<boolean> {
+  return from > to + SLACK && (await awayAfter(table, stream.id, to - CATCH_UP, to + SLACK)).length === 0;
+}
+
+async function reachedIn(table: Table, stream: Stream, version: Version): Promise<Reached> {
+  const { id, logEnd, time, baseline } = stream;
+  const reached = { stream, from: 0, to: Infinity };
+  const see = (point: Point, isBaseline: boolean): void => {
+    if (!isBefore(point.version, version)) reached.to = Math.min(reached.to, point.time);
+    // A LIST is slow, and in a quiet cluster its version can be an old one.
+    if (isBaseline && isBefore(point.version, version)) reached.from = point.time - MINUTE;
+    if (!isBaseline && !isBefore(version, point.version)) reached.from = point.time;
+  };
+  if (!isBefore(version, logEnd)) {
+    see({ version: logEnd, time }, logEnd === baseline);
+    return reached;
+  }
+  const snapshot = await snapshotAt(table, id, version);
+  if (snapshot === undefined) return reached;
+  see(snapshot, snapshot.parent === undefined);
+  for await (const link of walkLog(table, id, { apiVersion: apiVersionOf(snapshot.shape), after: snapshot.version })) {
+    for (const change of await changesIn(table, id, link.batch, link.after)) see(change, false);
+    if (reached.to !== Infinity) return reached;
+  }
+  const next = await firstOf(baselinesAfter(table, id, version));
+  if (next !== undefined) see(next, true);
+  return reached;
+}

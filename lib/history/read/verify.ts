@@ -1,0 +1,171 @@
+import pMap from 'p-map';
+import type { HasTime } from '../../common/deadline.ts';
+import { messageOf, Refusal } from '../../common/errors.ts';
+import { SECOND } from '../../common/time.ts';
+import { sleep } from '../../common/wait.ts';
+import { KubeError, type KubeClient, type KubeRequest } from '../../kube/client.ts';
+import { jsonEqual, parseJson } from '../../kube/json.ts';
+import { listPages } from '../../kube/list.ts';
+import { resourcePath } from '../../kube/resource.ts';
+import type { Version } from '../../kube/version.ts';
+import type { Services } from '../../store/services.ts';
+import type { Table } from '../../store/table.ts';
+import { captureFor } from '../../wire/capture.ts';
+import { compareKeys, type Entry } from '../../wire/entries.ts';
+import { readStream, type Stream } from '../model/streams.ts';
+import { clusterHealth } from './health.ts';
+import { openView } from './view.ts';
+
+export interface Difference {
+  key: string;
+  problem: 'missing from history' | 'only in history' | 'differs';
+}
+
+export interface ResourceCheck {
+  resource: string;
+  version: Version;
+  objects: number;
+  differenceCount: number;
+  /** The first few. */
+  differences: Difference[];
+  /** Why the two could not be compared. */
+  error?: string;
+}
+
+export interface Verification {
+  cluster: string;
+  /** Every recorded resource was compared, and is equal. */
+  ok: boolean;
+  resources: ResourceCheck[];
+  unrecorded: { resource: string; reason: string }[];
+}
+
+/** A resource's comparison so far. */
+interface Comparison {
+  check: ResourceCheck;
+  attempt: number;
+  /** Absent once it has ended. */
+  resume?: {
+    /** The server's token for the next page. Absent before the first. */
+    token?: string;
+    /** The last key that was compared. */
+    after?: string;
+  };
+}
+
+/** What a worker that ran out of time hands to the next. */
+export interface Progress {
+  epoch: number;
+  comparisons: Comparison[];
+}
+
+interface Verifier {
+  table: Table;
+  client: KubeClient;
+  digestKey: Buffer;
+  hasTime: HasTime;
+}
+
+const SHOWN = 20;
+const ATTEMPTS = 3;
+const AT_ONCE = 4;
+
+/** Compares each stream at its watermark with the server's own exact LIST at that version. Each call gets further. */
+export async function verifyCluster(
+  services: Services,
+  cluster: string,
+  verifier: Omit<Verifier, 'table'>,
+  earlier?: Progress,
+): Promise<{ result: Verification } | { progress: Progress }> {
+  const { epoch, streams, unrecorded } = await clusterHealth(services, cluster);
+  if (epoch === undefined || streams.length === 0) {
+    throw new Refusal(`nothing of the cluster "${cluster}" is recorded yet`, 409);
+  }
+  const kept = earlier?.epoch === epoch.epoch ? earlier.comparisons : [];
+  const begun = new Map(kept.map((one) => [one.check.resource, one]));
+  const recorded = streams.filter(({ problem }) => problem === undefined);
+  let started = 0;
+  const advance = async (stream: Stream): Promise<Comparison[]> => {
+    const known = begun.get(stream.id.resource);
+    if (known !== undefined && known.resume === undefined) return [known];
+    if (started++ > 0 && !verifier.hasTime()) return known === undefined ? [] : [known];
+    return [await check({ ...verifier, table: services.table }, stream, known ?? begin(stream, 1))];
+  };
+  const comparisons = (await pMap(recorded, advance, { concurrency: AT_ONCE })).flat();
+  if (comparisons.length < recorded.length || comparisons.some(({ resume }) => resume !== undefined)) {
+    return { progress: { epoch: epoch.epoch, comparisons } };
+  }
+  const resources = comparisons.map((one) => one.check);
+  const ok = resources.every(({ differenceCount, error }) => differenceCount === 0 && error === undefined);
+  return { result: { cluster, ok, resources, unrecorded } };
+}
+
+function begin({ id, watermark: version }: Stream, attempt: number): Comparison {
+  const empty = { resource: id.resource, version, objects: 0, differenceCount: 0, differences: [] };
+  return { check: empty, attempt, resume: {} };
+}
+
+async function check(verifier: Verifier, first: Stream, start: Comparison): Promise<Comparison> {
+  for (let comparison = start, stream = first; ;) {
+    const { attempt } = comparison;
+    try {
+      return { ...comparison, resume: await compare(verifier, stream, comparison) };
+    } catch (error) {
+      // The server has compacted that version away. The watermark may have moved on since.
+      if (!(error instanceof KubeError && error.status === 410) || attempt === ATTEMPTS) {
+        return { check: { ...comparison.check, error: messageOf(error) }, attempt };
+      }
+      await sleep(SECOND);
+      stream = (await readStream(verifier.table, stream.id)) ?? stream;
+      comparison = begin(stream, attempt + 1);
+      if (!verifier.hasTime()) return comparison;
+    }
+  }
+}
+
+/** Adds to the comparison's counts, and returns where to go on if the time is up before the end. */
+async function compare(
+  { table, client, digestKey, hasTime }: Verifier,
+  stream: Stream,
+  { check: result, resume }: Comparison,
+): Promise<Comparison['resume']> {
+  const opened = await openView(table, stream, result.version);
+  if (opened.kind !== 'view') throw new Error('history cannot be read at its own watermark');
+  const differs = (key: string, problem: Difference['problem']): void => {
+    if (result.differenceCount++ < SHOWN) result.differences.push({ key, problem });
+  };
+  let after = resume?.after;
+  const history = flatten(opened.view.scan({ after }));
+  const nextRecorded = async (): Promise<Entry | undefined> => (await history.next()).value ?? undefined;
+  let ours = await nextRecorded();
+
+  const { shape } = opened.view;
+  const capture = captureFor(shape, digestKey);
+  const query: KubeRequest['query'] =
+    resume?.token === undefined
+      ? { resourceVersion: result.version, resourceVersionMatch: 'Exact' }
+      : { continue: resume.token };
+  for await (const page of listPages(client, { path: resourcePath(shape), query })) {
+    for (const theirs of page.items.map(capture)) {
+      result.objects++;
+      after = theirs.key;
+      for (; ours && compareKeys(ours.key, theirs.key) < 0; ours = await nextRecorded()) {
+        differs(ours.key, 'only in history');
+      }
+      if (ours?.key !== theirs.key) {
+        differs(theirs.key, 'missing from history');
+        continue;
+      }
+      const equal = ours.body.equals(theirs.body) || jsonEqual(parseJson(ours.body), parseJson(theirs.body));
+      if (!equal) differs(theirs.key, 'differs');
+      ours = await nextRecorded();
+    }
+    if (page.next !== undefined && !hasTime()) return { token: page.next, after };
+  }
+  for (; ours; ours = await nextRecorded()) differs(ours.key, 'only in history');
+  return undefined;
+}
+
+async function* flatten(chunks: AsyncIterable<readonly Entry[]>): AsyncGenerator<Entry, void> {
+  for await (const chunk of chunks) yield* chunk;
+}

@@ -1,0 +1,79 @@
+import { firstOf } from '../../common/streams.ts';
+import { rfc3339 } from '../../common/time.ts';
+import { apiVersionOf } from '../../kube/resource.ts';
+import { isBefore, type Version } from '../../kube/version.ts';
+import type { Table } from '../../store/table.ts';
+import { clockWarning } from '../model/clock-faults.ts';
+import { awayAt } from '../model/disconnects.ts';
+import type { StreamId } from '../model/keys.ts';
+import { changesIn, lastSeenAt, walkLog } from '../model/log.ts';
+import { baselinesAfter, pointAtTime, snapshotAt, type Point, type Snapshot } from '../model/snapshots.ts';
+import type { Stream } from '../model/streams.ts';
+import { reachOf } from './ranges.ts';
+
+export type Moment =
+  | { kind: 'version'; version: Version; warning?: string }
+  | { kind: 'expired'; message: string }
+  /** Nothing seen after that time has arrived yet, so something seen before it may still be on its way. */
+  | { kind: 'future'; message: string };
+
+/**
+ * The version of the stream's last change that was seen at or before `time`. Pick the epoch with `epochAt`.
+ *
+ *   03:00 baseline@10   03:05 change@12   03:20 heartbeat   ···lost···   04:00 baseline@70   04:01 heartbeat
+ *   02:59: expired      03:10: 12         03:30: expired    04:00:30: 70      04:02: future
+ */
+export async function resolveTime(table: Table, stream: Stream, time: number): Promise<Moment> {
+  const { id } = stream;
+  const point = time < stream.floorTime ? undefined : await pointAtTime(table, id, time);
+  const snapshot = point && (await snapshotAt(table, id, point.version));
+  if (snapshot === undefined || isBefore(snapshot.version, stream.floor)) {
+    return { kind: 'expired', message: `the history of ${id.resource} starts at ${rfc3339(stream.floorTime)}` };
+  }
+
+  const { version, end } = await followLog(table, stream, snapshot, time);
+  if (end !== undefined && end.time <= time) {
+    const baseline = await firstOf(baselinesAfter(table, id, end.version));
+    const seen = rfc3339(end.time);
+    if (baseline === undefined) return { kind: 'future', message: `${id.resource} is recorded up to ${seen}` };
+    return { kind: 'expired', message: `${id.resource} was not recorded from ${seen} to ${rfc3339(baseline.time)}` };
+  }
+
+  const warnings = await Promise.all([
+    awayWarning(table, id, time),
+    clockWarning(table, id, [{ from: time, to: time }]),
+  ]);
+  const warning = warnings.filter((text) => text !== undefined).join('; ');
+  return warning === '' ? { kind: 'version', version } : { kind: 'version', version, warning };
+}
+
+async function awayWarning(table: Table, id: StreamId, time: number): Promise<string | undefined> {
+  const away = await awayAt(table, id, time);
+  if (away === undefined) return undefined;
+  const when = `from ${rfc3339(away.from)} to ${rfc3339(away.to)}`;
+  return `the forwarder was away ${when}: changes to ${id.resource} in that time appear at its end`;
+}
+
+/** Follows the log from a snapshot to the first change after `time`. If there is none, `end` is where it stops. */
+export async function followLog(
+  table: Table,
+  stream: Stream,
+  snapshot: Snapshot,
+  time: number,
+): Promise<{ version: Version; end?: Point }> {
+  const { id, quiet } = stream;
+  let { version, version: logEnd, time: seen } = snapshot;
+  for await (const link of walkLog(table, id, { apiVersion: apiVersionOf(snapshot.shape), after: logEnd })) {
+    for (const change of await changesIn(table, id, link.batch, link.after)) {
+      if (change.time > time) return { version };
+      version = change.version;
+    }
+    logEnd = link.batch.to;
+    seen = Math.max(seen, link.batch.time);
+    if (seen > time) return { version };
+  }
+  // Cached links do not show a sealed range that adds time alone.
+  const claimed = quiet !== undefined && !isBefore(logEnd, quiet.end) ? quiet.time : 0;
+  if (claimed <= time) seen = Math.max(seen, await lastSeenAt(table, id, logEnd));
+  return { version, end: { version: reachOf(stream, logEnd), time: Math.max(seen, claimed) } };
+}

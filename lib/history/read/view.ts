@@ -1,0 +1,178 @@
+import { apiVersionOf } from '../../kube/resource.ts';
+import { isBefore, type Version } from '../../kube/version.ts';
+import type { Table } from '../../store/table.ts';
+import { compareKeys, type Change, type Entry, type PageEntry } from '../../wire/entries.ts';
+import type { PageRef, Shape } from '../../wire/messages.ts';
+import { CACHE_BYTES, cachedSize, cacheOf, SMALL_BYTES } from '../model/cache.ts';
+import { streamName, type StreamId } from '../model/keys.ts';
+import { changesIn, type Link } from '../model/log.ts';
+import { readIndex, readPage, readPageOnce, snapshotAt, type Snapshot } from '../model/snapshots.ts';
+import type { Stream } from '../model/streams.ts';
+import { coverOf, expired, type Refused } from './ranges.ts';
+
+/** Keys that start with `prefix` (a namespace is `name/`) and sort above `after`. */
+export interface Range {
+  prefix?: string;
+  after?: string;
+}
+
+/**
+ * A stream at one version, or why that cannot be had.
+ *
+ *   baseline@10   (10,25] (25,31] (28,40]   ···lost···   baseline@70   (70,75]
+ *   9: expired    30: a view    41: expired    75: a view    76: future
+ */
+export async function openView(
+  table: Table,
+  stream: Stream,
+  version: Version,
+): Promise<{ kind: 'view'; view: View } | Refused> {
+  if (isBefore(version, stream.floor)) return expired(stream, version);
+  if (isBefore(stream.watermark, version)) return { kind: 'future', watermark: stream.watermark };
+  const snapshot = await (version === stream.watermark
+    ? newestSnapshot(table, stream)
+    : snapshotAt(table, stream.id, version));
+  if (snapshot === undefined) return expired(stream, version);
+  const cover = await coverOf(table, stream, apiVersionOf(snapshot.shape), snapshot.version, version);
+  return cover.kind === 'cover'
+    ? { kind: 'view', view: new View(table, stream.id, snapshot, cover.links, version) }
+    : cover;
+}
+
+/** An older snapshot gives the same answers at more cost, so one is kept until the head shows that a newer was written. */
+async function newestSnapshot(
+  table: Table,
+  { id, baseline, floor, compactAt, watermark }: Stream,
+): Promise<Snapshot | undefined> {
+  const { values } = cacheOf(table);
+  const key = `newest#${streamName(id)}#${baseline}#${floor}#${compactAt}`;
+  const known = values.get(key) as Snapshot | undefined;
+  if (known !== undefined && !isBefore(watermark, known.version)) return known;
+  const snapshot = await snapshotAt(table, id, watermark);
+  if (snapshot !== undefined) values.set(key, snapshot, { size: SMALL_BYTES });
+  return snapshot;
+}
+
+const MAX_PAGES_AHEAD = 4;
+/** Enough for a page of a LIST, whose last ones the next request starts with. */
+const PAGES_ALWAYS_CACHED = 8;
+
+/** The nearest snapshot's pages with the log's later changes laid over them. Only the pages asked for are read. */
+export class View {
+  readonly version: Version;
+  readonly shape: Shape;
+  readonly #table: Table;
+  readonly #id: StreamId;
+  readonly #snapshot: Snapshot;
+  readonly #links: readonly Link[];
+
+  constructor(table: Table, id: StreamId, snapshot: Snapshot, links: readonly Link[], version: Version) {
+    this.version = version;
+    this.shape = snapshot.shape;
+    this.#table = table;
+    this.#id = id;
+    this.#snapshot = snapshot;
+    this.#links = links;
+  }
+
+  async get(key: string): Promise<Entry | undefined> {
+    for (const link of this.#links.toReversed()) {
+      const change = (await this.#changes(link)).findLast((candidate) => candidate.key === key);
+      if (change !== undefined) return change.type === 'DELETED' ? undefined : change;
+    }
+    return snapshotEntry(this.#table, this.#id, this.#snapshot, key);
+  }
+
+  /** Entries in key order, about a page at a time. A chunk may be empty, and must not be changed. */
+  async *scan(range: Range = {}): AsyncGenerator<readonly Entry[]> {
+    const [pages, overlay] = await Promise.all([this.#pages(range), this.#overlay(range)]);
+    const changes = [...overlay.values()].map(({ last }) => last).sort((a, b) => compareKeys(a.key, b.key));
+    let next = 0;
+    const changesUpTo = (key: string | undefined, into: Entry[]): void => {
+      for (let change; (change = changes[next]) && (key === undefined || compareKeys(change.key, key) <= 0); next++) {
+        if (change.type !== 'DELETED') into.push(change);
+      }
+    };
+    for await (const page of this.#read(pages)) {
+      const merged: Entry[] = [];
+      for (const entry of page) {
+        if (!inRange(entry.key, range)) continue;
+        changesUpTo(entry.key, merged);
+        if (!overlay.has(entry.key)) merged.push(entry);
+      }
+      yield merged;
+    }
+    const rest: Entry[] = [];
+    changesUpTo(undefined, rest);
+    yield rest;
+  }
+
+  /** Reads at most the two pages at the ends of the range. */
+  async count(range: Range = {}): Promise<number> {
+    let count = 0;
+    for (const page of await this.#pages(range)) {
+      if (inRange(page.first, range) && inRange(page.last, range)) count += page.count;
+      else count += (await readPage(this.#table, this.#id, page)).filter(({ key }) => inRange(key, range)).length;
+    }
+    for (const { existed, last } of (await this.#overlay(range)).values()) {
+      count += Number(last.type !== 'DELETED') - Number(existed);
+    }
+    return count;
+  }
+
+  async #changes({ batch, after }: Link): Promise<Change[]> {
+    return changesIn(this.#table, this.#id, batch, after, this.version);
+  }
+
+  async #overlay(range: Range): Promise<Map<string, { existed: boolean; last: Change }>> {
+    const overlay = new Map<string, { existed: boolean; last: Change }>();
+    for (const link of this.#links) {
+      for (const last of await this.#changes(link)) {
+        if (!inRange(last.key, range)) continue;
+        overlay.set(last.key, { existed: overlay.get(last.key)?.existed ?? last.type !== 'ADDED', last });
+      }
+    }
+    return overlay;
+  }
+
+  async #pages({ prefix = '', after = '' }: Range): Promise<PageRef[]> {
+    return (await readIndex(this.#table, this.#id, this.#snapshot)).filter(
+      ({ first, last }) =>
+        compareKeys(last, after) > 0 &&
+        compareKeys(last, prefix) >= 0 &&
+        (first.startsWith(prefix) || compareKeys(first, prefix) < 0),
+    );
+  }
+
+  // Reading ahead grows with what has been used, so that a short page of a LIST costs one page here.
+  async *#read(pages: readonly PageRef[]): AsyncGenerator<PageEntry[]> {
+    const ahead: Promise<PageEntry[]>[] = [];
+    for (let used = 0, bytes = 0; used < pages.length; used++) {
+      // A scan that is larger than the cache would only push out the log, and then its own pages.
+      const fits = used < PAGES_ALWAYS_CACHED || (bytes / used) * pages.length < CACHE_BYTES;
+      for (const page of pages.slice(used + ahead.length, used + 1 + Math.min(MAX_PAGES_AHEAD, used >> 1))) {
+        const reading = (fits ? readPage : readPageOnce)(this.#table, this.#id, page);
+        reading.catch(() => undefined);
+        ahead.push(reading);
+      }
+      const entries = (await ahead.shift()) ?? [];
+      bytes += cachedSize(entries);
+      yield entries;
+    }
+  }
+}
+
+function inRange(key: string, { prefix, after }: Range): boolean {
+  return (prefix === undefined || key.startsWith(prefix)) && (after === undefined || compareKeys(key, after) > 0);
+}
+
+export async function snapshotEntry(
+  table: Table,
+  id: StreamId,
+  snapshot: Snapshot,
+  key: string,
+): Promise<PageEntry | undefined> {
+  const page = (await readIndex(table, id, snapshot)).find(({ last }) => compareKeys(key, last) <= 0);
+  if (page === undefined || compareKeys(key, page.first) < 0) return undefined;
+  return (await readPage(table, id, page)).find((entry) => entry.key === key);
+}

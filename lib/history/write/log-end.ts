@@ -1,0 +1,93 @@
+import { apiVersionOf } from '../../kube/resource.ts';
+import { isBefore, padVersion } from '../../kube/version.ts';
+import { toItem } from '../../store/documents.ts';
+import { IS_NEW, type Table } from '../../store/table.ts';
+import { FORMAT } from '../../wire/format.ts';
+import { GRACE } from '../maintain/retention.ts';
+import { headKey, readHead, toHead, type Head } from '../model/head.ts';
+import type { StreamId } from '../model/keys.ts';
+import { logAllowance } from '../model/log-size.ts';
+import { walkLog, type Batch } from '../model/log.ts';
+import type { Snapshot } from '../model/snapshots.ts';
+import { shapeKey } from '../model/streams.ts';
+
+/** Told of batches once the watermark has passed them, and perhaps more than once. */
+export type OnPassed = (head: Head, batches: readonly Batch[]) => Promise<void>;
+
+const BATCHES_PER_MOVE = 200;
+const MAX_RACES = 20;
+
+/** Moves the head over `batches`, which continue its cover. Returns the head as it then is, whoever moved it. */
+export async function moveOver(table: Table, head: Head, batches: readonly Batch[], onPassed: OnPassed): Promise<Head> {
+  const last = batches.at(-1);
+  if (last === undefined) return head;
+  const sum = (name: 'weight' | 'count'): number => batches.reduce((total, batch) => total + batch[name], 0);
+  const logEnd = padVersion(last.to);
+  const item = await table.update(
+    headKey(head.id),
+    {
+      set: { logEnd, time: Math.max(head.time, last.time) },
+      add: { weight: sum('weight'), events: sum('count'), batches: batches.length },
+    },
+    // A slower ingest must not lower the watermark, nor raise it with bodies of an apiVersion that was replaced.
+    { all: [{ below: ['logEnd', logEnd] }, { equals: ['apiVersion', head.apiVersion] }] },
+  );
+  const moved = item === undefined ? ((await readHead(table, head.id)) ?? head) : toHead(head.id, item);
+  await onPassed(moved, batches);
+  return moved;
+}
+
+/**
+ * Moves the head as far as the log is unbroken. Each ingest looks here after its own last write, so of two batches
+ * that arrive at once and out of order, at least one ingest sees both.
+ */
+export async function catchUp(table: Table, start: Head, onPassed: OnPassed): Promise<Head> {
+  for (let head = start; ;) {
+    const batches: Batch[] = [];
+    for await (const { batch } of walkLog(table, head.id, { apiVersion: head.apiVersion, after: head.logEnd })) {
+      if (batches.push(batch) === BATCHES_PER_MOVE) break;
+    }
+    const moved = await moveOver(table, head, batches, onPassed);
+    if (moved.logEnd === head.logEnd) return moved;
+    head = moved;
+  }
+}
+
+/** Points the head at a baseline that is completely stored. */
+export async function moveToBaseline(table: Table, id: StreamId, baseline: Snapshot): Promise<Head> {
+  const { time, shape } = baseline;
+  const version = padVersion(baseline.version);
+  const apiVersion = apiVersionOf(shape);
+  await table.put({ ...toItem(shapeKey(id), shape), version }, { any: [IS_NEW, { below: ['version', version] }] });
+
+  // Below a first baseline there may be the parts of earlier tries.
+  const abandoned = { sweepTo: version, sweepAt: time + GRACE };
+
+  for (let race = 0; race < MAX_RACES; race++) {
+    const head = await readHead(table, id);
+    if (head !== undefined && !isBefore(head.logEnd, baseline.version)) return head;
+    const set = {
+      baseline: version,
+      apiVersion,
+      logEnd: version,
+      time: Math.max(time, head?.time ?? 0),
+      compactAt: (head?.weight ?? 0) + logAllowance(baseline.bytes),
+      snapshotBytes: baseline.bytes,
+      ...(head === undefined
+        ? { format: FORMAT, floor: version, floorTime: time, since: time, maintainedAt: time, ...abandoned }
+        : {}),
+    };
+    const item = await table.update(
+      headKey(id),
+      { set },
+      // Neither a batch nor another baseline has moved the head since it was read.
+      head === undefined
+        ? IS_NEW
+        : {
+            all: [{ equals: ['logEnd', padVersion(head.logEnd)] }, { equals: ['baseline', padVersion(head.baseline)] }],
+          },
+    );
+    if (item !== undefined) return toHead(id, item);
+  }
+  throw new Error(`the head of ${id.resource} moved ${MAX_RACES} times while a baseline was being recorded`);
+}

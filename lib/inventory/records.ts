@@ -1,0 +1,147 @@
+import pMap from 'p-map';
+import type { Options } from '../bundles/bundles.ts';
+import type { Entry } from '../bundles/contents.ts';
+import { chunked, collect } from '../common/streams.ts';
+import { digest } from '../kube/digest.ts';
+import { apiVersionOf, splitObjectKey, type Resource } from '../kube/resource.ts';
+import { objectId, type Header, type Identity } from '../manifests/manifests.ts';
+import type { BlobRef } from '../store/blobs.ts';
+import { toDoc, type Doc } from '../store/documents.ts';
+import type { Key, Table } from '../store/table.ts';
+import { FORMAT } from '../wire/format.ts';
+import type { Write } from './writes.ts';
+
+/** From best to worst. */
+export const STATES = ['InSync', 'Pending', 'Paused', 'Drifted', 'Contested', 'Failed', 'Unknown'] as const;
+export type State = (typeof STATES)[number];
+
+/** What the last look at an object found. */
+export interface Verdict {
+  state: State;
+  reason?: string | undefined;
+  retryAt?: number | undefined;
+  /** The object that `reason` names, whose write its deletion waits for. */
+  waitsFor?: Identity | undefined;
+  /** How often in a row its deletion has failed. */
+  failures?: number | undefined;
+  /** Its deletion would have taken other objects with it, and waits until a user asks again. */
+  held?: true | undefined;
+  /** It was dropped, and left running because of what this revision found at this resourceVersion. */
+  keptAt?: { revision: number; version: string } | undefined;
+  /** What the API server warned of when the manifest was written. */
+  warnings?: string[] | undefined;
+  /** The other tool that manages an object which the bundle only observes. */
+  managedBy?: string | undefined;
+  /** Fields that others set, and that the manifest does not name. */
+  extra?: { path: string; manager: string }[] | undefined;
+  /** Fields of the manifest that are left to others. */
+  yielded?: { path: string; reason: string }[] | undefined;
+}
+
+export interface Repair extends Omit<Write, 'bundle' | 'cause'> {
+  fields: string[];
+  /** The JSON Patch as text, with a Secret's values masked. Only its start if `truncated`. */
+  patch: string;
+  truncated: boolean;
+  /** The size of the patch that was sent. */
+  bytes: number;
+}
+
+/** One per object of a cluster, whatever bundles name it. */
+export interface ObjectRecord extends Header {
+  bundle: string;
+  /** The manifest and options that `verdict` is about: see `specOf`. */
+  spec?: string | undefined;
+  verdict: Verdict;
+  /** The object that Tidemark created or adopted. Pruning deletes no other. */
+  uid?: string | undefined;
+  /** A write was sent with no result recorded, so an object with another uid may be ours too. */
+  intent?: true | undefined;
+  /** The keep mark of a dropped object's last manifest, for when that revision is too old to be looked for. */
+  keepMark?: string | undefined;
+  memory?: StoredMemory | undefined;
+  lastRepair?: Repair | undefined;
+}
+
+export type StoredMemory = { text: string } | { blob: BlobRef };
+export type Records = Map<string, Doc<ObjectRecord>>;
+
+/** Stays the same through revisions that ask nothing new of the object, so that they rewrite no record. */
+export function specOf(entry: Entry, { observe, takeOver, ignore }: Options): string {
+  return digest([entry.digest, observe, takeOver, ignore]);
+}
+
+export function recordsPartition(cluster: string): string {
+  return `objects#${cluster}`;
+}
+
+export function recordKey(cluster: string, id: string): Key {
+  return { pk: recordsPartition(cluster), sk: id };
+}
+
+export async function readRecords(table: Table, cluster: string, ids: readonly string[]): Promise<Records> {
+  const keys = [...new Set(ids)].map((id) => recordKey(cluster, id));
+  const batches = await pMap(chunked(keys, 100), (some) => table.getMany(some), { concurrency: 4 });
+  return new Map(batches.flat().map((item) => [item.sk, toDoc<ObjectRecord>(item)]));
+}
+
+/** The id of the object that has this key (`namespace/name`) in a resource. */
+export function idAt(resource: Resource, key: string): string {
+  return objectId({ apiVersion: apiVersionOf(resource), kind: resource.kind, ...splitObjectKey(key) });
+}
+
+/** The bundle that owns each of these objects, by key (`namespace/name`). Those with no owner are left out. */
+export async function ownersOf(
+  table: Table,
+  cluster: string,
+  resource: Resource,
+  keys: readonly string[],
+): Promise<Map<string, string>> {
+  const records = await readRecords(
+    table,
+    cluster,
+    keys.map((key) => idAt(resource, key)),
+  );
+  return new Map(
+    keys.flatMap((key) => {
+      const owner = records.get(idAt(resource, key))?.value.bundle;
+      return owner === undefined ? [] : [[key, owner]];
+    }),
+  );
+}
+
+/**
+ * Members are how a bundle finds its records. One is added before the record names the bundle and removed after it has
+ * stopped to, so there may be a member too many, and never one too few. The record decides.
+ */
+export function membersPartition(cluster: string): string {
+  return `members#${cluster}`;
+}
+
+function memberKey(cluster: string, bundle: string, id: string): Key {
+  return { pk: membersPartition(cluster), sk: `${bundle}#${id}` };
+}
+
+export async function listMembers(table: Table, cluster: string, bundle: string): Promise<string[]> {
+  const items = await collect(table.query({ pk: membersPartition(cluster), prefix: `${bundle}#`, only: [] }));
+  return items.map(({ sk }) => sk.slice(bundle.length + 1));
+}
+
+/** Of every bundle. */
+export async function listAllMembers(table: Table, cluster: string): Promise<string[]> {
+  const items = await collect(table.query({ pk: membersPartition(cluster), only: [] }));
+  return items.map(({ sk }) => sk.slice(sk.indexOf('#') + 1));
+}
+
+export async function addMembers(table: Table, cluster: string, bundle: string, ids: readonly string[]): Promise<void> {
+  await table.putMany([...new Set(ids)].map((id) => ({ ...memberKey(cluster, bundle, id), format: FORMAT })));
+}
+
+export async function removeMembers(
+  table: Table,
+  cluster: string,
+  bundle: string,
+  ids: readonly string[],
+): Promise<void> {
+  await table.deleteMany(ids.map((id) => memberKey(cluster, bundle, id)));
+}

@@ -1,0 +1,49 @@
+import { rfc3339 } from '../common/time.ts';
+import { padVersion, type Version } from '../kube/version.ts';
+import { queryDocs, toItem } from '../store/documents.ts';
+import type { Query, Table } from '../store/table.ts';
+
+/** One write to a cluster. */
+export interface Write {
+  at: number;
+  bundle: string;
+  revision: number;
+  /** `repair` undid drift; `revision` carried out a change to the bundle. */
+  cause: 'repair' | 'revision';
+  action: 'create' | 'patch';
+  /** The version that was written over, or at which the object was seen to be deleted. */
+  driftedVersion?: Version | undefined;
+  writtenVersion: Version;
+}
+
+function partitionOf(cluster: string): string {
+  return `repairs#${cluster}`;
+}
+
+function dayOf(time: number): string {
+  return rfc3339(time).slice(0, 10);
+}
+
+/** Ties a version in history to its cause. The day leads the key, so that expiry reads only what it deletes. */
+export async function noteWrite(table: Table, cluster: string, id: string, write: Write): Promise<void> {
+  const sk = `${dayOf(write.at)}#${id}#${padVersion(write.writtenVersion)}`;
+  await table.put(toItem({ pk: partitionOf(cluster), sk }, write));
+}
+
+/** The writes of one day to the objects whose id starts with `prefix`, each with that id. */
+export async function* writesOn(
+  table: Table,
+  cluster: string,
+  time: number,
+  prefix: string,
+): AsyncGenerator<[string, Write]> {
+  const day = `${dayOf(time)}#`;
+  for await (const { key, value } of queryDocs<Write>(table, { pk: partitionOf(cluster), prefix: day + prefix })) {
+    yield [key.sk.slice(day.length, key.sk.lastIndexOf('#')), value];
+  }
+}
+
+/** The writes of the days that ended before `time`, or all. */
+export function expiredWrites(cluster: string, time?: number): Query {
+  return { pk: partitionOf(cluster), ...(time === undefined ? {} : { to: dayOf(time) }) };
+}

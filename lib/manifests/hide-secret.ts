@@ -1,0 +1,27 @@
+import { isObject, type Json, type JsonObject } from '../kube/json.ts';
+import { withoutServerFields } from '../patch/prepare.ts';
+import { REDACTED } from '../wire/redact.ts';
+
+/** `checkManifest` refuses this in a Secret, so that it cannot be applied over the real value. */
+const HIDDEN = `${REDACTED}hidden`;
+
+const SHOWN = new Set(['apiVersion', 'kind', 'type', 'immutable']);
+const SHOWN_METADATA = new Set(['name', 'namespace', 'labels', 'finalizers', 'ownerReferences']);
+
+/** Keeps the keys, and only the fields that are known to hold no value: a misspelled `stringdata` is hidden too. */
+export function hideSecret(secret: JsonObject): JsonObject {
+  return mapValues(withoutServerFields(secret), (value, field) => {
+    if (SHOWN.has(field)) return value;
+    if (field === 'data') return hide(value, Buffer.from(HIDDEN).toString('base64'));
+    if (field !== 'metadata' || !isObject(value)) return hide(value, HIDDEN);
+    return mapValues(value, (inner, key) => (SHOWN_METADATA.has(key) ? inner : hide(inner, HIDDEN)));
+  });
+}
+
+function hide(value: Json, mask: string): Json {
+  return isObject(value) ? mapValues(value, () => mask) : value === null ? null : mask;
+}
+
+function mapValues(object: JsonObject, change: (value: Json, key: string) => Json): JsonObject {
+  return Object.fromEntries(Object.entries(object).map(([key, value]) => [key, change(value, key)]));
+}

@@ -1,0 +1,102 @@
+import * as v from 'valibot';
+import { Refusal } from '../common/errors.ts';
+import { NamespaceName, validate } from '../common/validate.ts';
+import { getIn, isObject, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
+import { isSecret, objectKey, splitApiVersion } from '../kube/resource.ts';
+import { REDACTED } from '../wire/redact.ts';
+
+export const MAX_OBJECTS = 10_000;
+/** The most that the API server takes in one request. */
+const MAX_MANIFEST_BYTES = 3 * 2 ** 20;
+
+const ApiVersion = v.pipe(
+  v.string(),
+  v.regex(/^([a-z0-9][a-z0-9.-]{0,252}\/)?[a-z0-9][a-z0-9-]{0,62}$/, 'is not an apiVersion, such as apps/v1'),
+);
+const KindName = v.pipe(v.string(), v.regex(/^[A-Za-z][A-Za-z0-9-]{0,62}$/, 'is not a kind'));
+
+/** What a manifest is, without its content. */
+export const HeaderSchema = v.object({
+  apiVersion: ApiVersion,
+  kind: KindName,
+  namespace: v.optional(NamespaceName),
+  name: v.pipe(
+    v.string(),
+    v.maxBytes(512, 'is too long'),
+    v.regex(/^(?!\.\.?$)[^/%\p{Cc}]+$/u, 'cannot be empty, "." or "..", or hold "/" or "%"'),
+  ),
+  /** What a CustomResourceDefinition adds to a cluster. An APIService adds a group with kinds unknown. */
+  defines: v.optional(
+    v.object({ group: v.string(), kind: v.optional(v.string()), namespaced: v.optional(v.boolean()) }),
+  ),
+});
+export type Header = v.InferOutput<typeof HeaderSchema>;
+
+export type Typed = Pick<Header, 'apiVersion' | 'kind'>;
+export type Identity = Pick<Header, 'apiVersion' | 'kind' | 'namespace' | 'name'>;
+
+export const CRD = 'apiextensions.k8s.io/CustomResourceDefinition';
+export const API_SERVICE = 'apiregistration.k8s.io/APIService';
+
+/** `Secret`, `apps/Deployment`: a kind at any version. */
+export function kindId({ apiVersion, kind }: Typed): string {
+  const { group } = splitApiVersion(apiVersion);
+  return group === '' ? kind : `${group}/${kind}`;
+}
+
+/** `apps/Deployment#shop/web`: one object of a cluster. */
+export function objectId(object: Identity): string {
+  return `${kindId(object)}#${objectKey(object.namespace, object.name)}`;
+}
+
+/** `Deployment shop/web`, for people. */
+export function describeObject(object: Omit<Identity, 'apiVersion'>): string {
+  return `${object.kind} ${objectKey(object.namespace, object.name)}`;
+}
+
+export function identityOf({ apiVersion, kind, namespace, name }: Identity): Identity {
+  return { apiVersion, kind, namespace, name };
+}
+
+export function defines(header: Header, object: Typed): boolean {
+  const { group } = splitApiVersion(object.apiVersion);
+  return header.defines?.group === group && (header.defines.kind ?? object.kind) === object.kind;
+}
+
+export function headerOf(manifest: JsonObject, source: string): Header {
+  const fields = {
+    apiVersion: manifest['apiVersion'],
+    kind: manifest['kind'],
+    namespace: getIn(manifest, 'metadata', 'namespace') || undefined,
+    name: getIn(manifest, 'metadata', 'name'),
+  };
+  const header = validate(HeaderSchema, fields, source);
+  const group = textIn(manifest, 'spec', 'group') ?? '';
+  if (kindId(header) === API_SERVICE) return { ...header, defines: { group } };
+  if (kindId(header) !== CRD) return header;
+  const kind = textIn(manifest, 'spec', 'names', 'kind') ?? '';
+  return { ...header, defines: { group, kind, namespaced: textIn(manifest, 'spec', 'scope') !== 'Cluster' } };
+}
+
+/** Refuses a manifest that must never be stored. Returns its size in bytes. */
+export function checkManifest(manifest: JsonObject, source: string): number {
+  const header = headerOf(manifest, source);
+  const what = `${source}: ${describeObject(header)}`;
+  const size = Buffer.byteLength(printReadableJson(manifest));
+  if (size > MAX_MANIFEST_BYTES) throw new Refusal(`${what} is larger than the 3 MiB that an API server accepts`, 413);
+  const field = isSecret(header) ? redactedField(manifest) : undefined;
+  if (field === undefined) return size;
+  throw new Refusal(`${what}: ${field} is a redacted value from history or show, and would overwrite the real one`);
+}
+
+function redactedField(secret: JsonObject): string | undefined {
+  for (const path of [['data'], ['stringData'], ['metadata', 'annotations']]) {
+    const values = getIn(secret, ...path);
+    for (const [key, value] of Object.entries(isObject(values) ? values : {})) {
+      if (typeof value !== 'string') continue;
+      const decoded = path[0] === 'data' ? Buffer.from(value.slice(0, 12), 'base64').toString() : '';
+      if ([value, decoded].some((text) => text.startsWith(REDACTED))) return [...path, key].join('.');
+    }
+  }
+  return undefined;
+}

@@ -1,0 +1,60 @@
+import { isObject } from '../kube/json.ts';
+import { othersAt, plainText, type Place } from './field.ts';
+
+/** One reason why the server refused an object, such as `spec.ports[1].name` and `Duplicate value: "http"`. */
+export interface Cause {
+  field: string;
+  reason: string;
+  message: string;
+}
+
+/** No removal cures these. */
+const FORBIDS_CHANGE = /immutable|may not (change|be changed)|updates to .* are forbidden/;
+
+/**
+ * The leftovers that could be why the server refuses a merged object, the likeliest first. They are at or beside a
+ * field that it names:
+ *
+ *   spec.strategy.rollingUpdate        →  that field
+ *   livenessProbe.httpGet              →  livenessProbe.exec
+ *   spec (both of two fields are set)  →  spec.maxUnavailable
+ *   spec.ports[0].name (a duplicate)   →  spec.ports[1]
+ *
+ * If it names no field, they are the elements that it quotes:
+ *
+ *   duplicate nodePort: {TCP 30080}    →  the port with nodePort 30080
+ */
+export function suspects(leftovers: readonly Place[], causes: readonly Cause[]): Place[] {
+  if (causes.some(({ message }) => FORBIDS_CHANGE.test(message))) return [];
+  return leftovers
+    .filter(isExpendable)
+    .map((place) => ({ place, score: Math.max(0, ...causes.map((cause) => suspicion(place, cause))) }))
+    .filter(({ score }) => score > 0)
+    .sort((a, b) => b.score - a.score)
+    .map(({ place }) => place);
+}
+
+function isExpendable({ path }: Place): boolean {
+  return path.length > 1 && path[0]?.at !== 'metadata' && path.at(-1)?.at !== 'replicas';
+}
+
+function isQuoted({ path }: Place, message: string): boolean {
+  const element = path.at(-1)?.element;
+  const words = new Set(message.split(/[^\w.-]+/));
+  const members = isObject(element) ? Object.entries(element) : [];
+  return members.some(([key, value]) => words.has(key) && words.has(plainText(value)));
+}
+
+function suspicion(place: Place, { field, message }: Cause): number {
+  if (field === '') return isQuoted(place, message) ? 1 : 0;
+  const named = [...field.matchAll(/\[([^\]]*)\]|[^.[]+/g)].map(([step, bracketed]) => bracketed ?? step);
+  const steps = place.path.map(({ at }) => String(at));
+  const differsAt = steps.findIndex((step, depth) => step !== named[depth]);
+  const isElement = place.path.at(-1)?.list !== undefined;
+  const depthBelow = named.length - steps.length;
+  const at = differsAt < 0 && depthBelow <= 1;
+  const beside = differsAt === steps.length - 1 && depthBelow <= (isElement ? 1 : 0);
+  if (!at && !beside) return 0;
+  const mentioned = !isElement && message.includes(steps.at(-1) ?? '');
+  return 1 + (at ? 4 : 0) + (mentioned ? 2 : 0) + (othersAt(place).length > 0 ? 1 : 0);
+}

@@ -1,0 +1,142 @@
+import {
+  getIn,
+  isObject,
+  listIn,
+  printJson,
+  printReadableJson,
+  textIn,
+  type Json,
+  type JsonObject,
+} from '../kube/json.ts';
+import { elementId, memberId, type Applied } from './applied.ts';
+import { keyValues, memberShape, type Shape } from './schema.ts';
+
+export const FIELD_MANAGER = 'tidemark';
+
+export interface Step {
+  /** Tells it from its siblings, wherever in a list it is. */
+  id: string;
+  /** An object's key, or an index: in the planned list for an element that stays, else in the list it comes from. */
+  at: string | number;
+  /** For a list element: its list's shape, and the element as the manifest or the cluster has it. */
+  list?: Shape;
+  element?: Json;
+}
+
+/** One entry of managedFields, narrowed to what it holds at some place. */
+export interface Owner {
+  manager: string;
+  subresource: string | undefined;
+  /** It came from a server-side apply. */
+  applies: boolean;
+  fields: JsonObject;
+}
+
+/** A position in an object, with what the schema, our record and managedFields each say about it. */
+export interface Place {
+  path: Step[];
+  shape: Shape;
+  /** Inside an atomic list or object, which managedFields gives to its last writer as a whole. */
+  whole: boolean;
+  /** Inside a list that is owned as a whole, where nothing has an id to be remembered by. */
+  inWholeList: boolean;
+  /** A struct's field, as opposed to a map's entry or a list's element. */
+  mayBeDefault: boolean;
+  /** Defined if an earlier manifest named this place. */
+  applied: Applied | undefined;
+  /** Those who own this place or something inside it. */
+  owners: Owner[];
+}
+
+export function rootPlace(live: JsonObject, shape: Shape, applied: Applied): Place {
+  const owners = listIn(live, 'metadata', 'managedFields').flatMap((entry) => {
+    const fields = getIn(entry, 'fieldsV1');
+    const subresource = textIn(entry, 'subresource');
+    const applies = textIn(entry, 'operation') === 'Apply';
+    return isObject(fields) ? [{ manager: textIn(entry, 'manager') ?? 'unknown', subresource, applies, fields }] : [];
+  });
+  return { path: [], shape, whole: false, inWholeList: false, mayBeDefault: false, applied, owners };
+}
+
+export function memberPlace(parent: Place, key: string): Place {
+  const whole = parent.whole || parent.shape.atomic === true;
+  const id = memberId(key);
+  return {
+    path: [...parent.path, { id, at: key }],
+    shape: memberShape(parent.shape, key),
+    whole,
+    inWholeList: parent.inWholeList,
+    mayBeDefault: parent.shape.fields?.has(key) === true,
+    applied: parent.applied?.[id],
+    owners: whole ? parent.owners : narrow(parent.owners, [`f:${key}`]),
+  };
+}
+
+export function elementPlace(parent: Place, element: Json, at: number, id: string): Place {
+  const list = parent.shape;
+  const whole = parent.whole || list.keys === undefined;
+  return {
+    path: [...parent.path, { id, at, list, element }],
+    shape: list.each ?? {},
+    whole,
+    inWholeList: whole,
+    mayBeDefault: false,
+    applied: whole ? undefined : parent.applied?.[elementId(list, element)],
+    owners: whole ? parent.owners : narrow(parent.owners, managedNames(list, element)),
+  };
+}
+
+/** The members or elements of a live value, each with its place. */
+export function placesIn(place: Place, value: Json): [Place, Json][] {
+  if (isObject(value)) return Object.entries(value).map(([key, member]) => [memberPlace(place, key), member]);
+  if (!Array.isArray(value)) return [];
+  return value.map((element, at) => [elementPlace(place, element, at, elementId(place.shape, element)), element]);
+}
+
+/** The order of a list's elements is a value of its own. */
+export function orderPlace(list: Place): Place {
+  return { ...list, path: [...list.path, { id: 'order', at: -1 }] };
+}
+
+function managedNames(list: Shape, element: Json): string[] {
+  const values = keyValues(list, element);
+  const keys = (list.keys ?? []).map((key, index) => [key, values[index]] as const);
+  const sorted = Object.fromEntries(keys.toSorted(([a], [b]) => (a < b ? -1 : 1)));
+  return [printJson, printReadableJson].map((print) =>
+    keys.length > 0 ? `k:${print(sorted)}` : `v:${print(element)}`,
+  );
+}
+
+function narrow(owners: Owner[], names: string[]): Owner[] {
+  return owners.flatMap((owner) => {
+    const fields = names.map((name) => getIn(owner.fields, name)).find(isObject);
+    return fields ? [{ ...owner, fields }] : [];
+  });
+}
+
+/** The managers of a place other than Tidemark. */
+export function othersAt(place: Place): Owner[] {
+  return place.owners.filter(({ manager }) => manager !== FIELD_MANAGER);
+}
+
+/** The same for one place in any two versions of an object. */
+export function pathId(path: readonly Step[]): string {
+  return JSON.stringify(path.map(({ id }) => id));
+}
+
+/** As people write it, and as an ignore rule takes it: `spec.containers[name=web].env[name=MODE]`. */
+export function printPath(path: readonly Step[]): string {
+  return path.map(printStep).join('').replace(/^\./, '');
+}
+
+function printStep({ at, list, element }: Step): string {
+  if (typeof at === 'string') return /^[\w-]+$/.test(at) ? `.${at}` : `[${JSON.stringify(at)}]`;
+  if (list === undefined) return '';
+  const key = list.keys?.[0];
+  if (key !== undefined) return `[${key}=${plainText(getIn(element, key))}]`;
+  return list.keys && typeof element === 'string' ? `[${JSON.stringify(element)}]` : `[${at}]`;
+}
+
+export function plainText(value: Json | undefined): string {
+  return typeof value === 'string' ? value : printReadableJson(value ?? null);
+}

@@ -1,0 +1,72 @@
+import { canonical } from '../kube/digest.ts';
+import { getIn, isObject, listIn, parseJson, textIn, type Json, type JsonObject } from '../kube/json.ts';
+import { fieldsOf, union, WHOLE_LIST, type Applied } from './applied.ts';
+import { othersAt, placesIn, rootPlace, type Place } from './field.ts';
+import type { Shape } from './schema.ts';
+
+/**
+ * The applied fields under today's schema. A CRD can change how a list's elements are told apart, and then those that
+ * were applied are found among the live ones that no other manager owns:
+ *
+ *   applied as an atomic list, now keyed by name     →  all of them
+ *   applied as ["b"], now keyed by name and role     →  the one that has "b" in it
+ */
+export function reshaped(applied: Applied, live: JsonObject, shape: Shape): Applied {
+  return reshapeAt(rootPlace(live, shape, applied), live);
+}
+
+function reshapeAt(place: Place, value: Json): Applied {
+  const fields = { ...place.applied };
+  const inside = placesIn(place, value).filter(([inner]) => !inner.whole);
+  const ids = new Set(inside.map(([inner]) => idOf(inner)));
+  const lost = Array.isArray(value) ? Object.keys(fields).filter((id) => !ids.has(id)) : [];
+  for (const [inner, member] of inside) {
+    if (inner.applied) fields[idOf(inner)] = reshapeAt(inner, member);
+    if (inner.applied || othersAt(inner).length > 0) continue;
+    const former = lost.find((id) => id === WHOLE_LIST || hasKeys(member, id));
+    if (former !== undefined) fields[idOf(inner)] = union(fields[former], fieldsOf(member, inner.shape));
+  }
+  return fields;
+}
+
+function idOf({ path }: Place): string {
+  return path.at(-1)?.id ?? '';
+}
+
+/** An element's id is the JSON of its keys' values, unless they were so long that it is their digest. */
+function hasKeys(element: Json, id: string): boolean {
+  const values = new Set(Object.values(isObject(element) ? element : {}).map(canonical));
+  const keys = listIn(jsonIn(id));
+  return keys.length > 0 && keys.every((key) => values.has(canonical(key)));
+}
+
+function jsonIn(text: string): Json | undefined {
+  try {
+    return parseJson(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/**
+ * The manager that wrote the object in another apiVersion, with a field that this version does not have. A conversion
+ * has renamed that field, and managedFields cannot say to what, so whatever has no owner may be that manager's.
+ */
+export function managerOfRenamed(live: JsonObject): string | undefined {
+  const entry = listIn(live, 'metadata', 'managedFields').findLast(
+    (one) =>
+      textIn(one, 'apiVersion') !== live.apiVersion &&
+      textIn(one, 'subresource') !== 'status' &&
+      lacksAny(live, getIn(one, 'fieldsV1')),
+  );
+  return textIn(entry, 'manager');
+}
+
+function lacksAny(value: Json | undefined, fields: Json | undefined): boolean {
+  if (value === undefined) return true;
+  return Object.entries(isObject(fields) ? fields : {}).some(([step, below]) =>
+    step.startsWith('f:')
+      ? lacksAny(getIn(value, step.slice(2)), below)
+      : step.startsWith('k:') && listIn(value).every((element) => lacksAny(element, below)),
+  );
+}

@@ -1,0 +1,72 @@
+import pMap from 'p-map';
+import type { Recorded } from '../apply/types.ts';
+import { currentEpoch } from '../history/model/epochs.ts';
+import { readStream } from '../history/model/streams.ts';
+import { listLive, liveViewOf, readLive, type LiveView } from '../history/read/live.ts';
+import { getJson } from '../kube/client.ts';
+import { listIn, parseJson, textIn, type Json } from '../kube/json.ts';
+import { objectKey, resourceId, resourcePath, splitApiVersion, type Resource } from '../kube/resource.ts';
+import type { Identity } from '../manifests/manifests.ts';
+import type { Services } from '../store/services.ts';
+import type { Located } from './locate.ts';
+import { CONCURRENCY } from './order.ts';
+import type { Pass } from './pass.ts';
+
+export interface Live {
+  recorded: Recorded;
+  epoch: number;
+}
+
+/** What history holds of these objects: one view of each resource, and no request to the cluster. */
+export async function readLives(
+  { services, cluster }: Pass,
+  objects: readonly Located[],
+  opened?: { resource: Resource; view: LiveView },
+): Promise<(object: Located) => Promise<Live>> {
+  const resources = new Set(objects.flatMap(({ resource }) => resource ?? []));
+  const open = async (resource: Resource): Promise<[Resource, LiveView]> => [
+    resource,
+    opened && resourcePath(opened.resource) === resourcePath(resource)
+      ? opened.view
+      : await listInAnyVersion(services, cluster.name, resource),
+  ];
+  const views = new Map(await pMap(resources, open, { concurrency: CONCURRENCY }));
+  let epoch: Promise<{ epoch: number } | undefined> | undefined;
+  return async ({ resource, identity }) => {
+    const view = resource && views.get(resource);
+    const live = view && (await readLive(view, objectKey(identity.namespace, identity.name)));
+    if (live !== undefined && live.kind !== 'unknown') return { recorded: live, epoch: live.epoch };
+    epoch ??= currentEpoch(services.table, cluster.name);
+    return { recorded: { kind: 'unknown' }, epoch: (await epoch)?.epoch ?? 0 };
+  };
+}
+
+/** A copy in another apiVersion cannot be compared with a manifest, but it shows whether the object has changed. */
+async function listInAnyVersion(services: Services, cluster: string, resource: Resource): Promise<LiveView> {
+  const id = resourceId(resource);
+  const epoch = await currentEpoch(services.table, cluster);
+  const stream = epoch && (await readStream(services.table, { cluster, epoch: epoch.epoch, resource: id }));
+  return liveViewOf(services, id, stream);
+}
+
+const AUTOSCALERS = { group: 'autoscaling', version: 'v2', name: 'horizontalpodautoscalers' };
+
+/** Whether a HorizontalPodAutoscaler targets the object. */
+export async function isAutoscaled({ services, cluster, client }: Pass, object: Identity): Promise<boolean> {
+  if (object.namespace === undefined) return false;
+  const targetsIt = (autoscaler: Json): boolean => {
+    const ref = (field: string): string | undefined => textIn(autoscaler, 'spec', 'scaleTargetRef', field);
+    const groups = [ref('apiVersion') || object.apiVersion, object.apiVersion].map((at) => splitApiVersion(at).group);
+    return ref('kind') === object.kind && ref('name') === object.name && groups[0] === groups[1];
+  };
+  const live = await listLive(services, cluster.name, AUTOSCALERS);
+  if (live.kind === 'unknown') {
+    return listIn(await getJson(client, { path: resourcePath(AUTOSCALERS, object.namespace) }), 'items').some(
+      targetsIt,
+    );
+  }
+  for await (const entries of live.view.scan({ prefix: `${object.namespace}/` })) {
+    if (entries.some(({ body }) => targetsIt(parseJson(body)))) return true;
+  }
+  return false;
+}

@@ -1,0 +1,43 @@
+import { API_SERVICE, CRD, kindId, type Identity } from '../manifests/manifests.ts';
+
+/** Requests to one cluster at a time, for one bundle. */
+export const CONCURRENCY = 8;
+
+const FIRST = ['Namespace', CRD];
+/** What pods and bindings refer to, and what must be in force before a pod is admitted. */
+const EARLY = [
+  'ServiceAccount',
+  'Secret',
+  'ConfigMap',
+  'Service',
+  'PersistentVolume',
+  'PersistentVolumeClaim',
+  'LimitRange',
+  'ResourceQuota',
+  'networking.k8s.io/NetworkPolicy',
+  'node.k8s.io/RuntimeClass',
+  'rbac.authorization.k8s.io/Role',
+  'rbac.authorization.k8s.io/ClusterRole',
+  'scheduling.k8s.io/PriorityClass',
+  'storage.k8s.io/StorageClass',
+];
+/** These route requests to a service, which is not running yet. */
+const LAST = [
+  API_SERVICE,
+  'admissionregistration.k8s.io/MutatingWebhookConfiguration',
+  'admissionregistration.k8s.io/ValidatingWebhookConfiguration',
+];
+
+/** Any kind that is in none of the lists above. */
+export function mayRunPods(object: Identity): boolean {
+  return ![FIRST, EARLY, LAST].some((kinds) => kinds.includes(kindId(object)));
+}
+
+/** The objects in the order in which they are written, a wave at a time. Deletion goes the other way. */
+export function inWaves<T>(items: readonly T[], identify: (item: T) => Identity): T[][] {
+  const waveOf = (kind: string): number =>
+    FIRST.includes(kind) ? 0 : EARLY.includes(kind) ? 1 : LAST.includes(kind) ? 3 : 2;
+  return [0, 1, 2, 3]
+    .map((wave) => items.filter((item) => waveOf(kindId(identify(item))) === wave))
+    .filter((wave) => wave.length > 0);
+}

@@ -1,0 +1,89 @@
+// The last look at one dropped object that the revisions allow to be deleted. What would go with it is in cascade.ts.
+import { managingTool } from '../../apply/adoption.ts';
+import { findBundle, revisionsFrom } from '../../bundles/bundles.ts';
+import { possibleIds, readIndex, type Index } from '../../bundles/contents.ts';
+import { Refusal } from '../../common/errors.ts';
+import type { ObjectRecord } from '../../inventory/records.ts';
+import { isPausedByAnnotation } from '../../kube/annotations.ts';
+import { KubeError } from '../../kube/client.ts';
+import { listIn, textIn, type JsonObject } from '../../kube/json.ts';
+import { keepMarkOf } from '../../manifests/keep-marks.ts';
+import { objectId } from '../../manifests/manifests.ts';
+import { FIELD_MANAGER } from '../../patch/field.ts';
+import type { Claimant } from '../ownership.ts';
+import { isObjectFailure, type Pass } from '../pass.ts';
+import type { Keep } from './dropped.ts';
+import { lookUp, type Found } from './lookup.ts';
+
+/** `release` when it is gone, another object has taken its place, or a revision names it in another API group. */
+export type Inspection = { kind: 'release' } | Keep | ({ kind: 'delete' } & Found);
+
+/** How far back the last manifest of a dropped object is looked for. */
+const MOST_REVISIONS = 100;
+
+export async function inspect(pass: Pass, record: ObjectRecord, claimants: readonly Claimant[]): Promise<Inspection> {
+  const found = await lookUp(pass, record);
+  if (found === undefined) return { kind: 'release' };
+  const { uid, object: live } = found;
+  if (uid !== record.uid && !(record.intent && wasWrittenByUs(live))) return { kind: 'release' };
+  if (await isNamedByAlias(pass, record, uid, claimants)) return { kind: 'release' };
+
+  const keep = { kind: 'keep', version: textIn(live, 'metadata', 'resourceVersion') } as const;
+  const keepMark = await markOfLastManifest(pass, record);
+  if (keepMark !== undefined) return { ...keep, reason: `its last manifest has ${keepMark}`, keepMark };
+  const mark = keepMarkOf(live);
+  if (mark !== undefined) return { ...keep, reason: `it has ${mark}` };
+  if (isPausedByAnnotation(live)) return { ...keep, reason: 'it has the annotation tidemark.dev/paused' };
+  // Dropping an object is how it is given to another tool, and a `--prune` may come months later.
+  const other = pass.desired.options.takeOver ? undefined : managingTool(live, undefined);
+  if (other !== undefined) {
+    return { ...keep, reason: `${other.tool} manages it: ${other.sign} (pass --take-over to delete it)` };
+  }
+  return { kind: 'delete', ...found };
+}
+
+function wasWrittenByUs(live: JsonObject): boolean {
+  return listIn(live, 'metadata', 'managedFields').some((entry) => textIn(entry, 'manager') === FIELD_MANAGER);
+}
+
+/** One object can be served in two groups, as an Event is in `v1` and `events.k8s.io/v1`. Only its uid shows that. */
+async function isNamedByAlias(
+  pass: Pass,
+  record: ObjectRecord,
+  uid: string,
+  claimants: readonly Claimant[],
+): Promise<boolean> {
+  const namesakes = claimants
+    .flatMap(({ index }) => index.all.filter(({ name }) => name === record.name))
+    .filter((entry) => entry.namespace === record.namespace && objectId(entry) !== objectId(record));
+  for (const entry of namesakes) {
+    try {
+      if ((await lookUp(pass, entry))?.uid === uid) return true;
+    } catch (error) {
+      // An entry that Tidemark may not read is not managed, and the trouble of another kind must not stop pruning.
+      const isForbidden = error instanceof KubeError && error.status === 403;
+      if (!isObjectFailure(error) || (entry.kind === record.kind && !isForbidden)) throw error;
+    }
+  }
+  return false;
+}
+
+/** The revisions are asked, and not the record: the one that added the mark may have been replaced before its write. */
+async function markOfLastManifest(pass: Pass, record: ObjectRecord): Promise<string | undefined> {
+  const id = objectId(record);
+  for await (const index of recentIndexes(pass)) {
+    const entry = index.find(id) ?? index.leftOut.find((one) => possibleIds(one).includes(id));
+    if (entry?.unread) throw new Refusal('its last manifest could not be read');
+    if (entry !== undefined) return entry.keepMark;
+  }
+  return record.keepMark;
+}
+
+async function* recentIndexes({ services, bundle }: Pass): AsyncGenerator<Index> {
+  const current = await findBundle(services.table, bundle);
+  if (current === undefined) return;
+  for await (const revision of revisionsFrom(services.table, current)) {
+    if (revision.number <= current.number - MOST_REVISIONS) return;
+    yield await readIndex(services, revision);
+  }
+}

@@ -1,0 +1,98 @@
+import type { Findings } from '../apply/memory.ts';
+import type { Outcome } from '../apply/types.ts';
+import type { Difference } from '../contract/diff.ts';
+import type { Repair, Verdict } from '../inventory/records.ts';
+import type { Write } from '../inventory/writes.ts';
+import { printReadableJson } from '../kube/json.ts';
+
+const MAX_REASON_LENGTH = 2000;
+const MAX_PATCH_LENGTH = 2000;
+
+export function failure(reason: string, retryAt?: number): Verdict {
+  return { state: 'Failed', reason: reason.slice(0, MAX_REASON_LENGTH), retryAt };
+}
+
+export function verdictOf(outcome: Outcome): Verdict {
+  const { warnings, managedBy } = outcome;
+  return namingTool({ ...stateOf(outcome), warnings, managedBy });
+}
+
+/** Adds to the reason whose object it is. */
+export function namingTool(verdict: Verdict): Verdict {
+  const { managedBy } = verdict;
+  if (managedBy === undefined) return verdict;
+  return { ...verdict, reason: [verdict.reason, whose(managedBy)].filter(Boolean).join('; ') };
+}
+
+function whose(tool: string): string {
+  return `${tool} manages it`;
+}
+
+function stateOf(outcome: Outcome): Verdict {
+  switch (outcome.kind) {
+    case 'unchanged':
+    case 'patched':
+      return { state: 'InSync', ...findingsOf(outcome) };
+    case 'created':
+      return { state: 'InSync' };
+    case 'finished':
+      return { state: 'InSync', reason: 'it ran, and was removed when its time to live ended' };
+    case 'would-create':
+      return { state: 'Drifted', reason: 'it does not exist' };
+    case 'would-patch':
+      return { state: 'Drifted', reason: `it differs in ${outcome.fields.join(', ')}`, ...findingsOf(outcome) };
+    case 'failed':
+      return failure(outcome.message, outcome.retryAt);
+    case 'refused':
+      return failure(`${outcome.message} (pass --take-over to manage it all the same)`);
+    case 'contested': {
+      const reason = outcome.deleted
+        ? 'it keeps being deleted: stop whatever deletes it, or take it out of the bundle'
+        : `${outcome.manager} keeps changing ${outcome.fields.join(', ')}: stop it, or pass --ignore`;
+      return { state: 'Contested', reason, retryAt: outcome.retryAt };
+    }
+    case 'paused':
+      return { state: 'Paused', reason: 'it has the annotation tidemark.dev/paused' };
+    case 'terminating':
+      return { state: 'Pending', reason: 'it is being deleted, and is created again once it is gone' };
+  }
+}
+
+/** `none` if applying would send nothing. */
+export type Effect = Omit<Difference, 'object'> | { action: 'none'; managedBy: string | undefined };
+
+/** What a dry run's outcome means in a diff. */
+export function effectOf(outcome: Outcome): Effect {
+  const { warnings, managedBy } = outcome;
+  if (outcome.kind === 'would-create') return { action: 'create', warnings, after: outcome.after };
+  if (outcome.kind === 'would-patch') {
+    const { fields, patch, before, after } = outcome;
+    return { action: 'patch', reason: managedBy && whose(managedBy), warnings, fields, patch, before, after };
+  }
+  const { state, reason } = verdictOf(outcome);
+  if (state === 'InSync') return { action: 'none', managedBy };
+  return { action: state === 'Failed' ? 'fail' : 'skip', reason, warnings };
+}
+
+function findingsOf({ extra, yielded }: Findings): Pick<Verdict, 'extra' | 'yielded'> {
+  return { extra: extra.length > 0 ? extra : undefined, yielded: yielded.length > 0 ? yielded : undefined };
+}
+
+export type Written = Extract<Outcome, { kind: 'created' | 'patched' }>;
+
+export function isWritten(outcome: Outcome): outcome is Written {
+  return outcome.kind === 'created' || outcome.kind === 'patched';
+}
+
+export function repairOf(outcome: Written, { bundle: _bundle, cause: _cause, ...write }: Write): Repair {
+  if (outcome.kind === 'created') return { ...write, fields: [], patch: '', truncated: false, bytes: 0 };
+  const { fields, bytes } = outcome;
+  const patch = printReadableJson(outcome.patch);
+  return {
+    ...write,
+    fields,
+    patch: patch.slice(0, MAX_PATCH_LENGTH),
+    truncated: patch.length > MAX_PATCH_LENGTH,
+    bytes,
+  };
+}

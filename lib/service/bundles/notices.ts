@@ -1,0 +1,56 @@
+import type { Revision } from '../../bundles/bundles.ts';
+import { Index, readIndex, readManifest, type Entry } from '../../bundles/contents.ts';
+import { endingsOf, type Ending } from '../../bundles/endings.ts';
+import { listClusters } from '../../clusters/clusters.ts';
+import type { LeftOut } from '../../contract/diff.ts';
+import { identityOf } from '../../manifests/manifests.ts';
+import { hasKind, hasPath } from '../../patch/ignore-match.ts';
+import { parseIgnoreRule } from '../../patch/ignore.ts';
+import { prepare } from '../../patch/prepare.ts';
+import type { Draft } from '../../reconcile/prune/count.ts';
+import type { Services } from '../../store/services.ts';
+
+/** What a user should hear of a revision, apart from what it does to each object. */
+export interface Notices {
+  ends: Ending[];
+  leftOut: LeftOut[];
+  warnings: string[];
+}
+
+/** A draft whose manifests are uploaded. */
+export interface StoredDraft extends Draft {
+  headers: readonly Entry[];
+}
+
+export async function findEndings(services: Services, draft: Draft, current: Revision | undefined): Promise<Ending[]> {
+  if (current === undefined) return [];
+  const [{ entries }, clusters] = await Promise.all([readIndex(services, current), listClusters(services.table)]);
+  const headers = draft.headers.filter(({ leftOut }) => leftOut === undefined);
+  return endingsOf({ ...current, headers: entries }, { ...draft.desired, headers }, clusters);
+}
+
+export async function noticesOf(
+  services: Services,
+  draft: StoredDraft,
+  current: Revision | undefined,
+): Promise<Notices> {
+  const warnings: string[] = [];
+  for (const rule of new Set(draft.desired.options.ignore)) {
+    const why = await whyUnmatched(services, draft, rule);
+    if (why !== undefined) warnings.push(`--ignore ${rule} matches nothing: ${why}`);
+  }
+  const leftOut = new Index(draft.headers).leftOut.map((one) => ({ object: identityOf(one), reason: one.leftOut }));
+  return { ends: await findEndings(services, draft, current), leftOut, warnings };
+}
+
+async function whyUnmatched(services: Services, draft: StoredDraft, text: string): Promise<string | undefined> {
+  const rule = parseIgnoreRule(text);
+  const ofKind = draft.headers.filter(({ kind, leftOut }) => leftOut === undefined && hasKind(rule, kind));
+  if (ofKind.length === 0) return 'the bundle has no object of that kind';
+  const named = ofKind.filter(({ name }) => (rule.name ?? name) === name);
+  if (named.length === 0) return 'no object of that kind has that name';
+  for (const entry of named) {
+    if (hasPath(rule, prepare(await readManifest(services, draft.bundle, entry)))) return undefined;
+  }
+  return 'no such manifest sets that path';
+}

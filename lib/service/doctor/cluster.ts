@@ -1,0 +1,125 @@
+// Checks the links of one cluster.
+import { checkCluster } from '../../auth/scope.ts';
+import { requireCluster, type Cluster } from '../../clusters/clusters.ts';
+import { listSome, plural } from '../../common/text.ts';
+import { formatDuration } from '../../common/time.ts';
+import { blockedBy, failed, msSince, passed, timed, type Finding } from '../../contract/doctor-checks.ts';
+import type { LinkCheck, ServerLink } from '../../contract/doctor.ts';
+import { clusterHealth, isCurrent } from '../../history/read/health.ts';
+import type { ClusterFailure, ClusterReview, Right } from '../../work/access-review.ts';
+import { probeMessage } from '../../work/probes.ts';
+import { bundleRights, MAX_RIGHTS, stampRights } from './needed-rights.ts';
+import { forwarderRemedy, reachRemedy, rightsRemedy, type ForwarderProblem } from './remedies.ts';
+import { sendProbe, type Doctor } from './send-probe.ts';
+
+type Worker = 'reconcile' | 'sync';
+
+/** With no bundle there is nothing to require, but the user still wants to know whether the first one can be written. */
+const WRITE_ANYTHING: Right = { verbs: ['get', 'create', 'patch'], on: { group: '*', resource: '*' } };
+
+/** `broken` names the shared links that did not pass. What depends on them is not tried. */
+export async function checkClusterLinks(
+  doctor: Doctor,
+  name: string,
+  broken: readonly ServerLink[],
+): Promise<LinkCheck[]> {
+  checkCluster(doctor.token, name);
+  const cluster = await requireCluster(doctor.services.table, name);
+  const checks = await Promise.all([
+    broken.includes('ingest')
+      ? { link: 'forwarder' as const, ...blockedBy('ingest') }
+      : timed('forwarder', () => checkForwarder(doctor, name)),
+    checkAccess(doctor, cluster, broken),
+    checkStamps(doctor, cluster, broken),
+  ]);
+  return checks.flat().map((check) => ({ ...check, cluster: name }));
+}
+
+async function checkForwarder({ services }: Doctor, name: string): Promise<Finding> {
+  const { epoch, alive, heardAt, streams, unrecorded } = await clusterHealth(services, name);
+  const fail = (problem: ForwarderProblem, detail: string): Finding =>
+    failed(detail, forwarderRemedy(services.stack, problem));
+  if (epoch === undefined) return fail('neverConnected', 'it has never connected');
+  if (heardAt === undefined) return fail('neverHeard', 'it has connected, but no heartbeat has arrived');
+  const now = services.now();
+  const heard = `last heartbeat ${formatDuration(now - heardAt)} ago`;
+  if (!alive) return fail('silent', heardAt > now ? 'its last heartbeat is dated in the future' : `silent: ${heard}`);
+  const current = streams.filter((stream) => isCurrent(stream, now)).length;
+  if (current === 0) return fail('notRecording', `${heard}, but no resource is up to date`);
+  const others = unrecorded.length === 0 ? '' : `, ${unrecorded.length} not recorded: see "tidemark cluster list"`;
+  return passed(`${heard}, ${plural(current, 'resource')} up to date${others}`);
+}
+
+async function checkAccess(doctor: Doctor, cluster: Cluster, broken: readonly ServerLink[]): Promise<LinkCheck[]> {
+  const both = (reach: Finding, rights: Finding = reach): LinkCheck[] => [
+    { link: 'cluster', ...reach },
+    { link: 'rights', ...rights },
+  ];
+  if (cluster.access.type === 'none') return both({ state: 'NotNeeded', detail: 'the cluster is only recorded' });
+  if (broken.includes('reconcile')) return both(blockedBy('reconcile'));
+  const needed = await bundleRights(doctor, cluster);
+  const general = doctor.token.namespaces === undefined ? [WRITE_ANYTHING] : [];
+  const outcome = await review(doctor, 'reconcile', cluster, needed.length > 0 ? needed : general);
+  if ('state' in outcome) return both(outcome, blockedBy('cluster'));
+  const reached = { ...passed(`Kubernetes ${outcome.version}`), ms: outcome.ms };
+  const { rights } = outcome;
+  if (needed.length > 0 || 'error' in rights) return both(reached, judge(doctor, 'reconcile', cluster, needed, rights));
+  const detail =
+    general.length === 0
+      ? "no bundle within this token's scope needs any"
+      : `no bundle needs any yet; it may ${rights.denied.length === 0 ? '' : 'not '}write every kind everywhere`;
+  return both(reached, { ...passed(detail), ms: rights.ms });
+}
+
+/** `sync` writes the stamps, and on EKS it has an identity of its own. */
+async function checkStamps(doctor: Doctor, cluster: Cluster, broken: readonly ServerLink[]): Promise<LinkCheck[]> {
+  const needed = cluster.access.type === 'none' ? [] : await stampRights(doctor, cluster);
+  if (needed.length === 0) return [];
+  if (broken.includes('sync')) return [{ link: 'stamps', ...blockedBy('sync') }];
+  const outcome = await review(doctor, 'sync', cluster, needed);
+  return [
+    { link: 'stamps', ...('state' in outcome ? outcome : judge(doctor, 'sync', cluster, needed, outcome.rights)) },
+  ];
+}
+
+type Rights = NonNullable<ClusterReview['rights']>;
+
+/** Has the worker reach the cluster and review the rights. Gives a failure if the cluster was not reached. */
+async function review(
+  doctor: Doctor,
+  worker: Worker,
+  cluster: Cluster,
+  rights: Right[],
+): Promise<Finding | { version: string; ms: number; rights: Rights }> {
+  const { queues } = doctor.services;
+  // The worker gives up on a silent cluster while `api` is still waiting, so that the right link gets the blame.
+  const request = { cluster: cluster.name, rights: rights.slice(0, MAX_RIGHTS), timeoutMs: doctor.timeoutMs / 2 };
+  const start = performance.now();
+  const outcome = await sendProbe(doctor, worker, (probe) => {
+    const messages = [probeMessage({ ...probe, review: request })];
+    return worker === 'sync' ? queues.send('sync', messages) : queues.send('reconcile', messages);
+  });
+  if ('failure' in outcome) return { ...outcome.failure, ms: msSince(start) };
+  const found = outcome.answer.review;
+  if (found !== undefined && 'error' in found.reach) return unreached(doctor, cluster, found.reach);
+  if (found?.rights === undefined || 'error' in found.reach) throw new Error('the answer to a probe has no review');
+  return { ...found.reach, rights: found.rights };
+}
+
+function unreached({ services }: Doctor, { access }: Cluster, failure: ClusterFailure & { ms: number }): Finding {
+  return { ...failed(failure.error, reachRemedy(services.stack, access, failure.cause)), ms: failure.ms };
+}
+
+function judge(doctor: Doctor, worker: Worker, cluster: Cluster, needed: readonly Right[], rights: Rights): Finding {
+  if ('error' in rights) return unreached(doctor, cluster, rights);
+  const { allowed, denied, unknownKinds, ms } = rights;
+  if (denied.length > 0) {
+    return { ...failed(`may not ${listSome([...new Set(denied)])}`, rightsRemedy(cluster.access, worker)), ms };
+  }
+  const details = [
+    `${plural(allowed, 'access review')} allowed`,
+    ...(unknownKinds.length > 0 ? [`the cluster has no kind ${listSome(unknownKinds)}`] : []),
+    ...(needed.length > MAX_RIGHTS ? [`only the first ${MAX_RIGHTS} pairs of kind and namespace were reviewed`] : []),
+  ];
+  return { ...passed(details.join('; ')), ms };
+}

@@ -1,0 +1,74 @@
+// What to do about each failure. `stack` is undefined in local mode, whose remedies name nothing of AWS.
+import type { Access } from '../../clusters/clusters.ts';
+import type { ClusterFailure } from '../../work/access-review.ts';
+
+type Stack = string | undefined;
+export type ProbedQueue = 'sync' | 'reconcile' | 'compact' | 'ingest' | 'repair';
+
+const LOCAL_LOG = 'Look for the cause in the output of "tidemark up"';
+const COMPARE = 'Compare the stack with its template (CloudFormation drift detection), and undo what differs.';
+const STEPS = '"tidemark cluster add" prints the steps again.';
+
+export function tableRemedy(stack: Stack): string {
+  return stack === undefined
+    ? 'Check that the disk with the data folder has room and can be written, and restart "tidemark up".'
+    : `Check that the table is not throttled, and that the role of ${stack}-api may write to it. ${COMPARE}`;
+}
+
+export function busRemedy(stack: Stack): string {
+  return `Check that the bus ${stack} exists, and that the role of ${stack}-api may put events on it. ${COMPARE}`;
+}
+
+export function sendRemedy(stack: Stack, queue: ProbedQueue, sender: string): string {
+  return stack === undefined
+    ? `${LOCAL_LOG}, and restart it.`
+    : `Check that the ${queue} queue exists, and that the role of ${stack}-${sender} may send to it. ${COMPARE}`;
+}
+
+export function workerRemedy(stack: Stack, queue: ProbedQueue): string {
+  const busy = 'If it is only busy, try again later.';
+  if (stack === undefined) return `${LOCAL_LOG}, and restart it. ${busy}`;
+  const worker = `${stack}-${queue === 'repair' ? 'reconcile' : queue}`;
+  const rule = queue === 'ingest' ? `the rule on the bus ${stack} is enabled and has no dead letters, that ` : '';
+  const vpc = queue === 'ingest' || queue === 'compact' ? '' : ' In a VPC it needs a route to DynamoDB and SQS.';
+  return (
+    `Check that ${rule}the ${queue} queue's trigger on the function ${worker} is enabled, and that the function is ` +
+    `not throttled. Then read the log /aws/lambda/${worker}.${vpc} ${busy}`
+  );
+}
+
+const FORWARDER_LOG = 'kubectl logs -n tidemark deployment/tidemark-forwarder';
+const FORWARDER_REMEDIES = {
+  neverConnected: `Install the forwarder: ${STEPS} If it runs, check its endpoint and token, and read "${FORWARDER_LOG}".`,
+  neverHeard: `Check the bus's ARN that the forwarder was given, and its AWS identity and policy. Read "${FORWARDER_LOG}".`,
+  silent: `Check that the forwarder runs, and that it reaches its API server and the bus. Read "${FORWARDER_LOG}".`,
+  notRecording: 'If it has just started, try again. "tidemark cluster list" says why a resource is not recorded.',
+};
+export type ForwarderProblem = keyof typeof FORWARDER_REMEDIES;
+
+export function forwarderRemedy(stack: Stack, problem: ForwarderProblem): string {
+  if (stack !== undefined || problem === 'notRecording') return FORWARDER_REMEDIES[problem];
+  return `Check that "tidemark up" was given this cluster's context, and that kubectl reaches it. ${LOCAL_LOG}.`;
+}
+
+export function reachRemedy(stack: Stack, { type }: Access, cause: ClusterFailure['cause']): string {
+  if (cause === 'server') return 'Check the health of the API server, and of any proxy in front of it.';
+  if (stack === undefined) {
+    return 'Check that kubectl reaches the cluster with the same context, then restart "tidemark up" with that context.';
+  }
+  if (cause === 'network') {
+    return (
+      "Check the server's address and CA, and that it admits the functions. A private endpoint needs the stack's " +
+      'settings subnets and securityGroups.'
+    );
+  }
+  if (type === 'eks') return `Give the function's role an access entry in the EKS cluster: ${STEPS}`;
+  const route = cause === 'credentials' ? ' In a VPC the functions need a route to Secrets Manager.' : '';
+  return `Store a kubeconfig that works, with "tidemark cluster add NAME --kubeconfig FILE".${route}`;
+}
+
+export function rightsRemedy({ type }: Access, worker: 'reconcile' | 'sync'): string {
+  const subject = type === 'eks' ? `the group tidemark:${worker}` : "the kubeconfig's user";
+  const otherwise = worker === 'sync' ? 'remove the stamp rule' : 'apply the bundle with --observe';
+  return `Bind a role with these rights to ${subject}. If Tidemark is not to write there, ${otherwise}.`;
+}

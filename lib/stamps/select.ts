@@ -1,0 +1,42 @@
+import type { View } from '../history/read/view.ts';
+import { ownersOf } from '../inventory/records.ts';
+import { textIn } from '../kube/json.ts';
+import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
+import type { Services } from '../store/services.ts';
+import { objectOf } from '../wire/entries.ts';
+import { isDue } from './due.ts';
+import type { StampRule } from './rules.ts';
+
+export interface Target {
+  key: string;
+  uid: string;
+  /** The bundle that owns it. */
+  bundle: string | undefined;
+}
+
+/** The objects that a rule wants stamped now, in key order, from history: the cluster is not asked. */
+export async function* dueObjects(
+  { table, now }: Services,
+  rule: StampRule,
+  view: View,
+  after: string | undefined,
+): AsyncGenerator<Target> {
+  const selector = parseLabelSelector(rule.selector ?? '');
+  const prefix = rule.namespace === undefined ? undefined : `${rule.namespace}/`;
+  for await (const entries of view.scan({ prefix, after })) {
+    const due = entries
+      .filter(({ labels }) => matchesLabels(selector, labels))
+      .map((entry) => ({ key: entry.key, object: objectOf(entry, view.shape) }))
+      .filter(({ object }) => isDue(object, rule, now()));
+    const owners = await ownersOf(
+      table,
+      rule.cluster,
+      view.shape,
+      due.map(({ key }) => key),
+    );
+    for (const { key, object } of due) {
+      const [uid, bundle] = [textIn(object, 'metadata', 'uid'), owners.get(key)];
+      if (uid !== undefined && (rule.bundle ?? bundle) === bundle) yield { key, uid, bundle };
+    }
+  }
+}

@@ -1,0 +1,76 @@
+import type { Condition } from '../aws/expressions.ts';
+import { backoff, sleep } from '../common/wait.ts';
+import { parseJson, printReadableJson } from '../kube/json.ts';
+import { checkFormat, CODEC, compress, decompress, FORMAT } from '../wire/format.ts';
+import { IS_NEW, type Item, type Key, type Query, type Table } from './table.ts';
+
+/** A small JSON record that changes. `serial` is new with each write, and guards the next one. */
+export interface Doc<T> {
+  key: Key;
+  value: T;
+  serial: string;
+}
+
+// Up to one write unit, text costs no more than compressed bytes, and can be read in the console.
+const PLAIN_BYTES = 700;
+const MAX_STORED_BYTES = 380_000;
+const MAX_ATTEMPTS = 12;
+
+/** Only Tidemark writes documents, so the format number stands in for validation. */
+export function toDoc<T>(item: Item): Doc<T> {
+  const { pk, sk, format, json, serial } = item;
+  checkFormat(format, `the item ${pk} ${sk}`);
+  const value = parseJson(Buffer.isBuffer(json) ? decompress(json) : String(json)) as T;
+  return { key: { pk, sk }, value, serial: String(serial) };
+}
+
+export function toItem(key: Key, value: unknown): Item & { serial: string } {
+  const text = printReadableJson(value);
+  const json = Buffer.byteLength(text) > PLAIN_BYTES ? compress(Buffer.from(text)) : text;
+  if (json.length > MAX_STORED_BYTES) throw new Error(`the item ${key.pk} ${key.sk} is too large: store it as a blob`);
+  const codec = typeof json === 'string' ? undefined : CODEC;
+  return { pk: key.pk, sk: key.sk, format: FORMAT, codec, json, serial: crypto.randomUUID().slice(-12) };
+}
+
+export async function readDoc<T>(table: Table, key: Key): Promise<Doc<T> | undefined> {
+  const item = await table.get(key);
+  return item && toDoc<T>(item);
+}
+
+export async function* queryDocs<T>(table: Table, query: Query): AsyncGenerator<Doc<T>> {
+  for await (const item of table.query(query)) yield toDoc<T>(item);
+}
+
+/** Replaces `seen`, or creates the document if there was none. Undefined if another writer came first. */
+export async function writeDoc<T>(
+  table: Table,
+  key: Key,
+  value: T,
+  seen: Pick<Doc<T>, 'serial'> | undefined,
+): Promise<Doc<T> | undefined> {
+  const item = toItem(key, value);
+  const unchanged: Condition = seen === undefined ? IS_NEW : { equals: ['serial', seen.serial] };
+  // The SDK resends a write whose reply was lost; it must not lose to itself.
+  const resent: Condition = { equals: ['serial', item.serial] };
+  return (await table.put(item, { any: [unchanged, resent] })) ? { key, value, serial: item.serial } : undefined;
+}
+
+/** False if the document has changed since it was read. */
+export async function deleteDoc(table: Table, seen: Doc<unknown>): Promise<boolean> {
+  return table.delete(seen.key, { any: [{ equals: ['serial', seen.serial] }, IS_NEW] });
+}
+
+/** Read, change, write, until no other writer comes between. `change` returns its argument to write nothing. */
+export async function changeDoc<T, Next extends T | undefined = T>(
+  table: Table,
+  key: Key,
+  change: (current: T | undefined) => Next | Promise<Next>,
+): Promise<Next> {
+  for (let attempt = 0; attempt < MAX_ATTEMPTS; attempt++) {
+    const seen = await readDoc<T>(table, key);
+    const next = await change(seen?.value);
+    if (next === undefined || next === seen?.value || (await writeDoc<T>(table, key, next, seen))) return next;
+    await sleep(backoff(attempt, 5, 500));
+  }
+  throw new Error(`the item ${key.pk} ${key.sk} changed ${MAX_ATTEMPTS} times while it was being written`);
+}

@@ -1,0 +1,26 @@
+import * as v from 'valibot';
+import type { Head } from '../history/model/head.ts';
+import { streamName } from '../history/model/keys.ts';
+import { ResourceIdSchema } from '../kube/resource.ts';
+import type { Services } from '../store/services.ts';
+
+export const CompactMessageSchema = v.variant('type', [
+  v.object({ type: v.literal('stream'), cluster: v.string(), epoch: v.number(), resource: ResourceIdSchema }),
+  /** Delete the cluster's expired epochs, and the cluster itself if it was removed. */
+  v.object({ type: v.literal('purge'), cluster: v.string() }),
+]);
+export type CompactMessage = v.InferOutput<typeof CompactMessageSchema>;
+
+export async function queueCompaction({ queues }: Services, heads: readonly Head[], cause: string): Promise<void> {
+  const messages = heads.map(({ id }) => ({
+    group: streamName(id),
+    cause,
+    topic: 'stream',
+    body: { type: 'stream', ...id },
+  }));
+  await queues.send('compact', messages);
+}
+
+export async function queuePurge({ queues }: Services, cluster: string, cause: string): Promise<void> {
+  await queues.send('compact', [{ group: cluster, cause, topic: 'purge', body: { type: 'purge', cluster } }]);
+}

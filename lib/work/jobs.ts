@@ -1,0 +1,122 @@
+import type { Desired } from '../bundles/bundles.ts';
+import { timedId, timeKey } from '../bundles/contents.ts';
+import { HOUR } from '../common/time.ts';
+import { backoff, sleep } from '../common/wait.ts';
+import { printReadableJson } from '../kube/json.ts';
+import type { Typed } from '../manifests/manifests.ts';
+import { blobPartition, getBlob, makeBlob, putBlob, type BlobRef } from '../store/blobs.ts';
+import { readDoc, writeDoc, type Doc } from '../store/documents.ts';
+import type { Services } from '../store/services.ts';
+import type { Key, Query, Table } from '../store/table.ts';
+import { queueJob } from './reconcile.ts';
+
+/** What `api` needs from a cluster, and so leaves to `reconcile`. None of them changes the cluster. */
+export type Task =
+  | { kind: 'diff'; bundle: string; desired: Desired }
+  /** Finds what a revision would delete. The job's input is the headers of the revision's objects. */
+  | { kind: 'prune-plan'; bundle: string; desired: Omit<Desired, 'index'> }
+  | { kind: 'verify' }
+  /** Fetches the OpenAPI schemas of a group version. */
+  | { kind: 'schemas'; group: string; version: string }
+  | { kind: 'discover'; kinds: Typed[] };
+
+export interface Job {
+  id: string;
+  cluster: string;
+  task: Task;
+  /** JSON that is too large for the job's own item. */
+  input?: BlobRef | undefined;
+  /** Only the token that asked may read the result. */
+  tokenId: string;
+  /** What a worker that ran out of time had done, as JSON, and how many workers have. */
+  progress?: { saved: BlobRef; runs: number };
+  outcome?: { result: BlobRef } | { error: string };
+}
+
+const LIFETIME = HOUR;
+
+function partitionOf(cluster: string): string {
+  return `jobs#${cluster}`;
+}
+
+function keyOf(cluster: string, id: string): Key {
+  return { pk: partitionOf(cluster), sk: id };
+}
+
+async function storeJson(table: Table, cluster: string, id: string, value: unknown): Promise<BlobRef> {
+  return putBlob(table, partitionOf(cluster), makeBlob(id, Buffer.from(printReadableJson(value))));
+}
+
+export async function startJob(
+  services: Services,
+  cluster: string,
+  task: Task,
+  tokenId: string,
+  input?: object,
+): Promise<Job> {
+  const id = timedId(services.now());
+  const job = { id, cluster, task, tokenId, input: input && (await storeJson(services.table, cluster, id, input)) };
+  await writeDoc<Job>(services.table, keyOf(cluster, job.id), job, undefined);
+  await queueJob(services, cluster, job.id);
+  return job;
+}
+
+export async function readJob(table: Table, cluster: string, id: string): Promise<Doc<Job> | undefined> {
+  return readDoc<Job>(table, keyOf(cluster, id));
+}
+
+/** The job once it has an outcome, or as it is when `ms` have passed. */
+export async function awaitJob(table: Table, cluster: string, id: string, ms: number): Promise<Job | undefined> {
+  const end = performance.now() + ms;
+  for (let attempt = 0; ; attempt++) {
+    const job = (await readJob(table, cluster, id))?.value;
+    if (job === undefined || job.outcome !== undefined || performance.now() > end) return job;
+    await sleep(backoff(attempt, 20, 250));
+  }
+}
+
+/** Of two runs of one job the first stands, and the other's result is swept with it. */
+export async function finishJob(
+  table: Table,
+  seen: Doc<Job>,
+  ending: { result: unknown } | { error: string },
+): Promise<void> {
+  const { id, cluster } = seen.value;
+  const outcome = 'error' in ending ? ending : { result: await storeJson(table, cluster, id, ending.result) };
+  await writeDoc<Job>(table, seen.key, { ...seen.value, outcome }, seen);
+}
+
+/** Saves what has been done, and queues the rest. Of two workers, the first to get here does. */
+export async function continueJob(services: Services, seen: Doc<Job>, done: unknown): Promise<void> {
+  const { table } = services;
+  const { id, cluster, progress } = seen.value;
+  const next = { saved: await storeJson(table, cluster, id, done), runs: (progress?.runs ?? 0) + 1 };
+  if (await writeDoc<Job>(table, seen.key, { ...seen.value, progress: next }, seen)) {
+    await queueJob(services, cluster, id, next.runs);
+  }
+}
+
+/** A job's result, progress or input, as JSON. */
+export async function readResult(table: Table, cluster: string, result: BlobRef): Promise<Buffer> {
+  return getBlob(table, partitionOf(cluster), result);
+}
+
+/** Waits up to `ms` for a job's result, and deletes the job. Undefined if it failed or did not end in time. */
+export async function takeResult<T>(table: Table, job: Job, ms: number): Promise<T | undefined> {
+  const outcome = (await awaitJob(table, job.cluster, job.id, ms))?.outcome;
+  const result = outcome && 'result' in outcome ? await readResult(table, job.cluster, outcome.result) : undefined;
+  await deleteJob(table, job);
+  return result && (JSON.parse(result.toString()) as T);
+}
+
+async function deleteJob(table: Table, { cluster, id }: Job): Promise<void> {
+  await table.delete(keyOf(cluster, id));
+  await table.deleteAll({ pk: blobPartition(partitionOf(cluster)), prefix: `${id}#` });
+}
+
+/** The items of the jobs that have expired by `now`, or of all jobs. */
+export function expiredJobs(cluster: string, now?: number): Query[] {
+  const range = now === undefined ? {} : { to: timeKey(now - LIFETIME) };
+  const partitions = [partitionOf(cluster), blobPartition(partitionOf(cluster))];
+  return partitions.map((pk) => ({ pk, ...range }));
+}

@@ -1,0 +1,140 @@
+import * as v from 'valibot';
+import { isActiveIn, listBundles } from '../bundles/bundles.ts';
+import { ClusterName, type Cluster } from '../clusters/clusters.ts';
+import { chunked } from '../common/streams.ts';
+import { Name, Time } from '../common/validate.ts';
+import { listPlacements } from '../inventory/placements.ts';
+import { ownersOf } from '../inventory/records.ts';
+import { digest } from '../kube/digest.ts';
+import { resourceId, ResourceSchema, type Resource } from '../kube/resource.ts';
+import { laterOf, VersionSchema, type Version } from '../kube/version.ts';
+import type { QueueMessage, Services } from '../store/services.ts';
+
+const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
+
+/** A message says where to look, never what to write. */
+export const ReconcileMessageSchema = v.variant('type', [
+  /** Every object of a bundle. */
+  v.object({
+    type: v.literal('check'),
+    cluster: ClusterName,
+    bundle: Name,
+    /** Set when a user asked for it, and may be waiting. */
+    askedAt: v.optional(Time),
+    /** The user's token reaches less far than the revision, so no deletion that was held back goes ahead for it. */
+    keepsHolds: v.optional(v.boolean()),
+    /** Set when any check that starts after this time will do. */
+    dueAt: v.optional(Time),
+    /** Objects that failed are tried at once. */
+    retry: v.optional(v.boolean()),
+    /** Where a worker that ran out of time stopped. */
+    resume: v.optional(v.object({ revision: Count, position: Count, paused: v.optional(v.boolean()) })),
+  }),
+  /** Some objects that changed in the cluster. */
+  v.object({
+    type: v.literal('changed'),
+    cluster: ClusterName,
+    bundle: Name,
+    resource: ResourceSchema,
+    changes: v.array(v.object({ key: v.string(), version: VersionSchema })),
+  }),
+  v.object({ type: v.literal('job'), cluster: ClusterName, id: v.string() }),
+]);
+export type ReconcileMessage = v.InferOutput<typeof ReconcileMessageSchema>;
+export type CheckMessage = Extract<ReconcileMessage, { type: 'check' }>;
+export type ChangedMessage = Extract<ReconcileMessage, { type: 'changed' }>;
+
+const CHANGES_PER_MESSAGE = 100;
+
+function bundleMessage(body: CheckMessage | ChangedMessage, cause: string): QueueMessage {
+  const message = { group: `${body.cluster}#${body.bundle}`, cause, body };
+  if (body.type === 'changed') return { ...message, topic: resourceId(body.resource) };
+  return isPlain(body) ? { ...message, topic: 'due' } : message;
+}
+
+/** One message for two of a topic, unless it would be too large. */
+export function mergeChanged(earlier: ChangedMessage, later: ChangedMessage): ChangedMessage | undefined {
+  const changes = [...latestOf([...earlier.changes, ...later.changes])].map(([key, version]) => ({ key, version }));
+  return changes.length <= CHANGES_PER_MESSAGE ? { ...later, changes } : undefined;
+}
+
+function latestOf(changes: readonly { key: string; version: Version }[]): Map<string, Version> {
+  const latest = new Map<string, Version>();
+  for (const { key, version } of changes) latest.set(key, laterOf(latest.get(key) ?? version, version));
+  return latest;
+}
+
+/** Any check that starts late enough will do for this one. */
+function isPlain({ dueAt, askedAt, retry, resume }: CheckMessage): boolean {
+  return dueAt !== undefined && askedAt === undefined && !retry && resume === undefined;
+}
+
+async function send(services: Services, messages: readonly QueueMessage[]): Promise<void> {
+  if (messages.length > 0) await services.queues.send('reconcile', messages);
+}
+
+/** Has the owners of these objects look at them. Call it once the watermark has passed the changes. */
+export async function queueChanged(
+  services: Services,
+  cluster: string,
+  resource: Resource,
+  changes: readonly { key: string; version: Version }[],
+): Promise<void> {
+  const latest = latestOf(changes);
+  const owners = await ownersOf(services.table, cluster, resource, [...latest.keys()]);
+  const messages = [...new Set(owners.values())].flatMap((bundle) => {
+    const owned = [...latest].filter(([key]) => owners.get(key) === bundle).map(([key, version]) => ({ key, version }));
+    return chunked(owned, CHANGES_PER_MESSAGE).map((some) => {
+      // Overlapping batches can end on one version and hold different objects, and the second must not be dropped.
+      const cause = `${resourceId(resource)}@${some.map(({ version }) => version).reduce(laterOf)} ${digest(some)}`;
+      return bundleMessage({ type: 'changed', cluster, bundle, resource, changes: some }, cause);
+    });
+  });
+  // A queue of their own keeps repairs from waiting behind checks.
+  if (messages.length > 0) await services.queues.send('repair', messages);
+}
+
+/**
+ * Queues a check of every bundle that targets the cluster, or still has records there. With `unlessWithinMs`, it leaves
+ * out those that have nothing new to write and were checked that recently.
+ */
+export async function queueChecks(
+  services: Services,
+  cluster: Cluster,
+  cause: string,
+  { unlessWithinMs = 0, ...how }: Pick<CheckMessage, 'dueAt' | 'retry'> & { unlessWithinMs?: number } = {},
+): Promise<void> {
+  const [bundles, placed] = await Promise.all([
+    listBundles(services.table),
+    listPlacements(services.table, cluster.name),
+  ]);
+  const active = bundles.filter((revision) => isActiveIn(revision, cluster));
+  const names = new Set([...active, ...placed].map(({ bundle }) => bundle));
+  for (const { bundle, finished, askedAt, checkedAt = 0 } of placed) {
+    const age = services.now() - checkedAt;
+    if (age < 0 || age >= unlessWithinMs || askedAt !== undefined) continue;
+    if (active.some((revision) => revision.bundle === bundle && revision.number === finished)) names.delete(bundle);
+  }
+  await queueBundles(
+    services,
+    [...names].map((bundle) => ({ cluster: cluster.name, bundle, ...how })),
+    cause,
+  );
+}
+
+export async function queueBundles(
+  services: Services,
+  checks: readonly Omit<CheckMessage, 'type'>[],
+  cause: string,
+): Promise<void> {
+  await send(
+    services,
+    checks.map((check) => bundleMessage({ type: 'check', ...check }, cause)),
+  );
+}
+
+/** A job has a group to itself: it holds up no repair, and waits for none. */
+export async function queueJob(services: Services, cluster: string, id: string, run: number = 0): Promise<void> {
+  const body: ReconcileMessage = { type: 'job', cluster, id };
+  await send(services, [{ group: `${cluster}#job#${id}`, cause: `${id} ${run}`, body }]);
+}

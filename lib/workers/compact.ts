@@ -1,0 +1,82 @@
+import { clusterKey, findCluster, type Cluster } from '../clusters/clusters.ts';
+import { timeFor, type HasTime } from '../common/deadline.ts';
+import { compactStream } from '../history/maintain/compact.ts';
+import { GRACE, needsUpkeep, purgeEpoch, purgeStream, retain } from '../history/maintain/retention.ts';
+import { epochKey, expireEpoch, findEpoch, listEpochs, type Epoch } from '../history/model/epochs.ts';
+import { readPulse } from '../history/model/forwarder-status.ts';
+import { listHeads, readHead } from '../history/model/head.ts';
+import type { StreamId } from '../history/model/keys.ts';
+import { shapeKey } from '../history/model/streams.ts';
+import { forgetCluster } from '../service/cleanup.ts';
+import { deleteDoc, readDoc } from '../store/documents.ts';
+import type { Services } from '../store/services.ts';
+import type { Table } from '../store/table.ts';
+import { queueCompaction, queuePurge, type CompactMessage } from '../work/compact.ts';
+
+/** Queues the cluster's streams that are due, and expires the epochs that ended before its retention began. */
+export async function queueUpkeep(services: Services, cluster: Cluster, cause: string): Promise<void> {
+  const { table } = services;
+  const now = services.now();
+  const epochs = await listEpochs(table, cluster.name);
+  for (const [i, epoch] of epochs.entries()) {
+    const endedAt = epochs[i + 1]?.startedAt ?? Infinity;
+    if (cluster.removedAt !== undefined || endedAt < now - cluster.retentionMs) {
+      await expireEpoch(table, epoch, now);
+    } else if (epoch.expiredAt === undefined) {
+      const heads = await listHeads(table, epoch);
+      const due = heads.filter((head) => head.weight >= head.compactAt || needsUpkeep(head, cluster.retentionMs, now));
+      await queueCompaction(services, due, cause);
+    }
+  }
+  const isRemoved = cluster.removedAt !== undefined && cluster.removedAt + GRACE <= now;
+  if (isRemoved || epochs.slice(0, -1).some((epoch) => mayPurge(epoch, now))) {
+    await queuePurge(services, cluster.name, cause);
+  }
+}
+
+function mayPurge({ expiredAt }: Epoch, now: number): boolean {
+  return expiredAt !== undefined && expiredAt + GRACE <= now;
+}
+
+/** The work of the `compact` function. What it leaves undone, `sync` queues again. */
+export async function upkeep(services: Services, message: CompactMessage, deadline: number): Promise<void> {
+  // The last fifth is for the step that is under way.
+  const hasTime = timeFor((deadline - Date.now()) * 0.8);
+  await (message.type === 'purge' ? purge(services, message.cluster, hasTime) : keepStream(services, message, hasTime));
+}
+
+async function keepStream({ table, log, now }: Services, id: StreamId, hasTime: HasTime): Promise<void> {
+  const [cluster, epoch, head] = await Promise.all([
+    findCluster(table, id.cluster),
+    findEpoch(table, id),
+    readHead(table, id),
+  ]);
+  if (cluster === undefined || epoch === undefined || head === undefined) return;
+  const isDue = needsUpkeep(head, cluster.retentionMs, now());
+  if (!isDue && head.weight < head.compactAt) return;
+  if (isDue && (await isOver(table, id, now() - cluster.retentionMs))) {
+    await purgeStream(table, id, hasTime);
+    return;
+  }
+  log.metric('SnapshotsWritten', await compactStream(table, head, { force: isDue, hasTime }));
+  if (isDue) log.metric('ItemsExpired', await retain(table, head, cluster.retentionMs, now(), hasTime));
+}
+
+/** The resource was gone before `time`, or its purge has begun: heartbeats may no longer name it by then. */
+async function isOver(table: Table, id: StreamId, time: number): Promise<boolean> {
+  const [pulse, shape] = await Promise.all([readPulse(table, id), table.get(shapeKey(id))]);
+  const goneAt = pulse?.gone.find(([resource]) => resource === id.resource)?.[1];
+  return shape === undefined || (goneAt !== undefined && goneAt < time);
+}
+
+async function purge(services: Services, name: string, hasTime: HasTime): Promise<void> {
+  const { table, now } = services;
+  const epochs = await listEpochs(table, name);
+  for (const epoch of epochs.filter((one) => mayPurge(one, now()))) {
+    if (!(await purgeEpoch(table, epoch, hasTime))) return;
+    if (epoch !== epochs.at(-1)) await table.delete(epochKey(epoch));
+  }
+  const cluster = await readDoc<Cluster>(table, clusterKey(name));
+  if (cluster?.value.removedAt === undefined || !epochs.every((epoch) => mayPurge(epoch, now()))) return;
+  if (await forgetCluster(services, name, hasTime)) await deleteDoc(table, cluster);
+}

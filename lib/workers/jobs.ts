@@ -1,0 +1,63 @@
+import { digestKeyOf, findCluster, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
+import { timeFor } from '../common/deadline.ts';
+import { verifyCluster, type Progress } from '../history/read/verify.ts';
+import { fetchSchemas } from '../kube/openapi.ts';
+import { withBreaker } from '../reconcile/breaker.ts';
+import { diffBundle } from '../reconcile/diff.ts';
+import { Kinds } from '../reconcile/kinds.ts';
+import { isClusterFailure, openPass } from '../reconcile/pass.ts';
+import { planPrune } from '../reconcile/prune/count.ts';
+import { continueJob, finishJob, readJob, readResult, type Job, type Task } from '../work/jobs.ts';
+
+export async function runJob(services: ClusterServices, name: string, id: string, deadline: number): Promise<void> {
+  const [cluster, job] = await Promise.all([findCluster(services.table, name), readJob(services.table, name, id)]);
+  if (cluster === undefined || job === undefined || job.value.outcome !== undefined) return;
+  try {
+    const { task, input } = job.value;
+    const ending =
+      task.kind === 'verify'
+        ? await verify(services, cluster, job.value, deadline)
+        : { result: await perform(services, cluster, task, input, deadline) };
+    await ('progress' in ending ? continueJob(services, job, ending.progress) : finishJob(services.table, job, ending));
+  } catch (error) {
+    if (!isClusterFailure(error)) throw error;
+    await finishJob(services.table, job, { error: error.message.slice(0, 1000) });
+  }
+}
+
+async function verify(
+  services: ClusterServices,
+  cluster: Cluster,
+  { progress }: Job,
+  deadline: number,
+): ReturnType<typeof verifyCluster> {
+  // The other half is for a page that the server is slow to give.
+  const hasTime = timeFor((deadline - services.now()) / 2);
+  const saved = progress && (await readResult(services.table, cluster.name, progress.saved));
+  const verifier = {
+    client: await services.connect(cluster),
+    digestKey: await digestKeyOf(services, cluster),
+    hasTime,
+  };
+  return verifyCluster(services, cluster.name, verifier, saved && (JSON.parse(saved.toString()) as Progress));
+}
+
+async function perform(
+  services: ClusterServices,
+  cluster: Cluster,
+  task: Exclude<Task, { kind: 'verify' }>,
+  input: Job['input'],
+  deadline: number,
+): Promise<unknown> {
+  if (task.kind === 'prune-plan') return planPrune(services, cluster, task, input, deadline);
+  if (task.kind === 'diff') {
+    const stopAt = deadline - (deadline - services.now()) / 5;
+    return diffBundle(
+      { ...(await openPass(services, cluster, task.bundle, task.desired, { deadline })), asked: true },
+      stopAt,
+    );
+  }
+  const client = await services.connect(cluster);
+  if (task.kind === 'schemas') return fetchSchemas(withBreaker(services, cluster, client, { deadline }), task);
+  return new Kinds(withBreaker(services, cluster, client, { deadline }), client).served(task.kinds, services.now());
+}

@@ -1,0 +1,60 @@
+// What each worker does with a probe.
+import * as v from 'valibot';
+import { requireCluster, type ClusterServices } from '../clusters/clusters.ts';
+import { messageOf } from '../common/errors.ts';
+import type { Services } from '../store/services.ts';
+import { reviewCluster } from '../work/access-review.ts';
+import { answerProbe, PROBE_SOURCE, probeMessage, ProbeSchema, type Probe, type ProbeAnswer } from '../work/probes.ts';
+
+const ProbeEventSchema = v.object({ source: v.literal(PROBE_SOURCE), detail: ProbeSchema });
+
+export function isProbe(body: unknown): body is Probe {
+  return v.is(ProbeSchema, body);
+}
+
+export function isProbeEvent(body: unknown): body is { detail: Probe } {
+  return v.is(ProbeEventSchema, body);
+}
+
+export async function probeCompact(services: Services, { id }: Probe): Promise<void> {
+  await answer(services, id, async () => ({}));
+}
+
+export async function probeIngest(services: Services, { id, relay }: Probe): Promise<void> {
+  await answer(services, id, async () =>
+    relay ? relayed(services.queues.send('repair', [probeMessage({ type: 'probe', id })])) : {},
+  );
+}
+
+export async function probeSync(services: ClusterServices, probe: Probe): Promise<void> {
+  const { id, relay } = probe;
+  await answer(services, id, () =>
+    relay ? relayed(services.queues.send('compact', [probeMessage({ type: 'probe', id })])) : review(services, probe),
+  );
+}
+
+export async function probeReconcile(services: ClusterServices, probe: Probe): Promise<void> {
+  await answer(services, probe.id, () => review(services, probe));
+}
+
+/** Never throws. When SQS brought the message back, nobody would be waiting for the answer. */
+async function answer(services: Services, id: string, work: () => Promise<ProbeAnswer | undefined>): Promise<void> {
+  await answerProbe(services.table, id, work).catch((error: unknown) =>
+    services.log.error('a probe could not be answered', { reason: messageOf(error) }),
+  );
+}
+
+/** If the probe was passed on, the next worker answers it. */
+async function relayed(sending: Promise<void>): Promise<ProbeAnswer | undefined> {
+  return sending.then(
+    () => undefined,
+    (error: unknown) => ({ relayError: messageOf(error).slice(0, 1000) }),
+  );
+}
+
+/** This goes around the breaker, so that it tries a cluster that is marked offline, and does not mark one. */
+async function review(services: ClusterServices, { review: request }: Probe): Promise<ProbeAnswer> {
+  if (request === undefined) return {};
+  const cluster = await requireCluster(services.table, request.cluster);
+  return { review: await reviewCluster(() => services.connect(cluster), request) };
+}

@@ -1,0 +1,17 @@
+import type { ClusterServices } from '../clusters/clusters.ts';
+import { checkBundle } from '../reconcile/check.ts';
+import { repairChanged } from '../reconcile/repair.ts';
+import type { ReconcileMessage } from '../work/reconcile.ts';
+import { runJob } from './jobs.ts';
+
+/** Throws only when the table or a queue fails. An object's or a cluster's failure is recorded, and tried again later. */
+export async function reconcile(services: ClusterServices, message: ReconcileMessage, deadline: number): Promise<void> {
+  switch (message.type) {
+    case 'check':
+      return checkBundle(services, message, deadline);
+    case 'changed':
+      return repairChanged(services, message, deadline);
+    case 'job':
+      return runJob(services, message.cluster, message.id, deadline);
+  }
+}

@@ -1,0 +1,58 @@
+import * as v from 'valibot';
+import { clusterKey, ClusterName, listClusters, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
+import { timeFor } from '../common/deadline.ts';
+import { MINUTE, SECOND } from '../common/time.ts';
+import { clusterHealth, isIngestBehind, lagOf } from '../history/read/health.ts';
+import { sweepDesired } from '../service/cleanup.ts';
+import { writeStamps } from '../stamps/stamp.ts';
+import { readDoc } from '../store/documents.ts';
+import type { Services } from '../store/services.ts';
+import { queueChecks } from '../work/reconcile.ts';
+import { queueUpkeep } from './compact.ts';
+
+const PERIODS_WHILE_BEHIND = 5;
+
+export const SyncMessageSchema = v.object({ cluster: ClusterName, tick: v.string() });
+export type SyncMessage = v.InferOutput<typeof SyncMessageSchema>;
+
+/** A group per cluster, so that one that is offline holds up no other. `tick` is the same if a schedule fires twice. */
+export async function queueSync({ queues }: Services, clusters: readonly string[], tick: string): Promise<void> {
+  await queues.send(
+    'sync',
+    clusters.map((cluster) => ({ group: cluster, cause: tick, topic: 'sync', body: { cluster, tick } })),
+  );
+}
+
+export async function fanOut(services: Services, tick: string): Promise<void> {
+  const clusters = await listClusters(services.table, { removed: true });
+  await queueSync(
+    services,
+    clusters.map(({ name }) => name),
+    tick,
+  );
+}
+
+/** One period's work for one cluster. */
+export async function syncCluster(services: ClusterServices, message: SyncMessage, deadline: number): Promise<void> {
+  const cluster = (await readDoc<Cluster>(services.table, clusterKey(message.cluster)))?.value;
+  if (cluster === undefined) return;
+  const cause = `tick ${message.tick}`;
+  await queueUpkeep(services, cluster, cause);
+  if (cluster.removedAt !== undefined) return;
+  // Without current history a check costs a GET for each object, which would add to the load that delays `ingest`.
+  const unlessWithinMs = (await isIngestBehind(services, cluster.name))
+    ? Math.max(PERIODS_WHILE_BEHIND * services.syncEveryMs, MINUTE)
+    : 0;
+  await queueChecks(services, cluster, cause, { dueAt: services.now(), unlessWithinMs });
+  // Most of the time is for the stamps.
+  const hasTime = timeFor((deadline - Date.now()) / 4);
+  await Promise.all([measure(services, cluster), sweepDesired(services, cluster, hasTime)]);
+  await writeStamps(services, cluster, deadline);
+}
+
+async function measure(services: Services, { name }: Cluster): Promise<void> {
+  const health = await clusterHealth(services, name);
+  if (health.epoch === undefined) return;
+  services.log.metric('SilentForwarders', Number(!health.alive));
+  if (health.alive) services.log.metric('WatermarkLag', (lagOf(health, services.now()) ?? 0) / SECOND, 'Seconds');
+}

@@ -1,0 +1,122 @@
+import { brotliDecompressSync } from 'node:zlib';
+import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { loopbackClient } from '../../lib/aws/loopback.ts';
+import { TABLE_NAME } from '../../lib/local/database.ts';
+import { LocalQueue } from '../../lib/local/queue.ts';
+import { Table } from '../../lib/store/table.ts';
+import { sharedCluster, type TestCluster } from '../support/cluster.ts';
+import { eventually } from '../support/eventually.ts';
+import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
+import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
+
+const CANARY = 'canary-value';
+/** Goes the same ways in a ConfigMap, to show that the search finds what is there. */
+const CONTROL = 'control-value';
+
+/** The text, and all that can be got out of it by base64 and brotli, in any nesting. */
+function decoded(bytes: Buffer, depth = 4): string {
+  const text = bytes.toString('latin1');
+  if (depth === 0) return text;
+  const inner = (text.match(/[A-Za-z0-9+/_-]{12,}={0,2}/g) ?? []).map((run) => Buffer.from(run, 'base64'));
+  try {
+    inner.push(brotliDecompressSync(bytes));
+  } catch {
+    // It was not compressed.
+  }
+  return [text, ...inner.map((some) => decoded(some, depth - 1))].join('\n');
+}
+
+const queued = vi.spyOn(LocalQueue.prototype, 'send');
+let cluster: TestCluster;
+let tidemark: TestTidemark;
+let tableProxy: FaultProxy;
+
+beforeAll(async () => {
+  cluster = await sharedCluster();
+  tidemark = await startTidemark({
+    clusters: { c: cluster },
+    selection: { include: ['secrets', 'cm'] },
+    async table({ port, accessKeyId }) {
+      tableProxy = await startFaultProxy({ server: `http://127.0.0.1:${port}` });
+      return new Table(loopbackClient(Number(new URL(tableProxy.url).port), accessKeyId), TABLE_NAME);
+    },
+  });
+});
+afterAll(async () => {
+  await tidemark.stop();
+  await tableProxy.stop();
+});
+
+test("a Secret's value is in no event, queue message, table item, log line or reply", async () => {
+  const namespace = await cluster.namespace();
+  const path = `/api/v1/namespaces/${namespace}/secrets`;
+  const secret = (name: string, step: string, more = {}) => ({
+    apiVersion: 'v1',
+    kind: 'Secret',
+    metadata: { name, namespace, annotations: { note: `${CANARY}-note-${step}` } },
+    stringData: { password: `${CANARY}-${step}` },
+    data: { [step]: btoa(`${CANARY}-data`) },
+    ...more,
+  });
+  const control = {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: 'control', namespace },
+    binaryData: { key: btoa(CONTROL) },
+  };
+  const replies: string[] = [];
+  async function run(args: string[], ...objects: object[]) {
+    const input = objects.map((object) => JSON.stringify(object)).join('\n');
+    const { code, stdout, stderr } = await tidemark.cli(args, { input });
+    replies.push(stdout, stderr);
+    return code;
+  }
+  const apply = ['apply', 'vault', '-f', '-', '--wait'];
+
+  await cluster.kubectl(['apply', '-f', '-'], { input: JSON.stringify(secret('adopted', 'kubectl')) });
+  expect(await run(apply, control, secret('adopted', 'one'), secret('made', 'one'))).toBe(0);
+  await cluster.ok('PATCH', `${path}/made`, { stringData: { password: `${CANARY}-by-hand`, extra: CANARY } });
+  await eventually(async () =>
+    expect(atob((await cluster.ok('GET', `${path}/made`)).data.password)).toBe(`${CANARY}-one`),
+  );
+  for (const output of ['text', 'json']) {
+    expect(
+      await run(['diff', 'vault', '-f', '-', '-o', output], control, secret('made', 'two'), secret('new', 'two')),
+    ).toBe(1);
+  }
+  // The server's refusals of these quote the whole object.
+  const refused = [
+    secret('made', 'three', { misspelled: CANARY }),
+    secret('other', 'three', { type: 'kubernetes.io/tls', misspelled: 1 }),
+  ];
+  expect(await run(apply, control, ...refused)).not.toBe(0);
+  expect(await run(apply, secret('bad', 'four', { data: { key: `${CANARY} is not base64` } }))).not.toBe(0);
+  await run(['status', 'vault', '-o', 'json']);
+  await run(['rollback', 'vault', '--to', '1']);
+  await run(['stamp', 'set', 'rule', '--resource', 'secrets', '-n', namespace, '--every', '1h']);
+  await tidemark.sync();
+  for (const args of [
+    ['status', 'vault', '-o', 'json'],
+    ['revisions', 'vault', '-o', 'json'],
+    ['verify', '-o', 'json'],
+  ])
+    await run(args);
+  expect(await run(['kubectl', '--', 'get', 'secrets,cm', '-n', namespace, '-o', 'json'])).toBe(0);
+
+  const messages = queued.mock.calls.map(([body]) => body);
+  const seen = {
+    events: messages.filter((body) => body.includes('detail-type')),
+    work: messages.filter((body) => !body.includes('detail-type')),
+    // Every write, so also the items that have since been replaced.
+    table: tableProxy.requests.map(({ body }) => body),
+    log: tidemark.log.lines.map((line) => JSON.stringify(line)),
+    replies,
+  };
+  const holding = (word: string) =>
+    Object.entries(seen).flatMap(([place, texts]) =>
+      texts.some((text) => decoded(Buffer.from(text)).includes(word)) ? place : [],
+    );
+  expect(holding(CONTROL)).toEqual(['events', 'table', 'replies']);
+  expect(holding('vault')).toEqual(['work', 'table', 'log', 'replies']);
+  expect(holding(CANARY)).toEqual([]);
+});
