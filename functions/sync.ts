@@ -2,8 +2,9 @@ import middy from '@middy/core';
 import type { ScheduledEvent, SQSBatchResponse, SQSEvent } from 'aws-lambda';
 import type { ClusterServices } from '../lib/clusters/clusters.ts';
 import { validate } from '../lib/common/validate.ts';
+import { SyncMessageSchema } from '../lib/work/sync.ts';
 import { isProbe, probeSync } from '../lib/workers/probes.ts';
-import { fanOut, syncCluster, SyncMessageSchema } from '../lib/workers/sync.ts';
+import { fanOut, syncCluster } from '../lib/workers/sync.ts';
 import { deadlineOf, eachMessage, logFailures } from './middleware.ts';
 
 type SyncEvent = ScheduledEvent | SQSEvent;

@@ -1,7 +1,8 @@
 import pMap from 'p-map';
 import { seesCluster } from '../auth/scope.ts';
 import { listClusters, type Cluster } from '../clusters/clusters.ts';
-import { gapsOf, type Gap } from '../history/read/gaps.ts';
+import type { ClusterReport } from '../contract/clusters.ts';
+import { gapsOf } from '../history/read/gaps.ts';
 import { clusterHealth, lagOf, type Health } from '../history/read/health.ts';
 import { put, remove, reset, Settings } from '../service/clusters/changes.ts';
 import { estimateMonth } from '../service/clusters/cost.ts';
@@ -40,28 +41,6 @@ export const clusterRoutes: Route[] = [
     handle: reset,
   },
 ];
-
-export interface ClusterReport {
-  name: string;
-  labels: Record<string, string>;
-  access: Cluster['access']['type'];
-  retentionMs: number;
-  state: 'Recording' | 'Silent' | 'NeverConnected';
-  epoch?: number;
-  heardAt?: number;
-  lagMs?: number;
-  /** From this time on, retention has removed nothing of this epoch. */
-  floorTime?: number;
-  /** What it would add to an AWS bill, from the churn seen so far. */
-  estimatedDollarsPerMonth?: number;
-  /** For how long that churn was seen. */
-  estimatedOverMs?: number;
-  resources: number;
-  gapCount: number;
-  /** The latest ones, newest first. */
-  gaps: (Gap & { resource: string })[];
-  unrecorded: Health['unrecorded'];
-}
 
 const GAPS_SHOWN = 100;
 

@@ -1,5 +1,4 @@
 import * as v from 'valibot';
-import { ROLES } from '../auth/tokens.ts';
 import {
   DEFAULT_TIMEOUT_MS,
   MAX_TIMEOUT_MS,
@@ -7,6 +6,7 @@ import {
   type ChecksReply,
   type EchoReply,
 } from '../contract/doctor.ts';
+import { ROLES } from '../contract/tokens.ts';
 import { checkClusterLinks } from '../service/doctor/cluster.ts';
 import { checkServer } from '../service/doctor/server.ts';
 import { bodyOf, json, WRITERS, type ApiResponse, type Call, type Route } from './http.ts';

@@ -1,7 +1,7 @@
 import type * as v from 'valibot';
-import type { Role, Token } from '../auth/tokens.ts';
 import { Refusal } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
+import type { Role, Token } from '../contract/tokens.ts';
 import { parseJson, printJson } from '../kube/json.ts';
 import type { Services } from '../store/services.ts';
 

@@ -1,6 +1,7 @@
 import { checkCluster } from '../auth/scope.ts';
-import { findToken, type Token } from '../auth/tokens.ts';
+import { findToken } from '../auth/tokens.ts';
 import { messageOf, Refusal } from '../common/errors.ts';
+import type { Token } from '../contract/tokens.ts';
 import type { Services } from '../store/services.ts';
 import { compressed } from './gzip.ts';
 import { MAX_BODY_BYTES, type ApiRequest, type ApiResponse, type Route } from './http.ts';

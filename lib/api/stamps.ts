@@ -6,13 +6,14 @@ import { listClusters, requireCluster } from '../clusters/clusters.ts';
 import { Refusal } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { Name, NamespaceName, validate } from '../common/validate.ts';
+import type { StampRule } from '../contract/stamps.ts';
 import { clusterHealth } from '../history/read/health.ts';
 import { kindNamed } from '../kube/kind-names.ts';
 import { parseLabelSelector } from '../kube/labels.ts';
 import { findResource, resourceId } from '../kube/resource.ts';
-import { listStampRules, MAX_RULES_PER_CLUSTER, stampRuleKey, type StampRule } from '../stamps/rules.ts';
+import { listStampRules, MAX_RULES_PER_CLUSTER, stampRuleKey } from '../stamps/rules.ts';
 import { changeDoc, readDoc } from '../store/documents.ts';
-import { queueSync } from '../workers/sync.ts';
+import { queueSync } from '../work/sync.ts';
 import { bodyOf, json, READERS, WRITERS, type ApiResponse, type Call, type Route } from './http.ts';
 
 // An empty value, as from an unset shell variable, would otherwise select everything.

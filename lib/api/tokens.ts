@@ -1,6 +1,7 @@
 import { checkUnscoped } from '../auth/scope.ts';
-import { authorOf, createToken, listTokens, revokeToken, ROLES, TokenRequestSchema } from '../auth/tokens.ts';
+import { authorOf, createToken, listTokens, revokeToken } from '../auth/tokens.ts';
 import { Refusal } from '../common/errors.ts';
+import { ROLES, TokenRequestSchema } from '../contract/tokens.ts';
 import { ADMINS, bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
 
 export const tokenRoutes: Route[] = [

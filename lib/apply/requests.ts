@@ -1,10 +1,10 @@
 import { SECOND } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
+import { FIELD_MANAGER } from '../kube/annotations.ts';
 import type { KubeClient, KubeReply, KubeRequest } from '../kube/client.ts';
 import { isObject, parseJson, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
 import { resourcePath } from '../kube/resource.ts';
 import type { Write } from '../patch/encode.ts';
-import { FIELD_MANAGER } from '../patch/field.ts';
 import { Rejection, rejectionOf } from './rejection.ts';
 import type { ConvergeInput } from './types.ts';
 import { warningsIn } from './warnings.ts';

@@ -1,10 +1,11 @@
 import type { Call } from '../api/http.ts';
-import { findBundle, unknownBundle, type Desired, type Revision, type Target } from '../bundles/bundles.ts';
+import { findBundle, unknownBundle, type Desired, type Revision } from '../bundles/bundles.ts';
 import { Refusal } from '../common/errors.ts';
 import { Name, validate } from '../common/validate.ts';
+import type { Target } from '../contract/bundles.ts';
+import type { Token } from '../contract/tokens.ts';
 import type { Table } from '../store/table.ts';
 import { seesCluster, seesNamespace } from './scope.ts';
-import type { Token } from './tokens.ts';
 
 /** Who asks, and what the answer may use. A request is one, and so is a worker that acts for a token. */
 export type Caller = Pick<Call, 'services' | 'token'>;

@@ -1,5 +1,5 @@
 import { Refusal } from '../common/errors.ts';
-import type { Token } from './tokens.ts';
+import type { Token } from '../contract/tokens.ts';
 
 export function seesCluster(token: Token, cluster: string): boolean {
   return token.clusters?.includes(cluster) ?? true;

@@ -1,52 +1,13 @@
 import { createHash, randomBytes } from 'node:crypto';
 import * as v from 'valibot';
-import { ClusterName } from '../clusters/clusters.ts';
 import { collect } from '../common/streams.ts';
-import { Name, NamespaceName } from '../common/validate.ts';
+import type { NewToken, Token, TokenRequest } from '../contract/tokens.ts';
 import { queryDocs, readDoc, writeDoc } from '../store/documents.ts';
 import type { Key, Table } from '../store/table.ts';
 
-export const ROLES = ['viewer', 'operator', 'forwarder', 'admin'] as const;
-export type Role = (typeof ROLES)[number];
-
-export interface Token {
-  /** The start of the token's hash: safe to show, and enough to revoke it. */
-  id: string;
-  name: string;
-  role: Role;
-  /** Absent: every cluster. */
-  clusters?: string[];
-  /** Absent: every namespace, and cluster-scoped objects. */
-  namespaces?: string[];
-  createdAt: number;
-  createdBy: string;
-  expiresAt?: number;
-}
-
 // An empty scope must not come to mean no limit.
-const scopeOf = <S extends v.GenericSchema>(item: S): v.GenericSchema<unknown, v.InferOutput<S>[]> =>
+export const scopeOf = <S extends v.GenericSchema>(item: S): v.GenericSchema<unknown, v.InferOutput<S>[]> =>
   v.pipe(v.array(item), v.minLength(1, 'must not be empty'), v.maxLength(100));
-
-export const TokenRequestSchema = v.pipe(
-  v.strictObject({
-    name: Name,
-    role: v.picklist(ROLES),
-    clusters: v.optional(scopeOf(ClusterName)),
-    namespaces: v.optional(scopeOf(NamespaceName)),
-    expiresInMs: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1), v.maxValue(1e12))),
-  }),
-  v.check(
-    ({ role, clusters, namespaces }) => role !== 'forwarder' || (clusters !== undefined && namespaces === undefined),
-    "a forwarder's token needs a cluster, and cannot be limited to namespaces",
-  ),
-);
-export type TokenRequest = v.InferOutput<typeof TokenRequestSchema>;
-
-export interface NewToken {
-  /** Not stored, so never shown again. */
-  secret: string;
-  token: Token;
-}
 
 const PARTITION = 'tokens';
 const ID_LENGTH = 12;

@@ -1,21 +1,5 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
-
-export type Value = string | number | boolean | Buffer;
-export type Attributes = Record<string, Value | undefined>;
-
-export type Condition =
-  | { absent: string }
-  | { present: string }
-  | { equals: [name: string, value: Value] }
-  | { below: [name: string, value: Value] }
-  | { all: Condition[] }
-  | { any: Condition[] };
-
-export interface Changes {
-  /** `undefined` removes the attribute. */
-  set?: Attributes;
-  add?: Record<string, number>;
-}
+import type { Attributes, Changes, Condition, Value } from '../store/table.ts';
 
 function marshal(value: Value): AttributeValue {
   if (typeof value === 'string') return { S: value };

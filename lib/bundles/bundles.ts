@@ -1,29 +1,13 @@
 import * as v from 'valibot';
-import { ClusterName, type Cluster } from '../clusters/clusters.ts';
+import type { Cluster } from '../clusters/clusters.ts';
 import { Refusal } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
 import { Name } from '../common/validate.ts';
+import type { Options, Target } from '../contract/bundles.ts';
 import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
-import { GUARDED_KINDS } from '../manifests/guarded.ts';
-import type { BlobRef } from '../store/blobs.ts';
 import { changeDoc, queryDocs, readDoc, toItem } from '../store/documents.ts';
 import type { Key, Table } from '../store/table.ts';
-
-export const TargetSchema = v.union([
-  v.strictObject({ clusters: v.pipe(v.array(ClusterName), v.minLength(1), v.maxLength(100)) }),
-  v.strictObject({ selector: v.pipe(v.string(), v.trim(), v.minLength(1), v.maxLength(1000)) }),
-]);
-export type Target = v.InferOutput<typeof TargetSchema>;
-
-export const OptionsSchema = v.strictObject({
-  observe: v.optional(v.boolean(), false),
-  prune: v.optional(v.boolean(), false),
-  allowDelete: v.optional(v.pipe(v.array(v.picklist(GUARDED_KINDS)), v.maxLength(10)), []),
-  /** Manage objects that Helm, Argo CD or Flux manages. */
-  takeOver: v.optional(v.boolean(), false),
-  ignore: v.optional(v.pipe(v.array(v.pipe(v.string(), v.maxLength(500))), v.maxLength(100)), []),
-});
-export type Options = v.InferOutput<typeof OptionsSchema>;
+import type { BlobRef } from '../wire/blob.ts';
 
 /** All that a revision asks for. */
 export interface Desired {

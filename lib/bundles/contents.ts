@@ -6,10 +6,11 @@ import { getIn, isObject, parseJson, printReadableJson, type JsonObject } from '
 import { leftOutReason } from '../manifests/hooks.ts';
 import { keepMarkOf } from '../manifests/keep-marks.ts';
 import { objectId, type Header } from '../manifests/manifests.ts';
-import { blobId, getBlob, makeBlob, putBlob, type BlobRef } from '../store/blobs.ts';
+import { getBlob, putBlob } from '../store/blobs.ts';
 import { toItem } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import type { Table } from '../store/table.ts';
+import { blobId, makeBlob, type BlobRef } from '../wire/blob.ts';
 import { compress, decompress } from '../wire/format.ts';
 import type { Desired } from './bundles.ts';
 

@@ -1,16 +1,8 @@
 import type { Cluster } from '../clusters/clusters.ts';
 import { listSome, plural } from '../common/text.ts';
+import type { Ending } from '../contract/bundles.ts';
 import { describeObject, objectId, type Header } from '../manifests/manifests.ts';
 import { isActiveIn, targets, type Desired, type Revision } from './bundles.ts';
-
-/** Something that the current revision does, and the next one does not. */
-export interface Ending {
-  what: 'clusters' | 'selector' | 'observe' | 'writing' | 'ignore' | 'prune' | 'allowDelete' | 'takeOver' | 'objects';
-  /** The clusters, rules or kinds, or the selector. */
-  names?: string[];
-  /** Follows the words "This revision". */
-  message: string;
-}
 
 type WithHeaders<T> = T & { headers: readonly Header[] };
 

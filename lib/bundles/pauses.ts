@@ -1,22 +1,8 @@
 import { collect } from '../common/streams.ts';
-import { oneLine } from '../common/text.ts';
-import { rfc3339 } from '../common/time.ts';
+import type { Pause, PauseScope } from '../contract/pauses.ts';
 import { changeDoc, queryDocs } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import type { Key, Table } from '../store/table.ts';
-
-/** What is left out means all: `{}` is everything, and `{cluster}` is every bundle and stamp in that cluster. */
-export interface PauseScope {
-  cluster?: string | undefined;
-  bundle?: string | undefined;
-}
-
-export interface Pause extends PauseScope {
-  author: string;
-  reason?: string | undefined;
-  since: number;
-  until?: number | undefined;
-}
 
 const PARTITION = 'pauses';
 
@@ -51,14 +37,4 @@ export async function removePause(table: Table, scope: PauseScope): Promise<void
 
 export async function removePausesOf(table: Table, cluster: string): Promise<void> {
   await table.deleteAll({ pk: PARTITION, prefix: `${cluster}#` });
-}
-
-export function describeScope({ cluster, bundle }: PauseScope): string {
-  if (bundle === undefined) return cluster === undefined ? 'everything' : `the cluster ${cluster}`;
-  return `the bundle ${bundle}${cluster === undefined ? '' : ` in ${cluster}`}`;
-}
-
-export function describePause(pause: Pause): string {
-  const until = pause.until === undefined ? '' : ` until ${rfc3339(pause.until)}`;
-  return `${describeScope(pause)} is paused by ${pause.author}${until}${pause.reason ? `: ${oneLine(pause.reason)}` : ''}`;
 }

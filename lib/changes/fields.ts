@@ -1,10 +1,10 @@
 // Which fields differ between two versions of an object, and who wrote them.
 import type { FieldChange, Noise } from '../contract/changes.ts';
+import { STAMP } from '../kube/annotations.ts';
 import { getIn, isObject, jsonEqual, listIn, type Json, type JsonObject } from '../kube/json.ts';
 import { elementPlace, memberPlace, printPath, rootPlace, type Place } from '../patch/field.ts';
 import { isBookkeeping, omit } from '../patch/prepare.ts';
 import { identityOf, inferShape, type Shape } from '../patch/schema.ts';
-import { STAMP } from '../stamps/due.ts';
 import { writersOf } from './managers.ts';
 
 /** These change with every write, and say nothing. */

@@ -2,10 +2,11 @@
 import { LRUCache } from 'lru-cache';
 import { DAY } from '../common/time.ts';
 import type { ObjectChange } from '../contract/changes.ts';
-import { writesOn, type Write } from '../inventory/writes.ts';
+import type { Write } from '../contract/status.ts';
+import { writesOn } from '../inventory/writes.ts';
+import { FIELD_MANAGER } from '../kube/annotations.ts';
 import { compareVersions, isBefore, type Version } from '../kube/version.ts';
 import { kindId, objectId } from '../manifests/manifests.ts';
-import { FIELD_MANAGER } from '../patch/field.ts';
 import type { Table } from '../store/table.ts';
 import type { Era } from './epochs.ts';
 import type { Transition } from './steps.ts';

@@ -1,9 +1,8 @@
 import type { Command } from 'commander';
-import type { ClusterReport } from '../api/clusters.ts';
 import { Refusal } from '../common/errors.ts';
 import { DAY, formatDuration, HOUR, parseDuration } from '../common/time.ts';
 import { formatLocal, zoneName } from '../common/when.ts';
-import type { ClusterSummary } from '../service/clusters/changes.ts';
+import type { ClusterReport, ClusterSummary } from '../contract/clusters.ts';
 import { apiOf, route } from './api-client.ts';
 import { addClusterAddCommand } from './cluster-add/command.ts';
 import { printSteps, removalSteps } from './cluster-add/steps.ts';

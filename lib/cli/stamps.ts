@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
 import { formatDuration, parseDuration } from '../common/time.ts';
-import type { StampRule } from '../stamps/rules.ts';
+import type { StampRule } from '../contract/stamps.ts';
 import { apiOf, route } from './api-client.ts';
 import { clusterOption, examples, outputOption, print, printTable, report, type OutputFlags } from './output.ts';
 

@@ -3,16 +3,11 @@ import * as v from 'valibot';
 import { Refusal } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
 import { DAY } from '../common/time.ts';
+import { ClusterName } from '../contract/clusters.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { changeDoc, queryDocs, readDoc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import type { Key, Table } from '../store/table.ts';
-
-/** Wide enough for context names such as `arn:aws:eks:…:cluster/prod`. `#` separates the parts of a key. */
-export const ClusterName = v.pipe(
-  v.string(),
-  v.regex(/^[A-Za-z0-9][\w.:@/+=-]{0,199}$/, 'must be at most 200 letters, digits and . _ - : @ / + ='),
-);
 
 /** How `reconcile` and `sync` reach a cluster. */
 export type Access =

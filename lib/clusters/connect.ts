@@ -5,9 +5,9 @@ import { eksTokens } from '../aws/eks-token.ts';
 import type { ReadSecret } from '../aws/secrets.ts';
 import { messageOf, Refusal } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
+import { HttpsServer } from '../contract/clusters.ts';
 import { createClient, type KubeClient } from '../kube/client.ts';
 import { clientFor, parseKubeconfig } from '../kube/kubeconfig.ts';
-import { HttpsServer } from './access.ts';
 import type { Access, ClusterServices } from './clusters.ts';
 
 const Text = v.optional(v.string());

@@ -1,9 +1,9 @@
-import type { Revision, Target } from '../bundles/bundles.ts';
-import type { Pause } from '../bundles/pauses.ts';
-import type { Pruned } from '../inventory/placements.ts';
-import { STATES, type Repair, type State, type Verdict } from '../inventory/records.ts';
+import type { Revision } from '../bundles/bundles.ts';
+import type { Version } from '../kube/version.ts';
 import type { Identity } from '../manifests/manifests.ts';
+import type { Target } from './bundles.ts';
 import type { LeftOut } from './diff.ts';
+import type { Pause } from './pauses.ts';
 
 export interface ObjectStatus extends Identity, Verdict {
   /** What the last look found, when `state` is `Unknown` or `Paused` for the whole cluster. */
@@ -74,4 +74,58 @@ export interface BundleDetails extends BundleStatus, Pick<FleetStatus, 'unrecord
 
 export function worstOf(states: readonly State[]): State {
   return STATES.findLast((state) => states.includes(state)) ?? 'InSync';
+}
+
+/** One write to a cluster. */
+export interface Write {
+  at: number;
+  bundle: string;
+  revision: number;
+  /** `repair` undid drift; `revision` carried out a change to the bundle. */
+  cause: 'repair' | 'revision';
+  action: 'create' | 'patch';
+  /** The version that was written over, or at which the object was seen to be deleted. */
+  driftedVersion?: Version | undefined;
+  writtenVersion: Version;
+}
+
+/** From best to worst. */
+export const STATES = ['InSync', 'Pending', 'Paused', 'Drifted', 'Contested', 'Failed', 'Unknown'] as const;
+export type State = (typeof STATES)[number];
+
+/** What the last look at an object found. */
+export interface Verdict {
+  state: State;
+  reason?: string | undefined;
+  retryAt?: number | undefined;
+  /** The object that `reason` names, whose write its deletion waits for. */
+  waitsFor?: Identity | undefined;
+  /** How often in a row its deletion has failed. */
+  failures?: number | undefined;
+  /** Its deletion would have taken other objects with it, and waits until a user asks again. */
+  held?: true | undefined;
+  /** It was dropped, and left running because of what this revision found at this resourceVersion. */
+  keptAt?: { revision: number; version: string } | undefined;
+  /** What the API server warned of when the manifest was written. */
+  warnings?: string[] | undefined;
+  /** The other tool that manages an object which the bundle only observes. */
+  managedBy?: string | undefined;
+  /** Fields that others set, and that the manifest does not name. */
+  extra?: { path: string; manager: string }[] | undefined;
+  /** Fields of the manifest that are left to others. */
+  yielded?: { path: string; reason: string }[] | undefined;
+}
+
+export interface Repair extends Omit<Write, 'bundle' | 'cause'> {
+  fields: string[];
+  /** The JSON Patch as text, with a Secret's values masked. Only its start if `truncated`. */
+  patch: string;
+  truncated: boolean;
+  /** The size of the patch that was sent. */
+  bytes: number;
+}
+
+export interface Pruned {
+  count: number;
+  first: Identity[];
 }

@@ -1,4 +1,3 @@
-import { makeIndex, makePage } from '../history/model/snapshots.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Json } from '../kube/json.ts';
 import { listPages } from '../kube/list.ts';
@@ -8,6 +7,7 @@ import type { Capture } from '../wire/capture.ts';
 import { crdStateOf, customShapeIn, isSameCrd } from '../wire/crd.ts';
 import { compareKeys, cutPages, type Entry } from '../wire/entries.ts';
 import type { PageRef, Shape } from '../wire/messages.ts';
+import { makeIndex, makePage } from '../wire/pages.ts';
 import type { Position } from '../wire/positions.ts';
 import { Unrecordable } from './continuity.ts';
 import { CrdChanged, readCrd } from './crd-guard.ts';

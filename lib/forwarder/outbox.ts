@@ -1,5 +1,5 @@
 import pLimit from 'p-limit';
-import { PART_BYTES, partsOf, type Blob, type BlobRef } from '../store/blobs.ts';
+import { PART_BYTES, partsOf, type Blob, type BlobRef } from '../wire/blob.ts';
 import type { Bus } from '../wire/bus.ts';
 import { CODEC, compress, FORMAT } from '../wire/format.ts';
 import { SOURCE_PREFIX, type Beat, type Message } from '../wire/messages.ts';

@@ -1,8 +1,8 @@
 import { setImmediate } from 'node:timers/promises';
-import { makeBatch } from '../history/model/log.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 import { isBefore, isVersion, type Version } from '../kube/version.ts';
 import type { WatchChunk, WatchEvent } from '../kube/watch.ts';
+import { makeBatch } from '../wire/batch.ts';
 import type { Capture } from '../wire/capture.ts';
 import { CHANGE_TYPES, type Change } from '../wire/entries.ts';
 import type { Away, Quiet } from '../wire/messages.ts';

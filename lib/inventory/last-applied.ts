@@ -2,10 +2,11 @@ import { timedId } from '../bundles/contents.ts';
 import { Cache } from '../common/cache.ts';
 import { isSecret } from '../kube/resource.ts';
 import { objectId, type Identity } from '../manifests/manifests.ts';
-import { blobId, deleteBlob, getBlob, makeBlob, putBlob } from '../store/blobs.ts';
+import { deleteBlob, getBlob, putBlob } from '../store/blobs.ts';
 import { deleteDoc, writeDoc, type Doc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import type { Table } from '../store/table.ts';
+import { blobId, makeBlob } from '../wire/blob.ts';
 import { compress, decompress } from '../wire/format.ts';
 import { recordKey, type ObjectRecord, type StoredMemory } from './records.ts';
 

@@ -1,12 +1,7 @@
 import { collect } from '../common/streams.ts';
-import type { Identity } from '../manifests/manifests.ts';
+import type { Pruned } from '../contract/status.ts';
 import { changeDoc, queryDocs, readDoc, toDoc, type Doc } from '../store/documents.ts';
 import type { Key, Table } from '../store/table.ts';
-
-export interface Pruned {
-  count: number;
-  first: Identity[];
-}
 
 /** The status of one bundle in one cluster. It is there before the bundle's first record, and goes after its last. */
 export interface Placement {

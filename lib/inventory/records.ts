@@ -1,51 +1,15 @@
 import pMap from 'p-map';
-import type { Options } from '../bundles/bundles.ts';
 import type { Entry } from '../bundles/contents.ts';
 import { chunked, collect } from '../common/streams.ts';
+import type { Options } from '../contract/bundles.ts';
+import type { Repair, Verdict } from '../contract/status.ts';
 import { digest } from '../kube/digest.ts';
 import { apiVersionOf, splitObjectKey, type Resource } from '../kube/resource.ts';
-import { objectId, type Header, type Identity } from '../manifests/manifests.ts';
-import type { BlobRef } from '../store/blobs.ts';
+import { objectId, type Header } from '../manifests/manifests.ts';
 import { toDoc, type Doc } from '../store/documents.ts';
 import type { Key, Table } from '../store/table.ts';
+import type { BlobRef } from '../wire/blob.ts';
 import { FORMAT } from '../wire/format.ts';
-import type { Write } from './writes.ts';
-
-/** From best to worst. */
-export const STATES = ['InSync', 'Pending', 'Paused', 'Drifted', 'Contested', 'Failed', 'Unknown'] as const;
-export type State = (typeof STATES)[number];
-
-/** What the last look at an object found. */
-export interface Verdict {
-  state: State;
-  reason?: string | undefined;
-  retryAt?: number | undefined;
-  /** The object that `reason` names, whose write its deletion waits for. */
-  waitsFor?: Identity | undefined;
-  /** How often in a row its deletion has failed. */
-  failures?: number | undefined;
-  /** Its deletion would have taken other objects with it, and waits until a user asks again. */
-  held?: true | undefined;
-  /** It was dropped, and left running because of what this revision found at this resourceVersion. */
-  keptAt?: { revision: number; version: string } | undefined;
-  /** What the API server warned of when the manifest was written. */
-  warnings?: string[] | undefined;
-  /** The other tool that manages an object which the bundle only observes. */
-  managedBy?: string | undefined;
-  /** Fields that others set, and that the manifest does not name. */
-  extra?: { path: string; manager: string }[] | undefined;
-  /** Fields of the manifest that are left to others. */
-  yielded?: { path: string; reason: string }[] | undefined;
-}
-
-export interface Repair extends Omit<Write, 'bundle' | 'cause'> {
-  fields: string[];
-  /** The JSON Patch as text, with a Secret's values masked. Only its start if `truncated`. */
-  patch: string;
-  truncated: boolean;
-  /** The size of the patch that was sent. */
-  bytes: number;
-}
 
 /** One per object of a cluster, whatever bundles name it. */
 export interface ObjectRecord extends Header {

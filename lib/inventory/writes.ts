@@ -1,20 +1,8 @@
 import { rfc3339 } from '../common/time.ts';
-import { padVersion, type Version } from '../kube/version.ts';
+import type { Write } from '../contract/status.ts';
+import { padVersion } from '../kube/version.ts';
 import { queryDocs, toItem } from '../store/documents.ts';
 import type { Query, Table } from '../store/table.ts';
-
-/** One write to a cluster. */
-export interface Write {
-  at: number;
-  bundle: string;
-  revision: number;
-  /** `repair` undid drift; `revision` carried out a change to the bundle. */
-  cause: 'repair' | 'revision';
-  action: 'create' | 'patch';
-  /** The version that was written over, or at which the object was seen to be deleted. */
-  driftedVersion?: Version | undefined;
-  writtenVersion: Version;
-}
 
 function partitionOf(cluster: string): string {
   return `repairs#${cluster}`;

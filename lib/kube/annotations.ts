@@ -4,3 +4,7 @@ import { getIn, type JsonObject } from './json.ts';
 export function isPausedByAnnotation(object: JsonObject): boolean {
   return (getIn(object, 'metadata', 'annotations', 'tidemark.dev/paused') ?? 'false') !== 'false';
 }
+
+export const STAMP = 'tidemark.dev/last-sync';
+
+export const FIELD_MANAGER = 'tidemark';

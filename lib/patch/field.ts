@@ -1,3 +1,4 @@
+import { FIELD_MANAGER } from '../kube/annotations.ts';
 import {
   getIn,
   isObject,
@@ -10,8 +11,6 @@ import {
 } from '../kube/json.ts';
 import { elementId, memberId, type Applied } from './applied.ts';
 import { keyValues, memberShape, type Shape } from './schema.ts';
-
-export const FIELD_MANAGER = 'tidemark';
 
 export interface Step {
   /** Tells it from its siblings, wherever in a list it is. */

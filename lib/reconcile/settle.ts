@@ -1,8 +1,9 @@
 import { describeDrift } from '../apply/compare.ts';
 import { converge } from '../apply/converge.ts';
 import type { Converged, ConvergeInput } from '../apply/types.ts';
-import { specOf, type ObjectRecord, type State, type Verdict } from '../inventory/records.ts';
-import { noteWrite, type Write } from '../inventory/writes.ts';
+import type { State, Verdict, Write } from '../contract/status.ts';
+import { specOf, type ObjectRecord } from '../inventory/records.ts';
+import { noteWrite } from '../inventory/writes.ts';
 import { textIn } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
 import type { Version } from '../kube/version.ts';

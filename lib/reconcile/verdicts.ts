@@ -1,8 +1,7 @@
 import type { Findings } from '../apply/memory.ts';
 import type { Outcome } from '../apply/types.ts';
 import type { Difference } from '../contract/diff.ts';
-import type { Repair, Verdict } from '../inventory/records.ts';
-import type { Write } from '../inventory/writes.ts';
+import type { Repair, Verdict, Write } from '../contract/status.ts';
 import { printReadableJson } from '../kube/json.ts';
 
 const MAX_REASON_LENGTH = 2000;

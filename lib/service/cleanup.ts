@@ -9,9 +9,10 @@ import { placementsPartition } from '../inventory/placements.ts';
 import { membersPartition, recordsPartition } from '../inventory/records.ts';
 import { expiredWrites } from '../inventory/writes.ts';
 import { forgetStampRules } from '../stamps/rules.ts';
-import { blobId, blobPartition, deleteBlob } from '../store/blobs.ts';
+import { blobPartition, deleteBlob } from '../store/blobs.ts';
 import { queryDocs } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
+import { blobId } from '../wire/blob.ts';
 import { expiredJobs } from '../work/jobs.ts';
 
 /** How long after its upload a blob may come into a revision. It is swept far later, whatever the clocks say. */

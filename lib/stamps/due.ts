@@ -1,9 +1,7 @@
 import { parseRfc3339, rfc3339, SECOND } from '../common/time.ts';
-import { isPausedByAnnotation } from '../kube/annotations.ts';
+import type { StampRule } from '../contract/stamps.ts';
+import { isPausedByAnnotation, STAMP } from '../kube/annotations.ts';
 import { getIn, listIn, printJson, textIn, type JsonObject } from '../kube/json.ts';
-import type { StampRule } from './rules.ts';
-
-export const STAMP = 'tidemark.dev/last-sync';
 
 /**
  * Whether the rule wants this object stamped now, labels and bundle aside. A stamp is a little later than the tick

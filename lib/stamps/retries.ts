@@ -1,6 +1,6 @@
 import { MINUTE, SECOND } from '../common/time.ts';
+import type { StampRetry } from '../contract/stamps.ts';
 import { compareKeys } from '../wire/entries.ts';
-import type { StampRetry } from './rules.ts';
 
 const FIRST_WAIT = 10 * SECOND;
 const LONGEST_WAIT = 15 * MINUTE;

@@ -1,3 +1,4 @@
+import type { StampRule } from '../contract/stamps.ts';
 import type { View } from '../history/read/view.ts';
 import { ownersOf } from '../inventory/records.ts';
 import { textIn } from '../kube/json.ts';
@@ -5,7 +6,6 @@ import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
 import type { Services } from '../store/services.ts';
 import { objectOf } from '../wire/entries.ts';
 import { isDue } from './due.ts';
-import type { StampRule } from './rules.ts';
 
 export interface Target {
   key: string;

@@ -1,8 +1,10 @@
-import { describePause, pauseOver, readPauses } from '../bundles/pauses.ts';
+import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import type { Cluster, ClusterServices } from '../clusters/clusters.ts';
 import { Refusal } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
+import { describePause } from '../contract/pauses.ts';
+import type { StampRule, StampRun } from '../contract/stamps.ts';
 import { currentEpoch } from '../history/model/epochs.ts';
 import { readStream } from '../history/model/streams.ts';
 import { liveViewOf } from '../history/read/live.ts';
@@ -12,7 +14,7 @@ import { resourcePath, splitObjectKey, type Resource } from '../kube/resource.ts
 import { readDoc, writeDoc, type Doc } from '../store/documents.ts';
 import { stampPatch } from './due.ts';
 import { Retries } from './retries.ts';
-import { listStampRules, type StampRule, type StampRun } from './rules.ts';
+import { listStampRules } from './rules.ts';
 import { dueObjects, type Target } from './select.ts';
 
 /** Each stamp wakes an operator and is a write to etcd. */

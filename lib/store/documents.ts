@@ -1,8 +1,7 @@
-import type { Condition } from '../aws/expressions.ts';
 import { backoff, sleep } from '../common/wait.ts';
 import { parseJson, printReadableJson } from '../kube/json.ts';
 import { checkFormat, CODEC, compress, decompress, FORMAT } from '../wire/format.ts';
-import { IS_NEW, type Item, type Key, type Query, type Table } from './table.ts';
+import { IS_NEW, type Condition, type Item, type Key, type Query, type Table } from './table.ts';
 
 /** A small JSON record that changes. `serial` is new with each write, and guards the next one. */
 export interface Doc<T> {

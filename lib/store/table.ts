@@ -10,14 +10,7 @@ import {
   type DynamoDBClient,
   type WriteRequest,
 } from '@aws-sdk/client-dynamodb';
-import {
-  Expressions,
-  marshalItem,
-  unmarshalItem,
-  type Attributes,
-  type Changes,
-  type Condition,
-} from '../aws/expressions.ts';
+import { Expressions, marshalItem, unmarshalItem } from '../aws/expressions.ts';
 import { Gatherer } from '../aws/read-batcher.ts';
 import { NO_DEADLINE, type HasTime } from '../common/deadline.ts';
 import { chunked } from '../common/streams.ts';
@@ -238,4 +231,21 @@ function marshalKey({ pk, sk }: Key): Record<string, AttributeValue> {
 
 function toItem(item: Record<string, AttributeValue>): Item {
   return unmarshalItem(item) as Item;
+}
+
+export type Value = string | number | boolean | Buffer;
+export type Attributes = Record<string, Value | undefined>;
+
+export type Condition =
+  | { absent: string }
+  | { present: string }
+  | { equals: [name: string, value: Value] }
+  | { below: [name: string, value: Value] }
+  | { all: Condition[] }
+  | { any: Condition[] };
+
+export interface Changes {
+  /** `undefined` removes the attribute. */
+  set?: Attributes;
+  add?: Record<string, number>;
 }

@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useEffect, useErrorBoundary, useRef, useState } from 'preact/hooks';
-import type { Token } from '../auth/tokens.ts';
 import { messageOf } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
+import type { Token } from '../contract/tokens.ts';
 import { sharedAddress, urlOf, useGet } from './api.ts';
 import { Fleet } from './fleet/fleet.tsx';
 import { zoneNote } from './format.ts';

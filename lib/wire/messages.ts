@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { Time } from '../common/validate.ts';
 import { ResourceIdSchema, ResourceSchema } from '../kube/resource.ts';
 import { VersionSchema } from '../kube/version.ts';
-import { BlobRefSchema, MAX_PARTS, PART_BYTES } from '../store/blobs.ts';
+import { BlobRefSchema, MAX_PARTS, PART_BYTES } from './blob.ts';
 import { CODEC, FORMAT } from './format.ts';
 
 export const SOURCE_PREFIX = 'tidemark.cluster/';

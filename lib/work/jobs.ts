@@ -4,10 +4,11 @@ import { HOUR } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
 import { printReadableJson } from '../kube/json.ts';
 import type { Typed } from '../manifests/manifests.ts';
-import { blobPartition, getBlob, makeBlob, putBlob, type BlobRef } from '../store/blobs.ts';
+import { blobPartition, getBlob, putBlob } from '../store/blobs.ts';
 import { readDoc, writeDoc, type Doc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import type { Key, Query, Table } from '../store/table.ts';
+import { makeBlob, type BlobRef } from '../wire/blob.ts';
 import { queueJob } from './reconcile.ts';
 
 /** What `api` needs from a cluster, and so leaves to `reconcile`. None of them changes the cluster. */

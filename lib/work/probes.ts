@@ -2,10 +2,10 @@
 // waits for the worker to put its answer in that item, and deletes the item.
 import * as v from 'valibot';
 import { timedId, timeKey } from '../bundles/contents.ts';
-import { ClusterName } from '../clusters/clusters.ts';
 import { timeFor } from '../common/deadline.ts';
 import { HOUR, SECOND } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
+import { ClusterName } from '../contract/clusters.ts';
 import { readDoc, writeDoc } from '../store/documents.ts';
 import type { QueueMessage, Services } from '../store/services.ts';
 import type { Key, Table } from '../store/table.ts';

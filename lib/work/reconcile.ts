@@ -1,8 +1,9 @@
 import * as v from 'valibot';
 import { isActiveIn, listBundles } from '../bundles/bundles.ts';
-import { ClusterName, type Cluster } from '../clusters/clusters.ts';
+import type { Cluster } from '../clusters/clusters.ts';
 import { chunked } from '../common/streams.ts';
 import { Name, Time } from '../common/validate.ts';
+import { ClusterName } from '../contract/clusters.ts';
 import { listPlacements } from '../inventory/placements.ts';
 import { ownersOf } from '../inventory/records.ts';
 import { digest } from '../kube/digest.ts';

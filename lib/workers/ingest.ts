@@ -1,8 +1,9 @@
 import * as v from 'valibot';
-import { ClusterName, findCluster, type Cluster } from '../clusters/clusters.ts';
+import { findCluster, type Cluster } from '../clusters/clusters.ts';
 import { Refusal } from '../common/errors.ts';
 import { parseRfc3339 } from '../common/time.ts';
 import { Time, validate } from '../common/validate.ts';
+import { ClusterName } from '../contract/clusters.ts';
 import { findEpoch } from '../history/model/epochs.ts';
 import { readHead, type Head } from '../history/model/head.ts';
 import { changesIn } from '../history/model/log.ts';

@@ -1,5 +1,4 @@
-import * as v from 'valibot';
-import { clusterKey, ClusterName, listClusters, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
+import { clusterKey, listClusters, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
 import { timeFor } from '../common/deadline.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
 import { clusterHealth, isIngestBehind, lagOf } from '../history/read/health.ts';
@@ -8,20 +7,10 @@ import { writeStamps } from '../stamps/stamp.ts';
 import { readDoc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import { queueChecks } from '../work/reconcile.ts';
+import { queueSync, type SyncMessage } from '../work/sync.ts';
 import { queueUpkeep } from './compact.ts';
 
 const PERIODS_WHILE_BEHIND = 5;
-
-export const SyncMessageSchema = v.object({ cluster: ClusterName, tick: v.string() });
-export type SyncMessage = v.InferOutput<typeof SyncMessageSchema>;
-
-/** A group per cluster, so that one that is offline holds up no other. `tick` is the same if a schedule fires twice. */
-export async function queueSync({ queues }: Services, clusters: readonly string[], tick: string): Promise<void> {
-  await queues.send(
-    'sync',
-    clusters.map((cluster) => ({ group: cluster, cause: tick, topic: 'sync', body: { cluster, tick } })),
-  );
-}
 
 export async function fanOut(services: Services, tick: string): Promise<void> {
   const clusters = await listClusters(services.table, { removed: true });

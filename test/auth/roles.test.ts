@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { MAX_BODY_BYTES } from '../../lib/api/http.ts';
 import { routes } from '../../lib/api/routes.ts';
-import { ROLES } from '../../lib/auth/tokens.ts';
+import { ROLES } from '../../lib/contract/tokens.ts';
 import { sharedCluster } from '../support/cluster.ts';
 import { runCli, startTidemark, type TestTidemark } from '../support/tidemark.ts';
 

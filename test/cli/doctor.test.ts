@@ -3,9 +3,10 @@ import { afterAll, afterEach, beforeAll, describe, expect, onTestFinished, test,
 import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { timedId } from '../../lib/bundles/contents.ts';
 import { runChecks } from '../../lib/cli/doctor/run.ts';
-import { ClusterName, putCluster } from '../../lib/clusters/clusters.ts';
+import { putCluster } from '../../lib/clusters/clusters.ts';
 import { collect } from '../../lib/common/streams.ts';
 import { HOUR } from '../../lib/common/time.ts';
+import { ClusterName } from '../../lib/contract/clusters.ts';
 import type { LinkCheck } from '../../lib/contract/doctor.ts';
 import { createClient } from '../../lib/kube/client.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { clusterHealth } from '../../lib/history/read/health.ts';
-import { makeBlob } from '../../lib/store/blobs.ts';
+import { makeBlob } from '../../lib/wire/blob.ts';
 import { checkChanges, packChanges } from '../../lib/wire/entries.ts';
 import { compress, decompress } from '../../lib/wire/format.ts';
 import { ingest, parseDelivery } from '../../lib/workers/ingest.ts';

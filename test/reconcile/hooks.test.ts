@@ -6,8 +6,9 @@ import { DAY } from '../../lib/common/time.ts';
 import { leftOutReason } from '../../lib/manifests/hooks.ts';
 import { headerOf } from '../../lib/manifests/manifests.ts';
 import { sweepDesired } from '../../lib/service/cleanup.ts';
-import { makeBlob, putBlob } from '../../lib/store/blobs.ts';
+import { putBlob } from '../../lib/store/blobs.ts';
 import { Keyring } from '../../lib/store/keyring.ts';
+import { makeBlob } from '../../lib/wire/blob.ts';
 import { configMap, secret } from './samples.ts';
 import { cluster, configMaps, liveNames, namespace, rig, useRig, writes } from './setup.ts';
 

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
-import type { Token } from '../../lib/auth/tokens.ts';
 import { putCluster } from '../../lib/clusters/clusters.ts';
+import type { Token } from '../../lib/contract/tokens.ts';
 import { ADMIN } from './rig.ts';
 import { configMap, namespaceNamed } from './samples.ts';
 import { cluster, namespace, rig, useRig, writes } from './setup.ts';

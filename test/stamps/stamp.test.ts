@@ -1,7 +1,8 @@
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
 import { requireCluster } from '../../lib/clusters/clusters.ts';
 import { HOUR, MINUTE } from '../../lib/common/time.ts';
-import { isDue, STAMP } from '../../lib/stamps/due.ts';
+import { STAMP } from '../../lib/kube/annotations.ts';
+import { isDue } from '../../lib/stamps/due.ts';
 import { Retries } from '../../lib/stamps/retries.ts';
 import { stampRuleKey } from '../../lib/stamps/rules.ts';
 import { writeStamps } from '../../lib/stamps/stamp.ts';

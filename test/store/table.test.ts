@@ -1,8 +1,9 @@
 import { afterAll, afterEach, beforeAll, describe, expect, test } from 'vitest';
 import { collect } from '../../lib/common/streams.ts';
-import { blobPartition, getBlob, makeBlob, MissingBlob, partsOf, putBlob, putPart } from '../../lib/store/blobs.ts';
+import { blobPartition, getBlob, MissingBlob, putBlob, putPart } from '../../lib/store/blobs.ts';
 import { changeDoc, readDoc, toItem, writeDoc } from '../../lib/store/documents.ts';
 import { IS_NEW, type Table } from '../../lib/store/table.ts';
+import { makeBlob, partsOf } from '../../lib/wire/blob.ts';
 import { startFaultProxy, type FaultProxy, type ProxiedRequest } from '../support/fault-proxy.ts';
 import { seeded } from '../support/random.ts';
 import { meter, startStore, type TestStore } from '../support/store.ts';

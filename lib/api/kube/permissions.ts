@@ -1,6 +1,6 @@
 // What a token may do through the Kubernetes API of a cluster that it sees, in the terms of RBAC.
 import { seesNamespace } from '../../auth/scope.ts';
-import type { Token } from '../../auth/tokens.ts';
+import type { Token } from '../../contract/tokens.ts';
 import type { JsonObject } from '../../kube/json.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { READ_VERBS } from './discovery.ts';

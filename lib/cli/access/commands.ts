@@ -1,8 +1,8 @@
 import { Option, type Command } from 'commander';
-import { ROLES, type NewToken, type Role, type Token } from '../../auth/tokens.ts';
 import { Refusal } from '../../common/errors.ts';
 import { parseDuration } from '../../common/time.ts';
 import { formatLocal, zoneName } from '../../common/when.ts';
+import { ROLES, type NewToken, type Role, type Token } from '../../contract/tokens.ts';
 import { apiOf, route } from '../api-client.ts';
 import {
   examples,

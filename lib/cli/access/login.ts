@@ -1,10 +1,10 @@
 import { createInterface } from 'node:readline/promises';
 import { Writable } from 'node:stream';
 import type { Command } from 'commander';
-import type { Token } from '../../auth/tokens.ts';
 import { Refusal } from '../../common/errors.ts';
 import { readAll } from '../../common/streams.ts';
 import { parseDuration } from '../../common/time.ts';
+import type { Token } from '../../contract/tokens.ts';
 import { ApiClient } from '../api-client.ts';
 import { configPath, loadConfig, saveConfig, savedEndpoint, type ConnectionFlags } from '../config.ts';
 import { print } from '../output.ts';

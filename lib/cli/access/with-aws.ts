@@ -1,7 +1,8 @@
-import { createToken, TokenRequestSchema, type NewToken } from '../../auth/tokens.ts';
+import { createToken } from '../../auth/tokens.ts';
 import { addDeployedKey, tableOf } from '../../aws/administer.ts';
 import { stackOutputs } from '../../aws/stack.ts';
 import { validate } from '../../common/validate.ts';
+import { TokenRequestSchema, type NewToken } from '../../contract/tokens.ts';
 
 /** Writes a token straight into the table. Whoever may do that could do anything else too. */
 export async function createWithAws(stack: string, request: object): Promise<NewToken & { endpoint: string }> {

@@ -1,8 +1,7 @@
 import { Option, type Command } from 'commander';
 import { oneLine } from '../../common/text.ts';
 import { rfc3339 } from '../../common/time.ts';
-import type { Committed, RevisionInfo } from '../../service/bundles/commit.ts';
-import type { RevisionPage, RollbackPlan } from '../../service/bundles/revisions.ts';
+import type { Committed, RevisionInfo, RevisionPage, RollbackPlan } from '../../contract/bundles.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, outputOption, printTable, report, type OutputFlags } from '../output.ts';
 import { addDiffCommand, reportDiffs } from './diff.ts';

@@ -1,7 +1,6 @@
 import { Option } from 'commander';
 import { Refusal } from '../../common/errors.ts';
-import type { PruneLimit } from '../../service/bundles/guards.ts';
-import type { Preview } from '../../service/bundles/uploads.ts';
+import type { Preview, PruneLimit } from '../../contract/bundles.ts';
 import { confirm, findTerminal } from '../terminal.ts';
 import { describeEnding } from './notices.ts';
 

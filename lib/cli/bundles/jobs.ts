@@ -1,5 +1,5 @@
 import { formatDuration } from '../../common/time.ts';
-import type { JobReply, StartedJob } from '../../service/bundles/jobs.ts';
+import type { JobReply, StartedJob } from '../../contract/jobs.ts';
 import { route, type ApiClient } from '../api-client.ts';
 
 export type Ended<T> = { result: T } | { error: string };

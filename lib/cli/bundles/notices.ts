@@ -1,7 +1,6 @@
-import type { Ending } from '../../bundles/endings.ts';
+import type { Ending, Notices } from '../../contract/bundles.ts';
 import type { LeftOut } from '../../contract/diff.ts';
 import { describeObject } from '../../manifests/manifests.ts';
-import type { Notices } from '../../service/bundles/notices.ts';
 import { note, print, type OutputFlags } from '../output.ts';
 
 export function describeEnding({ message }: Ending): string {

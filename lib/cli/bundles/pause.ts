@@ -1,8 +1,7 @@
 import type { Command } from 'commander';
-import { describePause, describeScope, type PauseScope } from '../../bundles/pauses.ts';
 import { Refusal } from '../../common/errors.ts';
 import { parseDuration, SECOND } from '../../common/time.ts';
-import type { Paused, Resumed } from '../../service/bundles/pauses.ts';
+import { describePause, describeScope, type Paused, type PauseScope, type Resumed } from '../../contract/pauses.ts';
 import { apiOf, type ApiClient } from '../api-client.ts';
 import { examples, note, outputOption, print, report, type OutputFlags } from '../output.ts';
 import { printDiff, runDiffs, type ClusterDiff } from './diff.ts';

@@ -1,11 +1,11 @@
 import { Option, type Command } from 'commander';
 import { oneLine } from '../../common/text.ts';
+import type { ManifestPage } from '../../contract/bundles.ts';
 import type { LeftOut } from '../../contract/diff.ts';
 import { printReadableJson } from '../../kube/json.ts';
 import { isSecret } from '../../kube/resource.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { headerOf, identityOf } from '../../manifests/manifests.ts';
-import type { ManifestPage } from '../../service/bundles/show.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
 import { examples, note, printLines } from '../output.ts';
 import { revisionNumber } from './guards.ts';

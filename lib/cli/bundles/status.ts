@@ -1,10 +1,16 @@
 import type { Command } from 'commander';
-import type { Target } from '../../bundles/bundles.ts';
-import { describePause } from '../../bundles/pauses.ts';
 import { plural } from '../../common/text.ts';
 import { formatDuration, rfc3339 } from '../../common/time.ts';
-import type { BundleDetails, BundleStatus, ClusterStatus, FleetStatus, ObjectStatus } from '../../contract/status.ts';
-import type { Repair } from '../../inventory/records.ts';
+import type { Target } from '../../contract/bundles.ts';
+import { describePause } from '../../contract/pauses.ts';
+import type {
+  BundleDetails,
+  BundleStatus,
+  ClusterStatus,
+  FleetStatus,
+  ObjectStatus,
+  Repair,
+} from '../../contract/status.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, EXIT, outputOption, print, printTable, report, type OutputFlags } from '../output.ts';

@@ -1,15 +1,14 @@
 import { Option, type Command } from 'commander';
 import pMap from 'p-map';
-import type { Target } from '../../bundles/bundles.ts';
 import { Refusal } from '../../common/errors.ts';
 import { Name, validate } from '../../common/validate.ts';
+import type { Plan, Target, Uploaded } from '../../contract/bundles.ts';
 import { digest } from '../../kube/digest.ts';
 import { isSecret } from '../../kube/resource.ts';
 import { GUARDED_KINDS, guardedKindNamed } from '../../manifests/guarded.ts';
 import { leftOutReason } from '../../manifests/hooks.ts';
 import { checkManifest, headerOf } from '../../manifests/manifests.ts';
 import { prepare } from '../../patch/prepare.ts';
-import type { Plan, Uploaded } from '../../service/bundles/uploads.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { readManifests, type Manifest } from '../manifests/read.ts';
 import { commaSeparated, repeated } from '../output.ts';

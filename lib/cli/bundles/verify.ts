@@ -1,8 +1,8 @@
 import type { Command } from 'commander';
 import { Refusal } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
-import type { Verification } from '../../history/read/verify.ts';
-import type { StartedJob } from '../../service/bundles/jobs.ts';
+import type { StartedJob } from '../../contract/jobs.ts';
+import type { Verification } from '../../contract/verify.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, EXIT, outputOption, print, report } from '../output.ts';
 import { describeUnrecorded } from '../unrecorded.ts';

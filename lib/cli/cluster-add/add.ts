@@ -1,12 +1,16 @@
-import type { ClusterReport } from '../../api/clusters.ts';
 import { storeClusterSecret } from '../../aws/cluster-secret.ts';
 import { describeEks } from '../../aws/eks.ts';
 import { stackOutputs, type StackOutputs } from '../../aws/stack.ts';
-import { EksName, GivenAccess, Region } from '../../clusters/access.ts';
-import { ClusterName } from '../../clusters/clusters.ts';
 import { messageOf, Refusal } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
-import type { ClusterSummary } from '../../service/clusters/changes.ts';
+import {
+  ClusterName,
+  EksName,
+  GivenAccess,
+  Region,
+  type ClusterReport,
+  type ClusterSummary,
+} from '../../contract/clusters.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { settingsOf } from '../clusters.ts';
 import { note, print, report } from '../output.ts';

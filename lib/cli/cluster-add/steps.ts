@@ -1,6 +1,6 @@
 // What is left for the user to do after `cluster add` and `cluster remove`, as commands for a POSIX shell.
 import { createHash } from 'node:crypto';
-import type { ClusterSummary } from '../../service/clusters/changes.ts';
+import type { ClusterSummary } from '../../contract/clusters.ts';
 import { SOURCE_PREFIX } from '../../wire/messages.ts';
 import { print, printLines } from '../output.ts';
 

@@ -1,10 +1,10 @@
 // The links that only the command can check: the URL, the token, and what the URL does to a name.
 import { isDeepStrictEqual } from 'node:util';
-import type { Token } from '../../auth/tokens.ts';
 import { messageOf, Refusal } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { blockedBy, failed, msSince, passed, timed, type Finding } from '../../contract/doctor-checks.ts';
 import type { EchoReply, LinkCheck } from '../../contract/doctor.ts';
+import type { Token } from '../../contract/tokens.ts';
 import { route, type ApiClient } from '../api-client.ts';
 
 /** A cluster's name can hold "/" and ":", and a Role's name nearly anything. "%41" shows a path that is decoded twice. */

@@ -5,14 +5,13 @@ import { putBlob } from '../../store/blobs.ts';
 import type { Item, Table } from '../../store/table.ts';
 import { compareKeys, cutPages, type Change, type PageEntry } from '../../wire/entries.ts';
 import type { PageRef } from '../../wire/messages.ts';
+import { makeIndex, makePage } from '../../wire/pages.ts';
 import { headKey, type Head } from '../model/head.ts';
 import { MAX_TRAIL_IN_PAGE, trailItems } from '../model/key-index.ts';
 import { streamName, type StreamId } from '../model/keys.ts';
 import { logAllowance } from '../model/log-size.ts';
 import { changesIn, walkLog } from '../model/log.ts';
 import {
-  makeIndex,
-  makePage,
   putSnapshot,
   readIndex,
   readPage,

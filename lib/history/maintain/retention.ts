@@ -1,8 +1,9 @@
 import type { HasTime } from '../../common/deadline.ts';
 import { DAY, HOUR } from '../../common/time.ts';
 import { isBefore, padVersion } from '../../kube/version.ts';
-import { blobId, blobIdOf, blobPartition } from '../../store/blobs.ts';
+import { blobIdOf, blobPartition } from '../../store/blobs.ts';
 import type { Item, Key, Query, Table } from '../../store/table.ts';
+import { blobId } from '../../wire/blob.ts';
 import { FORMAT } from '../../wire/format.ts';
 import { headKey, type Head } from '../model/head.ts';
 import {

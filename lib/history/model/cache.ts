@@ -1,6 +1,7 @@
 import { Cache } from '../../common/cache.ts';
-import { blobId, getBlob, openBlob, type BlobRef } from '../../store/blobs.ts';
+import { getBlob } from '../../store/blobs.ts';
 import type { Table } from '../../store/table.ts';
+import { blobId, openBlob, type BlobRef } from '../../wire/blob.ts';
 import { streamName, type StreamId } from './keys.ts';
 
 export const CACHE_BYTES = 128 * 2 ** 20;

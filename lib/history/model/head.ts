@@ -1,7 +1,6 @@
-import type { Attributes } from '../../aws/expressions.ts';
 import { collect } from '../../common/streams.ts';
 import { unpadVersion, type Version } from '../../kube/version.ts';
-import type { Item, Key, Table } from '../../store/table.ts';
+import type { Attributes, Item, Key, Table } from '../../store/table.ts';
 import { checkFormat } from '../../wire/format.ts';
 import { epochPartition, type EpochId, type StreamId } from './keys.ts';
 

@@ -3,9 +3,9 @@
 // and only a trail that has grown long, or whose object is deleted, becomes an item.
 import { chunked, firstOf } from '../../common/streams.ts';
 import { padVersion, type Version } from '../../kube/version.ts';
-import { hashOf } from '../../store/blobs.ts';
 import { queryDocs, toItem } from '../../store/documents.ts';
 import type { Item, Table } from '../../store/table.ts';
+import { hashOf } from '../../wire/blob.ts';
 import { streamPartition, type StreamId } from './keys.ts';
 
 export const MAX_TRAIL_IN_PAGE = 32;

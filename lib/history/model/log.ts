@@ -1,9 +1,9 @@
 import { firstOf } from '../../common/streams.ts';
 import { isBefore, padVersion, unpadVersion, type Version } from '../../kube/version.ts';
-import { makeBlob, type Blob, type BlobRef } from '../../store/blobs.ts';
 import { IS_NEW, LAST, type Item, type Table } from '../../store/table.ts';
-import { packChanges, unpackChanges, type Change } from '../../wire/entries.ts';
-import { checkFormat, CODEC, FORMAT, QUALITY } from '../../wire/format.ts';
+import type { BlobRef } from '../../wire/blob.ts';
+import { unpackChanges, type Change } from '../../wire/entries.ts';
+import { checkFormat, CODEC, FORMAT } from '../../wire/format.ts';
 import { cachedRows, cacheOf } from './cache.ts';
 import { streamPartition, type StreamId } from './keys.ts';
 import { baselinesAfter } from './snapshots.ts';
@@ -23,11 +23,6 @@ export interface Batch {
   weight: number;
   /** `stored` is absent when the bytes are too many for one item, and are a blob. */
   body?: { ref: BlobRef; stored?: Buffer };
-}
-
-/** The body of a batch that ends at `to`, as a forwarder sends it. */
-export function makeBatch(to: Version, changes: readonly Change[]): Blob {
-  return makeBlob(padVersion(to), packChanges(changes), QUALITY.thorough);
 }
 
 /** The first of two equal batches stays, so that the times in it never change. */

@@ -1,11 +1,11 @@
 import { Refusal } from '../../common/errors.ts';
 import { firstOf } from '../../common/streams.ts';
 import { laterOf, padVersion, type Version } from '../../kube/version.ts';
-import { blobOf, getBlob, makeBlob, type Blob, type BlobRef } from '../../store/blobs.ts';
+import { getBlob } from '../../store/blobs.ts';
 import { queryDocs, toItem } from '../../store/documents.ts';
 import { IS_NEW, LAST, type Query, type Table } from '../../store/table.ts';
-import { packPage, unpackPage, type PageEntry } from '../../wire/entries.ts';
-import { compressAside } from '../../wire/format.ts';
+import type { BlobRef } from '../../wire/blob.ts';
+import { unpackPage, type PageEntry } from '../../wire/entries.ts';
 import type { PageRef, Shape } from '../../wire/messages.ts';
 import { cachedRows } from './cache.ts';
 import type { Head } from './head.ts';
@@ -76,19 +76,6 @@ export function snapshotsFrom(table: Table, id: StreamId, version: Version): Asy
 /** Baselines above `version`, oldest first. */
 export function baselinesAfter(table: Table, id: StreamId, version: Version): AsyncGenerator<Point> {
   return values(table, id, { prefix: BASELINES, from: `${BASELINES}${padVersion(version)}#`, pageSize: 10 });
-}
-
-export async function makePage(
-  version: Version,
-  entries: readonly PageEntry[],
-): Promise<{ page: PageRef; blob: Blob }> {
-  const blob = blobOf(padVersion(version), await compressAside(packPage(entries)));
-  const [first = '', last = ''] = [entries[0]?.key, entries.at(-1)?.key];
-  return { page: { first, last, count: entries.length, ref: blob.ref }, blob };
-}
-
-export function makeIndex(version: Version, pages: readonly PageRef[]): Blob {
-  return makeBlob(padVersion(version), Buffer.from(JSON.stringify(pages)));
 }
 
 export function sizeOfPages(pages: readonly PageRef[]): number {

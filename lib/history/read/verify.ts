@@ -3,11 +3,11 @@ import type { HasTime } from '../../common/deadline.ts';
 import { messageOf, Refusal } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
+import type { Difference, ResourceCheck, Verification } from '../../contract/verify.ts';
 import { KubeError, type KubeClient, type KubeRequest } from '../../kube/client.ts';
 import { jsonEqual, parseJson } from '../../kube/json.ts';
 import { listPages } from '../../kube/list.ts';
 import { resourcePath } from '../../kube/resource.ts';
-import type { Version } from '../../kube/version.ts';
 import type { Services } from '../../store/services.ts';
 import type { Table } from '../../store/table.ts';
 import { captureFor } from '../../wire/capture.ts';
@@ -15,30 +15,6 @@ import { compareKeys, type Entry } from '../../wire/entries.ts';
 import { readStream, type Stream } from '../model/streams.ts';
 import { clusterHealth } from './health.ts';
 import { openView } from './view.ts';
-
-export interface Difference {
-  key: string;
-  problem: 'missing from history' | 'only in history' | 'differs';
-}
-
-export interface ResourceCheck {
-  resource: string;
-  version: Version;
-  objects: number;
-  differenceCount: number;
-  /** The first few. */
-  differences: Difference[];
-  /** Why the two could not be compared. */
-  error?: string;
-}
-
-export interface Verification {
-  cluster: string;
-  /** Every recorded resource was compared, and is equal. */
-  ok: boolean;
-  resources: ResourceCheck[];
-  unrecorded: { resource: string; reason: string }[];
-}
 
 /** A resource's comparison so far. */
 interface Comparison {

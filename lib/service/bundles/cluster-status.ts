@@ -1,23 +1,24 @@
 import { covers } from '../../auth/bundles.ts';
 import { seesNamespace } from '../../auth/scope.ts';
-import type { Token } from '../../auth/tokens.ts';
 import type { Revision } from '../../bundles/bundles.ts';
 import { Index, possibleIds, readIndex, type Entry } from '../../bundles/contents.ts';
-import { describePause, type Pause } from '../../bundles/pauses.ts';
 import { messageOf } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
 import { formatDuration, SECOND } from '../../common/time.ts';
-import { worstOf, type ClusterStatus, type DroppedObject, type ObjectStatus } from '../../contract/status.ts';
-import { isCurrent, type Health } from '../../history/read/health.ts';
-import type { Placement, Pruned } from '../../inventory/placements.ts';
+import { describePause, type Pause } from '../../contract/pauses.ts';
 import {
-  listMembers,
-  readRecords,
-  specOf,
-  type ObjectRecord,
+  worstOf,
+  type ClusterStatus,
+  type DroppedObject,
+  type ObjectStatus,
+  type Pruned,
   type State,
   type Verdict,
-} from '../../inventory/records.ts';
+} from '../../contract/status.ts';
+import type { Token } from '../../contract/tokens.ts';
+import { isCurrent, type Health } from '../../history/read/health.ts';
+import type { Placement } from '../../inventory/placements.ts';
+import { listMembers, readRecords, specOf, type ObjectRecord } from '../../inventory/records.ts';
 import { apiVersionOf } from '../../kube/resource.ts';
 import { identityOf, kindId } from '../../manifests/manifests.ts';
 import { isTransient } from '../../store/errors.ts';

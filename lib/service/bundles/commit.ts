@@ -7,30 +7,22 @@ import {
   unknownBundle,
   type Change,
   type Desired,
-  type Options,
   type Revision,
 } from '../../bundles/bundles.ts';
 import { readIndex, storeIndex, type Entry } from '../../bundles/contents.ts';
-import { describePause, pauseOver, readPauses } from '../../bundles/pauses.ts';
+import { pauseOver, readPauses } from '../../bundles/pauses.ts';
 import { listClusters } from '../../clusters/clusters.ts';
 import { Refusal } from '../../common/errors.ts';
+import type { Committed, Notices, Options, RevisionInfo } from '../../contract/bundles.ts';
+import { describePause } from '../../contract/pauses.ts';
 import { digest } from '../../kube/digest.ts';
 import { objectId } from '../../manifests/manifests.ts';
-import type { BlobRef } from '../../store/blobs.ts';
 import type { Services } from '../../store/services.ts';
+import type { BlobRef } from '../../wire/blob.ts';
 import { queueBundles } from '../../work/reconcile.ts';
 import { checkGuards, type Guards } from './guards.ts';
-import { noticesOf, type Notices, type StoredDraft } from './notices.ts';
+import { noticesOf, type StoredDraft } from './notices.ts';
 import { countApplied } from './proposal.ts';
-
-export type RevisionInfo = Omit<Revision, 'index' | 'namespaces' | 'confinedTo'>;
-
-export interface Committed extends RevisionInfo, Notices {
-  /** False when the current revision said all this already. */
-  changed: boolean;
-  /** For asking status whether the check that this queued has ended. */
-  askedAt: number;
-}
 
 export function infoOf({
   index: _index,

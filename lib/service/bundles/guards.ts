@@ -6,21 +6,12 @@ import { listClusters, type Cluster } from '../../clusters/clusters.ts';
 import { Refusal } from '../../common/errors.ts';
 import { listSome, plural } from '../../common/text.ts';
 import { SECOND } from '../../common/time.ts';
+import { PruneLimitSchema, type LargePrune, type PruneLimit } from '../../contract/bundles.ts';
 import { describeObject, identityOf, objectId, type Identity } from '../../manifests/manifests.ts';
 import { pruneCandidates, type Draft } from '../../reconcile/prune/count.ts';
 import { startJob, takeResult } from '../../work/jobs.ts';
 
-const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
-
-/** For each cluster. With both, a prune is over the limit only if it is more than both. */
-const PruneLimitSchema = v.pipe(
-  v.strictObject({
-    objects: v.optional(Count),
-    percent: v.optional(v.pipe(v.number(), v.minValue(0), v.maxValue(100))),
-  }),
-  v.check(({ objects, percent }) => objects !== undefined || percent !== undefined, 'needs objects or percent'),
-);
-export type PruneLimit = v.InferOutput<typeof PruneLimitSchema>;
+export const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 
 /** Conditions of one request. They are not kept with the revision. */
 export const GUARDS = { maxPrune: v.optional(PruneLimitSchema), ifRevision: v.optional(Count) };
@@ -28,12 +19,6 @@ export type Guards = v.InferOutput<v.ObjectSchema<typeof GUARDS, undefined>>;
 
 /** A plan lists the prunes that are over this limit and does not refuse them, so that the client can ask its user. */
 export const ReportPrune = v.optional(PruneLimitSchema);
-
-export interface LargePrune {
-  cluster: string;
-  count: number;
-  message: string;
-}
 
 const ANSWER_WAIT = 15 * SECOND;
 const CONCURRENCY = 16;

@@ -7,27 +7,16 @@ import { storeIndex } from '../../bundles/contents.ts';
 import { listClusters, requireCluster } from '../../clusters/clusters.ts';
 import { Refusal } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
+import type { StartedJob } from '../../contract/jobs.ts';
 import { parseJson } from '../../kube/json.ts';
 import { awaitJob, readResult, startJob, type Task } from '../../work/jobs.ts';
 import { draftRollback } from './commit.ts';
 import { checkGuards } from './guards.ts';
-import { noticesOf, type Notices, type StoredDraft } from './notices.ts';
+import { noticesOf, type StoredDraft } from './notices.ts';
 import { RollbackSchema } from './revisions.ts';
 import { ProposalSchema, readProposal } from './uploads.ts';
 
-export interface StartedJob {
-  id: string;
-  cluster: string;
-  bundle?: string | undefined;
-}
-
-export type JobReply<T> = { state: 'running' } | { state: 'failed'; error: string } | { state: 'done'; result: T };
-
 const LONG_POLL = 5 * SECOND;
-
-export interface StartedDiffs extends Notices {
-  jobs: StartedJob[];
-}
 
 /** `more` is added to the reply. */
 export async function startJobs(

@@ -1,21 +1,14 @@
 import type { Revision } from '../../bundles/bundles.ts';
 import { Index, readIndex, readManifest, type Entry } from '../../bundles/contents.ts';
-import { endingsOf, type Ending } from '../../bundles/endings.ts';
+import { endingsOf } from '../../bundles/endings.ts';
 import { listClusters } from '../../clusters/clusters.ts';
-import type { LeftOut } from '../../contract/diff.ts';
+import type { Ending, Notices } from '../../contract/bundles.ts';
 import { identityOf } from '../../manifests/manifests.ts';
 import { hasKind, hasPath } from '../../patch/ignore-match.ts';
 import { parseIgnoreRule } from '../../patch/ignore.ts';
 import { prepare } from '../../patch/prepare.ts';
 import type { Draft } from '../../reconcile/prune/count.ts';
 import type { Services } from '../../store/services.ts';
-
-/** What a user should hear of a revision, apart from what it does to each object. */
-export interface Notices {
-  ends: Ending[];
-  leftOut: LeftOut[];
-  warnings: string[];
-}
 
 /** A draft whose manifests are uploaded. */
 export interface StoredDraft extends Draft {

@@ -2,22 +2,23 @@ import * as v from 'valibot';
 import { bodyOf, json, type ApiResponse, type Call } from '../../api/http.ts';
 import { checkCovers, covers, isScoped, requireBundle } from '../../auth/bundles.ts';
 import { checkCluster, checkNamespace, checkUnscoped, seesCluster } from '../../auth/scope.ts';
-import { authorOf, type Token } from '../../auth/tokens.ts';
+import { authorOf } from '../../auth/tokens.ts';
 import { isActiveIn, listBundles, targets, type Revision } from '../../bundles/bundles.ts';
-import {
-  describePause,
-  describeScope,
-  pauseOver,
-  putPause,
-  readPauses,
-  removePause,
-  type Pause,
-  type PauseScope,
-} from '../../bundles/pauses.ts';
-import { ClusterName, listClusters, requireCluster } from '../../clusters/clusters.ts';
+import { pauseOver, putPause, readPauses, removePause } from '../../bundles/pauses.ts';
+import { listClusters, requireCluster } from '../../clusters/clusters.ts';
 import { Refusal } from '../../common/errors.ts';
 import { DAY } from '../../common/time.ts';
 import { Name, validate } from '../../common/validate.ts';
+import { ClusterName } from '../../contract/clusters.ts';
+import {
+  describePause,
+  describeScope,
+  type Pause,
+  type Paused,
+  type PauseScope,
+  type Resumed,
+} from '../../contract/pauses.ts';
+import type { Token } from '../../contract/tokens.ts';
 import { queueBundles } from '../../work/reconcile.ts';
 import { startJobs } from './jobs.ts';
 
@@ -29,18 +30,6 @@ export const PauseSchema = v.strictObject({
 });
 
 export const ResumeQuery = v.strictObject({ ...ScopeSchema.entries, all: v.optional(v.literal('true')) });
-
-export interface Paused extends Pause {
-  /** Set when this is not the pause that was asked for, but a longer one that was there already. */
-  outlasted?: true | undefined;
-}
-
-export interface Resumed {
-  /** Absent if there was no such pause. */
-  ended?: Pause | undefined;
-  /** Other pauses that still hold some of it. */
-  remaining: Pause[];
-}
 
 const MAX_PREVIEWS = 50;
 

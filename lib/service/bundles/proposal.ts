@@ -1,19 +1,12 @@
 import * as v from 'valibot';
 import { checkCovers, coversTarget, type Caller } from '../../auth/bundles.ts';
 import { checkCluster, seesNamespace } from '../../auth/scope.ts';
-import {
-  findBundle,
-  OptionsSchema,
-  targets,
-  TargetSchema,
-  type Desired,
-  type Revision,
-  type Target,
-} from '../../bundles/bundles.ts';
+import { findBundle, targets, type Desired, type Revision } from '../../bundles/bundles.ts';
 import { listClusters, requireCluster, type Cluster } from '../../clusters/clusters.ts';
 import { Refusal } from '../../common/errors.ts';
 import { listSome } from '../../common/text.ts';
 import { NamespaceName } from '../../common/validate.ts';
+import { OptionsSchema, TargetSchema, type Target } from '../../contract/bundles.ts';
 import { parseLabelSelector } from '../../kube/labels.ts';
 import { describeObject, MAX_OBJECTS, objectId, type Header } from '../../manifests/manifests.ts';
 import { parseIgnoreRule } from '../../patch/ignore.ts';

@@ -1,22 +1,15 @@
 import * as v from 'valibot';
 import { bodyOf, json, type ApiResponse, type Call } from '../../api/http.ts';
 import { bundleName, checkCovers, covers, requireBundle } from '../../auth/bundles.ts';
-import { findRevision, OptionsSchema, revisionsFrom } from '../../bundles/bundles.ts';
+import { findRevision, revisionsFrom } from '../../bundles/bundles.ts';
 import { Refusal } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
+import { OptionsSchema, type RevisionPage, type RollbackPlan } from '../../contract/bundles.ts';
 import { digest } from '../../kube/digest.ts';
-import {
-  commitApply,
-  commitDeletion,
-  commitRollback,
-  draftRollback,
-  infoOf,
-  type Deletion,
-  type RevisionInfo,
-} from './commit.ts';
+import { commitApply, commitDeletion, commitRollback, draftRollback, infoOf, type Deletion } from './commit.ts';
 import { GUARDS, largePrunes, ReportPrune } from './guards.ts';
 import { findEndings } from './notices.ts';
-import { ProposalSchema, readProposal, type Preview } from './uploads.ts';
+import { ProposalSchema, readProposal } from './uploads.ts';
 
 export async function applyBundle(call: Call): Promise<ApiResponse> {
   const body = bodyOf(call, ProposalSchema);
@@ -29,10 +22,6 @@ export const RollbackSchema = v.strictObject({
   ...GUARDS,
 });
 export const RollbackPlanSchema = v.strictObject({ ...RollbackSchema.entries, reportPrune: ReportPrune });
-
-export interface RollbackPlan extends Preview {
-  restores: number;
-}
 
 export async function rollBack(call: Call): Promise<ApiResponse> {
   const body = bodyOf(call, RollbackSchema);
@@ -82,12 +71,6 @@ function deletionIn(query: URLSearchParams): Deletion | undefined {
     .flatMap((kinds) => kinds.split(','))
     .filter(Boolean);
   return validate(DeletionSchema, { prune: flag('prune'), allowDelete, takeOver: flag('takeOver') }, 'the query');
-}
-
-export interface RevisionPage {
-  revisions: RevisionInfo[];
-  /** Pass it as `before` for the next page. */
-  next?: number;
 }
 
 const PAGE = 100;

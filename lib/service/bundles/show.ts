@@ -7,18 +7,12 @@ import { readIndex, readManifest, type Entry } from '../../bundles/contents.ts';
 import { requireCluster } from '../../clusters/clusters.ts';
 import { Refusal } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
+import type { ManifestPage } from '../../contract/bundles.ts';
 import { isObject, printReadableJson, type JsonObject } from '../../kube/json.ts';
 import { isSecret } from '../../kube/resource.ts';
 import { hideSecret } from '../../manifests/hide-secret.ts';
 import { omit } from '../../patch/prepare.ts';
 import { RevisionParameter } from './revisions.ts';
-
-export interface ManifestPage {
-  revision: number;
-  manifests: { object: JsonObject; leftOut?: string | undefined }[];
-  /** Pass it as `from`, with `revision`, for the next page. */
-  next?: number | undefined;
-}
 
 const PAGE_BYTES = 2 ** 20;
 const From = v.nullable(v.pipe(v.string(), v.regex(/^\d{1,9}$/, 'must be a number'), v.transform(Number)));

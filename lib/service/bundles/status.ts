@@ -5,11 +5,12 @@ import { bundleName, covers, requireBundle } from '../../auth/bundles.ts';
 import { checkCluster, seesCluster, seesNamespace } from '../../auth/scope.ts';
 import { isActiveIn, listBundles, unknownBundle, type Revision } from '../../bundles/bundles.ts';
 import { readIndex } from '../../bundles/contents.ts';
-import { pauseOver, readPauses, type Pause } from '../../bundles/pauses.ts';
+import { pauseOver, readPauses } from '../../bundles/pauses.ts';
 import { listClusters, requireCluster, type Cluster } from '../../clusters/clusters.ts';
 import { SECOND } from '../../common/time.ts';
 import { validate } from '../../common/validate.ts';
 import { backoff, sleep } from '../../common/wait.ts';
+import type { Pause } from '../../contract/pauses.ts';
 import {
   worstOf,
   type BundleDetails,

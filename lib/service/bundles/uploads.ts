@@ -5,42 +5,19 @@ import { bodyOf, json, type ApiResponse, type Call } from '../../api/http.ts';
 import { bundleName, checkCovers, type Caller } from '../../auth/bundles.ts';
 import { findBundle, findRevision, type Revision } from '../../bundles/bundles.ts';
 import { readIndex, readManifest, readPiece, storePiece, timeOfId, type Entry } from '../../bundles/contents.ts';
-import type { Ending } from '../../bundles/endings.ts';
 import { Refusal } from '../../common/errors.ts';
+import type { Plan, Uploaded } from '../../contract/bundles.ts';
 import { digest } from '../../kube/digest.ts';
 import { isObject, jsonEqual, type JsonObject } from '../../kube/json.ts';
 import { isSecret } from '../../kube/resource.ts';
 import { leftOutReason } from '../../manifests/hooks.ts';
 import { checkManifest, headerOf, HeaderSchema } from '../../manifests/manifests.ts';
-import { BlobRefSchema, MissingBlob, type BlobRef } from '../../store/blobs.ts';
+import { MissingBlob } from '../../store/blobs.ts';
+import { BlobRefSchema, type BlobRef } from '../../wire/blob.ts';
 import { UPLOAD_LIFETIME } from '../cleanup.ts';
-import { checkGuards, largePrunes, ReportPrune, type LargePrune } from './guards.ts';
+import { checkGuards, largePrunes, ReportPrune } from './guards.ts';
 import { findEndings, type StoredDraft } from './notices.ts';
 import { checkProposal, objectList, SETTINGS, Source } from './proposal.ts';
-
-/** What a client needs to ask its user, before anything is stored. */
-export interface Preview {
-  ends: Ending[];
-  /** Those over `reportPrune`. */
-  prunes: LargePrune[];
-}
-
-/**
- * A bundle can outgrow one request, so it arrives in three steps:
- *
- *   plans      what each object is         →  refused, or the digests that the current revision (`base`) has
- *   pieces     the other manifests         →  a blob and their digests, for each request
- *   revisions  every digest, and the blobs →  one revision
- */
-export interface Plan extends Preview {
-  base?: number | undefined;
-  stored: string[];
-}
-
-export interface Uploaded {
-  piece?: BlobRef | undefined;
-  digests: string[];
-}
 
 const MAX_PIECES = 200;
 const Base = v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1)));

@@ -1,11 +1,9 @@
 import * as v from 'valibot';
 import { bodyOf, json, type ApiResponse, type Call } from '../../api/http.ts';
 import { checkNamespace, checkUnscoped } from '../../auth/scope.ts';
-import { authorOf, listTokens, type Token } from '../../auth/tokens.ts';
-import { GivenAccess } from '../../clusters/access.ts';
+import { authorOf, listTokens } from '../../auth/tokens.ts';
 import {
   changeCluster,
-  ClusterName,
   findCluster,
   putCluster,
   requireCluster,
@@ -17,20 +15,13 @@ import { timeFor } from '../../common/deadline.ts';
 import { Refusal } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { validate } from '../../common/validate.ts';
+import { ClusterName, GivenAccess, type ClusterSummary } from '../../contract/clusters.ts';
+import type { Token } from '../../contract/tokens.ts';
 import { currentEpoch, expireEpoch, listEpochs, openEpoch } from '../../history/model/epochs.ts';
 import { jsonEqual } from '../../kube/json.ts';
 import type { Services } from '../../store/services.ts';
-import { queueSync } from '../../workers/sync.ts';
+import { queueSync } from '../../work/sync.ts';
 import { forgetCluster } from '../cleanup.ts';
-
-export interface ClusterSummary extends Pick<Cluster, 'name' | 'labels' | 'retentionMs'> {
-  access: Cluster['access']['type'];
-  eks?: { name: string; region: string };
-  /** The secret that holds its kubeconfig. */
-  secretId?: string;
-  /** Ids of the live forwarder tokens that are for this cluster alone. */
-  forwarderTokens: string[];
-}
 
 const MAX_LABELS = 64;
 const LABEL_NAME = '[A-Za-z0-9]([\\w.-]{0,61}[A-Za-z0-9])?';

@@ -1,9 +1,10 @@
 // The rights that Tidemark needs in a cluster, as far as the caller's token may know of them.
 import { covers, type Caller } from '../../auth/bundles.ts';
 import { seesNamespace } from '../../auth/scope.ts';
-import { isActiveIn, listBundles, type Options } from '../../bundles/bundles.ts';
+import { isActiveIn, listBundles } from '../../bundles/bundles.ts';
 import { readIndex } from '../../bundles/contents.ts';
 import type { Cluster } from '../../clusters/clusters.ts';
+import type { Options } from '../../contract/bundles.ts';
 import { listStampRules } from '../../stamps/rules.ts';
 import type { Right } from '../../work/access-review.ts';
 

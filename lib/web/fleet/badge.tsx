@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
-import type { ClusterReport } from '../../api/clusters.ts';
-import type { State } from '../../inventory/records.ts';
+import type { ClusterReport } from '../../contract/clusters.ts';
+import type { State } from '../../contract/status.ts';
 import { Icon, type IconName } from '../icons.tsx';
 
 type AnyState = State | ClusterReport['state'];

@@ -1,8 +1,14 @@
 import type { VNode } from 'preact';
-import type { Pause } from '../../bundles/pauses.ts';
 import { formatLocal } from '../../common/when.ts';
-import type { BundleDetails, BundleStatus, ClusterStatus, FleetStatus, ObjectStatus } from '../../contract/status.ts';
-import type { State } from '../../inventory/records.ts';
+import type { Pause } from '../../contract/pauses.ts';
+import type {
+  BundleDetails,
+  BundleStatus,
+  ClusterStatus,
+  FleetStatus,
+  ObjectStatus,
+  State,
+} from '../../contract/status.ts';
 import type { Identity } from '../../manifests/manifests.ts';
 import { urlOf, useGet } from '../api.ts';
 import { counted, fullName, kubectlKind, sentence } from '../format.ts';

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
-import type { ClusterReport } from '../../api/clusters.ts';
 import { formatDuration } from '../../common/time.ts';
 import { formatLocal } from '../../common/when.ts';
+import type { ClusterReport } from '../../contract/clusters.ts';
 import { counted } from '../format.ts';
 import { Empty, Notes } from '../states.tsx';
 import { hashOf } from '../view.ts';

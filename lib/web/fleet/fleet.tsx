@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
 import { useEffect, useState } from 'preact/hooks';
-import type { ClusterReport } from '../../api/clusters.ts';
 import { SECOND } from '../../common/time.ts';
 import { formatLocal } from '../../common/when.ts';
+import type { ClusterReport } from '../../contract/clusters.ts';
 import type { FleetStatus } from '../../contract/status.ts';
 import { urlOf, useGet } from '../api.ts';
 import { IconButton } from '../icons.tsx';

@@ -1,0 +1,13 @@
+import type { Notices } from './bundles.ts';
+
+export interface StartedJob {
+  id: string;
+  cluster: string;
+  bundle?: string | undefined;
+}
+
+export type JobReply<T> = { state: 'running' } | { state: 'failed'; error: string } | { state: 'done'; result: T };
+
+export interface StartedDiffs extends Notices {
+  jobs: StartedJob[];
+}

@@ -1,0 +1,25 @@
+import type { Version } from '../kube/version.ts';
+
+export interface Difference {
+  key: string;
+  problem: 'missing from history' | 'only in history' | 'differs';
+}
+
+export interface ResourceCheck {
+  resource: string;
+  version: Version;
+  objects: number;
+  differenceCount: number;
+  /** The first few. */
+  differences: Difference[];
+  /** Why the two could not be compared. */
+  error?: string;
+}
+
+export interface Verification {
+  cluster: string;
+  /** Every recorded resource was compared, and is equal. */
+  ok: boolean;
+  resources: ResourceCheck[];
+  unrecorded: { resource: string; reason: string }[];
+}
