@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import { putCluster } from '../lib/clusters/clusters.ts';
 import { collect } from '../lib/common/streams.ts';
 import { Outbox } from '../lib/forwarder/outbox.ts';
-import { AWS_PACE } from '../lib/forwarder/settings.ts';
+import { AWS_INTERVALS } from '../lib/forwarder/settings.ts';
 import { openEpoch } from '../lib/history/model/epochs.ts';
 import { snapshotsFrom } from '../lib/history/model/snapshots.ts';
 import { laterOf } from '../lib/kube/version.ts';
@@ -11,7 +11,7 @@ import { makeBatch } from '../lib/wire/batch.ts';
 import type { BusEntry } from '../lib/wire/bus.ts';
 import { unpackChanges, type Change } from '../lib/wire/entries.ts';
 import { decompress } from '../lib/wire/format.ts';
-import { SOURCE_PREFIX, type Message } from '../lib/wire/messages.ts';
+import { SOURCE_PREFIX, type BusMessage } from '../lib/wire/messages.ts';
 import { usedSince } from './support/meter.ts';
 import type { Pods } from './support/pods.ts';
 import { figure, ms, timed, type Report } from './support/report.ts';
@@ -27,7 +27,7 @@ export async function snapshotsOf({ runtime }: Stack, cluster: string): Promise<
 
 function batchesIn(entries: readonly BusEntry[]): Change[][] {
   return entries.flatMap(({ Detail }) => {
-    const message = JSON.parse(Detail) as Message;
+    const message = JSON.parse(Detail) as BusMessage;
     if (message.type !== 'batch' || message.resource !== 'pods') return [];
     return [unpackChanges(decompress(Buffer.from(message.bytes ?? '', 'base64')))];
   });
@@ -116,6 +116,6 @@ export async function fullSpeed(stack: Stack, pods: Pods, report: Report): Promi
     peer: `${figure((1000 * count) / writing)} writes a second`,
     result: lag / 1000,
     // A change may wait out the window, and must then be recorded within a second.
-    atMost: AWS_PACE.windowMs / 1000 + 1,
+    atMost: AWS_INTERVALS.windowMs / 1000 + 1,
   });
 }

@@ -2,8 +2,8 @@ import middy from '@middy/core';
 import type { LambdaFunctionURLEvent } from 'aws-lambda';
 import { toLambdaResponse, toRequest, type StreamedResponse } from '../lib/api/function-url.ts';
 import { respond } from '../lib/api/router.ts';
-import { refusalResponse } from '../lib/api/status.ts';
-import { Refusal } from '../lib/common/errors.ts';
+import { statusResponse } from '../lib/api/status.ts';
+import { StatusError } from '../lib/common/errors.ts';
 import type { Services } from '../lib/store/services.ts';
 import { deadlineOf, logFailures, type Invocation } from './middleware.ts';
 
@@ -16,6 +16,8 @@ export function apiHandler(services: Services): middy.MiddyfiedHandler<LambdaFun
     .use(logFailures(services.log))
     .handler(async (event, context: ApiInvocation) => {
       const request = toRequest(event, deadlineOf(context), context.clientGone ?? new AbortController().signal);
-      return toLambdaResponse(request instanceof Refusal ? refusalResponse(request) : await respond(services, request));
+      return toLambdaResponse(
+        request instanceof StatusError ? statusResponse(request) : await respond(services, request),
+      );
     });
 }

@@ -3,7 +3,7 @@ import type { SQSBatchResponse, SQSEvent } from 'aws-lambda';
 import { validate } from '../lib/common/validate.ts';
 import type { Services } from '../lib/store/services.ts';
 import { CompactMessageSchema } from '../lib/work/compact.ts';
-import { upkeep } from '../lib/workers/compact.ts';
+import { compact } from '../lib/workers/compact.ts';
 import { isProbe, probeCompact } from '../lib/workers/probes.ts';
 import { deadlineOf, eachMessage, logFailures } from './middleware.ts';
 
@@ -14,7 +14,7 @@ export function compactHandler(services: Services): middy.MiddyfiedHandler<SQSEv
       eachMessage(services.log, event, context, (body) =>
         isProbe(body)
           ? probeCompact(services, body)
-          : upkeep(services, validate(CompactMessageSchema, body, 'the message'), deadlineOf(context)),
+          : compact(services, validate(CompactMessageSchema, body, 'the message'), deadlineOf(context)),
       ),
     );
 }

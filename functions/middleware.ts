@@ -1,6 +1,6 @@
 import type middy from '@middy/core';
 import type { Context, SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
-import { messageOf, Refusal } from '../lib/common/errors.ts';
+import { messageOf, StatusError } from '../lib/common/errors.ts';
 import type { Log } from '../lib/common/log.ts';
 import { backoff, sleep } from '../lib/common/wait.ts';
 
@@ -34,7 +34,7 @@ export async function eachMessage(
       try {
         return await handle(body);
       } catch (error) {
-        const isMalformed = error instanceof Refusal && error.code === 400;
+        const isMalformed = error instanceof StatusError && error.code === 400;
         if (isMalformed || attempt === MAX_ATTEMPTS || context.getRemainingTimeInMillis() < halfTime) throw error;
         log.warn('an attempt failed', { messageId, attempt, reason: messageOf(error) });
         await sleep(backoff(attempt, 250, 2000));

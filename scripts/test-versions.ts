@@ -8,7 +8,7 @@ import { program } from 'commander';
 import * as v from 'valibot';
 import { EXIT, note, print, printTable, repeated } from '../lib/cli/output.ts';
 import { untilInterrupted } from '../lib/cli/signals.ts';
-import { messageOf, Refusal } from '../lib/common/errors.ts';
+import { messageOf, StatusError } from '../lib/common/errors.ts';
 import { validate } from '../lib/common/validate.ts';
 import { findBinaries, findKubectl } from '../lib/local/sandbox/binaries.ts';
 import { findCondaTools, installPackages } from '../lib/local/sandbox/conda.ts';
@@ -69,7 +69,7 @@ async function testVersions(): Promise<boolean> {
 async function findEtcd(path: string | undefined): Promise<string> {
   if (path === undefined) return (await findBinaries(['etcd'], note)).etcd;
   const found = findProgram(basename(path), [dirname(path)]);
-  if (found === undefined) throw new Refusal(`--etcd: ${path} is not a program`);
+  if (found === undefined) throw new StatusError(`--etcd: ${path} is not a program`);
   return found;
 }
 
@@ -78,7 +78,7 @@ async function testVersion(version: string, run: Run): Promise<Outcome> {
   try {
     run.signal.throwIfAborted();
     const [tool] = findCondaTools();
-    if (tool === undefined) throw new Refusal('it is fetched with micromamba, mamba or conda, and none is on PATH');
+    if (tool === undefined) throw new StatusError('it is fetched with micromamba, mamba or conda, and none is on PATH');
     const programs = await installPackages(tool, [`kubernetes-server=${version}`], scratch, note);
     for (const name of ['etcd', 'kubectl'] as const) symlinkSync(run[name], join(programs, name));
     return await runTests(version, programs, join(scratch, 'report.json'), run);

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { createClient, KubeError, type KubeClient, type KubeRequest } from '../../lib/kube/client.ts';
+import { createClient, ApiServerError, type KubeClient, type KubeRequest } from '../../lib/kube/client.ts';
 import { parseJson, printJson, type JsonObject } from '../../lib/kube/json.ts';
 import { findBinaries } from '../../lib/local/sandbox/binaries.ts';
 import { startSandbox, type Sandbox } from '../../lib/local/sandbox/server.ts';
@@ -57,7 +57,7 @@ export async function startCluster(scope: Scope): Promise<Cluster> {
     async ok(method, path, body, type = `${Array.isArray(body) ? 'json' : 'merge'}-patch+json`) {
       const headers = method === 'PATCH' ? { 'content-type': `application/${type}` } : undefined;
       const reply = await client.send({ method, path, headers, body: body === undefined ? body : printJson(body) });
-      if (reply.status >= 300) throw new KubeError(reply);
+      if (reply.status >= 300) throw new ApiServerError(reply);
       return parseJson(reply.body) as JsonObject;
     },
     async kubectl(...args) {

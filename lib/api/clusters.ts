@@ -3,7 +3,7 @@ import { seesCluster } from '../auth/scope.ts';
 import { listClusters, type Cluster } from '../clusters/clusters.ts';
 import type { ClusterReport } from '../contract/clusters.ts';
 import { gapsOf } from '../history/read/gaps.ts';
-import { clusterHealth, lagOf, type Health } from '../history/read/health.ts';
+import { clusterHealth, lagOf, type RecordingHealth } from '../history/read/health.ts';
 import { put, remove, reset, Settings } from '../service/clusters/changes.ts';
 import { estimateMonth } from '../service/clusters/cost.ts';
 import type { Services } from '../store/services.ts';
@@ -80,7 +80,7 @@ async function reportOn(services: Services, { name, labels, access, retentionMs 
   };
 }
 
-function floorOf(streams: Health['streams']): number | undefined {
+function floorOf(streams: RecordingHealth['streams']): number | undefined {
   const raised = streams.filter(({ floorTime, since }) => floorTime > since).map(({ floorTime }) => floorTime);
   return streams.length === 0 ? undefined : Math.max(Math.min(...streams.map(({ since }) => since)), ...raised);
 }

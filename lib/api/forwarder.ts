@@ -2,9 +2,9 @@ import * as v from 'valibot';
 import { checkNamespace } from '../auth/scope.ts';
 import { digestKeyOf, requireCluster } from '../clusters/clusters.ts';
 import { currentEpoch, openEpoch } from '../history/model/epochs.ts';
-import { readPulse } from '../history/model/forwarder-status.ts';
+import { readForwarderStatus } from '../history/model/forwarder-status.ts';
 import { listStreams, type Stream } from '../history/model/streams.ts';
-import type { Position, Positions } from '../wire/positions.ts';
+import type { StreamPosition, Positions } from '../wire/positions.ts';
 import { bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
 
 const Short = v.pipe(v.string(), v.maxLength(200));
@@ -34,7 +34,7 @@ async function positions({ services, param, token }: Call): Promise<ApiResponse>
   const cluster = await requireCluster(table, param('cluster'));
   const epoch = await currentEpoch(table, cluster.name);
   const streams = epoch === undefined ? [] : await listStreams(table, epoch);
-  const pulse = epoch && (streams[0]?.pulse ?? (await readPulse(table, epoch)));
+  const pulse = epoch && (streams[0]?.forwarder ?? (await readForwarderStatus(table, epoch)));
   return json({
     epoch: epoch && { epoch: epoch.epoch, uid: epoch.uid },
     digestKey: (await digestKeyOf(services, cluster)).toString('base64'),
@@ -45,7 +45,15 @@ async function positions({ services, param, token }: Call): Promise<ApiResponse>
   } satisfies Positions);
 }
 
-function positionOf({ id, apiVersion, logEnd, watermark, seenAt, baseline, shape }: Stream): Position {
+function positionOf({
+  id,
+  apiVersion,
+  logEnd,
+  watermark,
+  seenAt,
+  baseline,
+  apiResource: shape,
+}: Stream): StreamPosition {
   return { resource: id.resource, apiVersion, end: logEnd, version: watermark, time: seenAt, baseline, crd: shape.crd };
 }
 

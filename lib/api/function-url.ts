@@ -1,7 +1,7 @@
 // Translates to and from a Lambda function URL with response streaming. Its quirks stay in this file.
 import { Readable } from 'node:stream';
 import type { LambdaFunctionURLEvent } from 'aws-lambda';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import type { ApiRequest, ApiResponse } from './http.ts';
 
 export interface StreamedResponse {
@@ -10,12 +10,16 @@ export interface StreamedResponse {
   body: Readable;
 }
 
-export function toRequest(event: LambdaFunctionURLEvent, deadline: number, signal: AbortSignal): ApiRequest | Refusal {
+export function toRequest(
+  event: LambdaFunctionURLEvent,
+  deadline: number,
+  signal: AbortSignal,
+): ApiRequest | StatusError {
   let segments: string[];
   try {
     segments = event.rawPath.split('/').filter(Boolean).map(decodeURIComponent);
   } catch {
-    return new Refusal('the path is not validly percent-encoded');
+    return new StatusError('the path is not validly percent-encoded');
   }
   return {
     method: event.requestContext.http.method,

@@ -1,5 +1,5 @@
 import type * as v from 'valibot';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
 import type { Role, Token } from '../contract/tokens.ts';
 import { parseJson, printJson } from '../kube/json.ts';
@@ -65,7 +65,7 @@ export function bodyOf<S extends v.GenericSchema>(call: Call, schema: S): v.Infe
   try {
     value = call.body.length === 0 ? {} : parseJson(call.body);
   } catch (error) {
-    throw error instanceof Refusal ? new Refusal(`the request body: ${error.message}`) : error;
+    throw error instanceof StatusError ? new StatusError(`the request body: ${error.message}`) : error;
   }
   return validate(schema, value, 'the request body');
 }

@@ -1,4 +1,4 @@
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import type { ApiRequest, ApiResponse } from './http.ts';
 
 const POLICY = [
@@ -32,7 +32,7 @@ export async function pageFile({ segments }: ApiRequest): Promise<ApiResponse> {
   const isIndex = segments.length === 0;
   const path = isIndex ? 'index.html' : segments.join('/');
   const body = files[path];
-  if (body === undefined) throw new Refusal('the page has no such file: reload it', 404);
+  if (body === undefined) throw new StatusError('the page has no such file: reload it', 404);
   const headers = {
     'content-type': `${TYPES[path.slice(path.lastIndexOf('.') + 1)]}; charset=utf-8`,
     'cache-control': isIndex ? 'no-store' : 'public, max-age=31536000, immutable',

@@ -1,40 +1,40 @@
 import { checkCluster } from '../auth/scope.ts';
 import { findToken } from '../auth/tokens.ts';
-import { messageOf, Refusal } from '../common/errors.ts';
+import { messageOf, StatusError } from '../common/errors.ts';
 import type { Token } from '../contract/tokens.ts';
 import type { Services } from '../store/services.ts';
 import { compressed } from './gzip.ts';
 import { MAX_BODY_BYTES, type ApiRequest, type ApiResponse, type Route } from './http.ts';
 import { isForPage, pageFile } from './page.ts';
 import { routes } from './routes.ts';
-import { refusalResponse } from './status.ts';
+import { statusResponse } from './status.ts';
 
 /** Answers any request. It never throws: a fault is logged, and the client learns only that there was one. */
 export async function respond(services: Services, request: ApiRequest): Promise<ApiResponse> {
   try {
     return compressed(await dispatch(services, request), request.headers['accept-encoding']);
   } catch (error) {
-    if (error instanceof Refusal) return refusalResponse(error);
+    if (error instanceof StatusError) return statusResponse(error);
     services.log.error('a request failed', { path: request.segments.join('/'), reason: messageOf(error) });
-    return refusalResponse(new Refusal("Tidemark failed to answer: the cause is in the api function's log", 500));
+    return statusResponse(new StatusError("Tidemark failed to answer: the cause is in the api function's log", 500));
   }
 }
 
 async function dispatch(services: Services, request: ApiRequest): Promise<ApiResponse> {
   if (request.body.length > MAX_BODY_BYTES)
-    throw new Refusal(`the request is larger than ${MAX_BODY_BYTES} bytes`, 413);
+    throw new StatusError(`the request is larger than ${MAX_BODY_BYTES} bytes`, 413);
   if (isForPage(request)) return pageFile(request);
   const token = await authenticate(services, request.headers['authorization']);
   const matches = routes.flatMap((route) => match(route, request.segments) ?? []);
   const found = matches.find(({ route }) => route.method === request.method || route.method === 'ANY');
   if (found === undefined) {
     throw matches.length > 0
-      ? new Refusal(`this path does not take ${request.method}`, 405)
-      : new Refusal('the server could not find the requested resource', 404);
+      ? new StatusError(`this path does not take ${request.method}`, 405)
+      : new StatusError('the server could not find the requested resource', 404);
   }
   const { route, params, rest } = found;
   if (!route.roles.includes(token.role)) {
-    throw new Refusal(`this needs the role ${route.roles.join(' or ')}, and the token's is ${token.role}`, 403);
+    throw new StatusError(`this needs the role ${route.roles.join(' or ')}, and the token's is ${token.role}`, 403);
   }
   const cluster = params.get('cluster');
   if (cluster !== undefined) checkCluster(token, cluster);
@@ -43,10 +43,10 @@ async function dispatch(services: Services, request: ApiRequest): Promise<ApiRes
 
 async function authenticate({ table, now }: Services, header: string | undefined): Promise<Token> {
   const secret = /^Bearer +(\S{1,200})$/i.exec(header ?? '')?.[1];
-  if (secret === undefined) throw new Refusal('this needs a bearer token', 401);
+  if (secret === undefined) throw new StatusError('this needs a bearer token', 401);
   const token = await findToken(table, secret);
-  if (token === undefined) throw new Refusal('the token is not valid: it may have been revoked', 401);
-  if ((token.expiresAt ?? Infinity) <= now()) throw new Refusal('the token has expired', 401);
+  if (token === undefined) throw new StatusError('the token is not valid: it may have been revoked', 401);
+  if ((token.expiresAt ?? Infinity) <= now()) throw new StatusError('the token has expired', 401);
   return token;
 }
 

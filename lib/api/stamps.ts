@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { checkCluster, checkNamespace, seesCluster, seesNamespace } from '../auth/scope.ts';
 import { authorOf } from '../auth/tokens.ts';
 import { listClusters, requireCluster } from '../clusters/clusters.ts';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { Name, NamespaceName, validate } from '../common/validate.ts';
 import type { StampRule } from '../contract/stamps.ts';
@@ -70,17 +70,17 @@ async function set(call: Call): Promise<ApiResponse> {
   parseLabelSelector(body.selector ?? '');
   const { name: cluster, access } = await requireCluster(services.table, call.param('cluster'));
   if (access.type === 'none')
-    throw new Refusal(`"${cluster}" is only recorded: Tidemark has no credentials for it`, 409);
+    throw new StatusError(`"${cluster}" is only recorded: Tidemark has no credentials for it`, 409);
 
   const { streams } = await clusterHealth(services, cluster);
-  const shapes = streams.map(({ shape }) => shape);
+  const shapes = streams.map(({ apiResource: shape }) => shape);
   const resource = findResource(shapes, body.resource);
   const ownerKind = body.ownerKind && kindNamed(shapes, body.ownerKind);
-  if (resource === undefined) throw new Refusal(`"${cluster}" has no recorded resource "${body.resource}"`, 404);
-  if (!resource.namespaced && body.namespace !== undefined) throw new Refusal(`${resource.name} have no namespace`);
+  if (resource === undefined) throw new StatusError(`"${cluster}" has no recorded resource "${body.resource}"`, 404);
+  if (!resource.namespaced && body.namespace !== undefined) throw new StatusError(`${resource.name} have no namespace`);
   const others = (await listStampRules(services.table, cluster)).filter(({ value }) => value.name !== name);
   if (others.length >= MAX_RULES_PER_CLUSTER)
-    throw new Refusal(`a cluster may have ${MAX_RULES_PER_CLUSTER} stamp rules`);
+    throw new StatusError(`a cluster may have ${MAX_RULES_PER_CLUSTER} stamp rules`);
 
   const rule = await changeDoc<StampRule>(services.table, stampRuleKey(cluster, name), (current) => {
     if (current !== undefined) checkNamespace(token, current.namespace);
@@ -94,7 +94,7 @@ async function remove({ services: { table }, param, token }: Call): Promise<ApiR
   const name = validate(Name, param('rule'), "the rule's name");
   const { name: cluster } = await requireCluster(table, param('cluster'));
   const rule = await readDoc<StampRule>(table, stampRuleKey(cluster, name));
-  if (rule === undefined) throw new Refusal(`"${cluster}" has no stamp rule "${name}"`, 404);
+  if (rule === undefined) throw new StatusError(`"${cluster}" has no stamp rule "${name}"`, 404);
   checkNamespace(token, rule.value.namespace);
   await table.delete(rule.key);
   return json(rule.value);

@@ -1,4 +1,4 @@
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import type { JsonObject } from '../kube/json.ts';
 import { json, type ApiResponse } from './http.ts';
 
@@ -19,7 +19,7 @@ const REASONS: Record<number, string> = {
 };
 
 /** A refusal with the `details` that Kubernetes clients act on. */
-export class DetailedRefusal extends Refusal {
+export class DetailedStatusError extends StatusError {
   readonly details: JsonObject;
 
   constructor(message: string, code: number, details: JsonObject) {
@@ -29,7 +29,7 @@ export class DetailedRefusal extends Refusal {
 }
 
 /** Every error, on every route, is a Kubernetes `Status`. */
-export function statusOf(refusal: Refusal): JsonObject {
+export function statusOf(refusal: StatusError): JsonObject {
   return {
     kind: 'Status',
     apiVersion: 'v1',
@@ -37,14 +37,14 @@ export function statusOf(refusal: Refusal): JsonObject {
     status: 'Failure',
     message: refusal.message,
     reason: REASONS[refusal.code] ?? 'InternalError',
-    ...(refusal instanceof DetailedRefusal ? { details: refusal.details } : {}),
+    ...(refusal instanceof DetailedStatusError ? { details: refusal.details } : {}),
     code: refusal.code,
   };
 }
 
-export function refusalResponse(refusal: Refusal): ApiResponse {
+export function statusResponse(refusal: StatusError): ApiResponse {
   const response = json(statusOf(refusal), refusal.code);
-  const retryAfter = refusal instanceof DetailedRefusal ? refusal.details['retryAfterSeconds'] : undefined;
+  const retryAfter = refusal instanceof DetailedStatusError ? refusal.details['retryAfterSeconds'] : undefined;
   if (typeof retryAfter === 'number') response.headers['retry-after'] = String(retryAfter);
   return response;
 }

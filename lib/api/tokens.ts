@@ -1,6 +1,6 @@
 import { checkUnscoped } from '../auth/scope.ts';
 import { authorOf, createToken, listTokens, revokeToken } from '../auth/tokens.ts';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { ROLES, TokenRequestSchema } from '../contract/tokens.ts';
 import { ADMINS, bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
 
@@ -41,7 +41,7 @@ async function revoke({ services: { table, log }, param, token }: Call): Promise
   checkUnscoped(token);
   const id = param('id');
   if (!(await revokeToken(table, id)))
-    throw new Refusal('there is no token with that id: see "tidemark token list"', 404);
+    throw new StatusError('there is no token with that id: see "tidemark token list"', 404);
   log.info('revoked a token', { token: id, author: authorOf(token) });
   return json({ id });
 }

@@ -1,10 +1,10 @@
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { getIn, isObject, listIn, parseJson, textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { fieldsOf, union, type Applied } from '../patch/applied.ts';
-import { othersAt, placesIn, rootPlace, type Owner, type Place } from '../patch/field.ts';
+import { othersAt, fieldsIn, rootField, type ManagedFieldsEntry, type Field } from '../patch/field.ts';
 import { isController } from '../patch/managers.ts';
 import { isLastApplied, prepare } from '../patch/prepare.ts';
-import type { Shape } from '../patch/schema.ts';
+import type { Schema } from '../patch/schema.ts';
 
 /** The label `app.kubernetes.io/managed-by` is no mark: `helm template` prints it too. */
 const MARKS = [
@@ -41,7 +41,7 @@ function managersOf(live: JsonObject): string[] {
 }
 
 /** What `kubectl apply` and its like last applied. With `annotationToo`, the merge removes their record of it as well. */
-export function inheritedFields(live: JsonObject, shape: Shape, annotationToo: boolean): Applied {
+export function inheritedFields(live: JsonObject, shape: Schema, annotationToo: boolean): Applied {
   const annotations = getIn(live, 'metadata', 'annotations');
   let fields = fieldsOf(appliedServerSide(live, shape), shape);
   for (const [key, text] of isObject(annotations) ? Object.entries(annotations) : []) {
@@ -53,16 +53,16 @@ export function inheritedFields(live: JsonObject, shape: Shape, annotationToo: b
   return fields;
 }
 
-const isKubectlApply = ({ manager, applies }: Owner): boolean => applies && manager === 'kubectl';
+const isKubectlApply = ({ manager, applies }: ManagedFieldsEntry): boolean => applies && manager === 'kubectl';
 
 /** `kubectl apply --server-side` leaves no annotation, so its manifest is rebuilt from what it owns. */
-function appliedServerSide(live: JsonObject, shape: Shape): JsonObject {
-  const owned = ownedByKubectl(rootPlace(live, shape, {}), live);
+function appliedServerSide(live: JsonObject, shape: Schema): JsonObject {
+  const owned = ownedByKubectl(rootField(live, shape, {}), live);
   if (!isObject(owned)) return {};
   return prepare({ ...owned, apiVersion: live.apiVersion ?? null, kind: live.kind ?? null }, 'keep');
 }
 
-function ownedByKubectl(place: Place, value: Json): Json | undefined {
+function ownedByKubectl(place: Field, value: Json): Json | undefined {
   if (!place.owners.some(isKubectlApply)) return undefined;
   const granular = Array.isArray(value) ? place.shape.keys !== undefined : isObject(value) && !place.shape.atomic;
   // A value or an element that another manager has applied too would stay if kubectl dropped it.
@@ -70,7 +70,7 @@ function ownedByKubectl(place: Place, value: Json): Json | undefined {
   const list = place.path.at(-1)?.list;
   if (shared && (!granular || list)) return undefined;
   if (!granular) return value;
-  const parts = placesIn(place, value).flatMap(([inner, member]): [string, Json][] => {
+  const parts = fieldsIn(place, value).flatMap(([inner, member]): [string, Json][] => {
     const key = String(inner.path.at(-1)?.at);
     const part = list?.keys?.includes(key) ? member : ownedByKubectl(inner, member);
     return part === undefined ? [] : [[key, part]];
@@ -82,7 +82,7 @@ function ownedByKubectl(place: Place, value: Json): Json | undefined {
  * Who added a key to an atomic map, if the key is to stay. managedFields names only the map's last writer.
  * A controller's key stays, and so does any that is there at adoption. To an observer, a person's edit is drift.
  */
-export function adderOf(place: Place, stage: 'adopting' | 'observing' | 'managing'): string | undefined {
+export function adderOf(place: Field, stage: 'adopting' | 'observing' | 'managing'): string | undefined {
   const writer = othersAt(place).at(-1)?.manager;
   if (writer === undefined) return stage !== 'managing' && place.owners.length === 0 ? 'unknown' : undefined;
   const found = stage === 'adopting' || (stage === 'observing' && CREATORS.test(writer));
@@ -94,7 +94,7 @@ function readManifest(text: string): JsonObject | undefined {
     const manifest = parseJson(text);
     return isObject(manifest) ? prepare(manifest) : undefined;
   } catch (error) {
-    if (error instanceof Refusal) return undefined;
+    if (error instanceof StatusError) return undefined;
     throw error;
   }
 }

@@ -3,19 +3,19 @@ import { digest } from '../kube/digest.ts';
 import { getIn, jsonEqual, textIn, type JsonObject } from '../kube/json.ts';
 import { fieldsOf, union, type Applied } from '../patch/applied.ts';
 import { pathId, printPath } from '../patch/field.ts';
-import { lentValues, scalePathOf, scalerOf, yielding } from '../patch/ignored-fields.ts';
-import type { Difference, Ledger } from '../patch/ledger.ts';
-import { merge, settle, type MergeInput } from '../patch/merge.ts';
+import { handoverDigests, scalePathOf, scalerOf, ignoredFields } from '../patch/ignored-fields.ts';
+import type { FieldDrift, Ledger } from '../patch/ledger.ts';
+import { merge, learnNormalizations, type MergeInput } from '../patch/merge.ts';
 import { ANY_CUSTOM, hasNulls, resolveNulls } from '../patch/nulls.ts';
 import { prepare } from '../patch/prepare.ts';
 import { managerOfRenamed, reshaped } from '../patch/schema-change.ts';
-import { inferShape, type Shape } from '../patch/schema.ts';
+import { inferSchema, type Schema } from '../patch/schema.ts';
 import { adderOf, inheritedFields, managingTool, predecessorsOf } from './adoption.ts';
 import { countRepairs, type Repaired } from './contest.ts';
 import { droppedAfter, returnedFields } from './dropped.ts';
-import type { Contest, Memory, Theirs } from './memory.ts';
+import type { Contest, LastApplied, Theirs } from './memory.ts';
 import { mayBeCustom, publishedShape } from './schemas.ts';
-import type { Change, ConvergeInput } from './types.ts';
+import type { AppliedChange, ConvergeInput } from './types.ts';
 import { addWarnings } from './warnings.ts';
 
 export function uidOf(object: JsonObject): string {
@@ -38,12 +38,12 @@ export class Attempt {
   readonly manifestDigest: string;
   /** As in `Memory`. */
   readonly nulls: string | undefined;
-  cause: Change['cause'];
+  cause: AppliedChange['cause'];
   /** The fields that the breaker keeps us from. A new manifest gets a new try. */
   readonly held: Contest[];
-  memory: Memory;
+  memory: LastApplied;
   /** The memory before the intent, for as long as we know that nothing was written. */
-  #beforeIntent: Memory | undefined;
+  #beforeIntent: LastApplied | undefined;
   #savedIntent = false;
   #warnings: string[];
   #autoscaled: Promise<boolean> | undefined;
@@ -66,10 +66,10 @@ export class Attempt {
   }
 
   /** The memory to store, or the input's own if the store has it already. */
-  result(): Memory | undefined {
+  result(): LastApplied | undefined {
     const texts = this.#warnings;
     const warnings = texts.length > 0 ? { manifest: this.manifestDigest, texts } : undefined;
-    const plain = JSON.parse(JSON.stringify({ ...this.memory, warnings })) as Memory;
+    const plain = JSON.parse(JSON.stringify({ ...this.memory, warnings })) as LastApplied;
     return !this.#savedIntent && isDeepStrictEqual(plain, this.input.memory ?? {}) ? this.input.memory : plain;
   }
 
@@ -99,8 +99,8 @@ export class Attempt {
     return resolveNulls(manifest, shape ?? (mayBeCustom(resource) ? ANY_CUSTOM : {}));
   }
 
-  async shape(live: JsonObject | undefined, purpose: 'compare' | 'write'): Promise<Shape> {
-    return (await publishedShape(this.input.client, this.input.resource, purpose)) ?? inferShape(live);
+  async shape(live: JsonObject | undefined, purpose: 'compare' | 'write'): Promise<Schema> {
+    return (await publishedShape(this.input.client, this.input.resource, purpose)) ?? inferSchema(live);
   }
 
   async mergeInput(live: JsonObject, purpose: 'compare' | 'write'): Promise<MergeInput> {
@@ -113,7 +113,7 @@ export class Attempt {
     const rescales = replicas !== undefined && !jsonEqual(replicas, getIn(live, ...scalePath));
     const autoscaled = rescales && (await (this.#autoscaled ??= this.input.autoscaled()));
     const { keys } = this.#theirs(live);
-    const yields = yielding({ manifest, live, ignore, autoscaled, lent: memory.lent, scaler: this.#scaler(live) });
+    const yields = ignoredFields({ manifest, live, ignore, autoscaled, lent: memory.lent, scaler: this.#scaler(live) });
     const stage = memory.uid !== undefined ? 'managing' : observe ? 'observing' : 'adopting';
     const adopting = memory.uid !== uidOf(live);
     return {
@@ -132,7 +132,7 @@ export class Attempt {
     };
   }
 
-  #applied(live: JsonObject, shape: Shape): Applied {
+  #applied(live: JsonObject, shape: Schema): Applied {
     const { memory } = this;
     const { observe } = this.input;
     if (memory.uid === uidOf(live)) {
@@ -169,7 +169,7 @@ export class Attempt {
    * new uid, and a worker whose record has been pruned meanwhile must stop. So does one beside a key that someone has
    * just added to an atomic map, since the write can put the whole map in Tidemark's name.
    */
-  async intend(shape: Shape, alsoApplied: Applied, creates: boolean = false): Promise<void> {
+  async intend(shape: Schema, alsoApplied: Applied, creates: boolean = false): Promise<void> {
     if (this.dryRun) return;
     const applied = union(union(this.memory.applied, alsoApplied), fieldsOf(await this.manifest(), shape));
     const recorded = this.memory.intent || this.memory.manifest === this.manifestDigest;
@@ -187,9 +187,9 @@ export class Attempt {
   }
 
   /** After a write or a dry run: learns what the server made of the values that it set. */
-  async learn(reply: JsonObject, written: readonly Pick<Difference, 'path'>[]): Promise<void> {
+  async learn(reply: JsonObject, written: readonly Pick<FieldDrift, 'path'>[]): Promise<void> {
     const input = await this.mergeInput(reply, 'compare');
-    this.noteSettled(reply, settle(written, merge({ ...input, applied: {} }).ledger));
+    this.noteSettled(reply, learnNormalizations(written, merge({ ...input, applied: {} }).ledger));
     if (this.dryRun) return;
     this.accept(input);
     this.memory.written = { epoch: String(this.input.epoch), version: versionOf(reply) };
@@ -209,7 +209,7 @@ export class Attempt {
       applied,
       dropped: droppedAfter(this.memory, applied, { live, shape }, this.input.now),
       intent: undefined,
-      lent: lentValues(manifest, scalePathOf(live, this.memory.lent)),
+      lent: handoverDigests(manifest, scalePathOf(live, this.memory.lent)),
       predecessors: predecessors.length > 0 ? [...predecessors] : undefined,
       expires: isJob && getIn(live, 'spec', 'ttlSecondsAfterFinished') !== undefined ? true : undefined,
       failure: undefined,

@@ -1,9 +1,9 @@
 import { isPausedByAnnotation } from '../kube/annotations.ts';
 import { getIn, type JsonObject } from '../kube/json.ts';
-import type { Form } from '../patch/encode.ts';
+import type { PatchForm } from '../patch/encode.ts';
 import { printPath } from '../patch/field.ts';
 import type { Ledger } from '../patch/ledger.ts';
-import { merge, type MergeInput, type Plan } from '../patch/merge.ts';
+import { merge, type MergeInput, type MergePlan } from '../patch/merge.ts';
 import { Attempt, HELD, versionOf } from './attempt.ts';
 import { WHOLE_OBJECT } from './contest.ts';
 import { historyIsCurrent, isOpaque, recallFailure, recallInSync, rememberFailure, rememberInSync } from './recall.ts';
@@ -21,7 +21,7 @@ interface View {
   live: JsonObject | undefined;
   /** It came from the cluster, not from history. */
   fetched: boolean;
-  form: Form;
+  form: PatchForm;
   effects: Effect[];
   /** A write or a dry run has shown what webhooks do to it now. */
   relearned: boolean;
@@ -138,7 +138,11 @@ async function update(attempt: Attempt, view: View, live: JsonObject): Promise<O
   return undefined;
 }
 
-async function planFor(attempt: Attempt, view: View, live: JsonObject): Promise<{ input: MergeInput; plan: Plan }> {
+async function planFor(
+  attempt: Attempt,
+  view: View,
+  live: JsonObject,
+): Promise<{ input: MergeInput; plan: MergePlan }> {
   let input = await attempt.mergeInput(live, 'compare');
   let plan = merge(input);
   if (plan.edit && (await attempt.shape(live, 'write')) !== input.shape) {

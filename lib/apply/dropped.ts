@@ -6,9 +6,9 @@
 import { MINUTE } from '../common/time.ts';
 import type { Json, JsonObject } from '../kube/json.ts';
 import { fieldsOf, union, WHOLE_LIST, type Applied } from '../patch/applied.ts';
-import { othersAt, placesIn, rootPlace, type Place } from '../patch/field.ts';
-import type { Shape } from '../patch/schema.ts';
-import type { Dropped, Memory } from './memory.ts';
+import { othersAt, fieldsIn, rootField, type Field } from '../patch/field.ts';
+import type { Schema } from '../patch/schema.ts';
+import type { Dropped, LastApplied } from './memory.ts';
 
 /** Longer than any function runs. */
 const REMEMBERED = 20 * MINUTE;
@@ -18,9 +18,9 @@ const isEmpty = (fields: Applied): boolean => Object.keys(fields).length === 0;
 
 /** What to remember once `applied` replaces the memory's own. What is there even so is a default, or someone else's. */
 export function droppedAfter(
-  memory: Memory,
+  memory: LastApplied,
   applied: Applied,
-  { live, shape }: { live: JsonObject; shape: Shape },
+  { live, shape }: { live: JsonObject; shape: Schema },
   now: number,
 ): Dropped[] | undefined {
   const latest = { fields: without(memory.applied ?? {}, applied), until: now + REMEMBERED };
@@ -42,14 +42,14 @@ function without(fields: Applied, others: Applied): Applied {
 }
 
 /** The dropped fields that a late write of Tidemark's has put back. */
-export function returnedFields({ dropped = [] }: Memory, live: JsonObject, shape: Shape): Applied {
+export function returnedFields({ dropped = [] }: LastApplied, live: JsonObject, shape: Schema): Applied {
   if (dropped.length === 0) return {};
-  return oursAlone(rootPlace(live, shape, dropped.map(({ fields }) => fields).reduce(union, {})), live);
+  return oursAlone(rootField(live, shape, dropped.map(({ fields }) => fields).reduce(union, {})), live);
 }
 
-function oursAlone(place: Place, value: Json): Applied {
+function oursAlone(place: Field, value: Json): Applied {
   const found: Applied = {};
-  for (const [inner, member] of placesIn(place, value)) {
+  for (const [inner, member] of fieldsIn(place, value)) {
     if (inner.applied === undefined) continue;
     const isLeaf = isEmpty(inner.applied) || WHOLE_LIST in inner.applied;
     const below = isLeaf ? undefined : oursAlone(inner, member);

@@ -1,9 +1,9 @@
 import type { Version } from '../kube/version.ts';
 import type { Applied } from '../patch/applied.ts';
-import type { Lent } from '../patch/ignored-fields.ts';
+import type { HandoverDigests } from '../patch/ignored-fields.ts';
 
 /** What is kept of one object between calls: plain JSON, with no bigint. Only `uid` is for others to read. */
-export interface Memory {
+export interface LastApplied {
   /** The object that Tidemark created or adopted. Absent until it has. */
   uid?: string;
   /** The digest of the manifest last applied, without its nulls. */
@@ -16,7 +16,7 @@ export interface Memory {
   dropped?: Dropped[];
   /** A write was about to be sent, and its result is not known. */
   intent?: true;
-  lent?: Lent;
+  lent?: HandoverDigests;
   predecessors?: string[];
   settled?: { uid: string; pairs: string[] };
   theirs?: Theirs;

@@ -1,5 +1,5 @@
 import type { JsonObject } from '../kube/json.ts';
-import { encode, type Form } from '../patch/encode.ts';
+import { encode, type PatchForm } from '../patch/encode.ts';
 import type { Ledger } from '../patch/ledger.ts';
 import { merge, type MergeInput } from '../patch/merge.ts';
 import type { Attempt } from './attempt.ts';
@@ -16,7 +16,7 @@ export async function relearn(
   attempt: Attempt,
   input: MergeInput,
   ledger: Ledger,
-  form: Form,
+  form: PatchForm,
 ): Promise<string[] | undefined> {
   const pairs = [...ledger.settled];
   const routine = new Set(pairs.filter((pair) => !ledger.rewritten.has(pair)));

@@ -8,7 +8,7 @@ import { versionOf, type Attempt } from './attempt.ts';
 import { WHOLE_OBJECT } from './contest.ts';
 import type { Contest, Findings } from './memory.ts';
 import type { Sent } from './send.ts';
-import type { Change, Outcome } from './types.ts';
+import type { AppliedChange, Outcome } from './types.ts';
 
 const MOST_LISTED = 20;
 const LONGEST_PATH = 400;
@@ -34,7 +34,7 @@ export function findingsOf({ extra, yielded }: Ledger): Findings {
 }
 
 /** Several writes in a row read as one: their patches apply one after the other. */
-export function changeOf(attempt: Attempt, first: Effect, later: readonly Effect[]): Change {
+export function changeOf(attempt: Attempt, first: Effect, later: readonly Effect[]): AppliedChange {
   const effects = [first, ...later];
   const patch = effects.flatMap(({ write }) => write.operations);
   const paths = effects.flatMap(({ plan }) => plan.ledger.differences.slice(0, MOST_LISTED));

@@ -4,7 +4,7 @@ import { FIELD_MANAGER } from '../kube/annotations.ts';
 import type { KubeClient, KubeReply, KubeRequest } from '../kube/client.ts';
 import { isObject, parseJson, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
 import { resourcePath } from '../kube/resource.ts';
-import type { Write } from '../patch/encode.ts';
+import type { PatchRequest } from '../patch/encode.ts';
 import { Rejection, rejectionOf } from './rejection.ts';
 import type { ConvergeInput } from './types.ts';
 import { warningsIn } from './warnings.ts';
@@ -40,7 +40,7 @@ export async function createObject(writer: Writer, manifest: JsonObject, dryRun:
   return sendWrite(writer, request);
 }
 
-export async function writeObject(writer: Writer, write: Write, dryRun: boolean): Promise<JsonObject> {
+export async function writeObject(writer: Writer, write: PatchRequest, dryRun: boolean): Promise<JsonObject> {
   const how: Partial<KubeRequest> =
     write.form === 'put'
       ? { method: 'PUT' }

@@ -3,12 +3,12 @@ import { MINUTE, SECOND } from '../common/time.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { parseJson } from '../kube/json.ts';
 import { apiVersionOf, groupVersionPath, type Resource } from '../kube/resource.ts';
-import { distill, type Shape } from '../patch/schema.ts';
+import { schemasIn, type Schema } from '../patch/schema.ts';
 import { Rejection } from './rejection.ts';
 import { sendPatiently } from './requests.ts';
 
 interface Published {
-  kinds: Map<string, Shape>;
+  kinds: Map<string, Schema>;
   /** The document's hash, which makes asking again cheap. */
   etag: string | undefined;
   checkedAt: number;
@@ -37,7 +37,7 @@ export async function publishedShape(
   client: KubeClient,
   resource: Resource,
   purpose: 'compare' | 'write',
-): Promise<Shape | undefined> {
+): Promise<Schema | undefined> {
   const path = `/openapi/v3${groupVersionPath(resource)}`;
   const key = client.server + path;
   const kind = `${apiVersionOf(resource)}/${resource.kind}`;
@@ -63,9 +63,9 @@ async function download(client: KubeClient, path: string, known: Published | und
   throw new Rejection(`the API server answered ${status} when asked for the schema at ${path}`, status);
 }
 
-function distilled(document: Buffer): Map<string, Shape> {
+function distilled(document: Buffer): Map<string, Schema> {
   try {
-    return distill(parseJson(document));
+    return schemasIn(parseJson(document));
   } catch {
     // An extension server's broken document is as good as none.
     return new Map();

@@ -1,23 +1,23 @@
 import type { JsonObject } from '../kube/json.ts';
-import { suspects, type Cause } from '../patch/conflicts.ts';
-import { encode, type Form, type Write } from '../patch/encode.ts';
+import { conflictingFields, type Cause } from '../patch/conflicts.ts';
+import { encode, type PatchForm, type PatchRequest } from '../patch/encode.ts';
 import { pathId } from '../patch/field.ts';
-import { merge, type MergeInput, type Plan } from '../patch/merge.ts';
+import { merge, type MergeInput, type MergePlan } from '../patch/merge.ts';
 import type { Attempt } from './attempt.ts';
 import { Rejection } from './rejection.ts';
 import { writeObject } from './requests.ts';
 
 export interface Sent {
-  plan: Plan;
-  write: Write;
+  plan: MergePlan;
+  write: PatchRequest;
   reply: JsonObject;
 }
 
 const MOST_DRY_RUNS = 12;
 
 /** Sends a plan. If the server refuses it because of a leftover, sends it again without that leftover. */
-export async function sendPlan(attempt: Attempt, input: MergeInput, plan: Plan, form: Form): Promise<Sent> {
-  async function send(next: Plan, dryRun: boolean): Promise<Sent | Rejection> {
+export async function sendPlan(attempt: Attempt, input: MergeInput, plan: MergePlan, form: PatchForm): Promise<Sent> {
+  async function send(next: MergePlan, dryRun: boolean): Promise<Sent | Rejection> {
     const edit = next.edit ?? { kind: 'object', members: new Map() };
     for (let write = encode(input.live, edit, form); ; write = encode(input.live, edit, 'put')) {
       try {
@@ -45,13 +45,13 @@ export async function sendPlan(attempt: Attempt, input: MergeInput, plan: Plan, 
  */
 async function withoutClashes(
   input: MergeInput,
-  plan: Plan,
+  plan: MergePlan,
   rejection: Rejection,
-  dryRun: (plan: Plan) => Promise<Sent | Rejection>,
+  dryRun: (plan: MergePlan) => Promise<Sent | Rejection>,
 ): Promise<Sent | undefined> {
   let evicted: string[] = [];
   let causes = rejection.causes();
-  let queue = suspects(plan.ledger.leftovers, causes);
+  let queue = conflictingFields(plan.ledger.leftovers, causes);
   for (let runs = 0; runs < MOST_DRY_RUNS; runs++) {
     const suspect = queue.shift();
     if (suspect === undefined) break;
@@ -62,7 +62,7 @@ async function withoutClashes(
     if (result.suggestsStaleView() || result.code >= 500) throw result;
     if (result.code === 422 && endsComplaint(causes, result.causes())) {
       [evicted, causes] = [without, result.causes()];
-      queue = suspects(trial.ledger.leftovers, causes);
+      queue = conflictingFields(trial.ledger.leftovers, causes);
     }
   }
   return undefined;

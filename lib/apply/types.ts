@@ -4,7 +4,7 @@ import type { Resource } from '../kube/resource.ts';
 import type { Version } from '../kube/version.ts';
 import type { IgnoreRule } from '../patch/ignore.ts';
 import type { Operation } from '../patch/operations.ts';
-import type { Findings, Memory } from './memory.ts';
+import type { Findings, LastApplied } from './memory.ts';
 
 export type { Findings };
 
@@ -19,7 +19,7 @@ export interface ConvergeInput {
   /** The result of `prepare` with nulls kept, and with `metadata.namespace` set if, and only if, the resource is namespaced. */
   manifest: JsonObject;
   /** What the last call returned or saved for this object. */
-  memory: Memory | undefined;
+  memory: LastApplied | undefined;
   live: Recorded;
   /** The cluster's epoch. Versions remembered in another epoch are not compared with this one's. */
   epoch: string | number;
@@ -36,11 +36,11 @@ export interface ConvergeInput {
   force: boolean;
   now: number;
   /** Stores the memory durably, before a write. If it throws, nothing is written. Never called in a dry run. */
-  saveIntent: (memory: Memory) => Promise<void>;
+  saveIntent: (memory: LastApplied) => Promise<void>;
 }
 
 /** What a write did or would do. A Secret's values are masked throughout. */
-export interface Change {
+export interface AppliedChange {
   /** Exactly what was sent, guards included. Empty when the object had to be sent whole, in a PUT. */
   patch: Operation[];
   /** The size of the request's body. */
@@ -68,10 +68,10 @@ export type Outcome = Result & Remarks;
 
 type Result =
   | ({ kind: 'unchanged'; version: Version } & Findings)
-  | { kind: 'created'; after: JsonObject; cause: Change['cause']; version: Version }
-  | ({ kind: 'patched'; version: Version } & Change & Findings)
+  | { kind: 'created'; after: JsonObject; cause: AppliedChange['cause']; version: Version }
+  | ({ kind: 'patched'; version: Version } & AppliedChange & Findings)
   | { kind: 'would-create'; after: JsonObject }
-  | ({ kind: 'would-patch' } & Change & Findings)
+  | ({ kind: 'would-patch' } & AppliedChange & Findings)
   /** `code` is the server's status. A call before `retryAt` sends nothing unless the manifest or the object changed. */
   | { kind: 'failed'; message: string; code: number; retryAt: number }
   /** With `deleted`, it is the object that keeps being deleted, and no field is at fault. */
@@ -88,5 +88,5 @@ type Result =
 export interface Converged {
   outcome: Outcome;
   /** The very value that was passed in, if there is nothing new to store. */
-  memory: Memory | undefined;
+  memory: LastApplied | undefined;
 }

@@ -1,6 +1,6 @@
 import type { Call } from '../api/http.ts';
 import { findBundle, unknownBundle, type Desired, type Revision } from '../bundles/bundles.ts';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { Name, validate } from '../common/validate.ts';
 import type { Target } from '../contract/bundles.ts';
 import type { Token } from '../contract/tokens.ts';
@@ -32,7 +32,7 @@ export function covers(token: Token, { target, namespaces }: Pick<Desired, 'targ
 
 export function checkCovers(token: Token, revision: Revision | undefined): void {
   if (revision === undefined || covers(token, revision)) return;
-  throw new Refusal(`the bundle "${revision.bundle}" reaches beyond this token's clusters or namespaces`, 403);
+  throw new StatusError(`the bundle "${revision.bundle}" reaches beyond this token's clusters or namespaces`, 403);
 }
 
 export async function requireBundle(table: Table, bundle: string): Promise<Revision> {

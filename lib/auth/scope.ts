@@ -1,4 +1,4 @@
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import type { Token } from '../contract/tokens.ts';
 
 export function seesCluster(token: Token, cluster: string): boolean {
@@ -11,16 +11,16 @@ export function seesNamespace(token: Token, namespace: string | undefined): bool
 }
 
 export function checkCluster(token: Token, cluster: string): void {
-  if (!seesCluster(token, cluster)) throw new Refusal(`this token has no access to the cluster "${cluster}"`, 403);
+  if (!seesCluster(token, cluster)) throw new StatusError(`this token has no access to the cluster "${cluster}"`, 403);
 }
 
 export function checkNamespace(token: Token, namespace: string | undefined): void {
   if (seesNamespace(token, namespace)) return;
-  throw new Refusal(`this token is limited to the namespaces ${token.namespaces?.join(', ')}`, 403);
+  throw new StatusError(`this token is limited to the namespaces ${token.namespaces?.join(', ')}`, 403);
 }
 
 /** For what affects every cluster or namespace. */
 export function checkUnscoped(token: Token, action: string = 'this'): void {
   if (token.clusters === undefined && token.namespaces === undefined) return;
-  throw new Refusal(`${action} needs a token that is not limited to clusters or namespaces`, 403);
+  throw new StatusError(`${action} needs a token that is not limited to clusters or namespaces`, 403);
 }

@@ -1,5 +1,5 @@
 import { DescribeEventBusCommand, EventBridgeClient, PutEventsCommand } from '@aws-sdk/client-eventbridge';
-import { messageOf, Refusal } from '../common/errors.ts';
+import { messageOf, StatusError } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
 import type { Bus, BusEntry } from '../wire/bus.ts';
@@ -41,7 +41,7 @@ async function put(client: EventBridgeClient, EventBusName: string, entry: BusEn
 /** PutEvents reports success for a bus that does not exist, so it has to be asked for. */
 async function check(client: EventBridgeClient, Name: string): Promise<string | undefined> {
   const region = await client.config.region().catch(() => {
-    throw new Refusal(`the region of the bus "${Name}" is not known: give the bus's ARN, or set AWS_REGION`);
+    throw new StatusError(`the region of the bus "${Name}" is not known: give the bus's ARN, or set AWS_REGION`);
   });
   try {
     await client.send(new DescribeEventBusCommand({ Name }));
@@ -49,9 +49,9 @@ async function check(client: EventBridgeClient, Name: string): Promise<string | 
   } catch (error) {
     const kind = error instanceof Error ? error.name : '';
     if (kind === 'ResourceNotFoundException') {
-      throw new Refusal(`there is no bus "${Name}" in ${region}: use the stack's output BusArn`);
+      throw new StatusError(`there is no bus "${Name}" in ${region}: use the stack's output BusArn`);
     }
-    if (kind === 'CredentialsProviderError') throw new Refusal(`found no AWS credentials: ${messageOf(error)}`);
+    if (kind === 'CredentialsProviderError') throw new StatusError(`found no AWS credentials: ${messageOf(error)}`);
     return messageOf(error);
   }
 }

@@ -1,5 +1,5 @@
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
-import type { Attributes, Changes, Condition, Value } from '../store/table.ts';
+import type { Attributes, ItemUpdate, Condition, Value } from '../store/table.ts';
 
 function marshal(value: Value): AttributeValue {
   if (typeof value === 'string') return { S: value };
@@ -50,7 +50,7 @@ export class Expressions {
       .join(operator);
   }
 
-  update({ set = {}, add = {} }: Changes): string {
+  update({ set = {}, add = {} }: ItemUpdate): string {
     const clauses: Record<'SET' | 'REMOVE' | 'ADD', string[]> = { SET: [], REMOVE: [], ADD: [] };
     for (const [name, value] of Object.entries(set)) {
       if (value === undefined) clauses.REMOVE.push(this.name(name));

@@ -5,7 +5,7 @@ const MOST_KEYS = 100;
 const idOf = ({ pk, sk }: Keyed): string => `${pk.length} ${pk}${sk}`;
 
 /** Reads that are asked for in one turn go out as one request. It is sent after all of them, so each stays consistent. */
-export class Gatherer<Key extends Keyed, Item extends Keyed> {
+export class ReadBatcher<Key extends Keyed, Item extends Keyed> {
   readonly #fetch: (keys: Key[]) => Promise<Item[]>;
   #open: { keys: Map<string, Key>; items: Promise<Map<string, Item>> } | undefined;
 

@@ -7,7 +7,7 @@ import {
   type Message,
   type SQSClient,
 } from '@aws-sdk/client-sqs';
-import { messageOf, Refusal } from '../common/errors.ts';
+import { messageOf, StatusError } from '../common/errors.ts';
 
 /** Each dead-letter queue and where its messages belong, without the stack's name. */
 export const REDRIVES = {
@@ -51,7 +51,7 @@ export async function redrive(client: SQSClient, stack: string, which: keyof typ
 
 async function urlOf(client: SQSClient, QueueName: string): Promise<string | undefined> {
   const reply = await client.send(new GetQueueUrlCommand({ QueueName })).catch((error: unknown) => {
-    throw new Refusal(`cannot find the queue ${QueueName}: ${messageOf(error)}. Check AWS_PROFILE and AWS_REGION`);
+    throw new StatusError(`cannot find the queue ${QueueName}: ${messageOf(error)}. Check AWS_PROFILE and AWS_REGION`);
   });
   return reply.QueueUrl;
 }

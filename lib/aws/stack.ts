@@ -1,6 +1,6 @@
 import { CloudFormationClient, DescribeStacksCommand } from '@aws-sdk/client-cloudformation';
 import * as v from 'valibot';
-import { messageOf, Refusal } from '../common/errors.ts';
+import { messageOf, StatusError } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
 import { CLIENT_SETTINGS } from './deployed.ts';
 
@@ -20,7 +20,7 @@ export type StackOutputs = v.InferOutput<typeof OutputsSchema>;
 export async function stackOutputs(StackName: string): Promise<StackOutputs> {
   const client = new CloudFormationClient(CLIENT_SETTINGS);
   const { Stacks } = await client.send(new DescribeStacksCommand({ StackName })).catch((error: unknown) => {
-    throw new Refusal(
+    throw new StatusError(
       `cannot read the stack "${StackName}": ${messageOf(error)}. Check AWS_PROFILE, AWS_REGION and --stack`,
     );
   });

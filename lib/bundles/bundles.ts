@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import type { Cluster } from '../clusters/clusters.ts';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
 import { Name } from '../common/validate.ts';
 import type { Options, Target } from '../contract/bundles.ts';
@@ -50,8 +50,8 @@ export async function findBundle(table: Table, bundle: string): Promise<Revision
   return v.is(Name, bundle) ? (await readDoc<Revision>(table, bundleKey(bundle)))?.value : undefined;
 }
 
-export function unknownBundle(bundle: string): Refusal {
-  return new Refusal(`there is no bundle "${bundle}": see "tidemark status"`, 404);
+export function unknownBundle(bundle: string): StatusError {
+  return new StatusError(`there is no bundle "${bundle}": see "tidemark status"`, 404);
 }
 
 export async function listBundles(table: Table): Promise<Revision[]> {
@@ -72,7 +72,7 @@ export async function* revisionsFrom(table: Table, current: Revision): AsyncGene
   }
 }
 
-export type Change = Omit<Revision, 'bundle' | 'number'>;
+export type NewRevision = Omit<Revision, 'bundle' | 'number'>;
 
 /**
  * Makes the revision that `decide` returns, or none. The bundle's item moves only if it is still the one that `decide`
@@ -82,7 +82,7 @@ export type Change = Omit<Revision, 'bundle' | 'number'>;
 export async function commitRevision(
   table: Table,
   bundle: string,
-  decide: (current: Revision | undefined) => Promise<Change | undefined>,
+  decide: (current: Revision | undefined) => Promise<NewRevision | undefined>,
 ): Promise<{ revision: Revision; changed: boolean }> {
   let changed = false;
   const revision = await changeDoc<Revision, Revision | undefined>(table, bundleKey(bundle), async (current) => {

@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
 import { Cache } from '../common/cache.ts';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { getIn, isObject, parseJson, printReadableJson, type JsonObject } from '../kube/json.ts';
 import { leftOutReason } from '../manifests/hooks.ts';
 import { keepMarkOf } from '../manifests/keep-marks.ts';
@@ -15,7 +15,7 @@ import { compress, decompress } from '../wire/format.ts';
 import type { Desired } from './bundles.ts';
 
 /** An object of a revision. It has no namespace if its kind is known to have none. */
-export interface Entry extends Header {
+export interface IndexEntry extends Header {
   /** Names the manifest's content. A Secret's is random. */
   digest: string;
   /** The blob that holds the manifest, with the others of its upload. */
@@ -30,7 +30,7 @@ export interface Entry extends Header {
   unread?: true;
 }
 
-export type LeftOutEntry = Entry & { leftOut: string };
+export type LeftOutIndexEntry = IndexEntry & { leftOut: string };
 
 /** Manifests by digest. Secrets are sealed together, apart from the rest. */
 interface Piece {
@@ -69,17 +69,17 @@ async function upload(services: Services, bundle: string, value: object): Promis
   return putBlob(services.table, contentsOwner(bundle), blob);
 }
 
-export async function storeIndex(services: Services, bundle: string, entries: readonly Entry[]): Promise<BlobRef> {
+export async function storeIndex(services: Services, bundle: string, entries: readonly IndexEntry[]): Promise<BlobRef> {
   const marked = await pMap(entries, (entry) => withMarks(services, bundle, entry), { concurrency: 4 });
   return upload(services, bundle, marked);
 }
 
-async function withMarks(services: Services, bundle: string, entry: Entry): Promise<Entry> {
+async function withMarks(services: Services, bundle: string, entry: IndexEntry): Promise<IndexEntry> {
   const manifest = await readManifest(services, bundle, entry);
   return { ...entry, leftOut: leftOutReason(manifest), keepMark: keepMarkOf(manifest), marked: true };
 }
 
-export async function storePiece(
+export async function storeChunk(
   services: Services,
   bundle: string,
   plain: JsonObject,
@@ -97,25 +97,25 @@ function sealContext(bundle: string): string {
 }
 
 /** The objects of a revision. */
-export class Index {
+export class RevisionIndex {
   /** Every object that the revision was given, in its order. */
-  readonly all: readonly Entry[];
+  readonly all: readonly IndexEntry[];
   /** Those that are applied. `find` knows only these. */
-  readonly entries: readonly Entry[];
-  readonly leftOut: readonly LeftOutEntry[];
+  readonly entries: readonly IndexEntry[];
+  readonly leftOut: readonly LeftOutIndexEntry[];
   readonly hasUnread: boolean;
-  readonly #byId = new Map<string, Entry>();
+  readonly #byId = new Map<string, IndexEntry>();
 
-  constructor(all: readonly Entry[]) {
+  constructor(all: readonly IndexEntry[]) {
     this.all = all;
     this.entries = all.filter((entry) => entry.leftOut === undefined);
-    this.leftOut = all.filter((entry): entry is LeftOutEntry => entry.leftOut !== undefined);
+    this.leftOut = all.filter((entry): entry is LeftOutIndexEntry => entry.leftOut !== undefined);
     this.hasUnread = all.some((entry) => entry.unread);
     // Only a cluster can say for sure whether a kind has namespaces. In any one cluster, just one of the two ids is real.
     for (const entry of this.entries) for (const id of possibleIds(entry)) this.#byId.set(id, entry);
   }
 
-  find(id: string): Entry | undefined {
+  find(id: string): IndexEntry | undefined {
     return this.#byId.get(id);
   }
 }
@@ -124,29 +124,29 @@ export function possibleIds(entry: Header): string[] {
   return [objectId({ ...entry, namespace: undefined }), objectId(entry)];
 }
 
-const indexes = new Cache<Index>(16 * 2 ** 20);
+const indexes = new Cache<RevisionIndex>(16 * 2 ** 20);
 const cachedPieces = new Cache<JsonObject>(48 * 2 ** 20);
 
-export async function readIndex(
+export async function readRevisionIndex(
   services: Services,
   { bundle, index }: Pick<Desired, 'index'> & { bundle: string },
-): Promise<Index> {
-  if (index === undefined) return new Index([]);
+): Promise<RevisionIndex> {
+  if (index === undefined) return new RevisionIndex([]);
   const key = `${bundle}#${blobId(index)}`;
   const found = await indexes.read(key, async () => {
     const raw = await getBlob(services.table, contentsOwner(bundle), index);
-    const stored = JSON.parse(raw.toString()) as Entry[];
+    const stored = JSON.parse(raw.toString()) as IndexEntry[];
     const entries = stored.every(({ marked }) => marked) ? stored : await addMarks(services, bundle, stored);
-    return { value: new Index(entries), size: raw.length };
+    return { value: new RevisionIndex(entries), size: raw.length };
   });
   if (found.hasUnread) indexes.values.delete(key);
   return found;
 }
 
 /** For an index of the first release. A piece that cannot be read fails only its own objects, when they are applied. */
-async function addMarks(services: Services, bundle: string, entries: readonly Entry[]): Promise<Entry[]> {
+async function addMarks(services: Services, bundle: string, entries: readonly IndexEntry[]): Promise<IndexEntry[]> {
   const unreadable = new Set<string>();
-  const mark = async (entry: Entry): Promise<Entry> => {
+  const mark = async (entry: IndexEntry): Promise<IndexEntry> => {
     const piece = blobId(entry.piece);
     const marked = unreadable.has(piece) ? undefined : await withMarks(services, bundle, entry).catch(() => undefined);
     if (marked === undefined) unreadable.add(piece);
@@ -156,13 +156,13 @@ async function addMarks(services: Services, bundle: string, entries: readonly En
 }
 
 /** The blobs that hold an index's manifests, left out or not. It needs no keys, which `sync` cannot read. */
-export async function piecesOf(table: Table, bundle: string, index: BlobRef): Promise<BlobRef[]> {
-  const stored = JSON.parse((await getBlob(table, contentsOwner(bundle), index)).toString()) as Entry[];
+export async function chunksOf(table: Table, bundle: string, index: BlobRef): Promise<BlobRef[]> {
+  const stored = JSON.parse((await getBlob(table, contentsOwner(bundle), index)).toString()) as IndexEntry[];
   return stored.map(({ piece }) => piece);
 }
 
 /** Manifests by digest. They are shared: do not change them. */
-export async function readPiece(services: Services, bundle: string, ref: BlobRef): Promise<JsonObject> {
+export async function readChunk(services: Services, bundle: string, ref: BlobRef): Promise<JsonObject> {
   return cachedPieces.read(`${bundle}#${blobId(ref)}`, async () => {
     const raw = await getBlob(services.table, contentsOwner(bundle), ref);
     const { plain = {}, sealed } = parseJson(raw) as Partial<Piece>;
@@ -172,11 +172,11 @@ export async function readPiece(services: Services, bundle: string, ref: BlobRef
   });
 }
 
-export async function readManifest(services: Services, bundle: string, entry: Entry): Promise<JsonObject> {
-  const manifest = getIn(await readPiece(services, bundle, entry.piece), entry.digest);
+export async function readManifest(services: Services, bundle: string, entry: IndexEntry): Promise<JsonObject> {
+  const manifest = getIn(await readChunk(services, bundle, entry.piece), entry.digest);
   if (!isObject(manifest)) throw new Error(`the bundle ${bundle} is damaged: ${objectId(entry)} has no manifest`);
   // The piece has become readable since the index was read, and the caller takes this hook for an ordinary object.
   const reason = entry.unread && leftOutReason(manifest);
-  if (reason) throw new Refusal(`${objectId(entry)} is left out: ${reason}`);
+  if (reason) throw new StatusError(`${objectId(entry)} is left out: ${reason}`);
   return manifest;
 }

@@ -1,20 +1,20 @@
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import type { Stream } from '../history/model/streams.ts';
-import { openView, type Range, type View } from '../history/read/view.ts';
+import { openView, type KeyRange, type View } from '../history/read/view.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 import { laterOf, type Version } from '../kube/version.ts';
 import type { Table } from '../store/table.ts';
 import { compareKeys, type Entry } from '../wire/entries.ts';
 import { compareOrder, type Order } from './order.ts';
-import { costOf, isWanted, stateOf, type Step, type Transition, type Wanted } from './steps.ts';
+import { costOf, isWanted, stateOf, type TimelineStep, type Transition, type ObjectFilter } from './steps.ts';
 
 /** For a version that the caller has seen to be recorded. */
 export async function requireView(table: Table, stream: Stream, version: Version): Promise<View> {
   const opened = await openView(table, stream, version);
   if (opened.kind === 'view') return opened.view;
-  if (opened.kind === 'expired') throw new Refusal(opened.message, 410);
-  throw new Refusal(`${stream.id.resource} is recorded up to resourceVersion ${opened.watermark}`, 504);
+  if (opened.kind === 'expired') throw new StatusError(opened.message, 410);
+  throw new StatusError(`${stream.id.resource} is recorded up to resourceVersion ${opened.watermark}`, 504);
 }
 
 export interface Span extends Pick<Transition, 'stream' | 'time' | 'version' | 'summarises'> {
@@ -33,13 +33,13 @@ export async function* stepsBetween(
   table: Table,
   span: Span,
   place: Omit<Order, 'key'>,
-  wanted: Wanted & { after?: Order },
-): AsyncGenerator<Step> {
+  wanted: ObjectFilter & { after?: Order },
+): AsyncGenerator<TimelineStep> {
   const { after: cursor, namespaces } = wanted;
   const passed = cursor === undefined ? -1 : compareOrder(cursor, { ...place, key: cursor.key });
   if (passed > 0) return;
-  const range: Range = {
-    prefix: namespaces?.length === 1 && span.stream.shape.namespaced ? `${namespaces[0]}/` : undefined,
+  const range: KeyRange = {
+    prefix: namespaces?.length === 1 && span.stream.apiResource.namespaced ? `${namespaces[0]}/` : undefined,
     after: passed === 0 ? cursor?.key : undefined,
   };
   const { newFrom, ...common } = span;
@@ -52,16 +52,18 @@ export async function* stepsBetween(
   const newer = await requireView(table, grown, span.version);
   for await (const [key, was, is] of pairs(entriesOf(older, range), entriesOf(newer, range))) {
     const step = { order: { ...place, key }, cost: costOf([was, is]) };
-    const item = { type: 'transition', ...common, key, after: stateOf(is, newer.shape) } as const;
+    const item = { type: 'transition', ...common, key, after: stateOf(is, newer.apiResource) } as const;
     if (!isWanted(span.stream, key, wanted)) yield step;
     else if (was !== undefined && newFrom !== undefined && createdAt(was) > newFrom) {
       yield { ...step, item: is && { ...item, beforeVersion: undefined } };
     } else
-      yield was?.version === is?.version ? step : { ...step, item: { ...item, before: stateOf(was, older.shape) } };
+      yield was?.version === is?.version
+        ? step
+        : { ...step, item: { ...item, before: stateOf(was, older.apiResource) } };
   }
 }
 
-async function* entriesOf(view: View, range: Range): AsyncGenerator<Entry, undefined> {
+async function* entriesOf(view: View, range: KeyRange): AsyncGenerator<Entry, undefined> {
   for await (const chunk of view.scan(range)) yield* chunk;
 }
 

@@ -2,12 +2,12 @@ import pMap from 'p-map';
 import { listSome } from '../common/text.ts';
 import { rfc3339, SECOND } from '../common/time.ts';
 import { clockWarning, type Period } from '../history/model/clock-faults.ts';
-import { awayAfter } from '../history/model/disconnects.ts';
+import { disconnectsAfter } from '../history/model/disconnects.ts';
 import { isStale } from '../history/model/forwarder-status.ts';
 import type { Stream } from '../history/model/streams.ts';
 import type { Table } from '../store/table.ts';
 import { EXCLUDED } from '../wire/messages.ts';
-import type { Era } from './epochs.ts';
+import type { LoadedEpoch } from './epochs.ts';
 
 const NAMES_SHOWN = 5;
 /** A watch that is renewed leaves a moment uncovered, which misleads nobody. */
@@ -20,7 +20,7 @@ const BRIEF = 5 * SECOND;
  */
 export function behind(streams: readonly Stream[], until: number): string[] {
   const late = streams.filter(
-    ({ seenAt, pulse, goneAt, problem }) =>
+    ({ seenAt, forwarder: pulse, goneAt, problem }) =>
       goneAt === undefined && seenAt < until && (problem !== undefined || isStale(seenAt, pulse, until)),
   );
   if (late.length === 0) return [];
@@ -38,26 +38,30 @@ export function behind(streams: readonly Stream[], until: number): string[] {
 /** Resources that have no history. Those that the user left out are named only if the answer is to be `whole`. */
 export function unrecorded(streams: readonly Stream[], whole: boolean): string[] {
   const recorded = new Set(streams.map(({ id }) => id.resource));
-  const problems = (streams[0]?.pulse?.problems ?? []).filter(([, reason]) => whole || reason !== EXCLUDED);
+  const problems = (streams[0]?.forwarder?.problems ?? []).filter(([, reason]) => whole || reason !== EXCLUDED);
   const names = problems.flatMap(([name]) => (recorded.has(name) ? [] : name));
   return names.length === 0 ? [] : [`not recorded: ${listSome(names, NAMES_SHOWN)}. See "tidemark cluster list"`];
 }
 
 /** Where a wrong clock touched any of the times that an answer is about. */
-export async function wrongClocks(table: Table, eras: readonly Era[], asked: readonly Period[]): Promise<string[]> {
+export async function wrongClocks(
+  table: Table,
+  eras: readonly LoadedEpoch[],
+  asked: readonly Period[],
+): Promise<string[]> {
   const warnings = await pMap(eras, ({ epoch }) => clockWarning(table, epoch, asked), { concurrency: 4 });
   return warnings.filter((text) => text !== undefined);
 }
 
 /** What happened while no watch was open was seen later, and carries that time. */
-export async function absences(
+export async function disconnects(
   table: Table,
   streams: readonly Stream[],
   since: number,
   until: number,
 ): Promise<string[]> {
   const changed = streams.filter(({ time }) => time >= since);
-  const found = await pMap(changed, ({ id }) => awayAfter(table, id, since, until), { concurrency: 8 });
+  const found = await pMap(changed, ({ id }) => disconnectsAfter(table, id, since, until), { concurrency: 8 });
   const aways = found.flat().filter(({ from, to }) => to - from > BRIEF);
   if (aways.length === 0) return [];
   const [from, to] = [Math.min(...aways.map((away) => away.from)), Math.max(...aways.map((away) => away.to))];

@@ -1,9 +1,9 @@
 // Turns a recorded object into a manifest that can create it again, or take it over as it runs.
 import { getIn, isObject, listIn, textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
-import { elementPlace, memberPlace, rootPlace } from '../patch/field.ts';
+import { elementField, memberField, rootField } from '../patch/field.ts';
 import { omit, prepare } from '../patch/prepare.ts';
-import { inferShape } from '../patch/schema.ts';
+import { inferSchema } from '../patch/schema.ts';
 
 export const SECRET_REASON = 'their values are never recorded';
 
@@ -80,10 +80,10 @@ function prune(parent: JsonObject, field: string, unwanted: (key: string) => boo
 
 /** Whether someone asked for this value. What the server allocates has no manager. */
 function wasChosen(object: JsonObject, ...path: (string | number)[]): boolean {
-  let place = rootPlace(object, inferShape(object), {});
+  let place = rootField(object, inferSchema(object), {});
   for (const [i, step] of path.entries()) {
     const value = getIn(object, ...path.slice(0, i + 1)) ?? null;
-    place = typeof step === 'string' ? memberPlace(place, step) : elementPlace(place, value, step, '');
+    place = typeof step === 'string' ? memberField(place, step) : elementField(place, value, step, '');
   }
   return place.owners.length > 0;
 }

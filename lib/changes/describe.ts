@@ -4,9 +4,9 @@ import { apiVersionOf, isSecret, splitObjectKey } from '../kube/resource.ts';
 import { objectOf } from '../wire/entries.ts';
 import { changedFields } from './fields.ts';
 import { writersOf } from './managers.ts';
-import type { State, Transition } from './steps.ts';
+import type { ObjectVersion, Transition } from './steps.ts';
 
-export function objectIn(state: State | undefined): JsonObject | undefined {
+export function objectIn(state: ObjectVersion | undefined): JsonObject | undefined {
   return state && objectOf(state.entry, state.shape);
 }
 
@@ -40,7 +40,7 @@ export function describe(transition: Transition, include: readonly Noise[]): Obj
   // Among several writes, whoever wrote anything need not be who removed a field.
   const mayGuess = is !== undefined && (was === undefined || summarises === undefined);
   const guessed = named.length === 0 && mayGuess ? writersOf(was, is) : named;
-  const shape = (after ?? before)?.shape ?? stream.shape;
+  const shape = (after ?? before)?.shape ?? stream.apiResource;
   return {
     type: 'change',
     time,

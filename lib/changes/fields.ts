@@ -2,9 +2,9 @@
 import type { FieldChange, Noise } from '../contract/changes.ts';
 import { STAMP } from '../kube/annotations.ts';
 import { getIn, isObject, jsonEqual, listIn, type Json, type JsonObject } from '../kube/json.ts';
-import { elementPlace, memberPlace, printPath, rootPlace, type Place } from '../patch/field.ts';
+import { elementField, memberField, printPath, rootField, type Field } from '../patch/field.ts';
 import { isBookkeeping, omit } from '../patch/prepare.ts';
-import { identityOf, inferShape, type Shape } from '../patch/schema.ts';
+import { elementKeyOf, inferSchema, type Schema } from '../patch/schema.ts';
 import { writersOf } from './managers.ts';
 
 /** These change with every write, and say nothing. */
@@ -34,7 +34,7 @@ export function changedFields(before: JsonObject, after: JsonObject, include: re
   if (jsonEqual(was, is)) return [];
   // No schema is at hand for the past, but managedFields names the keys of every list that has them.
   const managedFields = [before, after].flatMap((object) => listIn(object, 'metadata', 'managedFields'));
-  const root = rootPlace(after, inferShape({ metadata: { managedFields } }), {});
+  const root = rootField(after, inferSchema({ metadata: { managedFields } }), {});
   const writers = writersOf(before, after);
   return [...differences(root, was, is)].map(({ place, ...values }) => {
     const owners = values.new === undefined ? [] : [...new Set(place.owners.map(({ manager }) => manager))];
@@ -43,13 +43,13 @@ export function changedFields(before: JsonObject, after: JsonObject, include: re
   });
 }
 
-interface Difference {
-  place: Place;
+interface FieldDifference {
+  place: Field;
   old: Json | undefined;
   new: Json | undefined;
 }
 
-function* differences(place: Place, was: Json | undefined, is: Json | undefined): Generator<Difference> {
+function* differences(place: Field, was: Json | undefined, is: Json | undefined): Generator<FieldDifference> {
   if (jsonEqual(was, is)) return;
   // A map that comes or goes is shown entry by entry, but a list's element as one.
   const isElement = place.path.at(-1)?.list !== undefined;
@@ -59,7 +59,7 @@ function* differences(place: Place, was: Json | undefined, is: Json | undefined)
   if (jsonEqual(a, b)) yield { place, old: was, new: is };
   else if (isObject(a) && isObject(b)) {
     for (const key of new Set([...Object.keys(a), ...Object.keys(b)])) {
-      yield* differences(within(place, memberPlace(place, key)), getIn(a, key), getIn(b, key));
+      yield* differences(within(place, memberField(place, key)), getIn(a, key), getIn(b, key));
     }
   } else if (Array.isArray(a) && Array.isArray(b)) yield* listDifferences(place, a, b);
   else yield { place, old: was, new: is };
@@ -70,40 +70,40 @@ function emptyLike(value: Json | undefined): Json | undefined {
 }
 
 /** managedFields stops at an atomic value, whose owner owns all that is inside. */
-function within(parent: Place, child: Place): Place {
+function within(parent: Field, child: Field): Field {
   if (child.owners.length > 0) return child;
   return { ...child, owners: parent.owners.filter(({ fields }) => Object.keys(fields).length === 0) };
 }
 
-function* listDifferences(place: Place, was: Json[], is: Json[]): Generator<Difference> {
+function* listDifferences(place: Field, was: Json[], is: Json[]): Generator<FieldDifference> {
   const shape = [place.shape, { keys: ['name'] }].find((one) => tellsApart(one, was) && tellsApart(one, is));
   if (shape === undefined) return yield* byPosition({ ...place, shape: { each: place.shape.each } }, was, is);
   const list = { ...place, shape };
-  const byId = (elements: Json[]): Map<string, Json> => new Map(elements.map((one) => [identityOf(shape, one), one]));
+  const byId = (elements: Json[]): Map<string, Json> => new Map(elements.map((one) => [elementKeyOf(shape, one), one]));
   const [a, b] = [byId(was), byId(is)];
   for (const [at, [id, element]] of [...new Map([...a, ...b])].entries()) {
-    yield* differences(within(list, elementPlace(list, element, at, id)), a.get(id), b.get(id));
+    yield* differences(within(list, elementField(list, element, at, id)), a.get(id), b.get(id));
   }
   const order = (one: Map<string, Json>, other: Map<string, Json>): Json[] =>
     [...one].flatMap(([id, element]) => (other.has(id) ? [getIn(element, shape.keys?.[0] ?? '') ?? element] : []));
   if (!jsonEqual(order(a, b), order(b, a))) yield { place, old: order(a, b), new: order(b, a) };
 }
 
-function tellsApart(shape: Shape, elements: Json[]): boolean {
+function tellsApart(shape: Schema, elements: Json[]): boolean {
   const { keys } = shape;
   if (keys === undefined || elements.some((one) => keys[0] !== undefined && getIn(one, keys[0]) === undefined))
     return false;
-  return new Set(elements.map((one) => identityOf(shape, one))).size === elements.length;
+  return new Set(elements.map((one) => elementKeyOf(shape, one))).size === elements.length;
 }
 
 /** `[a, b, c, d]` → `[a, c, d]` is one removal, at 1: what is equal at either end is set aside first. */
-function* byPosition(list: Place, was: Json[], is: Json[]): Generator<Difference> {
+function* byPosition(list: Field, was: Json[], is: Json[]): Generator<FieldDifference> {
   const shorter = Math.min(was.length, is.length);
   let [head, tail] = [0, 0];
   while (head < shorter && jsonEqual(was[head], is[head])) head++;
   while (head + tail < shorter && jsonEqual(was.at(-1 - tail), is.at(-1 - tail))) tail++;
   const [a, b] = [was.slice(head, was.length - tail), is.slice(head, is.length - tail)];
   for (let i = 0; i < Math.max(a.length, b.length); i++) {
-    yield* differences(elementPlace(list, b[i] ?? a[i] ?? null, head + i, ''), a[i], b[i]);
+    yield* differences(elementField(list, b[i] ?? a[i] ?? null, head + i, ''), a[i], b[i]);
   }
 }

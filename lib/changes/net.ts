@@ -6,7 +6,7 @@ import { followLog } from '../history/read/version-at-time.ts';
 import type { Version } from '../kube/version.ts';
 import type { Table } from '../store/table.ts';
 import { stepsBetween } from './between.ts';
-import type { Step } from './steps.ts';
+import type { TimelineStep } from './steps.ts';
 import type { Window } from './walk.ts';
 
 /** Of a time in a gap, the last version before the gap. Of a time before history, the first version. */
@@ -20,7 +20,7 @@ export async function* netOfStream(
   stream: Stream,
   window: Window,
   newFrom: number | undefined,
-): AsyncGenerator<Step> {
+): AsyncGenerator<TimelineStep> {
   const { since, until } = window;
   const { epoch, resource } = stream.id;
   if (until < stream.floorTime) return;

@@ -1,9 +1,9 @@
 // One object's changes, newest first. Trails say where they are, so its neighbours' are read only since the last snapshot.
 import { pMapIterable } from 'p-map';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
 import type { GapItem } from '../contract/changes.ts';
-import { storedTrails } from '../history/model/key-index.ts';
+import { readKeyIndex } from '../history/model/key-index.ts';
 import { changeAt, changesIn, walkLog } from '../history/model/log.ts';
 import { baselinesAfter, requireSnapshot, type Snapshot } from '../history/model/snapshots.ts';
 import type { Stream } from '../history/model/streams.ts';
@@ -14,9 +14,9 @@ import { isBefore, versionBefore, type Version } from '../kube/version.ts';
 import type { Table } from '../store/table.ts';
 import type { Change, Entry } from '../wire/entries.ts';
 import { requireView } from './between.ts';
-import { endOf, type Era } from './epochs.ts';
+import { endOf, type LoadedEpoch } from './epochs.ts';
 import { compareOrder, type Order } from './order.ts';
-import { costOf, stateOf, type Step } from './steps.ts';
+import { costOf, stateOf, type TimelineStep } from './steps.ts';
 
 /** Each version is a request of its own, however small. */
 const LOOKUP_COST = 32 * 2 ** 10;
@@ -30,12 +30,12 @@ function orderOf({ id }: Stream, version: Version, key: string): Order {
 
 export async function* objectHistory(
   table: Table,
-  eras: readonly Era[],
+  eras: readonly LoadedEpoch[],
   resource: string,
   key: string,
   before: Order | undefined,
-): AsyncGenerator<Step> {
-  const isOlder = ({ order }: Step): boolean => before === undefined || compareOrder(order, before) < 0;
+): AsyncGenerator<TimelineStep> {
+  const isOlder = ({ order }: TimelineStep): boolean => before === undefined || compareOrder(order, before) < 0;
   for (const [i, era] of [...eras.entries()].reverse()) {
     const stream = era.streams.find(({ id }) => id.resource === resource);
     if (stream === undefined || (before !== undefined && before.epoch < stream.id.epoch)) continue;
@@ -49,7 +49,7 @@ export async function* objectHistory(
   }
 }
 
-async function* historyIn(table: Table, stream: Stream, key: string, top: Version): AsyncGenerator<Step> {
+async function* historyIn(table: Table, stream: Stream, key: string, top: Version): AsyncGenerator<TimelineStep> {
   const { id, floor } = stream;
   const baselines = (await collect(baselinesAfter(table, id, floor))).map(({ version }) => version);
   let upTo = top;
@@ -73,7 +73,12 @@ async function* historyIn(table: Table, stream: Stream, key: string, top: Versio
     if (gap === undefined) continue;
     const view = await requireView(table, stream, upTo);
     const was = await view.get(key);
-    const item = { ...atStart, beforeVersion: upTo, before: stateOf(was, view.shape), summarises: 'gap' } as const;
+    const item = {
+      ...atStart,
+      beforeVersion: upTo,
+      before: stateOf(was, view.apiResource),
+      summarises: 'gap',
+    } as const;
     yield { order, cost: LOOKUP_COST, item: was?.version === entry?.version ? undefined : item };
     // An object with the same version on both sides was not touched, so nothing of it is lost.
     if (entry !== undefined && was?.version === entry.version) continue;
@@ -89,20 +94,20 @@ async function* historyIn(table: Table, stream: Stream, key: string, top: Versio
 }
 
 /** A baseline, or the floor, with the object as it has it, and the log from there to `upTo`. */
-interface Segment {
+interface HistorySpan {
   start: Snapshot;
   entry: Entry | undefined;
   upTo: Version;
 }
 
-async function* segment(table: Table, stream: Stream, key: string, part: Segment): AsyncGenerator<Step> {
+async function* segment(table: Table, stream: Stream, key: string, part: HistorySpan): AsyncGenerator<TimelineStep> {
   const { shape } = part.start;
   const read = async (version: Version): Promise<Change> => {
     const change = await changeAt(table, stream.id, key, version);
-    if (change === undefined) throw new Refusal(`version ${version} of ${key} is no longer kept`, 410);
+    if (change === undefined) throw new StatusError(`version ${version} of ${key} is no longer kept`, 410);
     return change;
   };
-  const stepOf = (change: Change, earlier: Entry | undefined): Step => {
+  const stepOf = (change: Change, earlier: Entry | undefined): TimelineStep => {
     const { time, version, type } = change;
     const before = stateOf(type === 'ADDED' ? undefined : earlier, shape);
     const after = stateOf(type === 'DELETED' ? undefined : change, shape);
@@ -131,7 +136,7 @@ async function* versionsIn(
   table: Table,
   { id }: Stream,
   key: string,
-  { start, upTo }: Segment,
+  { start, upTo }: HistorySpan,
 ): AsyncGenerator<Version> {
   // Where the log runs into the next baseline, that baseline knows nothing of the versions before it.
   const last = upTo === start.version ? start : await requireSnapshot(table, id, versionBefore(upTo));
@@ -144,7 +149,7 @@ async function* versionsIn(
     yield recent;
     if (last.version === start.version) return;
     yield (await snapshotEntry(table, id, last, key))?.trail ?? [];
-    yield* storedTrails(table, id, key, last.version);
+    yield* readKeyIndex(table, id, key, last.version);
   }
   let ceiling = upTo;
   for await (const trail of trails()) {

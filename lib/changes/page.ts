@@ -3,7 +3,7 @@ import type { Noise, TimelineItem } from '../contract/changes.ts';
 import { describe } from './describe.ts';
 import type { Order } from './order.ts';
 import { shortened, type Detail } from './shorten.ts';
-import type { Step } from './steps.ts';
+import type { TimelineStep } from './steps.ts';
 import type { WriteMarker } from './writes.ts';
 
 export interface PageOptions {
@@ -13,7 +13,7 @@ export interface PageOptions {
   limit: number;
 }
 
-export interface Page {
+export interface FilledPage {
   items: TimelineItem[];
   /** Where to go on. Absent at the end. */
   last?: Order;
@@ -25,11 +25,11 @@ const MAX_TIME = 10 * SECOND;
 const TIME_TO_REPLY = 2 * SECOND;
 
 export async function fillPage(
-  steps: AsyncIterable<Step>,
+  steps: AsyncIterable<TimelineStep>,
   marker: WriteMarker,
   options: PageOptions,
   deadline: number,
-): Promise<Page> {
+): Promise<FilledPage> {
   const { include, manager, fields, limit } = options;
   const items: TimelineItem[] = [];
   const stopAt = Math.min(Date.now() + MAX_TIME, deadline - TIME_TO_REPLY);

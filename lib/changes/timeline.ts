@@ -1,15 +1,15 @@
 // Every change in a cluster in a range of time: its streams' walks, merged.
 import pMap from 'p-map';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { rfc3339 } from '../common/time.ts';
 import type { GapItem } from '../contract/changes.ts';
 import type { Stream } from '../history/model/streams.ts';
 import type { Table } from '../store/table.ts';
 import { stepsBetween } from './between.ts';
-import { endOf, joinedLater, startOf, type Era } from './epochs.ts';
+import { endOf, joinedLater, startOf, type LoadedEpoch } from './epochs.ts';
 import { netOfStream } from './net.ts';
 import { compareOrder } from './order.ts';
-import type { Step } from './steps.ts';
+import type { TimelineStep } from './steps.ts';
 import { walkStream, type Window } from './walk.ts';
 
 export interface Question extends Window {
@@ -17,13 +17,20 @@ export interface Question extends Window {
   isAsked: (stream: Stream) => boolean;
 }
 
-export async function* timeline(table: Table, eras: readonly Era[], question: Question): AsyncGenerator<Step> {
+export async function* timeline(
+  table: Table,
+  eras: readonly LoadedEpoch[],
+  question: Question,
+): AsyncGenerator<TimelineStep> {
   const { since, until, after, net } = question;
   if (net && eras[1] !== undefined) {
     const { startedAt, reason } = eras[1].epoch;
-    throw new Refusal(`the two ends cannot be compared: a new epoch began at ${rfc3339(startedAt)} (${reason})`, 409);
+    throw new StatusError(
+      `the two ends cannot be compared: a new epoch began at ${rfc3339(startedAt)} (${reason})`,
+      409,
+    );
   }
-  const sources = eras.flatMap((era, i): AsyncIterable<Step>[] => {
+  const sources = eras.flatMap((era, i): AsyncIterable<TimelineStep>[] => {
     const streams = era.streams.filter(question.isAsked);
     const previous = eras[i - 1];
     const lead: GapItem = {
@@ -42,19 +49,24 @@ export async function* timeline(table: Table, eras: readonly Era[], question: Qu
   }
 }
 
-async function* gapSteps(item: GapItem, epoch: number): AsyncGenerator<Step> {
+async function* gapSteps(item: GapItem, epoch: number): AsyncGenerator<TimelineStep> {
   yield { order: { time: item.time, epoch, version: '1', resource: item.resource ?? '', key: '' }, cost: 0, item };
 }
 
 /** A resource that joins in the window starts with the new objects that its first baseline found. */
-async function* stepsOf(table: Table, era: Era, stream: Stream, question: Question): AsyncGenerator<Step> {
+async function* stepsOf(
+  table: Table,
+  era: LoadedEpoch,
+  stream: Stream,
+  question: Question,
+): AsyncGenerator<TimelineStep> {
   const { epoch, resource } = stream.id;
   const { since, until } = question;
   const { floor: version, floorTime: time } = stream;
   const joins = joinedLater(stream, era) && time >= since;
   const newFrom = joins ? Math.max(since, era.epoch.startedAt) : undefined;
   // Before its CRD was made, a custom resource had no objects to miss.
-  if (joins && stream.shape.custom === undefined) {
+  if (joins && stream.apiResource.custom === undefined) {
     yield* gapSteps(
       { type: 'gap', time: since, until: Math.min(time, until), resource, reason: 'before history' },
       epoch,
@@ -71,9 +83,9 @@ async function* stepsOf(table: Table, era: Era, stream: Stream, question: Questi
   yield* walkStream(table, stream, question);
 }
 
-async function* merged(sources: readonly AsyncIterable<Step>[]): AsyncGenerator<Step> {
-  type Head = { step: Step; rest: AsyncIterator<Step> };
-  const advance = async (rest: AsyncIterator<Step>): Promise<Head[]> => {
+async function* merged(sources: readonly AsyncIterable<TimelineStep>[]): AsyncGenerator<TimelineStep> {
+  type Head = { step: TimelineStep; rest: AsyncIterator<TimelineStep> };
+  const advance = async (rest: AsyncIterator<TimelineStep>): Promise<Head[]> => {
     const next = await rest.next();
     return next.done ? [] : [{ step: next.value, rest }];
   };

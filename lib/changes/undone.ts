@@ -19,7 +19,7 @@ export async function undoneBy(table: Table, stream: Stream, key: string, repair
     const opened = await openView(table, stream, version);
     if (opened.kind !== 'view') return undefined;
     const entry = await opened.view.get(key);
-    return entry && { version: entry.version, object: objectOf(entry, opened.view.shape) };
+    return entry && { version: entry.version, object: objectOf(entry, opened.view.apiResource) };
   };
   const repaired = await read(repair);
   let state = await read(versionBefore(repair));

@@ -11,9 +11,9 @@ import type { Table } from '../store/table.ts';
 import { compareKeys, type Change } from '../wire/entries.ts';
 import { stepsBetween } from './between.ts';
 import { compareOrder, type Order } from './order.ts';
-import { costOf, isWanted, stateOf, type Step, type Wanted } from './steps.ts';
+import { costOf, isWanted, stateOf, type TimelineStep, type ObjectFilter } from './steps.ts';
 
-export interface Window extends Wanted {
+export interface Window extends ObjectFilter {
   /** Both ends are inside. */
   since: number;
   until: number;
@@ -27,7 +27,7 @@ export interface Window extends Wanted {
  *   baseline@10 (10,25] (25,31] ···lost··· baseline@70 (70,75]
  *   gives the changes 11 to 31, a gap, what differs between 31 and 70, and the changes 71 to 75.
  */
-export async function* walkStream(table: Table, stream: Stream, window: Window): AsyncGenerator<Step> {
+export async function* walkStream(table: Table, stream: Stream, window: Window): AsyncGenerator<TimelineStep> {
   const { epoch, resource } = stream.id;
   let start = await snapshotByTime(table, stream, (window.after?.time ?? window.since) - 1);
   while (start.time <= window.until) {
@@ -58,7 +58,7 @@ async function* walkSegment(
   start: Snapshot,
   upTo: Version,
   window: Window,
-): AsyncGenerator<Step, number> {
+): AsyncGenerator<TimelineStep, number> {
   const { id } = stream;
   const { shape } = start;
   const latest = new Map<string, Change>();

@@ -2,13 +2,13 @@
 import { LRUCache } from 'lru-cache';
 import { DAY } from '../common/time.ts';
 import type { ObjectChange } from '../contract/changes.ts';
-import type { Write } from '../contract/status.ts';
+import type { WriteRecord } from '../contract/status.ts';
 import { writesOn } from '../inventory/writes.ts';
 import { FIELD_MANAGER } from '../kube/annotations.ts';
 import { compareVersions, isBefore, type Version } from '../kube/version.ts';
 import { kindId, objectId } from '../manifests/manifests.ts';
 import type { Table } from '../store/table.ts';
-import type { Era } from './epochs.ts';
+import type { LoadedEpoch } from './epochs.ts';
 import type { Transition } from './steps.ts';
 import { undoneBy } from './undone.ts';
 
@@ -17,19 +17,19 @@ const MAX_WRITES_READ = 2000;
 
 /** `complete` is false if there were too many. */
 interface Writes {
-  byObject: Map<string, Write[]>;
+  byObject: Map<string, WriteRecord[]>;
   complete: boolean;
 }
 
 /** For one request. */
 export class WriteMarker {
   readonly #table: Table;
-  readonly #eras: readonly Era[];
+  readonly #eras: readonly LoadedEpoch[];
   readonly #oneObject: boolean;
   readonly #writes = new LRUCache<string, Writes>({ max: 500 });
   readonly #undone = new LRUCache<string, Version[]>({ max: 1000 });
 
-  constructor(table: Table, eras: readonly Era[], oneObject: boolean) {
+  constructor(table: Table, eras: readonly LoadedEpoch[], oneObject: boolean) {
     this.#table = table;
     this.#eras = eras;
     this.#oneObject = oneObject;
@@ -54,7 +54,10 @@ export class WriteMarker {
     return { ...change, drift: { bundle, repairedVersion: writtenVersion, repairedAt: at } };
   }
 
-  async #undoneBy({ action, driftedVersion, writtenVersion }: Write, { stream, key }: Transition): Promise<Version[]> {
+  async #undoneBy(
+    { action, driftedVersion, writtenVersion }: WriteRecord,
+    { stream, key }: Transition,
+  ): Promise<Version[]> {
     if (action === 'create') return driftedVersion === undefined ? [] : [driftedVersion];
     const id = `${stream.id.epoch} ${stream.id.resource} ${key} ${writtenVersion}`;
     const undone = this.#undone.get(id) ?? (await undoneBy(this.#table, stream, key, writtenVersion));
@@ -63,7 +66,7 @@ export class WriteMarker {
   }
 
   /** In the change's epoch, from the day before it to the day after, oldest first. */
-  async #writesNear(change: ObjectChange, { stream }: Transition): Promise<Write[]> {
+  async #writesNear(change: ObjectChange, { stream }: Transition): Promise<WriteRecord[]> {
     const id = objectId(change);
     const found = await Promise.all(
       [-DAY, 0, DAY].map(async (offset) => {

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { messageOf, Refusal } from '../common/errors.ts';
+import { messageOf, StatusError } from '../common/errors.ts';
 import { oneLine } from '../common/text.ts';
 import { MINUTE } from '../common/time.ts';
 import { statusMessage, Unreachable, type KubeClient, type KubeRequest } from '../kube/client.ts';
@@ -38,19 +38,20 @@ export class ApiClient {
     if (named !== undefined) return named;
     const clusters = await this.clusterNames();
     const [only, ...others] = clusters;
-    if (only === undefined) throw new Refusal('there is no cluster yet: run "tidemark up" or "tidemark cluster add"');
+    if (only === undefined)
+      throw new StatusError('there is no cluster yet: run "tidemark up" or "tidemark cluster add"');
     if (others.length === 0) return only;
-    throw new Refusal(`pass --cluster, with one of: ${clusters.join(', ')}`);
+    throw new StatusError(`pass --cluster, with one of: ${clusters.join(', ')}`);
   }
 
   async #call<T>(request: KubeRequest): Promise<T> {
     const reply = await this.#http.send({ timeoutMs: this.#timeoutMs, ...request }).catch((error: unknown) => {
       if (!(error instanceof Unreachable)) throw error;
       const hint = new URL(this.config.endpoint).hostname === '127.0.0.1' ? '. Is "tidemark up" running?' : '';
-      throw new Refusal(`cannot reach Tidemark at ${this.config.endpoint}: ${messageOf(error.cause)}${hint}`, 503);
+      throw new StatusError(`cannot reach Tidemark at ${this.config.endpoint}: ${messageOf(error.cause)}${hint}`, 503);
     });
     if (reply.status >= 300)
-      throw new Refusal(oneLine(statusMessage(reply.body)) || `HTTP ${reply.status}`, reply.status);
+      throw new StatusError(oneLine(statusMessage(reply.body)) || `HTTP ${reply.status}`, reply.status);
     return parseJson(reply.body) as T;
   }
 }

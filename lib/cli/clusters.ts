@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { DAY, formatDuration, HOUR, parseDuration } from '../common/time.ts';
 import { formatLocal, zoneName } from '../common/when.ts';
 import type { ClusterReport, ClusterSummary } from '../contract/clusters.ts';
@@ -21,13 +21,13 @@ export interface SettingFlags {
 export function settingsOf({ label = [], retention, yes }: SettingFlags): object {
   // `1m` is a minute, and meant as a month it would delete the history.
   if (retention !== undefined && parseDuration(retention) < DAY && !yes) {
-    throw new Refusal(
+    throw new StatusError(
       `a retention of ${retention} is less than a day, and deletes all older history: pass --yes to confirm`,
     );
   }
   const labels = label.map((text) => {
     const [, key, value] = /^([^=]+)(?:=(.*)|-)$/.exec(text) ?? [];
-    if (key === undefined) throw new Refusal(`--label takes KEY=VALUE or KEY-, not "${text}"`);
+    if (key === undefined) throw new StatusError(`--label takes KEY=VALUE or KEY-, not "${text}"`);
     return [key, value ?? null];
   });
   return {
@@ -85,7 +85,7 @@ export function addClusterCommands(program: Command): void {
     .addHelpText('after', examples('tidemark cluster remove staging --yes'))
     .action(async (name: string, flags: OutputFlags & { yes?: boolean }, command: Command) => {
       if (!flags.yes && process.stdin.isTTY)
-        throw new Refusal(`this deletes the history of "${name}" for good: pass --yes`);
+        throw new StatusError(`this deletes the history of "${name}" for good: pass --yes`);
       const reply = await apiOf(command).send<ClusterSummary>('DELETE', route`/v1/clusters/${name}`);
       const steps = removalSteps(reply);
       report(flags, { ...reply, steps }, () => printSteps(`${name} is removed. Its workloads go on running.`, steps));

@@ -2,7 +2,7 @@ import { readFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join } from 'node:path';
 import * as v from 'valibot';
-import { codeOf, messageOf, Refusal } from '../common/errors.ts';
+import { codeOf, messageOf, StatusError } from '../common/errors.ts';
 import { writePrivateFile } from '../common/files.ts';
 import { validate } from '../common/validate.ts';
 import { parseJson } from '../kube/json.ts';
@@ -41,7 +41,7 @@ export function loadConfig(flags: ConnectionFlags): ClientConfig {
   // What was saved for one endpoint is not sent to another.
   const fallback = endpoint === undefined || endpoint.replace(/\/+$/, '') === saved?.endpoint ? saved : undefined;
   if (endpoint === undefined && saved === undefined) {
-    throw new Refusal(`there is no configuration at ${configPath()}: run "tidemark up" or "tidemark login"`);
+    throw new StatusError(`there is no configuration at ${configPath()}: run "tidemark up" or "tidemark login"`);
   }
   const merged = {
     endpoint: endpoint ?? saved?.endpoint,
@@ -69,6 +69,6 @@ function readSaved(): ClientConfig | undefined {
     return validate(ConfigSchema, parseJson(readFileSync(configPath())), 'its content');
   } catch (error) {
     if (codeOf(error) === 'ENOENT') return undefined;
-    throw new Refusal(`cannot read ${configPath()}: ${messageOf(error)}`);
+    throw new StatusError(`cannot read ${configPath()}: ${messageOf(error)}`);
   }
 }

@@ -2,7 +2,7 @@ import type { AddressInfo } from 'node:net';
 import { setFlagsFromString } from 'node:v8';
 import * as v from 'valibot';
 import { eventBridgeBus } from '../aws/eventbridge.ts';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import type { Log, LogFields } from '../common/log.ts';
 import { MINUTE, parseDuration, SECOND } from '../common/time.ts';
 import { validate } from '../common/validate.ts';
@@ -11,7 +11,7 @@ import { ClusterName } from '../contract/clusters.ts';
 import { controlFor, type Control } from '../forwarder/control.ts';
 import { serveHealth } from '../forwarder/health-server.ts';
 import { MonitoredForwarder } from '../forwarder/health.ts';
-import { AWS_PACE, LOCAL_PACE, type Pace } from '../forwarder/settings.ts';
+import { AWS_INTERVALS, LOCAL_INTERVALS, type Intervals } from '../forwarder/settings.ts';
 import { clientFor, loadKubeconfig } from '../kube/kubeconfig.ts';
 import { loadConfig } from './config.ts';
 import type { ForwardFlags } from './forward-command.ts';
@@ -29,7 +29,7 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   // Little is live at any time, but V8 would let a baseline's garbage pile up to several times as much.
   setFlagsFromString('--optimize-for-size');
   const cluster = validate(ClusterName, flags.cluster, '--cluster');
-  const pace = paceOf(validate(Heartbeat, parseDuration(flags.heartbeat), '--heartbeat'));
+  const intervals = paceOf(validate(Heartbeat, parseDuration(flags.heartbeat), '--heartbeat'));
   const bus = eventBridgeBus(validate(BusName, flags.bus, '--bus'));
   const client = clientFor(loadKubeconfig(flags.kubeconfig), flags.context);
   const { endpoint, token, ca } = loadConfig(flags);
@@ -46,7 +46,7 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   if (interrupted.aborted) process.exit();
   if (doubt) log.warn('cannot check that the bus exists', { cluster, bus: flags.bus, reason: doubt });
 
-  monitored = new MonitoredForwarder({ cluster, client, control, bus, selection, pace, log });
+  monitored = new MonitoredForwarder({ cluster, client, control, bus, selection, intervals, log });
   const { address, port } = server.address() as AddressInfo;
   log.info('started', { cluster, server: client.server, bus: flags.bus, endpoint, address, port });
   for (const line of flags.overridden) log.info(line, { cluster });
@@ -62,18 +62,21 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   process.exit();
 }
 
-function paceOf(heartbeatMs: number): Pace {
-  const patienceMs = Math.max(LOCAL_PACE.patienceMs, (AWS_PACE.patienceMs * heartbeatMs) / AWS_PACE.heartbeatMs);
-  const watchSeconds = Math.max(LOCAL_PACE.watchSeconds, Math.round(heartbeatMs / SECOND));
-  return { ...AWS_PACE, heartbeatMs, patienceMs, watchSeconds };
+function paceOf(heartbeatMs: number): Intervals {
+  const ackTimeoutMs = Math.max(
+    LOCAL_INTERVALS.ackTimeoutMs,
+    (AWS_INTERVALS.ackTimeoutMs * heartbeatMs) / AWS_INTERVALS.heartbeatMs,
+  );
+  const watchSeconds = Math.max(LOCAL_INTERVALS.watchSeconds, Math.round(heartbeatMs / SECOND));
+  return { ...AWS_INTERVALS, heartbeatMs, ackTimeoutMs, watchSeconds };
 }
 
 /** Waiting mends an outage, and the forwarder waits. It does not mend a wrong token or name. */
 async function checkAccess(control: Control, cluster: string, signal: AbortSignal): Promise<void> {
   await control.positions(signal).catch((error: unknown) => {
-    if (!(error instanceof Refusal) || ![401, 403, 404].includes(error.code)) return;
+    if (!(error instanceof StatusError) || ![401, 403, 404].includes(error.code)) return;
     const remedy = `"tidemark cluster add ${cluster}" adds the cluster and makes its forwarder's token`;
-    throw new Refusal(`cannot forward "${cluster}": ${error.message}. ${remedy}`);
+    throw new StatusError(`cannot forward "${cluster}": ${error.message}. ${remedy}`);
   });
 }
 

@@ -10,7 +10,7 @@ import { printYaml } from '../kube/yaml-out.ts';
 import { apiOf, route } from './api-client.ts';
 import { clusterOption, examples, EXIT, note } from './output.ts';
 
-interface Flags {
+interface KubectlFlags {
   cluster?: string;
   at?: string;
 }
@@ -24,7 +24,9 @@ export function addKubectlCommands(program: Command): void {
     .addOption(clusterOption())
     .option('--at <when>', AT)
     .addHelpText('after', examples('tidemark kubeconfig --cluster prod --at 03:00 > night.yaml'))
-    .action(async (flags: Flags, command: Command) => void process.stdout.write(await kubeconfigFor(flags, command)));
+    .action(
+      async (flags: KubectlFlags, command: Command) => void process.stdout.write(await kubeconfigFor(flags, command)),
+    );
 
   program
     .command('kubectl')
@@ -33,12 +35,12 @@ export function addKubectlCommands(program: Command): void {
     .addOption(clusterOption())
     .option('--at <when>', AT)
     .addHelpText('after', examples('tidemark kubectl --at "10m ago" -- get pods -n shop -o wide'))
-    .action(async (args: string[], flags: Flags, command: Command) =>
+    .action(async (args: string[], flags: KubectlFlags, command: Command) =>
       runKubectl(await kubeconfigFor(flags, command), args),
     );
 }
 
-async function kubeconfigFor(flags: Flags, command: Command): Promise<string> {
+async function kubeconfigFor(flags: KubectlFlags, command: Command): Promise<string> {
   const at = flags.at === undefined ? undefined : parseWhen(flags.at);
   const api = apiOf(command);
   const cluster = await api.pickCluster(flags.cluster);

@@ -1,6 +1,6 @@
 // Commander keeps the last value of a flag that is given twice, and says nothing.
 import type { Command, Option } from 'commander';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { note } from './output.ts';
 
 /**
@@ -43,7 +43,7 @@ export function guardRepeatedFlags(program: Command): void {
       const flag = option.long ?? option.flags;
       if (FILTERS[pathOf(command)]?.includes(flag)) {
         const remedy = flag.endsWith('selector') ? 'join the terms with commas' : 'run the command once for each';
-        throw new Refusal(`${flag} takes one value here, and was given ${values.size}: ${remedy}`);
+        throw new StatusError(`${flag} takes one value here, and was given ${values.size}: ${remedy}`);
       }
       overridden.push(`${flag} was given more than once, and only the last one counts`);
     }

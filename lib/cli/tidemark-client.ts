@@ -1,7 +1,7 @@
 // On AWS, Lambda may answer in Tidemark's place. Tidemark's own errors are always a Status, and Lambda's never are.
 import type { RequestOptions } from 'node:https';
 import { Readable } from 'node:stream';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { readAll } from '../common/streams.ts';
 import { oneLine } from '../common/text.ts';
 import { SECOND } from '../common/time.ts';
@@ -10,26 +10,26 @@ import { createClient, statusMessage, type KubeClient, type KubeReply, type Kube
 import { parseJson, textIn } from '../kube/json.ts';
 
 /** Something in front of Tidemark answered. Its status says nothing of the token or the request, so the code is 503. */
-export class GatewayError extends Refusal {
+export class GatewayError extends StatusError {
   constructor(message: string) {
     super(message, 503);
   }
 }
 
-interface Answer {
+interface GatewayAnswer {
   attempts: number;
   /** Tidemark may have got the request, so only a read is sent again. */
   mayHaveRun: boolean;
   meaning: string;
 }
 
-const FAILED: Answer = {
+const FAILED: GatewayAnswer = {
   attempts: 4,
   mayHaveRun: true,
   meaning: 'The api function failed or ran out of time: see its log',
 };
 
-const ANSWERS: Record<number, Answer> = {
+const ANSWERS: Record<number, GatewayAnswer> = {
   403: {
     attempts: 4,
     mayHaveRun: false,

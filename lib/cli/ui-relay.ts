@@ -6,7 +6,7 @@ import { createServer, type IncomingMessage, type Server, type ServerResponse } 
 import type { AddressInfo } from 'node:net';
 import { pipeline } from 'node:stream/promises';
 import { statusOf } from '../api/status.ts';
-import { codeOf, messageOf, Refusal } from '../common/errors.ts';
+import { codeOf, messageOf, StatusError } from '../common/errors.ts';
 import { MINUTE } from '../common/time.ts';
 import type { ClientConfig } from './config.ts';
 import { createTidemarkClient } from './tidemark-client.ts';
@@ -36,9 +36,10 @@ export async function startRelay({ endpoint, token, ca }: ClientConfig, wantedPo
   ): Promise<void> {
     // A site whose name resolves to 127.0.0.1 would otherwise be of the same origin as the relay.
     const hosts = ['127.0.0.1', 'localhost'].map((name) => new URL(`http://${name}:${socket.localPort}`).host);
-    if (!hosts.includes(headers.host ?? '')) throw new Refusal(`this relay answers only as ${hosts.join(' or ')}`, 403);
-    if (method !== 'GET') throw new Refusal('this relay only reads', 405);
-    if (!url.startsWith('/')) throw new Refusal('this relay is not a proxy');
+    if (!hosts.includes(headers.host ?? ''))
+      throw new StatusError(`this relay answers only as ${hosts.join(' or ')}`, 403);
+    if (method !== 'GET') throw new StatusError('this relay only reads', 405);
+    if (!url.startsWith('/')) throw new StatusError('this relay is not a proxy');
     if (url.startsWith('/open/')) {
       const admits = !isOpened && isSame(url, oneTimePath);
       isOpened ||= admits;
@@ -66,7 +67,7 @@ export async function startRelay({ endpoint, token, ca }: ClientConfig, wantedPo
   await listen(server, wantedPort ?? DEFAULT_PORT).catch((error: unknown) => {
     if (wantedPort === undefined) return listen(server, 0);
     const reason = codeOf(error) === 'EADDRINUSE' ? 'it is in use' : messageOf(error);
-    throw new Refusal(`cannot listen on port ${wantedPort}: ${reason}. Pass another --port`);
+    throw new StatusError(`cannot listen on port ${wantedPort}: ${reason}. Pass another --port`);
   });
   const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   async function stop(): Promise<void> {
@@ -89,7 +90,7 @@ function isSame(a: string, b: string): boolean {
 
 function refuse(response: ServerResponse, error: unknown): void {
   if (response.headersSent) return void response.destroy();
-  const refusal = error instanceof Refusal ? error : new Refusal(messageOf(error), 503);
+  const refusal = error instanceof StatusError ? error : new StatusError(messageOf(error), 503);
   response.writeHead(refusal.code, { 'content-type': 'application/json', 'x-content-type-options': 'nosniff' });
   response.end(JSON.stringify(statusOf(refusal)));
 }

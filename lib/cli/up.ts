@@ -2,7 +2,7 @@ import { copyFileSync } from 'node:fs';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
 import * as v from 'valibot';
-import { messageOf, Refusal } from '../common/errors.ts';
+import { messageOf, StatusError } from '../common/errors.ts';
 import { DAY, parseDuration, SECOND } from '../common/time.ts';
 import { validate } from '../common/validate.ts';
 import { identify } from '../forwarder/continuity.ts';
@@ -109,7 +109,7 @@ async function checkReachable(clients: ReadonlyMap<string, KubeClient>): Promise
     [...clients].map(([name, client]) =>
       identify(client, signal).catch((error: unknown) => {
         const reason = signal.aborted ? `${client.server} did not answer in time` : messageOf(error);
-        throw new Refusal(`cannot use the cluster "${name}": ${reason}`);
+        throw new StatusError(`cannot use the cluster "${name}": ${reason}`);
       }),
     ),
   );

@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import * as v from 'valibot';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
 import { DAY } from '../common/time.ts';
 import { ClusterName } from '../contract/clusters.ts';
@@ -55,8 +55,8 @@ export async function requireCluster(table: Table, name: string): Promise<Cluste
   return cluster;
 }
 
-export function unknownCluster(name: string): Refusal {
-  return new Refusal(`there is no cluster "${name}": see "tidemark cluster list"`, 404);
+export function unknownCluster(name: string): StatusError {
+  return new StatusError(`there is no cluster "${name}": see "tidemark cluster list"`, 404);
 }
 
 export async function listClusters(table: Table, { removed } = { removed: false }): Promise<Cluster[]> {

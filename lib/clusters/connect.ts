@@ -3,7 +3,7 @@ import * as v from 'valibot';
 import { parse } from 'yaml';
 import { eksTokens } from '../aws/eks-token.ts';
 import type { ReadSecret } from '../aws/secrets.ts';
-import { messageOf, Refusal } from '../common/errors.ts';
+import { messageOf, StatusError } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
 import { HttpsServer } from '../contract/clusters.ts';
 import { createClient, type KubeClient } from '../kube/client.ts';
@@ -66,7 +66,7 @@ export function selfContainedClient(text: string, what: string): KubeClient {
     parsed = parse(text, { logLevel: 'error' });
   } catch {
     // The parser's message quotes the text.
-    throw new Refusal(`${what} is neither YAML nor JSON`);
+    throw new StatusError(`${what} is neither YAML nor JSON`);
   }
   return clientFor(parseKubeconfig(JSON.stringify(validate(StoredKubeconfig, parsed, what))));
 }
@@ -86,11 +86,11 @@ export function connector(readSecret: ReadSecret): ClusterServices['connect'] {
     if (access.type === 'eks')
       return clients.memo(`eks ${JSON.stringify(access)}`, { context: () => eksClient(access) });
     if (access.type !== 'secret') {
-      throw new Refusal(`"${name}" is only recorded: Tidemark has no credentials for it`, 409);
+      throw new StatusError(`"${name}" is only recorded: Tidemark has no credentials for it`, 409);
     }
     const what = `the kubeconfig in the secret of "${name}"`;
     const text = await readSecret(access.secretId).catch((error: unknown) => {
-      throw new Refusal(`cannot read ${what}: ${messageOf(error)}`, 503);
+      throw new StatusError(`cannot read ${what}: ${messageOf(error)}`, 503);
     });
     return clients.memo(`secret ${text}`, { context: () => selfContainedClient(text, what) });
   };

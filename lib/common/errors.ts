@@ -1,5 +1,5 @@
 /** A request that Tidemark turns down. Its message is written for the user and is safe to show. */
-export class Refusal extends Error {
+export class StatusError extends Error {
   /** The HTTP status that the API answers with. */
   readonly code: number;
 

@@ -1,11 +1,11 @@
-import { Refusal } from './errors.ts';
+import { StatusError } from './errors.ts';
 
 export async function readAll(source: AsyncIterable<Buffer>, maxBytes: number): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
   for await (const chunk of source) {
     size += chunk.length;
-    if (size > maxBytes) throw new Refusal(`the body is larger than ${maxBytes} bytes`, 413);
+    if (size > maxBytes) throw new StatusError(`the body is larger than ${maxBytes} bytes`, 413);
     chunks.push(chunk);
   }
   return Buffer.concat(chunks, size);

@@ -1,4 +1,4 @@
-import { Refusal } from './errors.ts';
+import { StatusError } from './errors.ts';
 
 export const SECOND = 1000;
 export const MINUTE = 60 * SECOND;
@@ -15,7 +15,9 @@ export function parseDuration(text: string): number {
   const parts = wellFormed ? [...text.matchAll(DURATION_PART)] : [];
   const total = Math.round(parts.reduce((sum, [, count, unit]) => sum + Number(count) * (UNITS[unit ?? ''] ?? 0), 0));
   if (total > 0 && total <= LONGEST) return total;
-  throw new Refusal(`${JSON.stringify(text.slice(0, 64))} is not a duration up to ten years, such as 30s, 1h30m or 7d`);
+  throw new StatusError(
+    `${JSON.stringify(text.slice(0, 64))} is not a duration up to ten years, such as 30s, 1h30m or 7d`,
+  );
 }
 
 /** The two largest units: `1h30m`, `45s`, `120ms`. */

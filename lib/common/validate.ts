@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { Refusal } from './errors.ts';
+import { StatusError } from './errors.ts';
 
 /** Checks outside input. The refusal names `what` and the field at fault. */
 export function validate<S extends v.GenericSchema>(schema: S, input: unknown, what: string): v.InferOutput<S> {
@@ -7,7 +7,7 @@ export function validate<S extends v.GenericSchema>(schema: S, input: unknown, w
   if (result.success) return result.output;
   const [issue] = result.issues;
   const path = v.getDotPath(issue);
-  throw new Refusal(`${what}${path === null ? '' : `: ${path}`}: ${describe(issue)}`);
+  throw new StatusError(`${what}${path === null ? '' : `: ${path}`}: ${describe(issue)}`);
 }
 
 // Valibot's own wording quotes the value received, which could be a secret.

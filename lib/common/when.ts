@@ -1,5 +1,5 @@
 import { isVersion } from '../kube/version.ts';
-import { Refusal } from './errors.ts';
+import { StatusError } from './errors.ts';
 import { HOUR, parseDuration, parseRfc3339, rfc3339 } from './time.ts';
 
 const LOCAL = /^(?:(\d{4})-(\d\d)-(\d\d)(?:[T ]|$))?(?:(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,3}))?)?)?$/;
@@ -16,7 +16,7 @@ export function parseTime(input: string, now: number = Date.now()): number {
   try {
     return now - parseDuration(text.replace(/\sago$/, '').trimEnd());
   } catch {
-    throw new Refusal(`${JSON.stringify(text.slice(0, 64))} is not a time ${FORMS}`);
+    throw new StatusError(`${JSON.stringify(text.slice(0, 64))} is not a time ${FORMS}`);
   }
 }
 
@@ -34,10 +34,10 @@ function localTime(text: string, match: RegExpExecArray, now: number): number {
   const shows = (at: Date): boolean =>
     at.getHours() === clock[0] && at.getMinutes() === clock[1] && at.getSeconds() === clock[2];
   const isOnDay = year === undefined || (date.getMonth() + 1 === Number(month) && date.getDate() === Number(day));
-  if (!shows(date) || !isOnDay) throw new Refusal(`there is no such time as "${text}" in ${zoneName()}`);
+  if (!shows(date) || !isOnDay) throw new StatusError(`there is no such time as "${text}" in ${zoneName()}`);
   // When the clocks go back, an hour happens twice.
   if ([HOUR / 2, HOUR].some((later) => shows(new Date(date.getTime() + later)))) {
-    throw new Refusal(
+    throw new StatusError(
       `"${text}" happened twice in ${zoneName()}: give it with an offset, as in 2026-10-25T02:30:00+02:00`,
     );
   }

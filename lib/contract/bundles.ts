@@ -95,7 +95,7 @@ export interface Preview {
  *   pieces     the other manifests         →  a blob and their digests, for each request
  *   revisions  every digest, and the blobs →  one revision
  */
-export interface Plan extends Preview {
+export interface UploadPlan extends Preview {
   base?: number | undefined;
   stored: string[];
 }

@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { Certificates } from '../clusters/access.ts';
 import type { Cluster } from '../clusters/clusters.ts';
 import type { Gap } from '../history/read/gaps.ts';
-import type { Health } from '../history/read/health.ts';
+import type { RecordingHealth } from '../history/read/health.ts';
 
 /** Wide enough for context names such as `arn:aws:eks:…:cluster/prod`. `#` separates the parts of a key. */
 export const ClusterName = v.pipe(
@@ -60,5 +60,5 @@ export interface ClusterReport {
   gapCount: number;
   /** The latest ones, newest first. */
   gaps: (Gap & { resource: string })[];
-  unrecorded: Health['unrecorded'];
+  unrecorded: RecordingHealth['unrecorded'];
 }

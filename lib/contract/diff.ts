@@ -3,7 +3,7 @@ import type { Identity } from '../manifests/manifests.ts';
 import type { Operation } from '../patch/operations.ts';
 
 /** What applying would do to one object. A Secret's values are masked. */
-export interface Difference {
+export interface ObjectDiff {
   object: Identity;
   /** `keep`: dropped from the bundle, and left running. `skip`: paused, contested or being deleted. */
   action: 'create' | 'patch' | 'delete' | 'keep' | 'skip' | 'fail';
@@ -25,7 +25,7 @@ export interface LeftOut {
 }
 
 export interface DiffResult {
-  differences: Difference[];
+  differences: ObjectDiff[];
   /** How many objects need nothing. */
   unchanged: number;
   /** Absent in the answer of an earlier release. */

@@ -5,9 +5,9 @@ import type { Target } from './bundles.ts';
 import type { LeftOut } from './diff.ts';
 import type { Pause } from './pauses.ts';
 
-export interface ObjectStatus extends Identity, Verdict {
+export interface ObjectStatus extends Identity, SyncStatus {
   /** What the last look found, when `state` is `Unknown` or `Paused` for the whole cluster. */
-  lastKnown?: State | undefined;
+  lastKnown?: SyncState | undefined;
   lastRepair?: Repair | undefined;
 }
 
@@ -19,7 +19,7 @@ export interface DroppedObject extends Identity {
 
 export interface ClusterStatus {
   cluster: string;
-  state: State;
+  state: SyncState;
   reason?: string | undefined;
   /** The revision that the cluster is to have. */
   revision: number;
@@ -31,7 +31,7 @@ export interface ClusterStatus {
   blocked: boolean;
   /** Nothing more will happen for now: the check that was asked about has ended, or the bundle is paused. */
   atRest: boolean;
-  counts: Partial<Record<State, number>>;
+  counts: Partial<Record<SyncState, number>>;
   /** In the list of all bundles, only those that are not in sync, and at most a few. */
   objects: ObjectStatus[];
   dropped: DroppedObject[];
@@ -42,7 +42,7 @@ export interface ClusterStatus {
 export interface BundleStatus extends Pick<Revision, 'author' | 'createdAt'> {
   bundle: string;
   revision: number;
-  state: State;
+  state: SyncState;
   reason?: string | undefined;
   /** Absent for a token that sees only a part of the bundle. */
   target?: Target | undefined;
@@ -72,12 +72,12 @@ export interface BundleDetails extends BundleStatus, Pick<FleetStatus, 'unrecord
   leftOut?: LeftOut[];
 }
 
-export function worstOf(states: readonly State[]): State {
-  return STATES.findLast((state) => states.includes(state)) ?? 'InSync';
+export function worstOf(states: readonly SyncState[]): SyncState {
+  return SYNC_STATES.findLast((state) => states.includes(state)) ?? 'InSync';
 }
 
 /** One write to a cluster. */
-export interface Write {
+export interface WriteRecord {
   at: number;
   bundle: string;
   revision: number;
@@ -90,12 +90,12 @@ export interface Write {
 }
 
 /** From best to worst. */
-export const STATES = ['InSync', 'Pending', 'Paused', 'Drifted', 'Contested', 'Failed', 'Unknown'] as const;
-export type State = (typeof STATES)[number];
+export const SYNC_STATES = ['InSync', 'Pending', 'Paused', 'Drifted', 'Contested', 'Failed', 'Unknown'] as const;
+export type SyncState = (typeof SYNC_STATES)[number];
 
 /** What the last look at an object found. */
-export interface Verdict {
-  state: State;
+export interface SyncStatus {
+  state: SyncState;
   reason?: string | undefined;
   retryAt?: number | undefined;
   /** The object that `reason` names, whose write its deletion waits for. */
@@ -116,7 +116,7 @@ export interface Verdict {
   yielded?: { path: string; reason: string }[] | undefined;
 }
 
-export interface Repair extends Omit<Write, 'bundle' | 'cause'> {
+export interface Repair extends Omit<WriteRecord, 'bundle' | 'cause'> {
   fields: string[];
   /** The JSON Patch as text, with a Secret's values masked. Only its start if `truncated`. */
   patch: string;

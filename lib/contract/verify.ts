@@ -1,6 +1,6 @@
 import type { Version } from '../kube/version.ts';
 
-export interface Difference {
+export interface Mismatch {
   key: string;
   problem: 'missing from history' | 'only in history' | 'differs';
 }
@@ -11,7 +11,7 @@ export interface ResourceCheck {
   objects: number;
   differenceCount: number;
   /** The first few. */
-  differences: Difference[];
+  differences: Mismatch[];
   /** Why the two could not be compared. */
   error?: string;
 }

@@ -4,11 +4,11 @@ import { listPages } from '../kube/list.ts';
 import { apiVersionOf, resourceId, resourcePath, type Resource } from '../kube/resource.ts';
 import { isBefore, type Version } from '../kube/version.ts';
 import type { Capture } from '../wire/capture.ts';
-import { crdStateOf, customShapeIn, isSameCrd } from '../wire/crd.ts';
+import { crdStateOf, customResourceIn, isSameCrd } from '../wire/crd.ts';
 import { compareKeys, cutPages, type Entry } from '../wire/entries.ts';
-import type { PageRef, Shape } from '../wire/messages.ts';
+import type { PageRef, ApiResource } from '../wire/messages.ts';
 import { makeIndex, makePage } from '../wire/pages.ts';
-import type { Position } from '../wire/positions.ts';
+import type { StreamPosition } from '../wire/positions.ts';
 import { Unrecordable } from './continuity.ts';
 import { CrdChanged, readCrd } from './crd-guard.ts';
 import type { Outbox } from './outbox.ts';
@@ -32,7 +32,7 @@ export interface BaselineSource {
 export async function sendBaseline(
   outbox: Outbox,
   source: BaselineSource,
-  onVersion: (position: Position) => void,
+  onVersion: (position: StreamPosition) => void,
 ): Promise<void> {
   const { client, resource, capture, signal } = source;
   const id = resourceId(resource);
@@ -70,9 +70,9 @@ function checkVersions(version: Version, entries: readonly Entry[], after: Versi
     throw new Unrecordable(`it changed, but its list is at ${version}`);
 }
 
-function shapeOf({ resource, crd }: BaselineSource): Shape {
+function shapeOf({ resource, crd }: BaselineSource): ApiResource {
   if (crd === undefined) return resource;
   const { uid, generation } = crdStateOf(crd);
-  const custom = customShapeIn(crd, resource.version) ?? { columns: [], selectableFields: [] };
+  const custom = customResourceIn(crd, resource.version) ?? { columns: [], selectableFields: [] };
   return { ...resource, crd: { uid, generation }, custom };
 }

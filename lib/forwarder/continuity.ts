@@ -5,7 +5,7 @@ import { parseJson, textIn } from '../kube/json.ts';
 import { listMetadata, listPage } from '../kube/list.ts';
 import { resourcePath, splitApiVersion } from '../kube/resource.ts';
 import { isBefore, type Version } from '../kube/version.ts';
-import type { Position } from '../wire/positions.ts';
+import type { StreamPosition } from '../wire/positions.ts';
 
 /** The record cannot go on in this epoch. */
 export class EpochEnded extends Error {
@@ -71,7 +71,7 @@ export async function identify(client: KubeClient, signal?: AbortSignal): Promis
 export async function checkCluster(
   client: KubeClient,
   uid: string,
-  positions: readonly Position[],
+  positions: readonly StreamPosition[],
   signal: AbortSignal,
 ): Promise<void> {
   const now = await identify(client, signal);
@@ -85,7 +85,12 @@ export async function checkCluster(
 }
 
 /** Only a resource that kube-apiserver stores can end an epoch. Any other whose versions go back is `Unrecordable`. */
-export async function checkStream(client: KubeClient, uid: string, seen: Position, signal: AbortSignal): Promise<void> {
+export async function checkStream(
+  client: KubeClient,
+  uid: string,
+  seen: StreamPosition,
+  signal: AbortSignal,
+): Promise<void> {
   const resource = { ...splitApiVersion(seen.apiVersion), name: seen.resource.replace(/^.*\//, '') };
   const list = async (): Promise<Version> =>
     (await listMetadata(client, resourcePath(resource), { limit: '1' }, signal)).version;

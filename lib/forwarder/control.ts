@@ -1,4 +1,4 @@
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
 import { statusMessage, type KubeClient, type KubeRequest } from '../kube/client.ts';
 import { parseJson } from '../kube/json.ts';
@@ -14,7 +14,7 @@ export function controlFor(api: KubeClient, cluster: string): Control {
   async function call(name: string, request: Omit<KubeRequest, 'path'>): Promise<unknown> {
     const reply = await api.send({ ...request, path: `/v1/clusters/${encodeURIComponent(cluster)}/${name}` });
     if (reply.status === 200) return parseJson(reply.body);
-    throw new Refusal(`Tidemark answered ${reply.status}: ${statusMessage(reply.body)}`, reply.status);
+    throw new StatusError(`Tidemark answered ${reply.status}: ${statusMessage(reply.body)}`, reply.status);
   }
   return {
     positions: async (signal) => validate(PositionsSchema, await call('positions', { signal }), "Tidemark's reply"),

@@ -4,13 +4,13 @@
 //   widget@10   CRD@12   widget@13, still in the old form      the stream ends at 11, and a new baseline follows
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
-import { KubeError, type KubeClient } from '../kube/client.ts';
+import { ApiServerError, type KubeClient } from '../kube/client.ts';
 import { parseJson, type Json } from '../kube/json.ts';
 import { OBJECT_METADATA } from '../kube/list.ts';
 import { resourcePath, type Resource } from '../kube/resource.ts';
 import { isBefore, versionBefore, type Version } from '../kube/version.ts';
 import { crdNameOf, CRDS, crdStateOf, isSameCrd, type CrdState } from '../wire/crd.ts';
-import type { Position } from '../wire/positions.ts';
+import type { StreamPosition } from '../wire/positions.ts';
 import type { CrdWatch } from './crd-watch.ts';
 
 /** A list may have been served partly under one CRD and partly under the next. */
@@ -31,12 +31,12 @@ export async function readCrd(client: KubeClient, resource: Resource, signal: Ab
   if (!resource.group.includes('.')) return undefined;
   const reply = await client.send({ path: resourcePath(CRDS, undefined, crdNameOf(resource)), signal });
   if (reply.status === 404 || reply.status === 403) return undefined;
-  if (reply.status !== 200) throw new KubeError(reply);
+  if (reply.status !== 200) throw new ApiServerError(reply);
   return parseJson(reply.body);
 }
 
 /** Whether the stream's baseline was listed under this CRD. */
-export function wasListedUnder(position: Position, crd: CrdState | undefined): boolean {
+export function wasListedUnder(position: StreamPosition, crd: CrdState | undefined): boolean {
   if (position.crd !== undefined || crd === undefined) return isSameCrd(position.crd, crd);
   // An earlier release did not note the CRD. One that has not been written since is surely the same.
   return !isBefore(position.baseline ?? position.version, crd.version);
@@ -76,7 +76,7 @@ export class CrdGuard {
     const { since } = this.#watch;
     const path = resourcePath(CRDS, undefined, this.#crd.name);
     const reply = await this.#client.send({ path, headers: OBJECT_METADATA, signal: this.#signal });
-    if (reply.status !== 200 && reply.status !== 404) throw new KubeError(reply);
+    if (reply.status !== 200 && reply.status !== 404) throw new ApiServerError(reply);
     if (reply.status === 200 && isSameCrd(crdStateOf(parseJson(reply.body)), this.#crd)) {
       this.#checkedSince = since;
       return this.change;

@@ -1,6 +1,6 @@
 import { MINUTE, SECOND } from '../common/time.ts';
 import { backoff, sleep, withSignal } from '../common/wait.ts';
-import { KubeError, type KubeClient } from '../kube/client.ts';
+import { ApiServerError, type KubeClient } from '../kube/client.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 import { listMetadata, OBJECT_METADATA } from '../kube/list.ts';
 import { resourcePath } from '../kube/resource.ts';
@@ -8,7 +8,7 @@ import { isVersion, type Version } from '../kube/version.ts';
 import { openWatch } from '../kube/watch.ts';
 import { CRDS, crdStateOf, type CrdState } from '../wire/crd.ts';
 
-type Listener = (crd: CrdState, isDeleted: boolean) => void;
+type CrdListener = (crd: CrdState, isDeleted: boolean) => void;
 
 /** Short, because each watch brings one bookmark, and quiet custom resources wait for it. */
 const WATCH_SECONDS = 3;
@@ -21,7 +21,7 @@ export class CrdWatch {
   reached: Version | undefined;
   readonly #client: KubeClient;
   readonly #signal: AbortSignal;
-  readonly #listeners = new Map<string, Listener>();
+  readonly #listeners = new Map<string, CrdListener>();
   #started: Promise<void> | undefined;
 
   constructor(client: KubeClient, signal: AbortSignal) {
@@ -30,7 +30,7 @@ export class CrdWatch {
   }
 
   /** Listens to one CRD until `signal` aborts. Resolves once the watch has a version to start at, or has failed to. */
-  async listen(name: string, listener: Listener, signal: AbortSignal): Promise<void> {
+  async listen(name: string, listener: CrdListener, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     this.#listeners.set(name, listener);
     signal.addEventListener('abort', () => this.#listeners.delete(name), { once: true });
@@ -51,7 +51,7 @@ export class CrdWatch {
     for (let failures = 0; !this.#signal.aborted;) {
       const startedAt = performance.now();
       await withSignal(this.#signal, (signal) => this.#watch(signal)).catch((error: unknown) => {
-        if (error instanceof KubeError && error.status === 410) this.reached = undefined;
+        if (error instanceof ApiServerError && error.status === 410) this.reached = undefined;
       });
       failures = performance.now() - startedAt > (WATCH_SECONDS - 1) * SECOND ? 0 : failures + 1;
       if (failures > 0) await sleep(backoff(failures, 50, MINUTE / 2), this.#signal);

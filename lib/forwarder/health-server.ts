@@ -1,6 +1,6 @@
 import { once } from 'node:events';
 import { createServer, type Server } from 'node:http';
-import { messageOf, Refusal } from '../common/errors.ts';
+import { messageOf, StatusError } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import type { MonitoredForwarder } from './health.ts';
 import { metricsOf } from './metrics.ts';
@@ -20,7 +20,7 @@ export async function serveHealth(
   server.maxConnections = MAX_CONNECTIONS;
   server.setTimeout(10 * SECOND);
   await once(server.listen(port, bind), 'listening').catch((error: unknown) => {
-    throw new Refusal(`cannot serve health and metrics: ${messageOf(error)}. See --port and --bind`);
+    throw new StatusError(`cannot serve health and metrics: ${messageOf(error)}. See --port and --bind`);
   });
   return server;
 }

@@ -28,7 +28,7 @@ export class MonitoredForwarder {
 
   /** The bus takes events that Tidemark never gets. */
   get isLosing(): boolean {
-    return this.#beatsLost || (this.forwarder.session?.recorders.undelivered ?? 0) > 0;
+    return this.#beatsLost || (this.forwarder.session?.reflectors.undelivered ?? 0) > 0;
   }
 
   /** Why the cluster is not being recorded up to now. */
@@ -40,7 +40,7 @@ export class MonitoredForwarder {
     if (session === undefined) return 'not connected to the cluster';
     if (!session.ready) return 'waiting for what was sent to be recorded';
     const silence = performance.now() - (session.heartbeats.last?.at ?? -Infinity);
-    return silence > MISSED_BEATS * this.#settings.pace.heartbeatMs ? 'the cluster does not answer' : undefined;
+    return silence > MISSED_BEATS * this.#settings.intervals.heartbeatMs ? 'the cluster does not answer' : undefined;
   }
 
   #bus(): Bus {
@@ -80,12 +80,12 @@ export class MonitoredForwarder {
 
   // A quiet cluster sends heartbeats alone, so no stream would notice that they are lost.
   #heard(heardAt: number): void {
-    const { log, cluster, pace } = this.#settings;
+    const { log, cluster, intervals } = this.#settings;
     const last = this.forwarder.session?.heartbeats.last;
     if (heardAt !== this.heardAt) [this.#heardChangedAt, this.#unheardSince] = [performance.now(), undefined];
     this.heardAt = heardAt;
     if (last !== undefined && last.at > this.#heardChangedAt) this.#unheardSince ??= last.at;
-    const areLost = performance.now() - (this.#unheardSince ?? Infinity) > pace.patienceMs;
+    const areLost = performance.now() - (this.#unheardSince ?? Infinity) > intervals.ackTimeoutMs;
     if (areLost && !this.#beatsLost) log.error(NOT_ARRIVING, { cluster });
     if (!areLost && this.#beatsLost) log.info('what is sent arrives again', { cluster });
     this.#beatsLost = areLost;

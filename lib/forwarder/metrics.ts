@@ -5,7 +5,7 @@ import type { MonitoredForwarder } from './health.ts';
 export function metricsOf(monitored: MonitoredForwarder, cluster: string): string {
   const { sent, heardAt, isLosing, problem, forwarder } = monitored;
   const { session } = forwarder;
-  const recorders = session?.recorders.all ?? [];
+  const recorders = session?.reflectors.all ?? [];
   const sentAt = session?.heartbeats.last?.time ?? 0;
   const metrics: [name: string, help: string, value: number | boolean][] = [
     ['ready', '1 while the cluster is recorded up to now.', problem === undefined],
@@ -13,7 +13,7 @@ export function metricsOf(monitored: MonitoredForwarder, cluster: string): strin
     ['streams', 'Resources selected for recording.', recorders.length],
     ['streams_connected', 'Those with an open watch.', recorders.filter(({ tail }) => tail?.connected).length],
     ['streams_failing', 'Those that cannot be recorded.', recorders.filter((one) => one.problem !== undefined).length],
-    ['streams_undelivered', 'Those whose events went missing.', session?.recorders.undelivered ?? 0],
+    ['streams_undelivered', 'Those whose events went missing.', session?.reflectors.undelivered ?? 0],
     ['heartbeat_sent_timestamp_seconds', 'The last heartbeat that the bus took.', sentAt / SECOND],
     ['heartbeat_heard_timestamp_seconds', 'The last heartbeat that Tidemark has.', heardAt / SECOND],
     ['events_sent_total', 'Events that the bus took.', sent.events],

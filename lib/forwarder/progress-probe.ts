@@ -4,7 +4,7 @@ import { listMetadata, type ListPage } from '../kube/list.ts';
 import { isBefore, versionBefore, type Version } from '../kube/version.ts';
 
 /** Asks the server about one resource. */
-export class Witness {
+export class ProgressProbe {
   readonly #list: (query: Record<string, string>) => Promise<ListPage>;
 
   constructor(client: KubeClient, path: string, signal: AbortSignal) {

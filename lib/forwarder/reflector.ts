@@ -2,24 +2,24 @@ import type { LimitFunction } from 'p-limit';
 import { messageOf } from '../common/errors.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
 import { backoff, sleep, withSignal } from '../common/wait.ts';
-import { KubeError, Unreachable } from '../kube/client.ts';
+import { ApiServerError, Unreachable } from '../kube/client.ts';
 import { discoverAgain } from '../kube/discovery.ts';
 import { apiVersionOf, resourceId, resourcePath, type Resource } from '../kube/resource.ts';
 import { isBefore, type Version } from '../kube/version.ts';
 import { openWatch } from '../kube/watch.ts';
 import { captureFor, type Capture } from '../wire/capture.ts';
 import { crdStateOf, type CrdState } from '../wire/crd.ts';
-import type { Position } from '../wire/positions.ts';
+import type { StreamPosition } from '../wire/positions.ts';
 import { sendBaseline, type BaselineSource } from './baseline.ts';
 import { checkCluster, checkStream, EpochEnded, isBuiltIn, Unrecordable } from './continuity.ts';
 import { CrdChanged, CrdGuard, readCrd, wasListedUnder } from './crd-guard.ts';
 import type { CrdWatch } from './crd-watch.ts';
-import { Witness } from './progress-probe.ts';
+import { ProgressProbe } from './progress-probe.ts';
 import type { ForwarderSettings } from './settings.ts';
-import { OutOfOrder, Tail, type Outlet } from './stream-sender.ts';
+import { OutOfOrder, StreamSender, type SenderDeps } from './stream-sender.ts';
 
 /** What the recorders of one epoch share. */
-export interface Shared extends ForwarderSettings, Outlet {
+export interface ReflectorDeps extends ForwarderSettings, SenderDeps {
   digestKey: Buffer;
   uid: string;
   /** Baselines take turns, which bounds memory and the load on the server. */
@@ -44,12 +44,12 @@ const RESUMED_WATCH_SECONDS = 2;
 const CRD_SETTLES_MS = SECOND;
 
 /** Keeps one stream recorded: a baseline when there is no way to resume, and then watch after watch. */
-export class Recorder {
+export class Reflector {
   resource: Resource;
-  tail: Tail | undefined;
+  tail: StreamSender | undefined;
   /** Why the stream is not being recorded, unless the whole cluster is out of reach. */
   problem: string | undefined;
-  readonly #shared: Shared;
+  readonly #shared: ReflectorDeps;
   readonly #capture: Capture;
   readonly #id: string;
   #needsBaseline: boolean;
@@ -61,14 +61,14 @@ export class Recorder {
   /** When this recorder last asked for its own discovery entry. */
   #discoveredAt = -Infinity;
 
-  constructor(shared: Shared, resource: Resource, position: Position | undefined) {
+  constructor(shared: ReflectorDeps, resource: Resource, position: StreamPosition | undefined) {
     this.resource = resource;
     this.#shared = shared;
     this.#id = resourceId(resource);
     const capture = captureFor(resource, shared.digestKey);
     this.#capture = DEFINE_RESOURCES.includes(this.#id) ? (object) => (shared.rediscover(), capture(object)) : capture;
     this.#needsBaseline = position === undefined;
-    this.tail = position && new Tail(position, false, this.#capture, shared);
+    this.tail = position && new StreamSender(position, false, this.#capture, shared);
   }
 
   /** Whether a discovery that began at `askedAt` calls for a new recorder. It follows a changed CRD by itself. */
@@ -133,12 +133,12 @@ export class Recorder {
   async #baseline(
     source: BaselineSource,
     guard: CrdGuard | undefined,
-  ): Promise<{ tail: Tail; following: Promise<void> }> {
+  ): Promise<{ tail: StreamSender; following: Promise<void> }> {
     const { outbox, baselines } = this.#shared;
-    let begun: { tail: Tail; following: Promise<void> } | undefined;
+    let begun: { tail: StreamSender; following: Promise<void> } | undefined;
     await baselines(() =>
       sendBaseline(outbox, source, (position) => {
-        const tail = new Tail(position, true, this.#capture, this.#shared);
+        const tail = new StreamSender(position, true, this.#capture, this.#shared);
         begun = { tail, following: this.#followWhileListing(tail, guard, source.signal) };
         // Its failure is dealt with once the baseline is sent.
         begun.following.catch(() => tail.disconnect());
@@ -149,7 +149,7 @@ export class Recorder {
   }
 
   /** As `#follow`, but a watch that is cut before the baseline is sent resumes without waiting for it. */
-  async #followWhileListing(tail: Tail, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
+  async #followWhileListing(tail: StreamSender, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
     const { client, uid } = this.#shared;
     const isListing = (): boolean => this.tail !== tail && guard?.change === undefined && !signal.aborted;
     for (let attempt = 0; ; attempt++) {
@@ -172,7 +172,7 @@ export class Recorder {
   }
 
   /** Watch after watch, until one ends early or the CRD changes. */
-  async #follow(tail: Tail, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
+  async #follow(tail: StreamSender, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
     tail.guard = guard;
     while (guard?.change === undefined && (await withSignal(signal, (own) => this.#watch(tail, own)))) {
       // A baseline that is still being sent may yet fail.
@@ -185,11 +185,11 @@ export class Recorder {
   }
 
   /** True if the watch ran its time. One that ends early may mean that the server is being replaced. */
-  async #watch(tail: Tail, signal: AbortSignal): Promise<boolean> {
+  async #watch(tail: StreamSender, signal: AbortSignal): Promise<boolean> {
     const { client, uid } = this.#shared;
     const path = resourcePath(this.resource);
     const { version, end } = tail.position;
-    const witness = new Witness(client, path, signal);
+    const witness = new ProgressProbe(client, path, signal);
     // Only Events expire, which is the one way for deletions to share a version. And they get no bookmarks.
     const isEvents = this.resource.name === 'events';
     const trails = isEvents
@@ -213,7 +213,7 @@ export class Recorder {
   #failed(error: unknown): void {
     const { log, cluster } = this.#shared;
     const fields = { cluster, resource: this.#id, reason: messageOf(error) };
-    const status = error instanceof KubeError ? error.status : undefined;
+    const status = error instanceof ApiServerError ? error.status : undefined;
     const isLost = status === 410 || error instanceof OutOfOrder;
     if (isLost && !this.#needsBaseline) log.info('the watch cannot resume, so a new baseline follows a gap', fields);
     this.#needsBaseline ||= isLost || error instanceof Unrecordable;
@@ -227,7 +227,7 @@ export class Recorder {
 }
 
 /** Waits until the server has had time to take up `crd`. The time since the old stream ended counts, if `crd` ended it. */
-async function waitForServer(old: Tail, crd: CrdState | undefined, signal: AbortSignal): Promise<void> {
+async function waitForServer(old: StreamSender, crd: CrdState | undefined, signal: AbortSignal): Promise<void> {
   const isNext = crd === undefined || crd.generation <= (old.position.crd?.generation ?? 0) + 1;
   const changedAt = (isNext ? old.guard?.change?.at : undefined) ?? performance.now();
   await sleep(Math.max(0, changedAt + CRD_SETTLES_MS - performance.now()), signal);
@@ -235,5 +235,5 @@ async function waitForServer(old: Tail, crd: CrdState | undefined, signal: Abort
 }
 
 function isPassing(error: unknown): boolean {
-  return error instanceof Unreachable || (error instanceof KubeError && error.status === 429);
+  return error instanceof Unreachable || (error instanceof ApiServerError && error.status === 429);
 }

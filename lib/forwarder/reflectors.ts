@@ -3,13 +3,13 @@ import type { Discovery } from '../kube/discovery.ts';
 import { apiVersionOf, resourceId, type Resource } from '../kube/resource.ts';
 import { isBefore, type Version } from '../kube/version.ts';
 import { isSameCrd } from '../wire/crd.ts';
-import { EXCLUDED, MAX_STREAMS, NO_BASELINE_YET, type Beat } from '../wire/messages.ts';
-import type { Position } from '../wire/positions.ts';
-import { Recorder, type Shared } from './reflector.ts';
+import { EXCLUDED, MAX_STREAMS, NO_BASELINE_YET, type Heartbeat } from '../wire/messages.ts';
+import type { StreamPosition } from '../wire/positions.ts';
+import { Reflector, type ReflectorDeps } from './reflector.ts';
 import { select } from './selection.ts';
 
 interface Running {
-  recorder: Recorder;
+  recorder: Reflector;
   stop: () => Promise<void>;
   /** A batch end that was sent at `since`, and is not known to be recorded. */
   awaited?: { end: Version; since: number };
@@ -21,23 +21,23 @@ interface Running {
 const MAX_PATIENCE_DOUBLINGS = 4;
 
 /** The recorders of one epoch, kept in step with discovery and with what Tidemark has recorded. */
-export class Recorders {
-  readonly #shared: Shared;
+export class Reflectors {
+  readonly #shared: ReflectorDeps;
   readonly #onError: (error: unknown) => void;
   readonly #running = new Map<string, Running>();
   /** Recorded streams that have no recorder now. */
-  readonly #parked: Map<string, Position>;
+  readonly #parked: Map<string, StreamPosition>;
   #problems = new Map<string, string>();
   #gone: string[] = [];
   #warned = false;
 
-  constructor(shared: Shared, positions: readonly Position[], onError: (error: unknown) => void) {
+  constructor(shared: ReflectorDeps, positions: readonly StreamPosition[], onError: (error: unknown) => void) {
     this.#shared = shared;
     this.#onError = onError;
     this.#parked = new Map(positions.map((position) => [position.resource, position]));
   }
 
-  get all(): Recorder[] {
+  get all(): Reflector[] {
     return [...this.#running.values()].map(({ recorder }) => recorder);
   }
 
@@ -46,13 +46,13 @@ export class Recorders {
     return [...this.#running.values()].filter(({ rewinds }) => rewinds > 0).length;
   }
 
-  positions(): Position[] {
+  positions(): StreamPosition[] {
     return [...this.#parked.values(), ...this.all.flatMap(({ tail }) => tail?.position ?? [])];
   }
 
   /** This part of a heartbeat. */
-  report(): Pick<Beat, 'streams' | 'problems' | 'gone'> {
-    const streams: Beat['streams'] = [];
+  report(): Pick<Heartbeat, 'streams' | 'problems' | 'gone'> {
+    const streams: Heartbeat['streams'] = [];
     const problems = [...this.#problems];
     for (const [id, { recorder }] of this.#running) {
       const claim = recorder.tail?.claim();
@@ -106,8 +106,8 @@ export class Recorders {
    * Takes a stream back to its watermark when what was sent has not arrived. That heals any loss in transit.
    * What was sent before `deliveredUpTo` has had its chance to arrive.
    */
-  async rewindLost(positions: readonly Position[], deliveredUpTo: number): Promise<void> {
-    const { log, cluster, pace } = this.#shared;
+  async rewindLost(positions: readonly StreamPosition[], deliveredUpTo: number): Promise<void> {
+    const { log, cluster, intervals } = this.#shared;
     const recorded = new Map(positions.map((position) => [position.resource, position]));
     for (const [id, running] of new Map(this.#running)) {
       const { recorder, awaited, rewinds } = running;
@@ -117,7 +117,7 @@ export class Recorders {
       const isMoving = running.recordedEnd !== position?.end;
       running.recordedEnd = position?.end;
       if (sent === undefined) continue;
-      const patienceMs = pace.patienceMs * 2 ** Math.min(rewinds, MAX_PATIENCE_DOUBLINGS);
+      const patienceMs = intervals.ackTimeoutMs * 2 ** Math.min(rewinds, MAX_PATIENCE_DOUBLINGS);
       if (awaited === undefined || hasArrived({ ...sent, end: awaited.end }, position)) {
         if (awaited !== undefined && recorder.tail?.connected) running.rewinds = 0;
         running.awaited = { end: sent.end, since: performance.now() };
@@ -134,10 +134,10 @@ export class Recorders {
     await Promise.all([...this.#running.keys()].map((id) => this.#stop(id)));
   }
 
-  #start(resource: Resource, position: Position | undefined, rewinds: number): void {
+  #start(resource: Resource, position: StreamPosition | undefined, rewinds: number): void {
     const id = resourceId(resource);
     const resumable = position?.apiVersion === apiVersionOf(resource) ? position : undefined;
-    const recorder = new Recorder(this.#shared, resource, resumable);
+    const recorder = new Reflector(this.#shared, resource, resumable);
     const controller = new AbortController();
     setMaxListeners(0, controller.signal);
     const done = recorder.run(controller.signal).catch(this.#onError);
@@ -154,7 +154,7 @@ export class Recorders {
   }
 }
 
-export function hasArrived(sent: Position, recorded: Position | undefined): boolean {
+export function hasArrived(sent: StreamPosition, recorded: StreamPosition | undefined): boolean {
   return (
     recorded?.apiVersion === sent.apiVersion && isSameCrd(recorded.crd, sent.crd) && !isBefore(recorded.end, sent.end)
   );

@@ -1,7 +1,7 @@
 import { findResource, resourceId, type Resource } from '../kube/resource.ts';
 
 /** Resources as kubectl names them, `GROUP/*`, or `*`. With any `include`, nothing else is recorded. */
-export interface Selection {
+export interface ResourceSelection {
   include: readonly string[];
   exclude: readonly string[];
 }
@@ -17,7 +17,7 @@ export interface Selected {
   unmatched: string[];
 }
 
-export function select(discovered: readonly Resource[], { include, exclude }: Selection): Selected {
+export function select(discovered: readonly Resource[], { include, exclude }: ResourceSelection): Selected {
   const watchable = discovered.filter(({ verbs }) => verbs.includes('list') && verbs.includes('watch'));
   const byDefault = watchable.filter((resource) => !ONLY_BY_NAME.has(resourceId(resource)));
   const matching = (name: string): Resource[] => {

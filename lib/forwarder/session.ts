@@ -8,20 +8,20 @@ import { getJson } from '../kube/client.ts';
 import { discover, type Discovery } from '../kube/discovery.ts';
 import { isObject } from '../kube/json.ts';
 import { laterOf } from '../kube/version.ts';
-import type { Position } from '../wire/positions.ts';
+import type { StreamPosition } from '../wire/positions.ts';
 import { checkCluster } from './continuity.ts';
 import { CrdWatch } from './crd-watch.ts';
 import { DiscoverySchedule } from './discovery-schedule.ts';
 import { Heartbeats } from './heartbeats.ts';
 import { Outbox } from './outbox.ts';
-import { hasArrived, Recorders } from './reflectors.ts';
-import { AWS_PACE, isBehind, leastWindowFor, type ForwarderSettings } from './settings.ts';
+import { hasArrived, Reflectors } from './reflectors.ts';
+import { AWS_INTERVALS, isBehind, leastWindowFor, type ForwarderSettings } from './settings.ts';
 
-export interface Start {
+export interface SessionStart {
   epoch: number;
   uid: string;
   digestKey: Buffer;
-  streams: Position[];
+  streams: StreamPosition[];
   managed: string[];
 }
 
@@ -31,12 +31,12 @@ const PROBE_TIMEOUT = 5 * SECOND;
 
 /** A forwarder's work within one epoch. */
 export class Session {
-  readonly recorders: Recorders;
+  readonly reflectors: Reflectors;
   /** Every stream is recorded up to now, or is known not to be recordable. */
   ready = false;
   readonly heartbeats = new Heartbeats();
   readonly #settings: ForwarderSettings;
-  readonly #start: Start;
+  readonly #start: SessionStart;
   readonly #outbox: Outbox;
   readonly #discoveries = new DiscoverySchedule(performance.now());
   readonly #ended = new AbortController();
@@ -48,9 +48,9 @@ export class Session {
   /** Since when every stream has been connected or known not to be recordable, while not yet ready. */
   #settledAt: number | undefined;
   /** Where each stream stood then. */
-  #settled: Position[] = [];
+  #settled: StreamPosition[] = [];
 
-  constructor(settings: ForwarderSettings, start: Start) {
+  constructor(settings: ForwarderSettings, start: SessionStart) {
     this.#settings = settings;
     this.#start = start;
     this.#managed = start.managed;
@@ -66,11 +66,11 @@ export class Session {
       crds: new CrdWatch(settings.client, this.#ended.signal),
       sendHeartbeat: (signal: AbortSignal) => this.#sendHeartbeat(signal),
       checkCluster: () => this.#checkCluster(),
-      highest: () => this.recorders.positions().reduce((most, { version }) => laterOf(most, version), '1'),
+      highest: () => this.reflectors.positions().reduce((most, { version }) => laterOf(most, version), '1'),
       watchSeconds: () => this.#watchSeconds(),
       rediscover: () => this.#discoveries.soon(performance.now()),
     };
-    this.recorders = new Recorders(shared, start.streams, (error) => this.end(error));
+    this.reflectors = new Reflectors(shared, start.streams, (error) => this.end(error));
   }
 
   /** Returns after `end()`, or when another epoch has been opened. Throws `EpochEnded` when one should be. */
@@ -82,7 +82,7 @@ export class Session {
       await Promise.all([this.#beat(), this.#supervise()]);
     } finally {
       this.end();
-      await this.recorders.stopAll();
+      await this.reflectors.stopAll();
     }
     if (this.#error !== undefined) throw this.#error;
   }
@@ -94,9 +94,9 @@ export class Session {
 
   /** Opening watches takes time from `ingest` in local mode, and their bookmarks are of no use sooner than it reads them. */
   #watchSeconds(): number {
-    const { watchSeconds, heartbeatMs } = this.#settings.pace;
-    const lag = Math.min((this.heartbeats.unheard * heartbeatMs) / SECOND, AWS_PACE.watchSeconds);
-    return Math.ceil(Math.max(watchSeconds, lag, this.recorders.all.length / MAX_WATCHES_PER_SECOND));
+    const { watchSeconds, heartbeatMs } = this.#settings.intervals;
+    const lag = Math.min((this.heartbeats.unheard * heartbeatMs) / SECOND, AWS_INTERVALS.watchSeconds);
+    return Math.ceil(Math.max(watchSeconds, lag, this.reflectors.all.length / MAX_WATCHES_PER_SECOND));
   }
 
   // After an outage every stream asks at once, and one answer serves them all.
@@ -104,7 +104,7 @@ export class Session {
     this.#checking ??= checkCluster(
       this.#settings.client,
       this.#start.uid,
-      this.recorders.positions(),
+      this.reflectors.positions(),
       this.#ended.signal,
     ).finally(() => (this.#checking = undefined));
     return this.#checking;
@@ -118,31 +118,31 @@ export class Session {
 
   async #follow(discovery: Discovery | undefined, askedAt: number): Promise<void> {
     this.#discoveries.ended(discovery?.failed.size === 0, performance.now());
-    if (discovery !== undefined) await this.recorders.follow(discovery, askedAt);
+    if (discovery !== undefined) await this.reflectors.follow(discovery, askedAt);
   }
 
   async #beat(): Promise<void> {
-    const { client, pace } = this.#settings;
+    const { client, intervals } = this.#settings;
     const { signal } = this.#ended;
     const trouble = this.#troubleLog('no heartbeat can be sent', 'heartbeats are being sent again');
     while (!signal.aborted) {
       const [time, at] = [Date.now(), performance.now()];
       // Claims are made before the server is asked: a silent watch means nothing unless the server was there.
-      const report = this.recorders.report();
+      const report = this.reflectors.report();
       await trouble(async () => {
         const version = await getJson(client, { path: '/version', timeoutMs: PROBE_TIMEOUT, signal });
         const texts = Object.entries(isObject(version) ? version : {}).filter((pair) => v.is(v.string(), pair[1]));
         const server = Object.fromEntries(texts) as Record<string, string>;
-        await this.#outbox.sendBeat({ time, everyMs: pace.heartbeatMs, server, ...report });
+        await this.#outbox.sendBeat({ time, everyMs: intervals.heartbeatMs, server, ...report });
         this.heartbeats.sent(time, at);
       });
-      const isDue = (): boolean => performance.now() >= at + pace.heartbeatMs || at < this.#heartbeatWantedAt;
+      const isDue = (): boolean => performance.now() >= at + intervals.heartbeatMs || at < this.#heartbeatWantedAt;
       while (!isDue() && !signal.aborted) await sleep(TICK_MS, signal);
     }
   }
 
   async #supervise(): Promise<void> {
-    const { client, pace } = this.#settings;
+    const { client, intervals } = this.#settings;
     const { signal } = this.#ended;
     const trouble = this.#troubleLog('cannot ask Tidemark what has arrived', 'Tidemark answers again');
     for (let askedAt = -Infinity; !signal.aborted; await sleep(TICK_MS, signal)) {
@@ -152,22 +152,22 @@ export class Session {
         const discovery = await discover(client, signal).catch(() => undefined);
         if (!signal.aborted) await this.#follow(discovery, now);
       }
-      const isSettled = this.recorders.all.every(({ tail, problem }) => tail?.connected || problem !== undefined);
+      const isSettled = this.reflectors.all.every(({ tail, problem }) => tail?.connected || problem !== undefined);
       if (isSettled && this.#settledAt === undefined) {
-        [this.#settledAt, this.#settled] = [now, this.recorders.positions()];
+        [this.#settledAt, this.#settled] = [now, this.reflectors.positions()];
         this.#heartbeatWantedAt = performance.now();
       }
-      const hurry = !this.ready && isSettled && now - (this.#settledAt ?? 0) < pace.patienceMs;
-      if (now - askedAt < pace.heartbeatMs / (hurry ? 10 : 1)) continue;
+      const hurry = !this.ready && isSettled && now - (this.#settledAt ?? 0) < intervals.ackTimeoutMs;
+      if (now - askedAt < intervals.heartbeatMs / (hurry ? 10 : 1)) continue;
       askedAt = now;
       await trouble(() => this.#compareWithRecord(now));
       // The answer reads every stream's head, so a Tidemark that is behind and slow to give it is asked less often.
-      if (isBehind(this.heartbeats.unheard)) askedAt += Math.min(3 * (performance.now() - now), pace.patienceMs);
+      if (isBehind(this.heartbeats.unheard)) askedAt += Math.min(3 * (performance.now() - now), intervals.ackTimeoutMs);
     }
   }
 
   async #compareWithRecord(askedAt: number): Promise<void> {
-    const sent = this.recorders.all.flatMap(({ tail }) => tail?.position ?? []);
+    const sent = this.reflectors.all.flatMap(({ tail }) => tail?.position ?? []);
     const { epoch, streams, managed, heardAt = 0 } = await this.#settings.control.positions(this.#ended.signal);
     if (epoch?.epoch !== this.#start.epoch) return this.end();
     this.#managed = managed;
@@ -176,8 +176,8 @@ export class Session {
     const { heardUpTo } = this.heartbeats;
     // While heartbeats are late too, the queue is long or nothing gets through, and sending again helps with neither.
     // When they leap ahead, what was queued just before them may still be being stored, and gets one more turn.
-    const deliveredUpTo = Math.min(heardUpTo, heardBefore + 2 * this.#settings.pace.heartbeatMs);
-    await this.recorders.rewindLost(streams, deliveredUpTo);
+    const deliveredUpTo = Math.min(heardUpTo, heardBefore + 2 * this.#settings.intervals.heartbeatMs);
+    await this.reflectors.rewindLost(streams, deliveredUpTo);
     if (this.ready || heardUpTo < (this.#settledAt ?? Infinity)) return;
     // A busy stream always has a batch on its way, so it is enough that the record has reached where it settled.
     const recorded = new Map(streams.map((position) => [position.resource, position]));

@@ -3,14 +3,14 @@ import { SECOND } from '../common/time.ts';
 import type { KubeClient } from '../kube/client.ts';
 import type { Bus } from '../wire/bus.ts';
 import type { Control } from './control.ts';
-import type { Selection } from './selection.ts';
+import type { ResourceSelection } from './selection.ts';
 
-export interface Pace {
+export interface Intervals {
   heartbeatMs: number;
   /** How long changes are gathered into one batch. On AWS each batch is billed. */
   windowMs: number;
   /** How long what was sent may stay unrecorded before it is sent again. */
-  patienceMs: number;
+  ackTimeoutMs: number;
   /** The server sends a bookmark just before a watch ends, so this is how far a quiet stream's version can trail. */
   watchSeconds: number;
 }
@@ -30,15 +30,25 @@ export function leastWindowFor(unheardHeartbeats: number): number {
   return isBehind(unheardHeartbeats) ? Math.min(unheardHeartbeats * SECOND, WIDEST_WINDOW_MS) : 0;
 }
 
-export const AWS_PACE: Pace = { heartbeatMs: 30 * SECOND, windowMs: SECOND, patienceMs: 45 * SECOND, watchSeconds: 30 };
-export const LOCAL_PACE: Pace = { heartbeatMs: SECOND, windowMs: 250, patienceMs: 10 * SECOND, watchSeconds: 5 };
+export const AWS_INTERVALS: Intervals = {
+  heartbeatMs: 30 * SECOND,
+  windowMs: SECOND,
+  ackTimeoutMs: 45 * SECOND,
+  watchSeconds: 30,
+};
+export const LOCAL_INTERVALS: Intervals = {
+  heartbeatMs: SECOND,
+  windowMs: 250,
+  ackTimeoutMs: 10 * SECOND,
+  watchSeconds: 5,
+};
 
 export interface ForwarderSettings {
   cluster: string;
   client: KubeClient;
   control: Control;
   bus: Bus;
-  selection: Selection;
-  pace: Pace;
+  selection: ResourceSelection;
+  intervals: Intervals;
   log: Log;
 }

@@ -5,12 +5,12 @@ import type { WatchChunk, WatchEvent } from '../kube/watch.ts';
 import { makeBatch } from '../wire/batch.ts';
 import type { Capture } from '../wire/capture.ts';
 import { CHANGE_TYPES, type Change } from '../wire/entries.ts';
-import type { Away, Quiet } from '../wire/messages.ts';
-import type { Position } from '../wire/positions.ts';
+import type { Disconnect, Bookmark } from '../wire/messages.ts';
+import type { StreamPosition } from '../wire/positions.ts';
 import { Batcher } from './batcher.ts';
 import type { CrdGuard } from './crd-guard.ts';
 import type { Outbox } from './outbox.ts';
-import { MANAGED_WINDOW_MS, type Pace } from './settings.ts';
+import { MANAGED_WINDOW_MS, type Intervals } from './settings.ts';
 
 const SMALL_STEP_MS = 1000;
 
@@ -21,9 +21,9 @@ export class OutOfOrder extends Error {}
 export type CountDeletions = (version: Version) => Promise<number>;
 
 /** What the tails of one epoch share. */
-export interface Outlet {
+export interface SenderDeps {
   outbox: Outbox;
-  pace: Pace;
+  intervals: Intervals;
   /** Whether a bundle has had objects of this resource. */
   isManaged: (resource: string) => boolean;
   /** Above 0 while `ingest` is behind. */
@@ -31,40 +31,40 @@ export interface Outlet {
 }
 
 /** The end of one stream: what has been sent, what waits to be, and what a heartbeat may claim. */
-export class Tail {
+export class StreamSender {
   /** Changes seen, for metrics. */
   count = 0;
   /** For a custom resource. Nothing that follows a change to its CRD is sent or claimed. */
   guard: CrdGuard | undefined;
-  #position: Position;
+  #position: StreamPosition;
   /** The watch's last bookmark. With a guard, the position follows it only as far as the CRD is known to be unchanged. */
   #bookmark: Version | undefined;
   #connected: boolean;
-  #away: Away | undefined;
+  #away: Disconnect | undefined;
   #awayInBatch = false;
   /** The last time given to anything. */
   #clock: number;
   readonly #batcher: Batcher;
   readonly #outbox: Outbox;
   readonly #capture: Capture;
-  readonly #pace: Pace;
+  readonly #intervals: Intervals;
 
-  constructor(position: Position, fromBaseline: boolean, capture: Capture, outlet: Outlet) {
-    const { outbox, pace, isManaged, leastWindowMs } = outlet;
+  constructor(position: StreamPosition, fromBaseline: boolean, capture: Capture, outlet: SenderDeps) {
+    const { outbox, intervals, isManaged, leastWindowMs } = outlet;
     this.#position = position;
     this.#connected = fromBaseline;
     this.#clock = position.time;
     this.#batcher = new Batcher(
-      () => (isManaged(position.resource) ? MANAGED_WINDOW_MS : pace.windowMs),
+      () => (isManaged(position.resource) ? MANAGED_WINDOW_MS : intervals.windowMs),
       leastWindowMs,
     );
     this.#outbox = outbox;
     this.#capture = capture;
-    this.#pace = pace;
+    this.#intervals = intervals;
   }
 
   /** Its `time` is when the server was last heard. */
-  get position(): Position {
+  get position(): StreamPosition {
     return this.#position;
   }
 
@@ -79,7 +79,7 @@ export class Tail {
     return this.#clock;
   }
 
-  claim(): Quiet | undefined {
+  claim(): Bookmark | undefined {
     this.#followBookmark();
     const { end, version } = this.#position;
     const change = this.guard?.change;
@@ -169,7 +169,7 @@ export class Tail {
     const now = this.now();
     if (!this.#connected) {
       // No heartbeat may have told of the last absence yet.
-      const recent = this.#away !== undefined && this.#position.time - this.#away.to < 2 * this.#pace.heartbeatMs;
+      const recent = this.#away !== undefined && this.#position.time - this.#away.to < 2 * this.#intervals.heartbeatMs;
       const from = (recent ? this.#away?.from : undefined) ?? this.#position.time;
       this.#away = { from: Math.min(from, now), to: now };
       this.#awayInBatch = true;

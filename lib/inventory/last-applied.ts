@@ -8,14 +8,14 @@ import type { Services } from '../store/services.ts';
 import type { Table } from '../store/table.ts';
 import { blobId, makeBlob } from '../wire/blob.ts';
 import { compress, decompress } from '../wire/format.ts';
-import { recordKey, type ObjectRecord, type StoredMemory } from './records.ts';
+import { recordKey, type ObjectRecord, type StoredLastApplied } from './records.ts';
 
 /** Status reads every record of a bundle, so a larger memory goes into a blob. */
 const INLINE_LENGTH = 24_000;
 
 const texts = new Cache<{ text: string }>(32 * 2 ** 20);
 
-export function memoriesOwner(cluster: string): string {
+export function lastAppliedOwner(cluster: string): string {
   return `memory#${cluster}`;
 }
 
@@ -24,22 +24,22 @@ function sealContext(cluster: string, object: Identity): string {
 }
 
 /** What the patch engine keeps of an object, ready to go into its record. A Secret's is sealed. */
-export async function packMemory(
+export async function packLastApplied(
   services: Services,
   cluster: string,
   object: Identity,
   memory: object,
-): Promise<StoredMemory> {
+): Promise<StoredLastApplied> {
   const plain = JSON.stringify(memory);
   const text = isSecret(object)
     ? await services.keyring.seal(compress(Buffer.from(plain)), sealContext(cluster, object))
     : plain;
   if (text.length <= INLINE_LENGTH) return { text };
   const blob = makeBlob(timedId(services.now()), Buffer.from(text));
-  return { blob: await putBlob(services.table, memoriesOwner(cluster), blob) };
+  return { blob: await putBlob(services.table, lastAppliedOwner(cluster), blob) };
 }
 
-export async function unpackMemory<T>(
+export async function unpackLastApplied<T>(
   services: Services,
   cluster: string,
   record: ObjectRecord,
@@ -50,7 +50,7 @@ export async function unpackMemory<T>(
     'text' in memory
       ? memory
       : await texts.read(`${cluster}#${blobId(memory.blob)}`, async () => {
-          const raw = await getBlob(services.table, memoriesOwner(cluster), memory.blob);
+          const raw = await getBlob(services.table, lastAppliedOwner(cluster), memory.blob);
           return { value: { text: raw.toString() }, size: raw.length };
         });
   if (!isSecret(record)) return JSON.parse(text) as T;
@@ -77,6 +77,6 @@ export async function deleteRecord(table: Table, cluster: string, seen: Doc<Obje
   return true;
 }
 
-async function dropBlob(table: Table, cluster: string, memory: StoredMemory | undefined): Promise<void> {
-  if (memory !== undefined && 'blob' in memory) await deleteBlob(table, memoriesOwner(cluster), memory.blob);
+async function dropBlob(table: Table, cluster: string, memory: StoredLastApplied | undefined): Promise<void> {
+  if (memory !== undefined && 'blob' in memory) await deleteBlob(table, lastAppliedOwner(cluster), memory.blob);
 }

@@ -1,8 +1,8 @@
 import pMap from 'p-map';
-import type { Entry } from '../bundles/contents.ts';
+import type { IndexEntry } from '../bundles/contents.ts';
 import { chunked, collect } from '../common/streams.ts';
 import type { Options } from '../contract/bundles.ts';
-import type { Repair, Verdict } from '../contract/status.ts';
+import type { Repair, SyncStatus } from '../contract/status.ts';
 import { digest } from '../kube/digest.ts';
 import { apiVersionOf, splitObjectKey, type Resource } from '../kube/resource.ts';
 import { objectId, type Header } from '../manifests/manifests.ts';
@@ -16,22 +16,22 @@ export interface ObjectRecord extends Header {
   bundle: string;
   /** The manifest and options that `verdict` is about: see `specOf`. */
   spec?: string | undefined;
-  verdict: Verdict;
+  verdict: SyncStatus;
   /** The object that Tidemark created or adopted. Pruning deletes no other. */
   uid?: string | undefined;
   /** A write was sent with no result recorded, so an object with another uid may be ours too. */
   intent?: true | undefined;
   /** The keep mark of a dropped object's last manifest, for when that revision is too old to be looked for. */
   keepMark?: string | undefined;
-  memory?: StoredMemory | undefined;
+  memory?: StoredLastApplied | undefined;
   lastRepair?: Repair | undefined;
 }
 
-export type StoredMemory = { text: string } | { blob: BlobRef };
+export type StoredLastApplied = { text: string } | { blob: BlobRef };
 export type Records = Map<string, Doc<ObjectRecord>>;
 
 /** Stays the same through revisions that ask nothing new of the object, so that they rewrite no record. */
-export function specOf(entry: Entry, { observe, takeOver, ignore }: Options): string {
+export function desiredHashOf(entry: IndexEntry, { observe, takeOver, ignore }: Options): string {
   return digest([entry.digest, observe, takeOver, ignore]);
 }
 
@@ -78,30 +78,35 @@ export async function ownersOf(
  * Members are how a bundle finds its records. One is added before the record names the bundle and removed after it has
  * stopped to, so there may be a member too many, and never one too few. The record decides.
  */
-export function membersPartition(cluster: string): string {
+export function inventoryPartition(cluster: string): string {
   return `members#${cluster}`;
 }
 
 function memberKey(cluster: string, bundle: string, id: string): Key {
-  return { pk: membersPartition(cluster), sk: `${bundle}#${id}` };
+  return { pk: inventoryPartition(cluster), sk: `${bundle}#${id}` };
 }
 
-export async function listMembers(table: Table, cluster: string, bundle: string): Promise<string[]> {
-  const items = await collect(table.query({ pk: membersPartition(cluster), prefix: `${bundle}#`, only: [] }));
+export async function listInventory(table: Table, cluster: string, bundle: string): Promise<string[]> {
+  const items = await collect(table.query({ pk: inventoryPartition(cluster), prefix: `${bundle}#`, only: [] }));
   return items.map(({ sk }) => sk.slice(bundle.length + 1));
 }
 
 /** Of every bundle. */
-export async function listAllMembers(table: Table, cluster: string): Promise<string[]> {
-  const items = await collect(table.query({ pk: membersPartition(cluster), only: [] }));
+export async function listAllInventories(table: Table, cluster: string): Promise<string[]> {
+  const items = await collect(table.query({ pk: inventoryPartition(cluster), only: [] }));
   return items.map(({ sk }) => sk.slice(sk.indexOf('#') + 1));
 }
 
-export async function addMembers(table: Table, cluster: string, bundle: string, ids: readonly string[]): Promise<void> {
+export async function addToInventory(
+  table: Table,
+  cluster: string,
+  bundle: string,
+  ids: readonly string[],
+): Promise<void> {
   await table.putMany([...new Set(ids)].map((id) => ({ ...memberKey(cluster, bundle, id), format: FORMAT })));
 }
 
-export async function removeMembers(
+export async function removeFromInventory(
   table: Table,
   cluster: string,
   bundle: string,

@@ -1,5 +1,5 @@
 import { rfc3339 } from '../common/time.ts';
-import type { Write } from '../contract/status.ts';
+import type { WriteRecord } from '../contract/status.ts';
 import { padVersion } from '../kube/version.ts';
 import { queryDocs, toItem } from '../store/documents.ts';
 import type { Query, Table } from '../store/table.ts';
@@ -13,7 +13,7 @@ function dayOf(time: number): string {
 }
 
 /** Ties a version in history to its cause. The day leads the key, so that expiry reads only what it deletes. */
-export async function noteWrite(table: Table, cluster: string, id: string, write: Write): Promise<void> {
+export async function noteWrite(table: Table, cluster: string, id: string, write: WriteRecord): Promise<void> {
   const sk = `${dayOf(write.at)}#${id}#${padVersion(write.writtenVersion)}`;
   await table.put(toItem({ pk: partitionOf(cluster), sk }, write));
 }
@@ -24,9 +24,12 @@ export async function* writesOn(
   cluster: string,
   time: number,
   prefix: string,
-): AsyncGenerator<[string, Write]> {
+): AsyncGenerator<[string, WriteRecord]> {
   const day = `${dayOf(time)}#`;
-  for await (const { key, value } of queryDocs<Write>(table, { pk: partitionOf(cluster), prefix: day + prefix })) {
+  for await (const { key, value } of queryDocs<WriteRecord>(table, {
+    pk: partitionOf(cluster),
+    prefix: day + prefix,
+  })) {
     yield [key.sk.slice(day.length, key.sk.lastIndexOf('#')), value];
   }
 }

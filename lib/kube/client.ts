@@ -37,7 +37,7 @@ export interface KubeClient {
 export class Unreachable extends Error {}
 
 /** An unexpected status. The message is the server's, so do not use it for a write to a Secret. */
-export class KubeError extends Error {
+export class ApiServerError extends Error {
   readonly status: number;
 
   constructor(reply: KubeReply) {
@@ -58,7 +58,7 @@ export function statusMessage(body: Buffer): string {
 
 export async function getJson(client: KubeClient, request: KubeRequest): Promise<Json> {
   const reply = await client.send(request);
-  if (reply.status !== 200) throw new KubeError(reply);
+  if (reply.status !== 200) throw new ApiServerError(reply);
   return parseJson(reply.body);
 }
 

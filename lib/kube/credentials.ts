@@ -3,19 +3,19 @@ import { readFileSync } from 'node:fs';
 import type { OutgoingHttpHeaders } from 'node:http';
 import type { RequestOptions } from 'node:https';
 import { KubeConfig } from '@kubernetes/client-node/dist/config.js';
-import { messageOf, Refusal } from '../common/errors.ts';
+import { messageOf, StatusError } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { runExecPlugin, type ExecCredential } from './exec-plugin.ts';
 import type { ClusterEntry, UserEntry } from './kubeconfig-file.ts';
 
-export interface Context {
+export interface KubeContext {
   name: string;
   cluster: ClusterEntry & { server: string };
   user: UserEntry;
 }
 
 /** What a context gives as files or as data, read now. Certificates and keys are in base64. */
-export interface Contents {
+export interface CredentialFiles {
   ca: string | undefined;
   cert: string | undefined;
   key: string | undefined;
@@ -26,12 +26,12 @@ export interface Contents {
 const TTL = 10 * SECOND;
 const EXEC_EXTENSION = 'client.authentication.k8s.io/exec';
 
-export function readContents({ name, cluster, user }: Context): Contents {
+export function readContents({ name, cluster, user }: KubeContext): CredentialFiles {
   const read = (field: string, path: string): Buffer => {
     try {
       return readFileSync(path);
     } catch (error) {
-      throw new Refusal(`cannot read the ${field} of the context "${name}": ${messageOf(error)}`);
+      throw new StatusError(`cannot read the ${field} of the context "${name}": ${messageOf(error)}`);
     }
   };
   const inline = <F extends string>(
@@ -57,10 +57,10 @@ export function readContents({ name, cluster, user }: Context): Contents {
 
 /** The options for a context's requests, kept for as long as they hold. */
 export class Credentials {
-  readonly #context: Context;
+  readonly #context: KubeContext;
   #cached: { options: Promise<RequestOptions>; until: number } | undefined;
 
-  constructor(context: Context) {
+  constructor(context: KubeContext) {
     this.#context = context;
   }
 
@@ -84,7 +84,7 @@ export class Credentials {
   }
 }
 
-async function load(context: Context): Promise<{ options: RequestOptions; until: number }> {
+async function load(context: KubeContext): Promise<{ options: RequestOptions; until: number }> {
   const { cluster, user } = context;
   const contents = readContents(context);
   const hasOwn = contents.token ?? contents.cert ?? user.username;
@@ -96,7 +96,7 @@ async function load(context: Context): Promise<{ options: RequestOptions; until:
   return { options, until: Date.parse(given.expirationTimestamp ?? '') || Infinity };
 }
 
-function contentsOf({ token, clientCertificateData, clientKeyData }: ExecCredential): Omit<Contents, 'ca'> {
+function contentsOf({ token, clientCertificateData, clientKeyData }: ExecCredential): Omit<CredentialFiles, 'ca'> {
   const encoded = (pem: string | null | undefined): string | undefined =>
     pem ? Buffer.from(pem).toString('base64') : undefined;
   return { token: token || undefined, cert: encoded(clientCertificateData), key: encoded(clientKeyData) };
@@ -109,7 +109,7 @@ function clusterInfo({ extensions, 'certificate-authority': _path, ...settings }
 }
 
 /** client-node supplies TLS, proxies and the `auth-provider`s. It reads kubeconfigs by other rules than kubectl's. */
-async function optionsFor({ name, cluster, user }: Context, contents: Contents): Promise<RequestOptions> {
+async function optionsFor({ name, cluster, user }: KubeContext, contents: CredentialFiles): Promise<RequestOptions> {
   const config = new KubeConfig();
   config.loadFromClusterAndUser(
     {

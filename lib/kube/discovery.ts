@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import * as v from 'valibot';
 import { messageOf } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
-import { getJson, KubeError, type KubeClient } from './client.ts';
+import { getJson, ApiServerError, type KubeClient } from './client.ts';
 import { groupVersionPath, splitApiVersion, type Resource } from './resource.ts';
 
 const Strings = v.nullish(v.array(v.string()), []);
@@ -45,7 +45,7 @@ export async function discoverVersion(
     const { resources } = validate(ResourceList, reply, `discovery of ${apiVersion}`);
     return resources.filter(({ name }) => !name.includes('/')).map((entry) => ({ ...at, ...entry }));
   } catch (error) {
-    if (error instanceof KubeError && error.status === 404) return [];
+    if (error instanceof ApiServerError && error.status === 404) return [];
     throw error;
   }
 }

@@ -1,4 +1,4 @@
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { getIn, isObject, type Json } from './json.ts';
 import { MAX_SELECTOR_LENGTH } from './labels.ts';
 import { resourceId, splitObjectKey, type Resource } from './resource.ts';
@@ -83,21 +83,23 @@ export function parseFieldSelector(
     const inKey = term.field === NAME || (term.field === NAMESPACE && (resource.namespaced || !readers));
     if (inKey) selector.onKey.push(term);
     else if (read) selector.onBody.push({ ...term, read });
-    else if (readers) throw new Refusal(`field label not supported: ${term.field}`);
+    else if (readers) throw new StatusError(`field label not supported: ${term.field}`);
     else
-      throw new Refusal(`${JSON.stringify(term.field)} is not a known field selector: only "${NAME}", "${NAMESPACE}"`);
+      throw new StatusError(
+        `${JSON.stringify(term.field)} is not a known field selector: only "${NAME}", "${NAMESPACE}"`,
+      );
   }
   return selector;
 }
 
 function parseTerms(text: string): Term[] {
   if (text.length > MAX_SELECTOR_LENGTH) {
-    throw new Refusal(`the field selector is longer than ${MAX_SELECTOR_LENGTH} characters`);
+    throw new StatusError(`the field selector is longer than ${MAX_SELECTOR_LENGTH} characters`);
   }
   const parts = text.match(/(?:\\.?|[^\\,])+/gs) ?? [];
   const terms = parts.toSorted().map((part) => {
     const operator = /!=|==|=/.exec(part);
-    if (operator === null) throw new Refusal(`invalid selector: '${text}'; can't understand '${part}'`);
+    if (operator === null) throw new StatusError(`invalid selector: '${text}'; can't understand '${part}'`);
     const value = unescapeValue(part.slice(operator.index + operator[0].length));
     return { field: part.slice(0, operator.index), value, negated: operator[0] === '!=' };
   });
@@ -106,8 +108,8 @@ function parseTerms(text: string): Term[] {
 
 function unescapeValue(value: string): string {
   return value.replace(/\\.?|=/gsu, (found) => {
-    if (found === '=') throw new Refusal('invalid field selector: unescaped character in value: 61');
-    if (!/^\\[\\,=]$/.test(found)) throw new Refusal(`invalid field selector: invalid escape sequence: ${found}`);
+    if (found === '=') throw new StatusError('invalid field selector: unescaped character in value: 61');
+    if (!/^\\[\\,=]$/.test(found)) throw new StatusError(`invalid field selector: invalid escape sequence: ${found}`);
     return found.slice(1);
   });
 }

@@ -1,4 +1,4 @@
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 
 /** JSON as Kubernetes holds it: an integer that a double cannot hold exactly is a bigint. */
 export type Json = null | boolean | number | bigint | string | Json[] | JsonObject;
@@ -56,7 +56,7 @@ export function parseJson(input: string | Buffer): Json {
     value = JSON.parse(text) as Json;
   } catch (error) {
     const position = error instanceof Error ? / at position \d+/.exec(error.message)?.[0] : undefined;
-    throw new Refusal(`not valid JSON${position ?? ''}`);
+    throw new StatusError(`not valid JSON${position ?? ''}`);
   }
   checkDepth(value, 1);
   return MAY_HOLD_LONG_INTEGER.test(text) ? parseLongIntegers(text) : value;
@@ -64,7 +64,7 @@ export function parseJson(input: string | Buffer): Json {
 
 function checkDepth(value: Json, depth: number): void {
   if (typeof value !== 'object' || value === null) return;
-  if (depth > MAX_DEPTH) throw new Refusal(`JSON is nested more than ${MAX_DEPTH} levels deep`);
+  if (depth > MAX_DEPTH) throw new StatusError(`JSON is nested more than ${MAX_DEPTH} levels deep`);
   for (const child of Array.isArray(value) ? value : Object.values(value)) checkDepth(child, depth + 1);
 }
 

@@ -2,7 +2,7 @@
 import { resolve } from 'node:path';
 import * as v from 'valibot';
 import { parse, YAMLError } from 'yaml';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
 
 // To kubectl, null and "" are the same as absent.
@@ -88,7 +88,7 @@ export function parseKubeconfigFile(text: string, folder: string, what: string):
   const byName = <E extends { name: string }, K extends keyof E & string>(list: E[], key: K): Map<string, E[K]> => {
     const entries = new Map<string, E[K]>();
     for (const entry of list) {
-      if (entries.has(entry.name)) throw new Refusal(`${what}: it has the ${key} "${entry.name}" twice`);
+      if (entries.has(entry.name)) throw new StatusError(`${what}: it has the ${key} "${entry.name}" twice`);
       entries.set(entry.name, entry[key]);
     }
     return entries;
@@ -107,6 +107,6 @@ function parseYaml(text: string, what: string): unknown {
   } catch (error) {
     // The parser's message quotes the file, credentials and all.
     const line = error instanceof YAMLError ? error.linePos?.[0].line : undefined;
-    throw new Refusal(`${what}: it is neither YAML nor JSON${line === undefined ? '' : `, at line ${line}`}`);
+    throw new StatusError(`${what}: it is neither YAML nor JSON${line === undefined ? '' : `, at line ${line}`}`);
   }
 }

@@ -3,9 +3,9 @@ import { existsSync, readFileSync } from 'node:fs';
 import { isIPv6 } from 'node:net';
 import { homedir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
-import { codeOf, messageOf, Refusal } from '../common/errors.ts';
+import { codeOf, messageOf, StatusError } from '../common/errors.ts';
 import { createClient, type KubeClient } from './client.ts';
-import { Credentials, type Context } from './credentials.ts';
+import { Credentials, type KubeContext } from './credentials.ts';
 import { ANONYMOUS, parseKubeconfigFile, type KubeconfigFile } from './kubeconfig-file.ts';
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
@@ -23,26 +23,26 @@ export class Kubeconfig {
   }
 
   /** Only the entries that this context uses have to be sound. */
-  context(name: string = this.getCurrentContext()): Context {
-    if (!name) throw new Refusal('the kubeconfig has no current context: pass --context NAME');
+  context(name: string = this.getCurrentContext()): KubeContext {
+    if (!name) throw new StatusError('the kubeconfig has no current context: pass --context NAME');
     const named = this.#first(({ contexts }) => contexts.get(name));
     if (named === undefined) {
       const known = new Set(this.#files.flatMap(({ contexts }) => [...contexts.keys()]));
-      throw new Refusal(`the kubeconfig has no context "${name}"; it has: ${[...known].join(', ') || 'none'}`);
+      throw new StatusError(`the kubeconfig has no context "${name}"; it has: ${[...known].join(', ') || 'none'}`);
     }
     const what = `the kubeconfig's context "${name}"`;
     const cluster = this.#first(({ clusters }) => clusters.get(named.cluster ?? ''));
     const server = cluster?.server?.replace(/\/$/, '') ?? '';
     if (cluster === undefined || !URL.canParse(server) || !/^https?:/.test(server)) {
-      throw new Refusal(`${what} names no cluster with an http(s) server`);
+      throw new StatusError(`${what} names no cluster with an http(s) server`);
     }
     // Credentials are never sent in the clear.
     const isAnonymous = !named.user || server.startsWith('http:');
     const user = isAnonymous ? ANONYMOUS : this.#first(({ users }) => users.get(named.user ?? ''));
-    if (user === undefined) throw new Refusal(`${what} names the user "${named.user}", which it does not have`);
+    if (user === undefined) throw new StatusError(`${what} names the user "${named.user}", which it does not have`);
     const context = { name, cluster: { ...cluster, server }, user };
     const conflict = conflictIn(context);
-    if (conflict !== undefined) throw new Refusal(`${what} has ${conflict}`);
+    if (conflict !== undefined) throw new StatusError(`${what} has ${conflict}`);
     return context;
   }
 
@@ -52,7 +52,7 @@ export class Kubeconfig {
 }
 
 /** kubectl refuses these too. A guess at what was meant could write with more rights, or less care, than intended. */
-function conflictIn({ cluster, user }: Context): string | undefined {
+function conflictIn({ cluster, user }: KubeContext): string | undefined {
   const [caFile, caData] = [cluster['certificate-authority'], cluster['certificate-authority-data']];
   if (caFile && caData) return 'both certificate-authority and certificate-authority-data';
   if ((caFile || caData) && cluster['insecure-skip-tls-verify']) return 'both a CA and insecure-skip-tls-verify';
@@ -73,7 +73,7 @@ export function loadKubeconfig(file: string | undefined): Kubeconfig {
   const files = paths.flatMap((path) => readIfThere(path) ?? []);
   if (files.length > 0) return new Kubeconfig(files);
   const named = file ?? listed;
-  if (named !== undefined) throw new Refusal(`cannot read the kubeconfig ${named}: there is no such file`);
+  if (named !== undefined) throw new StatusError(`cannot read the kubeconfig ${named}: there is no such file`);
   return inCluster();
 }
 
@@ -84,7 +84,7 @@ function readIfThere(path: string): KubeconfigFile | undefined {
     text = readFileSync(path, 'utf8');
   } catch (error) {
     if (codeOf(error) === 'ENOENT') return undefined;
-    throw new Refusal(`${what}: ${messageOf(error)}`);
+    throw new StatusError(`${what}: ${messageOf(error)}`);
   }
   return parseKubeconfigFile(text, dirname(path), what);
 }
@@ -93,7 +93,7 @@ function inCluster(): Kubeconfig {
   const { KUBERNETES_SERVICE_HOST: host, KUBERNETES_SERVICE_PORT: port } = process.env;
   const tokenFile = `${SERVICE_ACCOUNT}/token`;
   if (!host || !port || !existsSync(tokenFile)) {
-    throw new Refusal('found no kubeconfig: pass --kubeconfig FILE or set KUBECONFIG');
+    throw new StatusError('found no kubeconfig: pass --kubeconfig FILE or set KUBECONFIG');
   }
   const server = `https://${isIPv6(host) ? `[${host}]` : host}:${port}`;
   const cluster = { server, 'certificate-authority': `${SERVICE_ACCOUNT}/ca.crt` };

@@ -1,4 +1,4 @@
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 
 /** `a=b` is `in` with one value, and `a!=b` is `notin` with one. */
 type Requirement =
@@ -29,20 +29,21 @@ const endsRequirement = (token: string): boolean => token === END || token === '
 /** Accepts and refuses what the API server does, in its words. */
 export function parseLabelSelector(text: string): LabelSelector {
   if (text.length > MAX_SELECTOR_LENGTH) {
-    throw new Refusal(`the label selector is longer than ${MAX_SELECTOR_LENGTH} characters`);
+    throw new StatusError(`the label selector is longer than ${MAX_SELECTOR_LENGTH} characters`);
   }
   const tokens = (text.match(TOKEN) ?? []).toReversed();
   if (peek(tokens) === END) return [];
   if (!startsRequirement(peek(tokens))) {
-    throw new Refusal(`found '${peek(tokens)}', expected: !, identifier, or 'end of string'`);
+    throw new StatusError(`found '${peek(tokens)}', expected: !, identifier, or 'end of string'`);
   }
   const requirements: Requirement[] = [];
   for (;;) {
     requirements.push(parseRequirement(tokens));
     const next = take(tokens);
     if (next === END) return requirements;
-    if (next !== ',') throw new Refusal(`found '${next}', expected: ',' or 'end of string'`);
-    if (!startsRequirement(peek(tokens))) throw new Refusal(`found '${peek(tokens)}', expected: identifier after ','`);
+    if (next !== ',') throw new StatusError(`found '${next}', expected: ',' or 'end of string'`);
+    if (!startsRequirement(peek(tokens)))
+      throw new StatusError(`found '${peek(tokens)}', expected: identifier after ','`);
   }
 }
 
@@ -120,15 +121,15 @@ function checkValues(key: string, values: string[]): string[] {
   return values;
 }
 
-function malformed(why: string): Refusal {
-  return new Refusal(`unable to parse requirement: ${why}`);
+function malformed(why: string): StatusError {
+  return new StatusError(`unable to parse requirement: ${why}`);
 }
 
-function unexpected(token: string, expected: string): Refusal {
+function unexpected(token: string, expected: string): StatusError {
   return malformed(`found '${token}', expected: ${expected}`);
 }
 
-function invalid(place: string, value: string, why: string): Refusal {
+function invalid(place: string, value: string, why: string): StatusError {
   return malformed(`${place}: Invalid value: ${JSON.stringify(value)}: ${why}`);
 }
 

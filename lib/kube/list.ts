@@ -1,4 +1,4 @@
-import { KubeError, type KubeClient, type KubeRequest } from './client.ts';
+import { ApiServerError, type KubeClient, type KubeRequest } from './client.ts';
 import { getIn, parseJson, textIn } from './json.ts';
 import { elementsOf, membersOf } from './scan.ts';
 import { isVersion, type Version } from './version.ts';
@@ -23,7 +23,7 @@ export interface ListPage {
 
 export async function listPage(client: KubeClient, request: KubeRequest): Promise<ListPage> {
   const reply = await client.send(request);
-  if (reply.status !== 200) throw new KubeError(reply);
+  if (reply.status !== 200) throw new ApiServerError(reply);
   const members = new Map(membersOf(reply.body));
   const metadata = parseJson(members.get('metadata') ?? '{}');
   const version = textIn(metadata, 'resourceVersion');

@@ -1,7 +1,7 @@
 import { messageOf } from '../common/errors.ts';
 import { readAll } from '../common/streams.ts';
 import { HOUR, SECOND } from '../common/time.ts';
-import { KubeError, Unreachable, type KubeClient } from './client.ts';
+import { ApiServerError, Unreachable, type KubeClient } from './client.ts';
 import { getIn, parseJson } from './json.ts';
 import { membersOf } from './scan.ts';
 import type { Version } from './version.ts';
@@ -53,7 +53,8 @@ export async function openWatch(
   const reply = await inTime(
     client.open({ path, query, headers, signal: silent.signal, timeoutMs: seconds * SECOND + HOUR }),
   );
-  if (reply.status !== 200) throw new KubeError({ ...reply, body: await inTime(readAll(reply.body, MAX_EVENT_BYTES)) });
+  if (reply.status !== 200)
+    throw new ApiServerError({ ...reply, body: await inTime(readAll(reply.body, MAX_EVENT_BYTES)) });
   const reads: AsyncIterator<Buffer> = reply.body[Symbol.asyncIterator]();
   return chunksOf({
     [Symbol.asyncIterator]: () => ({ next: () => inTime(reads.next()), return: reads.return?.bind(reads) }),
@@ -73,7 +74,7 @@ async function* chunksOf(body: AsyncIterable<Buffer>): AsyncGenerator<WatchChunk
       const event = toEvent(line);
       if (event.type === 'ERROR') {
         if (events.length > 0) yield { events, partial: true };
-        throw new KubeError({
+        throw new ApiServerError({
           status: Number(getIn(parseJson(event.object), 'code')),
           headers: {},
           body: event.object,

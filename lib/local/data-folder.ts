@@ -5,7 +5,7 @@ import { ClassicLevel } from 'classic-level';
 import { generate } from 'selfsigned';
 import * as v from 'valibot';
 import { newSecret } from '../auth/tokens.ts';
-import { codeOf, messageOf, Refusal } from '../common/errors.ts';
+import { codeOf, messageOf, StatusError } from '../common/errors.ts';
 import { writePrivateFile } from '../common/files.ts';
 import { DAY } from '../common/time.ts';
 import { validate } from '../common/validate.ts';
@@ -23,11 +23,11 @@ const IdentitySchema = v.object({
   /** Kept so that a kubeconfig works after a restart. */
   port: v.optional(v.number()),
 });
-export type Identity = v.InferOutput<typeof IdentitySchema>;
+export type LocalIdentity = v.InferOutput<typeof IdentitySchema>;
 
 export interface DataFolder {
   tablePath: string;
-  identity: Identity;
+  identity: LocalIdentity;
   /** Writes `identity` as it now is. */
   save(): void;
   release(): Promise<void>;
@@ -39,7 +39,7 @@ export async function openDataFolder(dir: string): Promise<DataFolder> {
   try {
     const [file, tablePath] = [join(dir, 'identity.json'), join(dir, 'table')];
     if (existsSync(tablePath) && !existsSync(file)) {
-      throw new Refusal(
+      throw new StatusError(
         `${file} is missing, and it holds the key to the table beside it: restore it or use another folder`,
       );
     }
@@ -69,26 +69,28 @@ async function takeLock(dir: string): Promise<ClassicLevel> {
   } catch (error) {
     const cause = error instanceof Error ? (error.cause ?? error) : error;
     throw codeOf(cause) === 'LEVEL_LOCKED'
-      ? new Refusal(`the data folder ${dir} is in use by another "tidemark up": stop it, or pass another --data-dir`)
-      : new Refusal(`cannot use the data folder ${dir}: ${messageOf(cause)}`);
+      ? new StatusError(
+          `the data folder ${dir} is in use by another "tidemark up": stop it, or pass another --data-dir`,
+        )
+      : new StatusError(`cannot use the data folder ${dir}: ${messageOf(cause)}`);
   }
 }
 
-function readIdentity(file: string): Identity {
+function readIdentity(file: string): LocalIdentity {
   try {
     return validate(IdentitySchema, parseJson(readFileSync(file)), 'its content');
   } catch (error) {
-    throw new Refusal(`cannot read ${file}: ${messageOf(error)}`);
+    throw new StatusError(`cannot read ${file}: ${messageOf(error)}`);
   }
 }
 
-function newKey(number: number): Identity['keys'][number] {
+function newKey(number: number): LocalIdentity['keys'][number] {
   return { id: `local-${number}`, secret: randomBytes(32).toString('base64') };
 }
 
 /** Adds a key that seals from the next start on, and gives its id. */
 export async function addLocalKey(dir: string): Promise<string> {
-  if (!existsSync(join(dir, 'identity.json'))) throw new Refusal(`${dir} is not a data folder of "tidemark up"`);
+  if (!existsSync(join(dir, 'identity.json'))) throw new StatusError(`${dir} is not a data folder of "tidemark up"`);
   const folder = await openDataFolder(dir);
   try {
     const key = newKey(folder.identity.keys.length + 1);
@@ -100,7 +102,7 @@ export async function addLocalKey(dir: string): Promise<string> {
   }
 }
 
-async function newIdentity(): Promise<Identity> {
+async function newIdentity(): Promise<LocalIdentity> {
   const keys = [newKey(1)];
   return { format: FORMAT, adminToken: newSecret(), forwarderToken: newSecret(), keys, tls: await newCertificate() };
 }
@@ -108,7 +110,7 @@ async function newIdentity(): Promise<Identity> {
 // macOS accepts no server certificate that lasts longer than 825 days.
 const CERTIFICATE_LIFE = 800 * DAY;
 
-async function newCertificate(): Promise<Identity['tls']> {
+async function newCertificate(): Promise<LocalIdentity['tls']> {
   const now = Date.now();
   const { private: key, cert } = await generate([{ name: 'commonName', value: 'tidemark' }], {
     keyType: 'ec',

@@ -1,13 +1,13 @@
 // Reads LevelDB's log and MANIFEST formats (doc/log_format.md and db/version_edit.cc in its source).
 
-export interface Log {
+export interface LevelLog {
   /** The whole records before the first fault. */
   records: Buffer[];
   /** A crash can leave the last record unfinished. A fault with a later record after it is damage. */
   isDamaged: boolean;
 }
 
-export interface Manifest {
+export interface LevelManifest {
   /** The oldest log that is still needed. */
   logNumber: number | undefined;
   /** The size of each sorted table, by its number. */
@@ -20,7 +20,7 @@ const HEADER = 7;
 const FRAGMENT = { full: 1, first: 2, last: 4 };
 const TAG = { comparator: 1, logNumber: 2, compactPointer: 5, deletedFile: 6, newFile: 7 };
 
-export function parseLog(bytes: Buffer): Log {
+export function parseLog(bytes: Buffer): LevelLog {
   const records: Buffer[] = [];
   let fragments: Buffer[] = [];
   let hasFault = false;
@@ -50,8 +50,8 @@ export function parseLog(bytes: Buffer): Log {
 }
 
 /** Each record of a MANIFEST is a list of tagged changes to the set of files. */
-export function parseManifest(records: readonly Buffer[]): Manifest {
-  const manifest: Manifest = { logNumber: undefined, tables: new Map() };
+export function parseManifest(records: readonly Buffer[]): LevelManifest {
+  const manifest: LevelManifest = { logNumber: undefined, tables: new Map() };
   for (const record of records) {
     let at = 0;
     const varint = (): number => {

@@ -6,7 +6,7 @@ import type { Context, LambdaFunctionURLEvent } from 'aws-lambda';
 import { apiHandler } from '../../functions/api.ts';
 import { MAX_BODY_BYTES } from '../api/http.ts';
 import { statusOf } from '../api/status.ts';
-import { codeOf, messageOf, Refusal } from '../common/errors.ts';
+import { codeOf, messageOf, StatusError } from '../common/errors.ts';
 import { readAll } from '../common/streams.ts';
 import { MINUTE } from '../common/time.ts';
 import type { Services } from '../store/services.ts';
@@ -32,7 +32,7 @@ export async function startListener(
   // As on the API server, since a path or a continue token can hold a very long name.
   const server = createServer({ ...tls, keepAliveTimeout: 2 * MINUTE, maxHeaderSize: 2 ** 20 }, (request, response) => {
     serve(handler, request, response).catch((error: unknown) => {
-      if (error instanceof Refusal && !response.headersSent) {
+      if (error instanceof StatusError && !response.headersSent) {
         response.writeHead(error.code, { 'content-type': 'application/json', connection: 'close' });
         response.end(JSON.stringify(statusOf(error)));
         return;
@@ -47,7 +47,7 @@ export async function startListener(
   await listen(server, port.number).catch((error: unknown) => {
     if (!port.isRequired) return listen(server, 0);
     const reason = codeOf(error) === 'EADDRINUSE' ? 'it is in use' : messageOf(error);
-    throw new Refusal(`cannot listen on port ${port.number}: ${reason}. Pass another --port`);
+    throw new StatusError(`cannot listen on port ${port.number}: ${reason}. Pass another --port`);
   });
   async function stop(): Promise<void> {
     const closed = new Promise((resolve) => server.close(resolve));

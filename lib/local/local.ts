@@ -1,13 +1,13 @@
 import { storeToken } from '../auth/tokens.ts';
 import type { Cluster, ClusterSettings } from '../clusters/clusters.ts';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import type { Log } from '../common/log.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
 import { controlFor } from '../forwarder/control.ts';
 import { Forwarder } from '../forwarder/forwarder.ts';
-import type { Selection } from '../forwarder/selection.ts';
-import { LOCAL_PACE } from '../forwarder/settings.ts';
+import type { ResourceSelection } from '../forwarder/selection.ts';
+import { LOCAL_INTERVALS } from '../forwarder/settings.ts';
 import { createClient, type KubeClient } from '../kube/client.ts';
 import { Keyring } from '../store/keyring.ts';
 import type { Table } from '../store/table.ts';
@@ -23,7 +23,7 @@ export interface LocalOptions {
   /** By cluster name. */
   clients: ReadonlyMap<string, KubeClient>;
   settings: Pick<ClusterSettings, 'retentionMs'>;
-  selection: Selection;
+  selection: ResourceSelection;
   /** Absent: the last one used, or any. */
   port?: number;
   syncEveryMs: number;
@@ -55,7 +55,8 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
   const keys = identity.keys.map(({ id, secret }) => ({ id, secret: Buffer.from(secret, 'base64') }));
   const connect = async ({ name }: Cluster): Promise<KubeClient> => {
     const client = clients.get(name);
-    if (client === undefined) throw new Refusal(`this "tidemark up" was not started with the context "${name}"`, 409);
+    if (client === undefined)
+      throw new StatusError(`this "tidemark up" was not started with the context "${name}"`, 409);
     return client;
   };
   const keyring = new Keyring(async () => keys);
@@ -75,7 +76,15 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
   const asForwarder = { ca: access.ca, headers: { authorization: `Bearer ${identity.forwarderToken}` } };
   const api = createClient(access.endpoint, async () => asForwarder);
   const forward: Local['forward'] = (cluster, client, bus = runtime.bus) =>
-    new Forwarder({ cluster, client, bus, control: controlFor(api, cluster), selection, pace: LOCAL_PACE, log });
+    new Forwarder({
+      cluster,
+      client,
+      bus,
+      control: controlFor(api, cluster),
+      selection,
+      intervals: LOCAL_INTERVALS,
+      log,
+    });
   const forwarders = new Map([...clients].map(([name, client]) => [name, forward(name, client)]));
 
   // The handler logs its own failure, and the next tick makes up for it.

@@ -18,7 +18,7 @@ export interface QueueOptions {
   log: Log;
 }
 
-interface Message {
+interface QueuedMessage {
   id: string;
   body: string;
   /** Absent on a standard queue. */
@@ -45,10 +45,10 @@ const MAX_MESSAGES = 50_000;
  */
 export class LocalQueue {
   readonly #options: QueueOptions;
-  readonly #waiting = new Set<Message>();
-  readonly #inFlight = new Set<Message>();
+  readonly #waiting = new Set<QueuedMessage>();
+  readonly #inFlight = new Set<QueuedMessage>();
   /** By topic, the newest message that no handler has had yet. */
-  readonly #byTopic = new Map<string, Message>();
+  readonly #byTopic = new Map<string, QueuedMessage>();
   readonly #seen = new LRUCache<string, true>({ max: 20_000, ttl: 5 * MINUTE });
   readonly #events = new EventEmitter().setMaxListeners(0);
   #bytes = 0;
@@ -116,8 +116,8 @@ export class LocalQueue {
     }
   }
 
-  #nextBatch(): Message[] {
-    const batch: Message[] = [];
+  #nextBatch(): QueuedMessage[] {
+    const batch: QueuedMessage[] = [];
     const blocked = new Set<string | undefined>();
     const now = performance.now();
     for (const message of this.#waiting) {
@@ -128,7 +128,7 @@ export class LocalQueue {
     return batch;
   }
 
-  async #invoke(batch: Message[]): Promise<void> {
+  async #invoke(batch: QueuedMessage[]): Promise<void> {
     const { name, invoke, log } = this.#options;
     const failed = await invoke({ Records: batch.map((message) => toRecord(name, message)) }).then(
       ({ batchItemFailures }) => batchItemFailures.map(({ itemIdentifier }) => itemIdentifier),
@@ -152,7 +152,7 @@ export class LocalQueue {
   }
 }
 
-function toRecord(queue: string, { id, body, group, receives }: Message): SQSRecord {
+function toRecord(queue: string, { id, body, group, receives }: QueuedMessage): SQSRecord {
   const now = String(Date.now());
   return {
     messageId: id,

@@ -1,6 +1,6 @@
 import { closeSync, existsSync, fstatSync, openSync, readdirSync, readFileSync, readSync } from 'node:fs';
 import { join } from 'node:path';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { parseLog, parseManifest } from './leveldb-files.ts';
 
 /** The last bytes of every sorted table. */
@@ -13,7 +13,7 @@ const TABLE_MAGIC = Buffer.from('57fb808b247547db', 'hex');
 export function checkTable(dir: string): void {
   const problem = existsSync(dir) ? findProblem(dir) : undefined;
   if (problem === undefined) return;
-  throw new Refusal(
+  throw new StatusError(
     `the table is damaged, and was left as it is: ${problem}. Restore the data folder from a backup. ` +
       `Or move ${dir} away to start with no history and no bundles, which changes nothing in a cluster`,
   );

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { NamespaceName, validate } from '../common/validate.ts';
 import { getIn, isObject, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
 import { isSecret, objectKey, splitApiVersion } from '../kube/resource.ts';
@@ -83,10 +83,11 @@ export function checkManifest(manifest: JsonObject, source: string): number {
   const header = headerOf(manifest, source);
   const what = `${source}: ${describeObject(header)}`;
   const size = Buffer.byteLength(printReadableJson(manifest));
-  if (size > MAX_MANIFEST_BYTES) throw new Refusal(`${what} is larger than the 3 MiB that an API server accepts`, 413);
+  if (size > MAX_MANIFEST_BYTES)
+    throw new StatusError(`${what} is larger than the 3 MiB that an API server accepts`, 413);
   const field = isSecret(header) ? redactedField(manifest) : undefined;
   if (field === undefined) return size;
-  throw new Refusal(`${what}: ${field} is a redacted value from history or show, and would overwrite the real one`);
+  throw new StatusError(`${what}: ${field} is a redacted value from history or show, and would overwrite the real one`);
 }
 
 function redactedField(secret: JsonObject): string | undefined {

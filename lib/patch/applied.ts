@@ -1,6 +1,6 @@
 import { digest } from '../kube/digest.ts';
 import { isObject, type Json } from '../kube/json.ts';
-import { identityOf, memberShape, type Shape } from './schema.ts';
+import { elementKeyOf, memberSchema, type Schema } from './schema.ts';
 
 /**
  * The fields that a manifest names, without their values: all that removing them later takes.
@@ -20,16 +20,16 @@ export function memberId(key: string): string {
   return `.${key}`;
 }
 
-export function elementId(list: Shape, element: Json): string {
-  const identity = identityOf(list, element);
+export function elementId(list: Schema, element: Json): string {
+  const identity = elementKeyOf(list, element);
   return `[${identity.length > LONGEST_ID ? digest(identity) : identity}]`;
 }
 
-export function fieldsOf(value: Json, shape: Shape): Applied {
+export function fieldsOf(value: Json, shape: Schema): Applied {
   const fields: Applied = {};
   if (isObject(value)) {
     for (const [key, member] of Object.entries(value))
-      fields[memberId(key)] = fieldsOf(member, memberShape(shape, key));
+      fields[memberId(key)] = fieldsOf(member, memberSchema(shape, key));
   } else if (Array.isArray(value) && shape.keys) {
     for (const element of value) {
       const id = elementId(shape, element);

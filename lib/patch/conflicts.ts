@@ -1,5 +1,5 @@
 import { isObject } from '../kube/json.ts';
-import { othersAt, plainText, type Place } from './field.ts';
+import { othersAt, plainText, type Field } from './field.ts';
 
 /** One reason why the server refused an object, such as `spec.ports[1].name` and `Duplicate value: "http"`. */
 export interface Cause {
@@ -24,7 +24,7 @@ const FORBIDS_CHANGE = /immutable|may not (change|be changed)|updates to .* are 
  *
  *   duplicate nodePort: {TCP 30080}    →  the port with nodePort 30080
  */
-export function suspects(leftovers: readonly Place[], causes: readonly Cause[]): Place[] {
+export function conflictingFields(leftovers: readonly Field[], causes: readonly Cause[]): Field[] {
   if (causes.some(({ message }) => FORBIDS_CHANGE.test(message))) return [];
   return leftovers
     .filter(isExpendable)
@@ -34,18 +34,18 @@ export function suspects(leftovers: readonly Place[], causes: readonly Cause[]):
     .map(({ place }) => place);
 }
 
-function isExpendable({ path }: Place): boolean {
+function isExpendable({ path }: Field): boolean {
   return path.length > 1 && path[0]?.at !== 'metadata' && path.at(-1)?.at !== 'replicas';
 }
 
-function isQuoted({ path }: Place, message: string): boolean {
+function isQuoted({ path }: Field, message: string): boolean {
   const element = path.at(-1)?.element;
   const words = new Set(message.split(/[^\w.-]+/));
   const members = isObject(element) ? Object.entries(element) : [];
   return members.some(([key, value]) => words.has(key) && words.has(plainText(value)));
 }
 
-function suspicion(place: Place, { field, message }: Cause): number {
+function suspicion(place: Field, { field, message }: Cause): number {
   if (field === '') return isQuoted(place, message) ? 1 : 0;
   const named = [...field.matchAll(/\[([^\]]*)\]|[^.[]+/g)].map(([step, bracketed]) => bracketed ?? step);
   const steps = place.path.map(({ at }) => String(at));

@@ -13,11 +13,11 @@ export interface ListEdit {
   /** As in `Shape`. */
   keys: string[] | undefined;
   /** The planned list. A live element that it does not mention is removed. */
-  items: Item[];
+  items: ListItem[];
 }
 
 /** A live element by its index, perhaps edited, or a new one. */
-export type Item = { from: number; edit?: Edit | undefined } | { from?: undefined; value: Json };
+export type ListItem = { from: number; edit?: Edit | undefined } | { from?: undefined; value: Json };
 
 /** Shares what is unchanged with `live`. */
 export function editObject(live: JsonObject, edit: ObjectEdit): JsonObject {
@@ -29,7 +29,7 @@ export function editObject(live: JsonObject, edit: ObjectEdit): JsonObject {
   return planned;
 }
 
-export function itemValue(live: Json[], item: Item): Json {
+export function itemValue(live: Json[], item: ListItem): Json {
   return item.from === undefined ? item.value : edited(live[item.from], item.edit);
 }
 

@@ -5,10 +5,10 @@ import { isTestable, operationsFor, type Operation } from './operations.ts';
 import { omit } from './prepare.ts';
 
 /** From the fewest conflicts to the most: guards, a patch pinned to the resourceVersion, the whole object. */
-export type Form = 'guarded' | 'pinned' | 'put';
+export type PatchForm = 'guarded' | 'pinned' | 'put';
 
-export interface Write {
-  form: Form;
+export interface PatchRequest {
+  form: PatchForm;
   /** Empty for `put`. */
   operations: Operation[];
   body: string;
@@ -20,13 +20,13 @@ const MAX_BODY_BYTES = 3 * 2 ** 20;
 const MAX_GUARD_BYTES = 256 * 1024;
 
 /** The request body for an edit, in the first form from `least` on that the server will take. */
-export function encode(live: JsonObject, edit: ObjectEdit, least: Form): Write {
+export function encode(live: JsonObject, edit: ObjectEdit, least: PatchForm): PatchRequest {
   const planned = editObject(live, edit);
   if (least === 'guarded') {
     const operations = operationsFor(live, edit, true);
     const guards = operations.flatMap((operation) => (operation.op === 'test' ? [operation.value] : []));
     if (guards.every(isTestable) && printJson(guards).length <= MAX_GUARD_BYTES) {
-      const write: Write = { form: 'guarded', operations, body: printJson(operations) };
+      const write: PatchRequest = { form: 'guarded', operations, body: printJson(operations) };
       if (fits(write)) return checked(write, live, planned);
     }
   }
@@ -34,7 +34,7 @@ export function encode(live: JsonObject, edit: ObjectEdit, least: Form): Write {
     const version = getIn(live, 'metadata', 'resourceVersion') ?? null;
     const pin: Operation = { op: 'replace', path: '/metadata/resourceVersion', value: version };
     const operations = [pin, ...operationsFor(live, edit, false)];
-    const write: Write = { form: 'pinned', operations, body: printReadableJson(operations) };
+    const write: PatchRequest = { form: 'pinned', operations, body: printReadableJson(operations) };
     if (fits(write)) return checked(write, live, planned);
   }
   // The server keeps its managedFields when a PUT has none.
@@ -42,12 +42,12 @@ export function encode(live: JsonObject, edit: ObjectEdit, least: Form): Write {
   return { form: 'put', operations: [], body: printReadableJson(planned) };
 }
 
-function fits({ operations, body }: Write): boolean {
+function fits({ operations, body }: PatchRequest): boolean {
   return operations.length <= MAX_OPERATIONS && Buffer.byteLength(body) <= MAX_BODY_BYTES;
 }
 
 /** A second opinion, from code that is not ours, before anything is sent. */
-function checked(write: Write, live: JsonObject, planned: JsonObject): Write {
+function checked(write: PatchRequest, live: JsonObject, planned: JsonObject): PatchRequest {
   if (jsonEqual(applyPatch(live, write.operations), planned)) return write;
   throw new Error('a patch does not give the object that was planned: this is a bug in Tidemark');
 }

@@ -10,20 +10,20 @@ import {
   type JsonObject,
 } from '../kube/json.ts';
 import { elementId, memberId, type Applied } from './applied.ts';
-import { keyValues, memberShape, type Shape } from './schema.ts';
+import { keyValues, memberSchema, type Schema } from './schema.ts';
 
-export interface Step {
+export interface PathStep {
   /** Tells it from its siblings, wherever in a list it is. */
   id: string;
   /** An object's key, or an index: in the planned list for an element that stays, else in the list it comes from. */
   at: string | number;
   /** For a list element: its list's shape, and the element as the manifest or the cluster has it. */
-  list?: Shape;
+  list?: Schema;
   element?: Json;
 }
 
 /** One entry of managedFields, narrowed to what it holds at some place. */
-export interface Owner {
+export interface ManagedFieldsEntry {
   manager: string;
   subresource: string | undefined;
   /** It came from a server-side apply. */
@@ -32,9 +32,9 @@ export interface Owner {
 }
 
 /** A position in an object, with what the schema, our record and managedFields each say about it. */
-export interface Place {
-  path: Step[];
-  shape: Shape;
+export interface Field {
+  path: PathStep[];
+  shape: Schema;
   /** Inside an atomic list or object, which managedFields gives to its last writer as a whole. */
   whole: boolean;
   /** Inside a list that is owned as a whole, where nothing has an id to be remembered by. */
@@ -44,10 +44,10 @@ export interface Place {
   /** Defined if an earlier manifest named this place. */
   applied: Applied | undefined;
   /** Those who own this place or something inside it. */
-  owners: Owner[];
+  owners: ManagedFieldsEntry[];
 }
 
-export function rootPlace(live: JsonObject, shape: Shape, applied: Applied): Place {
+export function rootField(live: JsonObject, shape: Schema, applied: Applied): Field {
   const owners = listIn(live, 'metadata', 'managedFields').flatMap((entry) => {
     const fields = getIn(entry, 'fieldsV1');
     const subresource = textIn(entry, 'subresource');
@@ -57,12 +57,12 @@ export function rootPlace(live: JsonObject, shape: Shape, applied: Applied): Pla
   return { path: [], shape, whole: false, inWholeList: false, mayBeDefault: false, applied, owners };
 }
 
-export function memberPlace(parent: Place, key: string): Place {
+export function memberField(parent: Field, key: string): Field {
   const whole = parent.whole || parent.shape.atomic === true;
   const id = memberId(key);
   return {
     path: [...parent.path, { id, at: key }],
-    shape: memberShape(parent.shape, key),
+    shape: memberSchema(parent.shape, key),
     whole,
     inWholeList: parent.inWholeList,
     mayBeDefault: parent.shape.fields?.has(key) === true,
@@ -71,7 +71,7 @@ export function memberPlace(parent: Place, key: string): Place {
   };
 }
 
-export function elementPlace(parent: Place, element: Json, at: number, id: string): Place {
+export function elementField(parent: Field, element: Json, at: number, id: string): Field {
   const list = parent.shape;
   const whole = parent.whole || list.keys === undefined;
   return {
@@ -86,18 +86,18 @@ export function elementPlace(parent: Place, element: Json, at: number, id: strin
 }
 
 /** The members or elements of a live value, each with its place. */
-export function placesIn(place: Place, value: Json): [Place, Json][] {
-  if (isObject(value)) return Object.entries(value).map(([key, member]) => [memberPlace(place, key), member]);
+export function fieldsIn(place: Field, value: Json): [Field, Json][] {
+  if (isObject(value)) return Object.entries(value).map(([key, member]) => [memberField(place, key), member]);
   if (!Array.isArray(value)) return [];
-  return value.map((element, at) => [elementPlace(place, element, at, elementId(place.shape, element)), element]);
+  return value.map((element, at) => [elementField(place, element, at, elementId(place.shape, element)), element]);
 }
 
 /** The order of a list's elements is a value of its own. */
-export function orderPlace(list: Place): Place {
+export function orderField(list: Field): Field {
   return { ...list, path: [...list.path, { id: 'order', at: -1 }] };
 }
 
-function managedNames(list: Shape, element: Json): string[] {
+function managedNames(list: Schema, element: Json): string[] {
   const values = keyValues(list, element);
   const keys = (list.keys ?? []).map((key, index) => [key, values[index]] as const);
   const sorted = Object.fromEntries(keys.toSorted(([a], [b]) => (a < b ? -1 : 1)));
@@ -106,7 +106,7 @@ function managedNames(list: Shape, element: Json): string[] {
   );
 }
 
-function narrow(owners: Owner[], names: string[]): Owner[] {
+function narrow(owners: ManagedFieldsEntry[], names: string[]): ManagedFieldsEntry[] {
   return owners.flatMap((owner) => {
     const fields = names.map((name) => getIn(owner.fields, name)).find(isObject);
     return fields ? [{ ...owner, fields }] : [];
@@ -114,21 +114,21 @@ function narrow(owners: Owner[], names: string[]): Owner[] {
 }
 
 /** The managers of a place other than Tidemark. */
-export function othersAt(place: Place): Owner[] {
+export function othersAt(place: Field): ManagedFieldsEntry[] {
   return place.owners.filter(({ manager }) => manager !== FIELD_MANAGER);
 }
 
 /** The same for one place in any two versions of an object. */
-export function pathId(path: readonly Step[]): string {
+export function pathId(path: readonly PathStep[]): string {
   return JSON.stringify(path.map(({ id }) => id));
 }
 
 /** As people write it, and as an ignore rule takes it: `spec.containers[name=web].env[name=MODE]`. */
-export function printPath(path: readonly Step[]): string {
+export function printPath(path: readonly PathStep[]): string {
   return path.map(printStep).join('').replace(/^\./, '');
 }
 
-function printStep({ at, list, element }: Step): string {
+function printStep({ at, list, element }: PathStep): string {
   if (typeof at === 'string') return /^[\w-]+$/.test(at) ? `.${at}` : `[${JSON.stringify(at)}]`;
   if (list === undefined) return '';
   const key = list.keys?.[0];

@@ -3,12 +3,12 @@ import { canonical } from '../kube/digest.ts';
 import { itemValue, type ListEdit } from './edit.ts';
 
 /** The members to test, to be sure that an index still holds the element that was meant. */
-type Identity = string[] | 'whole';
+type ElementGuard = string[] | 'whole';
 
 export interface ListGuards {
   /** Whether to test the list's length. */
   length: boolean;
-  elements: Map<number, Identity>;
+  elements: Map<number, ElementGuard>;
 }
 
 /** In a longer list, guards keep to the elements that the patch touches. */
@@ -22,7 +22,7 @@ export function guardList(live: Json[], edit: ListEdit, staying: ReadonlySet<num
   const keyed = edit.keys !== undefined;
   const identify = identifier(live, edit.keys);
   const guards: ListGuards = { length: short && staying.size < live.length && !keyed, elements: new Map() };
-  const guard = (index: number): Identity => {
+  const guard = (index: number): ElementGuard => {
     const identity = guards.elements.get(index) ?? identify(index);
     guards.elements.set(index, identity);
     if (identity.length === 0) guards.length = true;
@@ -51,7 +51,7 @@ export function guardList(live: Json[], edit: ListEdit, staying: ReadonlySet<num
   return guards;
 }
 
-function identifier(live: Json[], keys: string[] | undefined): (index: number) => Identity {
+function identifier(live: Json[], keys: string[] | undefined): (index: number) => ElementGuard {
   const tallies = new Map<string, Map<string, number>>();
   function isUnique(element: Json, members: string[]): boolean {
     const textOf = (value: Json): string => canonical(members.map((key) => getIn(value, key) ?? null));

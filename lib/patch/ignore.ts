@@ -1,4 +1,4 @@
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 
 /** A key of an object, the elements of a list that have a field with some value, or every key and element. */
 export type Selector = { key: string } | { field: string; value: string } | 'any';
@@ -24,8 +24,8 @@ const STEP = /\.([^.[\]"\s]+)|\["((?:[^"\\]|\\["\\])*)"\]|\[([^=[\]"]+)=([^\]]*)
  *   ValidatingWebhookConfiguration:webhooks[*].failurePolicy
  */
 export function parseIgnoreRule(text: string): IgnoreRule {
-  const refuse = (why: string): Refusal =>
-    new Refusal(
+  const refuse = (why: string): StatusError =>
+    new StatusError(
       `the ignore rule ${JSON.stringify(text.slice(0, 100))} ${why}. ` +
         'Write KIND[/NAME]:PATH, such as Deployment/web:spec.template.spec.containers[name=app].image',
     );

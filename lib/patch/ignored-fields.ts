@@ -1,11 +1,11 @@
 import { digest } from '../kube/digest.ts';
 import { getIn, isObject, listIn, textIn, type Json, type JsonObject } from '../kube/json.ts';
-import { memberPlace, othersAt, plainText, rootPlace, type Place, type Step } from './field.ts';
+import { memberField, othersAt, plainText, rootField, type Field, type PathStep } from './field.ts';
 import { parseIgnoreRule, type IgnoreRule, type Selector } from './ignore.ts';
 import { isPerson } from './managers.ts';
 
 /** Digests of the manifest's values for the fields that others may take over until those values change. */
-export interface Lent {
+export interface HandoverDigests {
   replicas: string;
   /** Where `replicas` was read. */
   scalePath: string[];
@@ -13,13 +13,13 @@ export interface Lent {
   caBundles: string;
 }
 
-export interface YieldInput {
+export interface IgnoredFieldsInput {
   manifest: JsonObject;
   live: JsonObject;
   ignore: readonly IgnoreRule[];
   autoscaled: boolean;
   /** As of the manifest last applied. */
-  lent: Lent | undefined;
+  lent: HandoverDigests | undefined;
   /** As `scalerOf` gives it. */
   scaler: string | undefined;
 }
@@ -43,7 +43,7 @@ const CA_BUNDLES = [
  * The field behind the `scale` subresource. A CRD may name any, such as `spec.instances`, and managedFields shows which
  * once something has scaled the object.
  */
-export function scalePathOf(live: JsonObject, lent: Lent | undefined): string[] {
+export function scalePathOf(live: JsonObject, lent: HandoverDigests | undefined): string[] {
   const entry = listIn(live, 'metadata', 'managedFields').find((one) => textIn(one, 'subresource') === 'scale');
   const path = firstPath(getIn(entry, 'fieldsV1'));
   return path.length > 0 ? path : (lent?.scalePath ?? ['spec', 'replicas']);
@@ -61,12 +61,12 @@ function firstPath(fields: Json | undefined): string[] {
  *   keda scales to 5, to 0, to 3   →   the owners are keda, nobody, nobody   →   all three stand
  */
 export function scalerOf(live: JsonObject, scalePath: string[], last: string | undefined): string | undefined {
-  const place = scalePath.reduce(memberPlace, rootPlace(live, {}, {}));
+  const place = scalePath.reduce(memberField, rootField(live, {}, {}));
   if (place.owners.length === 0) return last;
   return othersAt(place).find(({ manager, subresource }) => subresource === 'scale' && !isPerson(manager))?.manager;
 }
 
-export function lentValues(manifest: JsonObject, scalePath: string[]): Lent {
+export function handoverDigests(manifest: JsonObject, scalePath: string[]): HandoverDigests {
   return {
     replicas: digest(getIn(manifest, ...scalePath)),
     scalePath,
@@ -75,13 +75,13 @@ export function lentValues(manifest: JsonObject, scalePath: string[]): Lent {
   };
 }
 
-type Reason = (place: Place) => string | undefined;
+type Reason = (place: Field) => string | undefined;
 
 /** Says why a place of this object is someone else's to write, if it is. */
-export function yielding({ manifest, live, ignore, autoscaled, lent, scaler }: YieldInput): Reason {
+export function ignoredFields({ manifest, live, ignore, autoscaled, lent, scaler }: IgnoredFieldsInput): Reason {
   const scalePath = scalePathOf(live, lent);
-  const current = lentValues(manifest, lent?.scalePath ?? scalePath);
-  const unchanged = (field: Exclude<keyof Lent, 'scalePath'>): boolean =>
+  const current = handoverDigests(manifest, lent?.scalePath ?? scalePath);
+  const unchanged = (field: Exclude<keyof HandoverDigests, 'scalePath'>): boolean =>
     lent === undefined || lent[field] === current[field];
 
   function replicas(): string | undefined {
@@ -91,14 +91,14 @@ export function yielding({ manifest, live, ignore, autoscaled, lent, scaler }: Y
   }
 
   /** An exported manifest holds the time of some earlier restart. Putting that back would be one more rollout. */
-  function restartedAt(place: Place): string | undefined {
+  function restartedAt(place: Field): string | undefined {
     if (getIn(manifest, ...RESTARTED_AT) === undefined) return 'dropping it from a manifest never restarts';
     const writer = othersAt(place).at(-1)?.manager;
     return writer !== undefined && unchanged('restartedAt') ? `restarted by ${writer}` : undefined;
   }
 
   /** A real certificate is ours to rotate. A placeholder never replaces what was injected. */
-  function caBundle(place: Place): string | undefined {
+  function caBundle(place: Field): string | undefined {
     const writer = othersAt(place).at(-1)?.manager;
     if (writer === undefined) return undefined;
     const webhook = place.path.find(({ element }) => element !== undefined)?.element;
@@ -141,7 +141,7 @@ function concerns({ kind, name }: IgnoreRule, manifest: JsonObject): boolean {
   return named && (kind === '*' || kind === textIn(manifest, 'kind')?.toLowerCase());
 }
 
-function selects(selector: Selector, step: Step | undefined): boolean {
+function selects(selector: Selector, step: PathStep | undefined): boolean {
   if (step === undefined || selector === 'any') return step !== undefined;
   if ('field' in selector)
     return step.list !== undefined && plainText(getIn(step.element, selector.field)) === selector.value;

@@ -1,6 +1,6 @@
 import { canonical } from '../kube/digest.ts';
 import { isObject, jsonEqual, textIn, type Json } from '../kube/json.ts';
-import { identityOf, keyValues, type Shape } from './schema.ts';
+import { elementKeyOf, keyValues, type Schema } from './schema.ts';
 
 /** Which live element each element of the manifest is, built up in passes from the surest to the least sure. */
 class Matching {
@@ -52,9 +52,9 @@ function indexBy(
   return found;
 }
 
-export function matchKeyed(wanted: Json[], live: Json[], list: Shape): (number | undefined)[] {
+export function matchKeyed(wanted: Json[], live: Json[], list: Schema): (number | undefined)[] {
   const matching = new Matching(wanted, live);
-  matching.pairBy((element) => identityOf(list, element));
+  matching.pairBy((element) => elementKeyOf(list, element));
   // A key that the manifest leaves out, and whose default the schema does not give, is the server's to choose.
   for (const [index, element] of matching.freeWanted()) {
     const keys = keyValues(list, element);

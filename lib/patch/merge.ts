@@ -1,21 +1,21 @@
 import { digest } from '../kube/digest.ts';
 import { getIn, isObject, jsonEqual, type Json, type JsonObject } from '../kube/json.ts';
 import { elementId, type Applied } from './applied.ts';
-import type { Edit, Item, ListEdit, ObjectEdit } from './edit.ts';
-import { elementPlace, memberPlace, orderPlace, pathId, rootPlace, type Place } from './field.ts';
-import { Ledger, type Difference, type Policy } from './ledger.ts';
+import type { Edit, ListItem, ListEdit, ObjectEdit } from './edit.ts';
+import { elementField, memberField, orderField, pathId, rootField, type Field } from './field.ts';
+import { Ledger, type FieldDrift, type MergePolicy } from './ledger.ts';
 import { matchAtomic, matchKeyed } from './match.ts';
 import { withoutServerFields } from './prepare.ts';
-import type { Shape } from './schema.ts';
+import type { Schema } from './schema.ts';
 
-export interface MergeInput extends Policy {
+export interface MergeInput extends MergePolicy {
   manifest: JsonObject;
   live: JsonObject;
-  shape: Shape;
+  shape: Schema;
   applied: Applied;
 }
 
-export interface Plan {
+export interface MergePlan {
   /** Absent when there is nothing to write. */
   edit: ObjectEdit | undefined;
   ledger: Ledger;
@@ -27,9 +27,9 @@ export interface Plan {
  *
  *   applied {a, b}   manifest {a: 2, c: 3}   live {a: 1, b: 1, d: 4}   →   {a: 2, c: 3, d: 4}
  */
-export function merge(input: MergeInput): Plan {
+export function merge(input: MergeInput): MergePlan {
   const ledger = new Ledger(input);
-  const root = rootPlace(input.live, input.shape, input.applied);
+  const root = rootField(input.live, input.shape, input.applied);
   return { edit: mergeObject(ledger, root, input.manifest, withoutServerFields(input.live)), ledger };
 }
 
@@ -39,15 +39,15 @@ export function merge(input: MergeInput): Plan {
  *
  *   wrote cpu: 0.5    reply {cpu: 500m, image: other}    →    cpu is settled, image is not
  */
-export function settle(written: readonly Pick<Difference, 'path'>[], afterwards: Ledger): string[] {
+export function learnNormalizations(written: readonly Pick<FieldDrift, 'path'>[], afterwards: Ledger): string[] {
   const set = new Set(written.map(({ path }) => pathId(path)));
-  const wasSet = ({ path }: Difference): boolean =>
+  const wasSet = ({ path }: FieldDrift): boolean =>
     set.has(pathId(path)) || path.some((_, depth) => set.has(pathId(path.slice(0, depth))));
   const learned = afterwards.differences.filter(wasSet).map(({ pair }) => pair);
   return [...new Set([...afterwards.settled, ...learned])].sort();
 }
 
-function mergeValue(ledger: Ledger, place: Place, wanted: Json, live: Json | undefined): Edit | undefined {
+function mergeValue(ledger: Ledger, place: Field, wanted: Json, live: Json | undefined): Edit | undefined {
   if (isObject(wanted) && isObject(live)) return mergeObject(ledger, place, wanted, live);
   if (Array.isArray(wanted) && Array.isArray(live)) return mergeList(ledger, place, wanted, live);
   // A map vanishes with its last key. If that key is yielded, bringing the map back would write it after all.
@@ -57,29 +57,29 @@ function mergeValue(ledger: Ledger, place: Place, wanted: Json, live: Json | und
   return wanted !== live && ledger.writes(place, wanted, live) ? { kind: 'set', value: wanted } : undefined;
 }
 
-function isAllYielded(ledger: Ledger, place: Place, wanted: Json): boolean {
+function isAllYielded(ledger: Ledger, place: Field, wanted: Json): boolean {
   const members = isObject(wanted) ? Object.entries(wanted) : [];
   if (members.length === 0) return ledger.isYielded(place);
-  return members.every(([key, value]) => isAllYielded(ledger, memberPlace(place, key), value));
+  return members.every(([key, value]) => isAllYielded(ledger, memberField(place, key), value));
 }
 
-function mergeObject(ledger: Ledger, place: Place, wanted: JsonObject, live: JsonObject): ObjectEdit | undefined {
+function mergeObject(ledger: Ledger, place: Field, wanted: JsonObject, live: JsonObject): ObjectEdit | undefined {
   const members = new Map<string, Edit>();
   for (const [key, value] of Object.entries(wanted)) {
     const stored = getIn(live, key);
-    const edit = value === stored ? undefined : mergeValue(ledger, memberPlace(place, key), value, stored);
+    const edit = value === stored ? undefined : mergeValue(ledger, memberField(place, key), value, stored);
     if (edit) members.set(key, edit);
   }
   for (const [key, stored] of Object.entries(live)) {
     if (Object.hasOwn(wanted, key)) continue;
-    const edit = mergeUnnamed(ledger, memberPlace(place, key), wanted, stored);
+    const edit = mergeUnnamed(ledger, memberField(place, key), wanted, stored);
     if (edit) members.set(key, edit);
   }
   return members.size > 0 ? { kind: 'object', members } : undefined;
 }
 
 /** A member of the live object that `parent`, in the manifest, does not have. */
-function mergeUnnamed(ledger: Ledger, place: Place, parent: JsonObject, live: Json): Edit | undefined {
+function mergeUnnamed(ledger: Ledger, place: Field, parent: JsonObject, live: Json): Edit | undefined {
   if (!place.whole && !place.applied) {
     return live !== null && ledger.evicts(place, parent, live) ? { kind: 'remove' } : undefined;
   }
@@ -97,29 +97,29 @@ interface Slot {
   live?: number;
 }
 
-function mergeList(ledger: Ledger, place: Place, wanted: Json[], live: Json[]): ListEdit | undefined {
+function mergeList(ledger: Ledger, place: Field, wanted: Json[], live: Json[]): ListEdit | undefined {
   const { shape } = place;
   const atomic = shape.keys === undefined;
   if (atomic && (jsonEqual(wanted, live) || ledger.leaves(place))) return undefined;
   const idOf = (element: Json): string => (atomic ? digest(element) : elementId(shape, element));
   const partners = atomic
-    ? matchAtomic(wanted, live, (element) => ledger.isYielded(elementPlace(place, element, 0, '')))
+    ? matchAtomic(wanted, live, (element) => ledger.isYielded(elementField(place, element, 0, '')))
     : matchKeyed(wanted, live, shape);
   const ids = wanted.map(idOf);
   const numberedIds = ids.map(numbering());
-  const placeOf = (index: number, at: number): Place =>
-    elementPlace(place, wanted[index] ?? null, at, numberedIds[index] ?? '');
+  const placeOf = (index: number, at: number): Field =>
+    elementField(place, wanted[index] ?? null, at, numberedIds[index] ?? '');
 
   const ourIds = new Set(ids);
   const wantedAt = new Map(partners.map((from, index) => [from, index]));
   const staying: Slot[] = [];
-  const leftovers = new Map<number, Place>();
+  const leftovers = new Map<number, Field>();
   const otherId = numbering();
   for (const [from, element] of live.entries()) {
     const index = wantedAt.get(from);
     if (index === undefined) {
       const id = idOf(element);
-      const other = elementPlace(place, element, from, otherId(`-${id}`));
+      const other = elementField(place, element, from, otherId(`-${id}`));
       // A second element with a key of ours would override the first, so it is ours too.
       const ours = other.whole || other.applied !== undefined || ourIds.has(id);
       if (ours ? ledger.removes(other, wanted, element) : ledger.evicts(other, wanted, element)) continue;
@@ -131,13 +131,13 @@ function mergeList(ledger: Ledger, place: Place, wanted: Json[], live: Json[]): 
   const order = staying.flatMap((slot) => slot.wanted ?? []);
   const isSet = shape.keys?.length === 0 && !place.whole;
   const disordered = !isSet && order.some((index, at) => index < (order[at - 1] ?? 0));
-  const reorder = disordered && ledger.writes(orderPlace(place), ids, order);
+  const reorder = disordered && ledger.writes(orderField(place), ids, order);
   const added = [...wanted.entries()]
     .filter(([index, value]) => partners[index] === undefined && ledger.writes(placeOf(index, index), value, undefined))
     .map(([index]) => index);
 
   const slots = withAdded(reorder ? inManifestOrder(staying) : staying, added);
-  const items = slots.map(({ wanted: index, live: from }, at): Item => {
+  const items = slots.map(({ wanted: index, live: from }, at): ListItem => {
     const value = index === undefined ? null : (wanted[index] ?? null);
     if (from === undefined) return { value };
     if (index !== undefined) return { from, edit: mergeValue(ledger, placeOf(index, at), value, live[from]) };

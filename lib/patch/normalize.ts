@@ -21,7 +21,7 @@ const POD_SPECS = new Map([
 const UID_LABELS = ['controller-uid', 'batch.kubernetes.io/controller-uid'];
 
 /** Changes `manifest` in place. */
-export function alignMirrors(manifest: JsonObject): void {
+export function normalizeCopiedFields(manifest: JsonObject): void {
   const type = `${textIn(manifest, 'apiVersion')}/${textIn(manifest, 'kind')}`;
   const path = POD_SPECS.get(type);
   if (path) nameAccountTwice(getIn(manifest, ...path));

@@ -1,8 +1,8 @@
 import { isObject, type Json, type JsonObject } from '../kube/json.ts';
-import type { Shape } from './schema.ts';
+import type { Schema } from './schema.ts';
 
 /** For a custom resource whose schema is not published yet. The server drops the nulls that it does not allow. */
-export const ANY_CUSTOM: Shape = { each: { freeForm: true } };
+export const ANY_CUSTOM: Schema = { each: { freeForm: true } };
 
 export function hasNulls(value: Json): boolean {
   if (Array.isArray(value)) return value.some((element) => element !== null && hasNulls(element));
@@ -18,7 +18,7 @@ export function hasNulls(value: Json): boolean {
  *
  * A null in a list always stays: dropping it would move the elements after it.
  */
-export function resolveNulls(object: JsonObject, shape: Shape = {}): JsonObject {
+export function resolveNulls(object: JsonObject, shape: Schema = {}): JsonObject {
   const members = Object.entries(object).flatMap(([key, value]): [string, Json][] => {
     const field = shape.fields?.get(key);
     const inner = field ?? shape.each ?? undeclaredIn(shape);
@@ -31,11 +31,11 @@ export function resolveNulls(object: JsonObject, shape: Shape = {}): JsonObject 
   return Object.fromEntries(members);
 }
 
-function resolveInside(value: Json, shape: Shape): Json {
+function resolveInside(value: Json, shape: Schema): Json {
   if (Array.isArray(value)) return value.map((element) => resolveInside(element, shape.each ?? undeclaredIn(shape)));
   return isObject(value) ? resolveNulls(value, shape) : value;
 }
 
-function undeclaredIn({ freeForm }: Shape): Shape {
+function undeclaredIn({ freeForm }: Schema): Schema {
   return { freeForm, nullable: freeForm };
 }

@@ -1,7 +1,7 @@
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { getIn, isObject, setOwn, type Json, type JsonObject } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
-import { alignMirrors } from './normalize.ts';
+import { normalizeCopiedFields } from './normalize.ts';
 import { resolveNulls } from './nulls.ts';
 
 const SERVER_METADATA = [
@@ -44,7 +44,7 @@ export function prepare(manifest: JsonObject, nulls: 'drop' | 'keep' = 'drop'): 
   if (isObject(metadata) && isObject(metadata.annotations)) {
     metadata.annotations = omit(metadata.annotations, isBookkeeping);
   }
-  alignMirrors(prepared);
+  normalizeCopiedFields(prepared);
   return isSecret(prepared) ? foldStringData(prepared) : prepared;
 }
 
@@ -71,7 +71,7 @@ function foldStringData(secret: JsonObject): JsonObject {
     // The server skips line breaks, as `base64` prints them.
     const text = value && value.replace(/[\r\n]/g, '');
     if (text && (text.length % 4 !== 0 || !/^[A-Za-z0-9+/]*={0,2}$/.test(text))) {
-      throw new Refusal(`data.${key} is not base64: put plain text under stringData`);
+      throw new StatusError(`data.${key} is not base64: put plain text under stringData`);
     }
     setOwn(data, key, text);
   }
@@ -83,10 +83,10 @@ function foldStringData(secret: JsonObject): JsonObject {
 
 function textEntries(secret: JsonObject, field: string): [string, string | null][] {
   const map = getIn(secret, field) ?? {};
-  if (!isObject(map)) throw new Refusal(`${field} must be a map`);
+  if (!isObject(map)) throw new StatusError(`${field} must be a map`);
   return Object.entries(map).map(([key, value]) => {
     if (typeof value !== 'string' && value !== null)
-      throw new Refusal(`${field}.${key} must be a string: put the value in quotes`);
+      throw new StatusError(`${field}.${key} must be a string: put the value in quotes`);
     return [key, value];
   });
 }

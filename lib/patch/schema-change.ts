@@ -1,8 +1,8 @@
 import { canonical } from '../kube/digest.ts';
 import { getIn, isObject, listIn, parseJson, textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { fieldsOf, union, WHOLE_LIST, type Applied } from './applied.ts';
-import { othersAt, placesIn, rootPlace, type Place } from './field.ts';
-import type { Shape } from './schema.ts';
+import { othersAt, fieldsIn, rootField, type Field } from './field.ts';
+import type { Schema } from './schema.ts';
 
 /**
  * The applied fields under today's schema. A CRD can change how a list's elements are told apart, and then those that
@@ -11,13 +11,13 @@ import type { Shape } from './schema.ts';
  *   applied as an atomic list, now keyed by name     →  all of them
  *   applied as ["b"], now keyed by name and role     →  the one that has "b" in it
  */
-export function reshaped(applied: Applied, live: JsonObject, shape: Shape): Applied {
-  return reshapeAt(rootPlace(live, shape, applied), live);
+export function reshaped(applied: Applied, live: JsonObject, shape: Schema): Applied {
+  return reshapeAt(rootField(live, shape, applied), live);
 }
 
-function reshapeAt(place: Place, value: Json): Applied {
+function reshapeAt(place: Field, value: Json): Applied {
   const fields = { ...place.applied };
-  const inside = placesIn(place, value).filter(([inner]) => !inner.whole);
+  const inside = fieldsIn(place, value).filter(([inner]) => !inner.whole);
   const ids = new Set(inside.map(([inner]) => idOf(inner)));
   const lost = Array.isArray(value) ? Object.keys(fields).filter((id) => !ids.has(id)) : [];
   for (const [inner, member] of inside) {
@@ -29,7 +29,7 @@ function reshapeAt(place: Place, value: Json): Applied {
   return fields;
 }
 
-function idOf({ path }: Place): string {
+function idOf({ path }: Field): string {
   return path.at(-1)?.id ?? '';
 }
 

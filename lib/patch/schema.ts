@@ -2,11 +2,11 @@ import { canonical } from '../kube/digest.ts';
 import { getIn, isObject, listIn, parseJson, textIn, type Json, type JsonObject } from '../kube/json.ts';
 
 /** What merging needs to know of a schema. With nothing known, an object is a map and a list is atomic. */
-export interface Shape {
+export interface Schema {
   /** A struct's fields. The server may fill these in with defaults, which it does not do to a map's entries. */
-  fields?: Map<string, Shape>;
+  fields?: Map<string, Schema>;
   /** A map's values, or a list's elements. */
-  each?: Shape;
+  each?: Schema;
   /** An object that has one owner as a whole, such as a selector. */
   atomic?: boolean;
   /** The fields that tell a list's elements apart. None for a set, whose elements are told apart by value. */
@@ -17,30 +17,30 @@ export interface Shape {
   freeForm?: boolean;
 }
 
-export function memberShape(shape: Shape, key: string): Shape {
+export function memberSchema(shape: Schema, key: string): Schema {
   return shape.fields?.get(key) ?? shape.each ?? {};
 }
 
 /** The values of an element's keys, with defaults: `{containerPort: 53}` gives `[53, 'TCP']`. */
-export function keyValues(list: Shape, element: Json): (Json | undefined)[] {
+export function keyValues(list: Schema, element: Json): (Json | undefined)[] {
   if (!list.keys?.length) return [element];
   return list.keys.map((key) => getIn(element, key) ?? list.each?.fields?.get(key)?.default);
 }
 
-export function identityOf(list: Shape, element: Json): string {
+export function elementKeyOf(list: Schema, element: Json): string {
   return keyValues(list, element).map(canonical).join(',');
 }
 
 /** The shape of each kind in one OpenAPI v3 document, by `apiVersion/kind`. Shapes may be cyclic. */
-export function distill(document: Json): Map<string, Shape> {
+export function schemasIn(document: Json): Map<string, Schema> {
   const schemas = getIn(document, 'components', 'schemas');
-  const shapes = new Map<JsonObject, Shape>();
+  const shapes = new Map<JsonObject, Schema>();
 
-  function shapeOf(schema: Json | undefined): Shape {
+  function shapeOf(schema: Json | undefined): Schema {
     if (!isObject(schema)) return {};
     const known = shapes.get(schema);
     if (known) return known;
-    const shape: Shape = {};
+    const shape: Schema = {};
     shapes.set(schema, shape);
     // What is written beside a reference overrides its target: a PersistentVolume's `claimRef` is not atomic.
     const reference = textIn(schema, '$ref') ?? textIn(schema, 'allOf', 0, '$ref');
@@ -60,7 +60,7 @@ export function distill(document: Json): Map<string, Shape> {
     return shape;
   }
 
-  const kinds = new Map<string, Shape>();
+  const kinds = new Map<string, Schema>();
   for (const schema of isObject(schemas) ? Object.values(schemas) : []) {
     for (const name of listIn(schema, 'x-kubernetes-group-version-kind')) {
       const parts = ['group', 'version', 'kind'].map((part) => textIn(name, part));
@@ -88,14 +88,14 @@ const METADATA: Json = {
  * For a kind with no published schema, such as one whose CRD is a moment old. The server still says which of an
  * object's lists are shared, in managedFields: `"f:ports": {"k:{\"port\":80}": {}}` is a list keyed by `port`.
  */
-export function inferShape(object: JsonObject | undefined): Shape {
-  const root: Shape = {};
+export function inferSchema(object: JsonObject | undefined): Schema {
+  const root: Schema = {};
   learn(root, METADATA);
   for (const entry of listIn(object, 'metadata', 'managedFields')) learn(root, getIn(entry, 'fieldsV1'));
   return root;
 }
 
-function learn(shape: Shape, fields: Json | undefined): void {
+function learn(shape: Schema, fields: Json | undefined): void {
   for (const [step, below] of isObject(fields) ? Object.entries(fields) : []) {
     const rest = step.slice(2);
     if (step.startsWith('v:')) shape.keys = [];

@@ -4,13 +4,13 @@ import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import { findCluster, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
 import { messageOf } from '../common/errors.ts';
 import { readBreaker, readPlacement, updatePlacement, type Placement } from '../inventory/placements.ts';
-import { listMembers } from '../inventory/records.ts';
+import { listInventory } from '../inventory/records.ts';
 import { deleteDoc, type Doc } from '../store/documents.ts';
 import { isTransient } from '../store/errors.ts';
 import { queueBundles, type CheckMessage } from '../work/reconcile.ts';
 import { Gate } from './gate.ts';
-import { openPass, type WritingPass } from './pass.ts';
-import { clearLeftovers } from './prune/prune.ts';
+import { openContext, type WritingContext } from './pass.ts';
+import { pruneDropped } from './prune/prune.ts';
 import { Walk } from './walk.ts';
 
 /** How many pruned objects a placement names. */
@@ -43,8 +43,8 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
   const answer = (current: Placement): number => Math.max(current.answered ?? 0, askedAt ?? 0, message.askedAt ?? 0);
   let result: Result;
   try {
-    const pass: WritingPass = {
-      ...(await openPass(services, cluster, bundle, revision, { deadline, stored })),
+    const pass: WritingContext = {
+      ...(await openContext(services, cluster, bundle, revision, { deadline, stored })),
       revision: revision.number,
       paused: pauseOver(pauses, name, bundle) !== undefined,
       readAt,
@@ -107,7 +107,7 @@ type Result =
   | { kind: 'failed'; problem: string };
 
 async function runPass(
-  pass: WritingPass,
+  pass: WritingContext,
   revision: Revision,
   message: CheckMessage,
   deadline: number,
@@ -115,7 +115,7 @@ async function runPass(
   const { services, cluster, bundle, index } = pass;
   const { askedAt, keepsHolds, retry, resume } = message;
   const active = isActiveIn(revision, cluster);
-  const members = await listMembers(services.table, cluster.name, bundle);
+  const members = await listInventory(services.table, cluster.name, bundle);
   const gate = new Gate(pass, deadline);
   const walk = new Walk(pass, gate, new Set(members));
   // Objects that were only compared during a pause must still be written in order, so that pass starts again.
@@ -123,7 +123,7 @@ async function runPass(
   const position = active ? await walk.run(goesOn ? resume.position : 0) : 0;
   const dropped = members.filter((id) => !active || index.find(id) === undefined || walk.misplaced.has(id));
   const toClear = gate.closed || pass.paused ? [] : dropped;
-  const { remaining, deleted } = await clearLeftovers(pass, toClear, gate);
+  const { remaining, deleted } = await pruneDropped(pass, toClear, gate);
 
   const next = { cluster: cluster.name, bundle };
   if (gate.closed === 'deadline') {

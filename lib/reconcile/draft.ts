@@ -1,37 +1,38 @@
-import type { Memory } from '../apply/memory.ts';
-import { packMemory, unpackMemory, writeRecord } from '../inventory/last-applied.ts';
+import type { LastApplied } from '../apply/memory.ts';
+import { packLastApplied, unpackLastApplied, writeRecord } from '../inventory/last-applied.ts';
 import type { ObjectRecord } from '../inventory/records.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { readDoc, type Doc } from '../store/documents.ts';
 import type { Located } from './locate.ts';
-import type { Pass } from './pass.ts';
+import type { ReconcileContext } from './pass.ts';
 
 /** Another worker wrote the record first, or the pass is out of date. Nothing more may be written from what was read. */
 export class Overtaken extends Error {}
 
 /** One object's record, as this worker last saw it. */
 export class Draft {
-  readonly #pass: Pass;
+  readonly #pass: ReconcileContext;
   readonly #object: Located;
   #seen: Doc<ObjectRecord> | undefined;
-  #memory: Memory | undefined;
+  #memory: LastApplied | undefined;
   /** Whether the record was read or written after the copy of the object that a write would be planned from. */
   #isNewerThanLive: boolean;
 
-  constructor(pass: Pass, object: Located, seen: Doc<ObjectRecord> | undefined, isNewerThanLive: boolean) {
+  constructor(pass: ReconcileContext, object: Located, seen: Doc<ObjectRecord> | undefined, isNewerThanLive: boolean) {
     this.#pass = pass;
     this.#object = object;
     this.#seen = seen;
     this.#isNewerThanLive = isNewerThanLive;
   }
 
-  async recall(): Promise<Memory | undefined> {
+  async recall(): Promise<LastApplied | undefined> {
     const { services, cluster } = this.#pass;
-    return (this.#memory = this.#seen && (await unpackMemory<Memory>(services, cluster.name, this.#seen.value)));
+    return (this.#memory =
+      this.#seen && (await unpackLastApplied<LastApplied>(services, cluster.name, this.#seen.value)));
   }
 
   /** Writes nothing if the record says all this already. */
-  async save(changes: Partial<ObjectRecord>, memory: Memory | undefined = this.#memory): Promise<void> {
+  async save(changes: Partial<ObjectRecord>, memory: LastApplied | undefined = this.#memory): Promise<void> {
     const { services, cluster, bundle } = this.#pass;
     const { identity, entry } = this.#object;
     const before = this.#seen?.value;
@@ -46,7 +47,7 @@ export class Draft {
     if (memory !== undefined && memory !== this.#memory) {
       record.uid = memory.uid;
       record.intent = memory.intent;
-      record.memory = await packMemory(services, cluster.name, identity, memory);
+      record.memory = await packLastApplied(services, cluster.name, identity, memory);
     }
     if (before !== undefined && isSameRecord(before, record)) return;
     const written = await writeRecord(services.table, cluster.name, record, this.#seen);

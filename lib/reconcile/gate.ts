@@ -1,7 +1,7 @@
 import { findBundle } from '../bundles/bundles.ts';
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import { SECOND } from '../common/time.ts';
-import type { WritingPass } from './pass.ts';
+import type { WritingContext } from './pass.ts';
 
 const RECHECK_MS = 200;
 const LONGEST_MARGIN = 30 * SECOND;
@@ -9,13 +9,13 @@ const LONGEST_MARGIN = 30 * SECOND;
 /** Asked before each object, so that a pause, a newer revision or the deadline stops a long pass. */
 export class Gate {
   closed: 'deadline' | 'outdated' | undefined;
-  readonly #pass: WritingPass;
+  readonly #pass: WritingContext;
   readonly #stopAt: number;
   #checkedAt: number;
   #checking = Promise.resolve();
   #admitted = 0;
 
-  constructor(pass: WritingPass, deadline: number) {
+  constructor(pass: WritingContext, deadline: number) {
     this.#pass = pass;
     this.#checkedAt = pass.readAt;
     this.#stopAt = deadline - Math.min(LONGEST_MARGIN, (deadline - pass.services.now()) / 3);

@@ -1,9 +1,9 @@
 import { LRUCache } from 'lru-cache';
 import pMap from 'p-map';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
-import { getJson, KubeError, type KubeClient } from '../kube/client.ts';
+import { getJson, ApiServerError, type KubeClient } from '../kube/client.ts';
 import { discover, discoverVersion, type Discovery } from '../kube/discovery.ts';
 import { listIn, textIn } from '../kube/json.ts';
 import { apiVersionOf, splitApiVersion, type Resource } from '../kube/resource.ts';
@@ -44,10 +44,10 @@ export class Kinds {
     if (found !== undefined) return found;
     const { resources, failed } = await this.all();
     const problem = failed.get(splitApiVersion(object.apiVersion).group);
-    if (problem !== undefined) throw new Refusal(problem);
+    if (problem !== undefined) throw new StatusError(problem);
     const other = resources.find((at) => kindId({ apiVersion: apiVersionOf(at), kind: at.kind }) === kindId(object));
     if (other !== undefined || !(await this.#isDefined(object))) return other;
-    throw new Refusal(`the cluster serves no version of ${object.kind}, though its definition and objects remain`);
+    throw new StatusError(`the cluster serves no version of ${object.kind}, though its definition and objects remain`);
   }
 
   /** Every resource, at its preferred version. */
@@ -97,7 +97,7 @@ export class Kinds {
         if (textIn(definition, 'spec', 'names', 'kind') === kind) return true;
       }
     } catch (error) {
-      if (!(error instanceof KubeError && error.status === 403)) throw error;
+      if (!(error instanceof ApiServerError && error.status === 403)) throw error;
     }
     return false;
   }
@@ -106,7 +106,7 @@ export class Kinds {
     try {
       return (await this.find(object)) === undefined;
     } catch (error) {
-      if (error instanceof KubeError) return false;
+      if (error instanceof ApiServerError) return false;
       throw error;
     }
   }

@@ -10,7 +10,7 @@ import type { Identity } from '../manifests/manifests.ts';
 import type { Services } from '../store/services.ts';
 import type { Located } from './locate.ts';
 import { CONCURRENCY } from './order.ts';
-import type { Pass } from './pass.ts';
+import type { ReconcileContext } from './pass.ts';
 
 export interface Live {
   recorded: Recorded;
@@ -19,7 +19,7 @@ export interface Live {
 
 /** What history holds of these objects: one view of each resource, and no request to the cluster. */
 export async function readLives(
-  { services, cluster }: Pass,
+  { services, cluster }: ReconcileContext,
   objects: readonly Located[],
   opened?: { resource: Resource; view: LiveView },
 ): Promise<(object: Located) => Promise<Live>> {
@@ -52,7 +52,10 @@ async function listInAnyVersion(services: Services, cluster: string, resource: R
 const AUTOSCALERS = { group: 'autoscaling', version: 'v2', name: 'horizontalpodautoscalers' };
 
 /** Whether a HorizontalPodAutoscaler targets the object. */
-export async function isAutoscaled({ services, cluster, client }: Pass, object: Identity): Promise<boolean> {
+export async function isAutoscaled(
+  { services, cluster, client }: ReconcileContext,
+  object: Identity,
+): Promise<boolean> {
   if (object.namespace === undefined) return false;
   const targetsIt = (autoscaler: Json): boolean => {
     const ref = (field: string): string | undefined => textIn(autoscaler, 'spec', 'scaleTargetRef', field);

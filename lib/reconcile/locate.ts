@@ -1,22 +1,22 @@
-import { readManifest, type Entry } from '../bundles/contents.ts';
+import { readManifest, type IndexEntry } from '../bundles/contents.ts';
 import { isObject, type JsonObject } from '../kube/json.ts';
 import type { Resource } from '../kube/resource.ts';
 import { identityOf, objectId, type Identity } from '../manifests/manifests.ts';
 import { omit, prepare } from '../patch/prepare.ts';
-import { isObjectFailure, isWithinReach, type Pass } from './pass.ts';
+import { isObjectFailure, isWithinReach, type ReconcileContext } from './pass.ts';
 
 interface Place {
   id: string;
   /** With a namespace only if the cluster gives the kind one. */
   identity: Identity;
-  entry: Entry;
+  entry: IndexEntry;
 }
 export type Placed = Place & { resource: Resource };
 
 /** An object of a revision, in one cluster. `unserved` means that the cluster lacks its kind. */
 export type Located = Placed | (Place & { resource?: undefined; problem: string; unserved?: true });
 
-export async function locate(pass: Pass, entry: Entry): Promise<Located> {
+export async function locate(pass: ReconcileContext, entry: IndexEntry): Promise<Located> {
   const guess = { id: objectId(entry), identity: identityOf(entry), entry };
   let resource;
   try {
@@ -42,7 +42,7 @@ export async function locate(pass: Pass, entry: Entry): Promise<Located> {
 }
 
 /** The manifest as it is written to this cluster. */
-export async function manifestFor(pass: Pass, { entry, identity }: Place): Promise<JsonObject> {
+export async function manifestFor(pass: ReconcileContext, { entry, identity }: Place): Promise<JsonObject> {
   const manifest = prepare(await readManifest(pass.services, pass.bundle, entry), 'keep');
   const metadata = omit(isObject(manifest['metadata']) ? manifest['metadata'] : {}, (key) => key === 'namespace');
   const { namespace } = identity;

@@ -1,28 +1,28 @@
 import type { Desired } from '../bundles/bundles.ts';
-import { readIndex, type Index } from '../bundles/contents.ts';
+import { readRevisionIndex, type RevisionIndex } from '../bundles/contents.ts';
 import type { Cluster, ClusterServices } from '../clusters/clusters.ts';
-import { KubeError, Unreachable, type KubeClient } from '../kube/client.ts';
+import { ApiServerError, Unreachable, type KubeClient } from '../kube/client.ts';
 import { parseIgnoreRule, type IgnoreRule } from '../patch/ignore.ts';
 import { isTransient } from '../store/errors.ts';
 import { withBreaker, type BreakerOptions } from './breaker.ts';
 import { Kinds } from './kinds.ts';
 
 /** One look at one bundle in one cluster. */
-export interface Pass {
+export interface ReconcileContext {
   services: ClusterServices;
   cluster: Cluster;
   client: KubeClient;
   kinds: Kinds;
   bundle: string;
   desired: Desired;
-  index: Index;
+  index: RevisionIndex;
   ignore: IgnoreRule[];
   /** A user asked for it, and may have put right what held a deletion back. */
   asked?: boolean;
 }
 
 /** A pass over a stored revision. */
-export interface WritingPass extends Pass {
+export interface WritingContext extends ReconcileContext {
   revision: number;
   /** A pause is in force, so objects are only compared. */
   paused: boolean;
@@ -32,16 +32,16 @@ export interface WritingPass extends Pass {
   readAt: number;
 }
 
-export async function openPass(
+export async function openContext(
   services: ClusterServices,
   cluster: Cluster,
   bundle: string,
   desired: Desired,
   breaker?: BreakerOptions,
-): Promise<Pass> {
+): Promise<ReconcileContext> {
   const [connection, index] = await Promise.all([
     services.connect(cluster),
-    readIndex(services, { bundle, index: desired.index }),
+    readRevisionIndex(services, { bundle, index: desired.index }),
   ]);
   const client = withBreaker(services, cluster, connection, breaker);
   const ignore = desired.options.ignore.map(parseIgnoreRule);
@@ -53,7 +53,7 @@ export async function openPass(
  * offline or rejects the credentials, and a passing fault of the table.
  */
 export function isObjectFailure(error: unknown): error is Error {
-  const isClusterWide = error instanceof Unreachable || (error instanceof KubeError && error.status === 401);
+  const isClusterWide = error instanceof Unreachable || (error instanceof ApiServerError && error.status === 401);
   return isClusterFailure(error) && !isClusterWide;
 }
 

@@ -5,14 +5,14 @@ import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import { findCluster, type ClusterServices } from '../clusters/clusters.ts';
 import { listLive, type LiveView } from '../history/read/live.ts';
 import { readBreaker, readPlacement } from '../inventory/placements.ts';
-import { idAt, readRecords, specOf, type Records } from '../inventory/records.ts';
+import { idAt, readRecords, desiredHashOf, type Records } from '../inventory/records.ts';
 import { isTransient } from '../store/errors.ts';
 import { queueBundles, type ChangedMessage } from '../work/reconcile.ts';
 import { Gate } from './gate.ts';
 import { readLives } from './live.ts';
 import { locate, type Located } from './locate.ts';
 import { CONCURRENCY } from './order.ts';
-import { openPass, type WritingPass } from './pass.ts';
+import { openContext, type WritingContext } from './pass.ts';
 import { settle } from './settle.ts';
 
 export async function repairChanged(
@@ -36,8 +36,8 @@ export async function repairChanged(
   if (cluster === undefined || revision === undefined || !isActiveIn(revision, cluster)) return;
 
   try {
-    const pass: WritingPass = {
-      ...(await openPass(services, cluster, bundle, revision, { deadline, stored })),
+    const pass: WritingContext = {
+      ...(await openContext(services, cluster, bundle, revision, { deadline, stored })),
       revision: revision.number,
       paused: pauseOver(pauses, name, bundle) !== undefined,
       retry: false,
@@ -54,7 +54,7 @@ export async function repairChanged(
 
 /** False if something is left for the ordered reconciler. */
 async function repairAll(
-  pass: WritingPass,
+  pass: WritingContext,
   { resource, changes }: ChangedMessage,
   { records, view }: { records: Records; view: LiveView },
   deadline: number,
@@ -70,7 +70,7 @@ async function repairAll(
   const repair = async (object: Located): Promise<boolean> => {
     const seen = records.get(object.id);
     // A Deployment must not get its new manifest before its ConfigMap does, just because its status changed.
-    if (seen?.value.spec !== specOf(object.entry, desired.options) || seen.value.intent) return paused;
+    if (seen?.value.spec !== desiredHashOf(object.entry, desired.options) || seen.value.intent) return paused;
     if (!(await gate.admits())) return false;
     const look = { seen, live: await liveOf(object), changedAt: versions.get(object.id) };
     const verdict = await settle(pass, object, look, gate);

@@ -1,8 +1,8 @@
 import { describeDrift } from '../apply/compare.ts';
 import { converge } from '../apply/converge.ts';
 import type { Converged, ConvergeInput } from '../apply/types.ts';
-import type { State, Verdict, Write } from '../contract/status.ts';
-import { specOf, type ObjectRecord } from '../inventory/records.ts';
+import type { SyncState, SyncStatus, WriteRecord } from '../contract/status.ts';
+import { desiredHashOf, type ObjectRecord } from '../inventory/records.ts';
 import { noteWrite } from '../inventory/writes.ts';
 import { textIn } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
@@ -15,7 +15,7 @@ import type { Gate } from './gate.ts';
 import { isAutoscaled, type Live } from './live.ts';
 import { manifestFor, type Located, type Placed } from './locate.ts';
 import { isOwnedElsewhere } from './ownership.ts';
-import { isObjectFailure, type Pass, type WritingPass } from './pass.ts';
+import { isObjectFailure, type ReconcileContext, type WritingContext } from './pass.ts';
 import { failure, isWritten, namingTool, repairOf, verdictOf, type Written } from './verdicts.ts';
 
 export interface Look {
@@ -28,14 +28,14 @@ export interface Look {
 type How = Pick<ConvergeInput, 'memory' | 'mode' | 'saveIntent'> & Partial<Pick<ConvergeInput, 'client'>>;
 
 /** During a pause, an object in any other state keeps it: status must go on saying what had failed. */
-const COMPARED_WHILE_PAUSED: readonly State[] = ['InSync', 'Drifted', 'Unknown'];
+const COMPARED_WHILE_PAUSED: readonly SyncState[] = ['InSync', 'Drifted', 'Unknown'];
 
-export async function convergeObject(pass: Pass, object: Placed, live: Live, how: How): Promise<Converged> {
+export async function convergeObject(pass: ReconcileContext, object: Placed, live: Live, how: How): Promise<Converged> {
   return withInput(pass, object, live, how, converge);
 }
 
 async function withInput<T>(
-  pass: Pass,
+  pass: ReconcileContext,
   object: Placed,
   { recorded, epoch }: Live,
   how: How,
@@ -71,24 +71,24 @@ async function withInput<T>(
  * is the object's own is recorded too. Undefined if there is nothing that this bundle may do with the object.
  */
 export async function settle(
-  pass: WritingPass,
+  pass: WritingContext,
   object: Located,
   look: Look,
   gate: Gate,
-): Promise<Verdict | 'overtaken' | undefined> {
-  const spec = specOf(object.entry, pass.desired.options);
+): Promise<SyncStatus | 'overtaken' | undefined> {
+  const spec = desiredHashOf(object.entry, pass.desired.options);
   const before = look.seen?.value;
   const isApplied = before?.bundle === pass.bundle && before.spec === spec;
   if (pass.paused && !isApplied) return undefined;
   if (pass.paused && !COMPARED_WHILE_PAUSED.includes(before?.verdict.state ?? 'Pending')) return before?.verdict;
 
   const draft = new Draft(pass, object, look.seen, holdsNothingNewer(look));
-  const fail = async (reason: string): Promise<Verdict> => {
-    const verdict: Verdict = { ...failure(reason), ...(pass.paused && { state: 'Unknown' }) };
+  const fail = async (reason: string): Promise<SyncStatus> => {
+    const verdict: SyncStatus = { ...failure(reason), ...(pass.paused && { state: 'Unknown' }) };
     await draft.save({ spec, verdict });
     return verdict;
   };
-  const run = async (): Promise<Verdict | undefined> => {
+  const run = async (): Promise<SyncStatus | undefined> => {
     if (await isOwnedElsewhere(pass, before)) return undefined;
     try {
       if (object.resource === undefined) return await fail(object.problem);
@@ -113,13 +113,13 @@ function holdsNothingNewer({ live: { recorded }, changedAt }: Look): boolean {
   return recorded.kind === 'found' && textIn(recorded.object, 'metadata', 'resourceVersion') === changedAt;
 }
 
-async function driftOf(pass: Pass, object: Placed, live: Live, draft: Draft): Promise<string | undefined> {
+async function driftOf(pass: ReconcileContext, object: Placed, live: Live, draft: Draft): Promise<string | undefined> {
   const saveIntent = (): Promise<void> => Promise.reject(new Error('a comparison has no intent to save'));
   const mode = pass.desired.options.observe ? 'dry-run' : 'write';
   return withInput(pass, object, live, { memory: await draft.recall(), mode, saveIntent }, describeDrift);
 }
 
-async function compare(pass: WritingPass, object: Placed, { seen, live }: Look, draft: Draft): Promise<Verdict> {
+async function compare(pass: WritingContext, object: Placed, { seen, live }: Look, draft: Draft): Promise<SyncStatus> {
   const reason = await driftOf(pass, object, live, draft);
   const before = seen?.value.verdict;
   if (reason === undefined && before?.state === 'InSync') return before;
@@ -128,9 +128,9 @@ async function compare(pass: WritingPass, object: Placed, { seen, live }: Look, 
   return verdict;
 }
 
-async function apply(pass: WritingPass, object: Placed, look: Look, draft: Draft, gate: Gate): Promise<Verdict> {
+async function apply(pass: WritingContext, object: Placed, look: Look, draft: Draft, gate: Gate): Promise<SyncStatus> {
   const { services, cluster, desired } = pass;
-  const spec = specOf(object.entry, desired.options);
+  const spec = desiredHashOf(object.entry, desired.options);
   const recalled = await draft.recall();
   const { outcome, memory } = await convergeObject(pass, object, look.live, {
     client: draft.client(() => gate.isCurrent()),
@@ -167,7 +167,7 @@ async function apply(pass: WritingPass, object: Placed, look: Look, draft: Draft
   return verdict;
 }
 
-function writeOf(pass: WritingPass, outcome: Written, { changedAt }: Look): Write {
+function writeOf(pass: WritingContext, outcome: Written, { changedAt }: Look): WriteRecord {
   return {
     at: pass.services.now(),
     bundle: pass.bundle,
@@ -179,12 +179,17 @@ function writeOf(pass: WritingPass, outcome: Written, { changedAt }: Look): Writ
   };
 }
 
-function logFields({ cluster, bundle }: Pass, { identity }: Located): Record<string, string> {
+function logFields({ cluster, bundle }: ReconcileContext, { identity }: Located): Record<string, string> {
   return { cluster: cluster.name, bundle, object: describeObject(identity) };
 }
 
 /** Once, when it starts or its reason changes. */
-function logTrouble(pass: Pass, object: Located, { state, reason }: Verdict, before: Verdict | undefined): void {
+function logTrouble(
+  pass: ReconcileContext,
+  object: Located,
+  { state, reason }: SyncStatus,
+  before: SyncStatus | undefined,
+): void {
   if ((state !== 'Failed' && state !== 'Contested') || reason === before?.reason) return;
   pass.services.log.warn('not in sync', { ...logFields(pass, object), outcome: state, reason });
 }

@@ -1,23 +1,23 @@
 import type { Findings } from '../apply/memory.ts';
 import type { Outcome } from '../apply/types.ts';
-import type { Difference } from '../contract/diff.ts';
-import type { Repair, Verdict, Write } from '../contract/status.ts';
+import type { ObjectDiff } from '../contract/diff.ts';
+import type { Repair, SyncStatus, WriteRecord } from '../contract/status.ts';
 import { printReadableJson } from '../kube/json.ts';
 
 const MAX_REASON_LENGTH = 2000;
 const MAX_PATCH_LENGTH = 2000;
 
-export function failure(reason: string, retryAt?: number): Verdict {
+export function failure(reason: string, retryAt?: number): SyncStatus {
   return { state: 'Failed', reason: reason.slice(0, MAX_REASON_LENGTH), retryAt };
 }
 
-export function verdictOf(outcome: Outcome): Verdict {
+export function verdictOf(outcome: Outcome): SyncStatus {
   const { warnings, managedBy } = outcome;
   return namingTool({ ...stateOf(outcome), warnings, managedBy });
 }
 
 /** Adds to the reason whose object it is. */
-export function namingTool(verdict: Verdict): Verdict {
+export function namingTool(verdict: SyncStatus): SyncStatus {
   const { managedBy } = verdict;
   if (managedBy === undefined) return verdict;
   return { ...verdict, reason: [verdict.reason, whose(managedBy)].filter(Boolean).join('; ') };
@@ -27,7 +27,7 @@ function whose(tool: string): string {
   return `${tool} manages it`;
 }
 
-function stateOf(outcome: Outcome): Verdict {
+function stateOf(outcome: Outcome): SyncStatus {
   switch (outcome.kind) {
     case 'unchanged':
     case 'patched':
@@ -58,7 +58,7 @@ function stateOf(outcome: Outcome): Verdict {
 }
 
 /** `none` if applying would send nothing. */
-export type Effect = Omit<Difference, 'object'> | { action: 'none'; managedBy: string | undefined };
+export type Effect = Omit<ObjectDiff, 'object'> | { action: 'none'; managedBy: string | undefined };
 
 /** What a dry run's outcome means in a diff. */
 export function effectOf(outcome: Outcome): Effect {
@@ -73,7 +73,7 @@ export function effectOf(outcome: Outcome): Effect {
   return { action: state === 'Failed' ? 'fail' : 'skip', reason, warnings };
 }
 
-function findingsOf({ extra, yielded }: Findings): Pick<Verdict, 'extra' | 'yielded'> {
+function findingsOf({ extra, yielded }: Findings): Pick<SyncStatus, 'extra' | 'yielded'> {
   return { extra: extra.length > 0 ? extra : undefined, yielded: yielded.length > 0 ? yielded : undefined };
 }
 
@@ -83,7 +83,7 @@ export function isWritten(outcome: Outcome): outcome is Written {
   return outcome.kind === 'created' || outcome.kind === 'patched';
 }
 
-export function repairOf(outcome: Written, { bundle: _bundle, cause: _cause, ...write }: Write): Repair {
+export function repairOf(outcome: Written, { bundle: _bundle, cause: _cause, ...write }: WriteRecord): Repair {
   if (outcome.kind === 'created') return { ...write, fields: [], patch: '', truncated: false, bytes: 0 };
   const { fields, bytes } = outcome;
   const patch = printReadableJson(outcome.patch);

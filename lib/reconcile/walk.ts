@@ -1,17 +1,17 @@
 import pMap from 'p-map';
-import type { Entry } from '../bundles/contents.ts';
+import type { IndexEntry } from '../bundles/contents.ts';
 import { markManaged } from '../clusters/clusters.ts';
 import { chunked } from '../common/streams.ts';
 import { backoff, sleep } from '../common/wait.ts';
-import type { State } from '../contract/status.ts';
-import { addMembers, readRecords, specOf } from '../inventory/records.ts';
+import type { SyncState } from '../contract/status.ts';
+import { addToInventory, readRecords, desiredHashOf } from '../inventory/records.ts';
 import { resourceId } from '../kube/resource.ts';
 import { CRD, defines, kindId, objectId } from '../manifests/manifests.ts';
 import type { Gate } from './gate.ts';
 import { readLives } from './live.ts';
 import { locate, type Located } from './locate.ts';
 import { CONCURRENCY, inWaves } from './order.ts';
-import type { WritingPass } from './pass.ts';
+import type { WritingContext } from './pass.ts';
 import { settle } from './settle.ts';
 
 /** Objects whose records and live copies are in memory at once. */
@@ -25,12 +25,12 @@ export class Walk {
   adopted = false;
   /** Members filed under a namespace while their kind was unknown, which turned out to have none. */
   readonly misplaced = new Set<string>();
-  readonly #pass: WritingPass;
+  readonly #pass: WritingContext;
   readonly #gate: Gate;
   readonly #members: ReadonlySet<string>;
-  readonly #states = new Map<Entry, State | undefined>();
+  readonly #states = new Map<IndexEntry, SyncState | undefined>();
 
-  constructor(pass: WritingPass, gate: Gate, members: ReadonlySet<string>) {
+  constructor(pass: WritingContext, gate: Gate, members: ReadonlySet<string>) {
     this.#pass = pass;
     this.#gate = gate;
     this.#members = members;
@@ -54,7 +54,7 @@ export class Walk {
     return start + (next < 0 ? todo.length : next);
   }
 
-  async #awaitDefinitions(wave: readonly Entry[]): Promise<void> {
+  async #awaitDefinitions(wave: readonly IndexEntry[]): Promise<void> {
     const { index, desired, kinds, paused } = this.#pass;
     if (desired.options.observe || paused) return;
     const definitions = index.entries.filter(
@@ -63,7 +63,7 @@ export class Walk {
     await kinds.waitFor(wave.filter((entry) => definitions.some((crd) => defines(crd, entry))));
   }
 
-  async #settleAll(entries: readonly Entry[]): Promise<void> {
+  async #settleAll(entries: readonly IndexEntry[]): Promise<void> {
     const pass = this.#pass;
     const { services, cluster, bundle } = pass;
     const objects = await pMap(entries, (entry) => locate(pass, entry), { concurrency: CONCURRENCY });
@@ -74,7 +74,7 @@ export class Walk {
         cluster,
         objects.flatMap(({ resource }) => (resource ? resourceId(resource) : [])),
       ),
-      addMembers(
+      addToInventory(
         services.table,
         cluster.name,
         bundle,
@@ -103,7 +103,7 @@ export class Walk {
       const seen = records.get(object.id);
       const verdict = await settle(pass, object, { seen, live: await liveOf(object) }, this.#gate);
       // Once the object has this revision, it is left to the repair that is at it.
-      const isApplied = seen?.value.spec === specOf(object.entry, pass.desired.options);
+      const isApplied = seen?.value.spec === desiredHashOf(object.entry, pass.desired.options);
       if (verdict === 'overtaken' && (!isApplied || this.#gate.closed === 'outdated')) return [object];
       this.#states.set(object.entry, verdict === 'overtaken' ? seen?.value.verdict.state : verdict?.state);
       this.adopted ||= seen === undefined && verdict !== undefined;

@@ -1,12 +1,12 @@
 import { findBundle, revisionsFrom } from '../bundles/bundles.ts';
-import { contentsOwner, piecesOf, timeKey, timeOfId, UPLOADS, type Upload } from '../bundles/contents.ts';
+import { contentsOwner, chunksOf, timeKey, timeOfId, UPLOADS, type Upload } from '../bundles/contents.ts';
 import { removePausesOf } from '../bundles/pauses.ts';
 import type { Cluster } from '../clusters/clusters.ts';
 import { NO_DEADLINE, type HasTime } from '../common/deadline.ts';
 import { DAY, HOUR } from '../common/time.ts';
-import { memoriesOwner } from '../inventory/last-applied.ts';
+import { lastAppliedOwner } from '../inventory/last-applied.ts';
 import { placementsPartition } from '../inventory/placements.ts';
-import { membersPartition, recordsPartition } from '../inventory/records.ts';
+import { inventoryPartition, recordsPartition } from '../inventory/records.ts';
 import { expiredWrites } from '../inventory/writes.ts';
 import { forgetStampRules } from '../stamps/rules.ts';
 import { blobPartition, deleteBlob } from '../store/blobs.ts';
@@ -55,7 +55,7 @@ async function isUsed(services: Services, { bundle, ref }: Upload): Promise<bool
   for await (const revision of revisionsFrom(services.table, current)) {
     if (revision.createdAt < uploadedAt - UPLOAD_LIFETIME) break;
     if (revision.index === undefined || revision.createdAt > uploadedAt + 2 * UPLOAD_LIFETIME) continue;
-    const blobs = [revision.index, ...(await piecesOf(services.table, bundle, revision.index))];
+    const blobs = [revision.index, ...(await chunksOf(services.table, bundle, revision.index))];
     if (blobs.some((used) => blobId(used) === blobId(ref))) return true;
   }
   return false;
@@ -75,8 +75,8 @@ export async function forgetCluster(
   const partitions = [
     placementsPartition(name),
     recordsPartition(name),
-    blobPartition(memoriesOwner(name)),
-    membersPartition(name),
+    blobPartition(lastAppliedOwner(name)),
+    inventoryPartition(name),
   ];
   return table.clear(hasTime, [...partitions.map((pk) => ({ pk })), ...expiredJobs(name), expiredWrites(name)]);
 }

@@ -7,7 +7,7 @@ import type { Services } from '../store/services.ts';
 import { objectOf } from '../wire/entries.ts';
 import { isDue } from './due.ts';
 
-export interface Target {
+export interface StampTarget {
   key: string;
   uid: string;
   /** The bundle that owns it. */
@@ -20,18 +20,18 @@ export async function* dueObjects(
   rule: StampRule,
   view: View,
   after: string | undefined,
-): AsyncGenerator<Target> {
+): AsyncGenerator<StampTarget> {
   const selector = parseLabelSelector(rule.selector ?? '');
   const prefix = rule.namespace === undefined ? undefined : `${rule.namespace}/`;
   for await (const entries of view.scan({ prefix, after })) {
     const due = entries
       .filter(({ labels }) => matchesLabels(selector, labels))
-      .map((entry) => ({ key: entry.key, object: objectOf(entry, view.shape) }))
+      .map((entry) => ({ key: entry.key, object: objectOf(entry, view.apiResource) }))
       .filter(({ object }) => isDue(object, rule, now()));
     const owners = await ownersOf(
       table,
       rule.cluster,
-      view.shape,
+      view.apiResource,
       due.map(({ key }) => key),
     );
     for (const { key, object } of due) {

@@ -1,6 +1,6 @@
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import type { Cluster, ClusterServices } from '../clusters/clusters.ts';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
 import { describePause } from '../contract/pauses.ts';
@@ -15,7 +15,7 @@ import { readDoc, writeDoc, type Doc } from '../store/documents.ts';
 import { stampPatch } from './due.ts';
 import { Retries } from './retries.ts';
 import { listStampRules } from './rules.ts';
-import { dueObjects, type Target } from './select.ts';
+import { dueObjects, type StampTarget } from './select.ts';
 
 /** Each stamp wakes an operator and is a write to etcd. */
 const PER_SECOND = 20;
@@ -23,7 +23,8 @@ const PER_SECOND = 20;
 const TIME_FOR_STAMPS = 40 * SECOND;
 const REQUEST_TIMEOUT = 10 * SECOND;
 
-type Outcome = { type: 'stamped' | 'gone'; problem?: undefined } | { type: 'refused' | 'unanswered'; problem: string };
+type StampOutcome =
+  { type: 'stamped' | 'gone'; problem?: undefined } | { type: 'refused' | 'unanswered'; problem: string };
 
 /** Nothing more can be stamped in this run. */
 class Halt extends Error {}
@@ -50,7 +51,7 @@ export async function writeStamps(services: ClusterServices, cluster: Cluster, d
       );
       upTo = run.cursor;
     } catch (error) {
-      if (!(error instanceof Halt || error instanceof Unreachable || error instanceof Refusal)) throw error;
+      if (!(error instanceof Halt || error instanceof Unreachable || error instanceof StatusError)) throw error;
       run.problem = error.message;
       upTo = run.cursor ?? '';
     }
@@ -98,7 +99,7 @@ async function runRule(
     if (overAll !== undefined) throw new Halt(describePause(overAll));
     const isSent = waiting === undefined && pauseOver(pauses, cluster.name, target.bundle) === undefined;
     const outcome = isSent
-      ? await stamp(await services.connect(cluster), live.view.shape, target, services.now())
+      ? await stamp(await services.connect(cluster), live.view.apiResource, target, services.now())
       : undefined;
     if (outcome?.type === 'stamped') run.stamped++;
     if (outcome?.problem !== undefined) retries.failed(target, outcome.problem, services.now());
@@ -113,7 +114,7 @@ async function runRule(
   run.cursor = undefined;
 }
 
-async function stamp(client: KubeClient, resource: Resource, target: Target, now: number): Promise<Outcome> {
+async function stamp(client: KubeClient, resource: Resource, target: StampTarget, now: number): Promise<StampOutcome> {
   const { namespace, name } = splitObjectKey(target.key);
   const reply = await client
     .send({

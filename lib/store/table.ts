@@ -11,7 +11,7 @@ import {
   type WriteRequest,
 } from '@aws-sdk/client-dynamodb';
 import { Expressions, marshalItem, unmarshalItem } from '../aws/expressions.ts';
-import { Gatherer } from '../aws/read-batcher.ts';
+import { ReadBatcher } from '../aws/read-batcher.ts';
 import { NO_DEADLINE, type HasTime } from '../common/deadline.ts';
 import { chunked } from '../common/streams.ts';
 import { backoff, sleep } from '../common/wait.ts';
@@ -59,7 +59,7 @@ function roomAfter(sortKey: string): number {
 export class Table {
   readonly #client: DynamoDBClient;
   readonly #name: string;
-  readonly #reads = new Gatherer<Key, Item>((keys) => this.#fetch(keys));
+  readonly #reads = new ReadBatcher<Key, Item>((keys) => this.#fetch(keys));
 
   constructor(client: DynamoDBClient, name: string) {
     this.#client = client;
@@ -97,7 +97,7 @@ export class Table {
   }
 
   /** The item after the change, or undefined if the condition failed. */
-  async update(key: Key, changes: Changes, condition?: Condition): Promise<Item | undefined> {
+  async update(key: Key, changes: ItemUpdate, condition?: Condition): Promise<Item | undefined> {
     const expressions = new Expressions();
     const command = new UpdateItemCommand({
       TableName: this.#name,
@@ -244,7 +244,7 @@ export type Condition =
   | { all: Condition[] }
   | { any: Condition[] };
 
-export interface Changes {
+export interface ItemUpdate {
   /** `undefined` removes the attribute. */
   set?: Attributes;
   add?: Record<string, number>;

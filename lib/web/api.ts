@@ -4,7 +4,7 @@ import { MINUTE } from '../common/time.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 import { currentToken, signOut } from './session.ts';
 
-export type Query = Record<string, string | undefined>;
+export type SearchParameters = Record<string, string | undefined>;
 
 const TIMEOUT = 2 * MINUTE;
 let endpoint: string | null = null;
@@ -14,7 +14,7 @@ export function sharedAddress(): string {
   return endpoint === null ? `${location.origin}${location.pathname}` : `${endpoint}/`;
 }
 
-export function urlOf(segments: readonly string[], query: Query = {}): string {
+export function urlOf(segments: readonly string[], query: SearchParameters = {}): string {
   const given = Object.entries(query).filter((pair): pair is [string, string] => Boolean(pair[1]));
   return `v1/${segments.map(encodeURIComponent).join('/')}?${new URLSearchParams(given).toString()}`;
 }
@@ -46,7 +46,7 @@ function statusMessage(text: string): string | undefined {
   }
 }
 
-export interface Answer<T> {
+export interface Fetched<T> {
   data?: T;
   error?: string;
   /** When it arrived. */
@@ -55,8 +55,8 @@ export interface Answer<T> {
 }
 
 /** Neither `data` nor `error` means that it is loading. A new `round` asks again, and keeps the old answer until then. */
-export function useGet<T>(url: string, round: number = 0): Answer<T> {
-  const [state, setState] = useState<Omit<Answer<T>, 'reload'> & { url?: string }>({});
+export function useGet<T>(url: string, round: number = 0): Fetched<T> {
+  const [state, setState] = useState<Omit<Fetched<T>, 'reload'> & { url?: string }>({});
   const [attempt, setAttempt] = useState(0);
   useEffect(() => {
     const left = new AbortController();

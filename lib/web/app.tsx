@@ -11,7 +11,7 @@ import { signOut, useSession } from './session.ts';
 import { SignIn } from './sign-in.tsx';
 import { Failure } from './states.tsx';
 import { Timeline } from './timeline/timeline.tsx';
-import { hashOf, useView, type View } from './view.ts';
+import { hashOf, useView, type PageState } from './view.ts';
 
 export function App(): VNode {
   const { token, ended } = useSession();
@@ -23,7 +23,7 @@ function SignedIn(): VNode {
   const me = useGet<Token>(urlOf(['whoami'])).data;
   const [crash, retry]: [unknown, () => void] = useErrorBoundary();
   // The times that "the last hour" stands for on the screen, which a copied link must keep.
-  const shownRange = useRef<View>({});
+  const shownRange = useRef<PageState>({});
   const isTimeline = view.view === 'timeline';
   useEffect(() => void (document.title = `${isTimeline ? 'Timeline' : 'Fleet'} · Tidemark`), [isTimeline]);
   const link = (): string => `${sharedAddress()}${hashOf(isTimeline ? { ...view, ...shownRange.current } : view)}`;

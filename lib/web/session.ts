@@ -1,15 +1,15 @@
 // The token lasts as long as the tab.
 import { useLayoutEffect, useState } from 'preact/hooks';
 
-export interface Session {
+export interface SignIn {
   token?: string;
   /** Why the last token was given up. */
   ended?: string;
 }
 
 const KEY = 'tidemark-token';
-let session: Session = { token: withStorage((storage) => storage.getItem(KEY)) ?? undefined };
-let onChange: ((session: Session) => void) | undefined;
+let session: SignIn = { token: withStorage((storage) => storage.getItem(KEY)) ?? undefined };
+let onChange: ((session: SignIn) => void) | undefined;
 
 /** A browser that blocks storage throws. The token then lasts until a reload. */
 function withStorage<T>(use: (storage: Storage) => T): T | undefined {
@@ -51,7 +51,7 @@ function takeTokenFromUrl(): void {
 takeTokenFromUrl();
 addEventListener('hashchange', takeTokenFromUrl);
 
-export function useSession(): Session {
+export function useSession(): SignIn {
   const [state, setState] = useState(session);
   useLayoutEffect(() => void (onChange = setState), []);
   return state;

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { Answer } from './api.ts';
+import type { Fetched } from './api.ts';
 import { sentence } from './format.ts';
 
 export function Loading({ what }: { what: string }): VNode {
@@ -33,7 +33,7 @@ export function Failure({ what, error, retry }: { what: string; error: string; r
 
 interface AwaitedProps<T> {
   what: string;
-  answer: Answer<T>;
+  answer: Fetched<T>;
   children: (data: T) => ComponentChildren;
 }
 

@@ -16,27 +16,27 @@ const KEYS = [
   'tab',
 ] as const;
 
-export type View = Partial<Record<(typeof KEYS)[number], string>>;
+export type PageState = Partial<Record<(typeof KEYS)[number], string>>;
 
-function currentView(): View {
+function currentView(): PageState {
   const params = new URLSearchParams(location.hash.slice(1));
   return Object.fromEntries(KEYS.map((key) => [key, params.get(key) || undefined]));
 }
 
-export function hashOf(view: View): string {
+export function hashOf(view: PageState): string {
   const pairs = KEYS.flatMap((key) => (view[key] ? [[key, view[key]]] : []));
   // These are safe in a hash, and a link reads better with them.
   return `#${new URLSearchParams(pairs).toString().replace(/%(2F|3A|2C)/g, decodeURIComponent)}`;
 }
 
 /** Changes a part of the view. With `replace`, Back skips the view that is left. */
-export function go(change: View, how: 'push' | 'replace' = 'push'): void {
+export function go(change: PageState, how: 'push' | 'replace' = 'push'): void {
   const hash = hashOf({ ...currentView(), ...change });
   if (how === 'push') location.hash = hash;
   else location.replace(hash);
 }
 
-export function useView(): View {
+export function useView(): PageState {
   const [view, setView] = useState(currentView);
   useEffect(() => {
     const update = (): void => setView(currentView());

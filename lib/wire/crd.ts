@@ -3,7 +3,7 @@ import { validate } from '../common/validate.ts';
 import { listIn, textIn, type Json } from '../kube/json.ts';
 import type { Resource } from '../kube/resource.ts';
 import { VersionSchema, type Version } from '../kube/version.ts';
-import { CrdIdSchema, CustomShapeSchema, type CrdId, type Shape } from './messages.ts';
+import { CrdIdSchema, CustomResourceSchema, type CrdId, type ApiResource } from './messages.ts';
 
 export const CRDS = { group: 'apiextensions.k8s.io', version: 'v1', name: 'customresourcedefinitions' };
 
@@ -30,10 +30,10 @@ export function isSameCrd(a: CrdId | undefined, b: CrdId | undefined): boolean {
 }
 
 /** What a CRD declares for one of its versions. Undefined if it has no such version. */
-export function customShapeIn(crd: Json, version: string): Shape['custom'] {
+export function customResourceIn(crd: Json, version: string): ApiResource['custom'] {
   const served = listIn(crd, 'spec', 'versions').find((entry) => textIn(entry, 'name') === version);
   if (served === undefined) return undefined;
-  return v.parse(CustomShapeSchema, {
+  return v.parse(CustomResourceSchema, {
     columns: listIn(served, 'additionalPrinterColumns'),
     selectableFields: listIn(served, 'selectableFields').map((field) => textIn(field, 'jsonPath')),
     listKind: textIn(crd, 'spec', 'names', 'listKind'),

@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { Time, validate } from '../common/validate.ts';
 import { parseJson, type JsonObject } from '../kube/json.ts';
 import { apiVersionOf, type Resource } from '../kube/resource.ts';
@@ -55,16 +55,16 @@ export function compareKeys(a: string, b: string): number {
 
 // A page and a batch are laid out alike: one line of JSON with a row per entry, and then the bodies end to end.
 //   [["ns/a","12",{"app":"web"},true,230,…],["ns/b",…]]\n{"metadata":…}{"metadata":…}
-type Row<Rest extends unknown[]> = [string, Version, Record<string, string>, boolean, number, ...Rest];
+type PackedRow<Rest extends unknown[]> = [string, Version, Record<string, string>, boolean, number, ...Rest];
 
 function pack<E extends Entry>(entries: readonly E[], rest: (entry: E) => unknown[]): Buffer {
   const rows = entries.map((e) => [e.key, e.version, e.labels, e.bare, e.body.length, ...rest(e)]);
   return Buffer.concat([Buffer.from(`${JSON.stringify(rows)}\n`), ...entries.map(({ body }) => body)]);
 }
 
-function unpack<Rest extends unknown[], E>(raw: Buffer, build: (row: Row<Rest>, body: Buffer) => E): E[] {
+function unpack<Rest extends unknown[], E>(raw: Buffer, build: (row: PackedRow<Rest>, body: Buffer) => E): E[] {
   let at = raw.indexOf('\n') + 1;
-  const rows = JSON.parse(raw.toString('utf8', 0, at)) as Row<Rest>[];
+  const rows = JSON.parse(raw.toString('utf8', 0, at)) as PackedRow<Rest>[];
   return rows.map((row) => build(row, raw.subarray(at, (at += row[4]))));
 }
 
@@ -116,7 +116,7 @@ export function checkChanges(raw: Buffer): Change[] {
   const bodiesAt = raw.indexOf('\n') + 1;
   const rows = validate(ChangeRows, parseJson(raw.subarray(0, bodiesAt)), 'the batch');
   if (rows.reduce((end, row) => end + row[4], bodiesAt) !== raw.length) {
-    throw new Refusal('the batch: its rows and its bodies differ in length');
+    throw new StatusError('the batch: its rows and its bodies differ in length');
   }
   return unpackChanges(raw);
 }

@@ -19,7 +19,7 @@ export const CrdIdSchema = v.object({ uid: v.string(), generation: Count });
 export type CrdId = v.InferOutput<typeof CrdIdSchema>;
 
 /** What a baseline keeps of discovery and of the CRD, so that the stream stays readable after both are gone. */
-const ShapeSchema = v.object({
+const ApiResourceSchema = v.object({
   ...ResourceSchema.entries,
   /** The CRD that the objects were listed under. */
   crd: v.optional(CrdIdSchema),
@@ -42,20 +42,25 @@ const ShapeSchema = v.object({
     }),
   ),
 });
-export type Shape = v.InferOutput<typeof ShapeSchema>;
-export const CustomShapeSchema = ShapeSchema.entries.custom.wrapped;
+export type ApiResource = v.InferOutput<typeof ApiResourceSchema>;
+export const CustomResourceSchema = ApiResourceSchema.entries.custom.wrapped;
 
 /** A snapshot's index: its pages in key order, each with its first and last key. */
 export const IndexSchema = v.array(v.object({ first: v.string(), last: v.string(), count: Count, ref: BlobRefSchema }));
 export type PageRef = v.InferOutput<typeof IndexSchema>[number];
 
 /** A time in which no watch was open. What happened then was seen afterwards, and carries that later time. */
-const AwaySchema = v.object({ from: Time, to: Time });
-export type Away = v.InferOutput<typeof AwaySchema>;
+const DisconnectSchema = v.object({ from: Time, to: Time });
+export type Disconnect = v.InferOutput<typeof DisconnectSchema>;
 
 /** "After `end`, where my last batch ended, nothing happened up to `version` and up to `time`." */
-const QuietSchema = v.object({ end: VersionSchema, version: VersionSchema, time: Time, away: v.optional(AwaySchema) });
-export type Quiet = v.InferOutput<typeof QuietSchema>;
+const BookmarkSchema = v.object({
+  end: VersionSchema,
+  version: VersionSchema,
+  time: Time,
+  away: v.optional(DisconnectSchema),
+});
+export type Bookmark = v.InferOutput<typeof BookmarkSchema>;
 
 /** The problem of a stream that is only starting. It is void as soon as the stream has a head. */
 export const NO_BASELINE_YET = 'its first baseline is not complete yet';
@@ -63,19 +68,19 @@ export const NO_BASELINE_YET = 'its first baseline is not complete yet';
 /** The problem of a resource that the user chose not to record. */
 export const EXCLUDED = 'excluded by a flag';
 
-export const BeatSchema = v.object({
+export const HeartbeatSchema = v.object({
   time: Time,
   everyMs: Count,
   /** The server's `/version`. */
   server: v.record(v.string(), v.string()),
   /** Connected streams. */
-  streams: v.pipe(v.array(v.tuple([ResourceIdSchema, QuietSchema])), v.maxLength(MAX_STREAMS)),
+  streams: v.pipe(v.array(v.tuple([ResourceIdSchema, BookmarkSchema])), v.maxLength(MAX_STREAMS)),
   /** Resources, or whole groups as `group/*`, that are not being recorded, each with the reason. */
   problems: v.pipe(v.array(v.tuple([v.string(), v.string()])), v.maxLength(MAX_STREAMS)),
   /** Recorded resources that the cluster no longer has. */
   gone: v.pipe(v.array(ResourceIdSchema), v.maxLength(MAX_STREAMS)),
 });
-export type Beat = v.InferOutput<typeof BeatSchema>;
+export type Heartbeat = v.InferOutput<typeof HeartbeatSchema>;
 
 const header = {
   format: v.literal(FORMAT),
@@ -87,7 +92,7 @@ const ofStream = { ...header, resource: ResourceIdSchema, ref: BlobRefSchema };
 /** Without `bytes`, the blob that `ref` names travels in parts, which may come before or after. */
 const inlineOrInParts = { ...ofStream, bytes: v.optional(Bytes) };
 
-export const MessageSchema = v.variant('type', [
+export const BusMessageSchema = v.variant('type', [
   v.object({ type: v.literal('part'), ...ofStream, n: v.pipe(Count, v.maxValue(MAX_PARTS - 1)), bytes: Bytes }),
   v.object({
     type: v.literal('batch'),
@@ -95,10 +100,16 @@ export const MessageSchema = v.variant('type', [
     apiVersion: ResourceIdSchema,
     from: VersionSchema,
     to: VersionSchema,
-    away: v.optional(AwaySchema),
+    away: v.optional(DisconnectSchema),
   }),
-  v.object({ type: v.literal('baseline'), ...inlineOrInParts, version: VersionSchema, time: Time, shape: ShapeSchema }),
+  v.object({
+    type: v.literal('baseline'),
+    ...inlineOrInParts,
+    version: VersionSchema,
+    time: Time,
+    shape: ApiResourceSchema,
+  }),
   v.object({ type: v.literal('heartbeat'), ...header, bytes: Bytes }),
 ]);
-export type Message = v.InferOutput<typeof MessageSchema>;
-export type MessageOf<Type extends Message['type']> = Extract<Message, { type: Type }>;
+export type BusMessage = v.InferOutput<typeof BusMessageSchema>;
+export type MessageOf<Type extends BusMessage['type']> = Extract<BusMessage, { type: Type }>;

@@ -4,7 +4,7 @@ import { VersionSchema } from '../kube/version.ts';
 import { CrdIdSchema } from './messages.ts';
 
 /** Where a forwarder takes up a stream: it watches from `version`, and its next batch starts at `end`. */
-const PositionSchema = v.object({
+const StreamPositionSchema = v.object({
   resource: v.string(),
   apiVersion: v.string(),
   end: VersionSchema,
@@ -14,7 +14,7 @@ const PositionSchema = v.object({
   baseline: v.optional(VersionSchema),
   crd: v.optional(CrdIdSchema),
 });
-export type Position = v.InferOutput<typeof PositionSchema>;
+export type StreamPosition = v.InferOutput<typeof StreamPositionSchema>;
 
 /** All that a forwarder needs to know, since it keeps nothing itself. */
 export const PositionsSchema = v.object({
@@ -22,7 +22,7 @@ export const PositionsSchema = v.object({
   /** In base64. */
   digestKey: v.string(),
   heardAt: v.optional(Time),
-  streams: v.array(PositionSchema),
+  streams: v.array(StreamPositionSchema),
   /** Resources of which bundles have had objects. */
   managed: v.optional(v.array(v.string()), []),
 });

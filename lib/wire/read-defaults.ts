@@ -3,9 +3,9 @@
 import { getIn, isObject, listIn, parseJson, printJson, textIn, type JsonObject } from '../kube/json.ts';
 
 /** Gives the spec itself if there is nothing to edit. */
-type Edit = (spec: JsonObject) => JsonObject;
+type SpecEdit = (spec: JsonObject) => JsonObject;
 
-const EDITS = new Map<string, Edit>([
+const EDITS = new Map<string, SpecEdit>([
   ['services', serviceSpec],
   ['persistentvolumeclaims', claimSpec],
 ]);

@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import * as v from 'valibot';
 import { messageOf } from '../common/errors.ts';
 import { msSince } from '../contract/doctor-checks.ts';
-import { getJson, KubeError, Unreachable, type KubeClient } from '../kube/client.ts';
+import { getJson, ApiServerError, Unreachable, type KubeClient } from '../kube/client.ts';
 import { discoverVersion } from '../kube/discovery.ts';
 import { getIn, parseJson, textIn } from '../kube/json.ts';
 import { splitApiVersion, type Resource } from '../kube/resource.ts';
@@ -82,7 +82,8 @@ function withDeadline(client: KubeClient, end: number): KubeClient {
 
 function failureOf(error: unknown): ClusterFailure {
   const message = messageOf(error).slice(0, 1000);
-  if (error instanceof KubeError) return { error: message, cause: error.status === 401 ? 'unauthorized' : 'server' };
+  if (error instanceof ApiServerError)
+    return { error: message, cause: error.status === 401 ? 'unauthorized' : 'server' };
   return { error: message, cause: error instanceof Unreachable ? 'network' : 'credentials' };
 }
 
@@ -115,7 +116,7 @@ async function isAllowed(client: KubeClient, resourceAttributes: Attributes): Pr
   const review = { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview' };
   const body = JSON.stringify({ ...review, spec: { resourceAttributes } });
   const reply = await client.send({ method: 'POST', path: REVIEWS, body });
-  if (reply.status >= 300) throw new KubeError(reply);
+  if (reply.status >= 300) throw new ApiServerError(reply);
   return getIn(parseJson(reply.body), 'status', 'allowed') === true;
 }
 

@@ -1,12 +1,12 @@
 import { clusterKey, findCluster, type Cluster } from '../clusters/clusters.ts';
 import { timeFor, type HasTime } from '../common/deadline.ts';
 import { compactStream } from '../history/maintain/compact.ts';
-import { GRACE, needsUpkeep, purgeEpoch, purgeStream, retain } from '../history/maintain/retention.ts';
+import { GRACE, needsCompaction, purgeEpoch, purgeStream, retain } from '../history/maintain/retention.ts';
 import { epochKey, expireEpoch, findEpoch, listEpochs, type Epoch } from '../history/model/epochs.ts';
-import { readPulse } from '../history/model/forwarder-status.ts';
+import { readForwarderStatus } from '../history/model/forwarder-status.ts';
 import { listHeads, readHead } from '../history/model/head.ts';
 import type { StreamId } from '../history/model/keys.ts';
-import { shapeKey } from '../history/model/streams.ts';
+import { apiResourceKey } from '../history/model/streams.ts';
 import { forgetCluster } from '../service/cleanup.ts';
 import { deleteDoc, readDoc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
@@ -14,7 +14,7 @@ import type { Table } from '../store/table.ts';
 import { queueCompaction, queuePurge, type CompactMessage } from '../work/compact.ts';
 
 /** Queues the cluster's streams that are due, and expires the epochs that ended before its retention began. */
-export async function queueUpkeep(services: Services, cluster: Cluster, cause: string): Promise<void> {
+export async function queueDueCompactions(services: Services, cluster: Cluster, cause: string): Promise<void> {
   const { table } = services;
   const now = services.now();
   const epochs = await listEpochs(table, cluster.name);
@@ -24,7 +24,9 @@ export async function queueUpkeep(services: Services, cluster: Cluster, cause: s
       await expireEpoch(table, epoch, now);
     } else if (epoch.expiredAt === undefined) {
       const heads = await listHeads(table, epoch);
-      const due = heads.filter((head) => head.weight >= head.compactAt || needsUpkeep(head, cluster.retentionMs, now));
+      const due = heads.filter(
+        (head) => head.weight >= head.compactAt || needsCompaction(head, cluster.retentionMs, now),
+      );
       await queueCompaction(services, due, cause);
     }
   }
@@ -39,7 +41,7 @@ function mayPurge({ expiredAt }: Epoch, now: number): boolean {
 }
 
 /** The work of the `compact` function. What it leaves undone, `sync` queues again. */
-export async function upkeep(services: Services, message: CompactMessage, deadline: number): Promise<void> {
+export async function compact(services: Services, message: CompactMessage, deadline: number): Promise<void> {
   // The last fifth is for the step that is under way.
   const hasTime = timeFor((deadline - Date.now()) * 0.8);
   await (message.type === 'purge' ? purge(services, message.cluster, hasTime) : keepStream(services, message, hasTime));
@@ -52,7 +54,7 @@ async function keepStream({ table, log, now }: Services, id: StreamId, hasTime: 
     readHead(table, id),
   ]);
   if (cluster === undefined || epoch === undefined || head === undefined) return;
-  const isDue = needsUpkeep(head, cluster.retentionMs, now());
+  const isDue = needsCompaction(head, cluster.retentionMs, now());
   if (!isDue && head.weight < head.compactAt) return;
   if (isDue && (await isOver(table, id, now() - cluster.retentionMs))) {
     await purgeStream(table, id, hasTime);
@@ -64,7 +66,7 @@ async function keepStream({ table, log, now }: Services, id: StreamId, hasTime: 
 
 /** The resource was gone before `time`, or its purge has begun: heartbeats may no longer name it by then. */
 async function isOver(table: Table, id: StreamId, time: number): Promise<boolean> {
-  const [pulse, shape] = await Promise.all([readPulse(table, id), table.get(shapeKey(id))]);
+  const [pulse, shape] = await Promise.all([readForwarderStatus(table, id), table.get(apiResourceKey(id))]);
   const goneAt = pulse?.gone.find(([resource]) => resource === id.resource)?.[1];
   return shape === undefined || (goneAt !== undefined && goneAt < time);
 }

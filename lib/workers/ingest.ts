@@ -1,24 +1,24 @@
 import * as v from 'valibot';
 import { findCluster, type Cluster } from '../clusters/clusters.ts';
-import { Refusal } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { parseRfc3339 } from '../common/time.ts';
 import { Time, validate } from '../common/validate.ts';
 import { ClusterName } from '../contract/clusters.ts';
 import { findEpoch } from '../history/model/epochs.ts';
 import { readHead, type Head } from '../history/model/head.ts';
 import { changesIn } from '../history/model/log.ts';
-import { shapeOf } from '../history/model/streams.ts';
-import { recordBeat } from '../history/write/heartbeat.ts';
-import { record, unpacked, type Listener } from '../history/write/record.ts';
+import { apiResourceOf } from '../history/model/streams.ts';
+import { recordHeartbeat } from '../history/write/heartbeat.ts';
+import { record, unpacked, type RecordListener } from '../history/write/record.ts';
 import { parseJson } from '../kube/json.ts';
 import type { Services } from '../store/services.ts';
-import { BeatSchema, MessageSchema, SOURCE_PREFIX, type Message } from '../wire/messages.ts';
+import { HeartbeatSchema, BusMessageSchema, SOURCE_PREFIX, type BusMessage } from '../wire/messages.ts';
 import { queueCompaction } from '../work/compact.ts';
 import { queueChanged, queueChecks } from '../work/reconcile.ts';
 
 export interface Delivery {
   cluster: string;
-  message: Message;
+  message: BusMessage;
   /** When the bus took the event, by its own clock. Without it, the forwarder's times are not checked. */
   sentAt?: number;
 }
@@ -29,12 +29,13 @@ const BusTime = v.pipe(
   v.minValue(0, 'must be an RFC 3339 time'),
   Time,
 );
-const Envelope = v.object({ source: v.string(), time: v.optional(BusTime), detail: MessageSchema });
+const Envelope = v.object({ source: v.string(), time: v.optional(BusTime), detail: BusMessageSchema });
 
 /** The cluster is taken from the event's source alone, which is all that IAM can pin to a forwarder. */
 export function parseDelivery(event: unknown): Delivery {
   const { source, time, detail } = validate(Envelope, event, 'the event');
-  if (!source.startsWith(SOURCE_PREFIX)) throw new Refusal(`the event's source does not start with ${SOURCE_PREFIX}`);
+  if (!source.startsWith(SOURCE_PREFIX))
+    throw new StatusError(`the event's source does not start with ${SOURCE_PREFIX}`);
   const cluster = validate(ClusterName, source.slice(SOURCE_PREFIX.length), "the event's cluster");
   return { cluster, message: detail, sentAt: time };
 }
@@ -53,17 +54,17 @@ export async function ingest(services: Services, { cluster: name, message, sentA
   }
   if (message.type !== 'heartbeat')
     return record(table, name, { ...message, sentAt }, head, listenerFor(services, cluster));
-  const beat = validate(BeatSchema, parseJson(unpacked(Buffer.from(message.bytes, 'base64'))), 'the heartbeat');
-  await recordBeat(table, id, beat, sentAt === undefined ? undefined : { sentAt, now });
+  const beat = validate(HeartbeatSchema, parseJson(unpacked(Buffer.from(message.bytes, 'base64'))), 'the heartbeat');
+  await recordHeartbeat(table, id, beat, sentAt === undefined ? undefined : { sentAt, now });
 }
 
-function listenerFor(services: Services, cluster: Cluster): Listener {
+function listenerFor(services: Services, cluster: Cluster): RecordListener {
   const { table } = services;
   const isManaged = ({ id }: Head): boolean => cluster.managed.includes(id.resource);
   return {
     async onPassed(head, batches) {
       if (isManaged(head)) {
-        const shape = await shapeOf(table, head);
+        const shape = await apiResourceOf(table, head);
         const changes = (await Promise.all(batches.map((batch) => changesIn(table, head.id, batch)))).flat();
         if (shape !== undefined) await queueChanged(services, cluster.name, shape, changes);
       }

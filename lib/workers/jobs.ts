@@ -1,11 +1,11 @@
 import { digestKeyOf, findCluster, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
 import { timeFor } from '../common/deadline.ts';
-import { verifyCluster, type Progress } from '../history/read/verify.ts';
+import { verifyCluster, type VerifyProgress } from '../history/read/verify.ts';
 import { fetchSchemas } from '../kube/openapi.ts';
 import { withBreaker } from '../reconcile/breaker.ts';
 import { diffBundle } from '../reconcile/diff.ts';
 import { Kinds } from '../reconcile/kinds.ts';
-import { isClusterFailure, openPass } from '../reconcile/pass.ts';
+import { isClusterFailure, openContext } from '../reconcile/pass.ts';
 import { planPrune } from '../reconcile/prune/count.ts';
 import { continueJob, finishJob, readJob, readResult, type Job, type Task } from '../work/jobs.ts';
 
@@ -39,7 +39,7 @@ async function verify(
     digestKey: await digestKeyOf(services, cluster),
     hasTime,
   };
-  return verifyCluster(services, cluster.name, verifier, saved && (JSON.parse(saved.toString()) as Progress));
+  return verifyCluster(services, cluster.name, verifier, saved && (JSON.parse(saved.toString()) as VerifyProgress));
 }
 
 async function perform(
@@ -53,7 +53,7 @@ async function perform(
   if (task.kind === 'diff') {
     const stopAt = deadline - (deadline - services.now()) / 5;
     return diffBundle(
-      { ...(await openPass(services, cluster, task.bundle, task.desired, { deadline })), asked: true },
+      { ...(await openContext(services, cluster, task.bundle, task.desired, { deadline })), asked: true },
       stopAt,
     );
   }

@@ -8,7 +8,7 @@ import { readDoc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import { queueChecks } from '../work/reconcile.ts';
 import { queueSync, type SyncMessage } from '../work/sync.ts';
-import { queueUpkeep } from './compact.ts';
+import { queueDueCompactions } from './compact.ts';
 
 const PERIODS_WHILE_BEHIND = 5;
 
@@ -26,7 +26,7 @@ export async function syncCluster(services: ClusterServices, message: SyncMessag
   const cluster = (await readDoc<Cluster>(services.table, clusterKey(message.cluster)))?.value;
   if (cluster === undefined) return;
   const cause = `tick ${message.tick}`;
-  await queueUpkeep(services, cluster, cause);
+  await queueDueCompactions(services, cluster, cause);
   if (cluster.removedAt !== undefined) return;
   // Without current history a check costs a GET for each object, which would add to the load that delays `ingest`.
   const unlessWithinMs = (await isIngestBehind(services, cluster.name))

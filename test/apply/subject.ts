@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
 import { converge } from '../../lib/apply/converge.ts';
-import type { Memory } from '../../lib/apply/memory.ts';
+import type { LastApplied } from '../../lib/apply/memory.ts';
 import type { ConvergeInput, Recorded } from '../../lib/apply/types.ts';
 import type { KubeClient, KubeRequest } from '../../lib/kube/client.ts';
 import { discoverVersion } from '../../lib/kube/discovery.ts';
@@ -41,7 +41,7 @@ export async function subject(first: Loose) {
     namespace,
     path,
     manifest: first,
-    memory: undefined as Memory | undefined,
+    memory: undefined as LastApplied | undefined,
     /** Of the last call. */
     requests: [] as KubeRequest[],
     intents: 0,

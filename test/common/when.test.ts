@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
-import { Refusal } from '../../lib/common/errors.ts';
+import { StatusError } from '../../lib/common/errors.ts';
 import { formatLocal, parseTime, parseWhen } from '../../lib/common/when.ts';
 
 const NOW = Date.parse('2026-12-25T09:00:00+01:00');
@@ -62,7 +62,7 @@ test('any text is a time or a refusal', () => {
       try {
         expect(new Date(parseTime(text, NOW)).getTime()).not.toBeNaN();
       } catch (error) {
-        expect(error).toBeInstanceOf(Refusal);
+        expect(error).toBeInstanceOf(StatusError);
       }
     }),
     { seed: 1, numRuns: 5000 },

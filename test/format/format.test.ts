@@ -10,7 +10,7 @@ import { DAY } from '../../lib/common/time.ts';
 import { sweepDesired } from '../../lib/service/cleanup.ts';
 import { getBlob } from '../../lib/store/blobs.ts';
 import { Keyring } from '../../lib/store/keyring.ts';
-import { queueUpkeep, upkeep } from '../../lib/workers/compact.ts';
+import { queueDueCompactions, compact } from '../../lib/workers/compact.ts';
 import { reconcile } from '../../lib/workers/reconcile.ts';
 import { sharedCluster } from '../support/cluster.ts';
 import { seeded } from '../support/random.ts';
@@ -65,9 +65,9 @@ describe.each(readdirSync(FIXTURES))('the export %s', (name) => {
     await sweepDesired(services, await requireCluster(services.table, 'c'));
     const removed = { ...(await requireCluster(services.table, 'c')), removedAt: services.now() };
     await changeCluster(services.table, 'c', () => removed);
-    await queueUpkeep(services, removed, 'removed');
+    await queueDueCompactions(services, removed, 'removed');
     services.clock.now += DAY;
-    await upkeep(services, { type: 'purge', cluster: 'c' }, Infinity);
+    await compact(services, { type: 'purge', cluster: 'c' }, Infinity);
 
     const left: string[] = [];
     for await (const { Items } of paginateScan({ client: store.client() }, { TableName: store.name })) {

@@ -1,7 +1,7 @@
 import { afterEach, expect, test, vi } from 'vitest';
 import { Outbox } from '../../lib/forwarder/outbox.ts';
-import { AWS_PACE } from '../../lib/forwarder/settings.ts';
-import { Tail } from '../../lib/forwarder/stream-sender.ts';
+import { AWS_INTERVALS } from '../../lib/forwarder/settings.ts';
+import { StreamSender } from '../../lib/forwarder/stream-sender.ts';
 
 afterEach(() => vi.useRealTimers());
 
@@ -14,7 +14,11 @@ test.each([
   const outbox = new Outbox({ send: async ({ Detail }) => void sent.push(JSON.parse(Detail).to) }, 'c', 1);
   const position = { resource: 'pods', apiVersion: 'v1', end: '1', version: '1', time: 0 };
   const capture = (body: Buffer) => ({ key: 'a', version: body.toString(), labels: {}, bare: true, body });
-  const tail = new Tail(position, true, capture, { outbox, pace: AWS_PACE, isManaged: () => managed });
+  const tail = new StreamSender(position, true, capture, {
+    outbox,
+    intervals: AWS_INTERVALS,
+    isManaged: () => managed,
+  });
   async function* tenASecond() {
     for (let version = 2; version <= 21; version++) {
       vi.advanceTimersByTime(100);
@@ -29,7 +33,11 @@ test('times follow a clock that was ahead back down, and wait out a small step',
   vi.useFakeTimers({ toFake: ['Date'] });
   const outbox = new Outbox({ send: async () => undefined }, 'c', 1);
   const position = { resource: 'pods', apiVersion: 'v1', end: '1', version: '1', time: 9_000_000 };
-  const tail = new Tail(position, true, () => expect.unreachable(), { outbox, pace: AWS_PACE, isManaged: () => false });
+  const tail = new StreamSender(position, true, () => expect.unreachable(), {
+    outbox,
+    intervals: AWS_INTERVALS,
+    isManaged: () => false,
+  });
   const claimed = [100_000, 7_300_000, 104_000, 103_900, 104_100].map((time) => {
     vi.setSystemTime(time);
     return tail.claim()?.time;

@@ -1,5 +1,5 @@
 import fc from 'fast-check';
-import { Refusal } from '../../lib/common/errors.ts';
+import { StatusError } from '../../lib/common/errors.ts';
 import type { Random } from '../support/random.ts';
 
 /** Texts made mostly of a grammar's own pieces, which reach further into a parser than noise does. */
@@ -17,7 +17,7 @@ export async function outcomeOf(parse: () => unknown): Promise<unknown> {
     await parse();
     return 'read';
   } catch (error) {
-    return error instanceof Refusal && error.code < 500 && error.message !== '' ? 'refused' : error;
+    return error instanceof StatusError && error.code < 500 && error.message !== '' ? 'refused' : error;
   }
 }
 

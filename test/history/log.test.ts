@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { changeCluster, clusterKey } from '../../lib/clusters/clusters.ts';
-import { Refusal } from '../../lib/common/errors.ts';
+import { StatusError } from '../../lib/common/errors.ts';
 import { collect } from '../../lib/common/streams.ts';
 import { DAY } from '../../lib/common/time.ts';
 import { GRACE } from '../../lib/history/maintain/retention.ts';
 import { listEpochs, openEpoch } from '../../lib/history/model/epochs.ts';
-import { trailItems } from '../../lib/history/model/key-index.ts';
+import { keyIndexItems } from '../../lib/history/model/key-index.ts';
 import { STREAM_PARTITIONS, streamName, streamPartition } from '../../lib/history/model/keys.ts';
 import { putSnapshot } from '../../lib/history/model/snapshots.ts';
 import { gapsOf } from '../../lib/history/read/gaps.ts';
@@ -17,7 +17,7 @@ import { blobPartition } from '../../lib/store/blobs.ts';
 import { NO_BASELINE_YET } from '../../lib/wire/messages.ts';
 import { makeIndex } from '../../lib/wire/pages.ts';
 import type { CompactMessage } from '../../lib/work/compact.ts';
-import { queueUpkeep, upkeep } from '../../lib/workers/compact.ts';
+import { queueDueCompactions, compact } from '../../lib/workers/compact.ts';
 import { syncCluster } from '../../lib/workers/sync.ts';
 import { seeded } from '../support/random.ts';
 import { startStore, type TestStore } from '../support/store.ts';
@@ -150,7 +150,7 @@ describe('reading', () => {
       { ...batch!, Source: 'other' },
     ];
     for (const entry of [...bad, ...(await world.batch(10, 20, world.truth.changes))]) {
-      await expect(world.deliver(entry)).rejects.toThrow(Refusal);
+      await expect(world.deliver(entry)).rejects.toThrow(StatusError);
     }
     expect(await itemCount(world)).toBe(before);
   });
@@ -196,8 +196,8 @@ describe('retention', () => {
   async function syncAt({ services, id }: World, now: number, deadline = Infinity) {
     services.clock.now = now;
     const cluster = JSON.parse((await services.table.get(clusterKey(id.cluster)))!['json'] as string);
-    await queueUpkeep(services, cluster, `${now}`);
-    for (const { body } of services.queued.compact.splice(0)) await upkeep(services, body as CompactMessage, deadline);
+    await queueDueCompactions(services, cluster, `${now}`);
+    for (const { body } of services.queued.compact.splice(0)) await compact(services, body as CompactMessage, deadline);
   }
 
   test('raises the floor first, frees the items after the grace, and keeps what never changed', async () => {
@@ -252,7 +252,7 @@ describe('retention', () => {
     async function crowded(isGone = false) {
       const world = await worldWith([20], DAY);
       await world.deliver(await world.baseline(10), await world.batch(10, 20), await world.heartbeat(20, 20, isGone));
-      const trails = Array.from({ length: 500 }, (_, n) => trailItems(world.id, `a/${n}`, [n % 2 ? '15' : '25']));
+      const trails = Array.from({ length: 500 }, (_, n) => keyIndexItems(world.id, `a/${n}`, [n % 2 ? '15' : '25']));
       await world.services.table.putMany(trails.flat());
       return world;
     }

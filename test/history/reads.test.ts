@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { collect, firstOf } from '../../lib/common/streams.ts';
-import { readIndex, snapshotsFrom } from '../../lib/history/model/snapshots.ts';
+import { readSnapshotIndex, snapshotsFrom } from '../../lib/history/model/snapshots.ts';
 import { openView, type View } from '../../lib/history/read/view.ts';
 import { seeded } from '../support/random.ts';
 import { meter, startStore, type TestStore } from '../support/store.ts';
@@ -73,7 +73,7 @@ test('a GET, a page and a namespace read a fraction of the snapshot, and no more
 test('a snapshot shares the pages that no change touched', async () => {
   await churn(45, () => 7);
   const [before, after] = await Promise.all(
-    (await snapshots()).slice(-2).map((one) => readIndex(world.services.table, world.id, one)),
+    (await snapshots()).slice(-2).map((one) => readSnapshotIndex(world.services.table, world.id, one)),
   );
   const old = new Set(before!.map(({ ref }) => ref.version + ref.hash));
   expect(after!.length).toBeGreaterThan(10);

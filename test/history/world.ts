@@ -6,19 +6,19 @@ import { collect } from '../../lib/common/streams.ts';
 import { Outbox } from '../../lib/forwarder/outbox.ts';
 import { openEpoch } from '../../lib/history/model/epochs.ts';
 import { readStream } from '../../lib/history/model/streams.ts';
-import type { Range, View } from '../../lib/history/read/view.ts';
+import type { KeyRange, View } from '../../lib/history/read/view.ts';
 import { padVersion } from '../../lib/kube/version.ts';
 import type { Table } from '../../lib/store/table.ts';
 import { makeBlob } from '../../lib/wire/blob.ts';
 import type { BusEntry } from '../../lib/wire/bus.ts';
 import { compareKeys, cutPages, packChanges, type Change, type Entry } from '../../lib/wire/entries.ts';
-import type { Away, Quiet, Shape } from '../../lib/wire/messages.ts';
+import type { Disconnect, Bookmark, ApiResource } from '../../lib/wire/messages.ts';
 import { makeIndex, makePage } from '../../lib/wire/pages.ts';
-import { upkeep } from '../../lib/workers/compact.ts';
+import { compact } from '../../lib/workers/compact.ts';
 import { ingest, parseDelivery } from '../../lib/workers/ingest.ts';
 import { testServices } from '../support/store.ts';
 
-export const SHAPE: Shape = {
+export const SHAPE: ApiResource = {
   group: '',
   version: 'v1',
   name: 'configmaps',
@@ -82,7 +82,7 @@ export async function newWorld(table: Table, cluster: string, retentionMs?: numb
 }
 
 /** One resource of a cluster that `newWorld` has made. */
-export function streamIn(services: ReturnType<typeof testServices>, cluster: string, shape: Shape) {
+export function streamIn(services: ReturnType<typeof testServices>, cluster: string, shape: ApiResource) {
   const { table } = services;
   const id = { cluster, epoch: 1, resource: shape.name };
   const truth = new Truth();
@@ -113,7 +113,7 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
         );
         await outbox.send({ type: 'baseline', ...index, version, time, shape });
       }),
-    batch: (from: number, to: number, changes = truth.between(from, to), away?: Away) =>
+    batch: (from: number, to: number, changes = truth.between(from, to), away?: Disconnect) =>
       sent(async (outbox) => {
         const body = await outbox.carry(id.resource, makeBlob(padVersion(`${to}`), packChanges(changes)));
         await outbox.send({ type: 'batch', ...body, apiVersion: 'v1', from: `${from}`, to: `${to}`, away });
@@ -132,7 +132,7 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
         });
       }),
     /** A heartbeat with the times of a clock that may be wrong. */
-    heartbeatAt: (time: number, claim: Quiet) =>
+    heartbeatAt: (time: number, claim: Bookmark) =>
       sent((outbox) =>
         outbox.sendBeat({ time, everyMs: 1000, server: {}, streams: [[id.resource, claim]], problems: [], gone: [] }),
       ),
@@ -169,12 +169,12 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
         await ingest(services, parseDelivery({ source: Source, detail: JSON.parse(Detail) }));
       }
     },
-    upkeep: () => upkeep(services, { type: 'stream', ...id }, Infinity),
+    upkeep: () => compact(services, { type: 'stream', ...id }, Infinity),
     stream: async (from = table) => (await readStream(from, id))!,
   };
 }
 
-export async function entriesOf(view: View, range?: Range) {
+export async function entriesOf(view: View, range?: KeyRange) {
   return (await collect(view.scan(range))).flat();
 }
 

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { Refusal } from '../../lib/common/errors.ts';
+import { StatusError } from '../../lib/common/errors.ts';
 import { discover } from '../../lib/kube/discovery.ts';
 import { matchesBody, matchesKey, parseFieldSelector } from '../../lib/kube/fields.ts';
 import { objectKey, resourceId, resourcePath, type Resource } from '../../lib/kube/resource.ts';
@@ -57,7 +57,7 @@ describe('field selectors', () => {
       );
       return { theirs, ours: selected.map(nameOf) };
     } catch (error) {
-      if (!(error instanceof Refusal)) throw error;
+      if (!(error instanceof StatusError)) throw error;
       return { theirs, ours: error.code, theirWords: body.message, ourWords: error.message };
     }
   }

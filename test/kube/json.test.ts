@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { Refusal } from '../../lib/common/errors.ts';
+import { StatusError } from '../../lib/common/errors.ts';
 import { getIn, MAX_DEPTH, parseJson, printJson } from '../../lib/kube/json.ts';
 import { elementsOf, membersOf } from '../../lib/kube/scan.ts';
 
@@ -19,7 +19,7 @@ test('prints the five characters that Go escapes', () => {
 test('an error never quotes the text, and deep nesting is refused', () => {
   expect(() => parseJson('{"password": hunter2}')).toThrow(/^not valid JSON( at position \d+)?$/);
   expect(() => parseJson('['.repeat(MAX_DEPTH + 1) + ']'.repeat(MAX_DEPTH + 1))).toThrow('nested');
-  expect(() => parseJson('['.repeat(1e6) + ']'.repeat(1e6))).toThrow(Refusal);
+  expect(() => parseJson('['.repeat(1e6) + ']'.repeat(1e6))).toThrow(StatusError);
 });
 
 test('any value survives printing and parsing beside a long integer', () => {
@@ -49,7 +49,7 @@ test('text that is cut short is an error to both', () => {
       const text = Buffer.from(JSON.stringify({ value }));
       const cut = text.subarray(0, at % text.length);
       expect(() => [...membersOf(cut)]).toThrow('malformed JSON');
-      expect(() => parseJson(cut)).toThrow(Refusal);
+      expect(() => parseJson(cut)).toThrow(StatusError);
     }),
     RUNS,
   );

@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { beforeAll, describe, expect, it } from 'vitest';
-import { Refusal } from '../../lib/common/errors.ts';
+import { StatusError } from '../../lib/common/errors.ts';
 import { matchesLabels, MAX_SELECTOR_LENGTH, parseLabelSelector } from '../../lib/kube/labels.ts';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 
@@ -77,7 +77,7 @@ describe('label selectors', () => {
       try {
         return Array.isArray(parseLabelSelector(text));
       } catch (error) {
-        return error instanceof Refusal && error.code === 400;
+        return error instanceof StatusError && error.code === 400;
       }
     };
     const text = fc.oneof(fc.string({ unit: 'binary' }), fc.string());

@@ -6,7 +6,7 @@ import { controlFor } from '../../lib/forwarder/control.ts';
 import { Forwarder } from '../../lib/forwarder/forwarder.ts';
 import { Heartbeats } from '../../lib/forwarder/heartbeats.ts';
 import { Outbox } from '../../lib/forwarder/outbox.ts';
-import { leastWindowFor, LOCAL_PACE } from '../../lib/forwarder/settings.ts';
+import { leastWindowFor, LOCAL_INTERVALS } from '../../lib/forwarder/settings.ts';
 import { createClient } from '../../lib/kube/client.ts';
 import { discoverVersion } from '../../lib/kube/discovery.ts';
 import type { BusEntry } from '../../lib/wire/bus.ts';
@@ -90,7 +90,7 @@ async function forwardThroughQueue() {
     },
     control: { ...control, positions: (signal) => control.positions(signal).finally(() => state.asked++) },
     selection: { include: ['podtemplates'], exclude: [] },
-    pace: { ...LOCAL_PACE, heartbeatMs: 100, patienceMs: 200, watchSeconds: 30 },
+    intervals: { ...LOCAL_INTERVALS, heartbeatMs: 100, ackTimeoutMs: 200, watchSeconds: 30 },
     log: tidemark.log,
   });
   cleanUps.push(() => forwarder.stop().then(() => api.close()));

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { eachMessage } from '../../functions/middleware.ts';
-import { Refusal } from '../../lib/common/errors.ts';
+import { StatusError } from '../../lib/common/errors.ts';
 import { LocalQueue } from '../../lib/local/queue.ts';
 import { eventually } from '../support/eventually.ts';
 import { memoryLog } from '../support/tidemark.ts';
@@ -22,7 +22,7 @@ test('a failed message holds up its own group alone, and only it and those after
   const seen: unknown[] = [];
   const { send, drained } = queueOf(async (body) => {
     seen.push(body);
-    if (body === 'a2' && seen.indexOf('a2') === seen.length - 1) throw new Refusal('once');
+    if (body === 'a2' && seen.indexOf('a2') === seen.length - 1) throw new StatusError('once');
   });
   for (const [group, cause] of ['a1', 'a2', 'a3', 'b1']) send(group!, cause!);
   await drained();
@@ -62,7 +62,7 @@ test('a repeated cause is dropped', async () => {
 });
 
 test('a message that always fails is given up, and that is logged', async () => {
-  const { send, drained, log } = queueOf(() => Promise.reject(new Refusal('always')));
+  const { send, drained, log } = queueOf(() => Promise.reject(new StatusError('always')));
   send('a', '1');
   await drained();
   expect(log.lines.map(({ message }) => message).at(-1)).toBe('gave up on a message');

@@ -1,5 +1,5 @@
 import { describe, expect, test } from 'vitest';
-import { Refusal } from '../../lib/common/errors.ts';
+import { StatusError } from '../../lib/common/errors.ts';
 import { digest } from '../../lib/kube/digest.ts';
 import { parseIgnoreRule } from '../../lib/patch/ignore.ts';
 import { prepare } from '../../lib/patch/prepare.ts';
@@ -33,7 +33,7 @@ describe('prepare', () => {
     [{ stringData: { pin: 1234 } }, 'stringData.pin must be a string: put the value in quotes'],
     [{ stringData: 'hunter2' }, 'stringData must be a map'],
   ])('refuses %j without quoting the value', (fault, message) => {
-    expect(() => prepare({ ...secret, ...fault })).toThrow(new Refusal(message));
+    expect(() => prepare({ ...secret, ...fault })).toThrow(new StatusError(message));
   });
 });
 

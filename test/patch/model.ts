@@ -3,10 +3,10 @@ import { canonical } from '../../lib/kube/digest.ts';
 import type { JsonObject } from '../../lib/kube/json.ts';
 import { fieldsOf } from '../../lib/patch/applied.ts';
 import { merge } from '../../lib/patch/merge.ts';
-import type { Shape } from '../../lib/patch/schema.ts';
+import type { Schema } from '../../lib/patch/schema.ts';
 import type { Loose } from '../apply/subject.ts';
 
-const shape: Shape = {
+const shape: Schema = {
   fields: new Map([
     ['keyed', { keys: ['name'] }],
     ['set', { keys: [] }],

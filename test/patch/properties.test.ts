@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { jsonEqual } from '../../lib/kube/json.ts';
 import { editObject } from '../../lib/patch/edit.ts';
 import { applyPatch, encode } from '../../lib/patch/encode.ts';
-import { settle } from '../../lib/patch/merge.ts';
+import { learnNormalizations } from '../../lib/patch/merge.ts';
 import { operationsFor } from '../../lib/patch/operations.ts';
 import type { Loose } from '../apply/subject.ts';
 import { addresses, changes, facts, gained, objects, plan } from './model.ts';
@@ -72,7 +72,7 @@ test('whatever the server makes of a created object is settled at once', () => {
   fc.assert(
     fc.property(objects, changes, (manifest, mutation) => {
       const stored = { metadata, ...manifest, ...mutation };
-      const settled = settle([{ path: [] }], plan(manifest, stored).ledger);
+      const settled = learnNormalizations([{ path: [] }], plan(manifest, stored).ledger);
       expect(plan(manifest, stored, manifest, settled).edit).toBeUndefined();
     }),
     RUNS,
@@ -81,7 +81,7 @@ test('whatever the server makes of a created object is settled at once', () => {
 
 test('one change in a long list whose every element gained a default is a few operations', () => {
   const stored = { metadata, long: addresses.map((address) => ({ ...address, ready: true })) };
-  const settled = settle([{ path: [] }], plan({ long: addresses }, stored).ledger);
+  const settled = learnNormalizations([{ path: [] }], plan({ long: addresses }, stored).ledger);
   const { edit } = plan({ long: addresses.toSpliced(5, 1) }, stored, { long: addresses }, settled);
   expect(edit && operationsFor(stored, edit, true)).toEqual([
     { op: 'test', path: '/metadata/uid', value: 'u' },

@@ -1,6 +1,6 @@
 import { describe, expect, it } from 'vitest';
 import { commitRevision, findBundle } from '../../lib/bundles/bundles.ts';
-import { contentsOwner, readIndex, storePiece, timedId } from '../../lib/bundles/contents.ts';
+import { contentsOwner, readRevisionIndex, storeChunk, timedId } from '../../lib/bundles/contents.ts';
 import { requireCluster } from '../../lib/clusters/clusters.ts';
 import { DAY } from '../../lib/common/time.ts';
 import { leftOutReason } from '../../lib/manifests/hooks.ts';
@@ -44,7 +44,7 @@ describe('hooks that do not run on apply', () => {
   /** Stores the next revision as the first release did: its index is a bare list with no marks. */
   async function storeUnmarked(plain: Record<string, object>, secrets: Record<string, object>) {
     const { services } = rig;
-    const piece = await storePiece(services, 'app', plain as never, secrets as never);
+    const piece = await storeChunk(services, 'app', plain as never, secrets as never);
     const entries = Object.entries({ ...plain, ...secrets }).map(([digest, manifest]) => {
       return { ...headerOf(manifest as never, 'test'), namespace, digest, piece };
     });
@@ -84,7 +84,7 @@ describe('hooks that do not run on apply', () => {
     const keyless = { ...rig.services, keyring: new Keyring(() => Promise.reject(new Error('no access'))) };
     rig.clock.ahead = 2 * DAY;
     await sweepDesired(keyless, await requireCluster(keyless.table, 'one'));
-    expect((await readIndex(keyless, revision)).entries).toMatchObject([{ unread: true }, { unread: true }]);
-    expect((await readIndex(rig.services, revision)).leftOut).toMatchObject([{ name: 'hook' }, { name: 's' }]);
+    expect((await readRevisionIndex(keyless, revision)).entries).toMatchObject([{ unread: true }, { unread: true }]);
+    expect((await readRevisionIndex(rig.services, revision)).leftOut).toMatchObject([{ name: 'hook' }, { name: 's' }]);
   });
 });

@@ -82,7 +82,7 @@ const bus: Bus = {
   },
 };
 const control = controlFor(connect(access.endpoint, access.ca, identity.forwarderToken), CLUSTER);
-new Forwarder({ cluster: CLUSTER, client, bus, control, selection, pace: PACE, log });
+new Forwarder({ cluster: CLUSTER, client, bus, control, selection, intervals: PACE, log });
 
 /** A queue that is stuck must fail a check, and not hang the soak. */
 const LONGEST_SYNC = 60 * SECOND;

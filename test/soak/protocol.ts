@@ -1,16 +1,16 @@
 // What passes between the soak and the product's process.
-import { LOCAL_PACE, type Pace } from '../../lib/forwarder/settings.ts';
-import type { Identity } from '../../lib/local/data-folder.ts';
+import { LOCAL_INTERVALS, type Intervals } from '../../lib/forwarder/settings.ts';
+import type { LocalIdentity } from '../../lib/local/data-folder.ts';
 
 export const CLUSTER = 'c';
 
 /** Less patient than local mode, so that more recoveries fit in a run. */
-export const PACE: Pace = { ...LOCAL_PACE, patienceMs: 3000, watchSeconds: 3 };
+export const PACE: Intervals = { ...LOCAL_INTERVALS, ackTimeoutMs: 3000, watchSeconds: 3 };
 
 export const SYNC_EVERY = 10_000;
 
 export interface Setup {
-  identity: Identity;
+  identity: LocalIdentity;
   /** For compiled code, so that a restart is quick. */
   cacheDir: string;
   cluster: { server: string; ca: string; token: string };

@@ -7,7 +7,7 @@ import { newSecret, storeToken } from '../../lib/auth/tokens.ts';
 import type { Log, LogFields } from '../../lib/common/log.ts';
 import { MINUTE } from '../../lib/common/time.ts';
 import type { Token } from '../../lib/contract/tokens.ts';
-import type { Selection } from '../../lib/forwarder/selection.ts';
+import type { ResourceSelection } from '../../lib/forwarder/selection.ts';
 import { createClient, type KubeClient, type KubeRequest } from '../../lib/kube/client.ts';
 import { parseJson, printJson } from '../../lib/kube/json.ts';
 import { openDataFolder } from '../../lib/local/data-folder.ts';
@@ -66,7 +66,7 @@ export interface TidemarkOptions {
   /** By name. A test cluster or a proxy in front of one. */
   clusters: Record<string, { client: KubeClient }>;
   /** Fewer resources start faster. */
-  selection?: Partial<Selection>;
+  selection?: Partial<ResourceSelection>;
   /** Default: too long to matter. Call `sync()`. */
   syncEveryMs?: number;
   retentionMs?: number;

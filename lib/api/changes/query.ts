@@ -2,7 +2,7 @@
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
 import { DETAILS } from '../../changes/shorten.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { parseRfc3339 } from '../../common/time.ts';
 import { NamespaceName, Time, validate } from '../../common/validate.ts';
 import { NOISES } from '../../contract/changes.ts';
@@ -94,5 +94,5 @@ export async function placeIn<S extends v.GenericSchema>(call: Call, schema: S):
   );
   const place = result.success ? v.safeParse(schema, result.output[1]) : undefined;
   if (place?.success) return place.output;
-  throw new Refusal('invalid continue token: repeat the parameters of the request that gave it');
+  throw new StatusError('invalid continue token: repeat the parameters of the request that gave it');
 }

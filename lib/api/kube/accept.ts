@@ -1,4 +1,4 @@
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 
 const META_GROUP = 'meta.k8s.io';
 
@@ -33,15 +33,18 @@ export function negotiate(accept: string | undefined, query: URLSearchParams, is
     if (kind === 'Table') return { as: 'table', apiVersion, include: includeIn(query) };
     if (kind !== 'PartialObjectMetadata' && kind !== 'PartialObjectMetadataList') continue;
     if (kind.endsWith('List') === isList) return { as: 'metadata', apiVersion };
-    throw new Refusal(`you requested ${kind}, but the requested object is ${isList ? 'a list' : 'not a list'}`, 406);
+    throw new StatusError(
+      `you requested ${kind}, but the requested object is ${isList ? 'a list' : 'not a list'}`,
+      406,
+    );
   }
-  throw new Refusal('Tidemark serves application/json only: add it to the Accept header', 406);
+  throw new StatusError('Tidemark serves application/json only: add it to the Accept header', 406);
 }
 
 function includeIn(query: URLSearchParams): 'None' | 'Metadata' | 'Object' {
   const include = query.get('includeObject') || 'Metadata';
   if (include === 'None' || include === 'Metadata' || include === 'Object') return include;
-  throw new Refusal(
+  throw new StatusError(
     `Unable to convert to Table as requested: includeObject: Invalid value: ${JSON.stringify(include)}: must be 'Metadata', 'Object', 'None', or empty`,
   );
 }

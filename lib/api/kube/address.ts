@@ -1,12 +1,12 @@
 import { checkCluster, seesCluster } from '../../auth/scope.ts';
 import { findCluster, requireCluster } from '../../clusters/clusters.ts';
 import type { Call } from '../http.ts';
-import { parsePin, type Pin } from './source.ts';
+import { parseAsOf, type AsOf } from './source.ts';
 
 /** What `/clusters/C` or `/clusters/C/at/WHEN` names, and the Kubernetes path that follows. */
-export interface Address {
+export interface ClusterAddress {
   cluster: string;
-  pin: Pin;
+  asOf: AsOf;
   rest: string[];
 }
 
@@ -19,7 +19,7 @@ const MAX_LOOKUPS = 4;
  *
  *   /clusters/arn:aws:eks:…:cluster/prod/api/v1/pods   →   arn:aws:eks:…:cluster/prod
  */
-export async function addressOf({ segments: [, ...segments], services, token }: Call): Promise<Address> {
+export async function addressOf({ segments: [, ...segments], services, token }: Call): Promise<ClusterAddress> {
   const ends = segments.flatMap((segment, index) => (index > 0 && FOLLOWS_NAME.includes(segment) ? index : []));
   const [shortest = 1, ...longer] = ends.slice(0, MAX_LOOKUPS);
   const nameUpTo = (end: number): string => segments.slice(0, end).join('/');
@@ -33,7 +33,7 @@ export async function addressOf({ segments: [, ...segments], services, token }: 
   return toAddress(name, segments.slice(shortest));
 }
 
-function toAddress(cluster: string, tail: string[]): Address {
+function toAddress(cluster: string, tail: string[]): ClusterAddress {
   const [first, when = '', ...rest] = tail;
-  return first === 'at' ? { cluster, pin: parsePin(when), rest } : { cluster, pin: {}, rest: tail };
+  return first === 'at' ? { cluster, asOf: parseAsOf(when), rest } : { cluster, asOf: {}, rest: tail };
 }

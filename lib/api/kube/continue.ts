@@ -1,8 +1,8 @@
 import * as v from 'valibot';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { VersionSchema } from '../../kube/version.ts';
 
-const PositionSchema = v.strictObject({
+const ContinueTokenSchema = v.strictObject({
   /** Names the list, so that a token is not taken for a place in another. */
   list: v.string(),
   /** Absent in the token that replaces an expired one, which goes on at the latest version. */
@@ -15,22 +15,22 @@ const PositionSchema = v.strictObject({
   /** The last key given. It can only narrow the range that the request's path allows, so a token needs no signature. */
   after: v.pipe(v.string(), v.nonEmpty()),
 });
-export type Position = v.InferOutput<typeof PositionSchema>;
+export type ContinueToken = v.InferOutput<typeof ContinueTokenSchema>;
 
-export function encodeContinue(position: Position): string {
+export function encodeContinue(position: ContinueToken): string {
   return Buffer.from(JSON.stringify(position)).toString('base64url');
 }
 
-export function decodeContinue(token: string, list: string): Position {
+export function decodeContinue(token: string, list: string): ContinueToken {
   const position = decode(token);
   if (position?.list === list) return position;
   const why = position === undefined ? 'it is not one that Tidemark gave out' : 'it belongs to another list';
-  throw new Refusal(`invalid continue token: continue key is not valid: ${why}`);
+  throw new StatusError(`invalid continue token: continue key is not valid: ${why}`);
 }
 
-function decode(token: string): Position | undefined {
+function decode(token: string): ContinueToken | undefined {
   const result = v.safeParse(
-    v.pipe(v.string(), v.parseJson(), PositionSchema),
+    v.pipe(v.string(), v.parseJson(), ContinueTokenSchema),
     Buffer.from(token, 'base64url').toString(),
   );
   return result.success ? result.output : undefined;

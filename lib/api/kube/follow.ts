@@ -1,4 +1,4 @@
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
 import { currentEpoch } from '../../history/model/epochs.ts';
@@ -22,7 +22,7 @@ export interface Following {
   apiVersion: string;
   after: Version;
   /** Nothing past it is read, and once it is recorded the store is not polled. */
-  ceiling: Version | undefined;
+  maxVersion: Version | undefined;
   endAt: number;
   signal: AbortSignal;
 }
@@ -36,14 +36,14 @@ const REFRESH_EVERY = 3 * SECOND;
  * Throws a 410 where the record breaks off. An idle poll reads the stream's head alone, which is one read unit.
  */
 export async function* follow(table: Table, following: Following): AsyncGenerator<Advance> {
-  const { apiVersion, ceiling, endAt, signal } = following;
+  const { apiVersion, maxVersion, endAt, signal } = following;
   const isOver = (): boolean => signal.aborted || Date.now() >= endAt;
   let { stream, after } = following;
   let refreshedAt = Date.now();
   for (let pause = FIRST_POLL; ; pause = Math.min(2 * pause, SLOWEST_POLL)) {
-    const upTo = ceiling !== undefined && isBefore(ceiling, stream.watermark) ? ceiling : stream.watermark;
+    const upTo = maxVersion !== undefined && isBefore(maxVersion, stream.watermark) ? maxVersion : stream.watermark;
     for await (const step of isBefore(after, upTo) ? changesBetween(table, stream, after, upTo, apiVersion) : []) {
-      if (step.kind === 'expired') throw new Refusal(step.message, 410);
+      if (step.kind === 'expired') throw new StatusError(step.message, 410);
       if (step.kind === 'future') break;
       yield { stream, after, changes: step.changes, reached: step.reached };
       after = step.reached;
@@ -51,11 +51,11 @@ export async function* follow(table: Table, following: Following): AsyncGenerato
       if (isOver()) return;
     }
     yield { stream, after, changes: [], reached: after };
-    if (ceiling === undefined) checkContinues(stream, apiVersion);
+    if (maxVersion === undefined) checkContinues(stream, apiVersion);
 
     await sleep(Math.max(0, Math.min(pause, endAt - Date.now())), signal);
     if (isOver()) return;
-    if (ceiling !== undefined && !isBefore(stream.watermark, ceiling)) continue;
+    if (maxVersion !== undefined && !isBefore(stream.watermark, maxVersion)) continue;
     if (Date.now() - refreshedAt < REFRESH_EVERY && (await readHead(table, stream.id))?.logEnd === stream.logEnd)
       continue;
     stream = await refresh(table, stream);
@@ -64,12 +64,15 @@ export async function* follow(table: Table, following: Following): AsyncGenerato
 }
 
 function checkContinues({ id, goneAt, apiVersion }: Stream, watched: string): void {
-  if (goneAt !== undefined) throw new Refusal(`the cluster no longer has ${id.resource}`, 410);
-  if (apiVersion !== watched) throw new Refusal(`${id.resource} is now recorded as ${apiVersion}`, 410);
+  if (goneAt !== undefined) throw new StatusError(`the cluster no longer has ${id.resource}`, 410);
+  if (apiVersion !== watched) throw new StatusError(`${id.resource} is now recorded as ${apiVersion}`, 410);
 }
 
 async function refresh(table: Table, { id }: Stream): Promise<Stream> {
   const [stream, epoch] = await Promise.all([readStream(table, id), currentEpoch(table, id.cluster)]);
   if (stream !== undefined && epoch?.epoch === id.epoch) return stream;
-  throw new Refusal('too old resource version: the cluster was restored or rebuilt, and a new epoch has begun', 410);
+  throw new StatusError(
+    'too old resource version: the cluster was restored or rebuilt, and a new epoch has begun',
+    410,
+  );
 }

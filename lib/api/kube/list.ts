@@ -1,20 +1,20 @@
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import type { View } from '../../history/read/view.ts';
 import { printJson, type JsonObject } from '../../kube/json.ts';
 import { json, type ApiResponse } from '../http.ts';
 import { statusOf } from '../status.ts';
 import { negotiate } from './accept.ts';
-import { decodeContinue, encodeContinue, type Position } from './continue.ts';
+import { decodeContinue, encodeContinue, type ContinueToken } from './continue.ts';
 import { definitionOf } from './definition.ts';
-import { parseListOptions, type ListOptions, type Wanted } from './options.ts';
+import { parseListOptions, type ListOptions, type VersionMatch } from './options.ts';
 import { rendererOf, type Renderer } from './render.ts';
-import { candidatesIn, selectionOf, type Selection } from './selection.ts';
+import { candidatesIn, selectionOf, type ObjectSelection } from './selection.ts';
 import { openSource, replyHeaders, viewOf, type Read } from './source.ts';
 import { withHelmWarning } from './warning.ts';
 
-interface Page {
+interface ListPageRequest {
   view: View;
-  selection: Selection;
+  selection: ObjectSelection;
   renderer: Renderer;
   after: string | undefined;
   limit: number;
@@ -33,10 +33,10 @@ export async function listObjects(read: Read): Promise<ApiResponse> {
   try {
     return await listPage(read, options, position);
   } catch (error) {
-    if (!(error instanceof Refusal) || error.code !== 410) throw error;
+    if (!(error instanceof StatusError) || error.code !== 410) throw error;
     const advice = 'Start a new list, or go on at the latest version, inconsistently, with the token in this reply';
     const status = statusOf(
-      new Refusal(`The provided continue parameter is too old: ${error.message}. ${advice}`, 410),
+      new StatusError(`The provided continue parameter is too old: ${error.message}. ${advice}`, 410),
     );
     return json({ ...status, metadata: { continue: encodeContinue({ ...position, at: undefined }) } }, 410);
   }
@@ -46,13 +46,13 @@ function listName({ cluster, path }: Read): string {
   return [cluster, path.group, path.resource, path.namespace].join('#');
 }
 
-async function listPage(read: Read, options: ListOptions, position?: Position): Promise<ApiResponse> {
+async function listPage(read: Read, options: ListOptions, position?: ContinueToken): Promise<ApiResponse> {
   const { call, path } = read;
   const format = negotiate(call.headers['accept'], call.query, true);
-  const wanted: Wanted = position?.at ? { match: 'exact', version: position.at.version } : options.wanted;
+  const wanted: VersionMatch = position?.at ? { match: 'exact', version: position.at.version } : options.wanted;
   const source = await openSource(read, position?.at?.epoch);
   const view = await viewOf(call, source, wanted);
-  const shape = await definitionOf(read, source, view.shape);
+  const shape = await definitionOf(read, source, view.apiResource);
   const at = { epoch: source.stream.id.epoch, version: view.version };
   const chunks = listChunks({
     view,
@@ -74,7 +74,7 @@ async function listPage(read: Read, options: ListOptions, position?: Position): 
 }
 
 /** The list's metadata comes last. It is known only then, and a reply that is cut short is never valid JSON. */
-async function* listChunks(page: Page): AsyncGenerator<Buffer> {
+async function* listChunks(page: ListPageRequest): AsyncGenerator<Buffer> {
   const { view, selection, renderer, limit } = page;
   let parts: Buffer[] = [Buffer.from(renderer.listStart)];
   let size = 0;
@@ -101,7 +101,7 @@ async function* listChunks(page: Page): AsyncGenerator<Buffer> {
   yield Buffer.concat([...parts, Buffer.from(`],"metadata":${printJson(metadata)}}\n`)]);
 }
 
-async function continuation({ view, selection, tokenAfter }: Page, after: string): Promise<JsonObject> {
+async function continuation({ view, selection, tokenAfter }: ListPageRequest, after: string): Promise<JsonObject> {
   if (selection.hasSelector) return { continue: tokenAfter(after) };
   return { continue: tokenAfter(after), remainingItemCount: await view.count({ prefix: selection.prefix, after }) };
 }

@@ -1,20 +1,20 @@
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { parseInt64 } from '../../kube/labels.ts';
 import { isVersion, unpadVersion, type Version } from '../../kube/version.ts';
-import { DetailedRefusal } from '../status.ts';
+import { DetailedStatusError } from '../status.ts';
 
 /** Which state a request asks for. Tidemark's latest is the watermark, so "most recent" and "any" are one. */
-export type Wanted = { match: 'latest' } | { match: 'exact' | 'notOlderThan'; version: Version };
+export type VersionMatch = { match: 'latest' } | { match: 'exact' | 'notOlderThan'; version: Version };
 
 export interface ListOptions {
-  wanted: Wanted;
+  wanted: VersionMatch;
   limit: number | undefined;
   continueToken: string | undefined;
 }
 
 export interface WatchOptions {
   /** Where the watch starts. */
-  wanted: Wanted;
+  wanted: VersionMatch;
   /** Whether the state at the start is sent first, as ADDED events. */
   initialEvents: boolean;
   /** Whether a bookmark marks the end of those. */
@@ -23,7 +23,7 @@ export interface WatchOptions {
   timeoutSeconds: number | undefined;
 }
 
-const LATEST: Wanted = { match: 'latest' };
+const LATEST: VersionMatch = { match: 'latest' };
 const MATCH = 'resourceVersionMatch';
 
 /** As on the server, only an absent parameter, `0` and `false` are false. */
@@ -37,7 +37,7 @@ function positiveIn(query: URLSearchParams, name: string): number | undefined {
   const value = parseInt64(text);
   if (value !== undefined) return value > 0 ? Number(value) : undefined;
   const why = /^[+-]?\d+$/.test(text) ? 'value out of range' : 'invalid syntax';
-  throw new Refusal(`strconv.ParseInt: parsing ${JSON.stringify(text)}: ${why}`);
+  throw new StatusError(`strconv.ParseInt: parsing ${JSON.stringify(text)}: ${why}`);
 }
 
 /** Undefined for an unset version and for `0`. */
@@ -48,12 +48,12 @@ function versionIn(query: URLSearchParams): Version | undefined {
   if (isVersion(version)) return version;
   const quoted = JSON.stringify(text);
   const why = /^\d+$/.test(text) ? 'value out of range' : 'invalid syntax';
-  throw new Refusal(
+  throw new StatusError(
     `invalid resource version: resourceVersion: Invalid value: ${quoted}: strconv.ParseUint: parsing ${quoted}: ${why}`,
   );
 }
 
-export function parseGetOptions(query: URLSearchParams): Wanted {
+export function parseGetOptions(query: URLSearchParams): VersionMatch {
   const version = versionIn(query);
   return version === undefined ? LATEST : { match: 'notOlderThan', version };
 }
@@ -82,7 +82,7 @@ export function parseListOptions(query: URLSearchParams): ListOptions {
     query.has('sendInitialEvents') && forbidden('sendInitialEvents', 'sendInitialEvents is forbidden for list'),
   ]);
   if (continueToken !== undefined && versionText !== '' && versionText !== '0') {
-    throw new Refusal('specifying resource version is not allowed when using continue');
+    throw new StatusError('specifying resource version is not allowed when using continue');
   }
   const version = versionIn(query);
   const exact = match === 'Exact' || (match === '' && limit !== undefined);
@@ -120,26 +120,30 @@ export function parseWatchOptions(query: URLSearchParams): WatchOptions {
   };
 }
 
-type Cause = { reason: string; message: string; field: string };
+type StatusCause = { reason: string; message: string; field: string };
 
 const MATCH_WITH_CONTINUE = forbidden(MATCH, `${MATCH} is forbidden when continue is provided`);
 
-function forbidden(field: string, why: string): Cause {
+function forbidden(field: string, why: string): StatusCause {
   return { reason: 'FieldValueForbidden', message: `Forbidden: ${why}`, field };
 }
 
-function unsupported(match: string, supported: string): Cause {
+function unsupported(match: string, supported: string): StatusCause {
   const message = `Unsupported value: ${JSON.stringify(match)}: supported values: ${supported}`;
   return { reason: 'FieldValueNotSupported', message, field: MATCH };
 }
 
-function refuseIfAny(checks: (Cause | false)[]): void {
+function refuseIfAny(checks: (StatusCause | false)[]): void {
   const causes = checks.filter((cause) => cause !== false);
   if (causes.length === 0) return;
   const text = causes.map(({ field, message }) => `${field}: ${message}`).join(', ');
-  throw new DetailedRefusal(`ListOptions.meta.k8s.io "" is invalid: ${causes.length > 1 ? `[${text}]` : text}`, 422, {
-    group: 'meta.k8s.io',
-    kind: 'ListOptions',
-    causes,
-  });
+  throw new DetailedStatusError(
+    `ListOptions.meta.k8s.io "" is invalid: ${causes.length > 1 ? `[${text}]` : text}`,
+    422,
+    {
+      group: 'meta.k8s.io',
+      kind: 'ListOptions',
+      causes,
+    },
+  );
 }

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { resourceId, ResourceIdSchema } from '../../kube/resource.ts';
-import { DetailedRefusal } from '../status.ts';
+import { DetailedStatusError } from '../status.ts';
 
 export interface ObjectsPath {
   type: 'objects';
@@ -27,8 +27,8 @@ export interface OpenApiPath {
 
 export type KubePath = ObjectsPath | DiscoveryPath | OpenApiPath | { type: 'version' };
 
-export function notFound(why: string): DetailedRefusal {
-  return new DetailedRefusal(`the server could not find the requested resource: ${why}`, 404, {});
+export function notFound(why: string): DetailedStatusError {
+  return new DetailedStatusError(`the server could not find the requested resource: ${why}`, 404, {});
 }
 
 /** Reads what follows `/clusters/C` or `/clusters/C/at/WHEN`. */

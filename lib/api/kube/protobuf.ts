@@ -1,5 +1,5 @@
 // Reads as much of Kubernetes' protobuf encoding as a self-review needs: strings, and messages that hold them.
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import type { JsonObject } from '../../kube/json.ts';
 
 export const PROTOBUF = 'application/vnd.kubernetes.protobuf';
@@ -61,6 +61,6 @@ function bytesByNumber(message: Buffer): Map<number, Buffer> {
   return found;
 }
 
-function malformed(why: string): Refusal {
-  return new Refusal(`the request body is not Kubernetes protobuf: ${why}`);
+function malformed(why: string): StatusError {
+  return new StatusError(`the request body is not Kubernetes protobuf: ${why}`);
 }

@@ -1,7 +1,7 @@
 import { printJson, type Json } from '../../kube/json.ts';
 import { membersOf } from '../../kube/scan.ts';
 import { objectOf, typedBody, typePrefix, type Entry } from '../../wire/entries.ts';
-import type { Shape } from '../../wire/messages.ts';
+import type { ApiResource } from '../../wire/messages.ts';
 import type { Format } from './accept.ts';
 import { columnsOf } from './printers/columns.ts';
 
@@ -18,7 +18,7 @@ export function joinBytes(...parts: (string | Buffer)[]): Buffer {
   return Buffer.concat(parts.map((part) => (typeof part === 'string' ? Buffer.from(part) : part)));
 }
 
-export function rendererOf(format: Format, shape: Shape, now: () => number): Renderer {
+export function rendererOf(format: Format, shape: ApiResource, now: () => number): Renderer {
   if (format.as === 'table') return tableRenderer(format, shape, now);
   if (format.as === 'metadata') {
     const item = (entry: Entry): Buffer => metadataOf(entry, format.apiVersion);
@@ -43,7 +43,11 @@ function metadataOf({ key, body }: Entry, apiVersion: string): Buffer {
   throw new Error(`the recorded object ${key} has no metadata`);
 }
 
-function tableRenderer({ apiVersion, include }: Format & { as: 'table' }, shape: Shape, now: () => number): Renderer {
+function tableRenderer(
+  { apiVersion, include }: Format & { as: 'table' },
+  shape: ApiResource,
+  now: () => number,
+): Renderer {
   const columns = columnsOf(shape);
   const definitions = printJson(columns.map((column) => ({ ...column, cell: undefined })));
   const start = (shown: string): string =>

@@ -1,13 +1,13 @@
 // Answers the requests by which a client asks who it is and what it may do. k9s shows nothing until it has asked.
 import * as v from 'valibot';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
 import type { JsonObject } from '../../kube/json.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { bodyOf, json, type ApiResponse, type Call } from '../http.ts';
 import { negotiate } from './accept.ts';
-import type { Address } from './address.ts';
-import { shapesAt } from './definition.ts';
+import type { ClusterAddress } from './address.ts';
+import { apiResourcesAt } from './definition.ts';
 import type { ObjectsPath } from './paths.ts';
 import { nonResourceDenial, resourceDenial, rulesIn, SELF_REVIEWS } from './permissions.ts';
 import { decodeObject, PROTOBUF, type Fields } from './protobuf.ts';
@@ -42,7 +42,7 @@ const ACCESS_FIELDS: Fields = {
 };
 const RULES_FIELDS: Fields = { 1: 'namespace' };
 
-const ANSWERS: Record<Review, (call: Call, address: Address, kind: string) => Promise<JsonObject>> = {
+const ANSWERS: Record<Review, (call: Call, address: ClusterAddress, kind: string) => Promise<JsonObject>> = {
   selfsubjectaccessreviews: reviewAccess,
   selfsubjectrulesreviews: reviewRules,
   selfsubjectreviews: reviewUser,
@@ -54,10 +54,10 @@ export function isSelfReview(path: ObjectsPath): path is ObjectsPath & { resourc
   return isCollection && isNamed && path.version === 'v1';
 }
 
-export async function answerReview(call: Call, address: Address, review: Review): Promise<ApiResponse> {
+export async function answerReview(call: Call, address: ClusterAddress, review: Review): Promise<ApiResponse> {
   // The answer would be about the token, and be taken for one about that user.
   if (Object.keys(call.headers).some((name) => name.startsWith('impersonate-'))) {
-    throw new Refusal('Tidemark knows only its own tokens. To ask about another user, use the cluster itself', 403);
+    throw new StatusError('Tidemark knows only its own tokens. To ask about another user, use the cluster itself', 403);
   }
   // Clients that send protobuf accept JSON in return.
   negotiate(call.headers['accept'], call.query, false);
@@ -66,11 +66,11 @@ export async function answerReview(call: Call, address: Address, review: Review)
   return json({ kind, apiVersion: `${group}/v1`, metadata: {}, ...answer }, 201);
 }
 
-async function reviewAccess(call: Call, address: Address, kind: string): Promise<JsonObject> {
+async function reviewAccess(call: Call, address: ClusterAddress, kind: string): Promise<JsonObject> {
   const spec = specOf(call, kind, AccessSpec, ACCESS_FIELDS);
   const { resourceAttributes, nonResourceAttributes } = spec;
   if (Boolean(resourceAttributes) === Boolean(nonResourceAttributes)) {
-    throw new Refusal('spec: exactly one of nonResourceAttributes or resourceAttributes must be specified', 422);
+    throw new StatusError('spec: exactly one of nonResourceAttributes or resourceAttributes must be specified', 422);
   }
   // Only a limit to namespaces makes it matter which resources are namespaced.
   const recorded = call.token.namespaces === undefined ? [] : await recordedAt(call, address);
@@ -80,12 +80,12 @@ async function reviewAccess(call: Call, address: Address, kind: string): Promise
   return { spec: spec as JsonObject, status: reason === undefined ? { allowed: true } : { allowed: false, reason } };
 }
 
-async function reviewRules(call: Call, address: Address, kind: string): Promise<JsonObject> {
+async function reviewRules(call: Call, address: ClusterAddress, kind: string): Promise<JsonObject> {
   const spec = specOf(call, kind, RulesSpec, RULES_FIELDS);
   return { spec, status: rulesIn(call.token, spec.namespace, await recordedAt(call, address)) };
 }
 
-async function reviewUser(call: Call, _address: Address, kind: string): Promise<JsonObject> {
+async function reviewUser(call: Call, _address: ClusterAddress, kind: string): Promise<JsonObject> {
   specOf(call, kind, v.unknown(), {});
   const { name, id, role, clusters, namespaces } = call.token;
   const extra = {
@@ -102,6 +102,6 @@ function specOf<S extends v.GenericSchema>(call: Call, kind: string, spec: S, fi
   return validate(spec, validate(Envelope, body, 'the request body').spec, 'the request body: spec');
 }
 
-async function recordedAt({ services: { table } }: Call, { cluster, pin }: Address): Promise<Resource[]> {
-  return shapesAt(table, await epochOf(table, cluster, pin), pin);
+async function recordedAt({ services: { table } }: Call, { cluster, asOf }: ClusterAddress): Promise<Resource[]> {
+  return apiResourcesAt(table, await epochOf(table, cluster, asOf), asOf);
 }

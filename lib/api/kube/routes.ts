@@ -1,9 +1,9 @@
 import { checkNamespace } from '../../auth/scope.ts';
-import { Refusal } from '../../common/errors.ts';
-import { readPulse } from '../../history/model/forwarder-status.ts';
+import { StatusError } from '../../common/errors.ts';
+import { readForwarderStatus } from '../../history/model/forwarder-status.ts';
 import { json, READERS, type ApiResponse, type Call, type Route } from '../http.ts';
 import { addressOf } from './address.ts';
-import { shapesAt } from './definition.ts';
+import { apiResourcesAt } from './definition.ts';
 import { discoveryReply } from './discovery.ts';
 import { getObject } from './get.ts';
 import { listObjects } from './list.ts';
@@ -40,7 +40,7 @@ export const kubeRoutes: Route[] = [
 ];
 
 async function refuseWithoutPrefix(): Promise<ApiResponse> {
-  throw new Refusal(
+  throw new StatusError(
     'this request names no cluster. The Kubernetes API is under /clusters/NAME and /clusters/NAME/at/WHEN: ' +
       'check that the client keeps the path of its server URL',
   );
@@ -49,34 +49,38 @@ async function refuseWithoutPrefix(): Promise<ApiResponse> {
 async function serve(call: Call): Promise<ApiResponse> {
   const { table } = call.services;
   const address = await addressOf(call);
-  const { cluster, pin, rest } = address;
+  const { cluster, asOf, rest } = address;
   const path = parsePath(rest);
   if (path.type === 'objects') checkSubresource(path);
   if (call.method === 'POST' && path.type === 'objects' && isSelfReview(path)) {
     return answerReview(call, address, path.resource);
   }
   if (call.method !== 'GET') {
-    throw new Refusal('Tidemark serves a read-only history. To write, use "tidemark apply" or the cluster itself', 405);
+    throw new StatusError(
+      'Tidemark serves a read-only history. To write, use "tidemark apply" or the cluster itself',
+      405,
+    );
   }
 
   if (path.type === 'objects') {
     checkNamespace(call.token, path.namespace);
-    const read = { call, cluster, pin, path };
+    const read = { call, cluster, asOf, path };
     if (path.watch) return watchObjects(read);
     if (path.name !== undefined) return getObject(read, path.name);
     return flagIn(call.query, 'watch') ? watchObjects(read) : listObjects(read);
   }
-  const epoch = await epochOf(table, cluster, pin);
+  const epoch = await epochOf(table, cluster, asOf);
   if (path.type === 'openapi') return openApiReply(call, address, epoch, path);
-  if (path.type !== 'version') return discoveryReply(path, await shapesAt(table, epoch, pin), call.headers['accept']);
-  const pulse = await readPulse(table, epoch);
-  if (pulse === undefined) throw new Refusal(`the forwarder of "${cluster}" has not sent a heartbeat yet`, 503);
+  if (path.type !== 'version')
+    return discoveryReply(path, await apiResourcesAt(table, epoch, asOf), call.headers['accept']);
+  const pulse = await readForwarderStatus(table, epoch);
+  if (pulse === undefined) throw new StatusError(`the forwarder of "${cluster}" has not sent a heartbeat yet`, 503);
   return json(pulse.server);
 }
 
 function checkSubresource({ resource, subresource }: ObjectsPath): void {
   if (subresource === undefined) return;
-  throw new Refusal(
+  throw new StatusError(
     `Tidemark serves a read-only history of whole objects. For ${resource}/${subresource}, use the cluster itself`,
     405,
   );

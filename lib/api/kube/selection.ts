@@ -3,11 +3,11 @@ import { matchesBody, matchesKey, parseFieldSelector, requiredKey } from '../../
 import { matchesLabels, parseLabelSelector } from '../../kube/labels.ts';
 import { apiVersionOf, objectKey, resourceId } from '../../kube/resource.ts';
 import { objectOf, type Entry } from '../../wire/entries.ts';
-import type { Shape } from '../../wire/messages.ts';
+import type { ApiResource } from '../../wire/messages.ts';
 import { notFound, type ObjectsPath } from './paths.ts';
 
 /** The objects that a request's path and selectors pick. */
-export interface Selection {
+export interface ObjectSelection {
   /** Of the keys in the one namespace that can match. */
   prefix: string | undefined;
   /** The one key that can match. */
@@ -21,7 +21,7 @@ export interface Selection {
 }
 
 /** Refuses a path that does not fit the resource as it is recorded. */
-export function checkShape(path: ObjectsPath, shape: Shape): void {
+export function checkApiResource(path: ObjectsPath, shape: ApiResource): void {
   const id = resourceId(shape);
   if (path.version !== shape.version) {
     throw notFound(
@@ -33,8 +33,8 @@ export function checkShape(path: ObjectsPath, shape: Shape): void {
     throw notFound(`${id} needs a namespace`);
 }
 
-export function selectionOf(path: ObjectsPath, query: URLSearchParams, shape: Shape): Selection {
-  checkShape(path, shape);
+export function selectionOf(path: ObjectsPath, query: URLSearchParams, shape: ApiResource): ObjectSelection {
+  checkApiResource(path, shape);
   const labels = parseLabelSelector(query.get('labelSelector') ?? '');
   const fields = parseFieldSelector(query.get('fieldSelector') ?? '', shape, shape.custom?.selectableFields);
   const required = requiredKey(fields);
@@ -61,7 +61,7 @@ export function selectionOf(path: ObjectsPath, query: URLSearchParams, shape: Sh
 /** The entries that may match, in key order and about a page at a time. */
 export async function* candidatesIn(
   view: View,
-  { prefix, key }: Selection,
+  { prefix, key }: ObjectSelection,
   after?: string,
 ): AsyncGenerator<readonly Entry[]> {
   if (key === undefined || after !== undefined) return yield* view.scan({ prefix: key ?? prefix, after });

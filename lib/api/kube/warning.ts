@@ -1,6 +1,6 @@
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import type { Call, Route } from '../http.ts';
-import { DetailedRefusal, refusalResponse } from '../status.ts';
+import { DetailedStatusError, statusResponse } from '../status.ts';
 
 const MAX_WARNING_LENGTH = 500;
 
@@ -41,9 +41,9 @@ export function withHelmWarning(
  * kubectl drops the message of an error that it meets in discovery or in fetching schemas, and `describe` prints
  * "Events: <none>" for a list that was refused. It does print their warnings.
  */
-function goesUnheard({ segments, headers }: Call, refusal: Refusal): boolean {
+function goesUnheard({ segments, headers }: Call, refusal: StatusError): boolean {
   if (/(^|\/)(apis?|version|openapi\/v\d(\/apis?\/.+)?)$/.test(segments.join('/'))) return true;
-  const isMissingObject = refusal instanceof DetailedRefusal && 'name' in refusal.details;
+  const isMissingObject = refusal instanceof DetailedStatusError && 'name' in refusal.details;
   return headers['kubectl-command'] === 'kubectl describe' && !isMissingObject;
 }
 
@@ -52,8 +52,8 @@ export function repeatingRefusals(handle: Route['handle']): Route['handle'] {
     try {
       return await handle(call);
     } catch (error) {
-      if (!(error instanceof Refusal) || !goesUnheard(call, error)) throw error;
-      const response = refusalResponse(error);
+      if (!(error instanceof StatusError) || !goesUnheard(call, error)) throw error;
+      const response = statusResponse(error);
       return { ...response, headers: { ...response.headers, ...warningHeaders(error.message) } };
     }
   };

@@ -1,13 +1,13 @@
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { openView, type View } from '../../history/read/view.ts';
 import { getIn, isObject, parseJson, printJson } from '../../kube/json.ts';
 import type { Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import type { Change, Entry } from '../../wire/entries.ts';
 import type { Advance } from './follow.ts';
-import type { Selection } from './selection.ts';
+import type { ObjectSelection } from './selection.ts';
 
-export interface WatchEvent {
+export interface FilteredEvent {
   type: Change['type'] | 'BOOKMARK';
   entry: Entry;
 }
@@ -22,26 +22,26 @@ const MAX_REMEMBERED_BYTES = 16 * 2 ** 20;
  *   15 MODIFIED app=web → web   MODIFIED
  *   19 MODIFIED app=web → db    DELETED, with the content of 15 and the version 19
  */
-export class Sieve {
+export class WatchFilter {
   readonly #table: Table;
-  readonly #selection: Selection;
+  readonly #selection: ObjectSelection;
   /** An object's previous version is in `#since` if it has changed since `#base`, and else in `#base`. */
   #base: View | undefined;
   readonly #since = new Map<string, Entry>();
   #bytes = 0;
 
-  constructor(table: Table, selection: Selection) {
+  constructor(table: Table, selection: ObjectSelection) {
     this.#table = table;
     this.#selection = selection;
   }
 
-  async eventsOf(advance: Advance): Promise<WatchEvent[]> {
+  async eventsOf(advance: Advance): Promise<FilteredEvent[]> {
     const { includes, includesKey, readsContent } = this.#selection;
     const changes = advance.changes.filter(({ key }) => includesKey(key));
     if (!readsContent || changes.length === 0) return changes.map((entry) => ({ type: entry.type, entry }));
 
     const base = await this.#baseFor(advance);
-    const events: WatchEvent[] = [];
+    const events: FilteredEvent[] = [];
     for (const change of changes) {
       const { type, key } = change;
       const before = type === 'MODIFIED' ? (this.#since.get(key) ?? (await base.get(key))) : undefined;
@@ -56,7 +56,7 @@ export class Sieve {
   async #baseFor({ stream, after, changes }: Advance): Promise<View> {
     if (this.#base === undefined || this.#bytes > MAX_REMEMBERED_BYTES) {
       const opened = await openView(this.#table, stream, after);
-      if (opened.kind !== 'view') throw new Refusal(`too old resource version: ${after} (${stream.floor})`, 410);
+      if (opened.kind !== 'view') throw new StatusError(`too old resource version: ${after} (${stream.floor})`, 410);
       [this.#base, this.#bytes] = [opened.view, 0];
       this.#since.clear();
     }

@@ -1,10 +1,10 @@
-import { messageOf, Refusal } from '../../common/errors.ts';
+import { messageOf, StatusError } from '../../common/errors.ts';
 import { MINUTE, SECOND } from '../../common/time.ts';
 import type { View } from '../../history/read/view.ts';
 import { printJson } from '../../kube/json.ts';
 import { apiVersionOf } from '../../kube/resource.ts';
 import { isBefore, type Version } from '../../kube/version.ts';
-import type { Shape } from '../../wire/messages.ts';
+import type { ApiResource } from '../../wire/messages.ts';
 import type { ApiResponse, Call } from '../http.ts';
 import { statusOf } from '../status.ts';
 import { negotiate } from './accept.ts';
@@ -12,9 +12,9 @@ import { definitionOf } from './definition.ts';
 import { follow } from './follow.ts';
 import { parseWatchOptions, type WatchOptions } from './options.ts';
 import { joinBytes, rendererOf, type Renderer } from './render.ts';
-import { candidatesIn, selectionOf, type Selection } from './selection.ts';
-import { openSource, replyHeaders, viewOf, type Read, type Source } from './source.ts';
-import { Sieve, type WatchEvent } from './watch-filter.ts';
+import { candidatesIn, selectionOf, type ObjectSelection } from './selection.ts';
+import { openSource, replyHeaders, viewOf, type Read, type ReadSource } from './source.ts';
+import { WatchFilter, type FilteredEvent } from './watch-filter.ts';
 
 /** Lambda bills a watch until it ends, even after its client has left. */
 const LONGEST_WATCH = 10 * MINUTE;
@@ -24,9 +24,9 @@ const BOOKMARK_EVERY = 30 * SECOND;
 /** AWS does not say how long a function URL keeps a silent stream open, and proxies end one after a minute. */
 const LONGEST_SILENCE = 30 * SECOND;
 
-interface Start {
+interface WatchStart {
   version: Version;
-  shape: Shape;
+  shape: ApiResource;
   /** The state to send first. */
   initial?: View;
 }
@@ -37,12 +37,12 @@ export async function watchObjects(read: Read): Promise<ApiResponse> {
   const options = parseWatchOptions(call.query);
   const source = await openSource(read);
   const headers = replyHeaders(source, options.wanted, format);
-  let start: Start;
+  let start: WatchStart;
   try {
     start = await startOf(call, source, options);
   } catch (error) {
     // The server reports a version that it cannot serve inside the stream.
-    if (!(error instanceof Refusal) || ![410, 504].includes(error.code)) throw error;
+    if (!(error instanceof StatusError) || ![410, 504].includes(error.code)) throw error;
     return { status: 200, headers, body: errorEvent(error) };
   }
   const shape = await definitionOf(read, source, start.shape);
@@ -50,13 +50,13 @@ export async function watchObjects(read: Read): Promise<ApiResponse> {
   return { status: 200, headers, body: encode(call, events, rendererOf(format, shape, source.now)) };
 }
 
-async function startOf(call: Call, source: Source, { wanted, initialEvents }: WatchOptions): Promise<Start> {
-  const { stream, ceiling } = source;
+async function startOf(call: Call, source: ReadSource, { wanted, initialEvents }: WatchOptions): Promise<WatchStart> {
+  const { stream, maxVersion } = source;
   // A watch from a version that is not recorded yet stays silent until it is, as on the server.
-  const isAhead = wanted.match === 'exact' && ceiling === undefined && isBefore(stream.watermark, wanted.version);
-  if (isAhead) return { version: wanted.version, shape: stream.shape };
+  const isAhead = wanted.match === 'exact' && maxVersion === undefined && isBefore(stream.watermark, wanted.version);
+  if (isAhead) return { version: wanted.version, shape: stream.apiResource };
   const view = await viewOf(call, source, wanted);
-  return { version: view.version, shape: view.shape, initial: initialEvents ? view : undefined };
+  return { version: view.version, shape: view.apiResource, initial: initialEvents ? view : undefined };
 }
 
 function endOf({ deadline, token }: Call, { timeoutSeconds = Infinity }: WatchOptions): number {
@@ -66,11 +66,11 @@ function endOf({ deadline, token }: Call, { timeoutSeconds = Infinity }: WatchOp
 
 async function* eventsOf(
   call: Call,
-  { stream, ceiling }: Source,
+  { stream, maxVersion }: ReadSource,
   options: WatchOptions,
-  start: Start,
-  selection: Selection,
-): AsyncGenerator<WatchEvent[]> {
+  start: WatchStart,
+  selection: ObjectSelection,
+): AsyncGenerator<FilteredEvent[]> {
   const { table } = call.services;
   const endAt = endOf(call, options);
   for await (const entries of start.initial ? candidatesIn(start.initial, selection) : []) {
@@ -78,12 +78,12 @@ async function* eventsOf(
   }
   if (options.initialBookmark) yield [bookmark(start.version, { 'k8s.io/initial-events-end': 'true' })];
 
-  const sieve = new Sieve(table, selection);
+  const sieve = new WatchFilter(table, selection);
   const following = {
     stream,
     apiVersion: apiVersionOf(start.shape),
     after: start.version,
-    ceiling,
+    maxVersion,
     endAt,
     signal: call.signal,
   };
@@ -99,14 +99,14 @@ async function* eventsOf(
   if (options.bookmarks) yield [bookmark(reached)];
 }
 
-function bookmark(version: Version, annotations?: Record<string, string>): WatchEvent {
+function bookmark(version: Version, annotations?: Record<string, string>): FilteredEvent {
   const body = Buffer.from(printJson({ metadata: { resourceVersion: version, annotations } }));
   return { type: 'BOOKMARK', entry: { key: '', version, labels: {}, bare: true, body } };
 }
 
 async function* encode(
   call: Call,
-  batches: AsyncIterable<WatchEvent[]>,
+  batches: AsyncIterable<FilteredEvent[]>,
   renderer: Renderer,
 ): AsyncGenerator<Buffer | string> {
   let wroteAt = -Infinity;
@@ -121,11 +121,13 @@ async function* encode(
       wroteAt = performance.now();
     }
   } catch (error) {
-    if (!(error instanceof Refusal)) call.services.log.error('a watch failed', { reason: messageOf(error) });
-    yield errorEvent(error instanceof Refusal ? error : new Refusal('the history could not be read: watch again', 500));
+    if (!(error instanceof StatusError)) call.services.log.error('a watch failed', { reason: messageOf(error) });
+    yield errorEvent(
+      error instanceof StatusError ? error : new StatusError('the history could not be read: watch again', 500),
+    );
   }
 }
 
-function errorEvent(refusal: Refusal): string {
+function errorEvent(refusal: StatusError): string {
   return `${printJson({ type: 'ERROR', object: statusOf(refusal) })}\n`;
 }

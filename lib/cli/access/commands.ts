@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { parseDuration } from '../../common/time.ts';
 import { formatLocal, zoneName } from '../../common/when.ts';
 import { ROLES, type NewToken, type Role, type Token } from '../../contract/tokens.ts';
@@ -113,9 +113,9 @@ async function revoke(which: string, flags: OutputFlags, command: Command): Prom
     ({ id, name }) => id === which || name === which,
   );
   // What was typed is not repeated: it may be the secret itself.
-  if (found === undefined) throw new Refusal('there is no token with that id or name: see "tidemark token list"');
+  if (found === undefined) throw new StatusError('there is no token with that id or name: see "tidemark token list"');
   if (others.length > 0) {
-    throw new Refusal(
+    throw new StatusError(
       `several tokens are named ${which}: give one of ${[found, ...others].map(({ id }) => id).join(', ')}`,
     );
   }

@@ -1,7 +1,7 @@
 import { createInterface } from 'node:readline/promises';
 import { Writable } from 'node:stream';
 import type { Command } from 'commander';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { readAll } from '../../common/streams.ts';
 import { parseDuration } from '../../common/time.ts';
 import type { Token } from '../../contract/tokens.ts';
@@ -30,7 +30,7 @@ export async function login(
     [endpoint, token] = [endpoint ?? made.endpoint, made.secret];
   }
   endpoint ??= savedEndpoint();
-  if (endpoint === undefined) throw new Refusal("give Tidemark's URL, or pass --with-aws");
+  if (endpoint === undefined) throw new StatusError("give Tidemark's URL, or pass --with-aws");
 
   const config = loadConfig({ ...given, endpoint, token: token ?? (await readToken()) });
   const me = await new ApiClient(config).get<Token>('/v1/whoami');

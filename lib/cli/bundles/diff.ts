@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import pMap from 'p-map';
-import { Refusal } from '../../common/errors.ts';
-import type { Difference, DiffResult } from '../../contract/diff.ts';
+import { StatusError } from '../../common/errors.ts';
+import type { ObjectDiff, DiffResult } from '../../contract/diff.ts';
 import type { StartedDiffs, StartedJob } from '../../contract/jobs.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { describeObject } from '../../manifests/manifests.ts';
@@ -38,7 +38,7 @@ export async function reportDiffs(
   const { jobs, ...notices } = await api.send<StartedDiffs>('POST', path, body);
   // Each cluster's diff names the hooks that are left out.
   printNotices(flags, { ...notices, leftOut: [] });
-  if (jobs.length === 0) throw new Refusal('no cluster matches the selector');
+  if (jobs.length === 0) throw new StatusError('no cluster matches the selector');
   const clusters = await awaitDiffs(api, jobs, flags.timeout);
   report(flags, { bundle, ...notices, clusters }, () => clusters.forEach(printDiff));
   if (clusters.some((diff) => 'error' in diff)) process.exitCode = EXIT.error;
@@ -60,7 +60,7 @@ async function awaitDiffs(api: ApiClient, jobs: readonly StartedJob[], timeout: 
   return pMap(jobs, finish, { concurrency: 8 });
 }
 
-const ACTIONS: Record<Difference['action'], { what: string; counted: string; colour: Colour }> = {
+const ACTIONS: Record<ObjectDiff['action'], { what: string; counted: string; colour: Colour }> = {
   create: { what: 'will be created', counted: 'to create', colour: 'green' },
   patch: { what: 'will be changed', counted: 'to change', colour: 'cyan' },
   delete: { what: 'will be deleted', counted: 'to delete', colour: 'red' },

@@ -1,5 +1,5 @@
 import { Option } from 'commander';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import type { Preview, PruneLimit } from '../../contract/bundles.ts';
 import { confirm, findTerminal } from '../terminal.ts';
 import { describeEnding } from './notices.ts';
@@ -21,14 +21,14 @@ function parsePruneLimit(text: string): PruneLimit {
   if (/^\d{1,9}$/.test(text)) return { objects: Number(text) };
   const percent = /^\d{1,3}(\.\d{1,6})?%$/.test(text) ? Number.parseFloat(text) : Infinity;
   if (percent <= 100) return { percent };
-  throw new Refusal('--max-prune takes a number of objects, such as 10, or a share from 0% to 100%');
+  throw new StatusError('--max-prune takes a number of objects, such as 10, or a share from 0% to 100%');
 }
 
 /** The parser of a flag that takes the number of a revision. */
 export function revisionNumber(flag: string, least: 0 | 1 = 1): (text: string) => number {
   return (text) => {
     if (/^(0|[1-9]\d{0,8})$/.test(text) && Number(text) >= least) return Number(text);
-    throw new Refusal(
+    throw new StatusError(
       `${flag} takes the number of a revision${least === 0 ? ', or 0 for none' : ''}: see "tidemark revisions"`,
     );
   };
@@ -49,7 +49,9 @@ export function pruneQuestion({ maxPrune, timeout }: GuardFlags, readsStdin: boo
     if (prunes.length === 0) return LARGE_PRUNE;
     const lines = [...ends.map(describeEnding), ...prunes.map(({ message }) => `It would delete ${message}`)];
     if (!(await confirm(terminal, lines, 'Delete them?', timeout))) {
-      throw new Refusal('the prune was not confirmed, and nothing was stored. With --max-prune there is no question');
+      throw new StatusError(
+        'the prune was not confirmed, and nothing was stored. With --max-prune there is no question',
+      );
     }
     return { ...LARGE_PRUNE, objects: Math.max(...prunes.map(({ count }) => count)) };
   };

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { parseDuration, SECOND } from '../../common/time.ts';
 import { describePause, describeScope, type Paused, type PauseScope, type Resumed } from '../../contract/pauses.ts';
 import { apiOf, type ApiClient } from '../api-client.ts';
@@ -67,7 +67,7 @@ async function preview(api: ApiClient, scope: PauseScope): Promise<ClusterDiff[]
   try {
     return await runDiffs(api, '/v1/pauses/diffs', scope, PREVIEW_WAIT);
   } catch (error) {
-    if (!(error instanceof Refusal && error.code === 413)) throw error;
+    if (!(error instanceof StatusError && error.code === 413)) throw error;
     note(error.message);
     return [];
   }

@@ -1,8 +1,8 @@
 import { Option, type Command } from 'commander';
 import pMap from 'p-map';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { Name, validate } from '../../common/validate.ts';
-import type { Plan, Target, Uploaded } from '../../contract/bundles.ts';
+import type { UploadPlan, Target, Uploaded } from '../../contract/bundles.ts';
 import { digest } from '../../kube/digest.ts';
 import { isSecret } from '../../kube/resource.ts';
 import { GUARDED_KINDS, guardedKindNamed } from '../../manifests/guarded.ts';
@@ -37,9 +37,10 @@ export function allowDeleteOption(): Option {
 }
 
 export function pruneOptions({ prune = false, allowDelete = [] }: PruneFlags): Required<PruneFlags> {
-  if (allowDelete.length > 0 && !prune) throw new Refusal('--allow-delete needs --prune');
+  if (allowDelete.length > 0 && !prune) throw new StatusError('--allow-delete needs --prune');
   const kinds = allowDelete.flatMap((text) => guardedKindNamed(text) ?? []);
-  if (kinds.length < allowDelete.length) throw new Refusal(`--allow-delete takes one of ${GUARDED_KINDS.join(', ')}`);
+  if (kinds.length < allowDelete.length)
+    throw new StatusError(`--allow-delete takes one of ${GUARDED_KINDS.join(', ')}`);
   return { prune, allowDelete: [...new Set(kinds)].sort() };
 }
 
@@ -77,7 +78,7 @@ export async function uploadBundle(
   const options = { ...pruneOptions(flags), observe: flags.observe, takeOver: flags.takeOver, ignore: flags.ignore };
   const manifests = (await readManifests(flags.filename)).map(measure);
   if (manifests.reduce((sum, { size }) => sum + size, 0) > MAX_BUNDLE_BYTES) {
-    throw new Refusal(`the manifests are larger than ${MAX_BUNDLE_BYTES / 2 ** 20} MiB as JSON: split the bundle`);
+    throw new StatusError(`the manifests are larger than ${MAX_BUNDLE_BYTES / 2 ** 20} MiB as JSON: split the bundle`);
   }
   const { namespace, maxPrune, ifRevision, message } = flags;
   const settings = { target: await targetOf(api, flags), options, namespace, maxPrune, ifRevision, message };
@@ -86,7 +87,7 @@ export async function uploadBundle(
     leftOut: leftOutReason(object),
     source,
   }));
-  const plan = await api.send<Plan>('POST', route`/v1/bundles/${bundle}/plans`, {
+  const plan = await api.send<UploadPlan>('POST', route`/v1/bundles/${bundle}/plans`, {
     ...settings,
     reportPrune: question?.reportPrune,
     objects: headers,
@@ -122,7 +123,7 @@ function measure(manifest: Manifest): Sized {
   try {
     prepare(object);
   } catch (error) {
-    throw error instanceof Refusal ? new Refusal(`${source}: ${error.message}`) : error;
+    throw error instanceof StatusError ? new StatusError(`${source}: ${error.message}`) : error;
   }
   return { ...manifest, size: checkManifest(object, source) };
 }

@@ -1,5 +1,5 @@
 import type { Command } from 'commander';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
 import type { StartedJob } from '../../contract/jobs.ts';
 import type { Verification } from '../../contract/verify.ts';
@@ -22,7 +22,7 @@ export function addVerifyCommand(program: Command): void {
       const cluster = await api.pickCluster(flags.cluster);
       const { jobs } = await api.send<{ jobs: [StartedJob] }>('POST', route`/v1/clusters/${cluster}/verifications`);
       const ended = await awaitResult<Verification>(api, jobs[0], flags.timeout);
-      if ('error' in ended) throw new Refusal(`cannot verify ${cluster}: ${ended.error}`);
+      if ('error' in ended) throw new StatusError(`cannot verify ${cluster}: ${ended.error}`);
       report(flags, ended.result, printVerification);
       const differs = ended.result.resources.some(({ differenceCount }) => differenceCount > 0);
       if (!ended.result.ok) process.exitCode = differs ? EXIT.differences : EXIT.error;

@@ -1,5 +1,5 @@
 import { Option } from 'commander';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
 import { formatDuration, MINUTE, parseDuration, SECOND } from '../../common/time.ts';
 import { backoff, sleep } from '../../common/wait.ts';
@@ -49,7 +49,7 @@ async function describeReplacement(api: ApiClient, { bundle, number }: Committed
     if (latest === undefined || latest.number === number) return undefined;
     return `Revision ${latest.number}, by ${latest.author}, has replaced it since`;
   } catch (error) {
-    if (!(error instanceof Refusal && error.code === 403)) throw error;
+    if (!(error instanceof StatusError && error.code === 403)) throw error;
     return "A revision beyond this token's clusters or namespaces has replaced it since";
   }
 }
@@ -75,7 +75,7 @@ async function awaitCheck(api: ApiClient, committed: Committed, timeout: number)
         if (error.message !== shown) note(`Still waiting. ${(shown = error.message)}`);
         continue;
       }
-      const isGone = error instanceof Refusal && error.code === 404;
+      const isGone = error instanceof StatusError && error.code === 404;
       if (isGone && (action === 'delete' || (await describeReplacement(api, committed)))) return undefined;
       throw error;
     }

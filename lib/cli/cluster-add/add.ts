@@ -1,7 +1,7 @@
 import { storeClusterSecret } from '../../aws/cluster-secret.ts';
 import { describeEks } from '../../aws/eks.ts';
 import { stackOutputs, type StackOutputs } from '../../aws/stack.ts';
-import { messageOf, Refusal } from '../../common/errors.ts';
+import { messageOf, StatusError } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
 import {
   ClusterName,
@@ -38,7 +38,7 @@ export async function addCluster(api: ApiClient, name: string, flags: AddFlags):
 
   const { clusters } = await api.get<{ clusters: ClusterReport[] }>('/v1/clusters');
   if (clusters.some(({ access }) => access === 'local')) {
-    if (needsAws) throw new Refusal(`${LOCAL_MODE}. Credentials are for a Tidemark on AWS: see "tidemark login"`);
+    if (needsAws) throw new StatusError(`${LOCAL_MODE}. Credentials are for a Tidemark on AWS: see "tidemark login"`);
     const cluster = await put({ ...settings, access: none });
     return report(flags, { cluster, steps: [] }, () => print(`${name} is added, but ${LOCAL_MODE}.`));
   }
@@ -56,7 +56,7 @@ export async function addCluster(api: ApiClient, name: string, flags: AddFlags):
   if (stack && credentials) {
     const secretName = stack.ClusterSecretPrefix + fitted(name, /[^\w/+=.@-]/g, 200);
     const secretId = await storeClusterSecret(secretName, credentials.kubeconfig).catch((error: unknown) => {
-      throw new Refusal(`${name} is added, but the secret ${secretName} could not be stored: ${messageOf(error)}`);
+      throw new StatusError(`${name} is added, but the secret ${secretName} could not be stored: ${messageOf(error)}`);
     });
     cluster = await put({ access: { type: 'secret', secretId }, mustExist: true });
   }
@@ -87,10 +87,10 @@ function checkEksFlags({ eks, region, server, certificateAuthority }: AddFlags):
   if (eks !== undefined) validate(EksName, eks, '--eks');
   if (region !== undefined) validate(Region, region, '--region');
   if (eks === undefined && (region ?? server ?? certificateAuthority) !== undefined) {
-    throw new Refusal('--region, --server and --certificate-authority go with --eks');
+    throw new StatusError('--region, --server and --certificate-authority go with --eks');
   }
   if ((server === undefined) !== (certificateAuthority === undefined)) {
-    throw new Refusal('pass both --server and --certificate-authority, or neither');
+    throw new StatusError('pass both --server and --certificate-authority, or neither');
   }
 }
 
@@ -98,7 +98,7 @@ function checkEksFlags({ eks, region, server, certificateAuthority }: AddFlags):
 function checkSameStack(endpoint: string, { ApiUrl }: StackOutputs, stack: string): void {
   const { host } = new URL(endpoint);
   if (!host.includes('.lambda-url.') || host === new URL(ApiUrl).host) return;
-  throw new Refusal(`the stack "${stack}" is at ${ApiUrl}, but you are logged in to ${endpoint}: check --stack`);
+  throw new StatusError(`the stack "${stack}" is at ${ApiUrl}, but you are logged in to ${endpoint}: check --stack`);
 }
 
 async function eksAccess(eksName: string, flags: AddFlags, stack: StackOutputs): Promise<GivenAccess> {

@@ -1,15 +1,15 @@
 import { readFileSync } from 'node:fs';
 import { selfContainedClient } from '../../clusters/connect.ts';
-import { messageOf, Refusal } from '../../common/errors.ts';
+import { messageOf, StatusError } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { identify } from '../../forwarder/continuity.ts';
-import { getJson, KubeError, type KubeClient } from '../../kube/client.ts';
+import { getJson, ApiServerError, type KubeClient } from '../../kube/client.ts';
 import { readContents } from '../../kube/credentials.ts';
 import { parseJson, textIn } from '../../kube/json.ts';
 import { kubeconfigOf, loadKubeconfig } from '../../kube/kubeconfig.ts';
 import { note } from '../output.ts';
 
-export interface Credentials {
+export interface StoredCredentials {
   /** One context, with its files inlined. */
   kubeconfig: string;
   /** What the cluster said, if it could be asked. */
@@ -20,12 +20,12 @@ export interface Credentials {
 const MAX_SECRET_BYTES = 65_536;
 const PROBE_TIMEOUT = 5 * SECOND;
 
-export async function credentialsOf(file: string | undefined, named: string | undefined): Promise<Credentials> {
+export async function credentialsOf(file: string | undefined, named: string | undefined): Promise<StoredCredentials> {
   const context = loadKubeconfig(file).context(named);
   const { cluster, user } = context;
   const what = `the context "${context.name}"`;
   if (user.exec || user['auth-provider']) {
-    throw new Refusal(
+    throw new StatusError(
       `${what} gets its credentials from a plugin, which Tidemark will not run. For EKS pass --eks NAME; otherwise use a service account's token, as in docs/clusters.md`,
     );
   }
@@ -48,7 +48,7 @@ export async function credentialsOf(file: string | undefined, named: string | un
   };
   const kubeconfig = kubeconfigOf('tidemark', server, identity);
   if (Buffer.byteLength(kubeconfig) > MAX_SECRET_BYTES) {
-    throw new Refusal(`${what} takes more than the ${MAX_SECRET_BYTES} bytes that a secret holds`);
+    throw new StatusError(`${what} takes more than the ${MAX_SECRET_BYTES} bytes that a secret holds`);
   }
   const client = selfContainedClient(kubeconfig, what);
   return { kubeconfig, ...(await probe(client, what).finally(() => client.close())) };
@@ -58,18 +58,18 @@ export function readNamedFile(path: string, by: string): Buffer {
   try {
     return readFileSync(path);
   } catch (error) {
-    throw new Refusal(`cannot read a file that ${by} names: ${messageOf(error)}`);
+    throw new StatusError(`cannot read a file that ${by} names: ${messageOf(error)}`);
   }
 }
 
 /** A private cluster may be in reach of the functions alone, so only a clear no is refused. */
-async function probe(client: KubeClient, what: string): Promise<Omit<Credentials, 'kubeconfig'>> {
+async function probe(client: KubeClient, what: string): Promise<Omit<StoredCredentials, 'kubeconfig'>> {
   const signal = AbortSignal.timeout(PROBE_TIMEOUT);
   try {
     await getJson(client, { path: '/api', signal });
   } catch (error) {
-    if (error instanceof KubeError && error.status === 401) {
-      throw new Refusal(`${client.server} does not accept the credentials of ${what}`);
+    if (error instanceof ApiServerError && error.status === 401) {
+      throw new StatusError(`${client.server} does not accept the credentials of ${what}`);
     }
     note(`warning: the credentials of ${what} could not be tried: ${messageOf(error)}`);
     return {};

@@ -4,7 +4,7 @@ import type { ClusterSummary } from '../../contract/clusters.ts';
 import { SOURCE_PREFIX } from '../../wire/messages.ts';
 import { print, printLines } from '../output.ts';
 
-export interface Step {
+export interface SetupStep {
   title: string;
   commands: string[];
 }
@@ -58,7 +58,7 @@ export function forwarderPolicy(cluster: string, Resource: string): object {
   );
 }
 
-export function installSteps(setup: Setup): Step[] {
+export function installSteps(setup: Setup): SetupStep[] {
   const { cluster, endpoint, bus } = setup;
   const values = sh`--set-string cluster=${cluster.name} --set-string endpoint=${endpoint} --set-string bus=${bus}`;
   const keys = cluster.eks ? '' : ` --set-string aws.secretName=${RELEASE}-aws`;
@@ -81,7 +81,7 @@ export function installSteps(setup: Setup): Step[] {
   ];
 }
 
-function tokenSteps({ token, cluster }: Setup): Step[] {
+function tokenSteps({ token, cluster }: Setup): SetupStep[] {
   if (token === undefined)
     return [{ title: 'The forwarder has a token already. --new-token makes another.', commands: [] }];
   const apply = '--dry-run=client -o yaml | kubectl apply --server-side --force-conflicts -f -';
@@ -103,7 +103,7 @@ function revocations({ forwarderTokens }: ClusterSummary): string[] {
   return forwarderTokens.map((id) => sh`tidemark token revoke ${id}`);
 }
 
-function awsStep({ cluster: { name, eks }, stack, bus }: Setup): Step {
+function awsStep({ cluster: { name, eks }, stack, bus }: Setup): SetupStep {
   const identity = fitted(`${stack}-forwarder-${name}`, /[^\w+=.@-]/g, 64);
   const policy = sh`--policy-name forward --policy-document ${JSON.stringify(forwarderPolicy(name, bus))}`;
   if (eks === undefined) {
@@ -130,7 +130,7 @@ function awsStep({ cluster: { name, eks }, stack, bus }: Setup): Step {
   };
 }
 
-function accessSteps({ cluster: { eks }, roles, user }: Setup): Step[] {
+function accessSteps({ cluster: { eks }, roles, user }: Setup): SetupStep[] {
   const narrower = 'A role for only the kinds in your bundles will do in place of cluster-admin.';
   const bind = 'kubectl create clusterrolebinding tidemark-reconcile --clusterrole cluster-admin';
   if (eks === undefined) {
@@ -155,10 +155,10 @@ function accessSteps({ cluster: { eks }, roles, user }: Setup): Step[] {
   ];
 }
 
-export function removalSteps(cluster: ClusterSummary): Step[] {
+export function removalSteps(cluster: ClusterSummary): SetupStep[] {
   const { access, secretId, forwarderTokens } = cluster;
   if (access === 'local') return [{ title: '"tidemark up" adds it again if it is given that context.', commands: [] }];
-  const steps: Step[] = [
+  const steps: SetupStep[] = [
     {
       title: 'Stop its forwarder, and delete the IAM role or user that it sent with.',
       commands: [
@@ -185,7 +185,7 @@ export function removalSteps(cluster: ClusterSummary): Step[] {
 }
 
 /** Whatever is not a command is a comment, so that the whole can be saved and run. */
-export function printSteps(headline: string, steps: readonly Step[]): void {
+export function printSteps(headline: string, steps: readonly SetupStep[]): void {
   print(`# ${headline}`, 'bold');
   for (const { title, commands } of steps) {
     print();

@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { formatDuration, parseDuration } from '../../common/time.ts';
 import { LINK_TITLES } from '../../contract/doctor-checks.ts';
 import { DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS, type DoctorReport, type LinkCheck } from '../../contract/doctor.ts';
@@ -31,7 +31,7 @@ export function addDoctorCommand(program: Command): void {
 
 function parseTimeout(text: string): number {
   const ms = parseDuration(text);
-  if (ms > MAX_TIMEOUT_MS) throw new Refusal(`--timeout can be at most ${formatDuration(MAX_TIMEOUT_MS)}`);
+  if (ms > MAX_TIMEOUT_MS) throw new StatusError(`--timeout can be at most ${formatDuration(MAX_TIMEOUT_MS)}`);
   return ms;
 }
 

@@ -1,6 +1,6 @@
 // The links that only the command can check: the URL, the token, and what the URL does to a name.
 import { isDeepStrictEqual } from 'node:util';
-import { messageOf, Refusal } from '../../common/errors.ts';
+import { messageOf, StatusError } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { blockedBy, failed, msSince, passed, timed, type Finding } from '../../contract/doctor-checks.ts';
 import type { EchoReply, LinkCheck } from '../../contract/doctor.ts';
@@ -29,7 +29,7 @@ export async function checkConnection(api: ApiClient): Promise<LinkCheck[]> {
     const token: LinkCheck = { link: 'token', ms, ...passed(`${reply.name} (${reply.role})${expiry}`) };
     return [url, token, await timed('names', () => checkNames(api, isLocal))];
   }
-  const code = reply instanceof Refusal ? reply.code : undefined;
+  const code = reply instanceof StatusError ? reply.code : undefined;
   // A Kubernetes API server also answers 401 with a Status, but says nothing of a token.
   if (code === 401 && reply.message.includes('token')) {
     const remedy = isLocal
@@ -69,12 +69,14 @@ async function checkNames(api: ApiClient, isLocal: boolean): Promise<Finding> {
   } catch (error) {
     // A gateway can answer 404 for the odd name too, so a plain one decides whether the route is there.
     if (isNotFound(error) && (await api.get('/v1/doctor/echo/plain').then(() => false, isNotFound))) {
-      throw new Refusal('the URL and the token work, but the server is of a release that has no doctor: upgrade it');
+      throw new StatusError(
+        'the URL and the token work, but the server is of a release that has no doctor: upgrade it',
+      );
     }
     return failed(`"${ODD_NAME}" did not arrive: ${messageOf(error)}`, remedy);
   }
 }
 
 function isNotFound(error: unknown): boolean {
-  return error instanceof Refusal && error.code === 404;
+  return error instanceof StatusError && error.code === 404;
 }

@@ -1,5 +1,5 @@
 import { pMapIterable } from 'p-map';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { MINUTE } from '../../common/time.ts';
 import { blockedBy, type Finding } from '../../contract/doctor-checks.ts';
 import { SERVER_LINKS, type ChecksReply, type Link, type LinkCheck, type ServerLink } from '../../contract/doctor.ts';
@@ -56,7 +56,7 @@ async function checkCluster(
   try {
     return (await api.send<ChecksReply>('POST', route`/v1/clusters/${cluster}/doctor`, request)).checks;
   } catch (error) {
-    if (isNamed || !(error instanceof Refusal)) throw error;
+    if (isNamed || !(error instanceof StatusError)) throw error;
     return everyLinkOf(cluster, { state: 'NotChecked', detail: error.message });
   }
 }

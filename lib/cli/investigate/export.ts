@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { listSome, plural } from '../../common/text.ts';
 import { parseRfc3339 } from '../../common/time.ts';
 import { formatLocal, parseWhen, zoneName } from '../../common/when.ts';
@@ -10,7 +10,7 @@ import { apiOf, route } from '../api-client.ts';
 import { clusterOption, examples, note, printLines } from '../output.ts';
 import { parseSubject } from './subject.ts';
 
-interface Flags {
+interface ExportFlags {
   cluster?: string;
   namespace?: string;
   at?: string;
@@ -42,7 +42,7 @@ export function addExportCommand(program: Command): void {
         'tidemark export ns/shop --at 02:59 | kubectl apply -f -',
       ),
     )
-    .action(async (first: string, second: string | undefined, flags: Flags, command: Command) => {
+    .action(async (first: string, second: string | undefined, flags: ExportFlags, command: Command) => {
       const at = flags.at === undefined ? undefined : parseWhen(flags.at);
       const query = { ...parseSubject(first, second), namespace: flags.namespace, at };
       const api = apiOf(command);
@@ -56,7 +56,7 @@ export function addExportCommand(program: Command): void {
       for (const warning of new Set(pages.flatMap(({ warnings }) => warnings))) note(`warning: ${warning}`);
       noteLeftOut(pages.flatMap(({ leftOut }) => leftOut));
       if (objects.length === 0) {
-        throw new Refusal(
+        throw new StatusError(
           `there is nothing to export${flags.namespace === undefined ? '. For another namespace than default, pass -n' : ''}`,
           404,
         );

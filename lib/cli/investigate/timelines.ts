@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { formatLocal, parseTime, zoneName } from '../../common/when.ts';
 import { NOISES, type TimelineItem, type TimelinePage } from '../../contract/changes.ts';
@@ -17,7 +17,7 @@ import {
 import { TimelinePrinter } from './print.ts';
 import { parseSubject } from './subject.ts';
 
-interface Flags extends OutputFlags {
+interface TimelineFlags extends OutputFlags {
   cluster?: string;
   namespace?: string;
   manager?: string;
@@ -25,7 +25,7 @@ interface Flags extends OutputFlags {
   limit: number;
 }
 
-interface ChangesFlags extends Flags {
+interface ChangesFlags extends TimelineFlags {
   since: string;
   until?: string;
   kind?: string[];
@@ -33,7 +33,7 @@ interface ChangesFlags extends Flags {
   net?: boolean;
 }
 
-type Query = Record<string, string | undefined>;
+type QueryParameters = Record<string, string | undefined>;
 
 const MANAGERS = '\nA manager is the name that a program gives itself, such as kubectl-edit. It is not a person.';
 const PAGE_SIZE = 500;
@@ -82,7 +82,7 @@ export function addChangesCommand(program: Command): void {
       ];
       const range = `from ${formatLocal(since)} to ${formatLocal(Math.min(until ?? now, now))} (${zoneName()})`;
       if (since > (until ?? Infinity)) {
-        throw new Refusal(
+        throw new StatusError(
           `the range ${range} ends before it starts. A time with no date is the last time that the clock showed it`,
         );
       }
@@ -117,10 +117,10 @@ export function addHistoryCommand(program: Command): void {
     .option('-n, --namespace <name>', 'default: default');
   withTimelineFlags(history, 100)
     .addHelpText('after', examples('tidemark history deploy/web -n shop'))
-    .action(async (first: string, second: string | undefined, flags: Flags, command: Command) => {
+    .action(async (first: string, second: string | undefined, flags: TimelineFlags, command: Command) => {
       const { kind, name } = parseSubject(first, second);
       if (name === undefined)
-        throw new Refusal(`name one object, as in ${kind}/NAME. For all, use "tidemark changes --kind ${kind}"`);
+        throw new StatusError(`name one object, as in ${kind}/NAME. For all, use "tidemark changes --kind ${kind}"`);
       const title = `History of ${kind}/${name}, newest first (${zoneName()})`;
       const count = await run(
         apiOf(command),
@@ -133,11 +133,11 @@ export function addHistoryCommand(program: Command): void {
       if (count > 0) return;
       if (flags.manager !== undefined) return note(`no change of ${kind}/${name} by ${flags.manager} is recorded`);
       const where = flags.namespace === undefined ? '. If it has a namespace, pass -n' : ` in ${flags.namespace}`;
-      throw new Refusal(`history holds no ${kind}/${name}${where}`, 404);
+      throw new StatusError(`history holds no ${kind}/${name}${where}`, 404);
     });
 }
 
-function hidden({ include = [] }: Flags): string {
+function hidden({ include = [] }: TimelineFlags): string {
   const names = NOISES.filter((noise) => !include.includes(noise));
   return names.length === 0 ? '' : ` (hidden: ${names.join(', ')}; see --include)`;
 }
@@ -146,8 +146,8 @@ function hidden({ include = [] }: Flags): string {
 async function run(
   api: ApiClient,
   what: 'changes' | 'history',
-  query: Query,
-  flags: Flags,
+  query: QueryParameters,
+  flags: TimelineFlags,
   printer: TimelinePrinter,
   title: string,
 ): Promise<number> {

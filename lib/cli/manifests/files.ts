@@ -1,7 +1,7 @@
 import { createReadStream } from 'node:fs';
 import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
-import { codeOf, messageOf, Refusal } from '../../common/errors.ts';
+import { codeOf, messageOf, StatusError } from '../../common/errors.ts';
 import { readAll } from '../../common/streams.ts';
 import { countNewlines } from './lines.ts';
 
@@ -21,7 +21,8 @@ const CAUSES: Record<string, string> = {
 };
 
 export async function* readInputs(paths: readonly string[]): AsyncGenerator<Input> {
-  if (paths.filter((path) => path === '-').length > 1) throw new Refusal('standard input ("-") can be read only once');
+  if (paths.filter((path) => path === '-').length > 1)
+    throw new StatusError('standard input ("-") can be read only once');
   for (const path of paths) {
     if (path === '-') yield await read(STDIN, process.stdin);
     else for (const file of await filesAt(path)) yield await read(file, createReadStream(file));
@@ -29,10 +30,10 @@ export async function* readInputs(paths: readonly string[]): AsyncGenerator<Inpu
 }
 
 async function filesAt(path: string): Promise<string[]> {
-  if (/^https?:\/\//.test(path)) throw new Refusal('a URL cannot be read: download it, or pipe it to "-f -"');
+  if (/^https?:\/\//.test(path)) throw new StatusError('a URL cannot be read: download it, or pipe it to "-f -"');
   if (!(await stat(path).catch(unreadable(path))).isDirectory()) return [path];
   const files = await filesUnder(path, new Set());
-  if (files.length === 0) throw new Refusal(`${path} holds no .yaml, .yml or .json file`);
+  if (files.length === 0) throw new StatusError(`${path} holds no .yaml, .yml or .json file`);
   return files;
 }
 
@@ -57,8 +58,8 @@ async function filesUnder(folder: string, seen: Set<string>): Promise<string[]> 
 
 function unreadable(name: string): (error: unknown) => never {
   return (error) => {
-    const cause = error instanceof Refusal ? `it is larger than ${MAX_FILE_MIB} MiB` : CAUSES[codeOf(error) ?? ''];
-    throw new Refusal(`cannot read ${name}: ${cause ?? messageOf(error)}`);
+    const cause = error instanceof StatusError ? `it is larger than ${MAX_FILE_MIB} MiB` : CAUSES[codeOf(error) ?? ''];
+    throw new StatusError(`cannot read ${name}: ${cause ?? messageOf(error)}`);
   };
 }
 
@@ -80,11 +81,11 @@ function decode(bytes: Buffer, name: string): string {
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {
-    if (encoding !== 'utf-8') throw new Refusal(`${name}: not valid UTF-16: save the file as UTF-8`);
+    if (encoding !== 'utf-8') throw new StatusError(`${name}: not valid UTF-16: save the file as UTF-8`);
     // Decoded leniently and encoded again, the bytes are the same up to the first fault.
     const replaced = Buffer.from(bytes.toString());
     const fault = bytes.findIndex((byte, at) => byte !== replaced[at]);
     const line = countNewlines(bytes.toString('latin1', 0, fault < 0 ? bytes.length : fault)) + 1;
-    throw new Refusal(`${name}:${line}: not valid UTF-8: save the file as UTF-8`);
+    throw new StatusError(`${name}:${line}: not valid UTF-8: save the file as UTF-8`);
   }
 }

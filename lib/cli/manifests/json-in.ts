@@ -1,4 +1,4 @@
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { parseJson } from '../../kube/json.ts';
 import { MAX_NESTING, TOO_DEEP, type ParsedDocument } from './document.ts';
 
@@ -21,9 +21,9 @@ export function jsonDocuments(text: string, name: string): ParsedDocument[] | un
     else if (token === '{' || token === '[') {
       if (depth === 0) current.line = line;
       if (depth === 2 && inItems) current.itemLines.push(line);
-      if (++depth > MAX_NESTING) throw new Refusal(`${name}:${line}: ${TOO_DEEP}`);
+      if (++depth > MAX_NESTING) throw new StatusError(`${name}:${line}: ${TOO_DEEP}`);
     } else if (token !== '}' && token !== ']') {
-      if (Number(token) === Infinity) throw new Refusal(`${name}:${line}: a number is too large`);
+      if (Number(token) === Infinity) throw new StatusError(`${name}:${line}: a number is too large`);
     } else if (--depth === 0) {
       try {
         const value = parseJson(text.slice(current.start, index + 1));

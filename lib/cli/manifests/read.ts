@@ -1,4 +1,4 @@
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { getIn, isObject, textIn, type Json, type JsonObject } from '../../kube/json.ts';
 import { checkManifest, describeObject, headerOf, MAX_OBJECTS, objectId } from '../../manifests/manifests.ts';
 import { readInputs } from './files.ts';
@@ -22,7 +22,7 @@ export async function readManifests(paths: string[]): Promise<Manifest[]> {
     }
   }
   // What a failed `helm template |` leaves must not pass for a bundle with nothing in it.
-  if (manifests.size === 0) throw new Refusal(`found no objects in ${paths.join(', ')}: a bundle cannot be empty`);
+  if (manifests.size === 0) throw new StatusError(`found no objects in ${paths.join(', ')}: a bundle cannot be empty`);
   return [...manifests.values()];
 }
 
@@ -30,7 +30,7 @@ export async function readManifests(paths: string[]): Promise<Manifest[]> {
 function unwrap(value: Json, source: string, itemSources: readonly string[] = []): Manifest[] {
   if (!isObject(value)) {
     const found = Array.isArray(value) ? 'a list (put it under "items" of a "kind: List")' : 'a single value';
-    throw new Refusal(`${source}: expected an object with apiVersion, kind and metadata, but found ${found}`);
+    throw new StatusError(`${source}: expected an object with apiVersion, kind and metadata, but found ${found}`);
   }
   const kind = textIn(value, 'kind') ?? '';
   const isList = kind === 'List' || (kind.endsWith('List') && getIn(value, 'items') !== undefined);
@@ -38,7 +38,7 @@ function unwrap(value: Json, source: string, itemSources: readonly string[] = []
 
   const items = getIn(value, 'items');
   if (items === null) return [];
-  if (!Array.isArray(items)) throw new Refusal(`${source}: items: expected a list`);
+  if (!Array.isArray(items)) throw new StatusError(`${source}: items: expected a list`);
   // As the API server sends a ConfigMapList, its items do not say what they are.
   const implied = { apiVersion: value['apiVersion'] ?? null, kind: kind.slice(0, -'List'.length) };
   return items.flatMap((item, i) => {
@@ -50,14 +50,14 @@ function unwrap(value: Json, source: string, itemSources: readonly string[] = []
 function add(manifests: Map<string, Manifest>, manifest: Manifest): void {
   const { object, source } = manifest;
   if (textIn(object, 'apiVersion')?.startsWith('kustomize.config.k8s.io/')) {
-    throw new Refusal(`${source}: this is input for kustomize: pipe the output of "kustomize build" to "-f -"`);
+    throw new StatusError(`${source}: this is input for kustomize: pipe the output of "kustomize build" to "-f -"`);
   }
   checkName(manifest);
   checkManifest(object, source);
   const header = headerOf(object, source);
   const first = manifests.get(objectId(header));
-  if (first !== undefined) throw new Refusal(`${source}: ${describeObject(header)} is also at ${first.source}`);
-  if (manifests.size === MAX_OBJECTS) throw new Refusal(`${source}: there are more than ${MAX_OBJECTS} objects`);
+  if (first !== undefined) throw new StatusError(`${source}: ${describeObject(header)} is also at ${first.source}`);
+  if (manifests.size === MAX_OBJECTS) throw new StatusError(`${source}: there are more than ${MAX_OBJECTS} objects`);
   manifests.set(objectId(header), manifest);
 }
 
@@ -65,12 +65,12 @@ function checkName({ object, source }: Manifest): void {
   for (const field of ['name', 'namespace']) {
     const type = typeof getIn(object, 'metadata', field);
     if (['boolean', 'number', 'bigint'].includes(type)) {
-      throw new Refusal(`${source}: metadata.${field} is not read as a string: put it in quotes`);
+      throw new StatusError(`${source}: metadata.${field} is not read as a string: put it in quotes`);
     }
   }
   if (!object['apiVersion'] || !object['kind'] || getIn(object, 'metadata', 'name')) return;
   const hint = getIn(object, 'metadata', 'generateName')
     ? ', since generateName would make a new object each time'
     : '';
-  throw new Refusal(`${source}: metadata.name: is required${hint}`);
+  throw new StatusError(`${source}: metadata.name: is required${hint}`);
 }

@@ -1,5 +1,5 @@
 import { Composer, isMap, isSeq, type ParsedNode } from 'yaml';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import type { ParsedDocument, Refuse } from './document.ts';
 import { lineFinder } from './lines.ts';
 import { refuseFaults } from './yaml-faults.ts';
@@ -19,7 +19,7 @@ export function* yamlDocuments(
   const text = file.replace(/^---(?:[ \t]*#.*\n\ufeff?|\n\ufeff)/gm, '---\n');
   const lineAt = lineFinder(text);
   const refuse: Refuse = (offset, problem) => {
-    throw new Refusal(`${name}:${lineAt(offset)}: ${problem}`);
+    throw new StatusError(`${name}:${lineAt(offset)}: ${problem}`);
   };
 
   const convert = createConverter(refuse);

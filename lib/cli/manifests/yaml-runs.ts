@@ -5,17 +5,17 @@ import type { Json } from '../../kube/json.ts';
 
 type Collection = CST.BlockMap | CST.BlockSequence | CST.FlowCollection;
 
-export interface Run {
+export interface ItemRun {
   /** A list or a mapping of the entries. */
   value: Json;
   /** Where each entry starts, for the `items` of a List. */
   offsets: number[];
 }
 
-const runs = new WeakMap<CST.Token, Run>();
+const runs = new WeakMap<CST.Token, ItemRun>();
 
 /** What a node stands for, if it is a placeholder. */
-export function runAt(node: ParsedNode | null): Run | undefined {
+export function runAt(node: ParsedNode | null): ItemRun | undefined {
   return node?.srcToken && runs.get(node.srcToken);
 }
 

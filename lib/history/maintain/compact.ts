@@ -7,13 +7,13 @@ import { compareKeys, cutPages, type Change, type PageEntry } from '../../wire/e
 import type { PageRef } from '../../wire/messages.ts';
 import { makeIndex, makePage } from '../../wire/pages.ts';
 import { headKey, type Head } from '../model/head.ts';
-import { MAX_TRAIL_IN_PAGE, trailItems } from '../model/key-index.ts';
+import { MAX_VERSIONS_IN_PAGE, keyIndexItems } from '../model/key-index.ts';
 import { streamName, type StreamId } from '../model/keys.ts';
-import { logAllowance } from '../model/log-size.ts';
+import { snapshotThreshold } from '../model/log-size.ts';
 import { changesIn, walkLog } from '../model/log.ts';
 import {
   putSnapshot,
-  readIndex,
+  readSnapshotIndex,
   readPage,
   sizeOfPages,
   snapshotAt,
@@ -53,7 +53,7 @@ export async function compactStream(table: Table, head: Head, { force, hasTime }
       at = { version: last.version, time: Math.max(at.time, last.time) };
     }
     weight += batch.weight;
-    if (weight < logAllowance(snapshot.bytes) || touched.size === 0) continue;
+    if (weight < snapshotThreshold(snapshot.bytes) || touched.size === 0) continue;
     snapshot = await writeSnapshot(table, id, snapshot, touched, at);
     [touched, weight, written] = [new Map(), 0, written + 1];
     // The head still says that a snapshot is due, so the work will be taken up again.
@@ -63,7 +63,7 @@ export async function compactStream(table: Table, head: Head, { force, hasTime }
     snapshot = await writeSnapshot(table, id, snapshot, touched, at);
     [weight, written] = [0, written + 1];
   }
-  const compactAt = head.weight + Math.max(1, logAllowance(snapshot.bytes) - weight);
+  const compactAt = head.weight + Math.max(1, snapshotThreshold(snapshot.bytes) - weight);
   // A newer baseline has set its own mark.
   await table.update(
     headKey(id),
@@ -74,7 +74,7 @@ export async function compactStream(table: Table, head: Head, { force, hasTime }
 }
 
 /** A run of neighbouring pages that are rewritten together, so that pages which have shrunk merge. */
-interface Run {
+interface PageRun {
   pages: PageRef[];
   touched: Touched[];
 }
@@ -82,10 +82,10 @@ interface Run {
 const MAX_PAGES_PER_RUN = 4;
 
 /** Each change goes to the first page that ends at or after its key, or else to the last. */
-function planRuns(pages: readonly PageRef[], touched: Iterable<Touched>): Run[] {
+function planRuns(pages: readonly PageRef[], touched: Iterable<Touched>): PageRun[] {
   const sorted = [...touched].sort((a, b) => compareKeys(a.last.key, b.last.key));
   if (pages.length === 0) return [{ pages: [], touched: sorted }];
-  const runs: Run[] = [];
+  const runs: PageRun[] = [];
   let next = 0;
   for (const page of pages) {
     const start = next;
@@ -109,7 +109,7 @@ async function writeSnapshot(
   touched: Map<string, Touched>,
   at: Point,
 ): Promise<Snapshot> {
-  const runs = planRuns(await readIndex(table, id, parent), touched.values());
+  const runs = planRuns(await readSnapshotIndex(table, id, parent), touched.values());
   const rewritten = await pMap(runs, (run) => rewrite(table, id, run, at.version), { concurrency: 2 });
   const pages = rewritten.flat();
   const index = await putBlob(table, streamName(id), makeIndex(at.version, pages));
@@ -117,15 +117,15 @@ async function writeSnapshot(
   return putSnapshot(table, id, snapshot);
 }
 
-async function rewrite(table: Table, id: StreamId, run: Run, version: Version): Promise<PageRef[]> {
+async function rewrite(table: Table, id: StreamId, run: PageRun, version: Version): Promise<PageRef[]> {
   if (run.touched.length === 0) return run.pages;
   const before = await Promise.all(run.pages.map((page) => readPage(table, id, page)));
   const entries = new Map<string, PageEntry>(before.flat().map((entry) => [entry.key, entry]));
   const trails: Item[] = [];
   for (const { last, versions } of run.touched) {
     const trail = [...(entries.get(last.key)?.trail ?? []), ...versions];
-    const spills = last.type === 'DELETED' || trail.length > MAX_TRAIL_IN_PAGE;
-    if (spills) trails.push(...trailItems(id, last.key, trail));
+    const spills = last.type === 'DELETED' || trail.length > MAX_VERSIONS_IN_PAGE;
+    if (spills) trails.push(...keyIndexItems(id, last.key, trail));
     if (last.type === 'DELETED') entries.delete(last.key);
     else entries.set(last.key, { ...last, trail: spills ? [] : trail });
   }

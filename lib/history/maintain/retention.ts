@@ -10,21 +10,21 @@ import {
   clockKey,
   epochPartition,
   padTime,
-  pulseKey,
+  forwarderStatusKey,
   STREAM_PARTITIONS,
   streamName,
   streamPartition,
   type EpochId,
   type StreamId,
 } from '../model/keys.ts';
-import { pointAtTime, readIndex, snapshotsFrom } from '../model/snapshots.ts';
-import { shapeKey } from '../model/streams.ts';
+import { pointAtTime, readSnapshotIndex, snapshotsFrom } from '../model/snapshots.ts';
+import { apiResourceKey } from '../model/streams.ts';
 
 /** Longer than any function runs, so that whoever read the old floor has finished. */
 export const GRACE = HOUR;
 
 /** Upkeep is a snapshot, a look at the floor and a sweep. History outlives its retention by about two periods. */
-export function needsUpkeep(head: Head, retentionMs: number, now: number): boolean {
+export function needsCompaction(head: Head, retentionMs: number, now: number): boolean {
   return (
     now - head.maintainedAt >= Math.min(DAY, retentionMs / 4) || (head.sweep !== undefined && head.sweep.at <= now)
   );
@@ -84,7 +84,7 @@ async function sweepBelow(
   for await (const snapshot of snapshotsFrom(table, id, floor)) {
     floorTime ||= snapshot.time;
     if (snapshot.parent === undefined || !isBefore(snapshot.parent, floor)) continue;
-    for (const { ref } of await readIndex(table, id, snapshot)) needed.add(blobId(ref));
+    for (const { ref } of await readSnapshotIndex(table, id, snapshot)) needed.add(blobId(ref));
   }
   const to = padVersion(floor);
   const versionIn = ({ sk }: Item): string => sk.slice(-to.length);
@@ -122,7 +122,7 @@ export async function purgeEpoch(table: Table, id: EpochId, hasTime: HasTime): P
   for await (const { sk } of table.query({ pk: epochPartition('streams', id) })) {
     if (!(await purgeStream(table, { ...id, resource: sk }, hasTime)) || !hasTime()) return false;
   }
-  for (const key of [clockKey(id), pulseKey(id)]) await table.delete(key);
+  for (const key of [clockKey(id), forwarderStatusKey(id)]) await table.delete(key);
   return true;
 }
 
@@ -131,7 +131,7 @@ export async function purgeEpoch(table: Table, id: EpochId, hasTime: HasTime): P
  * False if the time was up first.
  */
 export async function purgeStream(table: Table, id: StreamId, hasTime: HasTime): Promise<boolean> {
-  await table.delete(shapeKey(id));
+  await table.delete(apiResourceKey(id));
   const partitions = [...STREAM_PARTITIONS.map((kind) => streamPartition(kind, id)), blobPartition(streamName(id))];
   if (
     !(await table.clear(

@@ -8,22 +8,22 @@ import type { Item, Table } from '../../store/table.ts';
 import { hashOf } from '../../wire/blob.ts';
 import { streamPartition, type StreamId } from './keys.ts';
 
-export const MAX_TRAIL_IN_PAGE = 32;
-const MAX_TRAIL_IN_ITEM = 2000;
+export const MAX_VERSIONS_IN_PAGE = 32;
+const MAX_VERSIONS_IN_ITEM = 2000;
 
 // A name can be long, and can hold `#`.
 function prefixOf(key: string): string {
   return `${hashOf(Buffer.from(key))}#`;
 }
 
-export function trailItems(id: StreamId, key: string, versions: readonly Version[]): Item[] {
-  return chunked(versions, MAX_TRAIL_IN_ITEM).map((some) =>
+export function keyIndexItems(id: StreamId, key: string, versions: readonly Version[]): Item[] {
+  return chunked(versions, MAX_VERSIONS_IN_ITEM).map((some) =>
     toItem({ pk: streamPartition('trails', id), sk: prefixOf(key) + padVersion(some.at(-1) ?? '') }, some),
   );
 }
 
 /** The items that hold the object's versions up to `upTo`, newest first. They can overlap, and the first can reach higher. */
-export async function* storedTrails(table: Table, id: StreamId, key: string, upTo: Version): AsyncGenerator<Version[]> {
+export async function* readKeyIndex(table: Table, id: StreamId, key: string, upTo: Version): AsyncGenerator<Version[]> {
   const all = { pk: streamPartition('trails', id), prefix: prefixOf(key) };
   const bound = prefixOf(key) + padVersion(upTo);
   const straddling = await firstOf(queryDocs<Version[]>(table, { ...all, from: bound, pageSize: 1 }));

@@ -35,10 +35,10 @@ export function epochPartition(kind: 'streams' | 'heads' | 'shapes', id: EpochId
   return `${kind}#${id.cluster}#${padEpoch(id.epoch)}`;
 }
 
-export function pulseKey(id: EpochId): Key {
+export function forwarderStatusKey(id: EpochId): Key {
   return { pk: `pulses#${id.cluster}`, sk: padEpoch(id.epoch) };
 }
 
 export function clockKey(id: EpochId): Key {
-  return { ...pulseKey(id), sk: `${padEpoch(id.epoch)}#clock` };
+  return { ...forwarderStatusKey(id), sk: `${padEpoch(id.epoch)}#clock` };
 }

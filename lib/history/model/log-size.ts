@@ -9,11 +9,11 @@ const LEAST = 32 * 2 ** 10;
 /** A read holds the log in memory, at up to `BEST_RATIO` times this. */
 const MOST = 8 * 2 ** 20;
 
-export function weightOf(storedBytes: number, rawBytes: number): number {
+export function logBytesOf(storedBytes: number, rawBytes: number): number {
   return Math.max(storedBytes + ITEM_BYTES, Math.ceil(rawBytes / BEST_RATIO));
 }
 
 /** How much log may follow a snapshot of this size. */
-export function logAllowance(snapshotBytes: number): number {
+export function snapshotThreshold(snapshotBytes: number): number {
   return Math.min(MOST, Math.max(LEAST, Math.ceil(LOG_PER_SNAPSHOT * snapshotBytes)));
 }

@@ -68,12 +68,12 @@ export async function changesIn(
 }
 
 /** A batch of a cover, of which only the changes above `after` are new. */
-export interface Link {
+export interface Segment {
   after: Version;
   batch: Batch;
 }
 
-export interface Walk {
+export interface LogRange {
   apiVersion: string;
   after: Version;
   /** Stop at the batch that reaches this. Absent: go as far as the log does. */
@@ -88,7 +88,7 @@ function linkKey(id: StreamId, apiVersion: string, after: Version): string {
   return `${streamPartition('log', id)}#${apiVersion}#${after}`;
 }
 
-function rememberLink(table: Table, id: StreamId, apiVersion: string, { after, batch }: Link): void {
+function rememberLink(table: Table, id: StreamId, apiVersion: string, { after, batch }: Segment): void {
   const size = LINK_BYTES + (batch.body?.stored?.buffer.byteLength ?? 0);
   cacheOf(table).values.set(linkKey(id, apiVersion, after), batch, { size });
 }
@@ -99,7 +99,7 @@ function rememberLink(table: Table, id: StreamId, apiVersion: string, { after, b
  *   after 10:   (10,25]  (30,35]  (20,40]  (38,45]  (50,60]
  *               link     skipped  link     link     a hole: the cover ends at 45
  */
-export async function* walkLog(table: Table, id: StreamId, walk: Walk): AsyncGenerator<Link> {
+export async function* walkLog(table: Table, id: StreamId, walk: LogRange): AsyncGenerator<Segment> {
   const { values } = cacheOf(table);
   let reach = walk.after;
   const done = (): boolean => walk.upTo !== undefined && !isBefore(reach, walk.upTo);

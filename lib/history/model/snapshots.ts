@@ -1,4 +1,4 @@
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { firstOf } from '../../common/streams.ts';
 import { laterOf, padVersion, type Version } from '../../kube/version.ts';
 import { getBlob } from '../../store/blobs.ts';
@@ -6,7 +6,7 @@ import { queryDocs, toItem } from '../../store/documents.ts';
 import { IS_NEW, LAST, type Query, type Table } from '../../store/table.ts';
 import type { BlobRef } from '../../wire/blob.ts';
 import { unpackPage, type PageEntry } from '../../wire/entries.ts';
-import type { PageRef, Shape } from '../../wire/messages.ts';
+import type { PageRef, ApiResource } from '../../wire/messages.ts';
 import { cachedRows } from './cache.ts';
 import type { Head } from './head.ts';
 import { padTime, streamName, streamPartition, type StreamId } from './keys.ts';
@@ -20,7 +20,7 @@ export interface Point {
 export interface Snapshot extends Point {
   /** The snapshot whose pages it shares. A baseline has none. */
   parent?: Version;
-  shape: Shape;
+  shape: ApiResource;
   index: BlobRef;
   /** Of its pages, as stored. */
   bytes: number;
@@ -60,7 +60,7 @@ export async function pointAtTime(table: Table, id: StreamId, time: number): Pro
 /** For a version at or above the floor, which only a reader that outlasts retention's grace can miss. */
 export async function requireSnapshot(table: Table, id: StreamId, version: Version): Promise<Snapshot> {
   const snapshot = await snapshotAt(table, id, version);
-  if (snapshot === undefined) throw new Refusal(`version ${version} of ${id.resource} is no longer kept`, 410);
+  if (snapshot === undefined) throw new StatusError(`version ${version} of ${id.resource} is no longer kept`, 410);
   return snapshot;
 }
 
@@ -82,7 +82,7 @@ export function sizeOfPages(pages: readonly PageRef[]): number {
   return pages.reduce((sum, { ref }) => sum + ref.size, 0);
 }
 
-export async function readIndex(table: Table, id: StreamId, snapshot: Snapshot): Promise<PageRef[]> {
+export async function readSnapshotIndex(table: Table, id: StreamId, snapshot: Snapshot): Promise<PageRef[]> {
   return cachedRows(table, id, { ref: snapshot.index }, (raw) => JSON.parse(raw.toString()) as PageRef[]);
 }
 

@@ -1,10 +1,10 @@
 import type { Services } from '../../store/services.ts';
 import { currentEpoch, type Epoch } from '../model/epochs.ts';
-import { isStale, readPulse } from '../model/forwarder-status.ts';
+import { isStale, readForwarderStatus } from '../model/forwarder-status.ts';
 import { listStreams, type Stream } from '../model/streams.ts';
 import { isAhead } from '../write/clock.ts';
 
-export interface Health {
+export interface RecordingHealth {
   /** Absent until a forwarder has connected. */
   epoch?: Epoch;
   /** Whether heartbeats are arriving. A forwarder sends none while it cannot reach its cluster. */
@@ -17,11 +17,11 @@ export interface Health {
   unrecorded: { resource: string; reason: string }[];
 }
 
-export async function clusterHealth({ table, now }: Services, cluster: string): Promise<Health> {
+export async function clusterHealth({ table, now }: Services, cluster: string): Promise<RecordingHealth> {
   const epoch = await currentEpoch(table, cluster);
   if (epoch === undefined) return { alive: false, streams: [], unrecorded: [] };
   const streams = await listStreams(table, epoch);
-  const pulse = streams[0]?.pulse ?? (await readPulse(table, epoch));
+  const pulse = streams[0]?.forwarder ?? (await readForwarderStatus(table, epoch));
   const recorded = new Set(streams.filter(({ problem }) => problem === undefined).map(({ id }) => id.resource));
   return {
     epoch,
@@ -43,24 +43,24 @@ export async function clusterHealth({ table, now }: Services, cluster: string): 
  */
 export async function isIngestBehind({ table, now }: Services, cluster: string): Promise<boolean> {
   const epoch = await currentEpoch(table, cluster);
-  const pulse = epoch && (await readPulse(table, epoch));
+  const pulse = epoch && (await readForwarderStatus(table, epoch));
   if (pulse?.delayMs === undefined) return false;
   const age = now() - pulse.time;
   return age > 0 && isStale(pulse.time, pulse, now()) && age < 4 * pulse.delayMs;
 }
 
 /** A change that a wrong clock dated in the future says nothing of when its stream was last heard. */
-export function lastHeard({ seenAt, quiet }: Stream, now: number): number {
+export function lastHeard({ seenAt, bookmark: quiet }: Stream, now: number): number {
   return isAhead(seenAt, now) ? (quiet?.time ?? seenAt) : seenAt;
 }
 
 /** Whether what history holds of this stream is the cluster as it is now. */
 export function isCurrent(stream: Stream, now: number): boolean {
-  return stream.problem === undefined && !isStale(lastHeard(stream, now), stream.pulse, now);
+  return stream.problem === undefined && !isStale(lastHeard(stream, now), stream.forwarder, now);
 }
 
 /** How far behind now the slowest stream that should be recorded is. */
-export function lagOf({ streams }: Health, now: number): number | undefined {
+export function lagOf({ streams }: RecordingHealth, now: number): number | undefined {
   const lags = streams.filter(({ problem }) => problem === undefined).map((one) => now - lastHeard(one, now));
   return lags.length === 0 ? undefined : Math.max(0, ...lags);
 }

@@ -11,7 +11,7 @@ import { openView, type View } from './view.ts';
 export type Unknown = { kind: 'unknown'; reason: string };
 
 /** `version` is the stream's watermark. Versions of two epochs cannot be compared. */
-export type Live =
+export type RecordedObject =
   | { kind: 'found'; object: JsonObject; version: Version; epoch: number }
   | { kind: 'absent'; version: Version; epoch: number }
   | Unknown;
@@ -43,10 +43,10 @@ export async function liveViewOf({ table, now }: Services, id: string, stream: S
 }
 
 /** One object of what `listLive` gave. A Secret's values are redacted. */
-export async function readLive(live: LiveView, key: string): Promise<Live> {
+export async function readLive(live: LiveView, key: string): Promise<RecordedObject> {
   if (live.kind === 'unknown') return live;
   const { view, epoch } = live;
   const entry = await view.get(key);
   if (entry === undefined) return { kind: 'absent', version: view.version, epoch };
-  return { kind: 'found', object: objectOf(entry, view.shape), version: view.version, epoch };
+  return { kind: 'found', object: objectOf(entry, view.apiResource), version: view.version, epoch };
 }

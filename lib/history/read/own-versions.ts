@@ -6,7 +6,7 @@ import { MINUTE, SECOND } from '../../common/time.ts';
 import { apiVersionOf } from '../../kube/resource.ts';
 import { isBefore, laterOf, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
-import { awayAfter } from '../model/disconnects.ts';
+import { disconnectsAfter } from '../model/disconnects.ts';
 import { changesIn, walkLog } from '../model/log.ts';
 import { baselinesAfter, snapshotAt, type Point } from '../model/snapshots.ts';
 import { listStreams, type Stream } from '../model/streams.ts';
@@ -25,7 +25,7 @@ interface Reached {
   to: number;
 }
 
-function mayCountApart({ shape: { group, name, custom } }: Stream): boolean {
+function mayCountApart({ apiResource: { group, name, custom } }: Stream): boolean {
   const isAggregated = custom === undefined && group.includes('.') && !group.endsWith('.k8s.io');
   return isAggregated || (name === 'events' && custom === undefined);
 }
@@ -56,7 +56,7 @@ export async function countsApart(table: Table, stream: Stream, version: Version
 
 /** What was seen after an absence has a later time than it should, and proves nothing. */
 async function isLater(table: Table, { stream, from }: Reached, { to }: Reached): Promise<boolean> {
-  return from > to + SLACK && (await awayAfter(table, stream.id, to - CATCH_UP, to + SLACK)).length === 0;
+  return from > to + SLACK && (await disconnectsAfter(table, stream.id, to - CATCH_UP, to + SLACK)).length === 0;
 }
 
 async function reachedIn(table: Table, stream: Stream, version: Version): Promise<Reached> {

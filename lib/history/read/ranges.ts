@@ -2,7 +2,7 @@ import { firstOf } from '../../common/streams.ts';
 import { isBefore, laterOf, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import type { Change } from '../../wire/entries.ts';
-import { changesIn, walkLog, type Link } from '../model/log.ts';
+import { changesIn, walkLog, type Segment } from '../model/log.ts';
 import { baselinesAfter } from '../model/snapshots.ts';
 import type { Stream } from '../model/streams.ts';
 
@@ -14,19 +14,19 @@ export function expired(stream: Stream, version: Version): Refused {
 }
 
 /** Where the record of a stream ends when its log ends at `logEnd`: further, if it has been quiet since. */
-export function reachOf({ quiet }: Stream, logEnd: Version): Version {
+export function endVersionOf({ bookmark: quiet }: Stream, logEnd: Version): Version {
   return quiet === undefined || isBefore(logEnd, quiet.end) ? logEnd : laterOf(logEnd, quiet.version);
 }
 
 // Nothing lies in the log above its end, and looking there would cost a request for each read of a quiet stream.
 function logBound(stream: Stream, upTo: Version): Version {
-  const { quiet, logEnd } = stream;
+  const { bookmark: quiet, logEnd } = stream;
   const isQuiet = quiet !== undefined && !isBefore(logEnd, quiet.end) && !isBefore(quiet.version, upTo);
   return isQuiet && isBefore(logEnd, upTo) ? logEnd : upTo;
 }
 
 async function shortOf(table: Table, stream: Stream, logEnd: Version, wanted: Version): Promise<Refused | undefined> {
-  const reach = reachOf(stream, logEnd);
+  const reach = endVersionOf(stream, logEnd);
   if (!isBefore(reach, wanted)) return undefined;
   const baseline = await firstOf(baselinesAfter(table, stream.id, reach));
   if (baseline === undefined) return { kind: 'future', watermark: reach };
@@ -35,21 +35,21 @@ async function shortOf(table: Table, stream: Stream, logEnd: Version, wanted: Ve
 }
 
 /** The batches that hold every change in (after, upTo], or why they do not. */
-export async function coverOf(
+export async function segmentsBetween(
   table: Table,
   stream: Stream,
   apiVersion: string,
   after: Version,
   upTo: Version,
-): Promise<{ kind: 'cover'; links: Link[] } | Refused> {
-  const links: Link[] = [];
+): Promise<{ kind: 'cover'; links: Segment[] } | Refused> {
+  const links: Segment[] = [];
   for await (const link of walkLog(table, stream.id, { apiVersion, after, upTo: logBound(stream, upTo) })) {
     links.push(link);
   }
   return (await shortOf(table, stream, links.at(-1)?.batch.to ?? after, upTo)) ?? { kind: 'cover', links };
 }
 
-export type Step = { kind: 'changes'; changes: readonly Change[]; reached: Version } | Refused;
+export type RangeStep = { kind: 'changes'; changes: readonly Change[]; reached: Version } | Refused;
 
 /**
  * The changes in (after, upTo], in order, a batch at a time. The last step has `reached` equal to `upTo`, or else is a
@@ -61,7 +61,7 @@ export async function* changesBetween(
   after: Version,
   upTo: Version = stream.watermark,
   apiVersion: string = stream.apiVersion,
-): AsyncGenerator<Step> {
+): AsyncGenerator<RangeStep> {
   if (isBefore(after, stream.floor)) return yield expired(stream, after);
   let logEnd = after;
   for await (const link of walkLog(table, stream.id, { apiVersion, after, upTo: logBound(stream, upTo) })) {

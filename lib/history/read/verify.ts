@@ -1,10 +1,10 @@
 import pMap from 'p-map';
 import type { HasTime } from '../../common/deadline.ts';
-import { messageOf, Refusal } from '../../common/errors.ts';
+import { messageOf, StatusError } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
-import type { Difference, ResourceCheck, Verification } from '../../contract/verify.ts';
-import { KubeError, type KubeClient, type KubeRequest } from '../../kube/client.ts';
+import type { Mismatch, ResourceCheck, Verification } from '../../contract/verify.ts';
+import { ApiServerError, type KubeClient, type KubeRequest } from '../../kube/client.ts';
 import { jsonEqual, parseJson } from '../../kube/json.ts';
 import { listPages } from '../../kube/list.ts';
 import { resourcePath } from '../../kube/resource.ts';
@@ -30,7 +30,7 @@ interface Comparison {
 }
 
 /** What a worker that ran out of time hands to the next. */
-export interface Progress {
+export interface VerifyProgress {
   epoch: number;
   comparisons: Comparison[];
 }
@@ -51,11 +51,11 @@ export async function verifyCluster(
   services: Services,
   cluster: string,
   verifier: Omit<Verifier, 'table'>,
-  earlier?: Progress,
-): Promise<{ result: Verification } | { progress: Progress }> {
+  earlier?: VerifyProgress,
+): Promise<{ result: Verification } | { progress: VerifyProgress }> {
   const { epoch, streams, unrecorded } = await clusterHealth(services, cluster);
   if (epoch === undefined || streams.length === 0) {
-    throw new Refusal(`nothing of the cluster "${cluster}" is recorded yet`, 409);
+    throw new StatusError(`nothing of the cluster "${cluster}" is recorded yet`, 409);
   }
   const kept = earlier?.epoch === epoch.epoch ? earlier.comparisons : [];
   const begun = new Map(kept.map((one) => [one.check.resource, one]));
@@ -88,7 +88,7 @@ async function check(verifier: Verifier, first: Stream, start: Comparison): Prom
       return { ...comparison, resume: await compare(verifier, stream, comparison) };
     } catch (error) {
       // The server has compacted that version away. The watermark may have moved on since.
-      if (!(error instanceof KubeError && error.status === 410) || attempt === ATTEMPTS) {
+      if (!(error instanceof ApiServerError && error.status === 410) || attempt === ATTEMPTS) {
         return { check: { ...comparison.check, error: messageOf(error) }, attempt };
       }
       await sleep(SECOND);
@@ -107,7 +107,7 @@ async function compare(
 ): Promise<Comparison['resume']> {
   const opened = await openView(table, stream, result.version);
   if (opened.kind !== 'view') throw new Error('history cannot be read at its own watermark');
-  const differs = (key: string, problem: Difference['problem']): void => {
+  const differs = (key: string, problem: Mismatch['problem']): void => {
     if (result.differenceCount++ < SHOWN) result.differences.push({ key, problem });
   };
   let after = resume?.after;
@@ -115,7 +115,7 @@ async function compare(
   const nextRecorded = async (): Promise<Entry | undefined> => (await history.next()).value ?? undefined;
   let ours = await nextRecorded();
 
-  const { shape } = opened.view;
+  const { apiResource: shape } = opened.view;
   const capture = captureFor(shape, digestKey);
   const query: KubeRequest['query'] =
     resume?.token === undefined

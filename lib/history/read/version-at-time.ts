@@ -4,14 +4,14 @@ import { apiVersionOf } from '../../kube/resource.ts';
 import { isBefore, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import { clockWarning } from '../model/clock-faults.ts';
-import { awayAt } from '../model/disconnects.ts';
+import { disconnectAt } from '../model/disconnects.ts';
 import type { StreamId } from '../model/keys.ts';
 import { changesIn, lastSeenAt, walkLog } from '../model/log.ts';
 import { baselinesAfter, pointAtTime, snapshotAt, type Point, type Snapshot } from '../model/snapshots.ts';
 import type { Stream } from '../model/streams.ts';
-import { reachOf } from './ranges.ts';
+import { endVersionOf } from './ranges.ts';
 
-export type Moment =
+export type VersionAtTime =
   | { kind: 'version'; version: Version; warning?: string }
   | { kind: 'expired'; message: string }
   /** Nothing seen after that time has arrived yet, so something seen before it may still be on its way. */
@@ -23,7 +23,7 @@ export type Moment =
  *   03:00 baseline@10   03:05 change@12   03:20 heartbeat   ···lost···   04:00 baseline@70   04:01 heartbeat
  *   02:59: expired      03:10: 12         03:30: expired    04:00:30: 70      04:02: future
  */
-export async function resolveTime(table: Table, stream: Stream, time: number): Promise<Moment> {
+export async function resolveTime(table: Table, stream: Stream, time: number): Promise<VersionAtTime> {
   const { id } = stream;
   const point = time < stream.floorTime ? undefined : await pointAtTime(table, id, time);
   const snapshot = point && (await snapshotAt(table, id, point.version));
@@ -48,7 +48,7 @@ export async function resolveTime(table: Table, stream: Stream, time: number): P
 }
 
 async function awayWarning(table: Table, id: StreamId, time: number): Promise<string | undefined> {
-  const away = await awayAt(table, id, time);
+  const away = await disconnectAt(table, id, time);
   if (away === undefined) return undefined;
   const when = `from ${rfc3339(away.from)} to ${rfc3339(away.to)}`;
   return `the forwarder was away ${when}: changes to ${id.resource} in that time appear at its end`;
@@ -61,7 +61,7 @@ export async function followLog(
   snapshot: Snapshot,
   time: number,
 ): Promise<{ version: Version; end?: Point }> {
-  const { id, quiet } = stream;
+  const { id, bookmark: quiet } = stream;
   let { version, version: logEnd, time: seen } = snapshot;
   for await (const link of walkLog(table, id, { apiVersion: apiVersionOf(snapshot.shape), after: logEnd })) {
     for (const change of await changesIn(table, id, link.batch, link.after)) {
@@ -75,5 +75,5 @@ export async function followLog(
   // Cached links do not show a sealed range that adds time alone.
   const claimed = quiet !== undefined && !isBefore(logEnd, quiet.end) ? quiet.time : 0;
   if (claimed <= time) seen = Math.max(seen, await lastSeenAt(table, id, logEnd));
-  return { version, end: { version: reachOf(stream, logEnd), time: Math.max(seen, claimed) } };
+  return { version, end: { version: endVersionOf(stream, logEnd), time: Math.max(seen, claimed) } };
 }

@@ -2,16 +2,16 @@ import { apiVersionOf } from '../../kube/resource.ts';
 import { isBefore, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import { compareKeys, type Change, type Entry, type PageEntry } from '../../wire/entries.ts';
-import type { PageRef, Shape } from '../../wire/messages.ts';
+import type { PageRef, ApiResource } from '../../wire/messages.ts';
 import { CACHE_BYTES, cachedSize, cacheOf, SMALL_BYTES } from '../model/cache.ts';
 import { streamName, type StreamId } from '../model/keys.ts';
-import { changesIn, type Link } from '../model/log.ts';
-import { readIndex, readPage, readPageOnce, snapshotAt, type Snapshot } from '../model/snapshots.ts';
+import { changesIn, type Segment } from '../model/log.ts';
+import { readSnapshotIndex, readPage, readPageOnce, snapshotAt, type Snapshot } from '../model/snapshots.ts';
 import type { Stream } from '../model/streams.ts';
-import { coverOf, expired, type Refused } from './ranges.ts';
+import { segmentsBetween, expired, type Refused } from './ranges.ts';
 
 /** Keys that start with `prefix` (a namespace is `name/`) and sort above `after`. */
-export interface Range {
+export interface KeyRange {
   prefix?: string;
   after?: string;
 }
@@ -33,7 +33,7 @@ export async function openView(
     ? newestSnapshot(table, stream)
     : snapshotAt(table, stream.id, version));
   if (snapshot === undefined) return expired(stream, version);
-  const cover = await coverOf(table, stream, apiVersionOf(snapshot.shape), snapshot.version, version);
+  const cover = await segmentsBetween(table, stream, apiVersionOf(snapshot.shape), snapshot.version, version);
   return cover.kind === 'cover'
     ? { kind: 'view', view: new View(table, stream.id, snapshot, cover.links, version) }
     : cover;
@@ -60,15 +60,15 @@ const PAGES_ALWAYS_CACHED = 8;
 /** The nearest snapshot's pages with the log's later changes laid over them. Only the pages asked for are read. */
 export class View {
   readonly version: Version;
-  readonly shape: Shape;
+  readonly apiResource: ApiResource;
   readonly #table: Table;
   readonly #id: StreamId;
   readonly #snapshot: Snapshot;
-  readonly #links: readonly Link[];
+  readonly #links: readonly Segment[];
 
-  constructor(table: Table, id: StreamId, snapshot: Snapshot, links: readonly Link[], version: Version) {
+  constructor(table: Table, id: StreamId, snapshot: Snapshot, links: readonly Segment[], version: Version) {
     this.version = version;
-    this.shape = snapshot.shape;
+    this.apiResource = snapshot.shape;
     this.#table = table;
     this.#id = id;
     this.#snapshot = snapshot;
@@ -84,7 +84,7 @@ export class View {
   }
 
   /** Entries in key order, about a page at a time. A chunk may be empty, and must not be changed. */
-  async *scan(range: Range = {}): AsyncGenerator<readonly Entry[]> {
+  async *scan(range: KeyRange = {}): AsyncGenerator<readonly Entry[]> {
     const [pages, overlay] = await Promise.all([this.#pages(range), this.#overlay(range)]);
     const changes = [...overlay.values()].map(({ last }) => last).sort((a, b) => compareKeys(a.key, b.key));
     let next = 0;
@@ -108,7 +108,7 @@ export class View {
   }
 
   /** Reads at most the two pages at the ends of the range. */
-  async count(range: Range = {}): Promise<number> {
+  async count(range: KeyRange = {}): Promise<number> {
     let count = 0;
     for (const page of await this.#pages(range)) {
       if (inRange(page.first, range) && inRange(page.last, range)) count += page.count;
@@ -120,11 +120,11 @@ export class View {
     return count;
   }
 
-  async #changes({ batch, after }: Link): Promise<Change[]> {
+  async #changes({ batch, after }: Segment): Promise<Change[]> {
     return changesIn(this.#table, this.#id, batch, after, this.version);
   }
 
-  async #overlay(range: Range): Promise<Map<string, { existed: boolean; last: Change }>> {
+  async #overlay(range: KeyRange): Promise<Map<string, { existed: boolean; last: Change }>> {
     const overlay = new Map<string, { existed: boolean; last: Change }>();
     for (const link of this.#links) {
       for (const last of await this.#changes(link)) {
@@ -135,8 +135,8 @@ export class View {
     return overlay;
   }
 
-  async #pages({ prefix = '', after = '' }: Range): Promise<PageRef[]> {
-    return (await readIndex(this.#table, this.#id, this.#snapshot)).filter(
+  async #pages({ prefix = '', after = '' }: KeyRange): Promise<PageRef[]> {
+    return (await readSnapshotIndex(this.#table, this.#id, this.#snapshot)).filter(
       ({ first, last }) =>
         compareKeys(last, after) > 0 &&
         compareKeys(last, prefix) >= 0 &&
@@ -162,7 +162,7 @@ export class View {
   }
 }
 
-function inRange(key: string, { prefix, after }: Range): boolean {
+function inRange(key: string, { prefix, after }: KeyRange): boolean {
   return (prefix === undefined || key.startsWith(prefix)) && (after === undefined || compareKeys(key, after) > 0);
 }
 
@@ -172,7 +172,7 @@ export async function snapshotEntry(
   snapshot: Snapshot,
   key: string,
 ): Promise<PageEntry | undefined> {
-  const page = (await readIndex(table, id, snapshot)).find(({ last }) => compareKeys(key, last) <= 0);
+  const page = (await readSnapshotIndex(table, id, snapshot)).find(({ last }) => compareKeys(key, last) <= 0);
   if (page === undefined || compareKeys(key, page.first) < 0) return undefined;
   return (await readPage(table, id, page)).find((entry) => entry.key === key);
 }

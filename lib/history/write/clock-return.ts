@@ -3,7 +3,7 @@
 import type { Table } from '../../store/table.ts';
 import { cacheOf } from '../model/cache.ts';
 import { addClockFault, endClockFaults, readClockFaults, type Period } from '../model/clock-faults.ts';
-import { isStale, type Pulse } from '../model/forwarder-status.ts';
+import { isStale, type ForwarderStatus } from '../model/forwarder-status.ts';
 import { headKey, type Head } from '../model/head.ts';
 import { streamPartition, type EpochId } from '../model/keys.ts';
 import { isAhead } from './clock.ts';
@@ -21,7 +21,7 @@ const MAX_BATCHES = 5000;
 export async function checkStored(
   table: Table,
   id: EpochId,
-  pulse: Pulse | undefined,
+  pulse: ForwarderStatus | undefined,
   heads: readonly Head[],
   now: number,
 ): Promise<void> {

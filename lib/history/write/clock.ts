@@ -3,10 +3,10 @@
 import { SECOND } from '../../common/time.ts';
 import { isBefore, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
-import type { Away, Beat } from '../../wire/messages.ts';
+import type { Disconnect, Heartbeat } from '../../wire/messages.ts';
 import { addClockFault, readClockFaults, swapLateHeartbeat } from '../model/clock-faults.ts';
 import { findEpoch } from '../model/epochs.ts';
-import { isStale, readPulse, type Pulse } from '../model/forwarder-status.ts';
+import { isStale, readForwarderStatus, type ForwarderStatus } from '../model/forwarder-status.ts';
 import type { Head } from '../model/head.ts';
 import type { EpochId, StreamId } from '../model/keys.ts';
 
@@ -27,7 +27,7 @@ function isLate(time: number, sentAt: number): boolean {
 async function noteFault(
   table: Table,
   id: EpochId,
-  pulse: Pulse | undefined,
+  pulse: ForwarderStatus | undefined,
   sentAt: number,
   since: number = sentAt,
 ): Promise<void> {
@@ -63,11 +63,11 @@ export async function checkTimes(
 ): Promise<boolean> {
   if (!isLate(earliest, sentAt)) {
     if (!isAhead(latest, sentAt)) return true;
-    await noteFault(table, id, await readPulse(table, id), sentAt);
+    await noteFault(table, id, await readForwarderStatus(table, id), sentAt);
     return false;
   }
   const [pulse, epoch, { periods }] = await Promise.all([
-    readPulse(table, id),
+    readForwarderStatus(table, id),
     findEpoch(table, id),
     readClockFaults(table, id),
   ]);
@@ -85,16 +85,21 @@ export async function checkTimes(
 }
 
 /** A heartbeat with its times on the bus's clock. */
-export interface CheckedBeat extends Beat {
+export interface CheckedHeartbeat extends Heartbeat {
   /** The `time` that the forwarder gave, if that was replaced. */
   statedTime?: number;
 }
 
-export async function checkBeat(table: Table, id: EpochId, beat: Beat, sentAt: number): Promise<CheckedBeat> {
+export async function checkHeartbeat(
+  table: Table,
+  id: EpochId,
+  beat: Heartbeat,
+  sentAt: number,
+): Promise<CheckedHeartbeat> {
   const behindBy = (await isBehind(table, id, beat.time, sentAt)) ? sentAt - beat.time : 0;
   const times = [beat.time, ...beat.streams.map(([, { time }]) => time)];
   if (behindBy === 0 && !times.some((time) => isAhead(time, sentAt))) return beat;
-  await noteFault(table, id, await readPulse(table, id), sentAt);
+  await noteFault(table, id, await readForwarderStatus(table, id), sentAt);
   const corrected = (time: number): number => Math.min(time + behindBy, sentAt);
   return {
     ...beat,
@@ -119,7 +124,12 @@ async function isBehind(table: Table, id: EpochId, time: number, sentAt: number)
  * A forwarder tells of an absence as soon as it has ended. So where a wrong clock gave the end, `sentAt` replaces it.
  * A start that has not come yet is replaced by the time at which the stream was last seen.
  */
-export function checkAway(away: Away, lastSeen: number, sentAt: number | undefined, isCorrected: boolean): Away {
+export function checkDisconnect(
+  away: Disconnect,
+  lastSeen: number,
+  sentAt: number | undefined,
+  isCorrected: boolean,
+): Disconnect {
   if (sentAt === undefined || !(isCorrected || away.to < away.from || isAhead(away.to, sentAt))) {
     return away;
   }

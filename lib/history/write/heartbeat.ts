@@ -1,14 +1,14 @@
 import { isBefore } from '../../kube/version.ts';
 import { changeDoc } from '../../store/documents.ts';
 import type { Table } from '../../store/table.ts';
-import { NO_BASELINE_YET, type Beat, type Quiet } from '../../wire/messages.ts';
-import { putAway } from '../model/disconnects.ts';
-import { isStale, type Pulse } from '../model/forwarder-status.ts';
+import { NO_BASELINE_YET, type Heartbeat, type Bookmark } from '../../wire/messages.ts';
+import { putDisconnect } from '../model/disconnects.ts';
+import { isStale, type ForwarderStatus } from '../model/forwarder-status.ts';
 import { listHeads, type Head } from '../model/head.ts';
-import { pulseKey, type EpochId } from '../model/keys.ts';
+import { forwarderStatusKey, type EpochId } from '../model/keys.ts';
 import { putBatch } from '../model/log.ts';
 import { checkJump, checkStored } from './clock-return.ts';
-import { checkAway, checkBeat, isAhead, type CheckedBeat } from './clock.ts';
+import { checkDisconnect, checkHeartbeat, isAhead, type CheckedHeartbeat } from './clock.ts';
 
 /** When the bus took the heartbeat, and the clock of `ingest`. */
 export interface Arrival {
@@ -16,11 +16,12 @@ export interface Arrival {
   now: () => number;
 }
 
-export async function recordBeat(table: Table, id: EpochId, stated: Beat, arrival?: Arrival): Promise<void> {
-  const beat: CheckedBeat = arrival === undefined ? stated : await checkBeat(table, id, stated, arrival.sentAt);
+export async function recordHeartbeat(table: Table, id: EpochId, stated: Heartbeat, arrival?: Arrival): Promise<void> {
+  const beat: CheckedHeartbeat =
+    arrival === undefined ? stated : await checkHeartbeat(table, id, stated, arrival.sentAt);
   // A stored time that has not come yet must not hold back the right ones that follow it.
   const isPast = ({ time }: { time: number }): boolean => arrival === undefined || !isAhead(time, arrival.now());
-  await changeDoc<Pulse>(table, pulseKey(id), async (pulse) => {
+  await changeDoc<ForwarderStatus>(table, forwarderStatusKey(id), async (pulse) => {
     const heads = await listHeads(table, id);
     if (arrival !== undefined) await checkStored(table, id, pulse, heads, arrival.now());
     const headOf = new Map(heads.map((head) => [head.id.resource, head]));
@@ -32,14 +33,14 @@ export async function recordBeat(table: Table, id: EpochId, stated: Beat, arriva
       const old = streams.get(resource);
       if (claim.away !== undefined && claim.away.to !== old?.away?.to) {
         const lastSeen = Math.max(head.time, old?.time ?? 0);
-        await putAway(table, head.id, checkAway(claim.away, lastSeen, arrival?.sentAt, beat !== stated));
+        await putDisconnect(table, head.id, checkDisconnect(claim.away, lastSeen, arrival?.sentAt, beat !== stated));
       }
       streams.set(resource, await supersede(table, head, old && (isPast(old) ? old : { ...old, time: 0 }), claim));
     }
     if (pulse !== undefined && beat.time < pulse.time && isPast(pulse)) return { ...pulse, streams: [...streams] };
     const goneSince = new Map(pulse?.gone);
     const gone = beat.gone.map((resource): [string, number] => [resource, goneSince.get(resource) ?? beat.time]);
-    const starting = beat.streams.flatMap(([resource]): Beat['problems'] =>
+    const starting = beat.streams.flatMap(([resource]): Heartbeat['problems'] =>
       headOf.has(resource) ? [] : [[resource, NO_BASELINE_YET]],
     );
     const wasSilent = pulse !== undefined && pulse.time < beat.time && isStale(pulse.time, pulse, beat.time);
@@ -57,7 +58,7 @@ export async function recordBeat(table: Table, id: EpochId, stated: Beat, arriva
  *
  *   log ends at 100,  claim (100,500],  ···lost···  baseline@900   →   the log gains the empty batch (100,500]
  */
-async function supersede(table: Table, head: Head, old: Quiet | undefined, claim: Quiet): Promise<Quiet> {
+async function supersede(table: Table, head: Head, old: Bookmark | undefined, claim: Bookmark): Promise<Bookmark> {
   if (old === undefined) return claim;
   if (isBefore(claim.version, old.version) || (claim.version === old.version && claim.time <= old.time)) return old;
   if (isBefore(old.end, head.baseline) && old.end !== claim.end) {

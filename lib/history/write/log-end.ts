@@ -6,10 +6,10 @@ import { FORMAT } from '../../wire/format.ts';
 import { GRACE } from '../maintain/retention.ts';
 import { headKey, readHead, toHead, type Head } from '../model/head.ts';
 import type { StreamId } from '../model/keys.ts';
-import { logAllowance } from '../model/log-size.ts';
+import { snapshotThreshold } from '../model/log-size.ts';
 import { walkLog, type Batch } from '../model/log.ts';
 import type { Snapshot } from '../model/snapshots.ts';
-import { shapeKey } from '../model/streams.ts';
+import { apiResourceKey } from '../model/streams.ts';
 
 /** Told of batches once the watermark has passed them, and perhaps more than once. */
 export type OnPassed = (head: Head, batches: readonly Batch[]) => Promise<void>;
@@ -58,7 +58,10 @@ export async function moveToBaseline(table: Table, id: StreamId, baseline: Snaps
   const { time, shape } = baseline;
   const version = padVersion(baseline.version);
   const apiVersion = apiVersionOf(shape);
-  await table.put({ ...toItem(shapeKey(id), shape), version }, { any: [IS_NEW, { below: ['version', version] }] });
+  await table.put(
+    { ...toItem(apiResourceKey(id), shape), version },
+    { any: [IS_NEW, { below: ['version', version] }] },
+  );
 
   // Below a first baseline there may be the parts of earlier tries.
   const abandoned = { sweepTo: version, sweepAt: time + GRACE };
@@ -71,7 +74,7 @@ export async function moveToBaseline(table: Table, id: StreamId, baseline: Snaps
       apiVersion,
       logEnd: version,
       time: Math.max(time, head?.time ?? 0),
-      compactAt: (head?.weight ?? 0) + logAllowance(baseline.bytes),
+      compactAt: (head?.weight ?? 0) + snapshotThreshold(baseline.bytes),
       snapshotBytes: baseline.bytes,
       ...(head === undefined
         ? { format: FORMAT, floor: version, floorTime: time, since: time, maintainedAt: time, ...abandoned }

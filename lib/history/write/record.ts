@@ -1,4 +1,4 @@
-import { messageOf, Refusal } from '../../common/errors.ts';
+import { messageOf, StatusError } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
 import { parseJson } from '../../kube/json.ts';
 import { resourceId } from '../../kube/resource.ts';
@@ -11,23 +11,23 @@ import { checkChanges } from '../../wire/entries.ts';
 import { decompress } from '../../wire/format.ts';
 import { IndexSchema, type MessageOf } from '../../wire/messages.ts';
 import { markStream } from '../maintain/retention.ts';
-import { putAway } from '../model/disconnects.ts';
+import { putDisconnect } from '../model/disconnects.ts';
 import { readHead, type Head } from '../model/head.ts';
 import { streamName, streamPartition, type StreamId } from '../model/keys.ts';
-import { weightOf } from '../model/log-size.ts';
+import { logBytesOf } from '../model/log-size.ts';
 import { putBatch, type Batch } from '../model/log.ts';
 import { putSnapshot, sizeOfPages } from '../model/snapshots.ts';
-import { checkAway, checkTimes } from './clock.ts';
+import { checkDisconnect, checkTimes } from './clock.ts';
 import { catchUp, moveOver, moveToBaseline, type OnPassed } from './log-end.ts';
 
-export interface Listener {
+export interface RecordListener {
   onPassed: OnPassed;
   onBaseline: (head: Head) => Promise<void>;
 }
 
 /** A message, and when the bus took it. One that the first release left waiting for its parts has no such time. */
-type Sent<Type extends 'part' | 'batch' | 'baseline'> = MessageOf<Type> & { sentAt?: number };
-type Whole = Sent<'batch' | 'baseline'>;
+type TimedMessage<Type extends 'part' | 'batch' | 'baseline'> = MessageOf<Type> & { sentAt?: number };
+type Whole = TimedMessage<'batch' | 'baseline'>;
 
 /** A batch as the forwarder gave it, with the range of its changes' times. */
 interface Offered {
@@ -40,17 +40,17 @@ interface Offered {
 export async function record(
   table: Table,
   cluster: string,
-  message: Sent<'part' | 'batch' | 'baseline'>,
+  message: TimedMessage<'part' | 'batch' | 'baseline'>,
   /** For a batch: its stream's head, read after the message came. */
   head: Head | undefined,
-  listener: Listener,
+  listener: RecordListener,
 ): Promise<void> {
   const id = { cluster, epoch: message.epoch, resource: message.resource };
   const { ref } = message;
   const pk = streamPartition('pending', id);
 
   if (message.type === 'part') {
-    if (message.n >= partCount(ref)) throw new Refusal(`part ${message.n} is beyond the end of its blob`);
+    if (message.n >= partCount(ref)) throw new StatusError(`part ${message.n} is beyond the end of its blob`);
     await markStream(table, id);
     await putPart(table, streamName(id), ref, message.n, Buffer.from(message.bytes, 'base64'));
     for await (const { key, value } of queryDocs<Whole>(table, { pk, prefix: `${ref.version}#` })) {
@@ -60,11 +60,12 @@ export async function record(
   }
 
   if (ref.version !== padVersion(message.type === 'batch' ? message.to : message.version)) {
-    throw new Refusal(`the ${message.type} names a blob of another version`);
+    throw new StatusError(`the ${message.type} names a blob of another version`);
   }
   const stored = message.bytes === undefined ? undefined : Buffer.from(message.bytes, 'base64');
   if (stored !== undefined) {
-    if (hashOf(stored) !== ref.hash || stored.length !== ref.size) throw new Refusal(`the ${message.type} is damaged`);
+    if (hashOf(stored) !== ref.hash || stored.length !== ref.size)
+      throw new StatusError(`the ${message.type} is damaged`);
     if (message.type === 'batch')
       return recordBatch(table, id, toBatch(message, unpacked(stored), stored), message, head, listener);
   }
@@ -80,11 +81,11 @@ export function unpacked(stored: Buffer): Buffer {
   try {
     return decompress(stored);
   } catch (error) {
-    throw new Refusal(`the message does not decompress: ${messageOf(error)}`);
+    throw new StatusError(`the message does not decompress: ${messageOf(error)}`);
   }
 }
 
-async function complete(table: Table, id: StreamId, key: Key, message: Whole, listener: Listener): Promise<void> {
+async function complete(table: Table, id: StreamId, key: Key, message: Whole, listener: RecordListener): Promise<void> {
   const { ref } = message;
   const isStored = (refs: BlobRef[]): Promise<boolean> => hasBlobs(table, streamName(id), ref.version, refs);
   if (!(await isStored([ref]))) return;
@@ -106,9 +107,9 @@ function toBatch({ from, to, apiVersion, ref }: MessageOf<'batch'>, raw: Buffer,
     ({ version }, i) => !isBefore(version, changes[i - 1]?.version ?? from) && version !== from,
   );
   if (last === undefined || !inOrder || isBefore(to, last.version)) {
-    throw new Refusal(`the batch's changes are not in order within (${from}, ${to}]`);
+    throw new StatusError(`the batch's changes are not in order within (${from}, ${to}]`);
   }
-  const weight = weightOf(ref.size, raw.length);
+  const weight = logBytesOf(ref.size, raw.length);
   return {
     batch: { from, to, apiVersion, time: last.time, count: changes.length, weight, body: { ref, stored } },
     earliest: changes.reduce((least, { time }) => Math.min(least, time), Infinity),
@@ -120,9 +121,9 @@ async function recordBatch(
   table: Table,
   id: StreamId,
   { batch: stated, ...times }: Offered,
-  { away, sentAt }: Sent<'batch'>,
+  { away, sentAt }: TimedMessage<'batch'>,
   seen: Head | undefined,
-  { onPassed }: Listener,
+  { onPassed }: RecordListener,
 ): Promise<void> {
   let head = seen;
   if (head === undefined) await markStream(table, id);
@@ -132,7 +133,7 @@ async function recordBatch(
     sentAt === undefined ||
     (await checkTimes(table, id, head, { type: 'batch', version: stated.to, ...times }, sentAt));
   const batch: Batch = stands ? stated : { ...stated, time: sentAt, retimed: true };
-  if (away !== undefined) await putAway(table, id, checkAway(away, head?.time ?? 0, sentAt, !stands));
+  if (away !== undefined) await putDisconnect(table, id, checkDisconnect(away, head?.time ?? 0, sentAt, !stands));
   if (head !== undefined && isKnown) {
     // An earlier delivery may have stopped before it told anyone, or before it looked further.
     await onPassed(head, [batch]);
@@ -155,11 +156,12 @@ function addsNothing(head: Head, batch: Batch): boolean {
 async function recordBaseline(
   table: Table,
   id: StreamId,
-  { version, time, shape, ref, sentAt }: Sent<'baseline'>,
+  { version, time, shape, ref, sentAt }: TimedMessage<'baseline'>,
   bytes: number,
-  listener: Listener,
+  listener: RecordListener,
 ): Promise<void> {
-  if (resourceId(shape) !== id.resource) throw new Refusal(`the baseline of ${id.resource} describes another resource`);
+  if (resourceId(shape) !== id.resource)
+    throw new StatusError(`the baseline of ${id.resource} describes another resource`);
   const before = await readHead(table, id);
   // The log already covers it. If that is at another apiVersion, the forwarder will see so and send a later one.
   const isCovered = before !== undefined && isBefore(before.baseline, version) && !isBefore(before.logEnd, version);

@@ -2,12 +2,12 @@ import { join } from 'node:path';
 import { SECOND } from '../../common/time.ts';
 import { createClient } from '../../kube/client.ts';
 import { startChild } from './child.ts';
-import type { Identity } from './identity.ts';
+import type { SandboxIdentity } from './identity.ts';
 
 export interface ApiServerOptions {
   program: string;
   dir: string;
-  identity: Identity;
+  identity: SandboxIdentity;
   etcdUrl: string;
   port: number;
   extraArgs: readonly string[];
@@ -59,7 +59,7 @@ export async function startApiServer(options: ApiServerOptions): Promise<ApiServ
 const READY_PATHS = ['/readyz', '/api/v1/namespaces/kube-system', '/api/v1/namespaces/default'];
 
 /** Whether the API server with this identity is ready on `port`. */
-export async function isServing(identity: Identity, port: number): Promise<boolean> {
+export async function isServing(identity: SandboxIdentity, port: number): Promise<boolean> {
   const ca = identity.ca();
   if (!ca) return false;
   const headers = { authorization: `Bearer ${identity.token}` };

@@ -2,7 +2,7 @@ import { existsSync } from 'node:fs';
 import { chmod, copyFile, mkdir, mkdtemp, open, readdir, rename, rm, stat } from 'node:fs/promises';
 import { homedir } from 'node:os';
 import { join, resolve } from 'node:path';
-import { messageOf, Refusal } from '../../common/errors.ts';
+import { messageOf, StatusError } from '../../common/errors.ts';
 import { DAY } from '../../common/time.ts';
 import { findCondaTools, installFromConda } from './conda.ts';
 import { installFromEnvtest } from './envtest.ts';
@@ -71,8 +71,8 @@ function condaInstallers(names: readonly ProgramName[], onProgress: OnProgress):
   return findCondaTools().map((tool) => (scratch) => installFromConda(tool, names, scratch, onProgress));
 }
 
-function cannotGet(names: readonly ProgramName[], causes: string[]): Refusal {
-  return new Refusal(
+function cannotGet(names: readonly ProgramName[], causes: string[]): StatusError {
+  return new StatusError(
     `cannot get ${names.join(', ')}: ${causes.join('; ')}. ` +
       'Install what is missing on PATH, or in a folder that KUBEBUILDER_ASSETS names.',
   );

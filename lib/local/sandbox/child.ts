@@ -1,7 +1,7 @@
 import { spawn } from 'node:child_process';
 import { closeSync, openSync, readFileSync } from 'node:fs';
 import { basename } from 'node:path';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { printable } from '../../common/text.ts';
 import { SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
@@ -15,7 +15,7 @@ export interface Child {
 }
 
 /** Another process took a port between the choice and its use. */
-export class PortTaken extends Refusal {}
+export class PortTaken extends StatusError {}
 
 const START_TIMEOUT = 120 * SECOND;
 const STOP_TIMEOUT = 5 * SECOND;
@@ -44,11 +44,11 @@ export function startChild(program: string, args: string[], logFile: string, env
     child.once('exit', (code, signal) => finish(signal ?? `exit code ${code}`));
   });
 
-  function failure(what: string): Refusal {
+  function failure(what: string): StatusError {
     const lines = readFileSync(logFile, 'utf8').trimEnd().split('\n').slice(-LOG_LINES_SHOWN);
     const tail = printable(lines.map((line) => `  ${line.slice(0, 400)}`).join('\n'));
     const message = `${basename(program)} ${what}. The end of ${logFile}:\n${tail}`;
-    return tail.includes('address already in use') ? new PortTaken(message) : new Refusal(message);
+    return tail.includes('address already in use') ? new PortTaken(message) : new StatusError(message);
   }
 
   return {

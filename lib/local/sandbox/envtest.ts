@@ -3,7 +3,7 @@ import { open } from 'node:fs/promises';
 import { join } from 'node:path';
 import * as v from 'valibot';
 import { parse } from 'yaml';
-import { messageOf, Refusal } from '../../common/errors.ts';
+import { messageOf, StatusError } from '../../common/errors.ts';
 import { readAll } from '../../common/streams.ts';
 import { MINUTE } from '../../common/time.ts';
 import { validate } from '../../common/validate.ts';
@@ -38,10 +38,10 @@ async function lookUp(url: string, onProgress: OnProgress): Promise<Archive> {
   try {
     index = parse(text, { logLevel: 'error' });
   } catch {
-    throw new Refusal(`${url} is not YAML`);
+    throw new StatusError(`${url} is not YAML`);
   }
   const entry = validate(IndexSchema, index, url).releases[VERSION]?.[`envtest-${VERSION}-${platform}.tar.gz`];
-  if (entry === undefined) throw new Refusal(`envtest ${VERSION} has no release for ${platform}`);
+  if (entry === undefined) throw new StatusError(`envtest ${VERSION} has no release for ${platform}`);
   return validate(ArchiveSchema, entry, url);
 }
 
@@ -58,7 +58,7 @@ async function download({ selfLink, hash }: Archive, file: string, onProgress: O
     await output.close();
   }
   if (digest.digest('hex') !== hash.toLowerCase()) {
-    throw new Refusal(`${selfLink} does not have the SHA-512 that the index gives, so it was thrown away`);
+    throw new StatusError(`${selfLink} does not have the SHA-512 that the index gives, so it was thrown away`);
   }
 }
 
@@ -80,7 +80,7 @@ async function* fetchChunks(url: string, maxBytes: number, onProgress?: OnProgre
   } catch (error) {
     // fetch says only "fetch failed" or "terminated", and keeps the reason in `cause`.
     const cause = error instanceof Error ? (error.cause ?? error) : error;
-    throw new Refusal(`cannot download ${url}: ${messageOf(cause)}`);
+    throw new StatusError(`cannot download ${url}: ${messageOf(cause)}`);
   }
 }
 

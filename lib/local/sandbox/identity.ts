@@ -5,7 +5,7 @@ import { writePrivateFile } from '../../common/files.ts';
 import { DAY } from '../../common/time.ts';
 
 /** What makes a sandbox the same cluster after a restart, beside etcd's data. */
-export interface Identity {
+export interface SandboxIdentity {
   token: string;
   tokenFile: string;
   signingKeyFile: string;
@@ -17,7 +17,7 @@ export interface Identity {
   savePort(port: number): void;
 }
 
-export function openIdentity(dir: string): Identity {
+export function openIdentity(dir: string): SandboxIdentity {
   const tokenFile = join(dir, 'tokens.csv');
   const signingKeyFile = join(dir, 'service-accounts.key');
   const certDir = join(dir, 'certs');

@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { accessSync, constants, statSync } from 'node:fs';
 import { basename, delimiter, resolve } from 'node:path';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { printable } from '../../common/text.ts';
 import { MINUTE } from '../../common/time.ts';
 
@@ -48,7 +48,7 @@ export function runProgram(program: string, args: readonly string[]): Promise<vo
       if (error === null) return done();
       const lastLines = (stderr.trim() || stdout.trim()).split(/\s*\n\s*/).slice(-3);
       const cause = lastLines.join(' ').slice(0, 500) || (error.signal ?? error.code);
-      fail(new Refusal(printable(`${basename(program)} failed: ${cause}`)));
+      fail(new StatusError(printable(`${basename(program)} failed: ${cause}`)));
     });
     child.stdin?.end();
   });

@@ -1,9 +1,9 @@
 import { join, resolve } from 'node:path';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { writePrivateFile } from '../../common/files.ts';
 import { isServing, serverUrl, startApiServer } from './api-server.ts';
 import { startEtcd } from './etcd.ts';
-import { openIdentity, type Identity } from './identity.ts';
+import { openIdentity, type SandboxIdentity } from './identity.ts';
 import { becomesFree, freePort, retryingPortRaces } from './ports.ts';
 
 export interface SandboxOptions {
@@ -29,7 +29,7 @@ export interface Sandbox {
 
 /** A real etcd and kube-apiserver on loopback. It has no node and no controllers until `startControllers`. */
 export async function startSandbox({ binaries, extraArgs = [], ...options }: SandboxOptions): Promise<Sandbox> {
-  if (process.platform === 'win32') throw new Refusal('the sandbox needs Linux or macOS; on Windows, use WSL');
+  if (process.platform === 'win32') throw new StatusError('the sandbox needs Linux or macOS; on Windows, use WSL');
   const dir = resolve(options.dir);
   const identity = openIdentity(dir);
 
@@ -54,11 +54,11 @@ export async function startSandbox({ binaries, extraArgs = [], ...options }: San
   });
 }
 
-async function choosePort(identity: Identity, dir: string): Promise<number> {
+async function choosePort(identity: SandboxIdentity, dir: string): Promise<number> {
   const last = identity.port();
   if (last === undefined) return freePort();
   if (await becomesFree(last)) return last;
-  if (await isServing(identity, last)) throw new Refusal(`the sandbox in ${dir} is already running`);
+  if (await isServing(identity, last)) throw new StatusError(`the sandbox in ${dir} is already running`);
   return freePort();
 }
 

@@ -2,7 +2,7 @@
 import { listIn, textIn } from '../../kube/json.ts';
 import { splitApiVersion } from '../../kube/resource.ts';
 import { CRD, kindId, type Typed } from '../../manifests/manifests.ts';
-import type { Pass } from '../pass.ts';
+import type { ReconcileContext } from '../pass.ts';
 import type { Listed, Listing, Listings, Unlisted } from './listings.ts';
 import { lookUp } from './lookup.ts';
 
@@ -25,7 +25,7 @@ const VOLUME = { apiVersion: 'v1', kind: 'PersistentVolume' };
  * `dropped` holds the uids that may be deleted in the same round.
  */
 export async function cascadeOf(
-  pass: Pass,
+  pass: ReconcileContext,
   listings: Listings,
   root: Listed,
   dropped: ReadonlySet<string>,
@@ -87,7 +87,7 @@ export async function cascadeOf(
   return { objects, unlisted: [...unlisted.values()], unseenKinds };
 }
 
-async function prefixesOfDeletedClaims(pass: Pass, set: Listed): Promise<string[]> {
+async function prefixesOfDeletedClaims(pass: ReconcileContext, set: Listed): Promise<string[]> {
   const live = (await lookUp(pass, set, 'whole'))?.object;
   if (textIn(live, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenDeleted') !== 'Delete') return [];
   return listIn(live, 'spec', 'volumeClaimTemplates').map((one) => `${textIn(one, 'metadata', 'name')}-${set.name}-`);

@@ -1,22 +1,22 @@
 import { isActiveIn, type Desired, type Revision } from '../../bundles/bundles.ts';
-import { Index, possibleIds, readIndex, type Entry } from '../../bundles/contents.ts';
+import { RevisionIndex, possibleIds, readRevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
 import type { Cluster, ClusterServices } from '../../clusters/clusters.ts';
-import { Refusal } from '../../common/errors.ts';
-import { listMembers, readRecords, type ObjectRecord } from '../../inventory/records.ts';
+import { StatusError } from '../../common/errors.ts';
+import { listInventory, readRecords, type ObjectRecord } from '../../inventory/records.ts';
 import { identityOf, objectId, type Header, type Identity } from '../../manifests/manifests.ts';
 import { MissingBlob } from '../../store/blobs.ts';
 import type { Services } from '../../store/services.ts';
 import type { BlobRef } from '../../wire/blob.ts';
 import { readResult } from '../../work/jobs.ts';
-import { readClaimants } from '../ownership.ts';
-import { openPass } from '../pass.ts';
-import { fateOf, mayBeOurs } from './dropped.ts';
+import { readOtherOwners } from '../ownership.ts';
+import { openContext } from '../pass.ts';
+import { pruneActionOf, mayBeOurs } from './dropped.ts';
 import { droppedObjects } from './plan.ts';
 
-export type DraftHeader = Header & Pick<Entry, 'leftOut'>;
+export type DraftHeader = Header & Pick<IndexEntry, 'leftOut'>;
 
 /** A revision that is not stored. Only the headers of its objects are known, since nothing may be uploaded yet. */
-export interface Draft {
+export interface DraftRevision {
   bundle: string;
   desired: Omit<Desired, 'index'>;
   headers: readonly DraftHeader[];
@@ -35,23 +35,23 @@ export interface PruneCandidates {
 const NOT_UPLOADED: BlobRef = { version: 'not-uploaded', hash: '', size: 0 };
 
 /** Pruning asks an index only which objects it names, so the entries need no manifests. */
-function indexOf(headers: readonly DraftHeader[]): Index {
-  return new Index(headers.map((header) => ({ ...header, digest: '', piece: NOT_UPLOADED })));
+function indexOf(headers: readonly DraftHeader[]): RevisionIndex {
+  return new RevisionIndex(headers.map((header) => ({ ...header, digest: '', piece: NOT_UPLOADED })));
 }
 
 /** Reads only the table, so it also answers for a cluster that is offline. */
 export async function pruneCandidates(
   services: Services,
   cluster: Cluster,
-  { bundle, desired, headers }: Draft,
+  { bundle, desired, headers }: DraftRevision,
   current: Revision,
 ): Promise<PruneCandidates> {
   const { table } = services;
   const writes = isActiveIn(current, cluster) && !current.options.observe;
   const [members, stored, wanted] = await Promise.all([
-    listMembers(table, cluster.name, bundle),
-    readClaimants({ services, cluster }),
-    writes ? readIndex(services, current) : new Index([]),
+    listInventory(table, cluster.name, bundle),
+    readOtherOwners({ services, cluster }),
+    writes ? readRevisionIndex(services, current) : new RevisionIndex([]),
   ]);
   const records = [...(await readRecords(table, cluster.name, members)).values()].map(({ value }) => value);
   const owned = records.filter((record) => record.bundle === bundle);
@@ -65,7 +65,7 @@ export async function pruneCandidates(
   const context = { cluster, bundle, desired, asked: true };
   const deletable = (some: readonly ObjectRecord[]): Identity[] =>
     some
-      .filter((record) => !index.find(objectId(record)) && fateOf(context, record, claimants).kind === 'delete')
+      .filter((record) => !index.find(objectId(record)) && pruneActionOf(context, record, claimants).kind === 'delete')
       .filter((record) => wanted.find(objectId(record))?.keepMark === undefined)
       .map(identityOf);
   const total = new Set([...owned, ...unwritten].map(objectId)).size;
@@ -76,12 +76,12 @@ export async function pruneCandidates(
 export async function planPrune(
   services: ClusterServices,
   cluster: Cluster,
-  { bundle, desired }: Omit<Draft, 'headers'>,
+  { bundle, desired }: Omit<DraftRevision, 'headers'>,
   input: BlobRef | undefined,
   deadline: number,
 ): Promise<Identity[]> {
   const index = indexOf(await readHeaders(services, cluster.name, input));
-  const pass = { ...(await openPass(services, cluster, bundle, desired, { deadline })), index, asked: true };
+  const pass = { ...(await openContext(services, cluster, bundle, desired, { deadline })), index, asked: true };
   const dropped = await droppedObjects(pass, false);
   return dropped.filter(({ action }) => action === 'delete' || action === 'fail').map(({ object }) => object);
 }
@@ -92,5 +92,5 @@ async function readHeaders({ table }: Services, cluster: string, input: BlobRef 
   } catch (error) {
     if (!(error instanceof MissingBlob)) throw error;
   }
-  throw new Refusal('the request that started this job has stopped waiting for it');
+  throw new StatusError('the request that started this job has stopped waiting for it');
 }

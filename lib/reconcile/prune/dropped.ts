@@ -3,8 +3,8 @@ import { possibleIds } from '../../bundles/contents.ts';
 import type { ObjectRecord } from '../../inventory/records.ts';
 import { missingConsent } from '../../manifests/guarded.ts';
 import { defines, kindId, objectId, type Identity } from '../../manifests/manifests.ts';
-import type { Claimant } from '../ownership.ts';
-import { isWithinReach, type Pass } from '../pass.ts';
+import type { OtherOwner } from '../ownership.ts';
+import { isWithinReach, type ReconcileContext } from '../pass.ts';
 
 /** It goes on running, and a later `--prune` can still delete it. */
 export interface Keep {
@@ -19,7 +19,7 @@ export interface Keep {
 }
 
 /** What becomes of an object that its bundle no longer names. */
-export type Fate =
+export type PruneAction =
   | { kind: 'delete' }
   /** Another bundle names it. */
   | { kind: 'hand-over'; to: string }
@@ -27,9 +27,9 @@ export type Fate =
   /** It goes on running, and is forgotten. */
   | { kind: 'release' };
 
-type Context = Pick<Pass, 'cluster' | 'bundle' | 'desired' | 'asked'>;
+type PruneContext = Pick<ReconcileContext, 'cluster' | 'bundle' | 'desired' | 'asked'>;
 
-export function fateOf(pass: Context, record: ObjectRecord, claimants: readonly Claimant[]): Fate {
+export function pruneActionOf(pass: PruneContext, record: ObjectRecord, claimants: readonly OtherOwner[]): PruneAction {
   const { options, target, index } = pass.desired;
   const others = claimants.filter(({ bundle }) => bundle !== pass.bundle);
   const heir = others.find((other) => other.index.find(objectId(record)) !== undefined);
@@ -63,7 +63,7 @@ export function mayBeOurs({ uid, intent }: ObjectRecord): boolean {
   return uid !== undefined || intent === true;
 }
 
-function reasonToKeep({ desired }: Context, record: ObjectRecord): string | undefined {
+function reasonToKeep({ desired }: PruneContext, record: ObjectRecord): string | undefined {
   const { observe, prune, allowDelete } = desired.options;
   if (observe) return 'the bundle only observes';
   if (!prune) return 'pass --prune to delete it';

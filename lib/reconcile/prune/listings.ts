@@ -1,16 +1,16 @@
 // Lists what is in a cluster, for working out cascades. History will not do: it can be behind, and can exclude kinds.
 import pMap from 'p-map';
 import { sendPatiently } from '../../apply/requests.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { isPausedByAnnotation } from '../../kube/annotations.ts';
-import { KubeError } from '../../kube/client.ts';
+import { ApiServerError } from '../../kube/client.ts';
 import { getIn, isObject, listIn, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
 import { LIST_METADATA } from '../../kube/list.ts';
 import { apiVersionOf, resourceId, resourcePath, splitApiVersion, type Resource } from '../../kube/resource.ts';
 import { keepMarkOf } from '../../manifests/keep-marks.ts';
 import { kindId, type Identity, type Typed } from '../../manifests/manifests.ts';
 import { CONCURRENCY } from '../order.ts';
-import type { Pass } from '../pass.ts';
+import type { ReconcileContext } from '../pass.ts';
 
 /** As much of a live object as a cascade needs. */
 export interface Listed extends Identity {
@@ -81,14 +81,14 @@ function isPodOf(claim: string): (reference: unknown) => boolean {
 
 /** Each listing is made once for a round of pruning, and only one at a time. */
 export class Listings {
-  readonly #pass: Pass;
+  readonly #pass: ReconcileContext;
   readonly #expected: (object: Listed) => Listed;
   readonly #made = new Map<string, Promise<Listing>>();
   #last: Promise<unknown> = Promise.resolve();
   #count = 0;
 
   /** `expected` lets a diff see an object as the revision will leave it. */
-  constructor(pass: Pass, expected: (object: Listed) => Listed) {
+  constructor(pass: ReconcileContext, expected: (object: Listed) => Listed) {
     this.#pass = pass;
     this.#expected = expected;
   }
@@ -123,7 +123,7 @@ export class Listings {
 
   async #listAll(isWanted: (resource: Resource) => boolean, namespace?: string): Promise<Listing> {
     const { resources, failed } = await this.#pass.kinds.all();
-    if (failed.has('')) throw new Refusal(`discovery failed: ${failed.get('')}`);
+    if (failed.has('')) throw new StatusError(`discovery failed: ${failed.get('')}`);
     const deletable = resources.filter(({ verbs }) => verbs.includes('list') && verbs.includes('delete'));
     const wanted = deletable.filter((resource) => isWanted(resource) && !EVENTS.includes(resourceId(resource)));
     return this.#list(wanted, [...failed.keys()].map(undiscovered), namespace);
@@ -134,11 +134,11 @@ export class Listings {
       try {
         return await this.#listResource(resource, namespace);
       } catch (error) {
-        if (!(error instanceof KubeError) || error.status === 401) throw error;
+        if (!(error instanceof ApiServerError) || error.status === 401) throw error;
         const isFinal = [403, 404, 405].includes(error.status);
         // The server's message is left out, since a conversion webhook may quote an object.
         const name = resourceId(resource);
-        const refusal = new Refusal(`${name} could not be listed: the API server answered ${error.status}`);
+        const refusal = new StatusError(`${name} could not be listed: the API server answered ${error.status}`);
         unlisted.push({ name, type: typeOf(resource), error: isFinal ? undefined : refusal });
         return [];
       }
@@ -162,12 +162,12 @@ export class Listings {
     let next: string | undefined;
     do {
       const reply = await sendPatiently(this.#pass.client, { path, headers, query: { limit: '500', continue: next } });
-      if (reply.status !== 200) throw new KubeError(reply);
+      if (reply.status !== 200) throw new ApiServerError(reply);
       const page = parseJson(reply.body);
       const items = listIn(page, 'items').filter(isObject);
       objects.push(...items.map((item) => this.#expected(summarize(typeOf(resource), item))));
       if ((this.#count += Math.max(1, items.length)) > MOST_OBJECTS) {
-        throw new Refusal(`there are more than ${MOST_OBJECTS} objects to search for what would go with it`);
+        throw new StatusError(`there are more than ${MOST_OBJECTS} objects to search for what would go with it`);
       }
       next = textIn(page, 'metadata', 'continue') || undefined;
     } while (next !== undefined);
@@ -176,7 +176,7 @@ export class Listings {
 }
 
 function undiscovered(group: string): Unlisted {
-  return { name: group, error: new Refusal(`discovery of ${group} failed, so what would go with it is not known`) };
+  return { name: group, error: new StatusError(`discovery of ${group} failed, so what would go with it is not known`) };
 }
 
 function typeOf(resource: Resource): Typed {

@@ -1,14 +1,14 @@
 // Finds out whether a dropped object still exists. A wrong "gone" would leave it running and forgotten.
 import { sendPatiently } from '../../apply/requests.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { backoff, sleep } from '../../common/wait.ts';
-import { listLive, readLive, type Live } from '../../history/read/live.ts';
-import { KubeError, statusMessage, type KubeReply } from '../../kube/client.ts';
+import { listLive, readLive, type RecordedObject } from '../../history/read/live.ts';
+import { ApiServerError, statusMessage, type KubeReply } from '../../kube/client.ts';
 import { isObject, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
 import { OBJECT_METADATA } from '../../kube/list.ts';
 import { isSecret, objectKey, resourcePath, type Resource } from '../../kube/resource.ts';
 import type { Identity } from '../../manifests/manifests.ts';
-import { isObjectFailure, type Pass } from '../pass.ts';
+import { isObjectFailure, type ReconcileContext } from '../pass.ts';
 
 const MOST_TRIES = 5;
 
@@ -21,7 +21,7 @@ export interface Found {
 
 /** The live object, at whichever version is served. Undefined only if it is surely gone. */
 export async function lookUp(
-  { client, kinds }: Pass,
+  { client, kinds }: ReconcileContext,
   identity: Identity,
   part: 'metadata' | 'whole' = 'metadata',
 ): Promise<Found | undefined> {
@@ -33,7 +33,7 @@ export async function lookUp(
     if (reply.status === 200) {
       const object = parseJson(reply.body);
       const uid = textIn(object, 'metadata', 'uid');
-      if (!isObject(object) || uid === undefined) throw new Refusal('the API server answered with no uid');
+      if (!isObject(object) || uid === undefined) throw new StatusError('the API server answered with no uid');
       return { path, uid, object };
     }
     if (isObjectMissing(reply)) return undefined;
@@ -56,7 +56,7 @@ function isObjectMissing({ status, body }: KubeReply): boolean {
 }
 
 /** History can be behind the object's creation, so the cluster has the last word. */
-export async function isKnownGone(pass: Pass, object: Identity): Promise<boolean> {
+export async function isKnownGone(pass: ReconcileContext, object: Identity): Promise<boolean> {
   try {
     const resource = await pass.kinds.findAnyVersion(object);
     if (resource === undefined) return true;
@@ -68,7 +68,7 @@ export async function isKnownGone(pass: Pass, object: Identity): Promise<boolean
 }
 
 /** The object's resourceVersion, if history has it. */
-export async function recordedVersion(pass: Pass, object: Identity): Promise<string | undefined> {
+export async function recordedVersion(pass: ReconcileContext, object: Identity): Promise<string | undefined> {
   try {
     const resource = await pass.kinds.find(object);
     const live = resource && (await readRecorded(pass, resource, object));
@@ -79,11 +79,15 @@ export async function recordedVersion(pass: Pass, object: Identity): Promise<str
   }
 }
 
-async function readRecorded({ services, cluster }: Pass, resource: Resource, object: Identity): Promise<Live> {
+async function readRecorded(
+  { services, cluster }: ReconcileContext,
+  resource: Resource,
+  object: Identity,
+): Promise<RecordedObject> {
   return readLive(await listLive(services, cluster.name, resource), objectKey(object.namespace, object.name));
 }
 
 /** A webhook's refusal may quote the object. */
 export function refusalOf(object: Identity, reply: KubeReply): Error {
-  return isSecret(object) ? new Refusal(`the API server answered ${reply.status}`) : new KubeError(reply);
+  return isSecret(object) ? new StatusError(`the API server answered ${reply.status}`) : new ApiServerError(reply);
 }

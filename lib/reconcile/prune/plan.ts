@@ -1,24 +1,24 @@
 // Decides what becomes of each object that a bundle has dropped. `diff` prints these decisions, and prune.ts acts on them.
 import pMap from 'p-map';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { listSome } from '../../common/text.ts';
-import type { Difference } from '../../contract/diff.ts';
-import { listAllMembers, listMembers, readRecords, type ObjectRecord } from '../../inventory/records.ts';
+import type { ObjectDiff } from '../../contract/diff.ts';
+import { listAllInventories, listInventory, readRecords, type ObjectRecord } from '../../inventory/records.ts';
 import { REFERABLE_KINDS, referencesOf } from '../../kube/references.ts';
 import { missingConsent } from '../../manifests/guarded.ts';
 import { describeObject, identityOf, kindId, objectId, type Identity } from '../../manifests/manifests.ts';
 import { CONCURRENCY, inWaves, mayRunPods } from '../order.ts';
-import { readClaimants, type Claimant } from '../ownership.ts';
-import { isObjectFailure, isWithinReach, type Pass } from '../pass.ts';
+import { readOtherOwners, type OtherOwner } from '../ownership.ts';
+import { isObjectFailure, isWithinReach, type ReconcileContext } from '../pass.ts';
 import { cascadeOf, type Cascade } from './cascade.ts';
-import { fateOf, goesWith, holdFor, mayBeOurs, type Fate, type Keep } from './dropped.ts';
+import { pruneActionOf, goesWith, holdFor, mayBeOurs, type PruneAction, type Keep } from './dropped.ts';
 import { Listings, summarize, type Listed } from './listings.ts';
 import { lookUp, type Found } from './lookup.ts';
 import { inspect } from './safeguards.ts';
 import { firstUnwritten, isLastWritten } from './unwritten.ts';
 
 export type Deletion = { kind: 'delete'; cascade: Cascade } & Found;
-export type Decision = Exclude<Fate, { kind: 'delete' }> | Deletion;
+export type PruneDecision = Exclude<PruneAction, { kind: 'delete' }> | Deletion;
 
 /** How many objects of a cascade a diff names in its text, and in its JSON. */
 const NAMED_IN_TEXT = 20;
@@ -28,8 +28,8 @@ const NAMED_IN_JSON = 1000;
 export class PrunePlan {
   /** The ids of objects that could not be deleted in this round, and so must not go by cascade either. */
   readonly failed = new Set<string>();
-  readonly #pass: Pass;
-  readonly #claimants: readonly Claimant[];
+  readonly #pass: ReconcileContext;
+  readonly #claimants: readonly OtherOwner[];
   readonly #dropped: ReadonlySet<string>;
   readonly #records: readonly ObjectRecord[];
   readonly #listings: Listings;
@@ -38,9 +38,9 @@ export class PrunePlan {
   #members: Promise<string[]> | undefined;
 
   constructor(
-    pass: Pass,
+    pass: ReconcileContext,
     dropped: readonly ObjectRecord[],
-    claimants: readonly Claimant[],
+    claimants: readonly OtherOwner[],
     expected: (object: Listed) => Listed = (object) => object,
   ) {
     this.#pass = pass;
@@ -50,7 +50,7 @@ export class PrunePlan {
     this.#listings = new Listings(pass, expected);
   }
 
-  async decide(record: ObjectRecord): Promise<Decision> {
+  async decide(record: ObjectRecord): Promise<PruneDecision> {
     const found = await this.#decideAlone(record);
     if (found.kind !== 'delete') return found;
     const root = summarize(record, found.object);
@@ -62,8 +62,8 @@ export class PrunePlan {
     return hold ?? this.#holdForConsent(root, cascade) ?? { ...found, cascade };
   }
 
-  async #decideAlone(record: ObjectRecord): Promise<Exclude<Decision, Deletion> | Omit<Deletion, 'cascade'>> {
-    const fate = fateOf(this.#pass, record, this.#claimants);
+  async #decideAlone(record: ObjectRecord): Promise<Exclude<PruneDecision, Deletion> | Omit<Deletion, 'cascade'>> {
+    const fate = pruneActionOf(this.#pass, record, this.#claimants);
     return fate.kind === 'delete' ? inspect(this.#pass, record, this.#claimants) : fate;
   }
 
@@ -101,7 +101,7 @@ export class PrunePlan {
     // The records also show what is in a Namespace or of a CRD where the cluster could not be listed.
     const clue = kindId(record) === 'Namespace' ? `#${record.name}/` : record.defines && `${record.defines.group}/`;
     if (inCascade.size === 0 && clue === undefined) return undefined;
-    const members = await (this.#members ??= listAllMembers(services.table, cluster.name));
+    const members = await (this.#members ??= listAllInventories(services.table, cluster.name));
     const ids = members.filter((id) => inCascade.has(id) || (clue !== undefined && id.includes(clue)));
     const records = await readRecords(services.table, cluster.name, ids);
     for (const id of ids) {
@@ -136,20 +136,20 @@ function describeSome(objects: readonly Identity[]): string {
 
 export interface DiffContext {
   /** What the diff found for the objects that the revision names. */
-  differences: readonly Difference[];
+  differences: readonly ObjectDiff[];
   deadline: number;
 }
 
 /** What would become of the objects that the revision no longer names. It writes nothing. */
 export async function droppedObjects(
-  pass: Pass,
+  pass: ReconcileContext,
   failing: boolean,
   { differences, deadline }: DiffContext = { differences: [], deadline: Infinity },
-): Promise<Difference[]> {
+): Promise<ObjectDiff[]> {
   const { services, cluster, bundle, index } = pass;
-  const ids = (await listMembers(services.table, cluster.name, bundle)).filter((id) => index.find(id) === undefined);
+  const ids = (await listInventory(services.table, cluster.name, bundle)).filter((id) => index.find(id) === undefined);
   if (ids.length === 0) return [];
-  const [records, stored] = await Promise.all([readRecords(services.table, cluster.name, ids), readClaimants(pass)]);
+  const [records, stored] = await Promise.all([readRecords(services.table, cluster.name, ids), readOtherOwners(pass)]);
   const claimants = [...stored.filter((other) => other.bundle !== bundle), { bundle, index }];
   const owned = ids
     .flatMap((id) => records.get(id)?.value ?? [])
@@ -165,8 +165,9 @@ export async function droppedObjects(
     ? 'once no object of the bundle fails'
     : unwritten && `once ${describeObject(unwritten)} has been written`;
 
-  const compare = async (record: ObjectRecord): Promise<Difference[]> => {
-    if (services.now() > deadline) throw new Refusal('the bundle is too large to compare in the time that a job has');
+  const compare = async (record: ObjectRecord): Promise<ObjectDiff[]> => {
+    if (services.now() > deadline)
+      throw new StatusError('the bundle is too large to compare in the time that a job has');
     const object = identityOf(record);
     try {
       const decision = await plan.decide(record);
@@ -182,7 +183,7 @@ export async function droppedObjects(
 }
 
 /** Pruning comes after the revision's writes, and a patch can take away an owner or a mark, or retain a volume. */
-function afterPatches(differences: readonly Difference[]): (object: Listed) => Listed {
+function afterPatches(differences: readonly ObjectDiff[]): (object: Listed) => Listed {
   const patched = new Map(
     differences.map(({ object, action, after }) => [objectId(object), action === 'patch' && after]),
   );
@@ -192,7 +193,11 @@ function afterPatches(differences: readonly Difference[]): (object: Listed) => L
   };
 }
 
-function explain(pass: Pass, { cascade }: Deletion, wait: string | undefined): Pick<Difference, 'reason' | 'cascade'> {
+function explain(
+  pass: ReconcileContext,
+  { cascade }: Deletion,
+  wait: string | undefined,
+): Pick<ObjectDiff, 'reason' | 'cascade'> {
   const isData = (object: Listed): number => Number(missingConsent(object, []) !== undefined);
   const taken = cascade.objects
     .filter(({ generated, namespace }) => !generated && isWithinReach(pass.desired, namespace))

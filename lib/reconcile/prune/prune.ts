@@ -1,22 +1,22 @@
 import pMap from 'p-map';
 import { sendPatiently } from '../../apply/requests.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { MINUTE, SECOND } from '../../common/time.ts';
 import { backoff } from '../../common/wait.ts';
-import type { Verdict } from '../../contract/status.ts';
+import type { SyncStatus } from '../../contract/status.ts';
 import { deleteRecord, writeRecord } from '../../inventory/last-applied.ts';
 import { placementKey, type Placement } from '../../inventory/placements.ts';
-import { addMembers, readRecords, removeMembers, type ObjectRecord } from '../../inventory/records.ts';
+import { addToInventory, readRecords, removeFromInventory, type ObjectRecord } from '../../inventory/records.ts';
 import { printJson, textIn } from '../../kube/json.ts';
 import { describeObject, identityOf, type Identity } from '../../manifests/manifests.ts';
 import { changeDoc, type Doc } from '../../store/documents.ts';
 import { queueBundles } from '../../work/reconcile.ts';
 import type { Gate } from '../gate.ts';
 import { CONCURRENCY, inWaves } from '../order.ts';
-import { readClaimants, type Claimant } from '../ownership.ts';
-import { isObjectFailure, type Pass, type WritingPass } from '../pass.ts';
+import { readOtherOwners, type OtherOwner } from '../ownership.ts';
+import { isObjectFailure, type ReconcileContext, type WritingContext } from '../pass.ts';
 import { failure } from '../verdicts.ts';
-import { fateOf, type Keep } from './dropped.ts';
+import { pruneActionOf, type Keep } from './dropped.ts';
 import { isKnownGone, recordedVersion, refusalOf } from './lookup.ts';
 import { PrunePlan, type Deletion } from './plan.ts';
 import { firstUnwritten } from './unwritten.ts';
@@ -36,7 +36,7 @@ export interface Cleared {
 
 /** What one round of pruning knows, and has done. */
 interface Round {
-  claimants: readonly Claimant[];
+  claimants: readonly OtherOwner[];
   plan: PrunePlan;
   gate: Gate;
   unwritten: () => Promise<Identity | undefined>;
@@ -44,10 +44,13 @@ interface Round {
 }
 
 /** Deals with the members that the revision does not name. */
-export async function clearLeftovers(pass: WritingPass, ids: readonly string[], gate: Gate): Promise<Cleared> {
+export async function pruneDropped(pass: WritingContext, ids: readonly string[], gate: Gate): Promise<Cleared> {
   if (ids.length === 0) return { remaining: 0, deleted: [] };
   const { services, cluster, bundle } = pass;
-  const [records, claimants] = await Promise.all([readRecords(services.table, cluster.name, ids), readClaimants(pass)]);
+  const [records, claimants] = await Promise.all([
+    readRecords(services.table, cluster.name, ids),
+    readOtherOwners(pass),
+  ]);
   const owned = [...records.values()].filter(({ value }) => value.bundle === bundle);
   const dropped = owned.map(({ value }) => value);
   let unwritten: Promise<Identity | undefined> | undefined;
@@ -68,7 +71,7 @@ export async function clearLeftovers(pass: WritingPass, ids: readonly string[], 
       { concurrency: CONCURRENCY },
     );
   }
-  await removeMembers(
+  await removeFromInventory(
     services.table,
     cluster.name,
     bundle,
@@ -78,8 +81,8 @@ export async function clearLeftovers(pass: WritingPass, ids: readonly string[], 
 }
 
 /** Whether the record has stopped being this bundle's. */
-async function clear(pass: WritingPass, seen: Seen, round: Round): Promise<boolean> {
-  const fate = fateOf(pass, seen.value, round.claimants);
+async function clear(pass: WritingContext, seen: Seen, round: Round): Promise<boolean> {
+  const fate = pruneActionOf(pass, seen.value, round.claimants);
   if (fate.kind === 'hand-over') return handOver(pass, seen, fate.to);
   if (fate.kind === 'release') return deleteRecord(pass.services.table, pass.cluster.name, seen);
   if (fate.kind === 'keep') return keep(pass, seen, fate);
@@ -91,14 +94,14 @@ async function clear(pass: WritingPass, seen: Seen, round: Round): Promise<boole
 }
 
 /** Looking at a kept object again would cost a request at every sync, and nothing that decided has changed. */
-async function isStillKept(pass: WritingPass, record: ObjectRecord): Promise<boolean> {
+async function isStillKept(pass: WritingContext, record: ObjectRecord): Promise<boolean> {
   const { keptAt } = record.verdict;
   if (pass.asked || record.spec !== undefined || keptAt?.revision !== pass.revision) return false;
   return (await recordedVersion(pass, record)) === keptAt.version;
 }
 
 async function keep(
-  pass: WritingPass,
+  pass: WritingContext,
   seen: Seen,
   { reason, held, keepMark, version, waitsFor }: Omit<Keep, 'kind'>,
 ): Promise<boolean> {
@@ -110,15 +113,19 @@ async function keep(
 }
 
 /** Clears `spec`, so that an object which is added again shows as Pending, and not with this verdict. */
-async function note({ services, cluster }: Pass, seen: Seen, verdict: Verdict): Promise<Seen | undefined> {
+async function note(
+  { services, cluster }: ReconcileContext,
+  seen: Seen,
+  verdict: SyncStatus,
+): Promise<Seen | undefined> {
   if (seen.value.spec === undefined && JSON.stringify(seen.value.verdict) === JSON.stringify(verdict)) return seen;
   return writeRecord(services.table, cluster.name, { ...seen.value, spec: undefined, verdict }, seen);
 }
 
-async function handOver({ services, cluster }: Pass, seen: Seen, bundle: string): Promise<boolean> {
+async function handOver({ services, cluster }: ReconcileContext, seen: Seen, bundle: string): Promise<boolean> {
   const { table } = services;
   await changeDoc<Placement>(table, placementKey(cluster.name, bundle), (placement) => placement ?? { bundle });
-  await addMembers(table, cluster.name, bundle, [seen.key.sk]);
+  await addToInventory(table, cluster.name, bundle, [seen.key.sk]);
   const record: ObjectRecord = { ...seen.value, bundle, spec: undefined, verdict: { state: 'Pending' } };
   const written = await writeRecord(table, cluster.name, record, seen);
   if (written !== undefined)
@@ -126,7 +133,7 @@ async function handOver({ services, cluster }: Pass, seen: Seen, bundle: string)
   return written !== undefined;
 }
 
-async function prune(pass: WritingPass, seen: Seen, round: Round): Promise<boolean> {
+async function prune(pass: WritingContext, seen: Seen, round: Round): Promise<boolean> {
   const { services, cluster, bundle } = pass;
   const fields = { cluster: cluster.name, bundle, object: describeObject(seen.value) };
   const { retryAt = 0, failures = 0 } = seen.value.spec === undefined ? seen.value.verdict : {};
@@ -147,9 +154,9 @@ async function prune(pass: WritingPass, seen: Seen, round: Round): Promise<boole
       const claimed = await claim(pass, latest);
       if (claimed === undefined) return false;
       latest = claimed;
-      const claimants = await readClaimants(pass);
+      const claimants = await readOtherOwners(pass);
       if (claimants.some((other) => other.bundle === bundle && other.index.find(seen.key.sk))) return false;
-      if (fateOf(pass, claimed.value, claimants).kind !== 'delete') {
+      if (pruneActionOf(pass, claimed.value, claimants).kind !== 'delete') {
         return await clear(pass, claimed, { ...round, claimants });
       }
       // An object whose status changes all the time must still go, so the last try asks only for the same uid.
@@ -158,7 +165,7 @@ async function prune(pass: WritingPass, seen: Seen, round: Round): Promise<boole
         services.log.info('pruned', { ...fields, outcome: 'deleted' });
         break;
       }
-      if (tries === MOST_TRIES) throw new Refusal(`it changed ${MOST_TRIES} times while Tidemark was deleting it`);
+      if (tries === MOST_TRIES) throw new StatusError(`it changed ${MOST_TRIES} times while Tidemark was deleting it`);
     }
   } catch (error) {
     if (!isObjectFailure(error)) throw error;
@@ -174,14 +181,14 @@ async function prune(pass: WritingPass, seen: Seen, round: Round): Promise<boole
   return deleteRecord(services.table, cluster.name, latest);
 }
 
-async function claim({ services, cluster }: Pass, seen: Seen): Promise<Seen | undefined> {
-  const verdict: Verdict = { state: 'Pending', reason: 'it is being deleted' };
+async function claim({ services, cluster }: ReconcileContext, seen: Seen): Promise<Seen | undefined> {
+  const verdict: SyncStatus = { state: 'Pending', reason: 'it is being deleted' };
   return writeRecord(services.table, cluster.name, { ...seen.value, spec: undefined, verdict }, seen);
 }
 
 /** False if it needs another look: it went or was replaced, its version went, or it changed and may now be marked. */
 async function deleteObject(
-  { client }: Pass,
+  { client }: ReconcileContext,
   object: Identity,
   { path, uid, object: live }: Deletion,
   onlyIfUnchanged: boolean,

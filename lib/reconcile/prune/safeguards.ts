@@ -1,16 +1,16 @@
 // The last look at one dropped object that the revisions allow to be deleted. What would go with it is in cascade.ts.
 import { managingTool } from '../../apply/adoption.ts';
 import { findBundle, revisionsFrom } from '../../bundles/bundles.ts';
-import { possibleIds, readIndex, type Index } from '../../bundles/contents.ts';
-import { Refusal } from '../../common/errors.ts';
+import { possibleIds, readRevisionIndex, type RevisionIndex } from '../../bundles/contents.ts';
+import { StatusError } from '../../common/errors.ts';
 import type { ObjectRecord } from '../../inventory/records.ts';
 import { FIELD_MANAGER, isPausedByAnnotation } from '../../kube/annotations.ts';
-import { KubeError } from '../../kube/client.ts';
+import { ApiServerError } from '../../kube/client.ts';
 import { listIn, textIn, type JsonObject } from '../../kube/json.ts';
 import { keepMarkOf } from '../../manifests/keep-marks.ts';
 import { objectId } from '../../manifests/manifests.ts';
-import type { Claimant } from '../ownership.ts';
-import { isObjectFailure, type Pass } from '../pass.ts';
+import type { OtherOwner } from '../ownership.ts';
+import { isObjectFailure, type ReconcileContext } from '../pass.ts';
 import type { Keep } from './dropped.ts';
 import { lookUp, type Found } from './lookup.ts';
 
@@ -20,7 +20,11 @@ export type Inspection = { kind: 'release' } | Keep | ({ kind: 'delete' } & Foun
 /** How far back the last manifest of a dropped object is looked for. */
 const MOST_REVISIONS = 100;
 
-export async function inspect(pass: Pass, record: ObjectRecord, claimants: readonly Claimant[]): Promise<Inspection> {
+export async function inspect(
+  pass: ReconcileContext,
+  record: ObjectRecord,
+  claimants: readonly OtherOwner[],
+): Promise<Inspection> {
   const found = await lookUp(pass, record);
   if (found === undefined) return { kind: 'release' };
   const { uid, object: live } = found;
@@ -47,10 +51,10 @@ function wasWrittenByUs(live: JsonObject): boolean {
 
 /** One object can be served in two groups, as an Event is in `v1` and `events.k8s.io/v1`. Only its uid shows that. */
 async function isNamedByAlias(
-  pass: Pass,
+  pass: ReconcileContext,
   record: ObjectRecord,
   uid: string,
-  claimants: readonly Claimant[],
+  claimants: readonly OtherOwner[],
 ): Promise<boolean> {
   const namesakes = claimants
     .flatMap(({ index }) => index.all.filter(({ name }) => name === record.name))
@@ -60,7 +64,7 @@ async function isNamedByAlias(
       if ((await lookUp(pass, entry))?.uid === uid) return true;
     } catch (error) {
       // An entry that Tidemark may not read is not managed, and the trouble of another kind must not stop pruning.
-      const isForbidden = error instanceof KubeError && error.status === 403;
+      const isForbidden = error instanceof ApiServerError && error.status === 403;
       if (!isObjectFailure(error) || (entry.kind === record.kind && !isForbidden)) throw error;
     }
   }
@@ -68,21 +72,21 @@ async function isNamedByAlias(
 }
 
 /** The revisions are asked, and not the record: the one that added the mark may have been replaced before its write. */
-async function markOfLastManifest(pass: Pass, record: ObjectRecord): Promise<string | undefined> {
+async function markOfLastManifest(pass: ReconcileContext, record: ObjectRecord): Promise<string | undefined> {
   const id = objectId(record);
   for await (const index of recentIndexes(pass)) {
     const entry = index.find(id) ?? index.leftOut.find((one) => possibleIds(one).includes(id));
-    if (entry?.unread) throw new Refusal('its last manifest could not be read');
+    if (entry?.unread) throw new StatusError('its last manifest could not be read');
     if (entry !== undefined) return entry.keepMark;
   }
   return record.keepMark;
 }
 
-async function* recentIndexes({ services, bundle }: Pass): AsyncGenerator<Index> {
+async function* recentIndexes({ services, bundle }: ReconcileContext): AsyncGenerator<RevisionIndex> {
   const current = await findBundle(services.table, bundle);
   if (current === undefined) return;
   for await (const revision of revisionsFrom(services.table, current)) {
     if (revision.number <= current.number - MOST_REVISIONS) return;
-    yield await readIndex(services, revision);
+    yield await readRevisionIndex(services, revision);
   }
 }

@@ -1,11 +1,11 @@
 import { manifestDigestOf } from '../../apply/attempt.ts';
-import type { Memory } from '../../apply/memory.ts';
-import { possibleIds, type Entry } from '../../bundles/contents.ts';
-import { unpackMemory } from '../../inventory/last-applied.ts';
-import { readRecords, specOf, type ObjectRecord } from '../../inventory/records.ts';
+import type { LastApplied } from '../../apply/memory.ts';
+import { possibleIds, type IndexEntry } from '../../bundles/contents.ts';
+import { unpackLastApplied } from '../../inventory/last-applied.ts';
+import { readRecords, desiredHashOf, type ObjectRecord } from '../../inventory/records.ts';
 import { identityOf, type Identity } from '../../manifests/manifests.ts';
 import { manifestFor } from '../locate.ts';
-import { isObjectFailure, type Pass } from '../pass.ts';
+import { isObjectFailure, type ReconcileContext } from '../pass.ts';
 
 /**
  * The first of these objects that is not in place. Nothing is deleted while there is one, since what was dropped may be
@@ -15,8 +15,8 @@ import { isObjectFailure, type Pass } from '../pass.ts';
  *   `web` is paused, and moves from `cfg-v1` to `cfg-v2`  →  `cfg-v1` stays
  */
 export async function firstUnwritten(
-  pass: Pass,
-  entries: readonly Entry[],
+  pass: ReconcileContext,
+  entries: readonly IndexEntry[],
   isWritten: typeof isInPlace = isInPlace,
 ): Promise<Identity | undefined> {
   const records = await readRecords(pass.services.table, pass.cluster.name, entries.flatMap(possibleIds));
@@ -31,16 +31,16 @@ export async function firstUnwritten(
 }
 
 /** A contested object is not in place, since whoever keeps changing it may be putting the old reference back. */
-async function isInPlace(pass: Pass, entry: Entry, record: ObjectRecord): Promise<boolean> {
+async function isInPlace(pass: ReconcileContext, entry: IndexEntry, record: ObjectRecord): Promise<boolean> {
   if (record.verdict.state === 'Paused') return isLastWritten(pass, entry, record);
-  return record.verdict.state === 'InSync' && record.spec === specOf(entry, pass.desired.options);
+  return record.verdict.state === 'InSync' && record.spec === desiredHashOf(entry, pass.desired.options);
 }
 
 /** Whether this manifest is the one that was last written to the object. If so, a pause has held nothing back. */
-export async function isLastWritten(pass: Pass, entry: Entry, record: ObjectRecord): Promise<boolean> {
+export async function isLastWritten(pass: ReconcileContext, entry: IndexEntry, record: ObjectRecord): Promise<boolean> {
   if (record.intent) return false;
   try {
-    const memory = await unpackMemory<Memory>(pass.services, pass.cluster.name, record);
+    const memory = await unpackLastApplied<LastApplied>(pass.services, pass.cluster.name, record);
     return (
       memory?.manifest === manifestDigestOf(await manifestFor(pass, { id: '', entry, identity: identityOf(record) }))
     );

@@ -1,7 +1,7 @@
 import { covers } from '../../auth/bundles.ts';
 import { seesNamespace } from '../../auth/scope.ts';
 import type { Revision } from '../../bundles/bundles.ts';
-import { Index, possibleIds, readIndex, type Entry } from '../../bundles/contents.ts';
+import { RevisionIndex, possibleIds, readRevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
 import { messageOf } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
 import { formatDuration, SECOND } from '../../common/time.ts';
@@ -12,20 +12,20 @@ import {
   type DroppedObject,
   type ObjectStatus,
   type Pruned,
-  type State,
-  type Verdict,
+  type SyncState,
+  type SyncStatus,
 } from '../../contract/status.ts';
 import type { Token } from '../../contract/tokens.ts';
-import { isCurrent, type Health } from '../../history/read/health.ts';
+import { isCurrent, type RecordingHealth } from '../../history/read/health.ts';
 import type { Placement } from '../../inventory/placements.ts';
-import { listMembers, readRecords, specOf, type ObjectRecord } from '../../inventory/records.ts';
+import { listInventory, readRecords, desiredHashOf, type ObjectRecord } from '../../inventory/records.ts';
 import { apiVersionOf } from '../../kube/resource.ts';
 import { identityOf, kindId } from '../../manifests/manifests.ts';
 import { isTransient } from '../../store/errors.ts';
 import type { Services } from '../../store/services.ts';
 
 /** One bundle in one cluster. The placement is read before the records, so that `finished` is never ahead of them. */
-export interface Standing {
+export interface LoadedPlacement {
   cluster: string;
   revision: Revision;
   active: boolean;
@@ -35,7 +35,7 @@ export interface Standing {
   askedAt: number;
 }
 
-export function isAtRest({ revision, placement, pause, askedAt }: Standing): boolean {
+export function isAtRest({ revision, placement, pause, askedAt }: LoadedPlacement): boolean {
   if (pause !== undefined) return true;
   if (placement === undefined || (placement.answered ?? 0) < askedAt) return false;
   return placement.problem !== undefined || (placement.finished ?? 0) >= revision.number;
@@ -45,8 +45,8 @@ export function isAtRest({ revision, placement, pause, askedAt }: Standing): boo
 export async function clusterStatus(
   services: Services,
   token: Token,
-  standing: Standing,
-  health: Health,
+  standing: LoadedPlacement,
+  health: RecordingHealth,
 ): Promise<ClusterStatus> {
   const { cluster, revision, placement, pause } = standing;
   const progress = {
@@ -77,13 +77,13 @@ function visiblePruned(token: Token, pruned: Pruned | undefined): Pruned | undef
 async function objectsOf(
   services: Services,
   token: Token,
-  standing: Standing,
-  health: Health,
+  standing: LoadedPlacement,
+  health: RecordingHealth,
 ): Promise<Pick<ClusterStatus, 'state' | 'reason' | 'counts' | 'objects' | 'dropped'>> {
   const { cluster, revision, active, placement, pause } = standing;
   const [index, members] = await Promise.all([
-    active ? readIndex(services, revision) : new Index([]),
-    listMembers(services.table, cluster, revision.bundle),
+    active ? readRevisionIndex(services, revision) : new RevisionIndex([]),
+    listInventory(services.table, cluster, revision.bundle),
   ]);
   const records = await readRecords(services.table, cluster, members);
   const finished = placement?.finished === revision.number;
@@ -109,7 +109,7 @@ async function objectsOf(
 
   const counts: ClusterStatus['counts'] = {};
   for (const { state } of objects) counts[state] = (counts[state] ?? 0) + 1;
-  const states: State[] = objects.map(({ state }) => state);
+  const states: SyncState[] = objects.map(({ state }) => state);
   if (blind !== undefined) states.push('Unknown');
   if (pause !== undefined) states.push('Paused');
   if (!finished) states.push('Pending');
@@ -120,7 +120,7 @@ async function objectsOf(
 }
 
 /** A pause does not hide these. */
-const WORSE_THAN_A_PAUSE: readonly State[] = ['Contested', 'Failed', 'Unknown'];
+const WORSE_THAN_A_PAUSE: readonly SyncState[] = ['Contested', 'Failed', 'Unknown'];
 
 /** What a pause is holding back. */
 function describeHeld(objects: readonly ObjectStatus[]): string | undefined {
@@ -129,7 +129,11 @@ function describeHeld(objects: readonly ObjectStatus[]): string | undefined {
 }
 
 /** Why nothing can be said of any object, whatever its record says. */
-function whyUnknown(services: Services, { placement, revision }: Standing, health: Health): string | undefined {
+function whyUnknown(
+  services: Services,
+  { placement, revision }: LoadedPlacement,
+  health: RecordingHealth,
+): string | undefined {
   const now = services.now();
   if (placement?.problem !== undefined) return placement.problem;
   if (health.heardAt === undefined) return 'no forwarder has reported yet';
@@ -145,7 +149,7 @@ function whyUnknown(services: Services, { placement, revision }: Standing, healt
 
 function objectStatus(
   revision: Revision,
-  entry: Entry,
+  entry: IndexEntry,
   record: ObjectRecord | undefined,
   finished: boolean,
 ): ObjectStatus {
@@ -154,14 +158,14 @@ function objectStatus(
     return { ...identity, state: 'Failed', reason: `it belongs to the bundle ${record.bundle}: drop it there first` };
   }
   if (record?.bundle !== revision.bundle) return { ...identity, state: 'Pending' };
-  const isAbout = record.spec === specOf(entry, revision.options);
+  const isAbout = record.spec === desiredHashOf(entry, revision.options);
   return { ...identity, ...(isAbout ? record.verdict : { state: 'Pending' }), lastRepair: record.lastRepair };
 }
 
 /** How far an object's being in sync can be trusted, by what is recorded of its kind. */
-function watches({ streams }: Health, now: number): (entry: Entry) => Partial<ObjectStatus> {
+function watches({ streams }: RecordingHealth, now: number): (entry: IndexEntry) => Partial<ObjectStatus> {
   const byKind = new Map(
-    streams.map((one) => [kindId({ apiVersion: apiVersionOf(one.shape), kind: one.shape.kind }), one]),
+    streams.map((one) => [kindId({ apiVersion: apiVersionOf(one.apiResource), kind: one.apiResource.kind }), one]),
   );
   return (entry) => {
     const stream = byKind.get(kindId(entry));
@@ -174,7 +178,7 @@ function watches({ streams }: Health, now: number): (entry: Entry) => Partial<Ob
 
 /** Until a check has finished, the verdict may be that of a revision with other flags. */
 function droppedObject(token: Token, record: ObjectRecord, finished: boolean): DroppedObject {
-  const verdict: Verdict = finished && record.spec === undefined ? record.verdict : { state: 'Pending' };
+  const verdict: SyncStatus = finished && record.spec === undefined ? record.verdict : { state: 'Pending' };
   const { state, reason = 'a check is due', waitsFor } = verdict;
   const namesHidden = waitsFor !== undefined && !seesNamespace(token, waitsFor.namespace);
   return {

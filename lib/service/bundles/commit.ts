@@ -5,14 +5,14 @@ import {
   findRevision,
   targets,
   unknownBundle,
-  type Change,
+  type NewRevision,
   type Desired,
   type Revision,
 } from '../../bundles/bundles.ts';
-import { readIndex, storeIndex, type Entry } from '../../bundles/contents.ts';
+import { readRevisionIndex, storeIndex, type IndexEntry } from '../../bundles/contents.ts';
 import { pauseOver, readPauses } from '../../bundles/pauses.ts';
 import { listClusters } from '../../clusters/clusters.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import type { Committed, Notices, Options, RevisionInfo } from '../../contract/bundles.ts';
 import { describePause } from '../../contract/pauses.ts';
 import { digest } from '../../kube/digest.ts';
@@ -33,9 +33,9 @@ export function infoOf({
   return info;
 }
 
-interface Decision {
+interface CommitDecision {
   /** Absent when the current revision is to stay. */
-  change?: Omit<Change, 'author' | 'createdAt'>;
+  change?: Omit<NewRevision, 'author' | 'createdAt'>;
   notices: Notices;
 }
 
@@ -46,7 +46,7 @@ interface Decision {
 async function commit(
   { services, token }: Caller,
   bundle: string,
-  decide: (current: Revision | undefined) => Promise<Decision>,
+  decide: (current: Revision | undefined) => Promise<CommitDecision>,
 ): Promise<Committed> {
   let before: Revision | undefined;
   let notices = noNotices();
@@ -86,13 +86,13 @@ async function isSame(
   services: Services,
   current: Revision,
   next: Omit<Desired, 'index'>,
-  entries: readonly Entry[],
+  entries: readonly IndexEntry[],
 ): Promise<boolean> {
-  const summary = ({ target, options }: typeof next, objects: readonly Entry[]): string =>
+  const summary = ({ target, options }: typeof next, objects: readonly IndexEntry[]): string =>
     digest([target, options, objects.map((entry) => `${objectId(entry)} ${entry.digest}`).sort()]);
   // A token with other limits may reach what the current revision could not.
   if (current.confinedTo !== undefined && current.confinedTo.join() !== next.confinedTo?.join()) return false;
-  return summary(current, (await readIndex(services, current)).all) === summary(next, entries);
+  return summary(current, (await readRevisionIndex(services, current)).all) === summary(next, entries);
 }
 
 export async function commitApply(
@@ -130,12 +130,12 @@ export async function draftRollback(
   const { bundle } = current;
   checkCovers(token, current);
   const number = to ?? current.number - 1;
-  if (number === 0) throw new Refusal(`the bundle "${bundle}" has no earlier revision`, 409);
+  if (number === 0) throw new StatusError(`the bundle "${bundle}" has no earlier revision`, 409);
   const earlier = await requireRevision(caller, current, number);
   if (earlier.action === 'delete')
-    throw new Refusal(`revision ${number} deleted the bundle: pass --to with another`, 409);
+    throw new StatusError(`revision ${number} deleted the bundle: pass --to with another`, 409);
   const { target, index, namespaces } = earlier;
-  const headers = (await readIndex(services, earlier)).all;
+  const headers = (await readRevisionIndex(services, earlier)).all;
   const objects = countApplied(bundle, headers);
   // A limit stays, so that a rollback by an admin writes nothing that the revision's author could not.
   const confinedTo = token.namespaces ?? earlier.confinedTo;
@@ -152,7 +152,7 @@ export async function draftRollback(
 
 async function requireRevision({ services, token }: Caller, current: Revision, number: number): Promise<Revision> {
   const revision = await findRevision(services.table, current, number);
-  if (revision === undefined) throw new Refusal(`the bundle "${current.bundle}" has no revision ${number}`, 404);
+  if (revision === undefined) throw new StatusError(`the bundle "${current.bundle}" has no revision ${number}`, 404);
   checkCovers(token, revision);
   return revision;
 }
@@ -173,14 +173,14 @@ export async function commitRollback(
   });
 }
 
-export type Deletion = Pick<Options, 'prune' | 'allowDelete' | 'takeOver'>;
+export type DeletionOptions = Pick<Options, 'prune' | 'allowDelete' | 'takeOver'>;
 
-export async function commitDeletion(caller: Caller, bundle: string, asked: Deletion): Promise<Committed> {
+export async function commitDeletion(caller: Caller, bundle: string, asked: DeletionOptions): Promise<Committed> {
   return commit(caller, bundle, async (current) => {
     if (current === undefined) throw unknownBundle(bundle);
     if (current.action === 'delete' && !current.options.prune && asked.prune) {
       const advice = `run "tidemark rollback ${bundle}" first`;
-      throw new Refusal(`the bundle "${bundle}" was deleted, and its objects were let go: ${advice}`, 409);
+      throw new StatusError(`the bundle "${bundle}" was deleted, and its objects were let go: ${advice}`, 409);
     }
     const notices = noNotices();
     const options = { observe: false, ignore: [], ...asked, takeOver: asked.takeOver || current.options.takeOver };

@@ -3,12 +3,12 @@ import * as v from 'valibot';
 import type { Caller } from '../../auth/bundles.ts';
 import { targets, type Revision } from '../../bundles/bundles.ts';
 import { listClusters, type Cluster } from '../../clusters/clusters.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { listSome, plural } from '../../common/text.ts';
 import { SECOND } from '../../common/time.ts';
 import { PruneLimitSchema, type LargePrune, type PruneLimit } from '../../contract/bundles.ts';
 import { describeObject, identityOf, objectId, type Identity } from '../../manifests/manifests.ts';
-import { pruneCandidates, type Draft } from '../../reconcile/prune/count.ts';
+import { pruneCandidates, type DraftRevision } from '../../reconcile/prune/count.ts';
 import { startJob, takeResult } from '../../work/jobs.ts';
 
 export const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
@@ -26,19 +26,19 @@ const CONCURRENCY = 16;
 /** Refuses a revision that would follow another one than the caller expects, or delete more than the caller allows. */
 export async function checkGuards(
   caller: Caller,
-  draft: Draft,
+  draft: DraftRevision,
   current: Revision | undefined,
   { ifRevision, maxPrune }: Guards,
 ): Promise<void> {
   if (ifRevision !== undefined && ifRevision !== (current?.number ?? 0)) {
     const deleted = current?.action === 'delete' ? ', which deleted it' : '';
     const found = current ? `is at revision ${current.number}, by ${current.author}${deleted}` : 'has no revision';
-    throw new Refusal(`the bundle "${draft.bundle}" ${found}, and --if-revision is ${ifRevision}`, 409);
+    throw new StatusError(`the bundle "${draft.bundle}" ${found}, and --if-revision is ${ifRevision}`, 409);
   }
   const [first, ...others] = await largePrunes(caller, draft, current, maxPrune);
   if (first === undefined) return;
   const also = others.length === 0 ? '' : `. So it is in ${listSome(others.map(({ cluster }) => cluster))}`;
-  throw new Refusal(`more would be deleted than --max-prune allows: ${first.message}${also}`, 409);
+  throw new StatusError(`more would be deleted than --max-prune allows: ${first.message}${also}`, 409);
 }
 
 /**
@@ -49,7 +49,7 @@ export async function checkGuards(
  */
 export async function largePrunes(
   { services, token }: Caller,
-  draft: Draft,
+  draft: DraftRevision,
   current: Revision | undefined,
   limit: PruneLimit | undefined,
 ): Promise<LargePrune[]> {

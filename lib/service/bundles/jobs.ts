@@ -5,7 +5,7 @@ import { checkNamespace } from '../../auth/scope.ts';
 import { targets, type Desired, type Revision } from '../../bundles/bundles.ts';
 import { storeIndex } from '../../bundles/contents.ts';
 import { listClusters, requireCluster } from '../../clusters/clusters.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import type { StartedJob } from '../../contract/jobs.ts';
 import { parseJson } from '../../kube/json.ts';
@@ -69,7 +69,7 @@ export async function getJob(call: Call): Promise<ApiResponse> {
   const id = call.param('job');
   const wait = Math.min(LONG_POLL, (call.deadline - call.services.now()) / 2);
   const job = /^[\w-]{1,80}$/.test(id) ? await awaitJob(table, name, id, wait) : undefined;
-  if (job?.tokenId !== call.token.id) throw new Refusal('this token started no such job, or it has expired', 404);
+  if (job?.tokenId !== call.token.id) throw new StatusError('this token started no such job, or it has expired', 404);
   if (job.outcome === undefined) return json({ state: 'running' });
   if ('error' in job.outcome) return json({ state: 'failed', error: job.outcome.error });
   return json({ state: 'done', result: parseJson(await readResult(table, name, job.outcome.result)) });

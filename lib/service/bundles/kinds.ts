@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import type { Caller } from '../../auth/bundles.ts';
 import { isActiveIn, listBundles } from '../../bundles/bundles.ts';
-import { readIndex } from '../../bundles/contents.ts';
+import { readRevisionIndex } from '../../bundles/contents.ts';
 import type { Cluster } from '../../clusters/clusters.ts';
 import { SECOND } from '../../common/time.ts';
 import { clusterHealth } from '../../history/read/health.ts';
@@ -53,7 +53,8 @@ export async function resolveKinds(
 
   const asked = clusters.slice(0, MAX_CLUSTERS_ASKED);
   for (const { name } of asked) {
-    if (open.size > 0) learnServed((await clusterHealth(caller.services, name)).streams.map(({ shape }) => shape));
+    if (open.size > 0)
+      learnServed((await clusterHealth(caller.services, name)).streams.map(({ apiResource: shape }) => shape));
   }
   learnDefined(headers);
   if (open.size > 0) learnDefined(await objectsOfOthers(caller.services, bundle, asked));
@@ -80,7 +81,7 @@ export async function withFullKinds(
   const isFull = (rule: string): boolean => inBundle.has(kindOf(rule).toLowerCase());
   if (ignoreRules.every(isFull)) return ignoreRules;
   const healths = await pMap(clusters.slice(0, MAX_CLUSTERS_ASKED), ({ name }) => clusterHealth(services, name));
-  const resources = healths.flatMap(({ streams }) => streams.map(({ shape }) => shape));
+  const resources = healths.flatMap(({ streams }) => streams.map(({ apiResource: shape }) => shape));
   return ignoreRules.map((rule) =>
     isFull(rule) ? rule : kindNamed(resources, kindOf(rule)) + rule.slice(kindOf(rule).length),
   );
@@ -91,7 +92,7 @@ async function objectsOfOthers(services: Services, bundle: string, clusters: rea
   const others = (await listBundles(services.table)).filter(
     (other) => other.bundle !== bundle && clusters.some((cluster) => isActiveIn(other, cluster)),
   );
-  const indexes = await pMap(others, (other) => readIndex(services, other), { concurrency: 8 });
+  const indexes = await pMap(others, (other) => readRevisionIndex(services, other), { concurrency: 8 });
   return indexes.flatMap(({ entries }) => entries);
 }
 

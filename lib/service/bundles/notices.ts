@@ -1,5 +1,5 @@
 import type { Revision } from '../../bundles/bundles.ts';
-import { Index, readIndex, readManifest, type Entry } from '../../bundles/contents.ts';
+import { RevisionIndex, readRevisionIndex, readManifest, type IndexEntry } from '../../bundles/contents.ts';
 import { endingsOf } from '../../bundles/endings.ts';
 import { listClusters } from '../../clusters/clusters.ts';
 import type { Ending, Notices } from '../../contract/bundles.ts';
@@ -7,17 +7,24 @@ import { identityOf } from '../../manifests/manifests.ts';
 import { hasKind, hasPath } from '../../patch/ignore-match.ts';
 import { parseIgnoreRule } from '../../patch/ignore.ts';
 import { prepare } from '../../patch/prepare.ts';
-import type { Draft } from '../../reconcile/prune/count.ts';
+import type { DraftRevision } from '../../reconcile/prune/count.ts';
 import type { Services } from '../../store/services.ts';
 
 /** A draft whose manifests are uploaded. */
-export interface StoredDraft extends Draft {
-  headers: readonly Entry[];
+export interface StoredDraft extends DraftRevision {
+  headers: readonly IndexEntry[];
 }
 
-export async function findEndings(services: Services, draft: Draft, current: Revision | undefined): Promise<Ending[]> {
+export async function findEndings(
+  services: Services,
+  draft: DraftRevision,
+  current: Revision | undefined,
+): Promise<Ending[]> {
   if (current === undefined) return [];
-  const [{ entries }, clusters] = await Promise.all([readIndex(services, current), listClusters(services.table)]);
+  const [{ entries }, clusters] = await Promise.all([
+    readRevisionIndex(services, current),
+    listClusters(services.table),
+  ]);
   const headers = draft.headers.filter(({ leftOut }) => leftOut === undefined);
   return endingsOf({ ...current, headers: entries }, { ...draft.desired, headers }, clusters);
 }
@@ -32,7 +39,10 @@ export async function noticesOf(
     const why = await whyUnmatched(services, draft, rule);
     if (why !== undefined) warnings.push(`--ignore ${rule} matches nothing: ${why}`);
   }
-  const leftOut = new Index(draft.headers).leftOut.map((one) => ({ object: identityOf(one), reason: one.leftOut }));
+  const leftOut = new RevisionIndex(draft.headers).leftOut.map((one) => ({
+    object: identityOf(one),
+    reason: one.leftOut,
+  }));
   return { ends: await findEndings(services, draft, current), leftOut, warnings };
 }
 

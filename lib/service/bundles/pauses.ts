@@ -6,7 +6,7 @@ import { authorOf } from '../../auth/tokens.ts';
 import { isActiveIn, listBundles, targets, type Revision } from '../../bundles/bundles.ts';
 import { pauseOver, putPause, readPauses, removePause } from '../../bundles/pauses.ts';
 import { listClusters, requireCluster } from '../../clusters/clusters.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { DAY } from '../../common/time.ts';
 import { Name, validate } from '../../common/validate.ts';
 import { ClusterName } from '../../contract/clusters.ts';
@@ -77,14 +77,14 @@ function scopeToResume(call: Call): PauseScope {
   const inBody = bodyOf(call, ScopeSchema);
   if (call.query.size === 0) {
     if (call.body.length > 0) return inBody;
-    throw new Refusal(
+    throw new StatusError(
       'the request names no pause: pass bundle, cluster or all=true in the query. If a proxy dropped its body, upgrade the tidemark command',
     );
   }
-  if (new Set(call.query.keys()).size < call.query.size) throw new Refusal('the query repeats a parameter');
+  if (new Set(call.query.keys()).size < call.query.size) throw new StatusError('the query repeats a parameter');
   const { all, ...scope } = validate(ResumeQuery, Object.fromEntries(call.query), 'the query');
-  if (all && !isAt(scope)({})) throw new Refusal('all=true cannot go with a bundle or a cluster');
-  if (!isAt(inBody)({}) && !isAt(inBody)(scope)) throw new Refusal('the query and the body name different pauses');
+  if (all && !isAt(scope)({})) throw new StatusError('all=true cannot go with a bundle or a cluster');
+  if (!isAt(inBody)({}) && !isAt(inBody)(scope)) throw new StatusError('the query and the body name different pauses');
   return scope;
 }
 
@@ -119,7 +119,7 @@ export async function previewResume(call: Call): Promise<ApiResponse> {
   const freed = await freedBy(call, scope, await readPauses(call.services));
   const writing = freed.filter(({ revision: { options }, active }) => (active ? !options.observe : options.prune));
   if (writing.length > MAX_PREVIEWS) {
-    throw new Refusal(
+    throw new StatusError(
       `more than ${MAX_PREVIEWS} bundles and clusters would be resumed, which is too many to show`,
       413,
     );
@@ -147,7 +147,7 @@ export async function resume(call: Call): Promise<ApiResponse> {
     name === scope.bundle || bundles.some((one) => one.bundle === name && covers(token, one));
   const remaining = visiblePauses(token, pauses.filter(overlaps), seesBundle);
   if (ended === undefined && remaining.length > 0) {
-    throw new Refusal(
+    throw new StatusError(
       `${describeScope(scope)} has no pause of its own, but ${remaining.map(describePause).join('; ')}`,
       409,
     );

@@ -3,7 +3,7 @@ import { checkCovers, coversTarget, type Caller } from '../../auth/bundles.ts';
 import { checkCluster, seesNamespace } from '../../auth/scope.ts';
 import { findBundle, targets, type Desired, type Revision } from '../../bundles/bundles.ts';
 import { listClusters, requireCluster, type Cluster } from '../../clusters/clusters.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { listSome } from '../../common/text.ts';
 import { NamespaceName } from '../../common/validate.ts';
 import { OptionsSchema, TargetSchema, type Target } from '../../contract/bundles.ts';
@@ -61,10 +61,10 @@ export async function checkProposal<T extends DraftHeader & { source: string }>(
     if (scope === 'missing') throw unknownKind(header, clusters);
     if (!seesNamespace(caller.token, object.namespace)) {
       const limit = `this token is limited to the namespaces ${caller.token.namespaces?.join(', ')}`;
-      throw new Refusal(`${header.source}: ${describeObject(object)}: ${limit}`, 403);
+      throw new StatusError(`${header.source}: ${describeObject(object)}: ${limit}`, 403);
     }
     const first = sources.get(objectId(object));
-    if (first !== undefined) throw new Refusal(`${header.source}: ${describeObject(object)} is also at ${first}`);
+    if (first !== undefined) throw new StatusError(`${header.source}: ${describeObject(object)} is also at ${first}`);
     sources.set(objectId(object), header.source);
     return object;
   });
@@ -88,12 +88,15 @@ export function countApplied(bundle: string, headers: readonly DraftHeader[]): n
   const count = headers.filter(({ leftOut }) => leftOut === undefined).length;
   if (count > 0) return count;
   const hooks = headers.length === 0 ? '' : `, only hooks that are left out (${listSome(headers.map(describeObject))})`;
-  throw new Refusal(`there are no objects to apply${hooks}. To remove a bundle, run "tidemark delete ${bundle}"`);
+  throw new StatusError(`there are no objects to apply${hooks}. To remove a bundle, run "tidemark delete ${bundle}"`);
 }
 
-function unknownKind({ source, kind, apiVersion }: Header & { source: string }, clusters: readonly Cluster[]): Refusal {
+function unknownKind(
+  { source, kind, apiVersion }: Header & { source: string },
+  clusters: readonly Cluster[],
+): StatusError {
   const names = clusters.map(({ name }) => name).join(', ');
-  return new Refusal(
+  return new StatusError(
     `${source}: unknown kind ${kind} in ${apiVersion}: it is not served by ${names}, ` +
       'and no CustomResourceDefinition in the bundle defines it',
   );
@@ -101,7 +104,7 @@ function unknownKind({ source, kind, apiVersion }: Header & { source: string }, 
 
 async function resolveTarget({ services, token }: Caller, target: Target): Promise<Cluster[]> {
   if ('selector' in target) {
-    if (!coversTarget(token, target)) throw new Refusal('a token that is limited to clusters must name them', 403);
+    if (!coversTarget(token, target)) throw new StatusError('a token that is limited to clusters must name them', 403);
     parseLabelSelector(target.selector);
     return (await listClusters(services.table)).filter((cluster) => targets(target, cluster));
   }
@@ -109,5 +112,5 @@ async function resolveTarget({ services, token }: Caller, target: Target): Promi
   const clusters = await Promise.all([...new Set(target.clusters)].map((name) => requireCluster(services.table, name)));
   const recordedOnly = clusters.find(({ access }) => access.type === 'none');
   if (recordedOnly === undefined) return clusters;
-  throw new Refusal(`the cluster "${recordedOnly.name}" is only recorded: Tidemark has no credentials for it`, 409);
+  throw new StatusError(`the cluster "${recordedOnly.name}" is only recorded: Tidemark has no credentials for it`, 409);
 }

@@ -2,11 +2,11 @@ import * as v from 'valibot';
 import { bodyOf, json, type ApiResponse, type Call } from '../../api/http.ts';
 import { bundleName, checkCovers, covers, requireBundle } from '../../auth/bundles.ts';
 import { findRevision, revisionsFrom } from '../../bundles/bundles.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
 import { OptionsSchema, type RevisionPage, type RollbackPlan } from '../../contract/bundles.ts';
 import { digest } from '../../kube/digest.ts';
-import { commitApply, commitDeletion, commitRollback, draftRollback, infoOf, type Deletion } from './commit.ts';
+import { commitApply, commitDeletion, commitRollback, draftRollback, infoOf, type DeletionOptions } from './commit.ts';
 import { GUARDS, largePrunes, ReportPrune } from './guards.ts';
 import { findEndings } from './notices.ts';
 import { ProposalSchema, readProposal } from './uploads.ts';
@@ -44,12 +44,12 @@ export async function deleteBundle(call: Call): Promise<ApiResponse> {
   const inBody = call.body.length === 0 ? undefined : bodyOf(call, DeletionSchema);
   const inQuery = deletionIn(call.query);
   if (inBody && inQuery && digest(inBody) !== digest(inQuery)) {
-    throw new Refusal('the query and the request body ask for different things');
+    throw new StatusError('the query and the request body ask for different things');
   }
   const asked = inQuery ?? inBody;
   // A client that never meant to send a body has no reason to give its type.
   if (asked === undefined && call.headers['content-type'] !== undefined) {
-    throw new Refusal(
+    throw new StatusError(
       'the request has a content-type and no body, which a proxy may have dropped, so nothing was deleted: ' +
         'use a newer tidemark command, or put prune=true or prune=false in the query',
     );
@@ -60,7 +60,7 @@ export async function deleteBundle(call: Call): Promise<ApiResponse> {
   return json(committed);
 }
 
-function deletionIn(query: URLSearchParams): Deletion | undefined {
+function deletionIn(query: URLSearchParams): DeletionOptions | undefined {
   if (!Object.keys(DeletionSchema.entries).some((name) => query.has(name))) return undefined;
   const flag = (name: string): boolean | string | undefined => {
     const text = query.has(name) ? query.getAll(name).join() : undefined;

@@ -3,9 +3,9 @@ import { json, type ApiResponse, type Call } from '../../api/http.ts';
 import { bundleName, checkCovers, requireBundle, type Caller } from '../../auth/bundles.ts';
 import { checkCluster } from '../../auth/scope.ts';
 import { findRevision, targets, type Revision } from '../../bundles/bundles.ts';
-import { readIndex, readManifest, type Entry } from '../../bundles/contents.ts';
+import { readRevisionIndex, readManifest, type IndexEntry } from '../../bundles/contents.ts';
 import { requireCluster } from '../../clusters/clusters.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
 import type { ManifestPage } from '../../contract/bundles.ts';
 import { isObject, printReadableJson, type JsonObject } from '../../kube/json.ts';
@@ -22,7 +22,7 @@ export async function getManifests(call: Call): Promise<ApiResponse> {
   const number = validate(RevisionParameter, query.get('revision'), 'revision');
   const from = validate(From, query.get('from'), 'from') ?? 0;
   const revision = await revisionToShow(call, bundleName(call), number ?? undefined, query.get('cluster') ?? undefined);
-  const { all: entries } = await readIndex(services, revision);
+  const { all: entries } = await readRevisionIndex(services, revision);
   const page: ManifestPage = { revision: revision.number, manifests: [] };
   let bytes = 0;
   for (const entry of entries.slice(from)) {
@@ -50,18 +50,18 @@ async function revisionToShow(
   const current = await requireBundle(table, bundle);
   checkScope(current);
   const revision = await findRevision(table, current, number ?? current.number);
-  if (revision === undefined) throw new Refusal(`the bundle "${bundle}" has no revision ${number}`, 404);
+  if (revision === undefined) throw new StatusError(`the bundle "${bundle}" has no revision ${number}`, 404);
   checkScope(revision);
   const what = `revision ${revision.number} of the bundle "${bundle}"`;
   if (cluster !== undefined && !targets(revision.target, await requireCluster(table, cluster))) {
-    throw new Refusal(`${what} is not for the cluster "${cluster}"`, 404);
+    throw new StatusError(`${what} is not for the cluster "${cluster}"`, 404);
   }
-  if (revision.action === 'delete') throw new Refusal(`${what} deleted it: pass --revision with another`, 404);
+  if (revision.action === 'delete') throw new StatusError(`${what} deleted it: pass --revision with another`, 404);
   return revision;
 }
 
 /** With the namespace that `-n` gave it, so that applying it again means the same object. */
-function asShown(manifest: JsonObject, entry: Entry): JsonObject {
+function asShown(manifest: JsonObject, entry: IndexEntry): JsonObject {
   const { namespace } = entry;
   const given = isObject(manifest['metadata']) ? manifest['metadata'] : {};
   const metadata = namespace === undefined ? omit(given, (key) => key === 'namespace') : { ...given, namespace };

@@ -4,7 +4,7 @@ import { json, type ApiResponse, type Call } from '../../api/http.ts';
 import { bundleName, covers, requireBundle } from '../../auth/bundles.ts';
 import { checkCluster, seesCluster, seesNamespace } from '../../auth/scope.ts';
 import { isActiveIn, listBundles, unknownBundle, type Revision } from '../../bundles/bundles.ts';
-import { readIndex } from '../../bundles/contents.ts';
+import { readRevisionIndex } from '../../bundles/contents.ts';
 import { pauseOver, readPauses } from '../../bundles/pauses.ts';
 import { listClusters, requireCluster, type Cluster } from '../../clusters/clusters.ts';
 import { SECOND } from '../../common/time.ts';
@@ -18,10 +18,10 @@ import {
   type ClusterStatus,
   type FleetStatus,
 } from '../../contract/status.ts';
-import { clusterHealth, type Health } from '../../history/read/health.ts';
+import { clusterHealth, type RecordingHealth } from '../../history/read/health.ts';
 import { placementsOf } from '../../inventory/placements.ts';
 import { identityOf } from '../../manifests/manifests.ts';
-import { clusterStatus, isAtRest, type Standing } from './cluster-status.ts';
+import { clusterStatus, isAtRest, type LoadedPlacement } from './cluster-status.ts';
 import { visiblePauses } from './pauses.ts';
 
 const CONCURRENCY = 4;
@@ -37,7 +37,7 @@ class Fleet {
   readonly clusters: Cluster[];
   readonly pauses: Pause[];
   readonly #call: Call;
-  readonly #health = new Map<string, Promise<Health>>();
+  readonly #health = new Map<string, Promise<RecordingHealth>>();
 
   constructor(call: Call, clusters: readonly Cluster[], pauses: Pause[]) {
     const only = call.query.get('cluster');
@@ -56,7 +56,7 @@ class Fleet {
     return new Fleet(call, ...(await Promise.all([listClusters(call.services.table), readPauses(call.services)])));
   }
 
-  async health(cluster: string): Promise<Health> {
+  async health(cluster: string): Promise<RecordingHealth> {
     const health = this.#health.get(cluster) ?? clusterHealth(this.#call.services, cluster);
     this.#health.set(cluster, health);
     return health;
@@ -69,7 +69,7 @@ class Fleet {
   }
 
   /** Where the bundle is wanted, or still has records. */
-  async standings(revision: Revision, askedAt: number): Promise<Standing[]> {
+  async standings(revision: Revision, askedAt: number): Promise<LoadedPlacement[]> {
     const placements = await placementsOf(
       this.#call.services.table,
       revision.bundle,
@@ -83,7 +83,7 @@ class Fleet {
   }
 }
 
-function isManaged({ active, placement }: Standing): boolean {
+function isManaged({ active, placement }: LoadedPlacement): boolean {
   return active || placement?.leftAt === undefined;
 }
 
@@ -92,12 +92,12 @@ async function bundleStatus(
   call: Call,
   fleet: Fleet,
   revision: Revision,
-  standings: readonly Standing[],
+  standings: readonly LoadedPlacement[],
 ): Promise<BundleStatus | undefined> {
   const { services, token } = call;
   const whole = covers(token, revision);
   const deleted = revision.action === 'delete';
-  const read = async (standing: Standing): Promise<ClusterStatus> =>
+  const read = async (standing: LoadedPlacement): Promise<ClusterStatus> =>
     clusterStatus(services, token, standing, await fleet.health(standing.cluster));
   const found = await pMap(standings.filter(isManaged), read, { concurrency: CONCURRENCY });
   const clusters = found.filter(({ objects, dropped }) => whole || objects.length + dropped.length > 0);
@@ -155,7 +155,7 @@ export async function getBundleStatus(call: Call): Promise<ApiResponse> {
 
 /** If the index cannot be read, each cluster's status says so. */
 async function leftOutOf({ services, token }: Call, revision: Revision): Promise<BundleDetails['leftOut']> {
-  const index = await readIndex(services, revision).catch(() => undefined);
+  const index = await readRevisionIndex(services, revision).catch(() => undefined);
   return (index?.leftOut ?? [])
     .filter(({ namespace }) => seesNamespace(token, namespace))
     .map((entry) => ({ object: identityOf(entry), reason: entry.leftOut }));

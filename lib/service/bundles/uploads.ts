@@ -4,9 +4,16 @@ import * as v from 'valibot';
 import { bodyOf, json, type ApiResponse, type Call } from '../../api/http.ts';
 import { bundleName, checkCovers, type Caller } from '../../auth/bundles.ts';
 import { findBundle, findRevision, type Revision } from '../../bundles/bundles.ts';
-import { readIndex, readManifest, readPiece, storePiece, timeOfId, type Entry } from '../../bundles/contents.ts';
-import { Refusal } from '../../common/errors.ts';
-import type { Plan, Uploaded } from '../../contract/bundles.ts';
+import {
+  readRevisionIndex,
+  readManifest,
+  readChunk,
+  storeChunk,
+  timeOfId,
+  type IndexEntry,
+} from '../../bundles/contents.ts';
+import { StatusError } from '../../common/errors.ts';
+import type { UploadPlan, Uploaded } from '../../contract/bundles.ts';
 import { digest } from '../../kube/digest.ts';
 import { isObject, jsonEqual, type JsonObject } from '../../kube/json.ts';
 import { isSecret } from '../../kube/resource.ts';
@@ -49,19 +56,19 @@ export async function planUpload(call: Call): Promise<ApiResponse> {
   await checkGuards(call, draft, current, body);
   const prunes = await largePrunes(call, draft, current, body.reportPrune);
   const ends = await findEndings(call.services, draft, current);
-  const entries = current === undefined ? [] : (await readIndex(call.services, current)).all;
+  const entries = current === undefined ? [] : (await readRevisionIndex(call.services, current)).all;
   const stored = entries.filter((entry) => !isSecret(entry)).map((entry) => entry.digest);
-  return json({ base: current?.number, stored, ends, prunes } satisfies Plan);
+  return json({ base: current?.number, stored, ends, prunes } satisfies UploadPlan);
 }
 
-async function entriesOfBase(caller: Caller, bundle: string, base: number | undefined): Promise<readonly Entry[]> {
+async function entriesOfBase(caller: Caller, bundle: string, base: number | undefined): Promise<readonly IndexEntry[]> {
   const current = await findBundle(caller.services.table, bundle);
   checkCovers(caller.token, current);
   if (base === undefined) return [];
   const revision = current && (await findRevision(caller.services.table, current, base));
-  if (revision === undefined) throw new Refusal(`the bundle has no revision ${base}`, 404);
+  if (revision === undefined) throw new StatusError(`the bundle has no revision ${base}`, 404);
   checkCovers(caller.token, revision);
-  return (await readIndex(caller.services, revision)).all;
+  return (await readRevisionIndex(caller.services, revision)).all;
 }
 
 /** A Secret has no digest to compare, so it is always sent, and compared here with the one that is stored. */
@@ -85,7 +92,7 @@ export async function uploadPiece(call: Call): Promise<ApiResponse> {
   };
   const digests = await pMap(manifests, add, { concurrency: 1 });
   const isEmpty = Object.keys({ ...plain, ...secrets }).length === 0;
-  const piece = isEmpty ? undefined : await storePiece(services, bundle, plain, secrets);
+  const piece = isEmpty ? undefined : await storeChunk(services, bundle, plain, secrets);
   return json({ piece, digests } satisfies Uploaded);
 }
 
@@ -101,10 +108,11 @@ export async function readProposal(
   const describe = async ({
     digest: id,
     source,
-  }: (typeof body.objects)[number]): Promise<Entry & { source: string }> => {
+  }: (typeof body.objects)[number]): Promise<IndexEntry & { source: string }> => {
     const piece = pieces.get(id);
-    const manifest = piece && (await readPiece(caller.services, bundle, piece))[id];
-    if (piece === undefined || !isObject(manifest)) throw new Refusal(`${source}: its manifest was not uploaded`, 409);
+    const manifest = piece && (await readChunk(caller.services, bundle, piece))[id];
+    if (piece === undefined || !isObject(manifest))
+      throw new StatusError(`${source}: its manifest was not uploaded`, 409);
     return { ...headerOf(manifest, source), leftOut: leftOutReason(manifest), digest: id, piece, source };
   };
   const { objects, desired, current } = await checkProposal(
@@ -117,10 +125,10 @@ export async function readProposal(
 }
 
 async function digestsIn(caller: Caller, bundle: string, piece: BlobRef): Promise<string[]> {
-  const expired = new Refusal('an upload is unknown or more than an hour old: apply again', 409);
+  const expired = new StatusError('an upload is unknown or more than an hour old: apply again', 409);
   if (!(caller.services.now() - timeOfId(piece.version) < UPLOAD_LIFETIME)) throw expired;
   try {
-    return Object.keys(await readPiece(caller.services, bundle, piece));
+    return Object.keys(await readChunk(caller.services, bundle, piece));
   } catch (error) {
     throw error instanceof MissingBlob ? expired : error;
   }

@@ -1,12 +1,12 @@
 import * as v from 'valibot';
 import { ObjectName, placeIn, queryOf, SCOPE, Text, tokenFor } from '../../api/changes/query.ts';
 import { json, type ApiResponse, type Call } from '../../api/http.ts';
-import { epochOf, openSource, parsePin, viewOf, wasGone, type Pin } from '../../api/kube/source.ts';
+import { epochOf, openSource, parseAsOf, viewOf, wasGone, type AsOf } from '../../api/kube/source.ts';
 import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
 import { behind, unrecorded } from '../../changes/caveats.ts';
 import { cleanManifest, reasonToLeaveOut, SECRET_REASON } from '../../changes/clean.ts';
 import { requireCluster } from '../../clusters/clusters.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { NamespaceName, validate } from '../../common/validate.ts';
 import type { ExportPage } from '../../contract/changes.ts';
@@ -17,7 +17,7 @@ import { objectKey, splitObjectKey } from '../../kube/resource.ts';
 import { isBefore, VersionSchema } from '../../kube/version.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { objectOf, type Entry } from '../../wire/entries.ts';
-import { planExport, type Part } from './export-plan.ts';
+import { planExport, type ExportPart } from './export-plan.ts';
 
 const MAX_PAGE_BYTES = 4 * 2 ** 20;
 
@@ -34,9 +34,9 @@ export async function exportObjects(call: Call): Promise<ApiResponse> {
   const { table, now } = call.services;
   const query = queryOf(call, EXPORT);
   const place = await placeIn(call, PlaceSchema);
-  const pin = query.at === undefined ? {} : parsePin(query.at);
+  const asOf = query.at === undefined ? {} : parseAsOf(query.at);
   const { name: cluster } = await requireCluster(table, call.param('cluster'));
-  const { epoch } = await epochOf(table, cluster, pin, place?.epoch);
+  const { epoch } = await epochOf(table, cluster, asOf, place?.epoch);
   const streams = await listStreams(table, { cluster, epoch });
   const { parts, wholeNamespace } = planExport(streams, query);
   const page: ExportPage = { objects: [], leftOut: [], warnings: [] };
@@ -55,16 +55,16 @@ export async function exportObjects(call: Call): Promise<ApiResponse> {
   let hasDoubted = late.length > 0;
 
   const first = place === undefined ? 0 : parts.findIndex(({ stream }) => stream.id.resource === place.resource);
-  if (first < 0) throw new Refusal('the continue token names a resource that is no longer kept', 410);
+  if (first < 0) throw new StatusError('the continue token names a resource that is no longer kept', 410);
   let bytes = 0;
   for (const part of parts.slice(first)) {
     const { stream, namespace, name } = part;
     const { resource } = stream.id;
-    if (wholeNamespace !== undefined && !(seesNamespace(call.token, namespace) && holds(stream, streams, pin, page)))
+    if (wholeNamespace !== undefined && !(seesNamespace(call.token, namespace) && holds(stream, streams, asOf, page)))
       continue;
     const resumed = place?.resource === resource ? place : undefined;
-    const path = { group: stream.shape.group, resource: stream.shape.name };
-    const source = await openSource({ call, cluster, pin, path }, epoch);
+    const path = { group: stream.apiResource.group, resource: stream.apiResource.name };
+    const source = await openSource({ call, cluster, asOf, path }, epoch);
     const view = await viewOf(
       call,
       source,
@@ -91,13 +91,13 @@ export async function exportObjects(call: Call): Promise<ApiResponse> {
 }
 
 /** In a whole namespace, a resource that did not exist then is passed over, and one that is not recorded is named. */
-function holds(stream: Stream, all: readonly Stream[], pin: Pin, { warnings }: ExportPage): boolean {
+function holds(stream: Stream, all: readonly Stream[], asOf: AsOf, { warnings }: ExportPage): boolean {
   const { id, problem, seenAt, goneAt, watermark } = stream;
-  if (wasGone(stream, pin) || (goneAt !== undefined && isBefore(watermark, pin.version ?? watermark))) return false;
+  if (wasGone(stream, asOf) || (goneAt !== undefined && isBefore(watermark, asOf.version ?? watermark))) return false;
   const startsLater = ({ floor, floorTime }: Stream): boolean =>
-    (pin.time ?? Infinity) < floorTime || isBefore(pin.version ?? floor, floor);
+    (asOf.time ?? Infinity) < floorTime || isBefore(asOf.version ?? floor, floor);
   const hasStopped =
-    problem !== undefined && (seenAt < (pin.time ?? 0) || isBefore(watermark, pin.version ?? watermark));
+    problem !== undefined && (seenAt < (asOf.time ?? 0) || isBefore(watermark, asOf.version ?? watermark));
   // If history itself starts later, reading the stream gives the refusal that says so.
   const joinedLater = startsLater(stream) && stream.floorTime === stream.since && !all.every(startsLater);
   if (hasStopped) warnings.push(`${id.resource} is left out: its record stops at ${rfc3339(seenAt)}`);
@@ -105,17 +105,17 @@ function holds(stream: Stream, all: readonly Stream[], pin: Pin, { warnings }: E
   return !hasStopped && !joinedLater;
 }
 
-async function named(view: View, { namespace, name = '' }: Part, at: string | undefined): Promise<Entry> {
+async function named(view: View, { namespace, name = '' }: ExportPart, at: string | undefined): Promise<Entry> {
   const entry = await view.get(objectKey(namespace, name));
   if (entry !== undefined) return entry;
-  const object = describeObject({ kind: view.shape.kind, namespace, name });
-  throw new Refusal(
+  const object = describeObject({ kind: view.apiResource.kind, namespace, name });
+  throw new StatusError(
     `${object} ${at ? `did not exist at ${at}` : 'does not exist'}: "tidemark history" shows when it did`,
     404,
   );
 }
 
-function add(page: ExportPage, entry: Entry, { shape }: View, isByName: boolean): void {
+function add(page: ExportPage, entry: Entry, { apiResource: shape }: View, isByName: boolean): void {
   const object = objectOf(entry, shape);
   const identity = { kind: shape.kind, ...splitObjectKey(entry.key) };
   const reason = reasonToLeaveOut(object);

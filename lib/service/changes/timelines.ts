@@ -15,9 +15,9 @@ import { json, type ApiResponse, type Call } from '../../api/http.ts';
 import { redactionWarning, warningHeaders } from '../../api/kube/warning.ts';
 import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
 import { requireView } from '../../changes/between.ts';
-import { absences, behind, unrecorded, wrongClocks } from '../../changes/caveats.ts';
+import { disconnects, behind, unrecorded, wrongClocks } from '../../changes/caveats.ts';
 import { fieldsBetween, objectIn } from '../../changes/describe.ts';
-import { erasIn, resourceNamed, type Era } from '../../changes/epochs.ts';
+import { loadEpochs, resourceNamed, type LoadedEpoch } from '../../changes/epochs.ts';
 import { objectHistory } from '../../changes/object-history.ts';
 import { OrderSchema } from '../../changes/order.ts';
 import { fillPage } from '../../changes/page.ts';
@@ -25,7 +25,7 @@ import { stateOf } from '../../changes/steps.ts';
 import { timeline } from '../../changes/timeline.ts';
 import { WriteMarker } from '../../changes/writes.ts';
 import { requireCluster } from '../../clusters/clusters.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { Time } from '../../common/validate.ts';
 import { NOISES, type ChangeDetail, type TimelinePage } from '../../contract/changes.ts';
@@ -37,8 +37,8 @@ import { VersionSchema, type Version } from '../../kube/version.ts';
 
 const EVENTS = ['events', 'events.k8s.io/events'];
 
-async function erasOf({ services: { table }, param }: Call, since: number, until: number): Promise<Era[]> {
-  return erasIn(table, (await requireCluster(table, param('cluster'))).name, since, until);
+async function erasOf({ services: { table }, param }: Call, since: number, until: number): Promise<LoadedEpoch[]> {
+  return loadEpochs(table, (await requireCluster(table, param('cluster'))).name, since, until);
 }
 
 /** `resources` are those whose values the reply holds. */
@@ -69,13 +69,13 @@ export async function changes(call: Call): Promise<ApiResponse> {
   const { since, namespace, include } = query;
   const place = await placeIn(call, v.strictObject({ until: Time, after: OrderSchema }));
   const until = place?.until ?? Math.min(query.until ?? Infinity, now());
-  if (since > until) throw new Refusal(`the range starts at ${rfc3339(since)}, after its end at ${rfc3339(until)}`);
+  if (since > until) throw new StatusError(`the range starts at ${rfc3339(since)}, after its end at ${rfc3339(until)}`);
   if (namespace !== undefined) checkNamespace(call.token, namespace);
   const namespaces = namespace === undefined ? call.token.namespaces : [namespace];
 
   const eras = await erasOf(call, since, until);
   const resources = query.kind?.split(',').map((kind) => resourceNamed(eras, kind.trim()));
-  const isWithin = ({ id, shape }: Stream): boolean =>
+  const isWithin = ({ id, apiResource: shape }: Stream): boolean =>
     namespaces === undefined ||
     shape.namespaced ||
     (id.resource === 'namespaces' && seesNamespace(call.token, undefined));
@@ -84,7 +84,7 @@ export async function changes(call: Call): Promise<ApiResponse> {
   const outside = resources?.find((resource) => !ofKind.some((one) => one.id.resource === resource && isWithin(one)));
   if (outside !== undefined) {
     checkNamespace(call.token, undefined);
-    throw new Refusal(`${outside} are in no namespace: leave the namespace out`);
+    throw new StatusError(`${outside} are in no namespace: leave the namespace out`);
   }
   const isAsked = (stream: Stream): boolean =>
     isWithin(stream) &&
@@ -99,7 +99,7 @@ export async function changes(call: Call): Promise<ApiResponse> {
   const warnings = async (): Promise<string[]> => [
     ...behind(asked, until),
     ...(resources === undefined ? unrecorded(streams, false) : []),
-    ...(await absences(table, asked, since, until)),
+    ...(await disconnects(table, asked, since, until)),
     ...(await wrongClocks(table, eras, [{ from: since, to: until }])),
   ];
   const next = last && (await tokenFor(call, { until, after: last }));
@@ -115,7 +115,7 @@ export async function history(call: Call): Promise<ApiResponse> {
   const eras = await erasOf(call, 0, Infinity);
   const resource = resourceNamed(eras, query.kind);
   const newest = eras.flatMap(({ streams }) => streams.filter(({ id }) => id.resource === resource)).slice(-1);
-  const namespace = newest[0]?.shape.namespaced ? (query.namespace ?? 'default') : undefined;
+  const namespace = newest[0]?.apiResource.namespaced ? (query.namespace ?? 'default') : undefined;
   checkNamespace(call.token, namespace);
   const steps = objectHistory(table, eras, resource, objectKey(namespace, query.name), before);
   const { items, last } = await fillPage(steps, new WriteMarker(table, eras, true), query, call.deadline);
@@ -139,10 +139,10 @@ export async function change(call: Call): Promise<ApiResponse> {
   checkNamespace(call.token, namespace);
   const id = { cluster: (await requireCluster(table, call.param('cluster'))).name, epoch, resource };
   const stream = (await findEpoch(table, id)) && (await readStream(table, id));
-  if (stream === undefined) throw new Refusal(`epoch ${epoch} of ${resource} is not kept`, 410);
+  if (stream === undefined) throw new StatusError(`epoch ${epoch} of ${resource} is not kept`, 410);
   const at = async (wanted: Version | undefined): Promise<JsonObject | undefined> => {
     const view = wanted === undefined ? undefined : await requireView(table, stream, wanted);
-    return view && objectIn(stateOf(await view.get(objectKey(namespace, name)), view.shape));
+    return view && objectIn(stateOf(await view.get(objectKey(namespace, name)), view.apiResource));
   };
   const [before, after] = await Promise.all([at(beforeVersion), at(version)]);
   return reply({ before, after, fields: fieldsBetween(before, after, NOISES) }, [resource]);

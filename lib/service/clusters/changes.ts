@@ -12,7 +12,7 @@ import {
   type ClusterSettings,
 } from '../../clusters/clusters.ts';
 import { timeFor } from '../../common/deadline.ts';
-import { Refusal } from '../../common/errors.ts';
+import { StatusError } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { validate } from '../../common/validate.ts';
 import { ClusterName, GivenAccess, type ClusterSummary } from '../../contract/clusters.ts';
@@ -50,7 +50,7 @@ export async function put(call: Call): Promise<ApiResponse> {
   if (current !== undefined && asked.uid !== undefined) await checkSameCluster(services, name, asked.uid);
   // The removal of a cluster of this name may have been cut short.
   if (current === undefined && !(await forget(call, name))) {
-    throw new Refusal(`what was kept of the removed cluster "${name}" is still being deleted: try again`, 503);
+    throw new StatusError(`what was kept of the removed cluster "${name}" is still being deleted: try again`, 503);
   }
 
   const cluster = await putCluster(services, name, settingsOver);
@@ -81,21 +81,21 @@ function decide(
   if (current === undefined) checkUnscoped(token, 'adding a cluster');
   if (access !== undefined) checkUnscoped(token, "changing a cluster's access");
   if (access !== undefined && current?.access.type === 'local') {
-    throw new Refusal(`"${name}" is a context of "tidemark up", which decides how it is reached`, 409);
+    throw new StatusError(`"${name}" is a context of "tidemark up", which decides how it is reached`, 409);
   }
   const merged = Object.entries({ ...current?.labels, ...changes });
   const labels = Object.fromEntries(merged.filter((pair): pair is [string, string] => pair[1] !== null));
   if (!jsonEqual(labels, current?.labels ?? {})) {
     checkUnscoped(token, 'labels decide which bundles a cluster gets, so changing them');
   }
-  if (Object.keys(labels).length > MAX_LABELS) throw new Refusal(`a cluster may have ${MAX_LABELS} labels`);
+  if (Object.keys(labels).length > MAX_LABELS) throw new StatusError(`a cluster may have ${MAX_LABELS} labels`);
   return { access, retentionMs, labels };
 }
 
 async function checkSameCluster({ table }: Services, name: string, uid: string): Promise<void> {
   const recorded = (await currentEpoch(table, name))?.uid ?? uid;
   if (recorded === uid) return;
-  throw new Refusal(
+  throw new StatusError(
     `these credentials are for another cluster than the one recorded as "${name}". If it was rebuilt, start its forwarder first`,
     409,
   );
@@ -145,7 +145,7 @@ export async function reset({ services: { table, now }, param, token }: Call): P
   const { name: cluster } = await requireCluster(table, param('cluster'));
   const current = await currentEpoch(table, cluster);
   if (current === undefined)
-    throw new Refusal(`nothing of "${cluster}" is recorded yet, so there is nothing to reset`, 409);
+    throw new StatusError(`nothing of "${cluster}" is recorded yet, so there is nothing to reset`, 409);
   const reason = `reset by ${authorOf(token)}`;
   await openEpoch(table, current.epoch, { cluster, uid: current.uid, reason, startedAt: now() });
   return json({ cluster, epoch: current.epoch + 1 });

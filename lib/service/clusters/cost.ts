@@ -1,7 +1,7 @@
 // What a cluster adds to a month's AWS bill. docs/performance.md has the method, and bench/cost.ts checks the estimate.
 import { DAY, MINUTE, SECOND } from '../../common/time.ts';
 import type { Head } from '../../history/model/head.ts';
-import { logAllowance } from '../../history/model/log-size.ts';
+import { snapshotThreshold } from '../../history/model/log-size.ts';
 
 export const MONTH = 30 * DAY;
 
@@ -46,7 +46,7 @@ export function estimateMonth(streams: readonly Churn[], retentionMs: number, no
     streams.reduce((sum, stream) => sum + (total(stream) * MONTH) / Math.max(MINUTE, now - stream.since), 0);
   const [minutes, beats, batches] = [MONTH / MINUTE, MONTH / (30 * SECOND), monthly((stream) => stream.batches)];
   // As if no snapshot shared a page with the one before.
-  const bytes = monthly(({ weight, snapshotBytes }) => weight * (1 + snapshotBytes / logAllowance(snapshotBytes)));
+  const bytes = monthly(({ weight, snapshotBytes }) => weight * (1 + snapshotBytes / snapshotThreshold(snapshotBytes)));
   const messages = beats + minutes + batches;
   const usage = {
     busUnits: beats + batches,

@@ -2,7 +2,7 @@
 import { covers, type Caller } from '../../auth/bundles.ts';
 import { seesNamespace } from '../../auth/scope.ts';
 import { isActiveIn, listBundles } from '../../bundles/bundles.ts';
-import { readIndex } from '../../bundles/contents.ts';
+import { readRevisionIndex } from '../../bundles/contents.ts';
 import type { Cluster } from '../../clusters/clusters.ts';
 import type { Options } from '../../contract/bundles.ts';
 import { listStampRules } from '../../stamps/rules.ts';
@@ -21,7 +21,7 @@ export async function bundleRights({ services, token }: Caller, cluster: Cluster
   for (const revision of await listBundles(services.table)) {
     if (!isActiveIn(revision, cluster) || !covers(token, revision)) continue;
     const verbs = verbsFor(revision.options);
-    for (const { apiVersion, kind, namespace, name } of (await readIndex(services, revision)).entries) {
+    for (const { apiVersion, kind, namespace, name } of (await readRevisionIndex(services, revision)).entries) {
       const key = JSON.stringify([apiVersion, kind, namespace, verbs]);
       if (!rights.has(key)) rights.set(key, { verbs, on: { apiVersion, kind }, namespace, name });
     }

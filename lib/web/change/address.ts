@@ -1,14 +1,17 @@
 import type { ObjectChange } from '../../contract/changes.ts';
 
 /** Enough to read one change, whatever the timeline has loaded. */
-export type Address = Pick<ObjectChange, 'resource' | 'namespace' | 'name' | 'epoch' | 'version' | 'beforeVersion'>;
+export type ChangeAddress = Pick<
+  ObjectChange,
+  'resource' | 'namespace' | 'name' | 'epoch' | 'version' | 'beforeVersion'
+>;
 
 /** `apps/deployments,shop,1,204,219,web`. The name is last because only it can hold a comma. */
-export function addressOf({ resource, namespace, epoch, beforeVersion, version, name }: Address): string {
+export function addressOf({ resource, namespace, epoch, beforeVersion, version, name }: ChangeAddress): string {
   return [resource, namespace, epoch, beforeVersion, version, name].join(',');
 }
 
-export function parseAddress(text: string = ''): Address | undefined {
+export function parseAddress(text: string = ''): ChangeAddress | undefined {
   const [, resource, namespace, epoch, beforeVersion, version, name] =
     /^([^,]+),([^,]+)?,(\d{1,6}),(\d+)?,(\d+),(.+)$/s.exec(text) ?? [];
   return resource && version && name
@@ -16,10 +19,10 @@ export function parseAddress(text: string = ''): Address | undefined {
     : undefined;
 }
 
-export function isOf(change: ObjectChange, { resource, namespace, name }: Address): boolean {
+export function isOf(change: ObjectChange, { resource, namespace, name }: ChangeAddress): boolean {
   return change.name === name && change.resource === resource && (change.namespace ?? '') === (namespace ?? '');
 }
 
-export function isAt(change: ObjectChange, address: Address): boolean {
+export function isAt(change: ObjectChange, address: ChangeAddress): boolean {
   return change.version === address.version && change.epoch === address.epoch && isOf(change, address);
 }

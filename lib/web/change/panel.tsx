@@ -7,8 +7,8 @@ import { fullName } from '../format.ts';
 import { IconButton } from '../icons.tsx';
 import { Loaded } from '../states.tsx';
 import { usePages } from '../timeline/load.ts';
-import { go, type View } from '../view.ts';
-import { isAt, isOf, type Address } from './address.ts';
+import { go, type PageState } from '../view.ts';
+import { isAt, isOf, type ChangeAddress } from './address.ts';
 import { Difference, Manifest } from './difference.tsx';
 import { Facts } from './facts.tsx';
 import { Versions } from './versions.tsx';
@@ -16,16 +16,16 @@ import { Versions } from './versions.tsx';
 const TABS = ['diff', 'before', 'after', 'history'] as const;
 const MOST_VERSIONS = 200;
 
-interface Props {
+interface PanelProps {
   cluster: string;
-  address: Address;
-  view: View;
+  address: ChangeAddress;
+  view: PageState;
   inView: ObjectChange[];
   onOpen: (change: ObjectChange) => void;
   onClose: () => void;
 }
 
-export function Panel({ cluster, address, view, inView, onOpen, onClose }: Props): VNode {
+export function Panel({ cluster, address, view, inView, onOpen, onClose }: PanelProps): VNode {
   const { resource, namespace, name, epoch } = address;
   const detail = useGet<ChangeDetail>(urlOf(['clusters', cluster, 'change'], { ...address, epoch: String(epoch) }));
   const [round, setRound] = useState(0);

@@ -6,11 +6,11 @@ import { Empty, Failure, Loading } from '../states.tsx';
 import { Glyph } from '../timeline/glyphs.tsx';
 import type { Pages } from '../timeline/load.ts';
 import { describeGap, sortOf, titleOf } from '../timeline/model.ts';
-import { isAt, type Address } from './address.ts';
+import { isAt, type ChangeAddress } from './address.ts';
 
-interface Props {
+interface VersionsProps {
   pages: Pages;
-  address: Address;
+  address: ChangeAddress;
   onOpen: (change: ObjectChange) => void;
   retry: () => void;
 }
@@ -21,7 +21,7 @@ function subjectOf({ action, fields: [first], fieldCount }: ObjectChange): strin
 }
 
 /** One object's changes, newest first, whatever the chart's range. */
-export function Versions({ pages: { items, warnings, state, error }, address, onOpen, retry }: Props): VNode {
+export function Versions({ pages: { items, warnings, state, error }, address, onOpen, retry }: VersionsProps): VNode {
   return (
     <>
       {warnings.map((warning) => (

@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
 import type { ClusterReport } from '../../contract/clusters.ts';
-import type { State } from '../../contract/status.ts';
+import type { SyncState } from '../../contract/status.ts';
 import { Icon, type IconName } from '../icons.tsx';
 
-type AnyState = State | ClusterReport['state'];
+type AnyState = SyncState | ClusterReport['state'];
 
 const LOOKS: Record<AnyState, [label: string, tone: string, icon: IconName]> = {
   InSync: ['In sync', 'good', 'good'],

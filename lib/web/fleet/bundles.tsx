@@ -7,7 +7,7 @@ import type {
   ClusterStatus,
   FleetStatus,
   ObjectStatus,
-  State,
+  SyncState,
 } from '../../contract/status.ts';
 import type { Identity } from '../../manifests/manifests.ts';
 import { urlOf, useGet } from '../api.ts';
@@ -73,7 +73,7 @@ function Whole({ bundle, round }: { bundle: string; round: number }): VNode {
 function Placement({ cluster, state, reason, counts, objects, dropped }: ClusterStatus): VNode {
   const isFine = (object: ObjectStatus): number => Number((object.lastKnown ?? object.state) === 'InSync');
   const shown = objects.toSorted((a, b) => isFine(a) - isFine(b)).slice(0, OBJECTS_SHOWN);
-  const tally = Object.entries(counts).map(([of, count]) => `${count} ${labelOf(of as State).toLowerCase()}`);
+  const tally = Object.entries(counts).map(([of, count]) => `${count} ${labelOf(of as SyncState).toLowerCase()}`);
   const total = Object.values(counts).reduce((sum, count) => sum + count, 0);
   return (
     <div class="placement">

@@ -7,13 +7,13 @@ import type { FleetStatus } from '../../contract/status.ts';
 import { urlOf, useGet } from '../api.ts';
 import { IconButton } from '../icons.tsx';
 import { Loaded } from '../states.tsx';
-import type { View } from '../view.ts';
+import type { PageState } from '../view.ts';
 import { Bundles } from './bundles.tsx';
 import { Clusters } from './clusters.tsx';
 
 const REFRESH_EVERY = 30 * SECOND;
 
-export function Fleet({ view }: { view: View }): VNode {
+export function Fleet({ view }: { view: PageState }): VNode {
   const [round, setRound] = useState(0);
   const clusters = useGet<{ clusters: ClusterReport[] }>(urlOf(['clusters']), round);
   const bundles = useGet<FleetStatus>(urlOf(['bundles']), round);

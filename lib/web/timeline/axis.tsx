@@ -2,7 +2,7 @@ import type { TargetedPointerEvent, VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import type { GapItem, ObjectChange } from '../../contract/changes.ts';
 import { describeGap, type Model } from './model.ts';
-import type { Range, Scale } from './range.ts';
+import type { TimeRange, Scale } from './range.ts';
 
 const HEIGHT = 56;
 const BAR = { width: 6, tallest: 26 };
@@ -40,15 +40,15 @@ function barsOf(changes: readonly ObjectChange[], scale: Scale): string {
     .join('');
 }
 
-interface Props {
+interface AxisProps {
   model: Model;
   scale: Scale;
   ticks: { time: number; label: string }[];
-  onZoom: (range: Range) => void;
+  onZoom: (range: TimeRange) => void;
 }
 
 /** The clock, and how much changed when. Dragging across it zooms. */
-export function Axis({ model, scale, ticks, onZoom }: Props): VNode {
+export function Axis({ model, scale, ticks, onZoom }: AxisProps): VNode {
   const [drag, setDrag] = useState<[start: number, end: number]>();
   const bars = useMemo(() => barsOf(model.changes, scale), [model, scale]);
   const xOf = ({ clientX, currentTarget }: TargetedPointerEvent<SVGSVGElement>): number =>

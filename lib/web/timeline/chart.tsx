@@ -5,20 +5,20 @@ import { Axis } from './axis.tsx';
 import { Legend } from './glyphs.tsx';
 import { moved, rowIndexOf } from './keys.ts';
 import { describeChange, type Model } from './model.ts';
-import { Scale, ticksOf, type Range } from './range.ts';
+import { Scale, ticksOf, type TimeRange } from './range.ts';
 import { cellId, ObjectRow, ROW_HEIGHT, type Track } from './row.tsx';
 
 const EXTRA_ROWS = 4;
 const TICK_WIDTH = 100;
 
-interface Props extends Pick<Track, 'selected' | 'loadedTo' | 'onOpen'> {
+interface ChartProps extends Pick<Track, 'selected' | 'loadedTo' | 'onOpen'> {
   model: Model;
-  range: Range;
+  range: TimeRange;
   summary: ComponentChildren;
   /** Shown when there are no rows. */
   children: ComponentChildren;
   grid: RefObject<HTMLDivElement | null>;
-  onZoom: (range: Range) => void;
+  onZoom: (range: TimeRange) => void;
   /** Zooms by `factor` around a time, and moves by a share of the range. */
   onStep: (factor: number, shift: number, centre?: number) => void;
 }
@@ -42,7 +42,7 @@ function useSize(element: RefObject<HTMLElement | null>): { width: number; heigh
 }
 
 /** Only the rows in sight are in the document. */
-export function Chart(props: Props): VNode {
+export function Chart(props: ChartProps): VNode {
   const { model, range, summary, children, grid, selected, loadedTo, onOpen, onZoom, onStep } = props;
   const { rows, changes, gaps } = model;
   const ruler = useRef<HTMLDivElement>(null);

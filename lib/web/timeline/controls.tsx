@@ -4,7 +4,7 @@ import { parseRfc3339, rfc3339 } from '../../common/time.ts';
 import { formatLocal, parseTime } from '../../common/when.ts';
 import { NOISES, type Noise, type ObjectChange } from '../../contract/changes.ts';
 import { kubectlKind } from '../format.ts';
-import { go, type View } from '../view.ts';
+import { go, type PageState } from '../view.ts';
 import { DEFAULT_SINCE } from './range.ts';
 
 const PRESETS = ['15m', '1h', '6h', '24h', '7d'];
@@ -66,10 +66,10 @@ function forField(text: string | undefined): string | undefined {
   return time === undefined ? text?.replace(/^\d+[a-z]+$/, '$& ago') : formatLocal(time);
 }
 
-export function TimeControls({ view, onRefresh }: { view: View; onRefresh: () => void }): VNode {
+export function TimeControls({ view, onRefresh }: { view: PageState; onRefresh: () => void }): VNode {
   const { since = DEFAULT_SINCE, until } = view;
   const hint = 'Such as 03:00, 2026-12-25 03:00 or 10m ago';
-  const set = (change: View): void => {
+  const set = (change: PageState): void => {
     go(change);
     onRefresh();
   };
@@ -100,13 +100,13 @@ export function TimeControls({ view, onRefresh }: { view: View; onRefresh: () =>
   );
 }
 
-const NO_FILTERS: View = { namespace: undefined, kind: undefined, name: undefined, manager: undefined };
+const NO_FILTERS: PageState = { namespace: undefined, kind: undefined, name: undefined, manager: undefined };
 
-export function isFiltered({ namespace, kind, name, manager }: View): boolean {
+export function isFiltered({ namespace, kind, name, manager }: PageState): boolean {
   return [namespace, kind, name, manager].some(Boolean);
 }
 
-export function Filters({ view, changes }: { view: View; changes: ObjectChange[] }): VNode {
+export function Filters({ view, changes }: { view: PageState; changes: ObjectChange[] }): VNode {
   const seen = useMemo(() => {
     const some = (values: string[]): string[] => [...new Set(values)].slice(0, MOST_SUGGESTIONS).sort();
     return {

@@ -1,13 +1,18 @@
 import type { ObjectChange } from '../../contract/changes.ts';
-import { rowKey, type Row } from './model.ts';
+import { rowKey, type TimelineRow } from './model.ts';
 
-export function rowIndexOf(rows: readonly Row[], change: ObjectChange | undefined): number {
+export function rowIndexOf(rows: readonly TimelineRow[], change: ObjectChange | undefined): number {
   const key = change && rowKey(change);
   return rows.findIndex((row) => row.key === key);
 }
 
 /** Where a key takes the cursor, or undefined if it is no key for moving. */
-export function moved(rows: readonly Row[], from: ObjectChange, key: string, page: number): ObjectChange | undefined {
+export function moved(
+  rows: readonly TimelineRow[],
+  from: ObjectChange,
+  key: string,
+  page: number,
+): ObjectChange | undefined {
   const index = rowIndexOf(rows, from);
   const along = new Map([
     ['ArrowLeft', -1],

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from 'preact/hooks';
 import { messageOf } from '../../common/errors.ts';
 import type { TimelineItem, TimelinePage } from '../../contract/changes.ts';
-import { get, urlOf, type Query } from '../api.ts';
+import { get, urlOf, type SearchParameters } from '../api.ts';
 
 export interface Pages {
   items: TimelineItem[];
@@ -11,9 +11,9 @@ export interface Pages {
   error?: string;
 }
 
-export interface Source {
+export interface TimelineSource {
   path: string[];
-  query: Query;
+  query: SearchParameters;
   /** No more pages are asked for once there are this many items. */
   most: number;
 }
@@ -21,7 +21,7 @@ export interface Source {
 const MOST_REQUESTS = 200;
 const NOTHING: Pages = { items: [], warnings: [], state: 'loading' };
 
-async function* pagesOf({ path, query, most }: Source, signal: AbortSignal): AsyncGenerator<Pages> {
+async function* pagesOf({ path, query, most }: TimelineSource, signal: AbortSignal): AsyncGenerator<Pages> {
   let pages = NOTHING;
   let next: string | undefined;
   try {
@@ -40,7 +40,7 @@ async function* pagesOf({ path, query, most }: Source, signal: AbortSignal): Asy
 }
 
 /** Follows `continue`, and gives what has arrived so far. A new `round` starts again. */
-export function usePages(source: Source | undefined, round: number): Pages {
+export function usePages(source: TimelineSource | undefined, round: number): Pages {
   const key = JSON.stringify([source, round]);
   const [loaded, setLoaded] = useState({ key, pages: NOTHING });
   useEffect(() => {
@@ -58,7 +58,7 @@ export function usePages(source: Source | undefined, round: number): Pages {
 
 export interface Asked {
   cluster: string;
-  filters: Query;
+  filters: SearchParameters;
   from: number;
   /** Absent: up to the server's now. */
   to?: number;

@@ -1,7 +1,7 @@
 import { formatLocal } from '../../common/when.ts';
 import type { GapItem, ObjectChange, TimelineItem } from '../../contract/changes.ts';
 import { fullName, preciseTime } from '../format.ts';
-import type { Range, Scale } from './range.ts';
+import type { TimeRange, Scale } from './range.ts';
 
 export const SORTS = {
   modified: 'Changed',
@@ -43,14 +43,14 @@ export function describeGap({ resource, time, until, reason }: GapItem): string 
   return `${resource ?? 'All resources'}, ${formatLocal(time)} to ${formatLocal(until)}: ${REASONS[reason]}`;
 }
 
-export interface Row {
+export interface TimelineRow {
   key: string;
   /** Oldest first. */
   changes: [ObjectChange, ...ObjectChange[]];
 }
 
 export interface Model {
-  rows: Row[];
+  rows: TimelineRow[];
   changes: ObjectChange[];
   gaps: GapItem[];
   /** Set if the range starts before history does. Infinity if it also ends before. */
@@ -62,10 +62,10 @@ export function rowKey({ namespace = '', kind, name, resource }: ObjectChange): 
   return `${namespace} ${name} ${kind} ${resource}`;
 }
 
-export function modelOf(items: readonly TimelineItem[], { from, to }: Range): Model {
+export function modelOf(items: readonly TimelineItem[], { from, to }: TimeRange): Model {
   const changes = items.filter((item) => item.type === 'change').filter(({ time }) => time >= from && time <= to);
   const gaps = items.filter((item) => item.type === 'gap').filter(({ time, until }) => until >= from && time <= to);
-  const rows = new Map<string, Row>();
+  const rows = new Map<string, TimelineRow>();
   for (const change of changes) {
     const key = rowKey(change);
     const row = rows.get(key);

@@ -3,18 +3,23 @@ import { rfc3339 } from '../../common/time.ts';
 import { formatLocal } from '../../common/when.ts';
 import { counted, sentence } from '../format.ts';
 import { Empty, Failure, Loading, Notes } from '../states.tsx';
-import { go, type View } from '../view.ts';
+import { go, type PageState } from '../view.ts';
 import { isFiltered } from './controls.tsx';
 import type { Pages } from './load.ts';
 import { describeGap, type Model } from './model.ts';
 
-interface Props {
+interface NoticesProps {
   pages: Pages;
   model: Model;
 }
 
 /** All the ways in which the chart is not the whole truth. */
-export function Notices({ pages, model, loadedTo, retry }: Props & { loadedTo?: number; retry: () => void }): VNode {
+export function Notices({
+  pages,
+  model,
+  loadedTo,
+  retry,
+}: NoticesProps & { loadedTo?: number; retry: () => void }): VNode {
   const { state, error, warnings } = pages;
   const last = model.changes.length > 0 ? loadedTo : undefined;
   const lost = model.gaps.filter(({ reason }) => reason !== 'before history');
@@ -50,7 +55,7 @@ export function Notices({ pages, model, loadedTo, retry }: Props & { loadedTo?: 
   );
 }
 
-export function Summary({ pages: { state }, model }: Props): VNode {
+export function Summary({ pages: { state }, model }: NoticesProps): VNode {
   const note = { loading: ' so far', cut: ', cut short', failed: ', incomplete', whole: '' }[state];
   if (model.rows.length === 0 && state !== 'whole') return <strong>Objects</strong>;
   return (
@@ -63,7 +68,7 @@ export function Summary({ pages: { state }, model }: Props): VNode {
   );
 }
 
-export function NoRows({ pages: { state }, model, view }: Props & { view: View }): VNode | null {
+export function NoRows({ pages: { state }, model, view }: NoticesProps & { view: PageState }): VNode | null {
   if (state === 'loading') return <Loading what="changes" />;
   if (state !== 'whole') return null;
   return (

@@ -1,9 +1,9 @@
 import { messageOf } from '../../common/errors.ts';
 import { DAY, HOUR, MINUTE, rfc3339, SECOND } from '../../common/time.ts';
 import { formatLocal, parseTime } from '../../common/when.ts';
-import type { View } from '../view.ts';
+import type { PageState } from '../view.ts';
 
-export interface Range {
+export interface TimeRange {
   from: number;
   to: number;
 }
@@ -12,7 +12,7 @@ export const DEFAULT_SINCE = '1h';
 const SHORTEST = 200;
 
 /** The times that a view stands for, or why it stands for none. */
-export function rangeOf({ since = DEFAULT_SINCE, until = 'now' }: View, now: number): Range | string {
+export function rangeOf({ since = DEFAULT_SINCE, until = 'now' }: PageState, now: number): TimeRange | string {
   try {
     const [from, to] = [parseTime(since, now), parseTime(until, now)];
     return from < to ? { from, to } : 'the start of the range must be before its end';
@@ -21,12 +21,12 @@ export function rangeOf({ since = DEFAULT_SINCE, until = 'now' }: View, now: num
   }
 }
 
-export function pinned({ from, to }: Range): View {
+export function pinned({ from, to }: TimeRange): PageState {
   return { since: rfc3339(from), until: rfc3339(to) };
 }
 
 /** Around `centre`, but never into the future. */
-export function around(centre: number, span: number, now: number): Range {
+export function around(centre: number, span: number, now: number): TimeRange {
   const length = Math.round(Math.min(Math.max(span, SHORTEST), 3650 * DAY));
   const to = Math.round(Math.min(centre + length / 2, now));
   return { from: Math.max(0, to - length), to };
@@ -40,7 +40,7 @@ const STEPS = [
 ];
 
 /** At most about `most` round times of the local clock. */
-export function ticksOf({ from, to }: Range, most: number): { time: number; label: string }[] {
+export function ticksOf({ from, to }: TimeRange, most: number): { time: number; label: string }[] {
   const step = STEPS.find((each) => (to - from) / each <= most) ?? to - from;
   const offsetAt = (time: number): number => new Date(time).getTimezoneOffset() * MINUTE;
   const ticks: { time: number; label: string }[] = [];
@@ -65,11 +65,11 @@ function labelOf(time: number, step: number): string {
 /** Between times and pixels. */
 export class Scale {
   static readonly #MARGIN = 14;
-  readonly range: Range;
+  readonly range: TimeRange;
   readonly width: number;
   readonly #perMs: number;
 
-  constructor(range: Range, width: number) {
+  constructor(range: TimeRange, width: number) {
     this.range = range;
     this.width = width;
     this.#perMs = Math.max(1, width - 2 * Scale.#MARGIN) / (range.to - range.from);

@@ -4,7 +4,7 @@ import type { GapItem, ObjectChange } from '../../contract/changes.ts';
 import { fullName } from '../format.ts';
 import { Gaps } from './axis.tsx';
 import { Shape } from './glyphs.tsx';
-import { describeChange, marksOf, type Row } from './model.ts';
+import { describeChange, marksOf, type TimelineRow } from './model.ts';
 import type { Scale } from './range.ts';
 
 export const ROW_HEIGHT = 32;
@@ -26,7 +26,7 @@ export function cellId(change: ObjectChange): string {
   return `change-${change.epoch}-${change.version}-${encodeURIComponent(`${change.resource}/${fullName(change)}`)}`;
 }
 
-export function ObjectRow({ row, index, track }: { row: Row; index: number; track: Track }): VNode {
+export function ObjectRow({ row, index, track }: { row: TimelineRow; index: number; track: Track }): VNode {
   const { scale, gaps, lines, loadedTo, selected, cursor, onOpen } = track;
   const [first] = row.changes;
   const marks = useMemo(() => marksOf(row.changes, scale), [row, scale]);

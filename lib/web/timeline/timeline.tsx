@@ -9,20 +9,20 @@ import { NoClusters } from '../fleet/clusters.tsx';
 import { sentence } from '../format.ts';
 import { IconButton } from '../icons.tsx';
 import { Loaded } from '../states.tsx';
-import { go, type View } from '../view.ts';
+import { go, type PageState } from '../view.ts';
 import { Chart } from './chart.tsx';
 import { Filters, TimeControls } from './controls.tsx';
 import { useChanges } from './load.ts';
 import { modelOf } from './model.ts';
 import { NoRows, Notices, Summary } from './notices.tsx';
-import { around, pinned, rangeOf, type Range } from './range.ts';
+import { around, pinned, rangeOf, type TimeRange } from './range.ts';
 
-interface Props {
-  view: View;
-  shownRange: RefObject<View>;
+interface TimelineProps {
+  view: PageState;
+  shownRange: RefObject<PageState>;
 }
 
-export function Timeline(props: Props): VNode {
+export function Timeline(props: TimelineProps): VNode {
   const answer = useGet<{ clusters: { name: string }[] }>(urlOf(['clusters'], { view: 'names' }));
   const names = answer.data?.clusters.map(({ name }) => name) ?? [];
   const cluster = props.view.cluster ?? names[0];
@@ -40,7 +40,7 @@ export function Timeline(props: Props): VNode {
   );
 }
 
-function OfCluster({ view, shownRange, cluster, names }: Props & { cluster: string; names: string[] }): VNode {
+function OfCluster({ view, shownRange, cluster, names }: TimelineProps & { cluster: string; names: string[] }): VNode {
   const [now, setNow] = useState(Date.now);
   const refresh = (): void => setNow(Date.now());
   const grid = useRef<HTMLDivElement>(null);
@@ -66,7 +66,7 @@ function OfCluster({ view, shownRange, cluster, names }: Props & { cluster: stri
   }, [model, pages.state]);
 
   const latest = (): number => Math.max(Date.now(), range.to);
-  const zoom = (next: Range): void => go(pinned(around((next.from + next.to) / 2, next.to - next.from, latest())));
+  const zoom = (next: TimeRange): void => go(pinned(around((next.from + next.to) / 2, next.to - next.from, latest())));
   function step(factor: number, shift: number, centre: number = (from + range.to) / 2): void {
     const span = range.to - from;
     if (isValid) go(pinned(around(centre + shift * span, span * factor, latest())));

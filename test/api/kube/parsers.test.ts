@@ -6,10 +6,10 @@ import { parseGetOptions, parseListOptions, parseWatchOptions } from '../../../l
 import { parsePath } from '../../../lib/api/kube/paths.ts';
 import { columnsOf } from '../../../lib/api/kube/printers/columns.ts';
 import { compileJsonPath } from '../../../lib/api/kube/printers/jsonpath.ts';
-import { parsePin } from '../../../lib/api/kube/source.ts';
-import { Refusal } from '../../../lib/common/errors.ts';
+import { parseAsOf } from '../../../lib/api/kube/source.ts';
+import { StatusError } from '../../../lib/common/errors.ts';
 import { parseFieldSelector } from '../../../lib/kube/fields.ts';
-import type { Shape } from '../../../lib/wire/messages.ts';
+import type { ApiResource } from '../../../lib/wire/messages.ts';
 
 const textOf = (...words: string[]) =>
   fc.array(fc.oneof({ weight: 8, arbitrary: fc.constantFrom(...words) }, fc.string({ unit: 'binary', maxLength: 3 })), {
@@ -49,7 +49,7 @@ describe('on random input', () => {
     ['a watch query', query, parseWatchOptions],
     ['a continue token', token, (text) => decodeContinue(text, position.list)],
     ['a path', textOf('api', 'apis', 'v1', 'watch', 'namespaces', 'pods', 'a/b', '..'), parsePath],
-    ['a pin', joined('1', '0', '2026-01-02T03:00:00', 'Z', '+01:00', '.5', '-'), parsePin],
+    ['a pin', joined('1', '0', '2026-01-02T03:00:00', 'Z', '+01:00', '.5', '-'), parseAsOf],
     [
       'an Accept header',
       joined('application/json', '*/*', ',', ';', 'as=Table', ';g=meta.k8s.io;v=v1', 'q=', '='),
@@ -66,7 +66,7 @@ describe('on random input', () => {
         parse(input);
         return 'read';
       } catch (error) {
-        return error instanceof Refusal && error.code >= 400 && error.code < 500 ? 'refused' : error;
+        return error instanceof StatusError && error.code >= 400 && error.code < 500 ? 'refused' : error;
       }
     });
     expect(new Set(outcomes)).toEqual(new Set(['read', 'refused']));
@@ -94,7 +94,7 @@ describe('on random input', () => {
     const object = { a: [{ a: 1, b: null }, [], 'a'], b: { a: { b: 2n ** 60n } } };
     const cells = fc.sample(path, { seed: 6, numRuns: 5000 }).map((jsonPath) => {
       const shape = { custom: { columns: [{ name: 'A', type: 'string', jsonPath }], selectableFields: [] } };
-      const cell = columnsOf(shape as unknown as Shape)[1].cell(object, 0);
+      const cell = columnsOf(shape as unknown as ApiResource)[1].cell(object, 0);
       return cell === null ? null : typeof cell;
     });
     expect(new Set(cells)).toEqual(new Set([null, 'string']));

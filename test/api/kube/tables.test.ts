@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, it, onTestFinished, vi } from 'vitest';
 import { changeCluster, requireCluster } from '../../../lib/clusters/clusters.ts';
-import type { Pulse } from '../../../lib/history/model/forwarder-status.ts';
+import type { ForwarderStatus } from '../../../lib/history/model/forwarder-status.ts';
 import { changeDoc } from '../../../lib/store/documents.ts';
 import { startCluster, type PrivateCluster } from '../../support/cluster.ts';
 import { eventually } from '../../support/eventually.ts';
@@ -267,7 +267,7 @@ describe('kubectl explain', () => {
     const { table } = rig.tidemark.services;
     await rig.withoutForwarder(async () => {
       await eventually(async () => {
-        await changeDoc<Pulse>(table, { pk: `pulses#${CLUSTER}`, sk: '000001' }, (pulse) => ({
+        await changeDoc<ForwarderStatus>(table, { pk: `pulses#${CLUSTER}`, sk: '000001' }, (pulse) => ({
           ...pulse!,
           server: { gitVersion: 'v1.20.0' },
         }));

@@ -3,7 +3,7 @@ import { symlinkSync } from 'node:fs';
 import { join, relative } from 'node:path';
 import { describe, expect, it } from 'vitest';
 import { readManifests } from '../../../lib/cli/manifests/read.ts';
-import { Refusal } from '../../../lib/common/errors.ts';
+import { StatusError } from '../../../lib/common/errors.ts';
 import { folderWith, header, read } from './support.ts';
 
 async function sourcesIn(folder: string) {
@@ -110,7 +110,7 @@ describe('a refusal names the line and the cause, and quotes no value', () => {
     ['a file too large', Buffer.alloc(32 * 2 ** 20 + 1, '#'), /: it is larger than 32 MiB/],
   ])('for %s', async ([, input, message]) => {
     const error = await read(input).catch((thrown) => thrown);
-    expect(error).toBeInstanceOf(Refusal);
+    expect(error).toBeInstanceOf(StatusError);
     expect(error.message).toMatch(new RegExp(`in\\.yaml${message.source}`));
     expect(error.message).not.toContain('hunter2');
   });

@@ -1,9 +1,9 @@
 // Schemas that history does not hold. `api` cannot reach a cluster, so `reconcile` fetches them in a job.
 import { LRUCache } from 'lru-cache';
 import { requireCluster } from '../../../clusters/clusters.ts';
-import { Refusal } from '../../../common/errors.ts';
+import { StatusError } from '../../../common/errors.ts';
 import { MINUTE, SECOND } from '../../../common/time.ts';
-import { readPulse } from '../../../history/model/forwarder-status.ts';
+import { readForwarderStatus } from '../../../history/model/forwarder-status.ts';
 import type { EpochId } from '../../../history/model/keys.ts';
 import type { PublishedSchemas } from '../../../kube/openapi.ts';
 import { apiVersionOf, type Resource } from '../../../kube/resource.ts';
@@ -28,16 +28,17 @@ export async function publishedSchemas(
   isFixed: boolean,
 ): Promise<PublishedSchemas> {
   const { table } = call.services;
-  const [cluster, pulse] = await Promise.all([requireCluster(table, epoch.cluster), readPulse(table, epoch)]);
+  const [cluster, pulse] = await Promise.all([requireCluster(table, epoch.cluster), readForwarderStatus(table, epoch)]);
   if (cluster.access.type === 'none') {
-    throw new Refusal(
+    throw new StatusError(
       `history holds no schema of ${apiVersionOf(at)}, and Tidemark cannot ask "${cluster.name}", which is only ` +
         'recorded. Use the cluster itself',
       409,
     );
   }
   const recorded = pulse?.server['gitVersion'];
-  if (recorded === undefined) throw new Refusal(`the forwarder of "${cluster.name}" has not sent a heartbeat yet`, 503);
+  if (recorded === undefined)
+    throw new StatusError(`the forwarder of "${cluster.name}" has not sent a heartbeat yet`, 503);
   if (!isFixed) return askCluster(call, cluster.name, at, recorded);
 
   const key = [cluster.name, epoch.epoch, recorded, apiVersionOf(at)].join('#');
@@ -60,10 +61,13 @@ async function askCluster(
   const published = await takeResult<PublishedSchemas>(services.table, job, wait);
   const missing = `history holds no schema of ${apiVersionOf({ group, version })}`;
   if (published === undefined) {
-    throw new Refusal(`${missing}, and "${cluster}" did not give it: check that Tidemark can reach the cluster`, 503);
+    throw new StatusError(
+      `${missing}, and "${cluster}" did not give it: check that Tidemark can reach the cluster`,
+      503,
+    );
   }
   if (published.gitVersion === recorded) return published;
-  throw new Refusal(
+  throw new StatusError(
     `${missing}. It was recorded from Kubernetes ${recorded}, and the cluster now runs ${published.gitVersion}`,
     409,
   );

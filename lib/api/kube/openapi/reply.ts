@@ -1,16 +1,16 @@
 // OpenAPI v3 for the recorded resources, which `kubectl explain` reads. As in Kubernetes, any reader may see all of it.
-import { Refusal } from '../../../common/errors.ts';
+import { StatusError } from '../../../common/errors.ts';
 import type { EpochId } from '../../../history/model/keys.ts';
 import { readStream } from '../../../history/model/streams.ts';
 import { parseJson, type Json, type JsonObject } from '../../../kube/json.ts';
 import { apiVersionOf, groupVersionPath, resourceId } from '../../../kube/resource.ts';
 import { crdNameOf, CRDS } from '../../../wire/crd.ts';
 import { objectOf } from '../../../wire/entries.ts';
-import type { Shape } from '../../../wire/messages.ts';
+import type { ApiResource } from '../../../wire/messages.ts';
 import { json, type ApiResponse, type Call } from '../../http.ts';
 import { negotiate } from '../accept.ts';
-import type { Address } from '../address.ts';
-import { shapesAt } from '../definition.ts';
+import type { ClusterAddress } from '../address.ts';
+import { apiResourcesAt } from '../definition.ts';
 import { notFound, type OpenApiPath } from '../paths.ts';
 import { openSource, replyHeaders, viewOf } from '../source.ts';
 import { warningHeaders } from '../warning.ts';
@@ -24,13 +24,13 @@ interface Schemas {
 
 export async function openApiReply(
   call: Call,
-  address: Address,
+  address: ClusterAddress,
   epoch: EpochId,
   { at }: OpenApiPath,
 ): Promise<ApiResponse> {
   const { table } = call.services;
   negotiate(call.headers['accept'], call.query, false);
-  const recorded = await shapesAt(table, epoch, address.pin);
+  const recorded = await apiResourcesAt(table, epoch, address.asOf);
   if (at === undefined) return json({ paths: Object.fromEntries(recorded.map(indexEntry)) });
 
   const shapes = recorded.filter(({ group, version }) => group === at.group && version === at.version);
@@ -51,13 +51,13 @@ export async function openApiReply(
 }
 
 /** client-go puts the path of its server URL in front of a URL that starts with `/openapi/v3`. */
-function indexEntry(shape: Shape): [string, JsonObject] {
+function indexEntry(shape: ApiResource): [string, JsonObject] {
   const path = groupVersionPath(shape);
   return [path.slice(1), { serverRelativeURL: `/openapi/v3${path}` }];
 }
 
 /** kubectl finds a resource's kind here. No write is listed, so it never counts on Tidemark to validate a manifest. */
-function listOperation(shape: Shape): [string, JsonObject] {
+function listOperation(shape: ApiResource): [string, JsonObject] {
   const { group, version, kind, name } = shape;
   const get = {
     responses: { 200: { description: 'OK' } },
@@ -67,29 +67,29 @@ function listOperation(shape: Shape): [string, JsonObject] {
   return [`${groupVersionPath(shape)}/${name}`, { get }];
 }
 
-/** The CRDs are read like any other objects: as they were at the pin, or not at all. */
-async function fromCrds(call: Call, { cluster, pin }: Address, shapes: Shape[]): Promise<Schemas> {
-  const source = await openSource({ call, cluster, pin, path: { group: CRDS.group, resource: CRDS.name } });
+/** The CRDs are read like any other objects: as they were at the asOf, or not at all. */
+async function fromCrds(call: Call, { cluster, asOf }: ClusterAddress, shapes: ApiResource[]): Promise<Schemas> {
+  const source = await openSource({ call, cluster, asOf, path: { group: CRDS.group, resource: CRDS.name } });
   const view = await viewOf(call, source, { match: 'latest' });
   const schemas = { ...METADATA_SCHEMAS };
   for (const shape of shapes) {
     const entry = await view.get(crdNameOf(shape));
-    if (entry !== undefined) Object.assign(schemas, customSchemaIn(objectOf(entry, view.shape), shape));
+    if (entry !== undefined) Object.assign(schemas, customSchemaIn(objectOf(entry, view.apiResource), shape));
   }
   return { schemas, headers: replyHeaders(source, { match: 'latest' }, { as: 'objects' }) };
 }
 
 async function fromCluster(
   call: Call,
-  { pin }: Address,
+  { asOf }: ClusterAddress,
   epoch: EpochId,
   at: NonNullable<OpenApiPath['at']>,
-  shapes: Shape[],
+  shapes: ApiResource[],
 ): Promise<Schemas> {
-  const isPinned = pin.time !== undefined || pin.version !== undefined;
+  const isPinned = asOf.time !== undefined || asOf.version !== undefined;
   const isBuiltIn = /^[^.]*$|\.k8s\.io$/.test(at.group) && shapes.every(({ custom }) => custom === undefined);
   if (isPinned && !isBuiltIn) {
-    throw new Refusal(
+    throw new StatusError(
       `history holds no CRD for ${apiVersionOf(at)}, so its schema at that time is not known. ` +
         "For today's, ask without a time or a version",
       410,

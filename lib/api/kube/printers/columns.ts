@@ -1,7 +1,7 @@
 import { parseRfc3339 } from '../../../common/time.ts';
 import { printJson, type Json } from '../../../kube/json.ts';
 import { resourceId } from '../../../kube/resource.ts';
-import type { Shape } from '../../../wire/messages.ts';
+import type { ApiResource } from '../../../wire/messages.ts';
 import { column, formatAge, NAME, text, type Column } from './cells.ts';
 import { CLUSTER_PRINTERS } from './cluster.ts';
 import { EVENT_PRINTERS } from './events.ts';
@@ -11,7 +11,7 @@ import { POD_PRINTERS } from './pods.ts';
 import { STORAGE_PRINTERS } from './storage.ts';
 import { WORKLOAD_PRINTERS } from './workloads.ts';
 
-type Declared = NonNullable<Shape['custom']>['columns'][number];
+type Declared = NonNullable<ApiResource['custom']>['columns'][number];
 
 const BUILT_IN = new Map(
   [CLUSTER_PRINTERS, EVENT_PRINTERS, NETWORK_PRINTERS, POD_PRINTERS, STORAGE_PRINTERS, WORKLOAD_PRINTERS].flatMap(
@@ -23,7 +23,7 @@ const BUILT_IN = new Map(
 const PLAIN = [NAME, column('Created At', text('metadata.creationTimestamp'), 'date')];
 const DECLARED_AGE: Declared = { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' };
 
-export function columnsOf(shape: Shape): Column[] {
+export function columnsOf(shape: ApiResource): Column[] {
   if (shape.custom === undefined) return BUILT_IN.get(resourceId(shape)) ?? PLAIN;
   const { columns } = shape.custom;
   return [NAME, ...(columns.length > 0 ? columns : [DECLARED_AGE]).map(declaredColumn)];

@@ -1,7 +1,7 @@
 import { getIn, isObject, type Json } from '../../../kube/json.ts';
 
 /** Takes one value to those that a step of the path selects in it. */
-type Step = (value: Json) => Json[];
+type JsonPathStep = (value: Json) => Json[];
 
 const MAX_PATH_LENGTH = 1024;
 /** Repeated `..` and unions multiply their input. A column shows the first match alone. */
@@ -17,9 +17,9 @@ const SLICE = /^(-?\d+)?(?:(:)(-?\d+)?(?::(\d+)?)?)?$/;
  * The JSONPath dialect of Kubernetes, which the standard libraries do not read: `.metadata.labels.app\.io/name`,
  * `.spec.ports[0]`, `.status.conditions[?(@.type=="Ready")].status`. Undefined for a path that is not understood.
  */
-export function compileJsonPath(path: string): Step | undefined {
+export function compileJsonPath(path: string): JsonPathStep | undefined {
   if (path.length > MAX_PATH_LENGTH) return undefined;
-  const steps: Step[] = [];
+  const steps: JsonPathStep[] = [];
   for (let rest = path.trim().replace(/^[$@]/, ''); rest !== '';) {
     const next = nextStep(rest);
     if (next?.step === undefined) return undefined;
@@ -29,7 +29,7 @@ export function compileJsonPath(path: string): Step | undefined {
   return (root) => steps.reduce(applyStep, [root]);
 }
 
-function applyStep(values: Json[], step: Step): Json[] {
+function applyStep(values: Json[], step: JsonPathStep): Json[] {
   const found: Json[] = [];
   for (const value of values) {
     for (const match of step(value)) if (found.push(match) >= MAX_MATCHES) return found;
@@ -37,7 +37,7 @@ function applyStep(values: Json[], step: Step): Json[] {
   return found;
 }
 
-function nextStep(rest: string): { step: Step | undefined; length: number } | undefined {
+function nextStep(rest: string): { step: JsonPathStep | undefined; length: number } | undefined {
   if (rest.startsWith('..')) return { step: descendants, length: /^\.\.\w/.test(rest) ? 1 : 2 };
   for (const [pattern, compile] of [
     [FIELD, field],
@@ -58,7 +58,7 @@ function descendants(value: Json): Json[] {
   return children(value).length === 0 ? [] : [value, ...children(value).flatMap(descendants)];
 }
 
-function field(name: string): Step {
+function field(name: string): JsonPathStep {
   if (name === '*') return children;
   const key = name.replaceAll('\\', '');
   return (value) => {
@@ -67,12 +67,12 @@ function field(name: string): Step {
   };
 }
 
-function union(text: string): Step | undefined {
+function union(text: string): JsonPathStep | undefined {
   const steps = text.split(',').map((part) => subscript(part.trim()));
   return steps.every((step) => step !== undefined) ? (value) => steps.flatMap((step) => step(value)) : undefined;
 }
 
-function subscript(text: string): Step | undefined {
+function subscript(text: string): JsonPathStep | undefined {
   // As on the server, a dot inside quotes still separates two fields unless it is escaped.
   if (/^'[^']*'$/.test(text)) return compileJsonPath(`.${text.slice(1, -1)}`);
   const match = SLICE.exec(text === '*' ? ':' : text);
@@ -85,7 +85,7 @@ function subscript(text: string): Step | undefined {
   };
 }
 
-function filter(text: string): Step | undefined {
+function filter(text: string): JsonPathStep | undefined {
   const [, leftText = text, operator, rightText = ''] = COMPARISON.exec(text) ?? [];
   const left = operand(leftText.trim());
   const right = operand(rightText.trim());
@@ -95,7 +95,7 @@ function filter(text: string): Step | undefined {
   return (value) => (Array.isArray(value) ? value.filter(passes) : []);
 }
 
-function operand(text: string): Step | undefined {
+function operand(text: string): JsonPathStep | undefined {
   if (/^(["']).*\1$/.test(text)) return () => [text.slice(1, -1)];
   if (/^[+-]?\d+(\.\d+)?$/.test(text)) return () => [Number(text)];
   if (text === 'true' || text === 'false') return () => [text === 'true'];

@@ -18,7 +18,7 @@ import {
   type Printers,
 } from './cells.ts';
 
-interface Progress {
+interface ContainerProgress {
   /** Why the init containers are not done, if they are not. */
   blocked: string | undefined;
   ready: number;
@@ -46,10 +46,10 @@ function terminationOf(status: Json): string | undefined {
 }
 
 /** Init containers count up to the first that is not done. Once past them, only sidecars and the main containers do. */
-function progressOf(pod: Json): Progress & { initialized: boolean } {
+function progressOf(pod: Json): ContainerProgress & { initialized: boolean } {
   const sidecars = sidecarsOf(pod);
   const isSidecar = (status: Json): boolean => sidecars.includes(textAt(status, 'name'));
-  const progress: Progress = { blocked: undefined, ready: 0, counted: [] };
+  const progress: ContainerProgress = { blocked: undefined, ready: 0, counted: [] };
   for (const [index, status] of listAt(pod, 'status.initContainerStatuses').entries()) {
     progress.counted.push(status);
     if (terminationOf(status) !== undefined && numberAt(status, 'state.terminated.exitCode') === 0) continue;

@@ -2,7 +2,7 @@ import { messageOf } from '../../../common/errors.ts';
 import type { Log } from '../../../common/log.ts';
 import { SECOND } from '../../../common/time.ts';
 import { backoff, sleep, withSignal } from '../../../common/wait.ts';
-import { KubeError, type KubeClient } from '../../../kube/client.ts';
+import { ApiServerError, type KubeClient } from '../../../kube/client.ts';
 import { jsonEqual, parseJson, printJson } from '../../../kube/json.ts';
 import { listPages } from '../../../kube/list.ts';
 import { openWatch } from '../../../kube/watch.ts';
@@ -23,7 +23,7 @@ export async function runKubelet(client: KubeClient, log: Log, signal: AbortSign
     const pod = parseJson(object) as unknown as Pod;
     await syncPod(client, pod).catch((error: unknown) => {
       // One pod that is refused, as by an admission policy, must not hold up the others.
-      if (!(error instanceof KubeError)) throw error;
+      if (!(error instanceof ApiServerError)) throw error;
       const { namespace, name } = pod.metadata;
       log.warn('the simulated node cannot update a pod', { namespace, name, error: error.message });
     });

@@ -1,4 +1,4 @@
-import { KubeError, type KubeClient, type KubeRequest } from '../../../kube/client.ts';
+import { ApiServerError, type KubeClient, type KubeRequest } from '../../../kube/client.ts';
 import { printJson } from '../../../kube/json.ts';
 import { formatTime } from './pod.ts';
 
@@ -31,5 +31,5 @@ export async function write(
 ): Promise<void> {
   const headers = method === 'PATCH' ? { 'content-type': 'application/merge-patch+json' } : undefined;
   const reply = await client.send({ method, path, headers, body: printJson(body) });
-  if (reply.status >= 300 && reply.status !== 404 && reply.status !== 409) throw new KubeError(reply);
+  if (reply.status >= 300 && reply.status !== 404 && reply.status !== 409) throw new ApiServerError(reply);
 }

@@ -1,6 +1,13 @@
 import { createHash } from 'node:crypto';
 import { nextContainerStatus, stopped, waitingStatus } from './container-status.ts';
-import { formatTime, type Condition, type Container, type ContainerStatus, type Pod, type PodStatus } from './pod.ts';
+import {
+  formatTime,
+  type PodCondition,
+  type Container,
+  type ContainerStatus,
+  type Pod,
+  type PodStatus,
+} from './pod.ts';
 
 type Statuses = { init: ContainerStatus[]; main: ContainerStatus[] };
 
@@ -64,8 +71,8 @@ function phaseOf({ metadata, spec }: Pod, { init, main }: Statuses): PodStatus['
   return main.some(({ state, lastState }) => state.waiting && !lastState.terminated) ? 'Pending' : 'Running';
 }
 
-function conditionsOf({ spec, status }: Pod, phase: PodStatus['phase'], { init, main }: Statuses): Condition[] {
-  const unless = (failing: ContainerStatus[], reason: string, what: string): Omit<Condition, 'type'> =>
+function conditionsOf({ spec, status }: Pod, phase: PodStatus['phase'], { init, main }: Statuses): PodCondition[] {
+  const unless = (failing: ContainerStatus[], reason: string, what: string): Omit<PodCondition, 'type'> =>
     failing.length === 0
       ? { status: 'True' }
       : {
@@ -97,7 +104,7 @@ function conditionsOf({ spec, status }: Pod, phase: PodStatus['phase'], { init, 
 }
 
 /** The pod's conditions with these in place. Others' conditions stay, and a time moves only when its status does. */
-export function withConditions(pod: Pod, conditions: Condition[], now: number): Condition[] {
+export function withConditions(pod: Pod, conditions: PodCondition[], now: number): PodCondition[] {
   const before = pod.status.conditions ?? [];
   const timed = conditions.map((condition) => {
     const same = before.find(({ type, status }) => type === condition.type && status === condition.status);

@@ -30,7 +30,7 @@ export interface Container {
 
 export interface PodStatus {
   phase: 'Pending' | 'Running' | 'Succeeded' | 'Failed' | 'Unknown';
-  conditions?: Condition[];
+  conditions?: PodCondition[];
   startTime?: string;
   podIP?: string;
   podIPs?: { ip: string }[];
@@ -38,7 +38,7 @@ export interface PodStatus {
   containerStatuses?: ContainerStatus[];
 }
 
-export interface Condition {
+export interface PodCondition {
   type: string;
   status: string;
   reason?: string;
