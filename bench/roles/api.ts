@@ -1,8 +1,8 @@
 // The api function in a process of its own. Each message after the first empties its caches.
+import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { startListener } from '../../lib/local/listener.ts';
 import { Keyring } from '../../lib/store/keyring.ts';
-import { Table } from '../../lib/store/table.ts';
 
 interface Settings {
   port: number;
@@ -15,7 +15,7 @@ async function serve({ port, accessKeyId, tls }: Settings): Promise<void> {
   const log = { info: () => undefined, metric: () => undefined, warn: console.error, error: console.error };
   const queues = { send: () => Promise.reject(new Error('this api only reads')) };
   const services = {
-    table: new Table(client, 'tidemark'),
+    table: new DynamoTable(client, 'tidemark'),
     keyring: new Keyring(async () => []),
     queues,
     log,
@@ -24,7 +24,7 @@ async function serve({ port, accessKeyId, tls }: Settings): Promise<void> {
   };
   const listener = await startListener(services, tls, { number: 0, isRequired: true });
   process.on('message', () => {
-    services.table = new Table(client, 'tidemark');
+    services.table = new DynamoTable(client, 'tidemark');
     process.send?.('emptied');
   });
   process.send?.(listener.port);

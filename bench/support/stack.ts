@@ -8,6 +8,7 @@ import type { AddressInfo } from 'node:net';
 import { join } from 'node:path';
 import { json } from 'node:stream/consumers';
 import { storeToken } from '../../lib/auth/tokens.ts';
+import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { putCluster } from '../../lib/clusters/clusters.ts';
 import type { Log } from '../../lib/common/log.ts';
@@ -20,7 +21,6 @@ import { startListener } from '../../lib/local/listener.ts';
 import { startRuntime, type Runtime } from '../../lib/local/runtime.ts';
 import type { Usage } from '../../lib/service/clusters/cost.ts';
 import { Keyring } from '../../lib/store/keyring.ts';
-import { Table } from '../../lib/store/table.ts';
 import type { BusEntry } from '../../lib/wire/bus.ts';
 import { clientOf, type Cluster } from './cluster.ts';
 import { meterEvent, meterMessage, meterTable, noUsage } from './meter.ts';
@@ -62,7 +62,7 @@ export async function startStack(scope: Scope): Promise<Stack> {
   const database = await startRole(scope, 'database').ask<Pick<Database, 'port' | 'accessKeyId'>>(folder.tablePath);
   const [client, usage, captured] = [loopbackClient(database.port, database.accessKeyId), noUsage(), [] as BusEntry[]];
   meterTable(client, usage);
-  const table = new Table(client, TABLE_NAME);
+  const table = new DynamoTable(client, TABLE_NAME);
   const keys = [{ id: 'k1', secret: randomBytes(32) }];
   const connect = (): Promise<never> => Promise.reject(new Error('these clusters are only recorded'));
   const runtime = startRuntime({

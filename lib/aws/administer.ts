@@ -5,12 +5,13 @@ import { GetSecretValueCommand, PutSecretValueCommand, SecretsManagerClient } fr
 import * as v from 'valibot';
 import { validate } from '../common/validate.ts';
 import { parseJson } from '../kube/json.ts';
-import { Table } from '../store/table.ts';
+import type { Table } from '../store/table.ts';
 import { CLIENT_SETTINGS } from './deployed.ts';
+import { DynamoTable } from './dynamodb.ts';
 import type { StackOutputs } from './stack.ts';
 
 export function tableOf({ TableName }: StackOutputs): Table {
-  return new Table(new DynamoDBClient(CLIENT_SETTINGS), TableName);
+  return new DynamoTable(new DynamoDBClient(CLIENT_SETTINGS), TableName);
 }
 
 /** Adds a key to the stack's secret, and gives its id. */

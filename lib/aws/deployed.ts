@@ -3,7 +3,7 @@ import { HttpsAgent } from '../common/https-agent.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
 import { Keyring } from '../store/keyring.ts';
 import type { Queues, Services } from '../store/services.ts';
-import { Table } from '../store/table.ts';
+import { DynamoTable } from './dynamodb.ts';
 import type { ReadSecret } from './secrets.ts';
 import { powertools, type Telemetry } from './telemetry.ts';
 
@@ -51,7 +51,7 @@ export function deployedServices(): DeployedServices {
   };
   return {
     ...powertools(setting('TIDEMARK_STACK')),
-    table: new Table(new DynamoDBClient(CLIENT_SETTINGS), setting('TIDEMARK_TABLE')),
+    table: new DynamoTable(new DynamoDBClient(CLIENT_SETTINGS), setting('TIDEMARK_TABLE')),
     queues: { send },
     keyring: new Keyring(async (wanted) => (await secrets()).keys(wanted)),
     readSecret: async (id, options) => (await secrets()).read(id, options),

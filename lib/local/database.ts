@@ -2,10 +2,11 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import type { RequestListener, ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { DynamoTable } from '../aws/dynamodb.ts';
 import { ensureTable, loopbackClient } from '../aws/loopback.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
-import { Table } from '../store/table.ts';
+import type { Table } from '../store/table.ts';
 import { openDynalite } from './open-dynalite.ts';
 
 export const TABLE_NAME = 'tidemark';
@@ -50,5 +51,5 @@ export async function startDatabase(path?: string): Promise<Database> {
     server.closeAllConnections();
     await closed;
   }
-  return { table: new Table(client, TABLE_NAME), port, accessKeyId, stop };
+  return { table: new DynamoTable(client, TABLE_NAME), port, accessKeyId, stop };
 }

@@ -1,9 +1,9 @@
 import { brotliDecompressSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
 import { LocalQueue } from '../../lib/local/queue.ts';
-import { Table } from '../../lib/store/table.ts';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
@@ -38,7 +38,7 @@ beforeAll(async () => {
     selection: { include: ['secrets', 'cm'] },
     async table({ port, accessKeyId }) {
       tableProxy = await startFaultProxy({ server: `http://127.0.0.1:${port}` });
-      return new Table(loopbackClient(Number(new URL(tableProxy.url).port), accessKeyId), TABLE_NAME);
+      return new DynamoTable(loopbackClient(Number(new URL(tableProxy.url).port), accessKeyId), TABLE_NAME);
     },
   });
 });

@@ -1,6 +1,7 @@
 // Local mode as a process that can be killed. Its table and its cluster are elsewhere, and outlive it.
 import { once } from 'node:events';
 import { flushCompileCache } from 'node:module';
+import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { timeFor } from '../../lib/common/deadline.ts';
 import type { LogFields } from '../../lib/common/log.ts';
@@ -12,7 +13,6 @@ import { cacheOf } from '../../lib/history/model/cache.ts';
 import { createClient, type KubeClient } from '../../lib/kube/client.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
 import { startLocal } from '../../lib/local/local.ts';
-import { Table } from '../../lib/store/table.ts';
 import type { Bus } from '../../lib/wire/bus.ts';
 import { RETENTION } from './clock.ts';
 import { heldBytes } from './footprint.ts';
@@ -43,7 +43,7 @@ const client = connect(cluster.server, cluster.ca, cluster.token);
 const selection = { include: [...Object.values(RESOURCES).map(([, resource]) => resource), 'hpa', 'crd'], exclude: [] };
 const { runtime, access, forwarders } = await startLocal({
   folder: { identity, tablePath: '', save: () => undefined, release: async () => undefined },
-  table: new Table(loopbackClient(database.port, database.accessKeyId), TABLE_NAME),
+  table: new DynamoTable(loopbackClient(database.port, database.accessKeyId), TABLE_NAME),
   clients: new Map([[CLUSTER, client]]),
   settings: { retentionMs: RETENTION },
   selection,

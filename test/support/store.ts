@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import type { DynamoDBClient } from '@aws-sdk/client-dynamodb';
+import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { ensureTable, loopbackClient } from '../../lib/aws/loopback.ts';
 import { startDatabase } from '../../lib/local/database.ts';
 import { Keyring } from '../../lib/store/keyring.ts';
 import type { QueueMessage, QueueName, Services } from '../../lib/store/services.ts';
-import { Table } from '../../lib/store/table.ts';
+import type { Table } from '../../lib/store/table.ts';
 import { memoryLog } from './tidemark.ts';
 
 export type TestStore = Awaited<ReturnType<typeof startStore>>;
@@ -30,7 +31,7 @@ export async function startStore() {
     port,
     client,
     /** Each has caches of its own, as a cold function has. */
-    table: (via = shared) => new Table(via, name),
+    table: (via = shared) => new DynamoTable(via, name),
     async stop() {
       for (const one of clients) one.destroy();
       await own?.stop();
