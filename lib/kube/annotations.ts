@@ -1,10 +1,19 @@
+// The names that Tidemark writes to objects, or reads from them. No other file spells them out.
 import { getIn, type JsonObject } from './json.ts';
 
-/** Any value but "false" stops repairs, pruning and stamps, so that a misspelled "true" errs toward not writing. */
-export function isPausedByAnnotation(object: JsonObject): boolean {
-  return (getIn(object, 'metadata', 'annotations', 'tidemark.dev/paused') ?? 'false') !== 'false';
-}
+/** The manager that `managedFields` shows for Tidemark's writes. */
+export const FIELD_MANAGER = 'tidemark';
 
+/** Stamp rules write the current time to this annotation. */
 export const STAMP = 'tidemark.dev/last-sync';
 
-export const FIELD_MANAGER = 'tidemark';
+/** A user sets this annotation to stop repairs, pruning and stamps for one object. */
+export const PAUSED_ANNOTATION = 'tidemark.dev/paused';
+
+/** A user sets this annotation or label to "false" or "disabled" so that the object is never pruned. */
+export const PRUNE_ANNOTATION = 'tidemark.dev/prune';
+
+/** Any value other than "false" counts as paused, so that a misspelled "true" still stops writes. */
+export function isPausedByAnnotation(object: JsonObject): boolean {
+  return (getIn(object, 'metadata', 'annotations', PAUSED_ANNOTATION) ?? 'false') !== 'false';
+}
