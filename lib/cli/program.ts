@@ -1,18 +1,19 @@
 import { Command } from 'commander';
-import manifest from '../../package.json' with { type: 'json' };
 import { addAccessCommands } from './access/commands.ts';
 import { addBundleCommands } from './bundles/commands.ts';
-import { addClusterCommands } from './clusters.ts';
-import { resolveContextNames } from './context-names.ts';
+import { addClusterCommands } from './clusters/commands.ts';
 import { addDoctorCommand } from './doctor/command.ts';
-import { addForwardCommand } from './forward-command.ts';
+import { addForwardCommand } from './forward/command.ts';
+import { resolveContextNames } from './hooks/context-names.ts';
+import { guardRepeatedFlags } from './hooks/repeated-flags.ts';
 import { addInvestigationCommands } from './investigate/commands.ts';
-import { addKubectlCommands } from './kubectl.ts';
+import { addKubectlCommands } from './investigate/kubectl.ts';
 import { examples } from './output.ts';
-import { guardRepeatedFlags } from './repeated-flags.ts';
-import { addStampCommands } from './stamps.ts';
-import { addUiCommand } from './ui-command.ts';
-import { addUpCommand } from './up-command.ts';
+import { addStampCommands } from './stamps/commands.ts';
+import { addUiCommand } from './ui/command.ts';
+import { addUpCommand } from './up/command.ts';
+
+import manifest from '../../package.json' with { type: 'json' };
 
 export function createProgram(): Command {
   const program = new Command('tidemark')

@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ApiClient } from '../../lib/cli/api-client.ts';
 import { reportCommit } from '../../lib/cli/bundles/wait.ts';
-import { startRelay } from '../../lib/cli/ui-relay.ts';
+import { startRelay } from '../../lib/cli/ui/relay.ts';
 import { cert, serve } from './support.ts';
 
 vi.mock('../../lib/common/wait.ts', async (original) => ({ ...(await original()), sleep: async () => undefined }));

@@ -5,7 +5,7 @@ import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterEach, beforeEach, expect, inject, onTestFinished, test, vi } from 'vitest';
-import { credentialsOf } from '../../lib/cli/cluster-add/kubeconfig.ts';
+import { credentialsOf } from '../../lib/cli/clusters/kubeconfig.ts';
 import { selfContainedClient } from '../../lib/clusters/connect.ts';
 import { clientFor, loadKubeconfig } from '../../lib/kube/kubeconfig.ts';
 import { sharedCluster } from '../support/cluster.ts';

@@ -1,7 +1,7 @@
 import { Option } from 'commander';
 import { StatusError } from '../../common/errors.ts';
 import type { Preview, PruneLimit } from '../../contract/bundles.ts';
-import { confirm, findTerminal } from '../terminal.ts';
+import { confirm, findTerminal } from './confirm.ts';
 import { describeEnding } from './notices.ts';
 
 export interface GuardFlags {

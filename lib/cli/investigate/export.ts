@@ -8,7 +8,7 @@ import { printReadableJson } from '../../kube/json.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { apiOf, route } from '../api-client.ts';
 import { clusterOption, examples, note, printLines } from '../output.ts';
-import { parseSubject } from './subject.ts';
+import { parseSubject } from './arguments.ts';
 
 interface ExportFlags {
   cluster?: string;

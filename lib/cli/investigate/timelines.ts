@@ -15,7 +15,7 @@ import {
   type OutputFlags,
 } from '../output.ts';
 import { TimelinePrinter } from './print.ts';
-import { parseSubject } from './subject.ts';
+import { parseSubject } from './arguments.ts';
 
 interface TimelineFlags extends OutputFlags {
   cluster?: string;

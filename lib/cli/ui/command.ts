@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
-import { apiOf } from './api-client.ts';
-import { examples } from './output.ts';
-import { parsePort } from './up-command.ts';
+import { apiOf } from '../api-client.ts';
+import { examples } from '../output.ts';
+import { parsePort } from '../up/command.ts';
 
 export interface UiFlags {
   open: boolean;

@@ -12,9 +12,9 @@ import {
   type ClusterSummary,
 } from '../../contract/clusters.ts';
 import { route, type ApiClient } from '../api-client.ts';
-import { settingsOf } from '../clusters.ts';
+import { settingsOf } from './commands.ts';
 import { note, print, report } from '../output.ts';
-import type { AddFlags } from './command.ts';
+import type { AddFlags } from './add-command.ts';
 import { credentialsOf, readNamedFile } from './kubeconfig.ts';
 import { fitted, forwarderPolicy, installSteps, printSteps } from './steps.ts';
 

@@ -1,5 +1,5 @@
 import { InvalidArgumentError, Option, type Command } from 'commander';
-import { commaSeparated, examples, repeated } from './output.ts';
+import { commaSeparated, examples, repeated } from '../output.ts';
 
 export interface SelectionFlags {
   include?: string[];

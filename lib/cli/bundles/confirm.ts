@@ -1,7 +1,7 @@
 import { openSync, writeSync } from 'node:fs';
 import { createInterface } from 'node:readline';
 import { isatty, ReadStream } from 'node:tty';
-import { oneLine } from '../common/text.ts';
+import { oneLine } from '../../common/text.ts';
 
 /**
  * The file descriptor of the terminal at which a person can answer, if there is one. A command whose standard input

@@ -1,6 +1,6 @@
 import type { Command } from 'commander';
-import { clusterNameOf } from '../local/context-name.ts';
-import { apiOf } from './api-client.ts';
+import { clusterNameOf } from '../up/cluster-name.ts';
+import { apiOf } from '../api-client.ts';
 
 /** Lets `--cluster 'Prod (EU)'` mean the cluster that `up` made of that context, if there is one. */
 export async function resolveContextNames(command: Command): Promise<void> {

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
-import { ClusterName } from '../contract/clusters.ts';
+import { ClusterName } from '../../contract/clusters.ts';
 
 /**
  * A context can be called anything, but a cluster's name goes into keys, URLs and commands. The hash keeps apart

@@ -1,7 +1,7 @@
 import { Option, type Command } from 'commander';
-import { examples } from './output.ts';
-import type { ConnectionFlags } from './config.ts';
-import { parsePort, withSelectionOptions, type SelectionFlags } from './up-command.ts';
+import { examples } from '../output.ts';
+import type { ConnectionFlags } from '../config.ts';
+import { parsePort, withSelectionOptions, type SelectionFlags } from '../up/command.ts';
 
 export interface ForwardFlags extends SelectionFlags, ConnectionFlags {
   cluster: string;

@@ -1,7 +1,7 @@
 // Commander keeps the last value of a flag that is given twice, and says nothing.
 import type { Command, Option } from 'commander';
-import { StatusError } from '../common/errors.ts';
-import { note } from './output.ts';
+import { StatusError } from '../../common/errors.ts';
+import { note } from '../output.ts';
 
 /**
  * Flags that choose among many things, by command. `pause --cluster a --cluster b` means both, so to go on with `b`

@@ -1,13 +1,13 @@
 import type { Command } from 'commander';
-import { StatusError } from '../common/errors.ts';
-import { DAY, formatDuration, HOUR, parseDuration } from '../common/time.ts';
-import { formatLocal, zoneName } from '../common/when.ts';
-import type { ClusterReport, ClusterSummary } from '../contract/clusters.ts';
-import { apiOf, route } from './api-client.ts';
-import { addClusterAddCommand } from './cluster-add/command.ts';
-import { printSteps, removalSteps } from './cluster-add/steps.ts';
-import { examples, note, outputOption, print, printTable, repeated, report, type OutputFlags } from './output.ts';
-import { describeUnrecorded } from './unrecorded.ts';
+import { StatusError } from '../../common/errors.ts';
+import { DAY, formatDuration, HOUR, parseDuration } from '../../common/time.ts';
+import { formatLocal, zoneName } from '../../common/when.ts';
+import type { ClusterReport, ClusterSummary } from '../../contract/clusters.ts';
+import { apiOf, route } from '../api-client.ts';
+import { addClusterAddCommand } from './add-command.ts';
+import { printSteps, removalSteps } from './steps.ts';
+import { examples, note, outputOption, print, printTable, repeated, report, type OutputFlags } from '../output.ts';
+import { describeUnrecorded } from '../unrecorded.ts';
 
 const GAPS_SHOWN = 5;
 

@@ -4,11 +4,11 @@ import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Command } from 'commander';
-import { writePrivateFile } from '../common/files.ts';
-import { parseWhen } from '../common/when.ts';
-import { printYaml } from '../kube/yaml-out.ts';
-import { apiOf, route } from './api-client.ts';
-import { clusterOption, examples, EXIT, note } from './output.ts';
+import { writePrivateFile } from '../../common/files.ts';
+import { parseWhen } from '../../common/when.ts';
+import { printYaml } from '../../kube/yaml-out.ts';
+import { apiOf, route } from '../api-client.ts';
+import { clusterOption, examples, EXIT, note } from '../output.ts';
 
 interface KubectlFlags {
   cluster?: string;
@@ -62,7 +62,7 @@ async function kubeconfigFor(flags: KubectlFlags, command: Command): Promise<str
 }
 
 async function runKubectl(kubeconfig: string, args: string[]): Promise<void> {
-  const kubectl = await (await import('../local/sandbox/binaries.ts')).findKubectl(note);
+  const kubectl = await (await import('../../local/sandbox/binaries.ts')).findKubectl(note);
   const dir = mkdtempSync(join(tmpdir(), 'tidemark-kubectl-'));
   try {
     const env = { ...process.env, KUBECONFIG: join(dir, 'kubeconfig'), KUBECACHEDIR: join(dir, 'cache') };

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { apiOf } from '../api-client.ts';
-import type { SettingFlags } from '../clusters.ts';
+import type { SettingFlags } from './commands.ts';
 import { examples, outputOption, repeated, stackOption, type OutputFlags } from '../output.ts';
 
 export interface AddFlags extends OutputFlags, SettingFlags {

@@ -5,11 +5,11 @@ import { once } from 'node:events';
 import { createServer, type IncomingMessage, type Server, type ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { pipeline } from 'node:stream/promises';
-import { statusOf } from '../api/status.ts';
-import { codeOf, messageOf, StatusError } from '../common/errors.ts';
-import { MINUTE } from '../common/time.ts';
-import type { ClientConfig } from './config.ts';
-import { createTidemarkClient } from './tidemark-client.ts';
+import { statusOf } from '../../api/status.ts';
+import { codeOf, messageOf, StatusError } from '../../common/errors.ts';
+import { MINUTE } from '../../common/time.ts';
+import type { ClientConfig } from '../config.ts';
+import { createTidemarkClient } from '../tidemark-client.ts';
 
 export interface Relay {
   link: string;
