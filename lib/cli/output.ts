@@ -1,5 +1,4 @@
 import { styleText } from 'node:util';
-import { Option } from 'commander';
 import { oneLine, printable } from '../common/text.ts';
 import { printReadableJson } from '../kube/json.ts';
 
@@ -7,25 +6,6 @@ export const EXIT = { fine: 0, differences: 1, error: 2 } as const;
 
 export interface OutputFlags {
   output: 'text' | 'json';
-}
-
-export function outputOption(): Option {
-  return new Option('-o, --output <format>', 'output format').choices(['text', 'json']).default('text');
-}
-
-/** For an option that may repeat. */
-export function repeated(value: string, previous: string[] = []): string[] {
-  return [...previous, value];
-}
-
-/** For an option that may repeat, and that also takes `a,b`. */
-export function commaSeparated(value: string, previous: string[] = []): string[] {
-  return [...previous, ...value.split(',')];
-}
-
-/** For `addHelpText('after', …)`. */
-export function examples(...lines: string[]): string {
-  return `\nExample${lines.length > 1 ? 's' : ''}:\n${lines.map((line) => `  ${line}`).join('\n')}`;
 }
 
 export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold';
@@ -64,12 +44,4 @@ export function printTable(header: readonly string[], rows: readonly (readonly (
     const padded = row.map((cell, column) => cell.padEnd(widths[column] ?? 0));
     print(padded.join('   ').trimEnd());
   }
-}
-
-export function clusterOption(): Option {
-  return new Option('--cluster <name>', 'may be left out when there is only one');
-}
-
-export function stackOption(): Option {
-  return new Option('--stack <name>', 'the CloudFormation stack').env('TIDEMARK_STACK').default('tidemark-prod');
 }

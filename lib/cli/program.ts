@@ -8,7 +8,7 @@ import { resolveContextNames } from './hooks/context-names.ts';
 import { guardRepeatedFlags } from './hooks/repeated-flags.ts';
 import { addInvestigationCommands } from './investigate/commands.ts';
 import { addKubectlCommands } from './investigate/kubectl.ts';
-import { examples } from './output.ts';
+import { examples } from './options.ts';
 import { addStampCommands } from './stamps/commands.ts';
 import { addUiCommand } from './ui/command.ts';
 import { addUpCommand } from './up/command.ts';

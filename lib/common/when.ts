@@ -1,4 +1,3 @@
-import { isVersion } from '../kube/version.ts';
 import { StatusError } from './errors.ts';
 import { HOUR, parseDuration, parseRfc3339, rfc3339 } from './time.ts';
 
@@ -42,11 +41,6 @@ function localTime(text: string, match: RegExpExecArray, now: number): number {
     );
   }
   return date.getTime();
-}
-
-/** What follows `/at/`: a resourceVersion, or else an RFC 3339 time. */
-export function parseWhen(text: string): string {
-  return isVersion(text) ? text : rfc3339(parseTime(text));
 }
 
 export function zoneName(): string {

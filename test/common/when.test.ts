@@ -1,7 +1,8 @@
 import fc from 'fast-check';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { parseWhen } from '../../lib/cli/investigate/arguments.ts';
 import { StatusError } from '../../lib/common/errors.ts';
-import { formatLocal, parseTime, parseWhen } from '../../lib/common/when.ts';
+import { formatLocal, parseTime } from '../../lib/common/when.ts';
 
 const NOW = Date.parse('2026-12-25T09:00:00+01:00');
 

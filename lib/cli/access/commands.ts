@@ -4,17 +4,8 @@ import { parseDuration } from '../../common/time.ts';
 import { formatLocal, zoneName } from '../../common/when.ts';
 import { ROLES, type NewToken, type Role, type Token } from '../../contract/tokens.ts';
 import { apiOf, route } from '../api-client.ts';
-import {
-  examples,
-  note,
-  outputOption,
-  print,
-  printTable,
-  repeated,
-  report,
-  stackOption,
-  type OutputFlags,
-} from '../output.ts';
+import { examples, outputOption, repeated, stackOption } from '../options.ts';
+import { note, print, printTable, report, type OutputFlags } from '../output.ts';
 import { login, type AwsFlags } from './login.ts';
 
 interface CreateFlags extends OutputFlags, AwsFlags {

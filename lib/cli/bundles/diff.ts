@@ -1,13 +1,14 @@
 import type { Command } from 'commander';
 import pMap from 'p-map';
 import { StatusError } from '../../common/errors.ts';
-import type { ObjectDiff, DiffResult } from '../../contract/diff.ts';
+import type { DiffResult, ObjectDiff } from '../../contract/diff.ts';
 import type { StartedDiffs, StartedJob } from '../../contract/jobs.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
 import { printLineDiff } from '../line-diff.ts';
-import { examples, EXIT, outputOption, print, report, type Colour } from '../output.ts';
+import { examples, outputOption } from '../options.ts';
+import { EXIT, print, report, type Colour } from '../output.ts';
 import { awaitResult } from './jobs.ts';
 import { describeLeftOut, printNotices } from './notices.ts';
 import { uploadBundle, withBundleFlags, type BundleFlags } from './upload.ts';

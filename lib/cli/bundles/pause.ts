@@ -3,7 +3,8 @@ import { StatusError } from '../../common/errors.ts';
 import { parseDuration, SECOND } from '../../common/time.ts';
 import { describePause, describeScope, type Paused, type PauseScope, type Resumed } from '../../contract/pauses.ts';
 import { apiOf, type ApiClient } from '../api-client.ts';
-import { examples, note, outputOption, print, report, type OutputFlags } from '../output.ts';
+import { examples, outputOption } from '../options.ts';
+import { note, print, report, type OutputFlags } from '../output.ts';
 import { printDiff, runDiffs, type ClusterDiff } from './diff.ts';
 
 type ScopeFlags = OutputFlags & { cluster?: string };

@@ -7,7 +7,8 @@ import { isSecret } from '../../kube/resource.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { headerOf, identityOf } from '../../manifests/manifests.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
-import { examples, note, printLines } from '../output.ts';
+import { examples } from '../options.ts';
+import { note, printLines } from '../output.ts';
 import { revisionNumber } from './guards.ts';
 
 interface ShowFlags {

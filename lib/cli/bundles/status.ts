@@ -13,7 +13,8 @@ import type {
 } from '../../contract/status.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { apiOf, route } from '../api-client.ts';
-import { examples, EXIT, outputOption, print, printTable, report, type OutputFlags } from '../output.ts';
+import { examples, outputOption } from '../options.ts';
+import { EXIT, print, printTable, report, type OutputFlags } from '../output.ts';
 import { describeUnrecorded } from '../unrecorded.ts';
 
 export function addStatusCommand(program: Command): void {

@@ -2,7 +2,7 @@ import { Option, type Command } from 'commander';
 import pMap from 'p-map';
 import { StatusError } from '../../common/errors.ts';
 import { Name, validate } from '../../common/validate.ts';
-import type { UploadPlan, Target, Uploaded } from '../../contract/bundles.ts';
+import type { Target, Uploaded, UploadPlan } from '../../contract/bundles.ts';
 import { digest } from '../../kube/digest.ts';
 import { isSecret } from '../../kube/resource.ts';
 import { GUARDED_KINDS, guardedKindNamed } from '../../manifests/guarded.ts';
@@ -11,7 +11,7 @@ import { checkManifest, headerOf } from '../../manifests/manifests.ts';
 import { prepare } from '../../patch/prepare.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { readManifests, type Manifest } from '../manifests/read.ts';
-import { commaSeparated, repeated } from '../output.ts';
+import { commaSeparated, repeated } from '../options.ts';
 import { maxPruneOption, type GuardFlags, type PruneQuestion } from './guards.ts';
 
 export interface PruneFlags {

@@ -1,19 +1,7 @@
 import { Option, type Command } from 'commander';
 import { apiOf } from '../api-client.ts';
-import type { SettingFlags } from './commands.ts';
-import { examples, outputOption, repeated, stackOption, type OutputFlags } from '../output.ts';
-
-export interface AddFlags extends OutputFlags, SettingFlags {
-  eks?: string;
-  region?: string;
-  server?: string;
-  certificateAuthority?: string;
-  kubeconfig?: string;
-  context?: string;
-  recordOnly?: boolean;
-  newToken?: boolean;
-  stack: string;
-}
+import { examples, outputOption, repeated, stackOption } from '../options.ts';
+import type { AddFlags } from './add.ts';
 
 export function addClusterAddCommand(cluster: Command): void {
   const recordOnly = new Option('--record-only', 'give Tidemark no credentials (the default for a new cluster)');

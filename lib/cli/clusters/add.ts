@@ -12,11 +12,22 @@ import {
   type ClusterSummary,
 } from '../../contract/clusters.ts';
 import { route, type ApiClient } from '../api-client.ts';
-import { settingsOf } from './commands.ts';
-import { note, print, report } from '../output.ts';
-import type { AddFlags } from './add-command.ts';
+import { note, print, report, type OutputFlags } from '../output.ts';
 import { credentialsOf, readNamedFile } from './kubeconfig.ts';
+import { settingsOf, type SettingFlags } from './settings.ts';
 import { fitted, forwarderPolicy, installSteps, printSteps } from './steps.ts';
+
+export interface AddFlags extends OutputFlags, SettingFlags {
+  eks?: string;
+  region?: string;
+  server?: string;
+  certificateAuthority?: string;
+  kubeconfig?: string;
+  context?: string;
+  recordOnly?: boolean;
+  newToken?: boolean;
+  stack: string;
+}
 
 const LOCAL_MODE = 'local mode reaches and records only the contexts that "tidemark up --context NAME" is given';
 const REACHED: Record<ClusterSummary['access'], string> = {

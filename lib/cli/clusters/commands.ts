@@ -1,48 +1,14 @@
 import type { Command } from 'commander';
 import { StatusError } from '../../common/errors.ts';
-import { DAY, formatDuration, HOUR, parseDuration } from '../../common/time.ts';
-import { formatLocal, zoneName } from '../../common/when.ts';
+import { formatDuration } from '../../common/time.ts';
 import type { ClusterReport, ClusterSummary } from '../../contract/clusters.ts';
 import { apiOf, route } from '../api-client.ts';
+import { examples, outputOption, repeated } from '../options.ts';
+import { print, report, type OutputFlags } from '../output.ts';
 import { addClusterAddCommand } from './add-command.ts';
+import { labelText, printClusters } from './print.ts';
+import { settingsOf, type SettingFlags } from './settings.ts';
 import { printSteps, removalSteps } from './steps.ts';
-import { examples, note, outputOption, print, printTable, repeated, report, type OutputFlags } from '../output.ts';
-import { describeUnrecorded } from '../unrecorded.ts';
-
-const GAPS_SHOWN = 5;
-
-export interface SettingFlags {
-  label?: string[];
-  retention?: string;
-  yes?: boolean;
-}
-
-/** The settings of a request that adds or changes a cluster. */
-export function settingsOf({ label = [], retention, yes }: SettingFlags): object {
-  // `1m` is a minute, and meant as a month it would delete the history.
-  if (retention !== undefined && parseDuration(retention) < DAY && !yes) {
-    throw new StatusError(
-      `a retention of ${retention} is less than a day, and deletes all older history: pass --yes to confirm`,
-    );
-  }
-  const labels = label.map((text) => {
-    const [, key, value] = /^([^=]+)(?:=(.*)|-)$/.exec(text) ?? [];
-    if (key === undefined) throw new StatusError(`--label takes KEY=VALUE or KEY-, not "${text}"`);
-    return [key, value ?? null];
-  });
-  return {
-    labels: Object.fromEntries(labels),
-    retentionMs: retention === undefined ? undefined : parseDuration(retention),
-  };
-}
-
-function labelText(labels: Record<string, string>): string {
-  return (
-    Object.entries(labels)
-      .map((pair) => pair.join('='))
-      .join(',') || '-'
-  );
-}
 
 export function addClusterCommands(program: Command): void {
   const cluster = program
@@ -104,51 +70,4 @@ export function addClusterCommands(program: Command): void {
         print(`${name} is in epoch ${epoch}. Its forwarder will send new baselines.`),
       );
     });
-}
-
-function printClusters({ clusters }: { clusters: ClusterReport[] }): void {
-  if (clusters.length === 0) return print('There are no clusters.');
-  printTable(
-    [
-      'CLUSTER',
-      'STATE',
-      'LAG',
-      'EPOCH',
-      `FLOOR (${zoneName()})`,
-      'RETENTION',
-      'RESOURCES',
-      'GAPS',
-      'UNRECORDED',
-      'AWS $/MONTH',
-      'LABELS',
-    ],
-    clusters.map((one) => [
-      one.name,
-      one.state,
-      one.lagMs === undefined ? '-' : formatDuration(one.lagMs),
-      one.epoch ?? '-',
-      one.floorTime === undefined ? '-' : formatLocal(one.floorTime),
-      formatDuration(one.retentionMs),
-      one.resources,
-      one.gapCount,
-      one.unrecorded.length,
-      one.estimatedDollarsPerMonth === undefined ? '-' : `~${one.estimatedDollarsPerMonth.toFixed(2)}`,
-      labelText(one.labels),
-    ]),
-  );
-  if (clusters.some(({ estimatedOverMs = Infinity }) => estimatedOverMs < HOUR)) {
-    note('In the first hour of recording, one burst of changes can make the estimate of cost far too high.');
-  }
-  for (const { name, gaps, gapCount, unrecorded } of clusters) {
-    if (gaps.length + unrecorded.length === 0) continue;
-    print();
-    print(`${name}:`, 'bold');
-    for (const { resource, from, to } of gaps.slice(0, GAPS_SHOWN)) {
-      print(
-        `  gap in ${resource}: ${formatLocal(from.time)} to ${formatLocal(to.time)} (versions ${from.version} to ${to.version})`,
-      );
-    }
-    if (gapCount > GAPS_SHOWN) print(`  and ${gapCount - GAPS_SHOWN} earlier gaps`);
-    for (const line of describeUnrecorded(unrecorded, Infinity)) print(`  ${line}`);
-  }
 }

@@ -1,19 +1,6 @@
 import { Option, type Command } from 'commander';
-import { examples } from '../output.ts';
-import type { ConnectionFlags } from '../config.ts';
-import { parsePort, withSelectionOptions, type SelectionFlags } from '../up/command.ts';
-
-export interface ForwardFlags extends SelectionFlags, ConnectionFlags {
-  cluster: string;
-  bus: string;
-  kubeconfig?: string;
-  context?: string;
-  heartbeat: string;
-  port: number;
-  bind: string;
-  /** What to say of flags that were given more than once. */
-  overridden: string[];
-}
+import { examples, parsePort, withSelectionOptions } from '../options.ts';
+import type { ForwardFlags } from './forward.ts';
 
 export function addForwardCommand(program: Command): void {
   const bus = new Option('--bus <arn>', "the stack's EventBridge bus, by ARN or name").env('TIDEMARK_BUS');

@@ -13,11 +13,23 @@ import { serveHealth } from '../../forwarder/health-server.ts';
 import { MonitoredForwarder } from '../../forwarder/health.ts';
 import { AWS_INTERVALS, LOCAL_INTERVALS, type Intervals } from '../../forwarder/settings.ts';
 import { clientFor, loadKubeconfig } from '../../kube/kubeconfig.ts';
-import { loadConfig } from '../config.ts';
-import type { ForwardFlags } from './command.ts';
+import { loadConfig, type ConnectionFlags } from '../config.ts';
+import type { SelectionFlags } from '../options.ts';
 import { print } from '../output.ts';
 import { untilInterrupted, whenAborted } from '../signals.ts';
 import { createTidemarkClient } from '../tidemark-client.ts';
+
+export interface ForwardFlags extends SelectionFlags, ConnectionFlags {
+  cluster: string;
+  bus: string;
+  kubeconfig?: string;
+  context?: string;
+  heartbeat: string;
+  port: number;
+  bind: string;
+  /** What to say of flags that were given more than once. */
+  overridden: string[];
+}
 
 /** Within a pod's grace period. What is cut off after this is sent again by the next forwarder. */
 const STOP_WAIT = 10 * SECOND;

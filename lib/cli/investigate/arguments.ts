@@ -1,4 +1,7 @@
 import { StatusError } from '../../common/errors.ts';
+import { rfc3339 } from '../../common/time.ts';
+import { parseTime } from '../../common/when.ts';
+import { isVersion } from '../../kube/version.ts';
 
 /** `deploy/web`, `deploy web` or `deploy`, as kubectl takes them. */
 export function parseSubject(first: string, second: string | undefined): { kind: string; name: string | undefined } {
@@ -9,4 +12,9 @@ export function parseSubject(first: string, second: string | undefined): { kind:
     );
   }
   return { kind, name };
+}
+
+/** What follows `/at/`: a resourceVersion, or else an RFC 3339 time. */
+export function parseWhen(text: string): string {
+  return isVersion(text) ? text : rfc3339(parseTime(text));
 }

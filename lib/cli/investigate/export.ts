@@ -2,13 +2,14 @@ import { Option, type Command } from 'commander';
 import { StatusError } from '../../common/errors.ts';
 import { listSome, plural } from '../../common/text.ts';
 import { parseRfc3339 } from '../../common/time.ts';
-import { formatLocal, parseWhen, zoneName } from '../../common/when.ts';
+import { formatLocal, zoneName } from '../../common/when.ts';
 import type { ExportPage } from '../../contract/changes.ts';
 import { printReadableJson } from '../../kube/json.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { apiOf, route } from '../api-client.ts';
-import { clusterOption, examples, note, printLines } from '../output.ts';
-import { parseSubject } from './arguments.ts';
+import { clusterOption, examples } from '../options.ts';
+import { note, printLines } from '../output.ts';
+import { parseSubject, parseWhen } from './arguments.ts';
 
 interface ExportFlags {
   cluster?: string;

@@ -5,10 +5,11 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import type { Command } from 'commander';
 import { writePrivateFile } from '../../common/files.ts';
-import { parseWhen } from '../../common/when.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { apiOf, route } from '../api-client.ts';
-import { clusterOption, examples, EXIT, note } from '../output.ts';
+import { clusterOption, examples } from '../options.ts';
+import { EXIT, note } from '../output.ts';
+import { parseWhen } from './arguments.ts';
 
 interface KubectlFlags {
   cluster?: string;

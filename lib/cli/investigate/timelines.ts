@@ -4,18 +4,10 @@ import { rfc3339 } from '../../common/time.ts';
 import { formatLocal, parseTime, zoneName } from '../../common/when.ts';
 import { NOISES, type TimelineItem, type TimelinePage } from '../../contract/changes.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
-import {
-  clusterOption,
-  commaSeparated,
-  examples,
-  note,
-  outputOption,
-  print,
-  report,
-  type OutputFlags,
-} from '../output.ts';
-import { TimelinePrinter } from './print.ts';
+import { clusterOption, commaSeparated, examples, outputOption } from '../options.ts';
+import { note, print, report, type OutputFlags } from '../output.ts';
 import { parseSubject } from './arguments.ts';
+import { TimelinePrinter } from './print.ts';
 
 interface TimelineFlags extends OutputFlags {
   cluster?: string;

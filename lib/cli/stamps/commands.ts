@@ -2,7 +2,8 @@ import type { Command } from 'commander';
 import { formatDuration, parseDuration } from '../../common/time.ts';
 import type { StampRule } from '../../contract/stamps.ts';
 import { apiOf, route } from '../api-client.ts';
-import { clusterOption, examples, outputOption, print, printTable, report, type OutputFlags } from '../output.ts';
+import { clusterOption, examples, outputOption } from '../options.ts';
+import { print, printTable, report, type OutputFlags } from '../output.ts';
 
 type SetFlags = OutputFlags &
   Pick<StampRule, 'resource' | 'namespace' | 'selector' | 'ownerKind' | 'bundle'> & { cluster?: string; every: string };

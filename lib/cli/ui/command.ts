@@ -1,12 +1,7 @@
 import type { Command } from 'commander';
 import { apiOf } from '../api-client.ts';
-import { examples } from '../output.ts';
-import { parsePort } from '../up/command.ts';
-
-export interface UiFlags {
-  open: boolean;
-  port?: number;
-}
+import { examples, parsePort } from '../options.ts';
+import type { UiFlags } from './ui.ts';
 
 export function addUiCommand(program: Command): void {
   program

@@ -2,8 +2,12 @@ import { spawn } from 'node:child_process';
 import type { ApiClient } from '../api-client.ts';
 import { note, print } from '../output.ts';
 import { untilInterrupted, whenAborted } from '../signals.ts';
-import type { UiFlags } from './command.ts';
 import { startRelay } from './relay.ts';
+
+export interface UiFlags {
+  open: boolean;
+  port?: number;
+}
 
 const OPENERS: Partial<Record<NodeJS.Platform, string>> = { darwin: 'open', win32: 'explorer' };
 

@@ -1,31 +1,6 @@
-import { InvalidArgumentError, Option, type Command } from 'commander';
-import { commaSeparated, examples, repeated } from '../output.ts';
-
-export interface SelectionFlags {
-  include?: string[];
-  exclude?: string[];
-}
-
-export interface UpFlags extends SelectionFlags {
-  kubeconfig?: string;
-  context?: string[];
-  sandbox?: boolean;
-  dataDir?: string;
-  port?: number;
-  syncEvery: string;
-  retention?: string;
-}
-
-export function parsePort(text: string): number {
-  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
-  throw new InvalidArgumentError('A port is a number up to 65535.');
-}
-
-export function withSelectionOptions(command: Command): Command {
-  return command
-    .option('--include <resource>', 'record only these: a name as in kubectl, GROUP/* or *; may repeat', commaSeparated)
-    .option('--exclude <resource>', 'do not record these; may repeat', commaSeparated);
-}
+import { Option, type Command } from 'commander';
+import { examples, parsePort, repeated, withSelectionOptions } from '../options.ts';
+import type { UpFlags } from './up.ts';
 
 export function addUpCommand(program: Command): void {
   const up = program

@@ -8,7 +8,6 @@ import { validate } from '../../common/validate.ts';
 import { identify } from '../../forwarder/continuity.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { clientFor, loadKubeconfig } from '../../kube/kubeconfig.ts';
-import { clusterNameOf } from './cluster-name.ts';
 import { openDataFolder } from '../../local/data-folder.ts';
 import { startDatabase } from '../../local/database.ts';
 import { startLocal } from '../../local/local.ts';
@@ -16,10 +15,21 @@ import { findBinaries, findControllerManager } from '../../local/sandbox/binarie
 import { startControllers } from '../../local/sandbox/controllers.ts';
 import { startSandbox } from '../../local/sandbox/server.ts';
 import { configPath, saveConfig, savedEndpoint } from '../config.ts';
+import type { SelectionFlags } from '../options.ts';
 import { note, print } from '../output.ts';
 import { untilInterrupted, whenAborted } from '../signals.ts';
 import { terminalLog } from '../terminal-log.ts';
-import type { UpFlags } from './command.ts';
+import { clusterNameOf } from './cluster-name.ts';
+
+export interface UpFlags extends SelectionFlags {
+  kubeconfig?: string;
+  context?: string[];
+  sandbox?: boolean;
+  dataDir?: string;
+  port?: number;
+  syncEvery: string;
+  retention?: string;
+}
 
 const FIRST_CONTACT_TIMEOUT = 10 * SECOND;
 const SyncPeriod = v.pipe(v.number(), v.minValue(100, 'must be at least 100ms'), v.maxValue(DAY, 'must be at most 1d'));

@@ -1,0 +1,27 @@
+import { StatusError } from '../../common/errors.ts';
+import { DAY, parseDuration } from '../../common/time.ts';
+
+export interface SettingFlags {
+  label?: string[];
+  retention?: string;
+  yes?: boolean;
+}
+
+/** The settings of a request that adds or changes a cluster. */
+export function settingsOf({ label = [], retention, yes }: SettingFlags): object {
+  // `1m` is a minute, and meant as a month it would delete the history.
+  if (retention !== undefined && parseDuration(retention) < DAY && !yes) {
+    throw new StatusError(
+      `a retention of ${retention} is less than a day, and deletes all older history: pass --yes to confirm`,
+    );
+  }
+  const labels = label.map((text) => {
+    const [, key, value] = /^([^=]+)(?:=(.*)|-)$/.exec(text) ?? [];
+    if (key === undefined) throw new StatusError(`--label takes KEY=VALUE or KEY-, not "${text}"`);
+    return [key, value ?? null];
+  });
+  return {
+    labels: Object.fromEntries(labels),
+    retentionMs: retention === undefined ? undefined : parseDuration(retention),
+  };
+}

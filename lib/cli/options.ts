@@ -1,0 +1,44 @@
+import { InvalidArgumentError, Option, type Command } from 'commander';
+
+export function outputOption(): Option {
+  return new Option('-o, --output <format>', 'output format').choices(['text', 'json']).default('text');
+}
+
+/** For an option that may repeat. */
+export function repeated(value: string, previous: string[] = []): string[] {
+  return [...previous, value];
+}
+
+/** For an option that may repeat, and that also takes `a,b`. */
+export function commaSeparated(value: string, previous: string[] = []): string[] {
+  return [...previous, ...value.split(',')];
+}
+
+/** For `addHelpText('after', …)`. */
+export function examples(...lines: string[]): string {
+  return `\nExample${lines.length > 1 ? 's' : ''}:\n${lines.map((line) => `  ${line}`).join('\n')}`;
+}
+
+export function clusterOption(): Option {
+  return new Option('--cluster <name>', 'may be left out when there is only one');
+}
+
+export function stackOption(): Option {
+  return new Option('--stack <name>', 'the CloudFormation stack').env('TIDEMARK_STACK').default('tidemark-prod');
+}
+
+export interface SelectionFlags {
+  include?: string[];
+  exclude?: string[];
+}
+
+export function parsePort(text: string): number {
+  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
+  throw new InvalidArgumentError('A port is a number up to 65535.');
+}
+
+export function withSelectionOptions(command: Command): Command {
+  return command
+    .option('--include <resource>', 'record only these: a name as in kubectl, GROUP/* or *; may repeat', commaSeparated)
+    .option('--exclude <resource>', 'do not record these; may repeat', commaSeparated);
+}
