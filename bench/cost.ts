@@ -1,4 +1,4 @@
-// A month's bill for one cluster, from what a few minutes use at the pace of AWS.
+// Estimates a month's bill for one cluster, from a few minutes of usage with the intervals that are used on AWS.
 import { DAY, MINUTE, SECOND } from '../lib/common/time.ts';
 import { sleep } from '../lib/common/wait.ts';
 import { listHeads } from '../lib/history/model/head.ts';
@@ -51,7 +51,7 @@ export async function cost(scope: Scope, report: Report): Promise<void> {
     await sleep(2 * MINUTE);
     await until('a snapshot is due', () => runtime.queues.compact.size > 0, 5);
     await stop();
-    await stack.settle('live', lastOf(pods.versions));
+    await stack.untilIdle('live', lastOf(pods.versions));
   });
 }
 

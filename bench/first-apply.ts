@@ -8,7 +8,10 @@ import { Scope, until } from './support/scope.ts';
 
 const ROUNDS = 5;
 
-/** The last CRD that kubectl creates. Asking for it is quicker than the `kubectl wait` of the project's instructions. */
+/**
+ * Matches the last CRD that kubectl creates. Polling for it is quicker than the `kubectl wait` in kube-prometheus's
+ * instructions.
+ */
 const isLast = (resource: Json): boolean => textIn(resource, 'name') === 'thanosrulers';
 
 /** `manifests` is kube-prometheus's folder of that name. Each apply has a fresh API server. */

@@ -1,4 +1,4 @@
-// The rows that need 10,000 pods, which take a while to make and so are shared.
+// The benchmarks that need 10,000 pods. The pods take a while to create, so these benchmarks share them.
 import { isBefore } from '../lib/kube/version.ts';
 import { memory } from './memory.ts';
 import { exactLists, longerHistory } from './reading.ts';
@@ -9,7 +9,7 @@ import { figure, progress, type Report } from './support/report.ts';
 import { Scope } from './support/scope.ts';
 import { startStack, type Stack } from './support/stack.ts';
 
-/** Every version from one snapshot up to the next. */
+/** Returns every version from one snapshot up to the next, which the benchmarks call a cycle. */
 async function cycleOf(stack: Stack, name: string, at: number): Promise<string[]> {
   const snapshots = await snapshotsOf(stack, name);
   const [from, to] = [Number(snapshots.at(at)), Number(snapshots.at(at + 1))];
@@ -46,7 +46,7 @@ export async function history(scope: Scope, report: Report): Promise<void> {
       result: rates.recorded,
       atLeast: 5000,
     });
-    report({ work: 'The same, with the time of `compact` added', tidemark: '', peer: '', result: rates.settled });
+    report({ work: 'The same, with the time of `compact` added', tidemark: '', peer: '', result: rates.compacted });
     await longerHistory(
       api,
       pods,

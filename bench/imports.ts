@@ -11,7 +11,9 @@ const TIME_IMPORT = `globalThis.awslambda = { streamifyResponse: (handler) => ha
   await import(process.argv[1]);
   console.log(performance.now() - start);`;
 
-/** In a fresh process each time. The peer is bundled the same way. */
+/**
+ * Times the import of each function in a fresh process. The bare function that it is compared with is bundled alike.
+ */
 export async function imports(scope: Scope, report: Report): Promise<void> {
   const dir = scope.folder();
   const entries = new Map([

@@ -35,7 +35,10 @@ function footprint(stack: Stack, cluster: Cluster, name: string, pods: Pods, rep
   });
 }
 
-/** Nine copies of each pod, in namespaces of their own. They go straight into etcd: the API would take a quarter of an hour. */
+/**
+ * Makes nine copies of each pod, in new namespaces. They are written directly to etcd, because going through the API
+ * would take a quarter of an hour.
+ */
 async function multiplyPods({ client, etcdUrl, ok }: Cluster): Promise<void> {
   const pods: JsonObject[] = [];
   for await (const { items } of listPages(client, { path: '/api/v1/pods' }))

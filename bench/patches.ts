@@ -1,4 +1,4 @@
-// What Tidemark sends to the API server, by the server's audit log.
+// Measures what Tidemark sends to the API server, using the server's audit log.
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { sleep } from '../lib/common/wait.ts';

@@ -12,7 +12,7 @@ const SAMPLES = 15;
 export const exactList = (version: string): string =>
   `/api/v1/pods?resourceVersion=${version}&resourceVersionMatch=Exact`;
 
-/** Until the last byte. Nothing is parsed, and no compression is asked for. */
+/** Times a GET until its last byte. It parses nothing, and asks for no compression. */
 export function timeGet(client: KubeClient, path: string): Promise<number> {
   return timed(async () => {
     const { status, body } = await client.open({ path, timeoutMs: 10 * MINUTE });
@@ -21,7 +21,7 @@ export function timeGet(client: KubeClient, path: string): Promise<number> {
   });
 }
 
-/** Evenly through a cycle from one snapshot to the next. */
+/** Picks versions evenly through a cycle, which runs from one snapshot to the next. */
 function spread(versions: readonly string[], offset: number): string[] {
   return Array.from(
     { length: SAMPLES },

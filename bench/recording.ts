@@ -33,13 +33,16 @@ function batchesIn(entries: readonly BusEntry[]): Change[][] {
   });
 }
 
-/** From the baseline until the next snapshot is written, so that one whole cycle is counted. Gives its batches. */
+/**
+ * Records from the baseline until the next snapshot is written, so that one whole cycle is counted. Returns its
+ * batches.
+ */
 export async function steadyRecording(stack: Stack, name: string, pods: Pods, report: Report): Promise<Change[][]> {
   const [before, mark] = [{ ...stack.usage }, stack.captured.length];
   const stop = atRate(100, () => pods.touch());
   await until('a snapshot is due', () => stack.runtime.queues.compact.size > 0);
   const rate = await stop();
-  await stack.settle(name, lastOf(pods.versions));
+  await stack.untilIdle(name, lastOf(pods.versions));
   const { writeUnits, keptBytes } = usedSince(before, stack.usage);
   const batches = batchesIn(stack.captured.slice(mark));
   const sizes = batches.flat().map(({ body }) => body.length);
@@ -64,13 +67,16 @@ export async function steadyRecording(stack: Stack, name: string, pods: Pods, re
   return batches;
 }
 
-/** Events a second, until the last is readable, and until the last snapshot is written too. */
+/**
+ * Events a second. `recorded` counts until the last event is readable, and `compacted` until the last snapshot is
+ * written.
+ */
 interface Rates {
   recorded: number;
-  settled: number;
+  compacted: number;
 }
 
-/** Delivers the baseline and `times` copies of the batches as another cluster's. */
+/** Delivers the baseline and `times` copies of the batches under the name of a new cluster. */
 export async function replay(stack: Stack, name: string, batches: Change[][], times: number): Promise<Rates> {
   const { services, bus, queues } = stack.runtime;
   await putCluster(services, name, {});
@@ -81,7 +87,7 @@ export async function replay(stack: Stack, name: string, batches: Change[][], ti
   const baseline = ofPods.slice(0, 1 + ofPods.findIndex(({ DetailType }) => DetailType === 'baseline'));
   for (const entry of baseline) await bus.send({ ...entry, Source: SOURCE_PREFIX + name });
   let version = Number((JSON.parse(baseline.at(-1)?.Detail ?? '') as { version: string }).version);
-  await stack.settle(name, String(version));
+  await stack.untilIdle(name, String(version));
 
   const entries: BusEntry[] = [];
   const outbox = new Outbox({ send: async (entry) => void entries.push(entry) }, name, 1);
@@ -96,26 +102,26 @@ export async function replay(stack: Stack, name: string, batches: Change[][], ti
   queues.compact.send = (...message) => void held.push(message);
   const recorded = await timed(async () => {
     for (const entry of entries) await bus.send(entry);
-    await stack.reach(name, String(version));
+    await stack.untilRecorded(name, String(version));
   });
   queues.compact.send = send;
   for (const message of held) send(...message);
-  const settled = recorded + (await timed(() => stack.settle(name, String(version))));
+  const compacted = recorded + (await timed(() => stack.untilIdle(name, String(version))));
   const events = batches.flat().length * times;
-  return { recorded: (1000 * events) / recorded, settled: (1000 * events) / settled };
+  return { recorded: (1000 * events) / recorded, compacted: (1000 * events) / compacted };
 }
 
 /** The API server takes writes as fast as it can, and then the record's lag is measured. */
 export async function fullSpeed(stack: Stack, pods: Pods, report: Report): Promise<void> {
   const count = 5000;
   const writing = await timed(() => pMap(Array.from({ length: count }), () => pods.touch(), { concurrency: 32 }));
-  const lag = await timed(() => stack.reach('live', lastOf(pods.versions)));
+  const lag = await timed(() => stack.untilRecorded('live', lastOf(pods.versions)));
   report({
     work: 'Ingest at the most that the server writes: seconds behind',
     tidemark: `recorded ${ms(lag)} after the last write`,
     peer: `${figure((1000 * count) / writing)} writes a second`,
     result: lag / 1000,
-    // A change may wait out the window, and must then be recorded within a second.
+    // A change may wait for a whole batching window, and must then be recorded within a second.
     atMost: AWS_INTERVALS.windowMs / 1000 + 1,
   });
 }

@@ -1,4 +1,4 @@
-// From sending a hand edit to seeing its repair on a watch.
+// Measures the time from sending a manual edit to seeing its repair on a watch.
 import { EventEmitter, once } from 'node:events';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';

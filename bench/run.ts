@@ -25,7 +25,7 @@ const GROUPS: Record<string, Group> = {
 };
 
 process.setMaxListeners(50);
-// Only an exit runs what ends the child processes.
+// Child processes are stopped by exit handlers, which a signal alone would not run.
 for (const signal of ['SIGINT', 'SIGTERM']) process.once(signal, () => process.exit(1));
 delete process.env['AWS_PROFILE'];
 delete process.env['AWS_SESSION_TOKEN'];

@@ -33,7 +33,7 @@ export async function buildCli(dist: string = join(ROOT, 'dist')): Promise<void>
     logLevel: 'silent',
   });
 
-  // A command may be running from this folder: chunks are named by content, and the entry changes last, in one step.
+  // A command may be running from this folder. So chunks are named by content, and the entry is replaced last.
   mkdirSync(join(dist, 'chunks'), { recursive: true });
   for (const { path, text } of outputFiles) if (basename(path) !== ENTRY) replaceFile(path, text, 0o644);
   const entry = outputFiles.find(({ path }) => basename(path) === ENTRY)?.text ?? '';
@@ -42,7 +42,7 @@ export async function buildCli(dist: string = join(ROOT, 'dist')): Promise<void>
   removeStaleFiles(join(dist, 'chunks'));
 }
 
-/** The licences of the bundled packages, which must travel with their code. */
+/** Collects the licences of the bundled packages, which must be distributed with their code. */
 function licencesOf(inputs: string[]): string {
   const packages = new Set(inputs.flatMap((path) => /^.*node_modules\/(@[^/]+\/)?[^/]+/.exec(path)?.[0] ?? []));
   const notices = [...packages].sort().flatMap((folder) =>
@@ -57,9 +57,9 @@ function licencesOf(inputs: string[]): string {
 }
 
 function replaceFile(path: string, text: string, mode: number): void {
-  const draft = `${path}.${process.pid}.tmp`;
-  writeFileSync(draft, text, { mode });
-  renameSync(draft, path);
+  const temporary = `${path}.${process.pid}.tmp`;
+  writeFileSync(temporary, text, { mode });
+  renameSync(temporary, path);
 }
 
 function removeStaleFiles(folder: string): void {

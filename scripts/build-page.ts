@@ -6,9 +6,9 @@ import { build, type Plugin } from 'esbuild';
 const ROOT = join(import.meta.dirname, '..');
 
 export interface Page {
-  /** Text by path. All but `index.html` are named by their content. */
+  /** The text of each file, by its path. Every name except `index.html` includes a hash of the content. */
   files: Record<string, string>;
-  /** The source files that went in, packages' included. */
+  /** The source files that were bundled, including those of packages. */
   inputs: string[];
 }
 
@@ -38,7 +38,7 @@ export async function buildPage(): Promise<Page> {
   return { files: { ...files, 'index.html': html }, inputs: Object.keys(metafile.inputs) };
 }
 
-/** Puts the built page in the place of lib/api/page-files.ts, which is a chunk of its own. */
+/** An esbuild plugin that replaces lib/api/page-files.ts with the built page. That file is a chunk of its own. */
 export function embedPage({ files }: Page): Plugin {
   return {
     name: 'page',

@@ -1,4 +1,4 @@
-// The whole loop in under a minute, with the built command and a sandbox that is thrown away afterwards.
+// Demonstrates Tidemark in under a minute, with the built command and a sandbox that is deleted afterwards.
 import { execFile, spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
@@ -22,7 +22,7 @@ const DEPLOYMENTS = '/apis/apps/v1/namespaces/shop/deployments';
 const BAD_IMAGE = 'nginx:oops';
 
 const { kubectl } = await findBinaries(['kube-apiserver', 'etcd', 'kubectl'], note);
-// Fetched here to show the progress. The tour also works without it.
+// `up` would fetch this too, but without showing the progress. The demo also works without it.
 const controllerManager = await findControllerManager(note).catch((error: unknown) =>
   note(`No pods will start: ${messageOf(error)}`),
 );
@@ -133,7 +133,7 @@ async function tour(up: ChildProcess): Promise<void> {
 const upArgs = ['up', '--sandbox', '--sync-every', '2s', '--port', '0', '--data-dir', dir];
 const up = spawn(process.execPath, [CLI, ...upArgs], { env });
 const ended = once(up, 'exit');
-// Staying until `up` has ended is what removes the sandbox.
+// Keep running until `up` has exited, so that the sandbox's folder is always removed.
 process.on('SIGINT', () => up.kill());
 try {
   await tour(up);

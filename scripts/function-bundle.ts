@@ -21,7 +21,7 @@ export async function bundle(entry: string, outdir: string): Promise<void> {
     format: 'esm',
     platform: 'node',
     target: 'node24',
-    // The AWS SDK's ES modules shed what is not used, and its CommonJS build does not.
+    // Prefer ES modules, because the AWS SDK's CommonJS build cannot be tree-shaken.
     mainFields: ['module', 'main'],
     minifyWhitespace: true,
     minifySyntax: true,

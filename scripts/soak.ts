@@ -1,4 +1,4 @@
-// Random work under random faults, with a checker for each promise. See docs/faults.md.
+// Runs random work under random faults, and checks each of Tidemark's guarantees. See docs/faults.md.
 import { randomInt } from 'node:crypto';
 import { program } from 'commander';
 import * as v from 'valibot';
@@ -16,7 +16,7 @@ const Count = v.pipe(v.string(), v.regex(/^[1-9]\d{0,8}$/, 'must be a whole numb
 const Duration = v.pipe(v.string(), v.transform(parseDuration), v.maxValue(DAY, 'must be at most 1d'));
 const MOST_SHOWN = 20;
 
-/** Whether every promise held. */
+/** Returns true if every guarantee held. */
 async function soak(): Promise<boolean> {
   const values = program
     .name('npm run soak --')

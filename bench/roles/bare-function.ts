@@ -1,4 +1,4 @@
-// The least that a function with middy and DynamoDB imports.
+// The smallest function that uses middy and DynamoDB. Import times are compared with it.
 import { DynamoDBClient, GetItemCommand } from '@aws-sdk/client-dynamodb';
 import middy from '@middy/core';
 

@@ -1,4 +1,4 @@
-// The least that a controller can do: watch one Deployment, and PUT it back when its image is not the wanted one.
+// The smallest possible controller. It watches one Deployment, and PUTs it back when its image is wrong.
 import { createInterface } from 'node:readline';
 import type { Sandbox } from '../../lib/local/sandbox/server.ts';
 import { clientOf } from '../support/cluster.ts';

@@ -23,7 +23,7 @@ export interface Cluster extends Sandbox {
   /** A PATCH is a JSON Patch if its body is an array, else a merge patch, unless `type` says otherwise. */
   ok: (method: KubeRequest['method'], path: string, body?: unknown, type?: string) => Promise<JsonObject>;
   kubectl: (...args: string[]) => Promise<string>;
-  /** Requests for the namespace `audited`. */
+  /** Returns the audit log's entries for the namespace `audited`. */
   audit: () => Audited[];
 }
 

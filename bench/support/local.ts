@@ -7,7 +7,7 @@ import type { Scope } from './scope.ts';
 
 export type RunCli = (...args: string[]) => Promise<string>;
 
-/** `tidemark up` as a user runs it, recording everything. */
+/** Starts `tidemark up` as a user would, recording every resource. */
 export async function startUp(scope: Scope, { kubeconfig }: Cluster, flags: string[] = []): Promise<RunCli> {
   const dir = scope.folder();
   const env = { TIDEMARK_CONFIG: join(dir, 'config.json') };

@@ -36,7 +36,8 @@ const units = (bytes: number, unit: number): number => Math.max(1, Math.ceil(byt
 export function meterTable(client: DynamoDBClient, usage: Usage): void {
   const put = (item: Item | undefined): void => {
     usage.writeUnits += units(sizeOf(item), 1024);
-    // The others are written over.
+    // Only these partitions grow, since items in the others are overwritten. (`trails` is the key index, and `away`
+    // holds disconnects.)
     if (/^(log|blob|snapshots|trails|away|repairs)#/.test(item?.['pk']?.S ?? '')) usage.keptBytes += sizeOf(item) + 100;
   };
   client.middlewareStack.add(
@@ -64,7 +65,9 @@ export function meterTable(client: DynamoDBClient, usage: Usage): void {
   );
 }
 
-/** A message is sent, received and deleted, each billed by 64 KB, and here it has an invocation to itself. */
+/**
+ * Counts a message's send, receive and delete, which are billed by 64 KB, and assumes one invocation for each message.
+ */
 export function meterMessage(usage: Usage, body: string): void {
   usage.queueRequests += 2 * units(body.length, 65_536) + 1;
   usage.invocations++;

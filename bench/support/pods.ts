@@ -1,4 +1,5 @@
-// Pods as a busy cluster has them: apps of many sizes and shapes, each pod with its own names, addresses and times.
+// Generates pods like those of a busy cluster: apps of many sizes, and each pod with its own names, addresses and
+// times.
 import { createHash } from 'node:crypto';
 import pMap from 'p-map';
 import { textIn, type JsonObject } from '../../lib/kube/json.ts';
@@ -106,7 +107,7 @@ export class Pods {
   readonly count: number;
   /** The resourceVersion of each change that `touch` has made. */
   readonly versions: string[] = [];
-  /** Each pod exists this often, the others in namespaces that start with `copy-1-` and so on. */
+  /** The number of copies of each pod. The extra ones are in namespaces that start with `copy-1-` and so on. */
   copies = 1;
   readonly #cluster: Cluster;
   #touches = 0;
@@ -134,7 +135,7 @@ export class Pods {
     await pMap(times(this.count, Number), create, { concurrency: 16 });
   }
 
-  /** A container of some pod restarts. Any pod is as likely as any other, which is the worst case for compression. */
+  /** Restarts a container of a random pod. Every pod is equally likely, which is the worst case for compression. */
   async touch(): Promise<void> {
     const touch = ++this.#touches;
     const [n, copy] = [pick(`touch ${touch}`, this.count), pick(`copy ${touch}`, this.copies)];

@@ -20,7 +20,7 @@ async function unlessItEnds<T>(child: ChildProcess, pending: Promise<T>): Promis
   return Promise.race([pending, ended]).finally(() => done.abort());
 }
 
-/** One of bench/roles. It answers each message with one. */
+/** Starts one of bench/roles in its own process. A role sends one reply to each message. */
 export function startRole(
   scope: Scope,
   name: string,
@@ -34,7 +34,7 @@ export function startRole(
   return { child, ask };
 }
 
-/** The built command, once it has printed a line that matches `ready`. */
+/** Starts the built command, and waits until it prints a line that matches `ready`. */
 export async function startCli(
   scope: Scope,
   args: string[],

@@ -2,7 +2,7 @@ export interface Row {
   work: string;
   tidemark: string;
   peer: string;
-  /** What the target is about: most often Tidemark's figure over the peer's. */
+  /** The number that is compared with the target. It is usually Tidemark's figure divided by the peer's. */
   result: number;
   atMost?: number;
   atLeast?: number;

@@ -6,7 +6,7 @@ import { sleep } from '../../lib/common/wait.ts';
 
 export const ROOT = join(import.meta.dirname, '../..');
 
-/** What a benchmark has started, stopped in reverse when it ends. */
+/** Tracks what a benchmark has started, and stops it in reverse order when the benchmark ends. */
 export class Scope {
   readonly #undo: (() => unknown)[] = [];
 

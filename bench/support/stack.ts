@@ -46,13 +46,13 @@ export interface Stack {
   usage: Usage;
   /** Everything that forwarders have put on the bus. */
   captured: BusEntry[];
-  /** `tidemark forward` as a pod runs it, once its baselines are stored. */
+  /** Starts `tidemark forward` as a pod would, and waits until its baselines are stored. */
   forward: (scope: Scope, name: string, cluster: Cluster, flags?: string[]) => Promise<ChildProcess>;
   startApi: (scope: Scope) => Promise<Api>;
   /** Waits until a cluster's pods are recorded up to `version`. */
-  reach: (name: string, version: string) => Promise<void>;
-  /** The same, and until no work is left. */
-  settle: (name: string, version: string) => Promise<void>;
+  untilRecorded: (name: string, version: string) => Promise<void>;
+  /** Also waits until every queue is empty. */
+  untilIdle: (name: string, version: string) => Promise<void>;
 }
 
 export async function startStack(scope: Scope): Promise<Stack> {
@@ -133,8 +133,8 @@ export async function startStack(scope: Scope): Promise<Stack> {
       inner.defer(() => reader.close());
       return { child, client: reader, emptyCaches: () => ask('empty the caches') };
     },
-    reach: (cluster, version) => until(`${cluster} is recorded`, () => hasReached(cluster, version)),
-    settle: (cluster, version) =>
+    untilRecorded: (cluster, version) => until(`${cluster} is recorded`, () => hasReached(cluster, version)),
+    untilIdle: (cluster, version) =>
       until(`${cluster} is settled`, async () => isIdle() && (await hasReached(cluster, version)) && isIdle()),
   };
 }

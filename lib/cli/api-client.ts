@@ -7,7 +7,7 @@ import { parseJson, printReadableJson } from '../kube/json.ts';
 import { loadConfig, type ClientConfig, type ConnectionFlags } from './config.ts';
 import { createTidemarkClient } from './tidemark-client.ts';
 
-/** Tidemark's own API. Errors arrive as a `Refusal` with the server's status and message. */
+/** A client for Tidemark's own API. An error reply is thrown as a `StatusError` with the server's code and message. */
 export class ApiClient {
   readonly config: ClientConfig;
   readonly #http: KubeClient;
@@ -33,7 +33,7 @@ export class ApiClient {
     return clusters.map(({ name }) => name);
   }
 
-  /** The cluster that was named, or else the only one. */
+  /** Returns the named cluster. If none was named and there is only one, returns that. */
   async pickCluster(named: string | undefined): Promise<string> {
     if (named !== undefined) return named;
     const clusters = await this.clusterNames();
@@ -60,7 +60,7 @@ export function apiOf(command: Command): ApiClient {
   return new ApiClient(loadConfig(command.optsWithGlobals<ConnectionFlags>()));
 }
 
-/** A path whose inserted values stay one segment each: route`/v1/bundles/${name}`. */
+/** Builds a path, and escapes each inserted value so that it stays one segment: route`/v1/bundles/${name}`. */
 export function route(literals: TemplateStringsArray, ...values: (string | number)[]): string {
   return String.raw(literals, ...values.map((value) => encodeURIComponent(value)));
 }

@@ -16,7 +16,7 @@ const BearerToken = v.pipe(v.string(), v.trim(), v.regex(/^[\x21-\x7e]+$/, 'is n
 const ConfigSchema = v.object({
   endpoint: Endpoint,
   token: BearerToken,
-  /** PEM. Absent: the system's roots, as for a function URL. */
+  /** The CA to trust, in PEM. If absent, the system's roots are used, which is right for a function URL. */
   ca: v.optional(v.string()),
 });
 export type ClientConfig = v.InferOutput<typeof ConfigSchema>;
@@ -32,13 +32,13 @@ export function configPath(): string {
   return process.env['TIDEMARK_CONFIG'] || join(folder, 'tidemark', 'config.json');
 }
 
-/** Flags, then the environment, then the file. */
+/** Flags take precedence over the environment, and the environment over the file. */
 export function loadConfig(flags: ConnectionFlags): ClientConfig {
   const endpoint = flags.endpoint ?? (process.env['TIDEMARK_ENDPOINT'] || undefined);
   const token = flags.token ?? (process.env['TIDEMARK_TOKEN'] || undefined);
   const caFile = flags.caFile ?? (process.env['TIDEMARK_CA_FILE'] || undefined);
   const saved = readSaved();
-  // What was saved for one endpoint is not sent to another.
+  // The saved token and CA apply only to the saved endpoint, so that the token is never sent to another server.
   const fallback = endpoint === undefined || endpoint.replace(/\/+$/, '') === saved?.endpoint ? saved : undefined;
   if (endpoint === undefined && saved === undefined) {
     throw new StatusError(`there is no configuration at ${configPath()}: run "tidemark up" or "tidemark login"`);
@@ -51,7 +51,7 @@ export function loadConfig(flags: ConnectionFlags): ClientConfig {
   return validate(ConfigSchema, merged, 'the connection settings');
 }
 
-/** The endpoint that is saved, or undefined if the file is missing or unreadable. */
+/** Returns the saved endpoint, or undefined if the file is missing or unreadable. */
 export function savedEndpoint(): string | undefined {
   try {
     return readSaved()?.endpoint;

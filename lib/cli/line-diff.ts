@@ -5,7 +5,7 @@ const MAX_EDITS = 2000;
 const MAX_LINE_LENGTH = 400;
 const LINE_COLOURS: Record<string, Colour> = { '+': 'green', '-': 'red', '@': 'dim' };
 
-/** Two texts as a unified diff. One that is absent makes the other all added, or all removed. */
+/** Prints a unified diff. If one text is absent, every line of the other is shown as added or removed. */
 export function printLineDiff(before: string | undefined, after: string | undefined, indent: string = ''): void {
   for (const line of diffLines(before, after)) {
     const cut = line.length > MAX_LINE_LENGTH ? `${line.slice(0, MAX_LINE_LENGTH)}… (${line.length} characters)` : line;

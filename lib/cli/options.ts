@@ -1,20 +1,21 @@
+// Flags, flag parsers and help text that several commands share.
 import { InvalidArgumentError, Option, type Command } from 'commander';
 
 export function outputOption(): Option {
   return new Option('-o, --output <format>', 'output format').choices(['text', 'json']).default('text');
 }
 
-/** For an option that may repeat. */
+/** Collects the values of an option that may repeat. */
 export function repeated(value: string, previous: string[] = []): string[] {
   return [...previous, value];
 }
 
-/** For an option that may repeat, and that also takes `a,b`. */
+/** Collects the values of an option that may repeat, and also splits `a,b`. */
 export function commaSeparated(value: string, previous: string[] = []): string[] {
   return [...previous, ...value.split(',')];
 }
 
-/** For `addHelpText('after', …)`. */
+/** Formats examples for `addHelpText('after', …)`. */
 export function examples(...lines: string[]): string {
   return `\nExample${lines.length > 1 ? 's' : ''}:\n${lines.map((line) => `  ${line}`).join('\n')}`;
 }

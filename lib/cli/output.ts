@@ -10,14 +10,14 @@ export interface OutputFlags {
 
 export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold';
 
-/** One line of a report, whatever the text holds. For an empty line call `print()`, and for a document `printLines`. */
+/** Prints exactly one line: newlines in the text are escaped. For a whole document, use `printLines`. */
 export function print(text: string = '', colour?: Colour): void {
   const safe = oneLine(text);
   const coloured = colour !== undefined && (process.stdout.isTTY ? process.stdout.hasColors() : forcedColour());
   process.stdout.write(`${coloured ? styleText(colour, safe, { validateStream: false }) : safe}\n`);
 }
 
-/** A document, such as JSON or a script, that keeps its own lines. */
+/** Prints a document, such as JSON or a script, and keeps its line breaks. */
 export function printLines(text: string): void {
   process.stdout.write(`${printable(text)}\n`);
 }
@@ -26,12 +26,12 @@ function forcedColour(): boolean {
   return !['', '0', 'false'].includes(process.env['FORCE_COLOR'] ?? '');
 }
 
-/** One line of progress or warning. It goes to standard error, so that a report can be piped. */
+/** Prints one line of progress or warning. It goes to standard error, so that a report can be piped. */
 export function note(text: string): void {
   process.stderr.write(`${oneLine(text)}\n`);
 }
 
-/** Prints `value` under `-o json`, and otherwise leaves it to `asText`. */
+/** Prints `value` as JSON under `-o json`, and otherwise calls `asText`. */
 export function report<T>(flags: OutputFlags, value: T, asText: (value: T) => void): void {
   if (flags.output === 'json') printLines(printReadableJson(value, 2));
   else asText(value);

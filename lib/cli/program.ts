@@ -1,3 +1,7 @@
+// The `tidemark` command. Each folder holds one command or a group of them, except `hooks`, which runs before every
+// command, and `manifests`, which reads files. Commands use the HTTP API, with types from lib/contract. Those that run
+// server code or the AWS SDK (`up`, `forward`, `cluster add`, `--with-aws`) load it with `import()` in their action,
+// so that the other commands start quickly.
 import { Command } from 'commander';
 import { addAccessCommands } from './access/commands.ts';
 import { addBundleCommands } from './bundles/commands.ts';

@@ -1,6 +1,9 @@
 import { EXIT } from './output.ts';
 
-/** Aborts on SIGINT or SIGTERM. A second one, unless it comes at once as it does through npm, ends the process. */
+/**
+ * Returns a signal that aborts on SIGINT or SIGTERM. A second interrupt ends the process, unless it comes within half a
+ * second: under npm, one Ctrl-C arrives twice.
+ */
 export function untilInterrupted(): AbortSignal {
   const controller = new AbortController();
   let firstAt: number | undefined;

@@ -1,7 +1,7 @@
 import type { Log, LogFields } from '../common/log.ts';
 import { note } from './output.ts';
 
-/** One line per entry, on standard error. */
+/** Writes each log entry as one line on standard error. */
 export function terminalLog(): Log {
   const write = (level: string, message: string, fields: LogFields = {}): void => {
     const pairs = Object.entries(fields).flatMap(([name, value]) => {

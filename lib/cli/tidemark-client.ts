@@ -1,4 +1,5 @@
-// On AWS, Lambda may answer in Tidemark's place. Tidemark's own errors are always a Status, and Lambda's never are.
+// On AWS, an error can come from Lambda without Tidemark having seen the request. The body tells the two apart:
+// Tidemark's errors are always a Kubernetes Status, and Lambda's never are.
 import type { RequestOptions } from 'node:https';
 import { Readable } from 'node:stream';
 import { StatusError } from '../common/errors.ts';
@@ -9,27 +10,30 @@ import { backoff, sleep } from '../common/wait.ts';
 import { createClient, statusMessage, type KubeClient, type KubeReply, type KubeRequest } from '../kube/client.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 
-/** Something in front of Tidemark answered. Its status says nothing of the token or the request, so the code is 503. */
+/**
+ * Lambda or a proxy answered in place of Tidemark. The code is always 503, because their own code would mislead: a 403
+ * from Lambda does not mean that the token is wrong.
+ */
 export class GatewayError extends StatusError {
   constructor(message: string) {
     super(message, 503);
   }
 }
 
-interface GatewayAnswer {
+interface RetryRule {
   attempts: number;
-  /** Tidemark may have got the request, so only a read is sent again. */
+  /** Whether Tidemark may have received the request. If so, only a GET is retried. */
   mayHaveRun: boolean;
   meaning: string;
 }
 
-const FAILED: GatewayAnswer = {
+const FUNCTION_FAILED: RetryRule = {
   attempts: 4,
   mayHaveRun: true,
   meaning: 'The api function failed or ran out of time: see its log',
 };
 
-const ANSWERS: Record<number, GatewayAnswer> = {
+const RETRY_RULES: Record<number, RetryRule> = {
   403: {
     attempts: 4,
     mayHaveRun: false,
@@ -42,51 +46,54 @@ const ANSWERS: Record<number, GatewayAnswer> = {
     mayHaveRun: false,
     meaning: "The api function is throttled: try again, or raise its reserved concurrency or the account's limit",
   },
-  500: FAILED,
-  502: FAILED,
-  503: FAILED,
-  504: FAILED,
+  500: FUNCTION_FAILED,
+  502: FUNCTION_FAILED,
+  503: FUNCTION_FAILED,
+  504: FUNCTION_FAILED,
 };
 
 const MAX_ERROR_BYTES = 2 ** 20;
 const LONGEST_PAUSE = 8 * SECOND;
 
-/** A client for Tidemark's URL. It repeats what Lambda turned away, and in the end throws a `GatewayError`. */
+/** Creates an HTTP client that retries errors from Lambda, and throws a `GatewayError` when it gives up. */
 export function createTidemarkClient(endpoint: string, options: RequestOptions): KubeClient {
   const client = createClient(endpoint, () => Promise.resolve(options));
 
-  async function persist<Body>(
+  async function withRetries<Body>(
     request: KubeRequest,
     exchange: () => Promise<{ reply: KubeReply<Body>; error?: Buffer }>,
   ): Promise<KubeReply<Body>> {
     for (let attempt = 1; ; attempt++) {
       const { reply, error } = await exchange();
-      const answer = ANSWERS[reply.status];
-      if (answer === undefined || error === undefined || isStatus(error)) return reply;
-      const isUnsure = answer.mayHaveRun && (request.method ?? 'GET') !== 'GET';
-      if (isUnsure || attempt >= answer.attempts) {
-        const said = oneLine(statusMessage(error));
+      const rule = RETRY_RULES[reply.status];
+      if (rule === undefined || error === undefined || isStatus(error)) return reply;
+      const isUnsure = rule.mayHaveRun && (request.method ?? 'GET') !== 'GET';
+      if (isUnsure || attempt >= rule.attempts) {
+        const message = oneLine(statusMessage(error));
         throw new GatewayError(
-          `Lambda, or a proxy before it, answered ${reply.status}${said && ` (${said})`} for ${endpoint}. ` +
-            `${answer.meaning}${isUnsure ? '. The change may or may not have been made' : ''}`,
+          `Lambda, or a proxy before it, answered ${reply.status}${message && ` (${message})`} for ${endpoint}. ` +
+            `${rule.meaning}${isUnsure ? '. The change may or may not have been made' : ''}`,
         );
       }
-      const asked = Number(reply.headers['retry-after']) * SECOND || 0;
-      await sleep(Math.min(LONGEST_PAUSE, Math.max(asked, backoff(attempt, 125, LONGEST_PAUSE))), request.signal);
+      const retryAfterMs = Number(reply.headers['retry-after']) * SECOND || 0;
+      await sleep(
+        Math.min(LONGEST_PAUSE, Math.max(retryAfterMs, backoff(attempt, 125, LONGEST_PAUSE))),
+        request.signal,
+      );
     }
   }
 
   return {
     ...client,
     send: (request) =>
-      persist(request, async () => {
+      withRetries(request, async () => {
         const reply = await client.send(request);
         return { reply, error: reply.body };
       }),
     open: (request) =>
-      persist(request, async () => {
+      withRetries(request, async () => {
         const reply = await client.open(request);
-        if (ANSWERS[reply.status] === undefined) return { reply };
+        if (RETRY_RULES[reply.status] === undefined) return { reply };
         const error = await readAll(reply.body, MAX_ERROR_BYTES);
         return { reply: { ...reply, body: Readable.from([error]) }, error };
       }),

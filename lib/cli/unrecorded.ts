@@ -1,6 +1,6 @@
 import { listSome } from '../common/text.ts';
 
-/** One line for each reason, however many resources it holds for. */
+/** Groups the unrecorded resources by reason, and returns one line for each reason. */
 export function describeUnrecorded(
   unrecorded: readonly { resource: string; reason: string }[],
   most?: number,

@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
 
-/** For what never changes, bounded in bytes. Callers that ask at once share one read. */
+/** An LRU cache for immutable values, bounded in bytes. Concurrent reads of one key share a single load. */
 export class Cache<T extends object> {
   readonly values: LRUCache<string, T>;
   readonly #loading = new Map<string, Promise<T>>();

@@ -1,9 +1,9 @@
-/** Whether a loop may take another step. */
+/** Says whether a loop has time for another step. */
 export type HasTime = () => boolean;
 
 export const NO_DEADLINE: HasTime = () => true;
 
-/** True for `ms` from now, by a clock that does not jump. */
+/** Returns a check that is true for the next `ms`. It uses the monotonic clock, because the wall clock can jump. */
 export function timeFor(ms: number): HasTime {
   const end = performance.now() + ms;
   return () => performance.now() < end;

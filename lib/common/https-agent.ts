@@ -12,7 +12,7 @@ import { SECOND } from './time.ts';
 
 const TUNNEL_TIMEOUT = 10 * SECOND;
 
-/** The agent for Tidemark, AWS and clusters. Each connection goes direct or through a proxy, as the environment says. */
+/** The agent for every connection to Tidemark, AWS and clusters. It honours HTTPS_PROXY and NO_PROXY. */
 export class HttpsAgent extends https.Agent {
   constructor(options: https.AgentOptions) {
     super({ ...options, checkServerIdentity: checkIdentity });
@@ -37,7 +37,7 @@ export class HttpsAgent extends https.Agent {
   }
 }
 
-/** TLS with the server itself, inside a CONNECT. The proxy sees the host and the port, and no more. */
+/** Opens TLS to the server through a CONNECT tunnel. The proxy sees only the host and the port. */
 async function tunnel(proxy: URL, target: string, options: https.RequestOptions): Promise<Duplex> {
   const { username, password, origin, protocol } = proxy;
   const login = Buffer.from(unescape(`${username}:${password}`)).toString('base64');
@@ -64,7 +64,7 @@ async function tunnel(proxy: URL, target: string, options: https.RequestOptions)
   }
 }
 
-/** Node 22.23, 24.17 and 24.18 match no IPv6 address against a certificate (nodejs/node#64144). */
+/** Works around nodejs/node#64144: Node 22.23, 24.17 and 24.18 never match an IPv6 address against a certificate. */
 function checkIdentity(host: string, certificate: PeerCertificate): Error | undefined {
   if (isIPv6(host) && new X509Certificate(certificate.raw).checkIP(host) !== undefined) return undefined;
   return checkServerIdentity(host, certificate);

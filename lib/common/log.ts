@@ -1,6 +1,6 @@
 export type LogFields = Record<string, string | number | boolean | undefined>;
 
-/** Fields are scalars, so that no object, and with it no Secret, is logged by accident. */
+/** Fields must be scalars, so that an object such as a Secret cannot be logged by accident. */
 export interface Log {
   info(message: string, fields?: LogFields): void;
   warn(message: string, fields?: LogFields): void;

@@ -1,7 +1,7 @@
-// HTTPS_PROXY and NO_PROXY, read as Go reads them, so that Tidemark and kubectl take the same way.
+// Reads HTTPS_PROXY and NO_PROXY by Go's rules, so that Tidemark uses a proxy exactly when kubectl does.
 import { BlockList, isIP } from 'node:net';
 
-/** The proxy for an HTTPS connection, if there is one. An IPv6 `host` has no brackets. */
+/** Returns the proxy for an HTTPS connection, if there is one. Pass an IPv6 `host` without brackets. */
 export function proxyFor(host: string, port: number, env: NodeJS.ProcessEnv = process.env): URL | undefined {
   const proxy = env['HTTPS_PROXY'] || env['https_proxy'];
   if (!proxy) return undefined;
@@ -17,6 +17,8 @@ export function proxyFor(host: string, port: number, env: NodeJS.ProcessEnv = pr
 }
 
 /**
+ * Matches one entry of NO_PROXY:
+ *
  *   example.com                  that name and all below it
  *   .example.com, *.example.com  only those below it
  *   10.0.0.1, 10.0.0.0/8         an address, or a range. Names are not resolved

@@ -11,7 +11,7 @@ export async function readAll(source: AsyncIterable<Buffer>, maxBytes: number): 
   return Buffer.concat(chunks, size);
 }
 
-/** For sequences that are known to be short. */
+/** Reads everything into memory, so use it only for sequences that are known to be short. */
 export async function collect<T>(source: AsyncIterable<T>): Promise<T[]> {
   const items: T[] = [];
   for await (const item of source) items.push(item);

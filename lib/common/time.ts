@@ -9,7 +9,7 @@ const UNITS: Record<string, number> = { ms: 1, s: SECOND, m: MINUTE, h: HOUR, d:
 const DURATION_PART = /(\d{1,9}(?:\.\d{1,3})?)(ms|s|m|h|d|w)/g;
 const LONGEST = 3650 * DAY;
 
-/** `90s`, `1h30m` or `7d`, in milliseconds. */
+/** Parses a duration such as `90s`, `1h30m` or `7d` into milliseconds. */
 export function parseDuration(text: string): number {
   const wellFormed = text.length <= 64 && text.replace(DURATION_PART, '') === '';
   const parts = wellFormed ? [...text.matchAll(DURATION_PART)] : [];
@@ -20,7 +20,7 @@ export function parseDuration(text: string): number {
   );
 }
 
-/** The two largest units: `1h30m`, `45s`, `120ms`. */
+/** Formats a duration with its two largest units: `1h30m`, `45s`, `120ms`. */
 export function formatDuration(ms: number): string {
   if (ms < SECOND) return `${Math.max(0, Math.round(ms))}ms`;
   const counts = [

@@ -1,7 +1,7 @@
 import * as v from 'valibot';
 import { StatusError } from './errors.ts';
 
-/** Checks outside input. The refusal names `what` and the field at fault. */
+/** Validates outside input. The error names `what` and the field at fault. */
 export function validate<S extends v.GenericSchema>(schema: S, input: unknown, what: string): v.InferOutput<S> {
   const result = v.safeParse(schema, input, { abortEarly: true });
   if (result.success) return result.output;

@@ -5,12 +5,15 @@ export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
   await setTimeout(ms, undefined, { signal }).catch(() => undefined);
 }
 
-/** The pause before retry number `attempt` (from 0): doubling up to `maxMs`, less up to half at random. */
+/** Returns the delay before retry number `attempt` (from 0). It doubles up to `maxMs`, less up to half as jitter. */
 export function backoff(attempt: number, firstMs: number, maxMs: number): number {
   return Math.min(maxMs, firstMs * 2 ** attempt) * (1 - Math.random() / 2);
 }
 
-/** Runs `task` with a signal that aborts with `parent`, and also when the task ends, so that nothing it began is left. */
+/**
+ * Runs `task` with a child signal, like Go's context.WithCancel and a deferred cancel: the signal aborts when `parent`
+ * does, and also when the task ends.
+ */
 export async function withSignal<T>(parent: AbortSignal, task: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const own = new AbortController();
   const abort = (): void => own.abort();

@@ -4,7 +4,7 @@ import { HOUR, parseDuration, parseRfc3339, rfc3339 } from './time.ts';
 const LOCAL = /^(?:(\d{4})-(\d\d)-(\d\d)(?:[T ]|$))?(?:(\d\d?):(\d\d)(?::(\d\d)(?:\.(\d{1,3}))?)?)?$/;
 const FORMS = 'such as 03:00, "2026-12-25 03:00", "10m ago", 2h or 2026-12-25T03:00:00Z';
 
-/** A time as people type it. Without a zone it is local, and without a date it is the last time the clock showed it. */
+/** Parses a time as people type it. With no zone it is local, and with no date it is the most recent such time. */
 export function parseTime(input: string, now: number = Date.now()): number {
   const text = input.trim();
   if (text === 'now') return now;
@@ -34,7 +34,7 @@ function localTime(text: string, match: RegExpExecArray, now: number): number {
     at.getHours() === clock[0] && at.getMinutes() === clock[1] && at.getSeconds() === clock[2];
   const isOnDay = year === undefined || (date.getMonth() + 1 === Number(month) && date.getDate() === Number(day));
   if (!shows(date) || !isOnDay) throw new StatusError(`there is no such time as "${text}" in ${zoneName()}`);
-  // When the clocks go back, an hour happens twice.
+  // When daylight saving time ends, the same local time occurs twice.
   if ([HOUR / 2, HOUR].some((later) => shows(new Date(date.getTime() + later)))) {
     throw new StatusError(
       `"${text}" happened twice in ${zoneName()}: give it with an offset, as in 2026-10-25T02:30:00+02:00`,
@@ -47,7 +47,7 @@ export function zoneName(): string {
   return Intl.DateTimeFormat().resolvedOptions().timeZone ?? 'local time';
 }
 
-/** `2026-12-25 03:00:00`, in the local zone. Name the zone nearby. */
+/** Formats as `2026-12-25 03:00:00` in the local zone. The caller should show the zone's name nearby. */
 export function formatLocal(time: number): string {
   return rfc3339(time - new Date(time).getTimezoneOffset() * 60_000)
     .slice(0, 19)

@@ -1,3 +1,5 @@
+// lib/kube is Tidemark's small client-go: requests, kubeconfigs, discovery, lists, watches, selectors and Kubernetes
+// JSON. It may import only lib/common.
 import http from 'node:http';
 import https from 'node:https';
 import type { Readable } from 'node:stream';
@@ -14,7 +16,7 @@ export interface KubeRequest {
   query?: Record<string, string | undefined>;
   headers?: Record<string, string>;
   body?: string;
-  /** For the whole exchange, the body included. */
+  /** This covers the whole request, including reading the body. */
   timeoutMs?: number;
   signal?: AbortSignal;
 }
@@ -25,7 +27,10 @@ export interface KubeReply<Body = Buffer> {
   body: Body;
 }
 
-/** The one way to a cluster. Any HTTP status is a reply; only the lack of one throws, as `Unreachable`. */
+/**
+ * Every request to a cluster goes through this. Any HTTP status is returned as a reply. If no reply arrives, it throws
+ * `Unreachable`.
+ */
 export interface KubeClient {
   readonly server: string;
   send(request: KubeRequest): Promise<KubeReply>;
@@ -33,10 +38,13 @@ export interface KubeClient {
   close(): void;
 }
 
-/** The request may or may not have taken effect. */
+/** No reply arrived, so the request may or may not have taken effect. */
 export class Unreachable extends Error {}
 
-/** An unexpected status. The message is the server's, so do not use it for a write to a Secret. */
+/**
+ * The API server answered with an unexpected status. Its message can quote values, so do not throw this for a write to
+ * a Secret.
+ */
 export class ApiServerError extends Error {
   readonly status: number;
 
@@ -46,7 +54,10 @@ export class ApiServerError extends Error {
   }
 }
 
-/** The message of a `Status` body. A 429, or a proxy's error, is plain text, and Lambda writes `Message`. */
+/**
+ * Returns the message of an error body. Usually that is a `Status`, but a 429 or a proxy's error is plain text, and
+ * Lambda names the field `Message`.
+ */
 export function statusMessage(body: Buffer): string {
   try {
     const parsed = parseJson(body);
@@ -63,11 +74,13 @@ export async function getJson(client: KubeClient, request: KubeRequest): Promise
 }
 
 const DEFAULT_TIMEOUT = 30 * SECOND;
-/** For the TCP and TLS handshakes together. A network that drops packets would otherwise use up a request's whole time. */
+/**
+ * This covers the TCP and TLS handshakes. Without it, a network that drops packets would use up the request's timeout.
+ */
 const CONNECT_TIMEOUT = 10 * SECOND;
 const MAX_REPLY_BYTES = 256 * 2 ** 20;
 
-/** `authorize` gives TLS options and credentials. It is asked for each request, because tokens expire. */
+/** `authorize` returns TLS options and credentials. It is called for each request, because tokens expire. */
 export function createClient(server: string, authorize: () => Promise<https.RequestOptions>): KubeClient {
   const base = new URL(server);
   const transport = base.protocol === 'http:' ? http : https;

@@ -14,7 +14,7 @@ export interface KubeContext {
   user: UserEntry;
 }
 
-/** What a context gives as files or as data, read now. Certificates and keys are in base64. */
+/** A context's credentials, whether they came from files or inline data. Certificates and keys are in base64. */
 export interface CredentialFiles {
   ca: string | undefined;
   cert: string | undefined;
@@ -26,7 +26,7 @@ export interface CredentialFiles {
 const TTL = 10 * SECOND;
 const EXEC_EXTENSION = 'client.authentication.k8s.io/exec';
 
-export function readContents({ name, cluster, user }: KubeContext): CredentialFiles {
+export function readCredentialFiles({ name, cluster, user }: KubeContext): CredentialFiles {
   const read = (field: string, path: string): Buffer => {
     try {
       return readFileSync(path);
@@ -55,7 +55,7 @@ export function readContents({ name, cluster, user }: KubeContext): CredentialFi
   };
 }
 
-/** The options for a context's requests, kept for as long as they hold. */
+/** Caches the request options for a context until its credentials expire. */
 export class Credentials {
   readonly #context: KubeContext;
   #cached: { options: Promise<RequestOptions>; until: number } | undefined;
@@ -67,7 +67,7 @@ export class Credentials {
   async options(): Promise<RequestOptions> {
     if (this.#cached === undefined || this.#cached.until < Date.now()) {
       const loading = load(this.#context);
-      // Requests that come while a plugin runs wait for that run.
+      // Requests that arrive while a credential plugin is running share its result.
       const cached = { options: loading.then(({ options }) => options), until: Infinity };
       loading.then(
         ({ until }) => (cached.until = until),
@@ -78,7 +78,7 @@ export class Credentials {
     return this.#cached.options;
   }
 
-  /** For when the server turns them down: a plugin's token may have expired without saying when it would. */
+  /** Call this after a 401. A plugin's token can expire even though the plugin gave no expiry time. */
   forget(): void {
     this.#cached = undefined;
   }
@@ -86,17 +86,21 @@ export class Credentials {
 
 async function load(context: KubeContext): Promise<{ options: RequestOptions; until: number }> {
   const { cluster, user } = context;
-  const contents = readContents(context);
-  const hasOwn = contents.token ?? contents.cert ?? user.username;
-  if (!user.exec || hasOwn) return { options: await optionsFor(context, contents), until: Date.now() + TTL };
+  const files = readCredentialFiles(context);
+  const hasOwn = files.token ?? files.cert ?? user.username;
+  if (!user.exec || hasOwn) return { options: await optionsFor(context, files), until: Date.now() + TTL };
 
-  const info = user.exec.provideClusterInfo ? clusterInfo(cluster, contents.ca) : undefined;
+  const info = user.exec.provideClusterInfo ? clusterInfo(cluster, files.ca) : undefined;
   const given = await runExecPlugin(user.exec, info);
-  const options = await optionsFor(context, { ca: contents.ca, ...contentsOf(given) });
+  const options = await optionsFor(context, { ca: files.ca, ...credentialFilesOf(given) });
   return { options, until: Date.parse(given.expirationTimestamp ?? '') || Infinity };
 }
 
-function contentsOf({ token, clientCertificateData, clientKeyData }: ExecCredential): Omit<CredentialFiles, 'ca'> {
+function credentialFilesOf({
+  token,
+  clientCertificateData,
+  clientKeyData,
+}: ExecCredential): Omit<CredentialFiles, 'ca'> {
   const encoded = (pem: string | null | undefined): string | undefined =>
     pem ? Buffer.from(pem).toString('base64') : undefined;
   return { token: token || undefined, cert: encoded(clientCertificateData), key: encoded(clientKeyData) };
@@ -108,14 +112,14 @@ function clusterInfo({ extensions, 'certificate-authority': _path, ...settings }
   return { ...Object.fromEntries(given), config };
 }
 
-/** client-node supplies TLS, proxies and the `auth-provider`s. It reads kubeconfigs by other rules than kubectl's. */
-async function optionsFor({ name, cluster, user }: KubeContext, contents: CredentialFiles): Promise<RequestOptions> {
+/** client-node is used only for TLS, proxies and `auth-provider`. Its kubeconfig parsing differs from kubectl's. */
+async function optionsFor({ name, cluster, user }: KubeContext, files: CredentialFiles): Promise<RequestOptions> {
   const config = new KubeConfig();
   config.loadFromClusterAndUser(
     {
       name,
       server: cluster.server,
-      caData: contents.ca,
+      caData: files.ca,
       // Without this, client-node refuses plain HTTP, which is what "kubectl proxy" serves.
       skipTLSVerify: Boolean(cluster['insecure-skip-tls-verify']) || cluster.server.startsWith('http:'),
       tlsServerName: cluster['tls-server-name'] || undefined,
@@ -123,9 +127,9 @@ async function optionsFor({ name, cluster, user }: KubeContext, contents: Creden
     },
     {
       name,
-      certData: contents.cert,
-      keyData: contents.key,
-      token: contents.token,
+      certData: files.cert,
+      keyData: files.key,
+      token: files.token,
       username: user.username || undefined,
       password: user.password ?? '',
       authProvider: user['auth-provider'],
@@ -133,7 +137,7 @@ async function optionsFor({ name, cluster, user }: KubeContext, contents: Creden
   );
   const options: RequestOptions = { headers: impersonation(user) };
   await config.applyToHTTPSOptions(options);
-  // Its agent opens a connection for each request, so it is kept only to go through a proxy.
+  // client-node's agent opens a new connection for each request, so it is used only when `proxy-url` needs it.
   if (!cluster['proxy-url']) delete options.agent;
   return options;
 }

@@ -1,7 +1,7 @@
 import { createHash } from 'node:crypto';
 import { isObject, type Json } from './json.ts';
 
-/** One text for equal values, whatever the order of their keys. */
+/** Serializes with sorted keys, so that equal values give the same text. */
 export function canonical(value: Json | undefined): string {
   if (Array.isArray(value)) return `[${value.map(canonical).join(',')}]`;
   if (!isObject(value)) return typeof value === 'string' ? JSON.stringify(value) : String(value ?? null);
@@ -12,8 +12,8 @@ export function canonical(value: Json | undefined): string {
 }
 
 /**
- * 132 bits that stand in for a value that is only ever compared. Digests are stored, so this must never change.
- * One of a Secret lets a guess be checked, so it is only ever stored sealed.
+ * Returns a 132-bit hash, for values that only need to be compared. Digests are stored, so the algorithm must never
+ * change. The digest of a Secret would let someone confirm a guess, so it must be encrypted before it is stored.
  */
 export function digest(value: Json | undefined): string {
   return createHash('sha256').update(canonical(value)).digest('base64url').slice(0, 22);

@@ -27,13 +27,13 @@ const ResourceList = v.object({
 });
 
 export interface Discovery {
-  /** Each resource once, at the most preferred version that serves it. */
+  /** Each resource appears once, at the most preferred version that serves it. */
   resources: Resource[];
-  /** Groups that did not answer, each with the reason. Their resources are unknown, not gone. */
+  /** The groups whose discovery failed, each with the reason. Do not treat their resources as removed. */
   failed: Map<string, string>;
 }
 
-/** The resources of one apiVersion, without subresources; none if the server does not have it. */
+/** Returns the resources of one apiVersion, without subresources. The list is empty if the server does not serve it. */
 export async function discoverVersion(
   client: KubeClient,
   apiVersion: string,
@@ -50,12 +50,12 @@ export async function discoverVersion(
   }
 }
 
-/** The most preferred first. */
+/** Returns a group's apiVersions, with the preferred one first. */
 function apiVersionsOf({ preferredVersion, versions }: v.InferOutput<typeof Group>): string[] {
   return [...new Set([preferredVersion, ...versions].map(({ groupVersion }) => groupVersion))];
 }
 
-/** The entry that `discover` would now give for one resource of a named group. */
+/** Repeats discovery for one resource, which must not be in the core group. */
 export async function discoverAgain(
   client: KubeClient,
   { group, name }: Resource,
@@ -82,7 +82,7 @@ export async function discover(client: KubeClient, signal?: AbortSignal): Promis
             if (!found.has(resource.name)) found.set(resource.name, resource);
           }
         } catch (error) {
-          // Going on would pass a less preferred version off as the preferred one.
+          // Stop here, or a resource would be reported at a less preferred version just because this one failed.
           failed.set(splitApiVersion(apiVersion).group, messageOf(error));
           break;
         }

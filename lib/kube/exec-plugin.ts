@@ -1,4 +1,4 @@
-// A kubeconfig's credential plugin, such as "aws eks get-token", run as client-go runs it.
+// Runs a kubeconfig's credential plugin, such as "aws eks get-token", in the way that client-go does.
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import * as v from 'valibot';
@@ -12,12 +12,12 @@ const Status = v.object({ token: Text, clientCertificateData: Text, clientKeyDat
 const Reply = v.pipe(v.string(), v.parseJson(), v.object({ status: Status }));
 export type ExecCredential = v.InferOutput<typeof Status>;
 
-/** Long enough for a person to sign in with a browser. */
+/** This is long enough for a person to sign in with a browser. */
 const TIMEOUT = 5 * MINUTE;
 const MAX_OUTPUT_BYTES = 2 ** 20;
 const MAX_MESSAGE_LENGTH = 1000;
 
-/** `cluster` is what `provideClusterInfo` asks for. */
+/** `cluster` is the information that a plugin gets when it sets `provideClusterInfo`. */
 export async function runExecPlugin(exec: ExecEntry, cluster: object | undefined): Promise<ExecCredential> {
   const { apiVersion, args, interactiveMode, installHint } = exec;
   const command = exec.command ?? '';
@@ -30,10 +30,10 @@ export async function runExecPlugin(exec: ExecEntry, cluster: object | undefined
     KUBERNETES_EXEC_INFO: JSON.stringify({ kind: 'ExecCredential', apiVersion, spec: { cluster, interactive } }),
   };
   const child = spawn(command, args, { env, stdio: [interactive ? 'inherit' : 'ignore', 'pipe', 'pipe'] });
-  let said = '';
+  let stderr = '';
   child.stderr.on('data', (chunk: Buffer) => {
-    said = (said + chunk.toString()).slice(-MAX_MESSAGE_LENGTH);
-    // It may be asking the user to open a link.
+    stderr = (stderr + chunk.toString()).slice(-MAX_MESSAGE_LENGTH);
+    // The plugin may be asking the user to open a link.
     if (process.stderr.isTTY) process.stderr.write(chunk);
   });
   const signal = AbortSignal.timeout(TIMEOUT);
@@ -45,8 +45,8 @@ export async function runExecPlugin(exec: ExecEntry, cluster: object | undefined
     if (codeOf(error) === 'ENOENT') throw failure(`was not found${installHint ? `: ${installHint}` : ''}`);
     throw failure(signal.aborted ? `did not end within ${TIMEOUT / SECOND}s` : `failed: ${messageOf(error)}`);
   });
-  if (code !== 0) throw failure(`failed: ${said.trim()}`);
-  // What it printed may be a credential, so no message quotes it.
+  if (code !== 0) throw failure(`failed: ${stderr.trim()}`);
+  // The output may contain a credential, so no error quotes it.
   const reply = v.safeParse(Reply, output.toString());
   const status = reply.success ? reply.output.status : undefined;
   if (status?.token || (status?.clientCertificateData && status.clientKeyData)) return status;

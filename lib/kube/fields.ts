@@ -12,7 +12,7 @@ interface Term {
 /** Reads a field of an object as the text that a selector compares. */
 type FieldReader = (object: Json) => string;
 
-/** A name and a namespace are in an object's key. Only the other terms need its body. */
+/** Terms on the name and namespace can be matched on an object's key. Only the other terms need its body to be read. */
 export interface FieldSelector {
   onKey: Term[];
   onBody: (Term & { read: FieldReader })[];
@@ -38,14 +38,17 @@ function referenceIn(parent: string): Record<string, FieldReader> {
   return plain(...names.map((name) => `${parent}.${name}`));
 }
 
-/** The resources that have more than the two metadata fields. Where these are cluster-scoped, they refuse a namespace. */
+/**
+ * The built-in resources that support more fields than the name and the namespace. The cluster-scoped ones among them
+ * reject `metadata.namespace`.
+ */
 const BUILT_IN: Record<string, Record<string, FieldReader>> = {
   pods: {
     ...plain('spec.nodeName', 'spec.restartPolicy', 'spec.schedulerName', 'spec.serviceAccountName'),
     ...plain('status.phase', 'status.podIP', 'status.nominatedNodeName'),
     'spec.host': at('spec.nodeName'),
     'spec.hostNetwork': at('spec.hostNetwork', 'false'),
-    // The server accepts this one, and gives it no value.
+    // The API server accepts this field, but always compares it as empty.
     'status.podIPs': () => '',
   },
   events: {
@@ -66,7 +69,7 @@ const BUILT_IN: Record<string, Record<string, FieldReader>> = {
 };
 
 /**
- * Accepts the fields that the API server accepts for the resource, and refuses the others in its words.
+ * Accepts the fields that the API server accepts for the resource, and rejects the others with the same message.
  * `selectableFields` are the JSON paths that a CRD declares, and are undefined for a built-in resource.
  */
 export function parseFieldSelector(
@@ -124,7 +127,7 @@ export function matchesBody({ onBody }: FieldSelector, object: Json): boolean {
   return onBody.every(({ read, value, negated }) => (read(object) === value) !== negated);
 }
 
-/** The one name and the one namespace that a match must have, where the selector fixes them. */
+/** Returns the name and the namespace that every match must have, if the selector requires them. */
 export function requiredKey({ onKey }: FieldSelector): { name?: string; namespace?: string } {
   const required = (wanted: string): string | undefined =>
     onKey.find(({ field, negated }) => field === wanted && !negated)?.value;

@@ -13,7 +13,7 @@ export function isObject(value: unknown): value is JsonObject {
   return typeof value === 'object' && value !== null && !Array.isArray(value);
 }
 
-/** Own properties only: `constructor` and `__proto__` are legal ConfigMap keys. */
+/** Follows only own properties, because `constructor` and `__proto__` are legal ConfigMap keys. */
 export function getIn(value: Json | undefined, ...path: readonly (string | number)[]): Json | undefined {
   let at = value;
   for (const step of path) {
@@ -33,7 +33,7 @@ export function listIn(value: Json | undefined, ...path: readonly (string | numb
   return Array.isArray(found) ? found : [];
 }
 
-/** `object[key] = value`, safe for the key `__proto__`. */
+/** Does `object[key] = value` in a way that is safe for the key `__proto__`. */
 export function setOwn(object: JsonObject, key: string, value: Json): void {
   Object.defineProperty(object, key, { value, enumerable: true, writable: true, configurable: true });
 }
@@ -48,7 +48,7 @@ export function jsonEqual(a: Json | undefined, b: Json | undefined): boolean {
 
 const MAY_HOLD_LONG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
 
-/** Parses without rounding. The error never quotes the text, which may be a Secret. */
+/** Parses JSON without rounding large integers. The error never quotes the text, which may be a Secret. */
 export function parseJson(input: string | Buffer): Json {
   const text = input.toString();
   let value: Json;
@@ -96,7 +96,7 @@ export function printJson(value: unknown, indent?: number): string {
   );
 }
 
-/** Prints without rounding, and with `<`, `>` and `&` left for people to read. */
+/** Prints JSON without rounding large integers, and leaves `<`, `>` and `&` unescaped for people to read. */
 export function printReadableJson(value: unknown, indent?: number): string {
   try {
     return JSON.stringify(value, undefined, indent);

@@ -1,8 +1,8 @@
 import { findResource, type Resource } from './resource.ts';
 
 /**
- * The kind that a user means, where kinds are compared by name: `deploy` and `deployments.apps` are `Deployment`.
- * Text that is a kind already, or that names no resource, stays as it is.
+ * Resolves a name as kubectl takes it to a kind: `deploy` and `deployments.apps` both give `Deployment`. Text that is
+ * already a kind, or that names no resource, is returned unchanged.
  */
 export function kindNamed(resources: readonly Resource[], text: string): string {
   if (resources.some(({ kind }) => kind.toLowerCase() === text.toLowerCase())) return text;

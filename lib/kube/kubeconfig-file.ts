@@ -1,4 +1,4 @@
-// One kubeconfig file: its entries by name, with every path in them made absolute.
+// Parses one kubeconfig file into its entries by name, and makes every path in them absolute.
 import { resolve } from 'node:path';
 import * as v from 'valibot';
 import { parse, YAMLError } from 'yaml';
@@ -34,7 +34,7 @@ const ExecSchema = v.object({
 const UserSchema = v.object({
   token: Text,
   tokenFile: Text,
-  /** client-node's spelling, which the first release read. */
+  /** This is client-node's spelling of `tokenFile`. The first release accepted it, so it still works. */
   'token-file': Text,
   'client-certificate': Text,
   'client-certificate-data': Text,
@@ -73,7 +73,7 @@ export interface KubeconfigFile {
   contexts: Map<string, v.InferOutput<typeof ContextSchema>>;
 }
 
-/** Relative paths start from `folder`. `what` begins each refusal. */
+/** Relative paths are resolved against `folder`. Every error message starts with `what`. */
 export function parseKubeconfigFile(text: string, folder: string, what: string): KubeconfigFile {
   const file = validate(FileSchema, parseYaml(text, what) ?? {}, what);
   const absolute = (path: string | null | undefined): string | undefined => (path ? resolve(folder, path) : undefined);
@@ -105,7 +105,7 @@ function parseYaml(text: string, what: string): unknown {
   try {
     return parse(text, { logLevel: 'error', merge: true, uniqueKeys: false });
   } catch (error) {
-    // The parser's message quotes the file, credentials and all.
+    // The parser's own message quotes the file, which holds credentials.
     const line = error instanceof YAMLError ? error.linePos?.[0].line : undefined;
     throw new StatusError(`${what}: it is neither YAML nor JSON${line === undefined ? '' : `, at line ${line}`}`);
   }

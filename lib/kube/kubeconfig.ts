@@ -10,7 +10,10 @@ import { ANONYMOUS, parseKubeconfigFile, type KubeconfigFile } from './kubeconfi
 
 const SERVICE_ACCOUNT = '/var/run/secrets/kubernetes.io/serviceaccount';
 
-/** The first file to set the current context, or to have an entry of some name, decides it whole. */
+/**
+ * Merged kubeconfig files. The first file that sets the current context, or has an entry with a given name, wins.
+ * Entries are not merged field by field.
+ */
 export class Kubeconfig {
   readonly #files: readonly KubeconfigFile[];
 
@@ -22,7 +25,7 @@ export class Kubeconfig {
     return this.#first(({ currentContext }) => currentContext || undefined) ?? '';
   }
 
-  /** Only the entries that this context uses have to be sound. */
+  /** Validates only the entries that this context uses, so that a broken entry elsewhere does no harm. */
   context(name: string = this.getCurrentContext()): KubeContext {
     if (!name) throw new StatusError('the kubeconfig has no current context: pass --context NAME');
     const named = this.#first(({ contexts }) => contexts.get(name));
@@ -51,7 +54,10 @@ export class Kubeconfig {
   }
 }
 
-/** kubectl refuses these too. A guess at what was meant could write with more rights, or less care, than intended. */
+/**
+ * Finds contradictory settings, which kubectl also refuses. Guessing what was meant could use more rights, or weaker
+ * TLS checks, than the user intended.
+ */
 function conflictIn({ cluster, user }: KubeContext): string | undefined {
   const [caFile, caData] = [cluster['certificate-authority'], cluster['certificate-authority-data']];
   if (caFile && caData) return 'both certificate-authority and certificate-authority-data';
@@ -100,7 +106,7 @@ function inCluster(): Kubeconfig {
   return parseKubeconfig(kubeconfigOf('inClusterContext', cluster, { tokenFile }));
 }
 
-/** The text of a kubeconfig with one context. */
+/** Returns the text of a kubeconfig with one context. */
 export function kubeconfigOf(name: string, cluster: object, user: object): string {
   return JSON.stringify({
     apiVersion: 'v1',
@@ -120,13 +126,13 @@ export function clientFor(config: Kubeconfig, name?: string): KubeClient {
   const context = config.context(name);
   const credentials = new Credentials(context);
   const client = createClient(context.cluster.server, () => credentials.options());
-  const noted = <R extends { status: number }>(reply: R): R => {
+  const forgetIfUnauthorized = <R extends { status: number }>(reply: R): R => {
     if (reply.status === 401) credentials.forget();
     return reply;
   };
   return {
     ...client,
-    send: async (request) => noted(await client.send(request)),
-    open: async (request) => noted(await client.open(request)),
+    send: async (request) => forgetIfUnauthorized(await client.send(request)),
+    open: async (request) => forgetIfUnauthorized(await client.open(request)),
   };
 }

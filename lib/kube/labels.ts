@@ -17,7 +17,7 @@ const NAME = /^[A-Za-z0-9](?:[\w.-]*[A-Za-z0-9])?$/;
 const DNS_LABEL = /^[a-z0-9](?:[a-z0-9-]*[a-z0-9])?$/;
 const NAME_RULE = `alphanumeric characters, '-', '_' or '.', and must start and end with an alphanumeric character`;
 
-/** The tokens still to read, last first. */
+/** The unread tokens in reverse order, so that `pop` takes the next one. */
 type Tokens = string[];
 
 const peek = (tokens: Tokens): string => tokens.at(-1) ?? END;
@@ -26,7 +26,7 @@ const isWord = (token: string): boolean => /^[^=!(),<>]/.test(token);
 const startsRequirement = (token: string): boolean => token === '!' || isWord(token);
 const endsRequirement = (token: string): boolean => token === END || token === ',';
 
-/** Accepts and refuses what the API server does, in its words. */
+/** Accepts and rejects the same selectors as the API server, with the same messages. */
 export function parseLabelSelector(text: string): LabelSelector {
   if (text.length > MAX_SELECTOR_LENGTH) {
     throw new StatusError(`the label selector is longer than ${MAX_SELECTOR_LENGTH} characters`);
@@ -112,10 +112,10 @@ function checkKey(key: string): void {
 
 function checkValues(key: string, values: string[]): string[] {
   for (const [index, value] of values.entries()) {
-    const place = `values[${index}][${key}]`;
-    if (value.length > 63) throw invalid(place, value, 'must be no more than 63 characters');
+    const field = `values[${index}][${key}]`;
+    if (value.length > 63) throw invalid(field, value, 'must be no more than 63 characters');
     if (value !== '' && !NAME.test(value)) {
-      throw invalid(place, value, `a valid label must be an empty string or consist of ${NAME_RULE}`);
+      throw invalid(field, value, `a valid label must be an empty string or consist of ${NAME_RULE}`);
     }
   }
   return values;
@@ -129,11 +129,11 @@ function unexpected(token: string, expected: string): StatusError {
   return malformed(`found '${token}', expected: ${expected}`);
 }
 
-function invalid(place: string, value: string, why: string): StatusError {
-  return malformed(`${place}: Invalid value: ${JSON.stringify(value)}: ${why}`);
+function invalid(field: string, value: string, why: string): StatusError {
+  return malformed(`${field}: Invalid value: ${JSON.stringify(value)}: ${why}`);
 }
 
-/** As Go's `strconv.ParseInt` reads it. */
+/** Parses an integer as Go's `strconv.ParseInt` does. */
 export function parseInt64(text: string): bigint | undefined {
   if (!/^[+-]?\d{1,100}$/.test(text)) return undefined;
   const value = BigInt(text);

@@ -14,10 +14,10 @@ export const OBJECT_METADATA = {
 
 export interface ListPage {
   version: Version;
-  /** As the server sent them. */
+  /** The objects as unparsed JSON. */
   items: Buffer[];
   next: string | undefined;
-  /** How many items follow, when the server says. */
+  /** The server's `remainingItemCount`, if it sent one. */
   remaining: number | undefined;
 }
 
@@ -38,7 +38,7 @@ export async function listPage(client: KubeClient, request: KubeRequest): Promis
   };
 }
 
-/** One page, with each object's metadata alone. */
+/** Lists one page of objects, with only their metadata. */
 export function listMetadata(
   client: KubeClient,
   path: string,
@@ -52,7 +52,7 @@ const FIRST_PAGE = 50;
 const MOST_PER_PAGE = 500;
 const PAGE_BYTES = 2 * 2 ** 20;
 
-/** Every page of one consistent list. Pages are sized by bytes, since 500 Secrets can be 500 MB. */
+/** Yields every page of one consistent list. The limit adapts to the objects' size, since 500 Secrets can be 500 MB. */
 export async function* listPages(client: KubeClient, request: KubeRequest): AsyncGenerator<ListPage> {
   const { resourceVersion: _version, resourceVersionMatch: _match, ...selectors } = request.query ?? {};
   let query: KubeRequest['query'] = { ...request.query, limit: String(FIRST_PAGE) };

@@ -4,7 +4,7 @@ import { groupVersionPath, type Resource } from './resource.ts';
 
 /** What a cluster publishes for one group version. */
 export interface PublishedSchemas {
-  /** The server's, such as `v1.34.3`. */
+  /** The API server's version, such as `v1.34.3`. */
   gitVersion: string;
   /** The OpenAPI v3 document's `components.schemas`, as JSON. */
   schemas: string;

@@ -1,6 +1,6 @@
 import { isObject, listIn, textIn, type Json } from './json.ts';
 
-/** The fields of a pod's spec that name another object: the field, the kind, and the key below it that has the name. */
+/** Maps each field of a pod spec that refers to another object to that object's kind and the path to its name. */
 const REFERENCES = new Map<string, [kind: string, ...path: string[]][]>([
   ['configMap', [['ConfigMap', 'name']]],
   ['configMapRef', [['ConfigMap', 'name']]],
@@ -20,7 +20,7 @@ const REFERENCES = new Map<string, [kind: string, ...path: string[]][]>([
 
 export const REFERABLE_KINDS = ['ConfigMap', 'Secret', 'ServiceAccount', 'PersistentVolumeClaim'];
 
-/** What the pod specs in an object refer to, at whatever depth they are, as `Kind name`. */
+/** Returns the objects that any pod spec inside `value` refers to, each as `Kind name`. */
 export function referencesOf(value: Json | undefined): string[] {
   if (Array.isArray(value)) return value.flatMap(referencesOf);
   if (!isObject(value)) return [];

@@ -16,7 +16,7 @@ export const ResourceSchema = v.object({
 });
 export type Resource = v.InferOutput<typeof ResourceSchema>;
 
-/** `pods`, `apps/deployments`: a resource's name in keys, events and messages. */
+/** Returns the id of a resource in keys, events and messages, such as `pods` or `apps/deployments`. */
 export function resourceId({ group, name }: Pick<Resource, 'group' | 'name'>): string {
   return group === '' ? name : `${group}/${name}`;
 }
@@ -40,7 +40,7 @@ export function groupVersionPath(at: Pick<Resource, 'group' | 'version'>): strin
   return `/${at.group === '' ? 'api' : 'apis'}/${apiVersionOf(at)}`;
 }
 
-/** The path of a collection, or with `name` of one object. */
+/** Returns the path of a collection or, if `name` is given, of one object. */
 export function resourcePath(
   resource: Pick<Resource, 'group' | 'version' | 'name'>,
   namespace?: string,
@@ -50,7 +50,7 @@ export function resourcePath(
   return `${groupVersionPath(resource)}${scope}/${resource.name}${name ? `/${encodeURIComponent(name)}` : ''}`;
 }
 
-/** `namespace/name`, or the name alone for a cluster-scoped object: how etcd keys and sorts it. */
+/** Returns `namespace/name`, or only the name for a cluster-scoped object. etcd keys and sorts objects the same way. */
 export function objectKey(namespace: string | undefined, name: string): string {
   return namespace ? `${namespace}/${name}` : name;
 }
@@ -60,7 +60,10 @@ export function splitObjectKey(key: string): { namespace: string | undefined; na
   return { namespace: slash < 0 ? undefined : key.slice(0, slash), name: key.slice(slash + 1) };
 }
 
-/** Finds a resource as kubectl names it: `deploy`, `Deployment`, `deployments.apps`, or by its id. Core comes first. */
+/**
+ * Finds a resource by its id or by any name that kubectl takes: `deploy`, `Deployment`, `deployments.apps`. If several
+ * match, the core group wins, then other built-in groups.
+ */
 export function findResource<R extends Resource>(resources: readonly R[], text: string): R | undefined {
   const wanted = text.toLowerCase();
   const matches = resources.filter(

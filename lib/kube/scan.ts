@@ -14,7 +14,7 @@ function skipSpace(text: Buffer, start: number): number {
   return at;
 }
 
-/** The position just after the value that starts at `start`. */
+/** Returns the position just after the value that starts at `start`. */
 function valueEnd(text: Buffer, start: number): number {
   let depth = 0;
   for (let at = start; at < text.length; at++) {
@@ -56,7 +56,7 @@ function* children(text: Buffer, open: number, close: number): Generator<[name: 
   if (text[at] !== close) throw malformed(at);
 }
 
-/** An object's members, lazily. Names are as written, escapes included. */
+/** Yields an object's keys and values lazily. Escapes in keys are not decoded. */
 export function membersOf(text: Buffer): Generator<[name: string, value: Buffer]> {
   return children(text, OPEN_BRACE, CLOSE_BRACE);
 }

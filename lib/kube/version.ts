@@ -24,7 +24,7 @@ export function laterOf(a: Version, b: Version): Version {
   return isBefore(a, b) ? b : a;
 }
 
-/** Fixed width, so that versions sort as strings in keys and conditions. */
+/** Pads to a fixed width, so that versions sort correctly as strings in keys and conditions. */
 export function padVersion(version: Version): string {
   return version.padStart(WIDTH, '0');
 }

@@ -11,18 +11,18 @@ export interface WatchEvent {
   object: Buffer;
 }
 
-/** What one read from the socket completed. `partial` says that a further event has begun. */
+/** The events that one read from the socket completed. `partial` is true if more had arrived, such as half an event. */
 export interface WatchChunk {
   events: WatchEvent[];
   partial: boolean;
 }
 
-/** A watch can stay open and silent for ever, so the client keeps a deadline of its own. */
+/** A dead connection can stay open for ever, so the client gives up this long after the watch should have ended. */
 const DEADLINE_SLACK = 5 * SECOND;
 const MAX_EVENT_BYTES = 32 * 2 ** 20;
 const NEWLINE = 0x0a;
 
-/** One watch request. It ends when the server ends it, and throws a `KubeError` for an `ERROR` event too. */
+/** Opens one watch request, which lasts until the server ends it. An `ERROR` event is thrown as an `ApiServerError`. */
 export async function openWatch(
   client: KubeClient,
   path: string,
@@ -34,8 +34,8 @@ export async function openWatch(
   const query = { watch: 'true', resourceVersion: after, allowWatchBookmarks: 'true', timeoutSeconds: String(seconds) };
   const silent = new AbortController();
   const endsAt = performance.now() + seconds * SECOND;
-  // The clock runs only while this side is waiting, since a reader that is held up is no fault of the server's.
-  const inTime = async <T>(pending: Promise<T>): Promise<T> => {
+  // The timer runs only while a read is pending, so that a slow consumer is not mistaken for a silent server.
+  const withDeadline = async <T>(pending: Promise<T>): Promise<T> => {
     const timer = setTimeout(() => silent.abort(), Math.max(0, endsAt - performance.now()) + DEADLINE_SLACK);
     try {
       return await pending;
@@ -50,26 +50,28 @@ export async function openWatch(
   signal.throwIfAborted();
   signal.addEventListener('abort', stop, { once: true });
 
-  const reply = await inTime(
+  const reply = await withDeadline(
     client.open({ path, query, headers, signal: silent.signal, timeoutMs: seconds * SECOND + HOUR }),
   );
   if (reply.status !== 200)
-    throw new ApiServerError({ ...reply, body: await inTime(readAll(reply.body, MAX_EVENT_BYTES)) });
+    throw new ApiServerError({ ...reply, body: await withDeadline(readAll(reply.body, MAX_EVENT_BYTES)) });
   const reads: AsyncIterator<Buffer> = reply.body[Symbol.asyncIterator]();
   return chunksOf({
-    [Symbol.asyncIterator]: () => ({ next: () => inTime(reads.next()), return: reads.return?.bind(reads) }),
+    [Symbol.asyncIterator]: () => ({ next: () => withDeadline(reads.next()), return: reads.return?.bind(reads) }),
   });
 }
 
 async function* chunksOf(body: AsyncIterable<Buffer>): AsyncGenerator<WatchChunk, void> {
-  let begun: Buffer[] = [];
+  let unfinished: Buffer[] = [];
   for await (const chunk of body) {
     const events: WatchEvent[] = [];
     let start = 0;
     for (let end; (end = chunk.indexOf(NEWLINE, start)) >= 0; start = end + 1) {
       const line =
-        begun.length === 0 ? chunk.subarray(start, end) : Buffer.concat([...begun, chunk.subarray(start, end)]);
-      begun = [];
+        unfinished.length === 0
+          ? chunk.subarray(start, end)
+          : Buffer.concat([...unfinished, chunk.subarray(start, end)]);
+      unfinished = [];
       if (line.length === 0) continue;
       const event = toEvent(line);
       if (event.type === 'ERROR') {
@@ -82,13 +84,13 @@ async function* chunksOf(body: AsyncIterable<Buffer>): AsyncGenerator<WatchChunk
       }
       events.push(event);
     }
-    if (start < chunk.length) begun.push(chunk.subarray(start));
-    if (begun.reduce((size, piece) => size + piece.length, 0) > MAX_EVENT_BYTES) {
+    if (start < chunk.length) unfinished.push(chunk.subarray(start));
+    if (unfinished.reduce((size, part) => size + part.length, 0) > MAX_EVENT_BYTES) {
       throw new Error(`a watch event is larger than ${MAX_EVENT_BYTES} bytes`);
     }
-    yield { events, partial: begun.length > 0 };
+    yield { events, partial: unfinished.length > 0 };
   }
-  if (begun.length > 0) throw new Error('the watch ended in the middle of an event');
+  if (unfinished.length > 0) throw new Error('the watch ended in the middle of an event');
 }
 
 function toEvent(line: Buffer): WatchEvent {

@@ -17,10 +17,10 @@ const IdentitySchema = v.object({
   format: v.literal(FORMAT, `is not ${FORMAT}, so a later release wrote it`),
   adminToken: v.string(),
   forwarderToken: v.string(),
-  /** In base64. They seal desired Secrets, and the last is the newest. */
+  /** The keys that encrypt desired Secrets, in base64, with the newest last. */
   keys: v.array(v.object({ id: v.string(), secret: v.string() })),
   tls: v.object({ key: v.string(), cert: v.string(), renewAt: v.number() }),
-  /** Kept so that a kubeconfig works after a restart. */
+  /** The last port is reused, so that a kubeconfig still works after a restart. */
   port: v.optional(v.number()),
 });
 export type LocalIdentity = v.InferOutput<typeof IdentitySchema>;
@@ -28,12 +28,12 @@ export type LocalIdentity = v.InferOutput<typeof IdentitySchema>;
 export interface DataFolder {
   tablePath: string;
   identity: LocalIdentity;
-  /** Writes `identity` as it now is. */
+  /** Saves the changes that were made to `identity`. */
   save(): void;
   release(): Promise<void>;
 }
 
-/** Takes the folder for this process. LevelDB's lock is the operating system's, so it ends even with `kill -9`. */
+/** Opens and locks the folder. LevelDB uses an operating system lock, which is released even after `kill -9`. */
 export async function openDataFolder(dir: string): Promise<DataFolder> {
   const lock = await takeLock(dir);
   try {
@@ -61,7 +61,7 @@ async function takeLock(dir: string): Promise<ClassicLevel> {
     const lock = new ClassicLevel(join(dir, 'lock'));
     await lock.open().catch(async (error: Error) => {
       if (codeOf(error.cause) === 'LEVEL_LOCKED') throw error;
-      // It holds no data, so one that is damaged is made again.
+      // The lock database holds no data, so a damaged one is simply recreated.
       await ClassicLevel.destroy(lock.location);
       await lock.open();
     });
@@ -88,7 +88,7 @@ function newKey(number: number): LocalIdentity['keys'][number] {
   return { id: `local-${number}`, secret: randomBytes(32).toString('base64') };
 }
 
-/** Adds a key that seals from the next start on, and gives its id. */
+/** Adds an encryption key, which is used from the next start on, and returns its id. */
 export async function addLocalKey(dir: string): Promise<string> {
   if (!existsSync(join(dir, 'identity.json'))) throw new StatusError(`${dir} is not a data folder of "tidemark up"`);
   const folder = await openDataFolder(dir);

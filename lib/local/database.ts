@@ -4,6 +4,7 @@ import type { RequestListener, ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { DynamoTable } from '../aws/dynamodb.ts';
 import { ensureTable, loopbackClient } from '../aws/loopback.ts';
+import { closeServer } from '../common/listen.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
 import type { Table } from '../store/table.ts';
@@ -19,10 +20,11 @@ export interface Database {
   stop: () => Promise<void>;
 }
 
-/** dynalite on loopback, with its data in `path` or else in memory. */
+/** Starts dynalite, a DynamoDB server, on loopback. It keeps its data in `path`, or in memory if there is none. */
 export async function startDatabase(path?: string): Promise<Database> {
   const server = await openDynalite(path);
-  // dynalite checks no signature, so any user of this machine could otherwise write desired state.
+  // dynalite does not check signatures, so the random key id serves as a password. Without it, any user of this machine
+  // could write desired state.
   const accessKeyId = `dummy${randomBytes(16).toString('hex')}`;
   const [serve] = server.listeners('request') as RequestListener[];
   let serving: ServerResponse[] = [];
@@ -43,13 +45,11 @@ export async function startDatabase(path?: string): Promise<Database> {
   const client = loopbackClient(port, accessKeyId);
   await ensureTable(client, TABLE_NAME);
   async function stop(): Promise<void> {
-    // dynalite throws, where nothing can catch it, if it is closed in the middle of a request.
+    // Wait for open requests, because dynalite throws an uncatchable error if it is closed in the middle of one.
     isStopping = true;
     for (const end = Date.now() + STOP_WAIT; unanswered().length > 0 && Date.now() < end;) await sleep(5);
     client.destroy();
-    const closed = new Promise((resolve) => server.close(resolve));
-    server.closeAllConnections();
-    await closed;
+    await closeServer(server);
   }
   return { table: new DynamoTable(client, TABLE_NAME), port, accessKeyId, stop };
 }

@@ -1,4 +1,4 @@
-// The parts of the Lambda runtime that the handlers rely on.
+// Imitates the parts of the Lambda runtime that the handlers rely on.
 import { randomUUID } from 'node:crypto';
 import type { ServerResponse } from 'node:http';
 import type { Context, EventBridgeEvent } from 'aws-lambda';
@@ -27,6 +27,6 @@ export function installStreaming(): void {
         response.writeHead(head.statusCode, head.headers),
     },
   };
-  // The AWS SDK keeps things of its own there.
+  // Add to the global and do not replace it, because the AWS SDK stores its own state there.
   Object.assign(((globalThis as { awslambda?: object }).awslambda ??= {}), runtime);
 }

@@ -1,9 +1,9 @@
 // Reads LevelDB's log and MANIFEST formats (doc/log_format.md and db/version_edit.cc in its source).
 
 export interface LevelLog {
-  /** The whole records before the first fault. */
+  /** The complete records before the first unreadable one. */
   records: Buffer[];
-  /** A crash can leave the last record unfinished. A fault with a later record after it is damage. */
+  /** True if a readable record follows an unreadable one. An unreadable last record is normal after a crash. */
   isDamaged: boolean;
 }
 
@@ -15,7 +15,7 @@ export interface LevelManifest {
 }
 
 const BLOCK = 32_768;
-/** A checksum of 4 bytes, a length of 2 and a type of 1. */
+/** A header has a checksum of 4 bytes, a length of 2 and a type of 1. */
 const HEADER = 7;
 const FRAGMENT = { full: 1, first: 2, last: 4 };
 const TAG = { comparator: 1, logNumber: 2, compactPointer: 5, deletedFile: 6, newFile: 7 };
@@ -92,7 +92,7 @@ const CRC32C = Int32Array.from({ length: 256 }, (_, byte) => {
   return crc;
 });
 
-/** CRC-32C, rotated and offset as LevelDB stores it. */
+/** Computes CRC-32C, masked in the way that LevelDB stores it. */
 function checksum(bytes: Buffer): number {
   const crc = ~bytes.reduce((sum, byte) => (sum >>> 8) ^ (CRC32C[(sum ^ byte) & 0xff] ?? 0), -1);
   return (((crc >>> 15) | (crc << 17)) + 0xa282ead8) >>> 0;

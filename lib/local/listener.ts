@@ -1,12 +1,11 @@
-import { once } from 'node:events';
 import type { IncomingMessage, ServerResponse } from 'node:http';
-import { createServer, type Server } from 'node:https';
-import type { AddressInfo } from 'node:net';
+import { createServer } from 'node:https';
 import type { Context, LambdaFunctionURLEvent } from 'aws-lambda';
 import { apiHandler } from '../../functions/api.ts';
 import { MAX_BODY_BYTES } from '../api/http.ts';
 import { statusOf } from '../api/status.ts';
 import { codeOf, messageOf, StatusError } from '../common/errors.ts';
+import { closeServer, listenOnLoopback } from '../common/listen.ts';
 import { readAll } from '../common/streams.ts';
 import { MINUTE } from '../common/time.ts';
 import type { Services } from '../store/services.ts';
@@ -21,7 +20,9 @@ type StreamingHandler = (event: LambdaFunctionURLEvent, stream: ServerResponse, 
 
 const TIMEOUT = 15 * MINUTE;
 
-/** The function URL, on loopback. It is TLS because kubectl sends a token over nothing else. */
+/**
+ * Serves the api function on loopback, like its function URL. It uses TLS, because kubectl sends tokens only over TLS.
+ */
 export async function startListener(
   services: Services,
   tls: { key: string; cert: string },
@@ -29,7 +30,7 @@ export async function startListener(
 ): Promise<Listener> {
   installStreaming();
   const handler = apiHandler(services) as unknown as StreamingHandler;
-  // As on the API server, since a path or a continue token can hold a very long name.
+  // The header limit matches the API server's, because a path or a continue token can hold a very long name.
   const server = createServer({ ...tls, keepAliveTimeout: 2 * MINUTE, maxHeaderSize: 2 ** 20 }, (request, response) => {
     serve(handler, request, response).catch((error: unknown) => {
       if (error instanceof StatusError && !response.headersSent) {
@@ -44,21 +45,7 @@ export async function startListener(
       response.destroy();
     });
   });
-  await listen(server, port.number).catch((error: unknown) => {
-    if (!port.isRequired) return listen(server, 0);
-    const reason = codeOf(error) === 'EADDRINUSE' ? 'it is in use' : messageOf(error);
-    throw new StatusError(`cannot listen on port ${port.number}: ${reason}. Pass another --port`);
-  });
-  async function stop(): Promise<void> {
-    const closed = new Promise((resolve) => server.close(resolve));
-    server.closeAllConnections();
-    await closed;
-  }
-  return { port: (server.address() as AddressInfo).port, stop };
-}
-
-async function listen(server: Server, port: number): Promise<void> {
-  await once(server.listen(port, '127.0.0.1'), 'listening');
+  return { port: await listenOnLoopback(server, port), stop: () => closeServer(server) };
 }
 
 async function serve(handler: StreamingHandler, request: IncomingMessage, response: ServerResponse): Promise<void> {

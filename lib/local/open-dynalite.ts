@@ -6,10 +6,13 @@ import stores, { type Level } from 'dynalite/db/index.js';
 /** LevelDB maps each open file, of 2 MiB, into memory. By default it keeps 1,000 open. */
 const MAX_OPEN_FILES = 80;
 
-/** Matches an item as dynalite stores it. In a text value these quotes would be escaped. */
-const NEWEST_HISTORY = /"pk":\{"S":"(log|heads|pulses)#/;
+/**
+ * Matches the stored form of log batches, stream heads and forwarder status (whose partition is `pulses`). A user's
+ * text cannot match, because its quotes would be escaped.
+ */
+const RESENDABLE_ITEM = /"pk":\{"S":"(log|heads|pulses)#/;
 
-/** A server that is not listening yet, with its data in `path` or else in memory. */
+/** Returns a server that is not listening yet. It keeps its data in `path`, or in memory if there is none. */
 export async function openDynalite(path: string | undefined): Promise<Server> {
   const { server, level } = createServer(path);
   closeIterators(level);
@@ -20,7 +23,7 @@ export async function openDynalite(path: string | undefined): Promise<Server> {
   return server;
 }
 
-/** dynalite does not expose its LevelDB, so it is taken as it is made. */
+/** dynalite does not expose its LevelDB, so this creates the store first and makes dynalite use it. */
 function createServer(path: string | undefined): { server: Server; level: Level } {
   const { create } = stores;
   const store = create({ path, createTableMs: 0 });
@@ -33,8 +36,8 @@ function createServer(path: string | undefined): { server: Server; level: Level 
 }
 
 /**
- * dynalite 4.0.0 ends a query by calling its iterator's `return`, which abstract-level calls `close`. An iterator that
- * stays open holds on to its memory, and to every file that the database had when it was made.
+ * Fixes a leak. dynalite 4.0.0 ends a query by calling `return` on its iterator, but abstract-level names that method
+ * `close`. An open iterator keeps its memory, and every file that the database had when it was created.
  */
 function closeIterators(level: Level): void {
   const values = level.values.bind(level);
@@ -45,11 +48,12 @@ function closeIterators(level: Level): void {
 }
 
 /**
- * A write is on disk before it is answered. If a power cut lost a revision, the cluster would be written back to the one
- * before. Only the newest history is not flushed at once: each repair waits for it, and the forwarder sends it again.
+ * Flushes each write to disk before it is acknowledged. If a power cut lost a revision, Tidemark would put the cluster
+ * back to the previous one. New history is the exception: a flush would delay every repair, and the forwarder sends
+ * lost history again.
  */
 function flushWrites(level: Level): void {
   const [put, del] = [level._put.bind(level), level._del.bind(level)];
-  level._put = (key, value, options) => put(key, value, { ...options, sync: !NEWEST_HISTORY.test(String(value)) });
+  level._put = (key, value, options) => put(key, value, { ...options, sync: !RESENDABLE_ITEM.test(String(value)) });
   level._del = (key, options) => del(key, { ...options, sync: true });
 }

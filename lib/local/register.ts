@@ -9,8 +9,9 @@ import { listStampRules } from '../stamps/rules.ts';
 import type { Services } from '../store/services.ts';
 
 /**
- * Makes a context a cluster. Many clusters share a context name (k3s calls each `default`), so one that is at another
- * address and has another identity is paused: it must not get what was meant for its namesake.
+ * Registers a kubeconfig context as a cluster. Different clusters often share a context name (k3s names them all
+ * `default`). If the name now has another address and another UID, the cluster is paused, so that it does not get the
+ * bundles and stamps that were meant for the earlier one.
  */
 export async function register(
   services: Services,
@@ -21,7 +22,7 @@ export async function register(
   const { table, log, now } = services;
   const { server } = client;
   const [known, epoch] = await Promise.all([findCluster(table, name), currentEpoch(table, name)]);
-  // The removal of a cluster of this name may have run out of time.
+  // An earlier cluster of this name may have been only partly removed, so finish that first.
   if (known === undefined) await forgetCluster(services, name);
   const was = known?.access.type === 'local' ? known.access.server : server;
   if (was !== server && epoch !== undefined && epoch.uid !== (await identify(client)).uid) {

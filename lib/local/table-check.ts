@@ -7,8 +7,8 @@ import { parseLog, parseManifest } from './leveldb-files.ts';
 const TABLE_MAGIC = Buffer.from('57fb808b247547db', 'hex');
 
 /**
- * Refuses a table whose files do not add up, and only reads. Opening it is no check: LevelDB takes a folder with no
- * CURRENT for a new one, skips what it cannot read, and then deletes every file that it has no record of.
+ * Throws if the table's files are damaged, and changes nothing. Run it before LevelDB opens the folder: LevelDB treats
+ * a folder with no CURRENT as new, skips what it cannot read, and then deletes every file that it has no record of.
  */
 export function checkTable(dir: string): void {
   const problem = existsSync(dir) ? findProblem(dir) : undefined;
@@ -36,7 +36,7 @@ function findProblem(dir: string): string | undefined {
   if (isDamaged || logNumber === undefined) return `${manifest} is cut short or overwritten`;
 
   const fileOf = (number: number, type: string): string => join(dir, `${String(number).padStart(6, '0')}.${type}`);
-  // A MANIFEST that has lost its last records names files that were deleted after those were written.
+  // A truncated MANIFEST is detected here too, because it still lists files that its lost records removed.
   const needed = [...tables.keys()].map((number) => fileOf(number, 'ldb'));
   if (logNumber > 0) needed.push(fileOf(logNumber, 'log'));
   const missing = needed.find((file) => !existsSync(file));

@@ -1,3 +1,5 @@
+// A blob is an immutable value that can be larger than one item. It is stored as numbered parts in its owner's
+// partition.
 import { collect } from '../common/streams.ts';
 import { blobId, openBlob, partCount, partsOf, type Blob, type BlobRef } from '../wire/blob.ts';
 import { checkFormat, CODEC, FORMAT } from '../wire/format.ts';
@@ -9,7 +11,7 @@ export function blobPartition(owner: string): string {
   return `blob#${owner}`;
 }
 
-/** The id of the blob that an item in a blob partition is a part of. */
+/** Returns the id of the blob that a part belongs to. */
 export function blobIdOf(part: Item): string {
   return part.sk.slice(0, part.sk.lastIndexOf('#'));
 }
@@ -27,7 +29,7 @@ export async function putBlob(table: Table, owner: string, blob: Blob): Promise<
   return blob.ref;
 }
 
-/** The raw bytes. Throws `MissingBlob` unless every part is there. */
+/** Returns the uncompressed bytes. Throws `MissingBlob` unless every part is there. */
 export async function getBlob(table: Table, owner: string, ref: BlobRef): Promise<Buffer> {
   const parts = await collect(table.query({ pk: blobPartition(owner), prefix: `${blobId(ref)}#` }));
   const what = `the blob ${owner} ${blobId(ref)}`;
@@ -36,7 +38,7 @@ export async function getBlob(table: Table, owner: string, ref: BlobRef): Promis
   return openBlob({ ref, stored: Buffer.concat(parts.map((part) => part['bytes']).filter((x) => Buffer.isBuffer(x))) });
 }
 
-/** Whether every part of these blobs, all written for `version`, is stored. */
+/** Says whether every part of these blobs is stored. All of the blobs must have been written for `version`. */
 export async function hasBlobs(table: Table, owner: string, version: string, refs: BlobRef[]): Promise<boolean> {
   const missing = new Set(refs.flatMap((ref) => Array.from({ length: partCount(ref) }, (_, n) => partKey(ref, n))));
   if (missing.size === 0) return true;

@@ -3,19 +3,22 @@ import { parseJson, printReadableJson } from '../kube/json.ts';
 import { checkFormat, CODEC, compress, decompress, FORMAT } from '../wire/format.ts';
 import { IS_NEW, type Condition, type Item, type Key, type Query, type Table } from './table.ts';
 
-/** A small JSON record that changes. `serial` is new with each write, and guards the next one. */
+/**
+ * A small mutable JSON record. `serial` works like a resourceVersion: it changes with each write, and the next write is
+ * conditional on it.
+ */
 export interface Doc<T> {
   key: Key;
   value: T;
   serial: string;
 }
 
-// Up to one write unit, text costs no more than compressed bytes, and can be read in the console.
+// Small values are not compressed. Within one write unit that costs nothing, and they can be read in the AWS console.
 const PLAIN_BYTES = 700;
 const MAX_STORED_BYTES = 380_000;
 const MAX_ATTEMPTS = 12;
 
-/** Only Tidemark writes documents, so the format number stands in for validation. */
+/** Only Tidemark writes documents, so this checks the format number and does not validate the value. */
 export function toDoc<T>(item: Item): Doc<T> {
   const { pk, sk, format, json, serial } = item;
   checkFormat(format, `the item ${pk} ${sk}`);
@@ -40,7 +43,7 @@ export async function* queryDocs<T>(table: Table, query: Query): AsyncGenerator<
   for await (const item of table.query(query)) yield toDoc<T>(item);
 }
 
-/** Replaces `seen`, or creates the document if there was none. Undefined if another writer came first. */
+/** Replaces `seen`, or creates the document if `seen` is undefined. Returns undefined if another writer came first. */
 export async function writeDoc<T>(
   table: Table,
   key: Key,
@@ -49,17 +52,20 @@ export async function writeDoc<T>(
 ): Promise<Doc<T> | undefined> {
   const item = toItem(key, value);
   const unchanged: Condition = seen === undefined ? IS_NEW : { equals: ['serial', seen.serial] };
-  // The SDK resends a write whose reply was lost; it must not lose to itself.
+  // The SDK retries a write whose reply was lost. That retry finds our own serial, which must not count as a conflict.
   const resent: Condition = { equals: ['serial', item.serial] };
   return (await table.put(item, { any: [unchanged, resent] })) ? { key, value, serial: item.serial } : undefined;
 }
 
-/** False if the document has changed since it was read. */
+/** Returns false if the document has changed since it was read. */
 export async function deleteDoc(table: Table, seen: Doc<unknown>): Promise<boolean> {
   return table.delete(seen.key, { any: [{ equals: ['serial', seen.serial] }, IS_NEW] });
 }
 
-/** Read, change, write, until no other writer comes between. `change` returns its argument to write nothing. */
+/**
+ * Reads, changes and writes a document, and retries on a conflict, like client-go's RetryOnConflict. To write nothing,
+ * `change` returns its argument or undefined.
+ */
 export async function changeDoc<T, Next extends T | undefined = T>(
   table: Table,
   key: Key,

@@ -1,16 +1,21 @@
 import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
 
-/** 256-bit keys. The last one seals; each opens what it sealed. */
+/** The 256-bit keys, oldest first. The last one encrypts new data, and older ones are kept to decrypt. */
 export type Keys = readonly { id: string; secret: Buffer }[];
 
-/** Keys live outside the table: in Secrets Manager, or locally in a file. `wanted` forces a fresh look if unknown. */
+/**
+ * Loads the keys, which are kept outside the table: in Secrets Manager, or locally in a file. A source that caches must
+ * reload if it does not have the key `wanted`.
+ */
 export type KeySource = (wanted?: string) => Promise<Keys>;
 
 const CIPHER = 'aes-256-gcm';
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
-/** Authenticated encryption. `context` says where the text belongs, so that it cannot be moved to another item. */
+/**
+ * Authenticated encryption. `context` names the item that holds the text, so a copy in another item will not decrypt.
+ */
 export class Keyring {
   readonly #source: KeySource;
 
@@ -18,7 +23,7 @@ export class Keyring {
     this.#source = source;
   }
 
-  /** `<key id>:<nonce, tag and ciphertext in base64>` */
+  /** Returns `<key id>:<nonce, tag and ciphertext in base64>`. */
   async seal(plain: Buffer, context: string): Promise<string> {
     const key = (await this.#source()).at(-1);
     if (key === undefined) throw new Error('there is no encryption key');

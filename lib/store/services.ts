@@ -4,9 +4,11 @@ import type { Keyring } from './keyring.ts';
 import type { Table } from './table.ts';
 
 export interface QueueMessage {
-  /** One worker at a time per group, in order. Any text. */
+  /** Messages of one group are handled in order, by one worker at a time. Any text is allowed. */
   group: string;
-  /** Names the cause: a message with the same group and cause is dropped for five minutes. Any text. */
+  /**
+   * The deduplication id: for five minutes, another message with this group and cause is dropped. Any text is allowed.
+   */
   cause: string;
   /** A queue may make one message of those that wait with the same group and topic. SQS does not. */
   topic?: string;
@@ -20,14 +22,14 @@ export interface Queues {
   send(queue: QueueName, messages: readonly QueueMessage[]): Promise<void>;
 }
 
-/** What every function is given, on AWS and locally. */
+/** The dependencies that every function is given, both on AWS and in local mode. */
 export interface Services {
   table: Table;
   queues: Queues;
   keyring: Keyring;
   log: Log;
   now: () => number;
-  /** How often the schedule has every bundle checked. */
+  /** The resync period: every bundle is checked this often. */
   syncEveryMs: number;
   /** The CloudFormation stack's name. Absent in local mode. */
   stack?: string;

@@ -1,3 +1,5 @@
+// lib/store has the interfaces to the table, the queues and the encryption keys, and the documents and blobs that are
+// built on the table. lib/aws and lib/local implement the interfaces. It may import common, kube and wire.
 import type { HasTime } from '../common/deadline.ts';
 
 export type Key = { pk: string; sk: string };
@@ -5,20 +7,19 @@ export type Item = Key & Attributes;
 
 export interface Query {
   pk: string;
-  /** Only sort keys that start with this. `from` and `to` are whole sort keys, and narrow it further. */
+  /** Returns only sort keys that start with this. `from` and `to` are whole sort keys, and narrow the range further. */
   prefix?: string;
-  /** Inclusive. */
+  /** The range includes both `from` and `to`. */
   from?: string;
-  /** Inclusive. */
   to?: string;
   descending?: boolean;
-  /** Items per request. The iteration goes on until the caller stops. */
+  /** The number of items in each request. It is not a limit: the iteration goes on until the caller stops. */
   pageSize?: number;
-  /** Attributes to return beside the key. This saves bytes, not read units. */
+  /** Returns only the key and these attributes. This saves bytes, but not read units. */
   only?: string[];
 }
 
-/** Sorts after any text in a key. */
+/** This character sorts after any text in a key. */
 export const LAST = '\u{10FFFF}';
 
 /** The condition for creating an item. */

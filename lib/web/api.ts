@@ -9,7 +9,7 @@ export type SearchParameters = Record<string, string | undefined>;
 const TIMEOUT = 2 * MINUTE;
 let endpoint: string | null = null;
 
-/** Where others find this page. The relay of `tidemark ui` names it. */
+/** Returns the page's address for sharing. Behind `tidemark ui`, the relay gives the real endpoint in a header. */
 export function sharedAddress(): string {
   return endpoint === null ? `${location.origin}${location.pathname}` : `${endpoint}/`;
 }
@@ -49,22 +49,25 @@ function statusMessage(text: string): string | undefined {
 export interface Fetched<T> {
   data?: T;
   error?: string;
-  /** When it arrived. */
+  /** The time at which the data arrived. */
   at?: number;
   reload: () => void;
 }
 
-/** Neither `data` nor `error` means that it is loading. A new `round` asks again, and keeps the old answer until then. */
+/**
+ * Fetches a URL. While it loads, there is neither `data` nor `error`. Changing `round` fetches again, and keeps the old
+ * data until the new data arrives.
+ */
 export function useGet<T>(url: string, round: number = 0): Fetched<T> {
   const [state, setState] = useState<Omit<Fetched<T>, 'reload'> & { url?: string }>({});
   const [attempt, setAttempt] = useState(0);
   useEffect(() => {
-    const left = new AbortController();
-    get<T>(url, left.signal).then(
-      (data) => left.signal.aborted || setState({ url, data, at: Date.now() }),
-      (error: unknown) => left.signal.aborted || setState({ url, error: messageOf(error) }),
+    const unmounted = new AbortController();
+    get<T>(url, unmounted.signal).then(
+      (data) => unmounted.signal.aborted || setState({ url, data, at: Date.now() }),
+      (error: unknown) => unmounted.signal.aborted || setState({ url, error: messageOf(error) }),
     );
-    return () => left.abort();
+    return () => unmounted.abort();
   }, [url, round, attempt]);
   const reload = (): void => {
     setState({});

@@ -22,7 +22,7 @@ function SignedIn(): VNode {
   const view = useView();
   const me = useGet<Token>(urlOf(['whoami'])).data;
   const [crash, retry]: [unknown, () => void] = useErrorBoundary();
-  // The times that "the last hour" stands for on the screen, which a copied link must keep.
+  // A copied link must hold absolute times, so this keeps what a range such as "the last hour" now means.
   const shownRange = useRef<PageState>({});
   const isTimeline = view.view === 'timeline';
   useEffect(() => void (document.title = `${isTimeline ? 'Timeline' : 'Fleet'} · Tidemark`), [isTimeline]);

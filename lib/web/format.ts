@@ -4,7 +4,7 @@ export function counted(count: number, noun: string): string {
   return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 }
 
-/** The server's messages are written to follow "error:". */
+/** Turns a server's message, which is written to follow "error:", into a sentence. */
 export function sentence(text: string): string {
   return `${text.charAt(0).toUpperCase()}${text.slice(1)}${/[.?!]$/.test(text) ? '' : '.'}`;
 }
@@ -13,7 +13,7 @@ export function fullName({ namespace, name }: { namespace?: string | undefined; 
   return namespace ? `${namespace}/${name}` : name;
 }
 
-/** `2026-12-25 03:00:00.250` */
+/** Formats as `2026-12-25 03:00:00.250`. */
 export function preciseTime(time: number): string {
   return `${formatLocal(time)}.${String(new Date(time).getMilliseconds()).padStart(3, '0')}`;
 }
@@ -22,7 +22,7 @@ export function zoneNote(): string {
   return `Times in ${zoneName()}`;
 }
 
-/** As kubectl names it, so that two groups' kinds of one name stay apart: `deployment.apps`. */
+/** Returns a kind with its group, such as `deployment.apps`, because two groups can have a kind of the same name. */
 export function kubectlKind({ apiVersion, kind }: { apiVersion: string; kind: string }): string {
   return [kind.toLowerCase(), ...apiVersion.split('/').slice(0, -1)].join('.');
 }

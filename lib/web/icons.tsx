@@ -25,7 +25,7 @@ export function Icon({ name }: { name: IconName }): VNode {
   );
 }
 
-/** With no `onClick` it is disabled, but keeps the focus if it has it. */
+/** Without `onClick` the button is disabled. It uses `aria-disabled`, so that it does not lose the focus. */
 export function IconButton({ icon, label, onClick }: { icon: IconName; label: string; onClick?: () => void }): VNode {
   return (
     <button type="button" class="square" aria-label={label} title={label} aria-disabled={!onClick} onClick={onClick}>

@@ -1,3 +1,5 @@
+// The web page, a read-only Preact application: `fleet` shows status, `timeline` charts changes, and `change` shows one
+// of them. It runs in a browser, so it may import only common, kube, manifests and contract.
 import { options, render, type ComponentChildren } from 'preact';
 import { printable } from '../common/text.ts';
 import { App } from './app.tsx';
@@ -6,7 +8,7 @@ function shown(children: ComponentChildren): ComponentChildren {
   return typeof children === 'string' ? printable(children) : Array.isArray(children) ? children.map(shown) : children;
 }
 
-// Preact makes no markup of text, but a control character could still hide or reorder what a reader sees.
+// Preact never treats text as markup, but a control character could still hide or reorder what a reader sees.
 options.vnode = ({ props }) => {
   if (props.children !== undefined) props.children = shown(props.children);
 };

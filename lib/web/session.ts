@@ -1,9 +1,9 @@
-// The token lasts as long as the tab.
+// The token is kept in session storage, so it lasts as long as the tab.
 import { useLayoutEffect, useState } from 'preact/hooks';
 
 export interface SignIn {
   token?: string;
-  /** Why the last token was given up. */
+  /** The reason why the user was signed out. */
   ended?: string;
 }
 

@@ -31,20 +31,20 @@ export function Failure({ what, error, retry }: { what: string; error: string; r
   );
 }
 
-interface AwaitedProps<T> {
+interface LoadedProps<T> {
   what: string;
-  answer: Fetched<T>;
+  fetched: Fetched<T>;
   children: (data: T) => ComponentChildren;
 }
 
-export function Loaded<T>({ what, answer: { data, error, reload }, children }: AwaitedProps<T>): VNode {
+export function Loaded<T>({ what, fetched: { data, error, reload }, children }: LoadedProps<T>): VNode {
   if (error !== undefined) return <Failure what={what} error={error} retry={reload} />;
   return data === undefined ? <Loading what={what} /> : <>{children(data)}</>;
 }
 
 const LINES_SHOWN = 100;
 
-/** A notice that opens into a list. */
+/** Shows a title that expands into a list. */
 export function Notes({ title, lines }: { title: string; lines: readonly string[] }): VNode | null {
   if (lines.length === 0) return null;
   return (

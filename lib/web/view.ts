@@ -1,4 +1,4 @@
-// All that a view shows is in the URL's hash, which the browser sends to no server.
+// The page keeps its whole state in the URL's hash, which the browser never sends to a server.
 import { useEffect, useState } from 'preact/hooks';
 
 const KEYS = [
@@ -25,11 +25,11 @@ function currentView(): PageState {
 
 export function hashOf(view: PageState): string {
   const pairs = KEYS.flatMap((key) => (view[key] ? [[key, view[key]]] : []));
-  // These are safe in a hash, and a link reads better with them.
+  // Slashes, colons and commas are safe in a hash, and a link is easier to read with them unescaped.
   return `#${new URLSearchParams(pairs).toString().replace(/%(2F|3A|2C)/g, decodeURIComponent)}`;
 }
 
-/** Changes a part of the view. With `replace`, Back skips the view that is left. */
+/** Changes a part of the page's state. With `replace`, it adds no entry to the browser's history. */
 export function go(change: PageState, how: 'push' | 'replace' = 'push'): void {
   const hash = hashOf({ ...currentView(), ...change });
   if (how === 'push') location.hash = hash;

@@ -12,7 +12,7 @@ const FORBIDDEN: Answer = [403, { Message: 'Forbidden' }];
 const FAILED: Answer = [502, 'Internal Server Error'];
 const FINE: Answer = [200, { fine: true }];
 
-/** A function URL that gives these answers in turn, and then the last for ever. */
+/** Starts a function URL that gives these answers in turn, and then repeats the last one. */
 async function answering(...answers: Answer[]) {
   const calls = { count: 0 };
   const port = await serve((request, response) => {
@@ -23,7 +23,7 @@ async function answering(...answers: Answer[]) {
   return { calls, api: new ApiClient({ endpoint: `https://127.0.0.1:${port}`, token: 't', ca: cert }) };
 }
 
-test('a request that Lambda turned away is sent again, even a write', async () => {
+test('a request that Lambda rejected is sent again, even a write', async () => {
   const { api } = await answering(THROTTLED, FORBIDDEN, THROTTLED, FINE);
   expect(await api.send('POST', '/v1/pauses')).toEqual({ fine: true });
 });
@@ -43,7 +43,7 @@ test.for([
   await expect(api.get('/v1/bundles')).rejects.toMatchObject({ code: 503, message: expect.stringMatching(message) });
 });
 
-test("Tidemark's own refusal is final", async () => {
+test('an error from Tidemark itself is not retried', async () => {
   const { api, calls } = await answering([403, { kind: 'Status', message: 'not yours' }], FINE);
   await expect(api.get('/v1/bundles')).rejects.toMatchObject({ code: 403, message: 'not yours' });
   expect(calls.count).toBe(1);
@@ -60,10 +60,10 @@ test('--wait outlasts a long throttle', async () => {
   expect(err!.mock.calls).toEqual([[expect.stringMatching(/^Still waiting.*throttled/)]]);
 });
 
-test("the page's relay retries too, and passes on Tidemark's refusals whole", async () => {
-  const refusal = { kind: 'Status', message: 'not yours' };
-  const relay = await startRelay((await answering(THROTTLED, [403, refusal])).api.config, 0);
+test("the page's relay retries too, and passes on Tidemark's errors unchanged", async () => {
+  const forbidden = { kind: 'Status', message: 'not yours' };
+  const relay = await startRelay((await answering(THROTTLED, [403, forbidden])).api.config, 0);
   onTestFinished(() => relay.stop());
   const reply = await fetch(new URL('/v1/bundles', relay.link));
-  expect([reply.status, await reply.json()]).toEqual([403, refusal]);
+  expect([reply.status, await reply.json()]).toEqual([403, forbidden]);
 });

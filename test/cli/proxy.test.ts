@@ -14,7 +14,7 @@ import { sharedCluster } from '../support/cluster.ts';
 import { tempFile } from './cluster-add/support.ts';
 import { cert, serve } from './support.ts';
 
-// Every name is this machine, so that nothing leaves it when a connection goes direct.
+// Every host name resolves to this machine, so that a direct connection never leaves it.
 beforeEach(() => {
   const lookup = (_, { all }, done) => done(null, all ? [{ address: '127.0.0.1', family: 4 }] : '127.0.0.1', 4);
   vi.spyOn(dns, 'lookup').mockImplementation(lookup as never);
@@ -22,7 +22,9 @@ beforeEach(() => {
 });
 afterEach(() => void vi.restoreAllMocks().unstubAllEnvs());
 
-/** Sets HTTPS_PROXY to a proxy that wants a password and leads only to loopback. Gives the targets that it let through. */
+/**
+ * Sets HTTPS_PROXY to a proxy that needs a password and connects only to loopback. Returns the targets that it served.
+ */
 async function useProxy(login = 'me:p%40ss') {
   const targets: string[] = [];
   const proxy = createServer().on('connect', ({ url = '', headers }, socket) => {

@@ -21,7 +21,7 @@ export const { private: key, cert } = await generate([{ name: 'commonName', valu
   ],
 });
 
-/** An HTTPS server on loopback for the length of the test. Gives its port. */
+/** Runs an HTTPS server on loopback until the test ends, and returns its port. */
 export async function serve(listener: RequestListener) {
   const server = createServer({ key, cert }, listener);
   await once(server.listen(0, '127.0.0.1'), 'listening');

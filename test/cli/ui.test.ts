@@ -52,7 +52,7 @@ describe('the api function', () => {
 });
 
 describe('tidemark ui', () => {
-  test('lends its token only to a request with its secret', async () => {
+  test('adds its token only to a request with its secret', async () => {
     expect(ui.link).not.toContain(tidemark.token);
     expect(await statusOf({ headers: bearer(ui.secret) })).toBe(200);
     expect(await statusOf({})).toBe(401);

@@ -40,8 +40,8 @@ test('digits alone are a resourceVersion', () => {
   expect(parseWhen('340282366920938463463374607431768211455')).toBe('340282366920938463463374607431768211455');
 });
 
-test('any text is a time or a refusal', () => {
-  const pieces = fc.constantFrom(
+test('any text is parsed as a time or rejected with a StatusError', () => {
+  const fragments = fc.constantFrom(
     '2026',
     '-',
     '12',
@@ -59,7 +59,7 @@ test('any text is a time or a refusal', () => {
     '99999999',
   );
   fc.assert(
-    fc.property(fc.oneof(fc.string(), fc.string({ unit: pieces })), (text) => {
+    fc.property(fc.oneof(fc.string(), fc.string({ unit: fragments })), (text) => {
       try {
         expect(new Date(parseTime(text, NOW)).getTime()).not.toBeNaN();
       } catch (error) {

@@ -35,7 +35,7 @@ function config(name: string, user: object, settings: object = {}) {
 const as = (name: string, user = name) => config(name, { token, as: user });
 const caFile = (path: string) => ({ 'certificate-authority-data': undefined, 'certificate-authority': path });
 
-/** Notes what it was told in the file `told`, and answers with the token in the file `token`. */
+/** This plugin writes its input to the file `told`, and answers with the token in the file `token`. */
 const PLUGIN = `#!/bin/sh
 cd "$(dirname "$0")"
 echo "$KUBERNETES_EXEC_INFO" | tr -d '\\n' >> told; echo " $1 $EXTRA" >> told

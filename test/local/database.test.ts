@@ -14,7 +14,7 @@ const scratch = mkdtempSync(join(tmpdir(), 'tidemark-database-'));
 afterAll(() => rmSync(scratch, { recursive: true, force: true }));
 afterEach(() => void vi.restoreAllMocks());
 
-/** A GetItem that the server has begun. It gives the status once its body is sent. */
+/** Starts a GetItem and holds back its body. The result sends the body and returns the status. */
 async function begin({ port, accessKeyId }: Database) {
   const headers = {
     authorization: `AWS4-HMAC-SHA256 Credential=${accessKeyId}/a, SignedHeaders=host, Signature=a`,

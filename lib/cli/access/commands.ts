@@ -103,7 +103,7 @@ async function revoke(which: string, flags: OutputFlags, command: Command): Prom
   const [found, ...others] = (await listTokens(command)).tokens.filter(
     ({ id, name }) => id === which || name === which,
   );
-  // What was typed is not repeated: it may be the secret itself.
+  // The error does not quote the argument, because the user may have passed the token's secret.
   if (found === undefined) throw new StatusError('there is no token with that id or name: see "tidemark token list"');
   if (others.length > 0) {
     throw new StatusError(

@@ -14,7 +14,7 @@ export interface AwsFlags {
   stack: string;
 }
 
-/** Nothing is saved unless Tidemark accepts the token. */
+/** Saves the endpoint and the token, but only after Tidemark has accepted the token. */
 export async function login(
   url: string | undefined,
   flags: AwsFlags & { expires: string },

@@ -4,7 +4,9 @@ import { stackOutputs } from '../../aws/stack.ts';
 import { validate } from '../../common/validate.ts';
 import { TokenRequestSchema, type NewToken } from '../../contract/tokens.ts';
 
-/** Writes a token straight into the table. Whoever may do that could do anything else too. */
+/**
+ * Writes a token directly to the table. No further check is needed: anyone who can write the table has full control.
+ */
 export async function createWithAws(stack: string, request: object): Promise<NewToken & { endpoint: string }> {
   const checked = validate(TokenRequestSchema, request, 'the token');
   const outputs = await stackOutputs(stack);

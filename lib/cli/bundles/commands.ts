@@ -58,11 +58,11 @@ function addApplyCommand(program: Command): void {
     .action(async (bundle: string, flags: BundleFlags & WaitFlags, command: Command) => {
       const api = apiOf(command);
       const question = flags.prune ? pruneQuestion(flags, flags.filename.includes('-')) : undefined;
-      const proposal = await uploadBundle(api, bundle, flags, question);
+      const request = await uploadBundle(api, bundle, flags, question);
       await reportCommit(
         api,
         flags,
-        await api.send<Committed>('POST', route`/v1/bundles/${bundle}/revisions`, proposal),
+        await api.send<Committed>('POST', route`/v1/bundles/${bundle}/revisions`, request),
       );
     });
 }
@@ -137,7 +137,7 @@ function addRollbackCommand(program: Command): void {
           ...body,
           reportPrune: question.reportPrune,
         });
-        // The answer is about this revision, even if another is made before it comes.
+        // Fix the target revision now, so that a commit made while the user reads the prompt cannot change it.
         body.to = plan.restores;
         body.maxPrune = await question.ask(plan);
       }
@@ -160,7 +160,7 @@ function addDeleteCommand(program: Command): void {
     .action(async (bundle: string, flags: PruneFlags & WaitFlags & { takeOver?: boolean }, command: Command) => {
       const api = apiOf(command);
       const asked = { ...pruneOptions(flags), takeOver: flags.takeOver ?? false };
-      // Some proxies drop the body of a DELETE, and an earlier server reads nothing else.
+      // The options go in the query because some proxies drop a DELETE's body, and in the body for older servers.
       const query = new URLSearchParams(
         Object.entries(asked).map(([name, value]): [string, string] => [name, String(value)]),
       );

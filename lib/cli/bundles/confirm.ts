@@ -4,8 +4,8 @@ import { isatty, ReadStream } from 'node:tty';
 import { oneLine } from '../../common/text.ts';
 
 /**
- * The file descriptor of the terminal at which a person can answer, if there is one. A command whose standard input
- * is redirected is taken for a script's, unless that is where the command reads its data:
+ * Returns the file descriptor of a terminal at which a person can answer, if there is one. Redirected standard input
+ * means that a script is running the command, unless the command reads its manifests from there:
  *
  *   tidemark apply -f app/ </dev/null        →  none
  *   helm template . | tidemark apply -f -    →  the terminal that shows the output
@@ -16,12 +16,12 @@ export function findTerminal(readsStdin: boolean): number | undefined {
   try {
     return openSync('/dev/tty', 'r+');
   } catch {
-    // A process can have a terminal for its streams and no controlling one.
+    // /dev/tty fails in a process that has no controlling terminal, even if its streams are attached to one.
     return attached;
   }
 }
 
-/** Only "y" and "yes" agree. The end of the input, or no answer within `timeout`, does not. */
+/** Returns true only for "y" or "yes". The end of the input, or no answer within `timeout`, counts as no. */
 export async function confirm(
   terminal: number,
   lines: readonly string[],

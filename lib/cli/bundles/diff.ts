@@ -28,7 +28,7 @@ export function addDiffCommand(program: Command): void {
     });
 }
 
-/** Starts the diffs of a revision with a request to `path`, and reports them. */
+/** Starts one diff job for each cluster with a POST to `path`, waits for the jobs and prints their results. */
 export async function reportDiffs(
   api: ApiClient,
   bundle: string,
@@ -37,7 +37,7 @@ export async function reportDiffs(
   body: object,
 ): Promise<void> {
   const { jobs, ...notices } = await api.send<StartedDiffs>('POST', path, body);
-  // Each cluster's diff names the hooks that are left out.
+  // The hooks that are left out are not printed here, because each cluster's diff lists them.
   printNotices(flags, { ...notices, leftOut: [] });
   if (jobs.length === 0) throw new StatusError('no cluster matches the selector');
   const clusters = await awaitDiffs(api, jobs, flags.timeout);
@@ -71,8 +71,8 @@ const ACTIONS: Record<ObjectDiff['action'], { what: string; counted: string; col
 };
 
 export function printDiff(diff: ClusterDiff): void {
-  const place = `${diff.bundle} in ${diff.cluster}`;
-  if ('error' in diff) return print(`${place} could not be compared: ${diff.error}`, 'red');
+  const where = `${diff.bundle} in ${diff.cluster}`;
+  if ('error' in diff) return print(`${where} could not be compared: ${diff.error}`, 'red');
   for (const hook of diff.leftOut ?? []) print(`${diff.cluster}: ${describeLeftOut(hook)}`, 'yellow');
   for (const { object, managedBy } of diff.managed ?? []) {
     print(`${diff.cluster}: ${describeObject(object)} is in sync, and ${managedBy} manages it`);
@@ -91,5 +91,5 @@ export function printDiff(diff: ClusterDiff): void {
     const count = diff.differences.filter((difference) => difference.action === action).length;
     return count === 0 ? [] : `${count} ${counted}`;
   });
-  print(`${place}: ${[...counts, `${diff.unchanged} unchanged`].join(', ')}`, 'bold');
+  print(`${where}: ${[...counts, `${diff.unchanged} unchanged`].join(', ')}`, 'bold');
 }

@@ -9,7 +9,7 @@ export interface GuardFlags {
   timeout: number;
 }
 
-/** More than five objects and more than half the bundle. */
+/** A prune needs confirmation if it deletes more than five objects and also more than half of the bundle. */
 const LARGE_PRUNE = { objects: 5, percent: 50 };
 
 export function maxPruneOption(): Option {
@@ -24,7 +24,7 @@ function parsePruneLimit(text: string): PruneLimit {
   throw new StatusError('--max-prune takes a number of objects, such as 10, or a share from 0% to 100%');
 }
 
-/** The parser of a flag that takes the number of a revision. */
+/** Returns a parser for a flag that takes a revision number. */
 export function revisionNumber(flag: string, least: 0 | 1 = 1): (text: string) => number {
   return (text) => {
     if (/^(0|[1-9]\d{0,8})$/.test(text) && Number(text) >= least) return Number(text);
@@ -34,11 +34,14 @@ export function revisionNumber(flag: string, least: 0 | 1 = 1): (text: string) =
   };
 }
 
-/** The question that stands in for `--max-prune` on a terminal. */
+/** The confirmation prompt for a large prune. It is used on a terminal when `--max-prune` is not given. */
 export interface PruneQuestion {
-  /** For the plan's request. */
+  /** This is sent with the plan request. The server reports the prunes that exceed it. */
   reportPrune: PruneLimit;
-  /** Asks if the plan has a large prune. Returns the limit for the commit, so that no more goes than was agreed to. */
+  /**
+   * Prompts if the plan has a large prune. Returns the limit to commit with, so that no more is deleted than the user
+   * agreed to.
+   */
   ask: (plan: Preview) => Promise<PruneLimit>;
 }
 

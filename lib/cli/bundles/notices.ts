@@ -11,7 +11,9 @@ export function describeLeftOut({ object, reason }: LeftOut): string {
   return `${describeObject(object)} is left out: ${reason}`;
 }
 
-/** Comes before the rest of a report. With `-o json` the report holds all this, and only the warnings are repeated. */
+/**
+ * Call this before the rest of a report. With `-o json` the report contains the notices, so only warnings are printed.
+ */
 export function printNotices(flags: OutputFlags, { ends = [], leftOut = [], warnings = [] }: Partial<Notices>): void {
   if (flags.output === 'text') {
     for (const line of [...ends.map(describeEnding), ...leftOut.map(describeLeftOut)]) print(line, 'yellow');

@@ -63,7 +63,7 @@ async function resume(api: ApiClient, scope: PauseScope): Promise<Resumed> {
   return api.send('DELETE', `/v1/pauses?${query.toString()}`, scope);
 }
 
-/** A fleet that is too large to preview can still be resumed. */
+/** Shows what resuming would undo. If the fleet is too large to preview, it warns and lets the resume go ahead. */
 async function preview(api: ApiClient, scope: PauseScope): Promise<ClusterDiff[]> {
   try {
     return await runDiffs(api, '/v1/pauses/diffs', scope, PREVIEW_WAIT);

@@ -17,7 +17,7 @@ interface ShowFlags {
   output: 'yaml' | 'text' | 'json';
 }
 
-type Shown = ManifestPage['manifests'];
+type ShownManifests = ManifestPage['manifests'];
 
 export function addShowCommand(program: Command): void {
   program
@@ -41,9 +41,13 @@ export function addShowCommand(program: Command): void {
     });
 }
 
-/** Reads every page before anything is printed, so that a failure never leaves a part that looks whole. */
-async function readManifests(api: ApiClient, bundle: string, { revision, cluster }: ShowFlags): Promise<Shown> {
-  const manifests: Shown = [];
+/** Reads every page before anything is printed, so that a failure cannot leave partial output that looks complete. */
+async function readManifests(
+  api: ApiClient,
+  bundle: string,
+  { revision, cluster }: ShowFlags,
+): Promise<ShownManifests> {
+  const manifests: ShownManifests = [];
   let query = { cluster, revision: revision?.toString(), from: '0' };
   for (;;) {
     const page = await api.get<ManifestPage>(route`/v1/bundles/${bundle}/manifests`, query);
@@ -53,7 +57,7 @@ async function readManifests(api: ApiClient, bundle: string, { revision, cluster
   }
 }
 
-function asList(manifests: Shown): string {
+function asList(manifests: ShownManifests): string {
   const hooks = manifests.flatMap(({ object, leftOut }): LeftOut[] =>
     leftOut === undefined ? [] : [{ object: identityOf(headerOf(object, 'a manifest')), reason: leftOut }],
   );
@@ -61,7 +65,7 @@ function asList(manifests: Shown): string {
   return printReadableJson({ apiVersion: 'v1', kind: 'List', items, leftOut: hooks.length > 0 ? hooks : undefined }, 2);
 }
 
-function asDocuments(manifests: Shown): string {
+function asDocuments(manifests: ShownManifests): string {
   return manifests
     .map(
       ({ object, leftOut }) =>

@@ -44,7 +44,7 @@ export function pruneOptions({ prune = false, allowDelete = [] }: PruneFlags): R
   return { prune, allowDelete: [...new Set(kinds)].sort() };
 }
 
-/** The flags that `apply` and `diff` share. */
+/** Adds the flags that `apply` and `diff` share. */
 export function withBundleFlags(command: Command): Command {
   return command
     .argument('<bundle>', "the bundle's name")
@@ -62,12 +62,15 @@ export function withBundleFlags(command: Command): Command {
     .option('--take-over', 'manage objects even if Helm, Argo CD or Flux does');
 }
 
-const PIECE_BYTES = 2 ** 19;
+const CHUNK_BYTES = 2 ** 19;
 const MAX_BUNDLE_BYTES = 32 * 2 ** 20;
 
-type Sized = Manifest & { size: number };
+type SizedManifest = Manifest & { size: number };
 
-/** Reads and checks the manifests, and uploads those that are new. Returns the request that `apply` or `diff` sends. */
+/**
+ * Reads and checks the manifests, asks the server which of them it has already, and uploads the rest in chunks. Returns
+ * the body of the request that `apply` or `diff` then sends.
+ */
 export async function uploadBundle(
   api: ApiClient,
   bundle: string,
@@ -101,24 +104,25 @@ export async function uploadBundle(
     const id = isSecret(manifest.object) ? undefined : digest(manifest.object);
     if (id !== undefined && known.has(id)) digests.set(manifest, id);
   }
-  const upload = async (piece: Sized[]): Promise<Uploaded> => {
-    const body = { base, manifests: piece.map(({ object, source }) => ({ object, source })) };
+  const upload = async (chunk: SizedManifest[]): Promise<Uploaded> => {
+    const body = { base, manifests: chunk.map(({ object, source }) => ({ object, source })) };
     const uploaded = await api.send<Uploaded>('POST', route`/v1/bundles/${bundle}/pieces`, body);
-    for (const [i, manifest] of piece.entries()) digests.set(manifest, uploaded.digests[i]);
+    for (const [i, manifest] of chunk.entries()) digests.set(manifest, uploaded.digests[i]);
     return uploaded;
   };
-  const uploads = await pMap(inPieces(manifests.filter((manifest) => !digests.has(manifest))), upload, {
+  const uploads = await pMap(inChunks(manifests.filter((manifest) => !digests.has(manifest))), upload, {
     concurrency: 3,
   });
   return {
     ...settings,
     base,
+    // The API calls an uploaded chunk a piece.
     pieces: uploads.flatMap(({ piece }) => piece ?? []),
     objects: manifests.map((manifest) => ({ source: manifest.source, digest: digests.get(manifest) })),
   };
 }
 
-function measure(manifest: Manifest): Sized {
+function measure(manifest: Manifest): SizedManifest {
   const { object, source } = manifest;
   try {
     prepare(object);
@@ -133,16 +137,16 @@ async function targetOf(api: ApiClient, { cluster, clusterSelector }: BundleFlag
   return { clusters: [...new Set(cluster ?? [await api.pickCluster(undefined)])].sort() };
 }
 
-function inPieces(manifests: readonly Sized[]): Sized[][] {
-  const pieces: Sized[][] = [];
+function inChunks(manifests: readonly SizedManifest[]): SizedManifest[][] {
+  const chunks: SizedManifest[][] = [];
   let filled = Infinity;
   for (const manifest of manifests) {
-    if (filled + manifest.size > PIECE_BYTES) {
-      pieces.push([]);
+    if (filled + manifest.size > CHUNK_BYTES) {
+      chunks.push([]);
       filled = 0;
     }
-    pieces.at(-1)?.push(manifest);
+    chunks.at(-1)?.push(manifest);
     filled += manifest.size;
   }
-  return pieces;
+  return chunks;
 }

@@ -21,29 +21,32 @@ export function timeoutOption(): Option {
   return new Option('--timeout <duration>', 'how long to wait').argParser(parseDuration).default(5 * MINUTE, '5m');
 }
 
-function stateOf({ state, lastKnown }: ObjectStatus): ObjectStatus['state'] {
+function lastKnownState({ state, lastKnown }: ObjectStatus): ObjectStatus['state'] {
   return lastKnown ?? state;
 }
 
-/** Reports a commit and, if asked, how it went in each cluster. */
+/** Reports a commit. With `--wait`, it also waits for the clusters and reports the outcome in each. */
 export async function reportCommit(api: ApiClient, flags: WaitFlags, committed: Committed): Promise<void> {
   const { bundle, number } = committed;
   printNotices(flags, committed);
   if (flags.output === 'text') print(headline(committed));
   const status = flags.wait ? await awaitCheck(api, committed, flags.timeout) : undefined;
-  const replaced = flags.wait ? await describeReplacement(api, committed) : undefined;
-  // The status of a newer revision says nothing of this one.
+  const replaced = flags.wait ? await describeNewerRevision(api, committed) : undefined;
+  // If a newer revision has replaced this one, the status describes that revision, so it is not printed.
   report(flags, { ...committed, revision: number, status, replaced }, () =>
     printOutcome(replaced ? undefined : status),
   );
   if (replaced !== undefined) note(`${replaced}: see "tidemark status ${bundle}".`);
-  if (replaced !== undefined || status?.reason !== undefined || status?.clusters.every(wentWell) === false) {
+  if (replaced !== undefined || status?.reason !== undefined || status?.clusters.every(isConfirmed) === false) {
     process.exitCode = EXIT.differences;
   }
 }
 
-/** Asked last, since a revision can be replaced while its status is being read. */
-async function describeReplacement(api: ApiClient, { bundle, number }: Committed): Promise<string | undefined> {
+/**
+ * Says which newer revision has replaced this one, if any has. Call it after reading the status, because a revision can
+ * be replaced during that read.
+ */
+async function describeNewerRevision(api: ApiClient, { bundle, number }: Committed): Promise<string | undefined> {
   try {
     const [latest] = (await api.get<RevisionPage>(route`/v1/bundles/${bundle}/revisions`, { limit: '1' })).revisions;
     if (latest === undefined || latest.number === number) return undefined;
@@ -62,7 +65,10 @@ function headline({ bundle, number, action, restores, objects, options, changed 
   return `${bundle}: revision ${number}${origin}, with ${plural(objects, 'object')}${mode}`;
 }
 
-/** Undefined once the bundle is deleted and gone from every cluster, be it by this revision or by a newer one. */
+/**
+ * Polls until every cluster has been checked, and returns the status. Returns undefined if the bundle has been deleted
+ * and is gone from every cluster, whether this revision or a newer one deleted it.
+ */
 async function awaitCheck(api: ApiClient, committed: Committed, timeout: number): Promise<BundleDetails | undefined> {
   const { bundle, askedAt, action, number } = committed;
   const end = performance.now() + timeout;
@@ -76,7 +82,7 @@ async function awaitCheck(api: ApiClient, committed: Committed, timeout: number)
         continue;
       }
       const isGone = error instanceof StatusError && error.code === 404;
-      if (isGone && (action === 'delete' || (await describeReplacement(api, committed)))) return undefined;
+      if (isGone && (action === 'delete' || (await describeNewerRevision(api, committed)))) return undefined;
       throw error;
     }
     const busy = status.clusters.filter((cluster) => !cluster.atRest || isUnconfirmed(cluster));
@@ -87,7 +93,7 @@ async function awaitCheck(api: ApiClient, committed: Committed, timeout: number)
       note(`Stopped waiting after ${formatDuration(timeout)}. The work goes on: see "tidemark status ${bundle}".`);
       return status;
     }
-    // The server holds a request only while a check is under way.
+    // The server holds a request open only while a check is running. With none running, sleep to avoid a busy loop.
     if (busy.every(({ atRest }) => atRest)) await sleep(backoff(attempt++, 100, SECOND));
   }
 }
@@ -95,38 +101,41 @@ async function awaitCheck(api: ApiClient, committed: Committed, timeout: number)
 function describeProgress({ cluster, atRest, objects, dropped }: ClusterStatus): string {
   if (atRest) return `${cluster}: written, and waiting for its state to be known`;
   if (objects.length === 0) return `${cluster}: ${plural(dropped.length, 'object')} to go`;
-  return `${cluster}: ${objects.filter((object) => stateOf(object) !== 'Pending').length} of ${objects.length} done`;
+  return `${cluster}: ${objects.filter((object) => lastKnownState(object) !== 'Pending').length} of ${objects.length} done`;
 }
 
 function isWritten({ blocked, atRest, finished, objects, dropped }: ClusterStatus): boolean {
-  const written = objects.every((object) => stateOf(object) === 'InSync') && !dropped.some(({ failed }) => failed);
+  const written =
+    objects.every((object) => lastKnownState(object) === 'InSync') && !dropped.some(({ failed }) => failed);
   return atRest && finished && written && !blocked;
 }
 
-/** All was written, but Tidemark cannot see that it is still so, as when the forwarder is silent. */
+/** Every object was written, but history cannot confirm their state, for example because the forwarder is silent. */
 function isUnconfirmed(status: ClusterStatus): boolean {
   return isWritten(status) && status.state === 'Unknown';
 }
 
-function wentWell(status: ClusterStatus): boolean {
+function isConfirmed(status: ClusterStatus): boolean {
   return isWritten(status) && status.state !== 'Unknown';
 }
 
 function printOutcome(status: BundleDetails | undefined): void {
   if (status?.reason !== undefined) print(status.reason, 'yellow');
   for (const cluster of status?.clusters ?? []) {
-    const written = cluster.objects.filter((object) => stateOf(object) === 'InSync').length;
+    const written = cluster.objects.filter((object) => lastKnownState(object) === 'InSync').length;
     const summary =
       cluster.objects.length > 0 ? `, ${written} of ${plural(cluster.objects.length, 'object')} in sync` : '';
     print(
       `${cluster.cluster}: ${cluster.state}${cluster.reason ? ` (${cluster.reason})` : summary}`,
-      wentWell(cluster) ? 'green' : 'yellow',
+      isConfirmed(cluster) ? 'green' : 'yellow',
     );
-    for (const object of cluster.objects.filter((one) => one.reason !== undefined && stateOf(one) !== 'InSync')) {
-      print(`  ${describeObject(object)}: ${stateOf(object)}: ${object.reason}`, 'red');
+    for (const object of cluster.objects.filter(
+      (one) => one.reason !== undefined && lastKnownState(one) !== 'InSync',
+    )) {
+      print(`  ${describeObject(object)}: ${lastKnownState(object)}: ${object.reason}`, 'red');
     }
     for (const object of cluster.objects) {
-      if (object.state === 'Unknown' && stateOf(object) === 'InSync' && cluster.reason === undefined) {
+      if (object.state === 'Unknown' && lastKnownState(object) === 'InSync' && cluster.reason === undefined) {
         print(`  ${describeObject(object)}: Unknown: ${object.reason}`, 'yellow');
       }
       for (const warning of object.warnings ?? []) print(`  ${describeObject(object)}: Warning: ${warning}`, 'yellow');

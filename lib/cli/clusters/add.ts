@@ -11,11 +11,12 @@ import {
   type ClusterReport,
   type ClusterSummary,
 } from '../../contract/clusters.ts';
+import type { NewToken } from '../../contract/tokens.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { note, print, report, type OutputFlags } from '../output.ts';
 import { credentialsOf, readNamedFile } from './kubeconfig.ts';
 import { settingsOf, type SettingFlags } from './settings.ts';
-import { fitted, forwarderPolicy, installSteps, printSteps } from './steps.ts';
+import { sanitizeName, forwarderPolicy, installSteps, printSteps } from './steps.ts';
 
 export interface AddFlags extends OutputFlags, SettingFlags {
   eks?: string;
@@ -30,14 +31,14 @@ export interface AddFlags extends OutputFlags, SettingFlags {
 }
 
 const LOCAL_MODE = 'local mode reaches and records only the contexts that "tidemark up --context NAME" is given';
-const REACHED: Record<ClusterSummary['access'], string> = {
+const ACCESS_DESCRIPTIONS: Record<ClusterSummary['access'], string> = {
   none: 'record-only',
   local: 'a context of "tidemark up"',
   secret: 'reached with its kubeconfig in Secrets Manager',
   eks: "reached with the functions' own roles",
 };
 
-/** All that can be checked is checked before anything is stored. Run again, it finishes what was cut short. */
+/** Validates as much as it can before it stores anything. If it is interrupted, running it again finishes the job. */
 export async function addCluster(api: ApiClient, name: string, flags: AddFlags): Promise<void> {
   validate(ClusterName, name, "the cluster's name");
   checkEksFlags(flags);
@@ -62,10 +63,11 @@ export async function addCluster(api: ApiClient, name: string, flags: AddFlags):
   });
   if (stack !== undefined) checkSameStack(api.config.endpoint, stack, flags.stack);
   const eks = stack && flags.eks !== undefined ? await eksAccess(flags.eks, flags, stack) : undefined;
-  // A secret that is in use takes effect when it is written, so Tidemark gets to refuse first.
+  // Update the cluster before its secret. A secret that is in use takes effect as soon as it is written, so the API
+  // must have its chance to refuse first.
   let cluster = await put({ ...settings, access: eks ?? none, uid: credentials?.uid });
   if (stack && credentials) {
-    const secretName = stack.ClusterSecretPrefix + fitted(name, /[^\w/+=.@-]/g, 200);
+    const secretName = stack.ClusterSecretPrefix + sanitizeName(name, /[^\w/+=.@-]/g, 200);
     const secretId = await storeClusterSecret(secretName, credentials.kubeconfig).catch((error: unknown) => {
       throw new StatusError(`${name} is added, but the secret ${secretName} could not be stored: ${messageOf(error)}`);
     });
@@ -86,11 +88,15 @@ export async function addCluster(api: ApiClient, name: string, flags: AddFlags):
     roles: { reconcile: ReconcileRoleArn, sync: SyncRoleArn },
     token: token?.secret,
     user: credentials?.user,
-    formerSecret: clusters.some((one) => one.name === name && one.access === 'secret') && cluster.access !== 'secret',
+    hasUnusedSecret:
+      clusters.some((one) => one.name === name && one.access === 'secret') && cluster.access !== 'secret',
   });
   const verb = clusters.some((one) => one.name === name) ? 'updated' : 'added';
   report(flags, { cluster, token, policy: forwarderPolicy(name, bus), steps }, () =>
-    printSteps(`${name} is ${verb}, and is ${REACHED[cluster.access]}. Run these with kubectl pointing at it.`, steps),
+    printSteps(
+      `${name} is ${verb}, and is ${ACCESS_DESCRIPTIONS[cluster.access]}. Run these with kubectl pointing at it.`,
+      steps,
+    ),
   );
 }
 
@@ -105,7 +111,7 @@ function checkEksFlags({ eks, region, server, certificateAuthority }: AddFlags):
   }
 }
 
-/** Any other host may be a proxy in front of the stack's URL. */
+/** Refuses a login to another stack. Only a function URL can be compared, since any other host may be a proxy. */
 function checkSameStack(endpoint: string, { ApiUrl }: StackOutputs, stack: string): void {
   const { host } = new URL(endpoint);
   if (!host.includes('.lambda-url.') || host === new URL(ApiUrl).host) return;
@@ -122,7 +128,11 @@ async function eksAccess(eksName: string, flags: AddFlags, stack: StackOutputs):
 }
 
 async function newToken(api: ApiClient, cluster: string): Promise<{ id: string; secret: string }> {
-  const request = { name: fitted(`forwarder-${cluster}`, /[^\w.-]/g, 100), role: 'forwarder', clusters: [cluster] };
-  const { secret, token } = await api.send<{ secret: string; token: { id: string } }>('POST', '/v1/tokens', request);
+  const request = {
+    name: sanitizeName(`forwarder-${cluster}`, /[^\w.-]/g, 100),
+    role: 'forwarder',
+    clusters: [cluster],
+  };
+  const { secret, token } = await api.send<NewToken>('POST', '/v1/tokens', request);
   return { id: token.id, secret };
 }

@@ -4,15 +4,15 @@ import { messageOf, StatusError } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { identify } from '../../forwarder/continuity.ts';
 import { getJson, ApiServerError, type KubeClient } from '../../kube/client.ts';
-import { readContents } from '../../kube/credentials.ts';
+import { readCredentialFiles } from '../../kube/credentials.ts';
 import { parseJson, textIn } from '../../kube/json.ts';
 import { kubeconfigOf, loadKubeconfig } from '../../kube/kubeconfig.ts';
 import { note } from '../output.ts';
 
 export interface StoredCredentials {
-  /** One context, with its files inlined. */
+  /** A kubeconfig with one context, whose files are inlined. */
   kubeconfig: string;
-  /** What the cluster said, if it could be asked. */
+  /** The user name and the cluster's UID as the cluster reported them. They are absent if it could not be asked. */
   user?: string;
   uid?: string;
 }
@@ -29,7 +29,7 @@ export async function credentialsOf(file: string | undefined, named: string | un
       `${what} gets its credentials from a plugin, which Tidemark will not run. For EKS pass --eks NAME; otherwise use a service account's token, as in docs/clusters.md`,
     );
   }
-  const { ca, cert, key, token } = readContents(context);
+  const { ca, cert, key, token } = readCredentialFiles(context);
   const server = {
     server: cluster.server,
     'certificate-authority-data': ca,
@@ -62,7 +62,10 @@ export function readNamedFile(path: string, by: string): Buffer {
   }
 }
 
-/** A private cluster may be in reach of the functions alone, so only a clear no is refused. */
+/**
+ * Tries the credentials. Only a 401 is an error, because a private cluster may be reachable from the functions but not
+ * from this machine.
+ */
 async function probe(client: KubeClient, what: string): Promise<Omit<StoredCredentials, 'kubeconfig'>> {
   const signal = AbortSignal.timeout(PROBE_TIMEOUT);
   try {
@@ -80,7 +83,7 @@ async function probe(client: KubeClient, what: string): Promise<Omit<StoredCrede
       .send({ method: 'POST', path, body: '{}', signal })
       .then(({ body }) => textIn(parseJson(body), 'status', 'userInfo', 'username'))
       .catch(() => undefined),
-    // The rights for this may be yet to be granted.
+    // The user may not have been granted the right to read this yet.
     identify(client, signal).catch(() => undefined),
   ]);
   return { user, uid: identity?.uid };

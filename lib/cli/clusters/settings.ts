@@ -7,9 +7,9 @@ export interface SettingFlags {
   yes?: boolean;
 }
 
-/** The settings of a request that adds or changes a cluster. */
+/** Turns the flags into the body of a request that adds or changes a cluster. */
 export function settingsOf({ label = [], retention, yes }: SettingFlags): object {
-  // `1m` is a minute, and meant as a month it would delete the history.
+  // `1m` is one minute. A user who meant one month would lose the history.
   if (retention !== undefined && parseDuration(retention) < DAY && !yes) {
     throw new StatusError(
       `a retention of ${retention} is less than a day, and deletes all older history: pass --yes to confirm`,

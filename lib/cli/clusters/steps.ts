@@ -1,4 +1,4 @@
-// What is left for the user to do after `cluster add` and `cluster remove`, as commands for a POSIX shell.
+// The steps that the user must run after `cluster add` and `cluster remove`, as commands for a POSIX shell.
 import { createHash } from 'node:crypto';
 import type { ClusterSummary } from '../../contract/clusters.ts';
 import { SOURCE_PREFIX } from '../../wire/messages.ts';
@@ -15,16 +15,16 @@ interface Setup {
   endpoint: string;
   bus: string;
   roles: { reconcile: string; sync: string };
-  /** Absent: the forwarder keeps the one it has. */
+  /** The forwarder's new token. If it is absent, the forwarder keeps the one that it has. */
   token: string | undefined;
-  /** Whom the cluster takes the kubeconfig for. */
+  /** The user that the kubeconfig authenticates as. */
   user: string | undefined;
-  /** It was reached by a kubeconfig, and no longer is. */
-  formerSecret: boolean;
+  /** The cluster used to be reached with a kubeconfig in Secrets Manager, which is no longer needed. */
+  hasUnusedSecret: boolean;
 }
 
 const NAMESPACE = 'tidemark';
-/** The release, and so its service account and the Secret with its token. */
+/** The name of the Helm release, of its service account, and of the Secret that holds its token. */
 const RELEASE = 'tidemark-forwarder';
 const POD_IDENTITY_TRUST = policyOf({
   Effect: 'Allow',
@@ -32,14 +32,14 @@ const POD_IDENTITY_TRUST = policyOf({
   Action: ['sts:AssumeRole', 'sts:TagSession'],
 });
 
-/** A command whose inserted values stay one word each. */
+/** Builds a shell command, and quotes each inserted value so that it stays one word. */
 function sh(literals: TemplateStringsArray, ...values: string[]): string {
   const quote = (text: string): string => (/^[\w./:=@+-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
   return String.raw(literals, ...values.map(quote));
 }
 
-/** `name` within another service's rules. One that has to change gets a hash, so that two never become one. */
-export function fitted(name: string, forbidden: RegExp, maxLength: number): string {
+/** Makes `name` valid under another service's rules. A changed name gets a hash, so that two names never collide. */
+export function sanitizeName(name: string, forbidden: RegExp, maxLength: number): string {
   const allowed = name.replace(forbidden, '-');
   if (allowed === name && name.length <= maxLength) return name;
   return `${allowed.slice(0, maxLength - 11)}-${createHash('sha256').update(name).digest('hex').slice(0, 10)}`;
@@ -49,7 +49,10 @@ function policyOf(...Statement: object[]): object {
   return { Version: '2012-10-17', Statement };
 }
 
-/** An event's source is all that says which cluster it is from, so this is what keeps clusters apart. */
+/**
+ * The policy allows events from one source only. The source alone says which cluster an event is from, so this stops
+ * one cluster's forwarder from writing another's history.
+ */
 export function forwarderPolicy(cluster: string, Resource: string): object {
   const Condition = { StringEquals: { 'events:source': SOURCE_PREFIX + cluster } };
   return policyOf(
@@ -66,7 +69,7 @@ export function installSteps(setup: Setup): SetupStep[] {
     title:
       "Install the forwarder, from Tidemark's source folder. Set IMAGE to a tag in a registry of yours, and ARCH=arm64 for ARM nodes.",
     commands: [
-      // Docker would build for this machine's processor, which is often not the nodes'.
+      // Without --platform, Docker builds for this machine's processor, which often differs from that of the nodes.
       'docker build --platform "linux/${ARCH:-amd64}" -f infra/Dockerfile -t "${IMAGE:?}" . && docker push "$IMAGE"',
       `helm upgrade --install ${RELEASE} infra/chart -n ${NAMESPACE} --set-string image="$IMAGE" ${values}${keys}`,
     ],
@@ -77,7 +80,7 @@ export function installSteps(setup: Setup): SetupStep[] {
     awsStep(setup),
     install,
     ...accessSteps(setup),
-    ...(setup.formerSecret ? [unused] : []),
+    ...(setup.hasUnusedSecret ? [unused] : []),
   ];
 }
 
@@ -104,7 +107,7 @@ function revocations({ forwarderTokens }: ClusterSummary): string[] {
 }
 
 function awsStep({ cluster: { name, eks }, stack, bus }: Setup): SetupStep {
-  const identity = fitted(`${stack}-forwarder-${name}`, /[^\w+=.@-]/g, 64);
+  const identity = sanitizeName(`${stack}-forwarder-${name}`, /[^\w+=.@-]/g, 64);
   const policy = sh`--policy-name forward --policy-document ${JSON.stringify(forwarderPolicy(name, bus))}`;
   if (eks === undefined) {
     return {
@@ -184,7 +187,7 @@ export function removalSteps(cluster: ClusterSummary): SetupStep[] {
   return steps;
 }
 
-/** Whatever is not a command is a comment, so that the whole can be saved and run. */
+/** Prints the titles as shell comments, so that the whole output can be saved and run. */
 export function printSteps(headline: string, steps: readonly SetupStep[]): void {
   print(`# ${headline}`, 'bold');
   for (const { title, commands } of steps) {

@@ -27,21 +27,21 @@ export interface ForwardFlags extends SelectionFlags, ConnectionFlags {
   heartbeat: string;
   port: number;
   bind: string;
-  /** What to say of flags that were given more than once. */
+  /** Warnings about flags that were given more than once. */
   overridden: string[];
 }
 
-/** Within a pod's grace period. What is cut off after this is sent again by the next forwarder. */
+/** This is shorter than a pod's grace period. The next forwarder sends whatever is still unsent after it. */
 const STOP_WAIT = 10 * SECOND;
 const RANGE = 'must be from 1s to 1m';
-const Heartbeat = v.pipe(v.number(), v.minValue(SECOND, RANGE), v.maxValue(MINUTE, RANGE));
+const HeartbeatInterval = v.pipe(v.number(), v.minValue(SECOND, RANGE), v.maxValue(MINUTE, RANGE));
 const BusName = v.pipe(v.string(), v.regex(/^[\w.:/-]{1,1600}$/, "must be a bus's ARN or name"));
 
 export async function forward(flags: ForwardFlags): Promise<void> {
-  // Little is live at any time, but V8 would let a baseline's garbage pile up to several times as much.
+  // The live heap is small, but by default V8 lets the garbage from a baseline grow to several times that size.
   setFlagsFromString('--optimize-for-size');
   const cluster = validate(ClusterName, flags.cluster, '--cluster');
-  const intervals = paceOf(validate(Heartbeat, parseDuration(flags.heartbeat), '--heartbeat'));
+  const intervals = intervalsFor(validate(HeartbeatInterval, parseDuration(flags.heartbeat), '--heartbeat'));
   const bus = eventBridgeBus(validate(BusName, flags.bus, '--bus'));
   const client = clientFor(loadKubeconfig(flags.kubeconfig), flags.context);
   const { endpoint, token, ca } = loadConfig(flags);
@@ -54,9 +54,9 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   let monitored: MonitoredForwarder | undefined;
   const server = await serveHealth(flags, () => monitored);
   const checks = checkAccess(control, cluster, interrupted).then(() => bus.check());
-  const doubt = await Promise.race([checks, whenAborted(interrupted)]);
+  const busWarning = await Promise.race([checks, whenAborted(interrupted)]);
   if (interrupted.aborted) process.exit();
-  if (doubt) log.warn('cannot check that the bus exists', { cluster, bus: flags.bus, reason: doubt });
+  if (busWarning) log.warn('cannot check that the bus exists', { cluster, bus: flags.bus, reason: busWarning });
 
   monitored = new MonitoredForwarder({ cluster, client, control, bus, selection, intervals, log });
   const { address, port } = server.address() as AddressInfo;
@@ -74,7 +74,8 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   process.exit();
 }
 
-function paceOf(heartbeatMs: number): Intervals {
+/** Scales the ack timeout and the length of a watch to the heartbeat interval. */
+function intervalsFor(heartbeatMs: number): Intervals {
   const ackTimeoutMs = Math.max(
     LOCAL_INTERVALS.ackTimeoutMs,
     (AWS_INTERVALS.ackTimeoutMs * heartbeatMs) / AWS_INTERVALS.heartbeatMs,
@@ -83,7 +84,7 @@ function paceOf(heartbeatMs: number): Intervals {
   return { ...AWS_INTERVALS, heartbeatMs, ackTimeoutMs, watchSeconds };
 }
 
-/** Waiting mends an outage, and the forwarder waits. It does not mend a wrong token or name. */
+/** Fails at startup for a wrong token or cluster name, which no retry can fix. The forwarder retries other errors. */
 async function checkAccess(control: Control, cluster: string, signal: AbortSignal): Promise<void> {
   await control.positions(signal).catch((error: unknown) => {
     if (!(error instanceof StatusError) || ![401, 403, 404].includes(error.code)) return;

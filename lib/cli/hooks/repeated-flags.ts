@@ -1,11 +1,12 @@
-// Commander keeps the last value of a flag that is given twice, and says nothing.
+// When a flag is given twice, Commander silently keeps the last value. This hook warns about that, or refuses it.
 import type { Command, Option } from 'commander';
 import { StatusError } from '../../common/errors.ts';
 import { note } from '../output.ts';
 
 /**
- * Flags that choose among many things, by command. `pause --cluster a --cluster b` means both, so to go on with `b`
- * alone would be wrong. Any other flag is a setting, which a later value overrides, as scripts and aliases expect.
+ * For each command, the flags that select what it acts on. Repeating one is an error: `pause --cluster a --cluster b`
+ * means both, so pausing only `b` would be wrong. Any other flag is a setting, which a later value overrides, as
+ * scripts and aliases expect.
  */
 const FILTERS: Record<string, string[]> = {
   apply: ['--cluster-selector'],
@@ -22,7 +23,7 @@ const FILTERS: Record<string, string[]> = {
   'stamp remove': ['--cluster'],
 };
 
-/** Call it once every command has been added. Values are never quoted, since one may be a token. */
+/** Call this after every command has been added. Messages never quote a value, because it may be a token. */
 export function guardRepeatedFlags(program: Command): void {
   const given = new Map<Option, { command: Command; values: Set<string> }>();
   const listen = (command: Command): void => {
@@ -38,7 +39,7 @@ export function guardRepeatedFlags(program: Command): void {
   program.hook('preAction', (_, running) => {
     const overridden: string[] = [];
     for (const [option, { command, values }] of given) {
-      // A flag that may repeat has kept them all, in a list.
+      // A flag that is meant to repeat has collected its values in an array.
       if (values.size < 2 || Array.isArray(command.getOptionValue(option.attributeName()))) continue;
       const flag = option.long ?? option.flags;
       if (FILTERS[pathOf(command)]?.includes(flag)) {
@@ -47,7 +48,7 @@ export function guardRepeatedFlags(program: Command): void {
       }
       overridden.push(`${flag} was given more than once, and only the last one counts`);
     }
-    // Programs read the forwarder's output as JSON, so it logs these itself.
+    // The forwarder's output must be JSON lines, so it logs these warnings itself.
     if (pathOf(running) === 'forward') running.setOptionValue('overridden', overridden);
     else for (const line of overridden) note(`warning: ${line}`);
   });

@@ -3,7 +3,7 @@ import { rfc3339 } from '../../common/time.ts';
 import { parseTime } from '../../common/when.ts';
 import { isVersion } from '../../kube/version.ts';
 
-/** `deploy/web`, `deploy web` or `deploy`, as kubectl takes them. */
+/** Parses `deploy/web`, `deploy web` or `deploy`, as kubectl does. */
 export function parseSubject(first: string, second: string | undefined): { kind: string; name: string | undefined } {
   const [kind = '', name = second, ...more] = first.split('/');
   if (kind === '' || name === '' || more.length > 0 || (second !== undefined && first.includes('/'))) {
@@ -14,7 +14,7 @@ export function parseSubject(first: string, second: string | undefined): { kind:
   return { kind, name };
 }
 
-/** What follows `/at/`: a resourceVersion, or else an RFC 3339 time. */
+/** Turns the value of `--at` into what follows `/at/` in a URL: a resourceVersion or an RFC 3339 time. */
 export function parseWhen(text: string): string {
   return isVersion(text) ? text : rfc3339(parseTime(text));
 }

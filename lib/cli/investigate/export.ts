@@ -48,7 +48,7 @@ export function addExportCommand(program: Command): void {
       const query = { ...parseSubject(first, second), namespace: flags.namespace, at };
       const api = apiOf(command);
       const path = route`/v1/clusters/${await api.pickCluster(flags.cluster)}/export`;
-      // Nothing is printed until all is read: half an export, piped into apply, would be taken for the whole.
+      // Read every page before printing, because `kubectl apply` could not tell half an export from a whole one.
       const pages: ExportPage[] = [];
       do pages.push(await api.get(path, { ...query, continue: pages.at(-1)?.continue }));
       while (pages.at(-1)?.continue !== undefined);
@@ -68,7 +68,7 @@ export function addExportCommand(program: Command): void {
     });
 }
 
-/** Someone who types 1430 for half past two must see what it was taken for. */
+/** Says how `--at` was understood. A user who types 1430 for 14:30 must see that it was read as a resourceVersion. */
 function describeWhen(at: string): string {
   const time = parseRfc3339(at);
   return time === undefined ? `resourceVersion ${at}` : `${formatLocal(time)} (${zoneName()})`;

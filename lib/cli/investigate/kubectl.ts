@@ -46,7 +46,7 @@ async function kubeconfigFor(flags: KubectlFlags, command: Command): Promise<str
   const api = apiOf(command);
   const cluster = await api.pickCluster(flags.cluster);
   const path = route`/clusters/${cluster}`;
-  // kubectl would hide why this fails behind its own guess.
+  // Make one request first, to show the real error if there is one. kubectl would replace it with a generic message.
   await api.get(`${path}${at === undefined ? '' : `/at/${at}`}/api`);
   const { endpoint, token, ca } = api.config;
   const name = `tidemark-${cluster}${at === undefined ? '' : `-at-${at}`}`;
@@ -69,7 +69,7 @@ async function runKubectl(kubeconfig: string, args: string[]): Promise<void> {
     const env = { ...process.env, KUBECONFIG: join(dir, 'kubeconfig'), KUBECACHEDIR: join(dir, 'cache') };
     writePrivateFile(env.KUBECONFIG, kubeconfig);
     const child = spawn(kubectl, args, { env, stdio: 'inherit' });
-    // Staying until kubectl ends is what removes the file with the token.
+    // Pass signals on and keep running until kubectl exits, so that the file with the token is always removed.
     for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP'] as const) process.on(signal, () => child.kill(signal));
     const [code] = (await once(child, 'exit')) as [number | null];
     process.exitCode = code ?? EXIT.error;

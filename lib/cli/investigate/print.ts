@@ -15,7 +15,10 @@ const COLOURS: Partial<Record<ObjectChange['action'], Colour>> = {
 };
 const RESOURCES_NAMED = 4;
 
-/** Prints items as they come. A restart of the API server leaves a gap in every resource, so neighbours become one line. */
+/**
+ * Prints items as they arrive. A restart of the API server leaves a gap in every resource, so overlapping gaps are
+ * printed as one line.
+ */
 export class TimelinePrinter {
   readonly #style: 'changes' | 'net' | 'history';
   #gaps: GapItem[] = [];
@@ -27,7 +30,7 @@ export class TimelinePrinter {
 
   add(items: readonly TimelineItem[]): void {
     for (const item of items) {
-      if (item.type === 'change' || !this.#gaps.every((gap) => isAlike(gap, item))) this.#flushGaps();
+      if (item.type === 'change' || !this.#gaps.every((gap) => isSameOutage(gap, item))) this.#flushGaps();
       if (item.type === 'gap') this.#gaps.push(item);
       else this.#change(item);
     }
@@ -80,7 +83,7 @@ export class TimelinePrinter {
   }
 }
 
-function isAlike(a: GapItem, b: GapItem): boolean {
+function isSameOutage(a: GapItem, b: GapItem): boolean {
   return a.reason === b.reason && a.time <= b.until && b.time <= a.until && !a.resource === !b.resource;
 }
 
@@ -97,7 +100,7 @@ function remark({ write, drift, inGap, time, fields }: ObjectChange): string {
   return remarks.length === 0 ? '' : `  [${remarks.join('; ')}]`;
 }
 
-/** Text is quoted unless it is one plain word, so that `"1"` differs from `1`, and a newline starts no line. */
+/** Formats a value for one line. A string is quoted unless it is one plain word, so that `"1"` differs from `1`. */
 function inline(value: Json | undefined, { truncated }: FieldChange): string {
   if (value === undefined) return '(none)';
   if (typeof value !== 'string') return printReadableJson(value);

@@ -88,7 +88,7 @@ export function addChangesCommand(program: Command): void {
       };
       const printer = new TimelinePrinter(net ? 'net' : 'changes');
       const fields = flags.output === 'json' ? 'full' : 'true';
-      const count = await run(
+      const count = await printTimeline(
         apiOf(command),
         'changes',
         { ...query, fields },
@@ -96,7 +96,7 @@ export function addChangesCommand(program: Command): void {
         printer,
         `${net ? 'Net changes' : 'Changes'} ${range}`,
       );
-      if (count === 0 && flags.output === 'text') print(`No changes are recorded${hidden(flags)}.`);
+      if (count === 0 && flags.output === 'text') print(`No changes are recorded${describeHidden(flags)}.`);
     });
 }
 
@@ -114,7 +114,7 @@ export function addHistoryCommand(program: Command): void {
       if (name === undefined)
         throw new StatusError(`name one object, as in ${kind}/NAME. For all, use "tidemark changes --kind ${kind}"`);
       const title = `History of ${kind}/${name}, newest first (${zoneName()})`;
-      const count = await run(
+      const count = await printTimeline(
         apiOf(command),
         'history',
         { kind, name, fields: 'full' },
@@ -129,13 +129,13 @@ export function addHistoryCommand(program: Command): void {
     });
 }
 
-function hidden({ include = [] }: TimelineFlags): string {
+function describeHidden({ include = [] }: TimelineFlags): string {
   const names = NOISES.filter((noise) => !include.includes(noise));
   return names.length === 0 ? '' : ` (hidden: ${names.join(', ')}; see --include)`;
 }
 
-/** Prints text as pages arrive. Returns the number of changes. */
-async function run(
+/** Reads the pages of a timeline, and returns the number of changes. Text output is printed as each page arrives. */
+async function printTimeline(
   api: ApiClient,
   what: 'changes' | 'history',
   query: QueryParameters,

@@ -12,7 +12,7 @@ export interface UiFlags {
 const OPENERS: Partial<Record<NodeJS.Platform, string>> = { darwin: 'open', win32: 'explorer' };
 
 export async function ui(api: ApiClient, flags: UiFlags): Promise<void> {
-  // A Tidemark that is down, or a token that cannot read, is better reported here than in a browser.
+  // Make one request first, so that an outage or a wrong token is reported here and not in the browser.
   await api.get('/v1/clusters', { view: 'names' });
   const interrupted = untilInterrupted();
   const relay = await startRelay(api.config, flags.port);

@@ -3,8 +3,8 @@ import * as v from 'valibot';
 import { ClusterName } from '../../contract/clusters.ts';
 
 /**
- * A context can be called anything, but a cluster's name goes into keys, URLs and commands. The hash keeps apart
- * contexts that differ only in what is replaced.
+ * A context can be called anything, but a cluster's name goes into keys, URLs and commands. The hash distinguishes
+ * contexts that differ only in the characters that are replaced.
  *
  *   kind-lab   →  kind-lab
  *   Prod (EU)  →  Prod-EU-51db7d

@@ -41,10 +41,10 @@ export async function up(flags: UpFlags): Promise<void> {
   const dir = resolve(flags.dataDir ?? defaultDataDir(flags.sandbox ? 'sandbox' : 'local'));
   let clients = flags.sandbox ? undefined : clientsOf(flags.kubeconfig, flags.context);
 
-  const undo: (() => unknown)[] = [];
+  const cleanups: (() => unknown)[] = [];
   try {
     const folder = await openDataFolder(dir);
-    undo.push(() => folder.release());
+    cleanups.push(() => folder.release());
     const binaries = clients ? undefined : await findBinaries(['kube-apiserver', 'etcd'], note);
     const controllerManager = binaries && (await findControllerManager(note).catch(noteNoControllers));
     const interrupted = untilInterrupted();
@@ -52,7 +52,7 @@ export async function up(flags: UpFlags): Promise<void> {
     if (binaries !== undefined) {
       const sandboxDir = join(dir, 'sandbox');
       const sandbox = await startSandbox({ dir: sandboxDir, binaries });
-      undo.push(() => sandbox.stop());
+      cleanups.push(() => sandbox.stop());
       if (interrupted.aborted) return;
       const controllers =
         controllerManager === undefined
@@ -60,20 +60,20 @@ export async function up(flags: UpFlags): Promise<void> {
           : await startControllers({ program: controllerManager, dir: sandboxDir, sandbox, log }).catch(
               noteNoControllers,
             );
-      undo.push(() => controllers?.stop());
+      cleanups.push(() => controllers?.stop());
       if (interrupted.aborted) return;
       const parts = controllers ? 'controllers and a simulated node' : 'no nodes and no controllers';
       print(`sandbox: a real API server, with ${parts}. To reach it: export KUBECONFIG=${sandbox.kubeconfig}`);
       clients = clientsOf(sandbox.kubeconfig, undefined);
     }
     clients ??= new Map();
-    for (const client of clients.values()) undo.push(() => client.close());
+    for (const client of clients.values()) cleanups.push(() => client.close());
     await checkReachable(clients);
 
     const { table, stop } = await startDatabase(folder.tablePath);
-    undo.push(stop);
+    cleanups.push(stop);
     const local = await startLocal({ folder, table, clients, settings, selection, port: flags.port, syncEveryMs, log });
-    undo.push(() => local.stop());
+    cleanups.push(() => local.stop());
     const replaced = savedEndpoint();
     if (replaced !== undefined && new URL(replaced).hostname !== '127.0.0.1') {
       copyFileSync(configPath(), `${configPath()}.previous`);
@@ -85,9 +85,9 @@ export async function up(flags: UpFlags): Promise<void> {
     if (!interrupted.aborted) print(`ready: recording ${[...clients.keys()].join(', ')} at ${local.access.endpoint}`);
     await whenAborted(interrupted);
   } finally {
-    for (const step of undo.toReversed()) await step();
+    for (const step of cleanups.toReversed()) await step();
   }
-  // A handler that was cut off may still be waiting for a cluster.
+  // Exit explicitly, because an interrupted handler may still be waiting for a cluster.
   process.exit();
 }
 

@@ -44,7 +44,7 @@ export async function startApiServer(options: ApiServerOptions): Promise<ApiServ
     ],
     join(options.dir, 'kube-apiserver.log'),
   );
-  // It keeps nothing itself, and a graceful stop would wait a minute for open watches.
+  // The API server stores nothing itself, and a graceful stop would wait a minute for open watches.
   const stop = (): Promise<void> => child.stop('SIGKILL');
   try {
     await child.waitUntil(() => isServing(identity, port));

@@ -18,14 +18,14 @@ import {
 
 export type { BinaryName, OnProgress };
 
-/** Puts programs somewhere under `scratch`, and gives their folder. */
+/** Installs programs somewhere under `scratch`, and returns their folder. */
 type Installer = (scratch: string) => Promise<string>;
 
 const SCRATCH_PREFIX = '.incomplete-';
 
 /**
- * The paths of these programs, from KUBEBUILDER_ASSETS or PATH. If one is in neither, all come from the cache, so that
- * their versions match, and are fetched into it if need be.
+ * Finds these programs in KUBEBUILDER_ASSETS or PATH. If any is missing there, all are taken from the cache, so that
+ * their versions match. What the cache lacks is downloaded.
  */
 export async function findBinaries<Name extends BinaryName>(
   names: readonly Name[],
@@ -50,7 +50,10 @@ export async function findKubectl(onProgress: OnProgress): Promise<string> {
   return (await findBinaries(['kubectl'], onProgress)).kubectl;
 }
 
-/** Looked for by itself, so that its absence never changes which etcd opens a sandbox's data. */
+/**
+ * This is separate from `findBinaries`, so that a missing controller manager never makes a sandbox switch to another
+ * etcd, which might not open its data.
+ */
 export async function findControllerManager(onProgress: OnProgress): Promise<string> {
   const cache = cacheFolder();
   const found = findProgram(CONTROLLER_MANAGER, [...installedFolders(), cache]);
@@ -108,7 +111,7 @@ async function fetchInto(
   throw cannotGet(names, causes);
 }
 
-/** Each program enters the cache whole, by a rename, so two processes may do this at once and need no lock. */
+/** Each program enters the cache by an atomic rename, so two processes can install at once without a lock. */
 async function install(installer: Installer, names: readonly ProgramName[], cache: string): Promise<void> {
   const scratch = await mkdtemp(join(cache, SCRATCH_PREFIX));
   try {
@@ -123,7 +126,7 @@ async function install(installer: Installer, names: readonly ProgramName[], cach
   }
 }
 
-// A copy, since conda installs links into a package cache that it may clean.
+// The file is copied, because conda installs links into a package cache that it may clean later.
 async function copyDurably(from: string, to: string): Promise<void> {
   await copyFile(from, to);
   await chmod(to, 0o755);
@@ -131,7 +134,7 @@ async function copyDurably(from: string, to: string): Promise<void> {
   await file.sync().finally(() => file.close());
 }
 
-/** What a process that was killed left behind. */
+/** Removes the scratch folders that killed processes left behind. */
 async function removeAbandonedScratch(cache: string): Promise<void> {
   for (const name of (await readdir(cache)).filter((entry) => entry.startsWith(SCRATCH_PREFIX))) {
     const changed = (await stat(join(cache, name)).catch(() => undefined))?.mtimeMs ?? Infinity;

@@ -9,25 +9,26 @@ import { sleep } from '../../common/wait.ts';
 export interface Child {
   /** Polls `isReady`. If the program ends or time runs out first, it throws with the end of the log. */
   waitUntil(isReady: () => Promise<boolean>): Promise<void>;
-  /** Resolves when the program has ended, with how it did. */
+  /** Resolves with the exit code or the signal when the program has ended. */
   ended: Promise<string>;
   stop(signal: 'SIGTERM' | 'SIGKILL'): Promise<void>;
 }
 
-/** Another process took a port between the choice and its use. */
+/** Another process took the port after it was chosen and before it was bound. */
 export class PortTaken extends StatusError {}
 
 const START_TIMEOUT = 120 * SECOND;
 const STOP_TIMEOUT = 5 * SECOND;
 const LOG_LINES_SHOWN = 8;
 
-// The shell becomes the program, and leaves a watcher on its standard input. That pipe closes however this process
-// ends, kill -9 included, and the watcher then kills its own process group, which holds only it and the program.
-const TETHER = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" </dev/null 3<&-';
+// This script makes the program die with its parent. The shell starts a background reader on its standard input, and
+// then execs the program. The pipe closes whenever this process ends, even by kill -9. The reader then kills its
+// process group, which contains only itself and the program.
+const KILL_WITH_PARENT = 'exec 3<&0; (read _ <&3; kill -9 0) & exec "$@" </dev/null 3<&-';
 
 export function startChild(program: string, args: string[], logFile: string, env: NodeJS.ProcessEnv = {}): Child {
   const log = openSync(logFile, 'w', 0o600);
-  const child = spawn('/bin/sh', ['-c', TETHER, 'sh', program, ...args], {
+  const child = spawn('/bin/sh', ['-c', KILL_WITH_PARENT, 'sh', program, ...args], {
     detached: true,
     stdio: ['pipe', log, log],
     env,
@@ -46,9 +47,9 @@ export function startChild(program: string, args: string[], logFile: string, env
 
   function failure(what: string): StatusError {
     const lines = readFileSync(logFile, 'utf8').trimEnd().split('\n').slice(-LOG_LINES_SHOWN);
-    const tail = printable(lines.map((line) => `  ${line.slice(0, 400)}`).join('\n'));
-    const message = `${basename(program)} ${what}. The end of ${logFile}:\n${tail}`;
-    return tail.includes('address already in use') ? new PortTaken(message) : new StatusError(message);
+    const logEnd = printable(lines.map((line) => `  ${line.slice(0, 400)}`).join('\n'));
+    const message = `${basename(program)} ${what}. The end of ${logFile}:\n${logEnd}`;
+    return logEnd.includes('address already in use') ? new PortTaken(message) : new StatusError(message);
   }
 
   return {

@@ -13,7 +13,7 @@ export function findCondaTools(): string[] {
   return ['micromamba', 'mamba', 'conda'].flatMap((name) => findProgram(name, pathFolders()) ?? []);
 }
 
-/** Installs under `scratch`, and gives the folder that holds the programs. */
+/** Installs under `scratch`, and returns the folder that holds the programs. */
 export function installFromConda(
   tool: string,
   names: readonly ProgramName[],

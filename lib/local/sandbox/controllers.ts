@@ -35,7 +35,7 @@ export async function startControllers({ program, dir, sandbox, log }: Controlle
       // The first would evict the pods of a node that sends no heartbeats. The second would delete the pods that a user
       // has put on nodes that do not exist.
       '--controllers=*,-node-lifecycle-controller,-pod-garbage-collector-controller',
-      // It makes this folder, which by default is under /usr.
+      // The controller manager creates this folder, which by default is under /usr.
       `--flex-volume-plugin-dir=${join(dir, 'volume-plugins')}`,
       // At the default of 20 requests a second, emptying one namespace takes several seconds more.
       '--kube-api-qps=200',
@@ -45,7 +45,7 @@ export async function startControllers({ program, dir, sandbox, log }: Controlle
   );
   const headers = { authorization: `Bearer ${sandbox.token}` };
   const client = createClient(sandbox.server, () =>
-    // The user agent becomes the field manager, and these writes must not pass for Tidemark's.
+    // The user agent becomes the field manager, and these writes must not be mistaken for Tidemark's.
     Promise.resolve({ ca: sandbox.ca, headers: { ...headers, 'user-agent': 'kubelet' } }),
   );
   const stopping = new AbortController();
@@ -57,7 +57,8 @@ export async function startControllers({ program, dir, sandbox, log }: Controlle
   }
 
   try {
-    // A controller makes this account. After a restart it is there already, and a failure shows as the warning below.
+    // This service account shows that the controllers are running. After a restart it exists already, so a failed start
+    // is then reported only by the warning below.
     const path = '/api/v1/namespaces/default/serviceaccounts/default';
     await child.waitUntil(async () => (await client.send({ path })).status === 200);
     await registerNode(client);

@@ -21,7 +21,7 @@ const ArchiveSchema = v.object({ hash: v.pipe(v.string(), v.hexadecimal(), v.len
 const IndexSchema = v.object({ releases: v.record(v.string(), v.record(v.string(), v.unknown())) });
 type Archive = v.InferOutput<typeof ArchiveSchema>;
 
-/** Downloads and unpacks under `scratch`, and gives the folder that holds the programs. */
+/** Downloads and unpacks under `scratch`, and returns the folder that holds the programs. */
 export async function installFromEnvtest(scratch: string, onProgress: OnProgress): Promise<string> {
   const archive = await lookUp(process.env['TIDEMARK_ENVTEST_INDEX'] || INDEX_URL, onProgress);
   const file = join(scratch, 'envtest.tar.gz');

@@ -28,7 +28,7 @@ export async function startEtcd(program: string, dir: string): Promise<Etcd> {
       '--election-timeout=200',
     ],
     join(dir, 'etcd.log'),
-    // As variables, because a release of etcd that does not know one ignores it, but stops at an unknown flag.
+    // These are environment variables, because etcd ignores an unknown variable but exits on an unknown flag.
     {
       ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL: '1s',
       ...(process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {}),
@@ -43,7 +43,7 @@ export async function startEtcd(program: string, dir: string): Promise<Etcd> {
   return { url, stop: () => child.stop('SIGTERM') };
 }
 
-/** By name, so that another etcd that won the port is never taken for this one. */
+/** Checks the member's name, so that another etcd that took the port is not mistaken for this one. */
 async function answersAs(url: string, name: string): Promise<boolean> {
   try {
     const signal = AbortSignal.timeout(2 * SECOND);

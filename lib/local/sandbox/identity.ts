@@ -4,13 +4,13 @@ import { join } from 'node:path';
 import { writePrivateFile } from '../../common/files.ts';
 import { DAY } from '../../common/time.ts';
 
-/** What makes a sandbox the same cluster after a restart, beside etcd's data. */
+/** The credentials and the port that a sandbox keeps across restarts, beside etcd's data. */
 export interface SandboxIdentity {
   token: string;
   tokenFile: string;
   signingKeyFile: string;
   certDir: string;
-  /** Absent until the API server has made its certificate. */
+  /** Returns undefined until the API server has created its certificate. */
   ca(): string | undefined;
   /** The port of the last start. */
   port(): number | undefined;

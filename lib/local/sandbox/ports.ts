@@ -6,12 +6,12 @@ import { PortTaken } from './child.ts';
 const ATTEMPTS = 5;
 const RELEASE_TIMEOUT = 2 * SECOND;
 
-/** A loopback port that is free just now. */
+/** Returns a loopback port that is free now. Another process can still take it before it is used. */
 export function freePort(): Promise<number> {
   return probe(0);
 }
 
-/** Waits a little, since the programs of a sandbox that was killed take a moment to follow it. */
+/** Waits briefly for the port, because the programs of a killed sandbox take a little time to exit. */
 export async function becomesFree(port: number): Promise<boolean> {
   for (const deadline = Date.now() + RELEASE_TIMEOUT; Date.now() < deadline; await sleep(100)) {
     if ((await probe(port).catch(() => undefined)) === port) return true;

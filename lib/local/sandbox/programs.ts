@@ -7,11 +7,11 @@ import { MINUTE } from '../../common/time.ts';
 
 export type BinaryName = 'kube-apiserver' | 'etcd' | 'kubectl';
 
-/** Apart from the others, because envtest's releases lack it and the sandbox can run without it. */
+/** This is not a `BinaryName`, because envtest's releases lack it and the sandbox can run without it. */
 export const CONTROLLER_MANAGER = 'kube-controller-manager';
 export type ProgramName = BinaryName | typeof CONTROLLER_MANAGER;
 
-/** Given a whole line at a time. */
+/** Receives one whole line at a time. */
 export type OnProgress = (message: string) => void;
 
 const RUN_TIMEOUT = 10 * MINUTE;

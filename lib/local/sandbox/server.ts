@@ -1,3 +1,4 @@
+// The sandbox is a real Kubernetes control plane on this machine, for `tidemark up --sandbox` and for the tests.
 import { join, resolve } from 'node:path';
 import { StatusError } from '../../common/errors.ts';
 import { writePrivateFile } from '../../common/files.ts';
@@ -10,7 +11,7 @@ export interface SandboxOptions {
   /** Holds the cluster's data, token, keys, port and logs. The same folder gives the same cluster. */
   dir: string;
   binaries: { 'kube-apiserver': string; etcd: string };
-  /** For kube-apiserver. */
+  /** More flags for kube-apiserver. */
   extraArgs?: readonly string[];
 }
 
@@ -18,7 +19,7 @@ export interface Sandbox {
   /** The path of a kubeconfig whose one context is named `sandbox`. */
   kubeconfig: string;
   server: string;
-  /** PEM. */
+  /** The server's CA, in PEM. */
   ca: string;
   token: string;
   etcdUrl: string;
@@ -27,7 +28,9 @@ export interface Sandbox {
   stop(): Promise<void>;
 }
 
-/** A real etcd and kube-apiserver on loopback. It has no node and no controllers until `startControllers`. */
+/**
+ * Starts etcd and kube-apiserver on loopback. There is no node and no controller until `startControllers` is called.
+ */
 export async function startSandbox({ binaries, extraArgs = [], ...options }: SandboxOptions): Promise<Sandbox> {
   if (process.platform === 'win32') throw new StatusError('the sandbox needs Linux or macOS; on Windows, use WSL');
   const dir = resolve(options.dir);

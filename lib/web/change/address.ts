@@ -1,12 +1,12 @@
 import type { ObjectChange } from '../../contract/changes.ts';
 
-/** Enough to read one change, whatever the timeline has loaded. */
+/** Identifies one change, so that it can be fetched even if the timeline has not loaded it. */
 export type ChangeAddress = Pick<
   ObjectChange,
   'resource' | 'namespace' | 'name' | 'epoch' | 'version' | 'beforeVersion'
 >;
 
-/** `apps/deployments,shop,1,204,219,web`. The name is last because only it can hold a comma. */
+/** Formats as `apps/deployments,shop,1,204,219,web`. The name is last because only it can hold a comma. */
 export function addressOf({ resource, namespace, epoch, beforeVersion, version, name }: ChangeAddress): string {
   return [resource, namespace, epoch, beforeVersion, version, name].join(',');
 }

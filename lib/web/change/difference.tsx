@@ -12,10 +12,10 @@ import { Empty } from '../states.tsx';
 const MOST_LINES = 1000;
 const MOST_FIELDS = 50;
 
-/** These differ between any two versions. */
+/** These fields change with almost every write, so the diff hides them. */
 const COUNTERS = ['resourceVersion', 'generation'];
 
-/** Without managedFields, as kubectl shows it. */
+/** Prints an object without managedFields, as kubectl does. */
 function yamlOf(object: JsonObject | undefined, hidden: string[] = []): string {
   if (object === undefined) return '';
   const entries = Object.entries(isObject(object['metadata']) ? object['metadata'] : {});

@@ -4,9 +4,9 @@ import { zoneName } from '../../common/when.ts';
 import type { ObjectChange } from '../../contract/changes.ts';
 import { preciseTime } from '../format.ts';
 import { Glyph } from '../timeline/glyphs.tsx';
-import { sortOf, titleOf } from '../timeline/model.ts';
+import { changeTypeOf, titleOf } from '../timeline/model.ts';
 
-function storyOf({ drift, write, time, inGap }: ObjectChange): string | undefined {
+function explanationOf({ drift, write, time, inGap }: ObjectChange): string | undefined {
   if (drift) {
     const delay = inGap || drift.repairedAt <= time ? '' : ` ${formatDuration(drift.repairedAt - time)} later`;
     return `This differed from the bundle ${drift.bundle}, and Tidemark undid it${delay}.`;
@@ -16,15 +16,15 @@ function storyOf({ drift, write, time, inGap }: ObjectChange): string | undefine
   return write.cause === 'repair' ? `Tidemark undid drift from ${revision}.` : `Tidemark applied ${revision}.`;
 }
 
-/** `onTwin` opens the repair of a drift, or the drift of a repair. */
-export function Facts({ change, onTwin }: { change: ObjectChange; onTwin?: () => void }): VNode {
+/** `onCounterpart` opens the repair that undid this drift, or the drift that this repair undid. */
+export function Facts({ change, onCounterpart }: { change: ObjectChange; onCounterpart?: () => void }): VNode {
   const { time, inGap, managers, drift, action } = change;
-  const story = storyOf(change);
+  const explanation = explanationOf(change);
   return (
     <div class="facts">
       <p class="what">
         <strong>
-          <Glyph sort={sortOf(change)} />
+          <Glyph type={changeTypeOf(change)} />
           {titleOf(change)}
         </strong>
         <span>
@@ -32,11 +32,11 @@ export function Facts({ change, onTwin }: { change: ObjectChange; onTwin?: () =>
           {preciseTime(time)} <span class="muted">{zoneName()}</span>
         </span>
       </p>
-      {story && (
+      {explanation && (
         <p>
-          {story}{' '}
-          {onTwin && (
-            <button class="link" onClick={onTwin}>
+          {explanation}{' '}
+          {onCounterpart && (
+            <button class="link" onClick={onCounterpart}>
               {drift ? 'See the repair' : 'See the drift'}
             </button>
           )}

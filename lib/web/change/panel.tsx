@@ -63,7 +63,10 @@ export function Panel({ cluster, address, view, inView, onOpen, onClose }: Panel
         <IconButton icon="close" label="Close" onClick={onClose} />
       </header>
       {change ? (
-        <Facts change={change} onTwin={opener(atVersion(change.drift?.repairedVersion ?? change.write?.undoes))} />
+        <Facts
+          change={change}
+          onCounterpart={opener(atVersion(change.drift?.repairedVersion ?? change.write?.undoes))}
+        />
       ) : (
         <p class="facts muted">At resourceVersion {address.version}</p>
       )}
@@ -81,7 +84,7 @@ export function Panel({ cluster, address, view, inView, onOpen, onClose }: Panel
         {tab === 'history' ? (
           <Versions pages={history} address={address} onOpen={onOpen} retry={() => setRound(round + 1)} />
         ) : (
-          <Loaded what="the change" answer={detail}>
+          <Loaded what="the change" fetched={detail}>
             {(data) => (tab === 'diff' ? <Difference detail={data} /> : <Manifest object={data[tab]} when={tab} />)}
           </Loaded>
         )}

@@ -5,7 +5,7 @@ import { counted, sentence } from '../format.ts';
 import { Empty, Failure, Loading } from '../states.tsx';
 import { Glyph } from '../timeline/glyphs.tsx';
 import type { Pages } from '../timeline/load.ts';
-import { describeGap, sortOf, titleOf } from '../timeline/model.ts';
+import { describeGap, changeTypeOf, titleOf } from '../timeline/model.ts';
 import { isAt, type ChangeAddress } from './address.ts';
 
 interface VersionsProps {
@@ -20,7 +20,7 @@ function subjectOf({ action, fields: [first], fieldCount }: ObjectChange): strin
   return fieldCount > 1 ? `${first.path} and ${counted(fieldCount - 1, 'other')}` : first.path;
 }
 
-/** One object's changes, newest first, whatever the chart's range. */
+/** Lists one object's changes, newest first, including those outside the chart's range. */
 export function Versions({ pages: { items, warnings, state, error }, address, onOpen, retry }: VersionsProps): VNode {
   return (
     <>
@@ -34,7 +34,7 @@ export function Versions({ pages: { items, warnings, state, error }, address, on
           ) : (
             <li>
               <button aria-current={isAt(item, address)} onClick={() => onOpen(item)}>
-                <Glyph sort={sortOf(item)} />
+                <Glyph type={changeTypeOf(item)} />
                 <strong>{titleOf(item)}</strong>
                 <span class="muted">{formatLocal(item.time)}</span>
                 <small class="muted">{[item.managers.join(', '), subjectOf(item)].filter(Boolean).join(': ')}</small>

@@ -5,7 +5,7 @@ import { Icon, type IconName } from '../icons.tsx';
 
 type AnyState = SyncState | ClusterReport['state'];
 
-const LOOKS: Record<AnyState, [label: string, tone: string, icon: IconName]> = {
+const BADGES: Record<AnyState, [label: string, tone: string, icon: IconName]> = {
   InSync: ['In sync', 'good', 'good'],
   Pending: ['Pending', 'plain', 'wait'],
   Paused: ['Paused', 'plain', 'pause'],
@@ -19,11 +19,11 @@ const LOOKS: Record<AnyState, [label: string, tone: string, icon: IconName]> = {
 };
 
 export function labelOf(state: AnyState): string {
-  return LOOKS[state][0];
+  return BADGES[state][0];
 }
 
 export function Badge({ state }: { state: AnyState }): VNode {
-  const [label, tone, icon] = LOOKS[state];
+  const [label, tone, icon] = BADGES[state];
   return (
     <span class={`badge ${tone}`}>
       <Icon name={icon} />

@@ -57,20 +57,20 @@ function Bundle({ status, isOpen, round }: { status: BundleStatus; isOpen: boole
         </button>
       </header>
       {reason !== undefined && <p class="notice">{sentence(reason)}</p>}
-      {isOpen ? <Whole bundle={bundle} round={round} /> : status.clusters.map((at) => <Placement {...at} />)}
+      {isOpen ? <AllObjects bundle={bundle} round={round} /> : status.clusters.map((at) => <ClusterSection {...at} />)}
     </article>
   );
 }
 
-function Whole({ bundle, round }: { bundle: string; round: number }): VNode {
+function AllObjects({ bundle, round }: { bundle: string; round: number }): VNode {
   return (
-    <Loaded what="the objects" answer={useGet<BundleDetails>(urlOf(['bundles', bundle]), round)}>
-      {({ clusters }) => clusters.map((at) => <Placement {...at} />)}
+    <Loaded what="the objects" fetched={useGet<BundleDetails>(urlOf(['bundles', bundle]), round)}>
+      {({ clusters }) => clusters.map((at) => <ClusterSection {...at} />)}
     </Loaded>
   );
 }
 
-function Placement({ cluster, state, reason, counts, objects, dropped }: ClusterStatus): VNode {
+function ClusterSection({ cluster, state, reason, counts, objects, dropped }: ClusterStatus): VNode {
   const isFine = (object: ObjectStatus): number => Number((object.lastKnown ?? object.state) === 'InSync');
   const shown = objects.toSorted((a, b) => isFine(a) - isFine(b)).slice(0, OBJECTS_SHOWN);
   const tally = Object.entries(counts).map(([of, count]) => `${count} ${labelOf(of as SyncState).toLowerCase()}`);

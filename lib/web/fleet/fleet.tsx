@@ -19,7 +19,7 @@ export function Fleet({ view }: { view: PageState }): VNode {
   const bundles = useGet<FleetStatus>(urlOf(['bundles']), round);
   const at = Math.min(clusters.at ?? Infinity, bundles.at ?? Infinity);
   const refresh = (): void => setRound((last) => last + 1);
-  // Counted from the last answer, so that a slow one is not cut off by the next request.
+  // The timer starts at the last reply, so that a slow request is not cancelled by the next one.
   useEffect(() => {
     if ([clusters, bundles].some(({ data, error }) => !data && !error)) return undefined;
     let timer = setTimeout(function whenSeen() {
@@ -38,13 +38,13 @@ export function Fleet({ view }: { view: PageState }): VNode {
       </div>
       <section aria-label="Clusters">
         <h2>Clusters</h2>
-        <Loaded what="the clusters" answer={clusters}>
+        <Loaded what="the clusters" fetched={clusters}>
           {(data) => <Clusters clusters={data.clusters} />}
         </Loaded>
       </section>
       <section aria-label="Bundles">
         <h2>Bundles</h2>
-        <Loaded what="the bundles" answer={bundles}>
+        <Loaded what="the bundles" fetched={bundles}>
           {(data) => <Bundles fleet={data} open={view.bundle} round={round} />}
         </Loaded>
       </section>

@@ -1,7 +1,7 @@
 import type { TargetedPointerEvent, VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import type { GapItem, ObjectChange } from '../../contract/changes.ts';
-import { describeGap, type Model } from './model.ts';
+import { describeGap, type TimelineModel } from './model.ts';
 import type { TimeRange, Scale } from './range.ts';
 
 const HEIGHT = 56;
@@ -41,13 +41,13 @@ function barsOf(changes: readonly ObjectChange[], scale: Scale): string {
 }
 
 interface AxisProps {
-  model: Model;
+  model: TimelineModel;
   scale: Scale;
   ticks: { time: number; label: string }[];
   onZoom: (range: TimeRange) => void;
 }
 
-/** The clock, and how much changed when. Dragging across it zooms. */
+/** Draws the time axis, with a histogram of the changes. Dragging across it zooms. */
 export function Axis({ model, scale, ticks, onZoom }: AxisProps): VNode {
   const [drag, setDrag] = useState<[start: number, end: number]>();
   const bars = useMemo(() => barsOf(model.changes, scale), [model, scale]);

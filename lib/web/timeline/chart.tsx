@@ -3,8 +3,8 @@ import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { ObjectChange } from '../../contract/changes.ts';
 import { Axis } from './axis.tsx';
 import { Legend } from './glyphs.tsx';
-import { moved, rowIndexOf } from './keys.ts';
-import { describeChange, type Model } from './model.ts';
+import { moveCursor, rowIndexOf } from './keys.ts';
+import { describeChange, type TimelineModel } from './model.ts';
 import { Scale, ticksOf, type TimeRange } from './range.ts';
 import { cellId, ObjectRow, ROW_HEIGHT, type Track } from './row.tsx';
 
@@ -12,14 +12,14 @@ const EXTRA_ROWS = 4;
 const TICK_WIDTH = 100;
 
 interface ChartProps extends Pick<Track, 'selected' | 'loadedTo' | 'onOpen'> {
-  model: Model;
+  model: TimelineModel;
   range: TimeRange;
   summary: ComponentChildren;
-  /** Shown when there are no rows. */
+  /** This is shown when there are no rows. */
   children: ComponentChildren;
   grid: RefObject<HTMLDivElement | null>;
   onZoom: (range: TimeRange) => void;
-  /** Zooms by `factor` around a time, and moves by a share of the range. */
+  /** Zooms by `factor` around `centre`, and pans by `shift`, which is a fraction of the range. */
   onStep: (factor: number, shift: number, centre?: number) => void;
 }
 
@@ -41,7 +41,7 @@ function useSize(element: RefObject<HTMLElement | null>): { width: number; heigh
   return size;
 }
 
-/** Only the rows in sight are in the document. */
+/** Renders only the visible rows, so that the document stays small with thousands of objects. */
 export function Chart(props: ChartProps): VNode {
   const { model, range, summary, children, grid, selected, loadedTo, onOpen, onZoom, onStep } = props;
   const { rows, changes, gaps } = model;
@@ -69,7 +69,7 @@ export function Chart(props: ChartProps): VNode {
   function onKeyDown(event: KeyboardEvent): void {
     if (event.metaKey || (event.ctrlKey !== event.altKey && !event.getModifierState('AltGraph'))) return;
     const step = STEPS.get(event.key);
-    const next = cursor && moved(rows, cursor, event.key, Math.max(1, Math.floor(height / ROW_HEIGHT) - 1));
+    const next = cursor && moveCursor(rows, cursor, event.key, Math.max(1, Math.floor(height / ROW_HEIGHT) - 1));
     if (step) onStep(...step, step[0] < 1 ? cursor?.time : undefined);
     else if (next) point(next);
     else if (cursor && (event.key === 'Enter' || event.key === ' ')) onOpen(cursor);

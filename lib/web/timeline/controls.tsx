@@ -20,7 +20,7 @@ interface FieldProps {
   onCommit: (text: string) => void;
 }
 
-/** Takes effect on Enter, or when it is left. */
+/** A text input whose value is committed on Enter, or when it loses the focus. */
 function Field({ label, value = '', placeholder, hint, suggestions, onCommit }: FieldProps): VNode {
   const [draft, setDraft] = useState(value);
   useLayoutEffect(() => setDraft(value), [value]);
@@ -52,7 +52,9 @@ function Field({ label, value = '', placeholder, hint, suggestions, onCommit }: 
   );
 }
 
-/** "03:00" is another moment for a reader in another zone, so a link holds it as RFC 3339. "2h ago" stays. */
+/**
+ * "03:00" means another time to a reader in another zone, so a link holds it as RFC 3339. "2h ago" is kept as it is.
+ */
 function forLink(text: string): string | undefined {
   try {
     return /[:-]/.test(text) ? rfc3339(parseTime(text)) : text === 'now' ? undefined : text;

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
-import { SORTS, type Sort } from './model.ts';
+import { CHANGE_TYPES, type ChangeType } from './model.ts';
 
-const SHAPES: Record<Sort, string> = {
+const SHAPES: Record<ChangeType, string> = {
   modified: 'M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0',
   created: 'M-5 0H5M0-5V5',
   deleted: 'M-4.2-4.2 4.2 4.2M4.2-4.2-4.2 4.2',
@@ -10,7 +10,7 @@ const SHAPES: Record<Sort, string> = {
   applied: 'M-4-4H4V4H-4Z',
 };
 
-const MEANINGS: Record<Sort, string> = {
+const MEANINGS: Record<ChangeType, string> = {
   modified: 'An object was changed',
   created: 'An object was created, or replaced by another of its name',
   deleted: 'An object was deleted',
@@ -19,15 +19,15 @@ const MEANINGS: Record<Sort, string> = {
   applied: "Tidemark carried out a bundle's revision",
 };
 
-/** Drawn around the origin. */
-export function Shape({ sort }: { sort: Sort }): VNode {
-  return <path class={`shape ${sort}`} d={SHAPES[sort]} />;
+/** The path is centred on the origin. */
+export function Shape({ type }: { type: ChangeType }): VNode {
+  return <path class={`shape ${type}`} d={SHAPES[type]} />;
 }
 
-export function Glyph({ sort }: { sort: Sort }): VNode {
+export function Glyph({ type }: { type: ChangeType }): VNode {
   return (
     <svg class="glyph" viewBox="-8 -8 16 16" aria-hidden="true">
-      <Shape sort={sort} />
+      <Shape type={type} />
     </svg>
   );
 }
@@ -35,10 +35,10 @@ export function Glyph({ sort }: { sort: Sort }): VNode {
 export function Legend(): VNode {
   return (
     <ul class="legend" aria-label="Legend">
-      {(Object.keys(SORTS) as Sort[]).map((sort) => (
-        <li title={MEANINGS[sort]}>
-          <Glyph sort={sort} />
-          {SORTS[sort]}
+      {(Object.keys(CHANGE_TYPES) as ChangeType[]).map((type) => (
+        <li title={MEANINGS[type]}>
+          <Glyph type={type} />
+          {CHANGE_TYPES[type]}
         </li>
       ))}
       <li title="Changes in this time were not recorded one by one">

@@ -6,8 +6,8 @@ export function rowIndexOf(rows: readonly TimelineRow[], change: ObjectChange | 
   return rows.findIndex((row) => row.key === key);
 }
 
-/** Where a key takes the cursor, or undefined if it is no key for moving. */
-export function moved(
+/** Returns the change that a key moves the cursor to, or undefined if the key does not move it. */
+export function moveCursor(
   rows: readonly TimelineRow[],
   from: ObjectChange,
   key: string,

@@ -6,7 +6,7 @@ import { get, urlOf, type SearchParameters } from '../api.ts';
 export interface Pages {
   items: TimelineItem[];
   warnings: string[];
-  /** `cut`: there is more than one view loads. */
+  /** `cut` means that loading stopped at its limit, and the server has more. */
   state: 'loading' | 'whole' | 'cut' | 'failed';
   error?: string;
 }
@@ -39,39 +39,39 @@ async function* pagesOf({ path, query, most }: TimelineSource, signal: AbortSign
   }
 }
 
-/** Follows `continue`, and gives what has arrived so far. A new `round` starts again. */
+/** Follows `continue` tokens, and returns the items that have arrived so far. Changing `round` starts again. */
 export function usePages(source: TimelineSource | undefined, round: number): Pages {
   const key = JSON.stringify([source, round]);
   const [loaded, setLoaded] = useState({ key, pages: NOTHING });
   useEffect(() => {
-    const left = new AbortController();
+    const unmounted = new AbortController();
     const follow = async (): Promise<void> => {
-      for await (const pages of source ? pagesOf(source, left.signal) : []) {
-        if (!left.signal.aborted) setLoaded({ key, pages });
+      for await (const pages of source ? pagesOf(source, unmounted.signal) : []) {
+        if (!unmounted.signal.aborted) setLoaded({ key, pages });
       }
     };
     void follow();
-    return () => left.abort();
+    return () => unmounted.abort();
   }, [key]);
   return loaded.key === key ? loaded.pages : NOTHING;
 }
 
-export interface Asked {
+export interface ChangesRequest {
   cluster: string;
   filters: SearchParameters;
   from: number;
-  /** Absent: up to the server's now. */
+  /** If this is absent, the range ends at the server's current time. */
   to?: number;
-  /** When the user last asked for fresh answers. */
+  /** The time of the user's last refresh. */
   now: number;
 }
 
 const MOST_CHANGES = 50_000;
 
-/** Zooming into what is loaded whole asks for nothing. */
-export function useChanges(wanted: Asked | undefined): Pages {
-  const whole = useRef<Asked | undefined>(undefined);
-  const asked = wanted && whole.current && covers(whole.current, wanted) ? whole.current : wanted;
+/** Loads the changes in a range. Zooming into a range that is fully loaded makes no request. */
+export function useChanges(wanted: ChangesRequest | undefined): Pages {
+  const whole = useRef<ChangesRequest | undefined>(undefined);
+  const asked = wanted && whole.current && contains(whole.current, wanted) ? whole.current : wanted;
   const timeOf = (time?: number): string | undefined => (time === undefined ? time : new Date(time).toISOString());
   const source = asked && {
     path: ['clusters', asked.cluster, 'changes'],
@@ -83,8 +83,8 @@ export function useChanges(wanted: Asked | undefined): Pages {
   return pages;
 }
 
-function covers(had: Asked, wanted: Asked): boolean {
-  const subject = ({ cluster, filters, now }: Asked): string => JSON.stringify([cluster, filters, now]);
+function contains(had: ChangesRequest, wanted: ChangesRequest): boolean {
+  const subject = ({ cluster, filters, now }: ChangesRequest): string => JSON.stringify([cluster, filters, now]);
   const isInside = had.from <= wanted.from && (had.to ?? had.now) >= (wanted.to ?? wanted.now);
   return isInside && subject(had) === subject(wanted);
 }

@@ -3,7 +3,7 @@ import type { GapItem, ObjectChange, TimelineItem } from '../../contract/changes
 import { fullName, preciseTime } from '../format.ts';
 import type { TimeRange, Scale } from './range.ts';
 
-export const SORTS = {
+export const CHANGE_TYPES = {
   modified: 'Changed',
   created: 'Created',
   deleted: 'Deleted',
@@ -11,9 +11,9 @@ export const SORTS = {
   repair: 'Repair',
   applied: 'Applied',
 } as const;
-export type Sort = keyof typeof SORTS;
+export type ChangeType = keyof typeof CHANGE_TYPES;
 
-export function sortOf({ action, drift, write }: ObjectChange): Sort {
+export function changeTypeOf({ action, drift, write }: ObjectChange): ChangeType {
   if (action === 'deleted') return 'deleted';
   if (drift) return 'drift';
   if (write) return write.cause === 'repair' ? 'repair' : 'applied';
@@ -24,7 +24,7 @@ export function titleOf(change: ObjectChange): string {
   const { action, drift } = change;
   if (action === 'existing') return 'First seen';
   if (action === 'replaced') return 'Replaced';
-  return action === 'deleted' && drift ? 'Deleted (drift)' : SORTS[sortOf(change)];
+  return action === 'deleted' && drift ? 'Deleted (drift)' : CHANGE_TYPES[changeTypeOf(change)];
 }
 
 export function describeChange(change: ObjectChange): string {
@@ -49,20 +49,22 @@ export interface TimelineRow {
   changes: [ObjectChange, ...ObjectChange[]];
 }
 
-export interface Model {
+export interface TimelineModel {
   rows: TimelineRow[];
   changes: ObjectChange[];
   gaps: GapItem[];
-  /** Set if the range starts before history does. Infinity if it also ends before. */
+  /**
+   * The time at which history begins, if the range starts before that. It is Infinity if the whole range is earlier.
+   */
   historyFrom?: number;
 }
 
-/** Sorts by namespace, name and kind. */
+/** Returns a key that sorts rows by namespace, name and kind. */
 export function rowKey({ namespace = '', kind, name, resource }: ObjectChange): string {
   return `${namespace} ${name} ${kind} ${resource}`;
 }
 
-export function modelOf(items: readonly TimelineItem[], { from, to }: TimeRange): Model {
+export function modelOf(items: readonly TimelineItem[], { from, to }: TimeRange): TimelineModel {
   const changes = items.filter((item) => item.type === 'change').filter(({ time }) => time >= from && time <= to);
   const gaps = items.filter((item) => item.type === 'gap').filter(({ time, until }) => until >= from && time <= to);
   const rows = new Map<string, TimelineRow>();
@@ -79,7 +81,7 @@ export function modelOf(items: readonly TimelineItem[], { from, to }: TimeRange)
 
 export interface Mark {
   x: number;
-  sort: Sort;
+  type: ChangeType;
   changes: [ObjectChange, ...ObjectChange[]];
 }
 
@@ -87,18 +89,18 @@ const MARK_WIDTH = 18;
 
 /**
  * A repair follows its drift within a pixel, and neither may hide the other. So where marks would overlap, those of
- * one sort become one with a count, and the others stand side by side:  drift, repair, drift, repair  →  ▲² ◆²
+ * one type become one with a count, and the others stand side by side:  drift, repair, drift, repair  →  ▲² ◆²
  */
 export function marksOf(changes: readonly ObjectChange[], scale: Scale): Mark[] {
   const marks: Mark[] = [];
   for (const change of changes) {
-    const [x, sort] = [scale.x(change.time), sortOf(change)];
-    const near = marks.slice(-Object.keys(SORTS).length).filter((mark) => mark.x > x - MARK_WIDTH);
-    const alike = near.find((mark) => mark.sort === sort);
+    const [x, type] = [scale.x(change.time), changeTypeOf(change)];
+    const near = marks.slice(-Object.keys(CHANGE_TYPES).length).filter((mark) => mark.x > x - MARK_WIDTH);
+    const alike = near.find((mark) => mark.type === type);
     if (alike) alike.changes.push(change);
-    else marks.push({ x: Math.max(x, (near.at(-1)?.x ?? -Infinity) + MARK_WIDTH), sort, changes: [change] });
+    else marks.push({ x: Math.max(x, (near.at(-1)?.x ?? -Infinity) + MARK_WIDTH), type, changes: [change] });
   }
-  // What was pushed past the end comes back, and a full row closes up.
+  // Move back the marks that were pushed past the right edge, and reduce the spacing if the row is full.
   let limit = scale.x(scale.range.to);
   const spacing = Math.min(MARK_WIDTH, (limit - scale.x(scale.range.from)) / Math.max(1, marks.length - 1));
   for (const mark of marks.toReversed()) limit = (mark.x = Math.min(mark.x, limit)) - spacing;

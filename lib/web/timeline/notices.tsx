@@ -6,14 +6,14 @@ import { Empty, Failure, Loading, Notes } from '../states.tsx';
 import { go, type PageState } from '../view.ts';
 import { isFiltered } from './controls.tsx';
 import type { Pages } from './load.ts';
-import { describeGap, type Model } from './model.ts';
+import { describeGap, type TimelineModel } from './model.ts';
 
 interface NoticesProps {
   pages: Pages;
-  model: Model;
+  model: TimelineModel;
 }
 
-/** All the ways in which the chart is not the whole truth. */
+/** Lists every reason why the chart may be incomplete. */
 export function Notices({
   pages,
   model,

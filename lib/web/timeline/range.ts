@@ -11,7 +11,7 @@ export interface TimeRange {
 export const DEFAULT_SINCE = '1h';
 const SHORTEST = 200;
 
-/** The times that a view stands for, or why it stands for none. */
+/** Returns the time range of the page's state, or an error message if it is invalid. */
 export function rangeOf({ since = DEFAULT_SINCE, until = 'now' }: PageState, now: number): TimeRange | string {
   try {
     const [from, to] = [parseTime(since, now), parseTime(until, now)];
@@ -21,11 +21,11 @@ export function rangeOf({ since = DEFAULT_SINCE, until = 'now' }: PageState, now
   }
 }
 
-export function pinned({ from, to }: TimeRange): PageState {
+export function absoluteRange({ from, to }: TimeRange): PageState {
   return { since: rfc3339(from), until: rfc3339(to) };
 }
 
-/** Around `centre`, but never into the future. */
+/** Returns a range of length `span` around `centre`, moved back if it would end in the future. */
 export function around(centre: number, span: number, now: number): TimeRange {
   const length = Math.round(Math.min(Math.max(span, SHORTEST), 3650 * DAY));
   const to = Math.round(Math.min(centre + length / 2, now));
@@ -39,13 +39,13 @@ const STEPS = [
   ...[1, 2, 7, 14, 30, 90, 365].map((count) => count * DAY),
 ];
 
-/** At most about `most` round times of the local clock. */
+/** Returns up to about `most` ticks, at round local times. */
 export function ticksOf({ from, to }: TimeRange, most: number): { time: number; label: string }[] {
   const step = STEPS.find((each) => (to - from) / each <= most) ?? to - from;
   const offsetAt = (time: number): number => new Date(time).getTimezoneOffset() * MINUTE;
   const ticks: { time: number; label: string }[] = [];
   for (let even = Math.ceil((from - offsetAt(from)) / step) * step + offsetAt(from); even <= to; even += step) {
-    // Long steps stay on the clock's round hours when the clocks change.
+    // Keep long steps on round local hours across a change of daylight saving time.
     const time = step > HOUR ? even + offsetAt(even) - offsetAt(from) : even;
     ticks.push({ time, label: labelOf(time, step) });
   }
@@ -62,7 +62,7 @@ function labelOf(time: number, step: number): string {
   return step >= DAY || clock === '00:00:00' ? day : clock.slice(0, 5);
 }
 
-/** Between times and pixels. */
+/** Converts between times and pixels. */
 export class Scale {
   static readonly #MARGIN = 14;
   readonly range: TimeRange;
@@ -83,7 +83,9 @@ export class Scale {
     return Math.round(this.range.from + (x - Scale.#MARGIN) / this.#perMs);
   }
 
-  /** A period as a band that is wide enough to see. It runs to the edge where it leaves the range. */
+  /**
+   * Returns the pixels of a period, wide enough to see. Where the period leaves the range, the band runs to the edge.
+   */
   band(from: number, to: number): { x: number; width: number } {
     const x = from <= this.range.from ? 0 : this.x(from);
     return { x, width: Math.max(4, (to >= this.range.to ? this.width : this.x(to)) - x) };

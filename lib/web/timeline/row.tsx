@@ -17,7 +17,7 @@ export interface Track {
   /** From this time on, nothing is loaded. */
   loadedTo?: number;
   selected?: ObjectChange;
-  /** Where the keyboard is. */
+  /** The change that has the keyboard's focus. */
   cursor?: ObjectChange;
   onOpen: (change: ObjectChange) => void;
 }
@@ -48,7 +48,7 @@ export function ObjectRow({ row, index, track }: { row: TimelineRow; index: numb
           <Gaps gaps={ownGaps} scale={scale} />
           {loadedTo !== undefined && <rect class="unloaded" {...scale.band(loadedTo, Infinity)} height="100%" />}
         </g>
-        {marks.map(({ x, sort, changes }) => {
+        {marks.map(({ x, type, changes }) => {
           const [pointed, open] = [among(changes, cursor), among(changes, selected)];
           const change = pointed ?? open ?? changes[0];
           // Each click on a mark that stands for several changes opens the next.
@@ -64,7 +64,7 @@ export function ObjectRow({ row, index, track }: { row: TimelineRow; index: numb
             >
               <title>{describeChange(change) + more}</title>
               <rect x="-9" y="-12" width="18" height="24" rx="5" />
-              <Shape sort={sort} />
+              <Shape type={type} />
               {changes.length > 1 && (
                 <text x="4" y="-6">
                   {changes.length > 99 ? '99+' : changes.length}

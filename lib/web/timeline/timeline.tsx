@@ -15,7 +15,7 @@ import { Filters, TimeControls } from './controls.tsx';
 import { useChanges } from './load.ts';
 import { modelOf } from './model.ts';
 import { NoRows, Notices, Summary } from './notices.tsx';
-import { around, pinned, rangeOf, type TimeRange } from './range.ts';
+import { around, absoluteRange, rangeOf, type TimeRange } from './range.ts';
 
 interface TimelineProps {
   view: PageState;
@@ -23,17 +23,17 @@ interface TimelineProps {
 }
 
 export function Timeline(props: TimelineProps): VNode {
-  const answer = useGet<{ clusters: { name: string }[] }>(urlOf(['clusters'], { view: 'names' }));
-  const names = answer.data?.clusters.map(({ name }) => name) ?? [];
+  const fetched = useGet<{ clusters: { name: string }[] }>(urlOf(['clusters'], { view: 'names' }));
+  const names = fetched.data?.clusters.map(({ name }) => name) ?? [];
   const cluster = props.view.cluster ?? names[0];
-  // A link must name its cluster, since another token's first may be another.
+  // Put the cluster in the URL, because the first cluster may be a different one for someone with another token.
   useEffect(() => {
     if (props.view.cluster !== cluster) go({ cluster }, 'replace');
   }, [cluster, props.view]);
   return (
     <main class="timeline">
       <h1 class="unseen">Timeline</h1>
-      <Loaded what="the clusters" answer={answer}>
+      <Loaded what="the clusters" fetched={fetched}>
         {() => (cluster === undefined ? <NoClusters /> : <OfCluster {...props} cluster={cluster} names={names} />)}
       </Loaded>
     </main>
@@ -50,13 +50,13 @@ function OfCluster({ view, shownRange, cluster, names }: TimelineProps & { clust
   const { from, to } = isValid ? wanted : { from: 0, to: 1 };
   const filters = { namespace, kind, name, manager, include };
   const pages = useChanges(isValid ? { cluster, filters, from, to: view.until ? to : undefined, now } : undefined);
-  // The server's now is a little later than ours, or more if a clock is wrong.
+  // The latest change can be later than our `now`, because the request took time or because a clock is wrong.
   const range = { from, to: view.until ? to : Math.max(to, pages.items.at(-1)?.time ?? 0) };
   const model = useMemo(() => modelOf(pages.items, range), [pages.items, range.from, range.to]);
   const address = useMemo(() => parseAddress(view.change), [view.change]);
   const selected = useMemo(() => address && model.changes.find((change) => isAt(change, address)), [model, address]);
   const loadedTo = pages.state === 'whole' ? undefined : (model.changes.at(-1)?.time ?? from);
-  shownRange.current = isValid ? pinned(range) : {};
+  shownRange.current = isValid ? absoluteRange(range) : {};
 
   // On a new cluster the default range would be mostly blank.
   useEffect(() => {
@@ -66,10 +66,11 @@ function OfCluster({ view, shownRange, cluster, names }: TimelineProps & { clust
   }, [model, pages.state]);
 
   const latest = (): number => Math.max(Date.now(), range.to);
-  const zoom = (next: TimeRange): void => go(pinned(around((next.from + next.to) / 2, next.to - next.from, latest())));
+  const zoom = (next: TimeRange): void =>
+    go(absoluteRange(around((next.from + next.to) / 2, next.to - next.from, latest())));
   function step(factor: number, shift: number, centre: number = (from + range.to) / 2): void {
     const span = range.to - from;
-    if (isValid) go(pinned(around(centre + shift * span, span * factor, latest())));
+    if (isValid) go(absoluteRange(around(centre + shift * span, span * factor, latest())));
   }
   function fit(): void {
     const [first, last] = [model.changes[0]?.time ?? from, model.changes.at(-1)?.time ?? to];

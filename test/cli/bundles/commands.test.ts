@@ -72,7 +72,7 @@ describe('apply', () => {
     expect((await apply([configMap('a'), configMap('b')])).stdout).toContain('unchanged, at revision 1');
   });
 
-  it('takes several megabytes in pieces, and uploads only what changed', async () => {
+  it('takes several megabytes in chunks, and uploads only what changed', async () => {
     const big = (object: string) => ({
       ...configMap(object, {}),
       binaryData: { blob: randomBytes(1_000_000).toString('base64') },

@@ -45,8 +45,8 @@ it('converges a whole stack with one apply, and then leaves it alone', async ({ 
 
   const before = cluster.auditLog().length;
   for (let period = 0; period < 3; period++) await tidemark.sync();
-  const quiet = cluster.auditLog().slice(before);
-  expect(quiet.filter(isAboutAnObject).map(({ verb, requestURI }) => `${verb} ${requestURI}`)).toEqual([]);
+  const whileInSync = cluster.auditLog().slice(before);
+  expect(whileInSync.filter(isAboutAnObject).map(({ verb, requestURI }) => `${verb} ${requestURI}`)).toEqual([]);
   expect(await tidemark.cli(['diff', 'stack', '-f', MANIFESTS])).toMatchObject({
     code: 0,
     stdout: expect.stringContaining(`: ${objects.length} unchanged`),
@@ -54,6 +54,6 @@ it('converges a whole stack with one apply, and then leaves it alone', async ({ 
 
   const count = (events: AuditEvent[]) =>
     JSON.stringify(events.reduce<Record<string, number>>((n, { verb }) => ({ ...n, [verb]: (n[verb] ?? 0) + 1 }), {}));
-  const others = quiet.filter(({ userAgent }) => userAgent === 'tidemark');
+  const others = whileInSync.filter(({ userAgent }) => userAgent === 'tidemark');
   await annotate(`${objects.length} objects; to converge: ${count(converging)}; in three periods: ${count(others)}`);
 }, 300_000);

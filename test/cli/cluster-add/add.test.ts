@@ -44,7 +44,7 @@ test('a record-only cluster gets a token and a policy for itself alone, and addi
   expect(await statusOf('/v1/clusters')).toBe(403);
   await expect(connect('edge')).rejects.toThrow('only recorded');
 
-  // A stack that cannot be read does not stop it.
+  // The command succeeds even if it cannot read the stack.
   const again = await succeed('add', 'edge', '--retention', '2d', '--stack', 'absent');
   expect(again.cluster).toMatchObject({ labels: { env: 'edge' }, retentionMs: 172_800_000, access: 'none' });
   expect(again.token).toBeUndefined();
@@ -87,7 +87,7 @@ test('an EKS cluster is described, or given by flags, and the printed RBAC is wh
   const access = { type: 'eks', eksName: 'prod-eu', region: 'eu-west-1', server: cluster.server, ca: cluster.ca };
   expect((await stored('prod')).access).toEqual(access);
   expect(commands.join('\n')).toContain(`--principal-arn ${ROLES}/sync --kubernetes-groups tidemark:sync`);
-  // TLS holds, and this server, which is not EKS, turns the token down.
+  // The TLS handshake succeeds, and then this server rejects the token because it is not EKS.
   expect((await (await connect('prod')).send({ path: '/version' })).status).toBe(401);
 
   await shell(

@@ -14,7 +14,7 @@ beforeEach(async () => {
 });
 afterEach(() => (aws.stop(), vi.unstubAllEnvs()));
 
-test('an entry that fails inside a 200 for a passing reason is sent again', async () => {
+test('an entry that fails inside a 200 for a temporary reason is sent again', async () => {
   aws.failures = ['ThrottlingException', 'InternalFailure'];
   await eventBridgeBus(BUS).send(entry);
   expect(delivered).toEqual([{ ...entry, EventBusName: BUS }]);
@@ -43,7 +43,7 @@ test('size is counted in bytes, and too much is not sent', async () => {
   expect(aws.puts).toBe(1);
 });
 
-test('the check refuses a bus that does not exist, and only doubts one that it may not ask for', async () => {
+test('the check refuses a bus that does not exist, and only warns if it may not describe the bus', async () => {
   expect(await eventBridgeBus(BUS).check()).toBeUndefined();
   await expect(eventBridgeBus(`${BUS}x`).check()).rejects.toThrow(`there is no bus "${BUS}x" in eu-west-1`);
   aws.mayDescribe = false;

@@ -20,12 +20,12 @@ const OUTPUTS = {
 type Reply = [status: number, body: object | string];
 export type TestAws = Awaited<ReturnType<typeof startAws>>;
 
-/** The few AWS calls of `forward` and `cluster add`, over HTTP on loopback, with faults that an emulator never has. */
+/** Serves the few AWS calls of `forward` and `cluster add` on loopback, with faults that an emulator never has. */
 export async function startAws(deliver: (entry: BusEntry) => unknown) {
   const state = {
     /** The error codes of the next entries. */
     failures: [] as string[],
-    /** As a bus with no rule: it takes events, and they are gone. */
+    /** Imitates a bus with no rule, which accepts events and drops them. */
     dropping: false,
     mayDescribe: true,
     puts: 0,

@@ -9,7 +9,7 @@ import type { TestCluster } from '../../support/cluster.ts';
 import { eventually } from '../../support/eventually.ts';
 import { CLI, cliEnv } from '../../support/tidemark.ts';
 
-/** A file that goes with the test. */
+/** Writes a file that is removed when the test ends. */
 export function tempFile(content: string) {
   const dir = mkdtempSync(join(tmpdir(), 'tidemark-clusters-'));
   onTestFinished(() => rmSync(dir, { recursive: true }));
@@ -46,7 +46,7 @@ export async function shell({ kubeconfig }: TestCluster, commands: string[], mor
   return promisify(execFile)('sh', ['-ec', commands.join('\n')], { env });
 }
 
-/** The built `tidemark forward`, with no client configuration, once it has started. */
+/** Starts the built `tidemark forward` with no client configuration, and waits until it has started. */
 export async function startForward(args: string[], env: Record<string, string | undefined>) {
   const noConfig = join(tempFile(''), '../none');
   const child = spawn(process.execPath, [CLI, ...args], { env: { ...cliEnv(noConfig), ...env } });

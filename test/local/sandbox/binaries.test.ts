@@ -13,7 +13,7 @@ import { findProgram, pathFolders } from '../../../lib/local/sandbox/programs.ts
 
 const ALL = ['kube-apiserver', 'etcd', 'kubectl'] as const;
 const PLATFORM = `${process.platform}-${process.arch === 'x64' ? 'amd64' : process.arch}`;
-const quiet = () => undefined;
+const noProgress = () => undefined;
 const outputOf = (program: string) => execFileSync(program).toString().trim();
 
 function writeScript(path: string, body: string) {
@@ -62,7 +62,7 @@ it('prefers KUBEBUILDER_ASSETS to PATH, and fetches nothing that is there', asyn
   const { dir, bin, requests } = await bareMachine();
   for (const path of [join(dir, 'assets/etcd'), join(bin, 'etcd'), join(bin, 'kubectl')]) writeScript(path, '');
   vi.stubEnv('KUBEBUILDER_ASSETS', join(dir, 'assets'));
-  const found = await findBinaries(['etcd', 'kubectl'], quiet);
+  const found = await findBinaries(['etcd', 'kubectl'], noProgress);
   expect(found).toEqual({ etcd: join(dir, 'assets/etcd'), kubectl: join(bin, 'kubectl') });
   expect(requests).toEqual([]);
 });
@@ -70,14 +70,14 @@ it('prefers KUBEBUILDER_ASSETS to PATH, and fetches nothing that is there', asyn
 it('does not pair a kubectl of any age with a server that it fetched', async () => {
   const { bin } = await bareMachine();
   writeScript(join(bin, 'kubectl'), 'echo old');
-  expect(outputOf((await findBinaries(ALL, quiet)).kubectl)).toBe('envtest kubectl');
+  expect(outputOf((await findBinaries(ALL, noProgress)).kubectl)).toBe('envtest kubectl');
 });
 
 describe('conda', () => {
   it('is asked for the missing package alone, from conda-forge alone', async () => {
     const { dir, bin, requests, cached } = await bareMachine();
     writeScript(join(bin, 'mamba'), `echo "$@" > ${dir}/args; mkdir -p "$4/bin"; echo from conda > "$4/bin/kubectl"`);
-    expect(readFileSync(await findKubectl(quiet), 'utf8')).toBe('from conda\n');
+    expect(readFileSync(await findKubectl(noProgress), 'utf8')).toBe('from conda\n');
     const args = readFileSync(join(dir, 'args'), 'utf8');
     expect(args).toMatch(/ --override-channels --channel conda-forge kubernetes-client=1\.34\.3\n$/);
     expect([requests, cached()]).toEqual([[], ['kubectl']]);
@@ -100,18 +100,18 @@ describe('kube-controller-manager', () => {
   it('comes with the API server in one install', async () => {
     const { dir, bin } = await bareMachine();
     writeScript(join(bin, 'mamba'), conda(dir));
-    await findBinaries(['kube-apiserver', 'etcd'], quiet);
-    expect(readFileSync(await findControllerManager(quiet), 'utf8')).toBe('from conda\n');
+    await findBinaries(['kube-apiserver', 'etcd'], noProgress);
+    expect(readFileSync(await findControllerManager(noProgress), 'utf8')).toBe('from conda\n');
     expect(readFileSync(join(dir, 'args'), 'utf8').match(/create/g)).toHaveLength(1);
   });
 
   it('is not sought in envtest, and joins a cache that lacks it without replacing the rest', async () => {
     const { dir, bin, requests } = await bareMachine();
-    const found = await findBinaries(ALL, quiet);
-    await expect(findControllerManager(quiet)).rejects.toThrow(/cannot get kube-controller-manager: .*micromamba/);
+    const found = await findBinaries(ALL, noProgress);
+    await expect(findControllerManager(noProgress)).rejects.toThrow(/cannot get kube-controller-manager: .*micromamba/);
     expect(requests).toEqual(['/index', '/archive']);
     writeScript(join(bin, 'mamba'), conda(dir));
-    expect(dirname(await findControllerManager(quiet))).toBe(dirname(found.etcd));
+    expect(dirname(await findControllerManager(noProgress))).toBe(dirname(found.etcd));
     expect(ALL.map((name) => outputOf(found[name]))).toEqual(ALL.map((name) => `envtest ${name}`));
   });
 });
@@ -123,7 +123,7 @@ describe('the envtest release', () => {
     const found = await findBinaries(ALL, progress);
     expect(ALL.map((name) => outputOf(found[name]))).toEqual(ALL.map((name) => `envtest ${name}`));
     expect(progress).toHaveBeenLastCalledWith(expect.stringContaining('100%'));
-    expect(await findBinaries(ALL, quiet)).toEqual(found);
+    expect(await findBinaries(ALL, noProgress)).toEqual(found);
     expect(requests).toEqual(['/index', '/archive']);
   });
 
@@ -139,10 +139,10 @@ describe('the envtest release', () => {
     const { release, cached } = await bareMachine();
     const good = { ...release };
     Object.assign(release, fault);
-    await expect(findBinaries(ALL, quiet)).rejects.toThrow(message);
+    await expect(findBinaries(ALL, noProgress)).rejects.toThrow(message);
     expect(cached()).toEqual([]);
     Object.assign(release, good);
-    expect(outputOf(await findKubectl(quiet))).toBe('envtest kubectl');
+    expect(outputOf(await findKubectl(noProgress))).toBe('envtest kubectl');
   });
 
   it('can be fetched by two processes at once', async () => {

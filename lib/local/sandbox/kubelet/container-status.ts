@@ -14,7 +14,7 @@ const MAX_BACKOFF = 5 * MINUTE;
 
 type Fault = 'does-not-exist' | 'crash' | 'never-ready';
 
-/** The end of an image's tag chooses how it fails: `nginx:crash` and `nginx:1.27-crash` both crash. */
+/** The end of an image's tag chooses how its container fails: `nginx:crash` and `nginx:1.27-crash` both crash. */
 function faultOf(image: string): Fault | undefined {
   return /:(?:[\w.-]*-)?(does-not-exist|crash|never-ready)(?:@|$)/.exec(image)?.[1] as Fault | undefined;
 }
@@ -25,8 +25,8 @@ export function waitingStatus({ name, image }: Container, reason: string): Conta
 }
 
 /**
- * A container's next step. It waits, then runs, and then exits if it crashes or is not meant to run for ever.
- * `policy` is the one that holds for this container, which for an init container is not the pod's.
+ * Returns a container's next status. It waits, then runs, and then exits if it crashes or is not meant to run for ever.
+ * `policy` is this container's restart policy, which for an init container differs from the pod's.
  */
 export function nextContainerStatus(
   pod: Pod,

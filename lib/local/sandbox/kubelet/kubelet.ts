@@ -11,18 +11,18 @@ import { nextPodStatus, withConditions } from './pod-status.ts';
 import type { Pod, PodStatus } from './pod.ts';
 
 const PODS = '/api/v1/pods';
-/** Every pod is looked at again this often, which ends back-offs and retries refused writes. */
+/** Every pod is synced this often, which ends back-offs and retries rejected writes. */
 const RESYNC_SECONDS = 10;
 
 /**
- * Stands in for the scheduler and the kubelet until `signal` aborts. No container runs: only statuses are written.
- * It keeps no state. Each write moves a pod one step, and the event of that write brings the next.
+ * Simulates the scheduler and the kubelet until `signal` aborts. It only writes statuses, and runs no container. It
+ * keeps no state: each write moves a pod one step, and the watch event for that write triggers the next step.
  */
 export async function runKubelet(client: KubeClient, log: Log, signal: AbortSignal): Promise<void> {
   async function sync(object: Buffer): Promise<void> {
     const pod = parseJson(object) as unknown as Pod;
     await syncPod(client, pod).catch((error: unknown) => {
-      // One pod that is refused, as by an admission policy, must not hold up the others.
+      // A rejected write, for example by an admission policy, must not block the other pods.
       if (!(error instanceof ApiServerError)) throw error;
       const { namespace, name } = pod.metadata;
       log.warn('the simulated node cannot update a pod', { namespace, name, error: error.message });

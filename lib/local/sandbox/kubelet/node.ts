@@ -22,7 +22,7 @@ export async function registerNode(client: KubeClient): Promise<void> {
   await write(client, 'PATCH', path, { spec: { taints: null } });
 }
 
-/** 404 and 409 are no failures: the object is gone, is there already, or has changed and will be seen again. */
+/** Ignores 404 and 409: the object is gone, exists already, or has changed and will be synced again. */
 export async function write(
   client: KubeClient,
   method: KubeRequest['method'],

@@ -16,7 +16,7 @@ const hasFailed = (status: ContainerStatus): boolean => (status.state.terminated
 const isSidecar = (container: Container | undefined): boolean => container?.restartPolicy === 'Always';
 const isTerminal = (phase: PodStatus['phase']): boolean => phase === 'Succeeded' || phase === 'Failed';
 
-/** The status that a kubelet would report next for a pod on its node. It is the present one when nothing is due. */
+/** Returns the status that a kubelet would report next for a pod. If nothing is due, that is the current status. */
 export function nextPodStatus(pod: Pod, now: number): PodStatus {
   if (isTerminal(pod.status.phase)) return pod.status;
   let statuses = nextStatuses(pod, now);
@@ -35,7 +35,7 @@ export function nextPodStatus(pod: Pod, now: number): PodStatus {
   };
 }
 
-/** Init containers go one at a time, and the others start together when those are done. */
+/** Init containers run one at a time, and the others start together when those are done. */
 function nextStatuses(pod: Pod, now: number): Statuses {
   const { initContainers = [], containers, restartPolicy } = pod.spec;
   const reason = initContainers.length > 0 ? 'PodInitializing' : 'ContainerCreating';
@@ -103,7 +103,7 @@ function conditionsOf({ spec, status }: Pod, phase: PodStatus['phase'], { init, 
   ];
 }
 
-/** The pod's conditions with these in place. Others' conditions stay, and a time moves only when its status does. */
+/** Merges these conditions into the pod's, and keeps the rest. `lastTransitionTime` changes only when a status does. */
 export function withConditions(pod: Pod, conditions: PodCondition[], now: number): PodCondition[] {
   const before = pod.status.conditions ?? [];
   const timed = conditions.map((condition) => {
@@ -113,7 +113,9 @@ export function withConditions(pod: Pod, conditions: PodCondition[], now: number
   return [...before.filter(({ type }) => !conditions.some((condition) => condition.type === type)), ...timed];
 }
 
-/** In 198.18.0.0/16, which is reserved for tests, so that it is no real pod's address. Two pods may get the same. */
+/**
+ * Picks an address in 198.18.0.0/16, which is reserved for tests and so is no real pod's. Two pods may get the same.
+ */
 function addressOf(pod: Pod): string {
   const [high, low] = createHash('sha256').update(pod.metadata.uid).digest();
   return `198.18.${high}.${low}`;
