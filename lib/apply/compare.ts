@@ -1,8 +1,8 @@
 import { getIn } from '../kube/json.ts';
 import { printPath } from '../patch/field.ts';
 import { merge } from '../patch/merge.ts';
-import { Attempt } from './attempt.ts';
-import { historyIsCurrent, isOpaque, recallInSync } from './recall.ts';
+import { Attempt } from './state.ts';
+import { historyIsCurrent, isOpaque, recallInSync } from './cached-outcome.ts';
 import { fetchObject } from './requests.ts';
 import type { ConvergeInput } from './types.ts';
 

@@ -5,7 +5,7 @@ import type { KubeClient, KubeReply, KubeRequest } from '../kube/client.ts';
 import { isObject, parseJson, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
 import { resourcePath } from '../kube/resource.ts';
 import type { PatchRequest } from '../patch/encode.ts';
-import { Rejection, rejectionOf } from './rejection.ts';
+import { Rejection, rejectionOf } from './errors.ts';
 import type { ConvergeInput } from './types.ts';
 import { warningsIn } from './warnings.ts';
 

@@ -4,7 +4,7 @@ import type { KubeClient } from '../kube/client.ts';
 import { parseJson } from '../kube/json.ts';
 import { apiVersionOf, groupVersionPath, type Resource } from '../kube/resource.ts';
 import { schemasIn, type Schema } from '../patch/schema.ts';
-import { Rejection } from './rejection.ts';
+import { Rejection } from './errors.ts';
 import { sendPatiently } from './requests.ts';
 
 interface Published {

@@ -3,8 +3,8 @@ import { conflictingFields, type Cause } from '../patch/conflicts.ts';
 import { encode, type PatchForm, type PatchRequest } from '../patch/encode.ts';
 import { pathId } from '../patch/field.ts';
 import { merge, type MergeInput, type MergePlan } from '../patch/merge.ts';
-import type { Attempt } from './attempt.ts';
-import { Rejection } from './rejection.ts';
+import type { Attempt } from './state.ts';
+import { Rejection } from './errors.ts';
 import { writeObject } from './requests.ts';
 
 export interface Sent {

@@ -4,7 +4,7 @@ import type { Resource } from '../kube/resource.ts';
 import type { Version } from '../kube/version.ts';
 import type { IgnoreRule } from '../patch/ignore.ts';
 import type { Operation } from '../patch/operations.ts';
-import type { Findings, LastApplied } from './memory.ts';
+import type { Findings, LastApplied } from './last-applied.ts';
 
 export type { Findings };
 

@@ -3,7 +3,7 @@ import { getIn, isObject, jsonEqual, type Json, type JsonObject } from '../kube/
 import { elementId, type Applied } from './applied.ts';
 import type { Edit, ListItem, ListEdit, ObjectEdit } from './edit.ts';
 import { elementField, memberField, orderField, pathId, rootField, type Field } from './field.ts';
-import { Ledger, type FieldDrift, type MergePolicy } from './ledger.ts';
+import { Ledger, type FieldDrift, type MergePolicy } from './ownership.ts';
 import { matchAtomic, matchKeyed } from './match.ts';
 import { withoutServerFields } from './prepare.ts';
 import type { Schema } from './schema.ts';

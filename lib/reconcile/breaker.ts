@@ -1,6 +1,6 @@
 // Keeps a cluster that does not answer from taking up the workers that other clusters need.
 import { setMaxListeners } from 'node:events';
-import { Rejection } from '../apply/rejection.ts';
+import { Rejection } from '../apply/errors.ts';
 import type { Cluster } from '../clusters/clusters.ts';
 import { codeOf, messageOf } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';

@@ -8,10 +8,10 @@ import { listInventory } from '../inventory/records.ts';
 import { deleteDoc, type Doc } from '../store/documents.ts';
 import { isTransient } from '../store/errors.ts';
 import { queueBundles, type CheckMessage } from '../work/reconcile.ts';
-import { Gate } from './gate.ts';
-import { openContext, type WritingContext } from './pass.ts';
+import { Gate } from './cancellation.ts';
+import { openContext, type WritingContext } from './context.ts';
 import { pruneDropped } from './prune/prune.ts';
-import { Walk } from './walk.ts';
+import { Walk } from './apply-all.ts';
 
 /** How many pruned objects a placement names. */
 const NAMED = 20;

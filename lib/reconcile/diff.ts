@@ -1,19 +1,19 @@
 import pMap from 'p-map';
-import type { LastApplied } from '../apply/memory.ts';
+import type { LastApplied } from '../apply/last-applied.ts';
 import { StatusError } from '../common/errors.ts';
 import { chunked } from '../common/streams.ts';
 import type { ObjectDiff, DiffResult } from '../contract/diff.ts';
 import { unpackLastApplied } from '../inventory/last-applied.ts';
 import { readRecords, type ObjectRecord } from '../inventory/records.ts';
 import { defines, identityOf } from '../manifests/manifests.ts';
-import { readLives, type Live } from './live.ts';
+import { readLives, type Live } from './recorded.ts';
 import { locate, manifestFor, type Located } from './locate.ts';
 import { CONCURRENCY, inWaves } from './order.ts';
 import { isOwnedElsewhere } from './ownership.ts';
-import { isObjectFailure, type ReconcileContext } from './pass.ts';
+import { isObjectFailure, type ReconcileContext } from './context.ts';
 import { droppedObjects } from './prune/plan.ts';
-import { convergeObject } from './settle.ts';
-import { effectOf, type Effect } from './verdicts.ts';
+import { convergeObject } from './object.ts';
+import { effectOf, type Effect } from './status.ts';
 
 /** What applying would do, by dry runs. It writes to neither the cluster nor the records. */
 export async function diffBundle(pass: ReconcileContext, deadline: number): Promise<DiffResult> {

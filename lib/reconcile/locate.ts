@@ -3,7 +3,7 @@ import { isObject, type JsonObject } from '../kube/json.ts';
 import type { Resource } from '../kube/resource.ts';
 import { identityOf, objectId, type Identity } from '../manifests/manifests.ts';
 import { omit, prepare } from '../patch/prepare.ts';
-import { isObjectFailure, isWithinReach, type ReconcileContext } from './pass.ts';
+import { isObjectFailure, isWithinReach, type ReconcileContext } from './context.ts';
 
 interface Place {
   id: string;

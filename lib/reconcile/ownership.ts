@@ -4,7 +4,7 @@ import type { Cluster } from '../clusters/clusters.ts';
 import type { ObjectRecord } from '../inventory/records.ts';
 import { objectId } from '../manifests/manifests.ts';
 import type { Services } from '../store/services.ts';
-import type { ReconcileContext } from './pass.ts';
+import type { ReconcileContext } from './context.ts';
 
 /** Another bundle keeps an object for as long as its current revision names it. After that any bundle may take it. */
 export async function isOwnedElsewhere(pass: ReconcileContext, record: ObjectRecord | undefined): Promise<boolean> {

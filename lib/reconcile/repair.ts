@@ -8,12 +8,12 @@ import { readBreaker, readPlacement } from '../inventory/placements.ts';
 import { idAt, readRecords, desiredHashOf, type Records } from '../inventory/records.ts';
 import { isTransient } from '../store/errors.ts';
 import { queueBundles, type ChangedMessage } from '../work/reconcile.ts';
-import { Gate } from './gate.ts';
-import { readLives } from './live.ts';
+import { Gate } from './cancellation.ts';
+import { readLives } from './recorded.ts';
 import { locate, type Located } from './locate.ts';
 import { CONCURRENCY } from './order.ts';
-import { openContext, type WritingContext } from './pass.ts';
-import { settle } from './settle.ts';
+import { openContext, type WritingContext } from './context.ts';
+import { settle } from './object.ts';
 
 export async function repairChanged(
   services: ClusterServices,

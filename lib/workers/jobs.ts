@@ -5,7 +5,7 @@ import { fetchSchemas } from '../kube/openapi.ts';
 import { withBreaker } from '../reconcile/breaker.ts';
 import { diffBundle } from '../reconcile/diff.ts';
 import { Kinds } from '../reconcile/kinds.ts';
-import { isClusterFailure, openContext } from '../reconcile/pass.ts';
+import { isClusterFailure, openContext } from '../reconcile/context.ts';
 import { planPrune } from '../reconcile/prune/count.ts';
 import { continueJob, finishJob, readJob, readResult, type Job, type Task } from '../work/jobs.ts';
 

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { effectOf, verdictOf } from '../../lib/reconcile/verdicts.ts';
+import { effectOf, verdictOf } from '../../lib/reconcile/status.ts';
 import { configMap, deployment, secret } from './manifests.ts';
 import { created, QUIET, subject } from './subject.ts';
 import { admitting } from './webhook.ts';

@@ -1,6 +1,6 @@
 import { onTestFinished } from 'vitest';
-import { converge } from '../../lib/apply/converge.ts';
-import type { LastApplied } from '../../lib/apply/memory.ts';
+import { converge } from '../../lib/apply/apply.ts';
+import type { LastApplied } from '../../lib/apply/last-applied.ts';
 import type { ConvergeInput, Recorded } from '../../lib/apply/types.ts';
 import type { KubeClient, KubeRequest } from '../../lib/kube/client.ts';
 import { discoverVersion } from '../../lib/kube/discovery.ts';

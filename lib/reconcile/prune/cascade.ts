@@ -2,7 +2,7 @@
 import { listIn, textIn } from '../../kube/json.ts';
 import { splitApiVersion } from '../../kube/resource.ts';
 import { CRD, kindId, type Typed } from '../../manifests/manifests.ts';
-import type { ReconcileContext } from '../pass.ts';
+import type { ReconcileContext } from '../context.ts';
 import type { Listed, Listing, Listings, Unlisted } from './listings.ts';
 import { lookUp } from './lookup.ts';
 

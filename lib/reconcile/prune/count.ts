@@ -9,7 +9,7 @@ import type { Services } from '../../store/services.ts';
 import type { BlobRef } from '../../wire/blob.ts';
 import { readResult } from '../../work/jobs.ts';
 import { readOtherOwners } from '../ownership.ts';
-import { openContext } from '../pass.ts';
+import { openContext } from '../context.ts';
 import { pruneActionOf, mayBeOurs } from './dropped.ts';
 import { droppedObjects } from './plan.ts';
 

@@ -4,7 +4,7 @@ import type { ObjectRecord } from '../../inventory/records.ts';
 import { missingConsent } from '../../manifests/guarded.ts';
 import { defines, kindId, objectId, type Identity } from '../../manifests/manifests.ts';
 import type { OtherOwner } from '../ownership.ts';
-import { isWithinReach, type ReconcileContext } from '../pass.ts';
+import { isWithinReach, type ReconcileContext } from '../context.ts';
 
 /** It goes on running, and a later `--prune` can still delete it. */
 export interface Keep {

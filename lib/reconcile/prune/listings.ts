@@ -10,7 +10,7 @@ import { apiVersionOf, resourceId, resourcePath, splitApiVersion, type Resource 
 import { keepMarkOf } from '../../manifests/keep-marks.ts';
 import { kindId, type Identity, type Typed } from '../../manifests/manifests.ts';
 import { CONCURRENCY } from '../order.ts';
-import type { ReconcileContext } from '../pass.ts';
+import type { ReconcileContext } from '../context.ts';
 
 /** As much of a live object as a cascade needs. */
 export interface Listed extends Identity {

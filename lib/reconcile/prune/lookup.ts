@@ -8,7 +8,7 @@ import { isObject, parseJson, textIn, type JsonObject } from '../../kube/json.ts
 import { OBJECT_METADATA } from '../../kube/list.ts';
 import { isSecret, objectKey, resourcePath, type Resource } from '../../kube/resource.ts';
 import type { Identity } from '../../manifests/manifests.ts';
-import { isObjectFailure, type ReconcileContext } from '../pass.ts';
+import { isObjectFailure, type ReconcileContext } from '../context.ts';
 
 const MOST_TRIES = 5;
 

@@ -9,7 +9,7 @@ import { missingConsent } from '../../manifests/guarded.ts';
 import { describeObject, identityOf, kindId, objectId, type Identity } from '../../manifests/manifests.ts';
 import { CONCURRENCY, inWaves, mayRunPods } from '../order.ts';
 import { readOtherOwners, type OtherOwner } from '../ownership.ts';
-import { isObjectFailure, isWithinReach, type ReconcileContext } from '../pass.ts';
+import { isObjectFailure, isWithinReach, type ReconcileContext } from '../context.ts';
 import { cascadeOf, type Cascade } from './cascade.ts';
 import { pruneActionOf, goesWith, holdFor, mayBeOurs, type PruneAction, type Keep } from './dropped.ts';
 import { Listings, summarize, type Listed } from './listings.ts';

@@ -10,7 +10,7 @@ import { listIn, textIn, type JsonObject } from '../../kube/json.ts';
 import { keepMarkOf } from '../../manifests/keep-marks.ts';
 import { objectId } from '../../manifests/manifests.ts';
 import type { OtherOwner } from '../ownership.ts';
-import { isObjectFailure, type ReconcileContext } from '../pass.ts';
+import { isObjectFailure, type ReconcileContext } from '../context.ts';
 import type { Keep } from './dropped.ts';
 import { lookUp, type Found } from './lookup.ts';
 

@@ -1,11 +1,11 @@
-import { manifestDigestOf } from '../../apply/attempt.ts';
-import type { LastApplied } from '../../apply/memory.ts';
+import { manifestDigestOf } from '../../apply/state.ts';
+import type { LastApplied } from '../../apply/last-applied.ts';
 import { possibleIds, type IndexEntry } from '../../bundles/contents.ts';
 import { unpackLastApplied } from '../../inventory/last-applied.ts';
 import { readRecords, desiredHashOf, type ObjectRecord } from '../../inventory/records.ts';
 import { identityOf, type Identity } from '../../manifests/manifests.ts';
 import { manifestFor } from '../locate.ts';
-import { isObjectFailure, type ReconcileContext } from '../pass.ts';
+import { isObjectFailure, type ReconcileContext } from '../context.ts';
 
 /**
  * The first of these objects that is not in place. Nothing is deleted while there is one, since what was dropped may be

@@ -8,7 +8,7 @@ import type { Json, JsonObject } from '../kube/json.ts';
 import { fieldsOf, union, WHOLE_LIST, type Applied } from '../patch/applied.ts';
 import { othersAt, fieldsIn, rootField, type Field } from '../patch/field.ts';
 import type { Schema } from '../patch/schema.ts';
-import type { Dropped, LastApplied } from './memory.ts';
+import type { Dropped, LastApplied } from './last-applied.ts';
 
 /** Longer than any function runs. */
 const REMEMBERED = 20 * MINUTE;

@@ -1,7 +1,7 @@
 import { findBundle } from '../bundles/bundles.ts';
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import { SECOND } from '../common/time.ts';
-import type { WritingContext } from './pass.ts';
+import type { WritingContext } from './context.ts';
 
 const RECHECK_MS = 200;
 const LONGEST_MARGIN = 30 * SECOND;

@@ -1,12 +1,12 @@
 import { jsonEqual, type JsonObject } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
 import { printPath } from '../patch/field.ts';
-import type { Ledger } from '../patch/ledger.ts';
+import type { Ledger } from '../patch/ownership.ts';
 import { maskPatch, maskSecret } from '../patch/mask.ts';
 import { withoutServerFields } from '../patch/prepare.ts';
-import { versionOf, type Attempt } from './attempt.ts';
-import { WHOLE_OBJECT } from './contest.ts';
-import type { Contest, Findings } from './memory.ts';
+import { versionOf, type Attempt } from './state.ts';
+import { WHOLE_OBJECT } from './contested.ts';
+import type { Contest, Findings } from './last-applied.ts';
 import type { Sent } from './send.ts';
 import type { AppliedChange, Outcome } from './types.ts';
 

@@ -1,6 +1,6 @@
 import { HOUR, MINUTE, SECOND } from '../common/time.ts';
 import { isPerson } from '../patch/managers.ts';
-import type { Contest } from './memory.ts';
+import type { Contest } from './last-applied.ts';
 
 /** Whoever removes a field or an object leaves no name. */
 const NAMELESS = 'an unknown manager';

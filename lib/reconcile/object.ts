@@ -1,5 +1,5 @@
 import { describeDrift } from '../apply/compare.ts';
-import { converge } from '../apply/converge.ts';
+import { converge } from '../apply/apply.ts';
 import type { Converged, ConvergeInput } from '../apply/types.ts';
 import type { SyncState, SyncStatus, WriteRecord } from '../contract/status.ts';
 import { desiredHashOf, type ObjectRecord } from '../inventory/records.ts';
@@ -10,13 +10,13 @@ import type { Version } from '../kube/version.ts';
 import { CRD, describeObject, kindId } from '../manifests/manifests.ts';
 import type { Doc } from '../store/documents.ts';
 import { queueChecks } from '../work/reconcile.ts';
-import { Draft, Overtaken } from './draft.ts';
-import type { Gate } from './gate.ts';
-import { isAutoscaled, type Live } from './live.ts';
+import { Draft, Overtaken } from './record-writer.ts';
+import type { Gate } from './cancellation.ts';
+import { isAutoscaled, type Live } from './recorded.ts';
 import { manifestFor, type Located, type Placed } from './locate.ts';
 import { isOwnedElsewhere } from './ownership.ts';
-import { isObjectFailure, type ReconcileContext, type WritingContext } from './pass.ts';
-import { failure, isWritten, namingTool, repairOf, verdictOf, type Written } from './verdicts.ts';
+import { isObjectFailure, type ReconcileContext, type WritingContext } from './context.ts';
+import { failure, isWritten, namingTool, repairOf, verdictOf, type Written } from './status.ts';
 
 export interface Look {
   seen: Doc<ObjectRecord> | undefined;

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { countRepairs } from '../../lib/apply/contest.ts';
-import type { Contest } from '../../lib/apply/memory.ts';
+import { countRepairs } from '../../lib/apply/contested.ts';
+import type { Contest } from '../../lib/apply/last-applied.ts';
 import { configMap } from './manifests.ts';
 import { created, type Loose } from './subject.ts';
 

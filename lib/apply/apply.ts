@@ -2,14 +2,21 @@ import { isPausedByAnnotation } from '../kube/annotations.ts';
 import { getIn, type JsonObject } from '../kube/json.ts';
 import type { PatchForm } from '../patch/encode.ts';
 import { printPath } from '../patch/field.ts';
-import type { Ledger } from '../patch/ledger.ts';
+import type { Ledger } from '../patch/ownership.ts';
 import { merge, type MergeInput, type MergePlan } from '../patch/merge.ts';
-import { Attempt, HELD, versionOf } from './attempt.ts';
-import { WHOLE_OBJECT } from './contest.ts';
-import { historyIsCurrent, isOpaque, recallFailure, recallInSync, rememberFailure, rememberInSync } from './recall.ts';
-import { Rejection } from './rejection.ts';
-import { relearn } from './relearn.ts';
-import { changeOf, contested, findingsOf, readable, sameContent, type Effect } from './report.ts';
+import { Attempt, HELD, versionOf } from './state.ts';
+import { WHOLE_OBJECT } from './contested.ts';
+import {
+  historyIsCurrent,
+  isOpaque,
+  recallFailure,
+  recallInSync,
+  rememberFailure,
+  rememberInSync,
+} from './cached-outcome.ts';
+import { Rejection } from './errors.ts';
+import { relearn } from './webhooks.ts';
+import { changeOf, contested, findingsOf, readable, sameContent, type Effect } from './outcome.ts';
 import { createObject, fetchObject } from './requests.ts';
 import { sendPlan } from './send.ts';
 import type { Converged, ConvergeInput, Outcome } from './types.ts';

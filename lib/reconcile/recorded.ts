@@ -10,7 +10,7 @@ import type { Identity } from '../manifests/manifests.ts';
 import type { Services } from '../store/services.ts';
 import type { Located } from './locate.ts';
 import { CONCURRENCY } from './order.ts';
-import type { ReconcileContext } from './pass.ts';
+import type { ReconcileContext } from './context.ts';
 
 export interface Live {
   recorded: Recorded;

@@ -5,9 +5,9 @@ import { getIn, type Json, type JsonObject } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
 import { isBefore } from '../kube/version.ts';
 import { withoutServerFields } from '../patch/prepare.ts';
-import { uidOf, versionOf, type Attempt } from './attempt.ts';
-import type { Findings } from './memory.ts';
-import type { Rejection } from './rejection.ts';
+import { uidOf, versionOf, type Attempt } from './state.ts';
+import type { Findings } from './last-applied.ts';
+import type { Rejection } from './errors.ts';
 import { mayBeCustom } from './schemas.ts';
 import type { Outcome } from './types.ts';
 

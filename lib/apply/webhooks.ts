@@ -1,9 +1,9 @@
 import type { JsonObject } from '../kube/json.ts';
 import { encode, type PatchForm } from '../patch/encode.ts';
-import type { Ledger } from '../patch/ledger.ts';
+import type { Ledger } from '../patch/ownership.ts';
 import { merge, type MergeInput } from '../patch/merge.ts';
-import type { Attempt } from './attempt.ts';
-import { Rejection } from './rejection.ts';
+import type { Attempt } from './state.ts';
+import { Rejection } from './errors.ts';
 import { writeObject } from './requests.ts';
 
 /**

@@ -1,4 +1,4 @@
-import type { Findings } from '../apply/memory.ts';
+import type { Findings } from '../apply/last-applied.ts';
 import type { Outcome } from '../apply/types.ts';
 import type { ObjectDiff } from '../contract/diff.ts';
 import type { Repair, SyncStatus, WriteRecord } from '../contract/status.ts';

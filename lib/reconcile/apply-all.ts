@@ -7,12 +7,12 @@ import type { SyncState } from '../contract/status.ts';
 import { addToInventory, readRecords, desiredHashOf } from '../inventory/records.ts';
 import { resourceId } from '../kube/resource.ts';
 import { CRD, defines, kindId, objectId } from '../manifests/manifests.ts';
-import type { Gate } from './gate.ts';
-import { readLives } from './live.ts';
+import type { Gate } from './cancellation.ts';
+import { readLives } from './recorded.ts';
 import { locate, type Located } from './locate.ts';
 import { CONCURRENCY, inWaves } from './order.ts';
-import type { WritingContext } from './pass.ts';
-import { settle } from './settle.ts';
+import type { WritingContext } from './context.ts';
+import { settle } from './object.ts';
 
 /** Objects whose records and live copies are in memory at once. */
 const SLICE = 300;

@@ -1,10 +1,10 @@
-import type { LastApplied } from '../apply/memory.ts';
+import type { LastApplied } from '../apply/last-applied.ts';
 import { packLastApplied, unpackLastApplied, writeRecord } from '../inventory/last-applied.ts';
 import type { ObjectRecord } from '../inventory/records.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { readDoc, type Doc } from '../store/documents.ts';
 import type { Located } from './locate.ts';
-import type { ReconcileContext } from './pass.ts';
+import type { ReconcileContext } from './context.ts';
 
 /** Another worker wrote the record first, or the pass is out of date. Nothing more may be written from what was read. */
 export class Overtaken extends Error {}
