@@ -1,190 +1,176 @@
+// lib/apply brings one object to its manifest. It needs only a KubeClient, and imports common, kube and patch.
+// The caller supplies history's copy of the object and stores the last-applied state, so nothing here reads the table.
+//
+//   applyObject → createMissing, or patchLive → planPatch (plan.ts) → sendPatch (send.ts)
 import { isPausedByAnnotation } from '../kube/annotations.ts';
 import { getIn, type JsonObject } from '../kube/json.ts';
-import type { PatchForm } from '../patch/encode.ts';
 import { printPath } from '../patch/field.ts';
-import type { Ledger } from '../patch/ownership.ts';
-import { merge, type MergeInput, type MergePlan } from '../patch/merge.ts';
-import { Attempt, HELD, versionOf } from './state.ts';
-import { WHOLE_OBJECT } from './contested.ts';
+import { learnNormalizations, merge } from '../patch/merge.ts';
+import type { FieldDrift, MergeReport } from '../patch/ownership.ts';
 import {
-  historyIsCurrent,
+  cachedFailure,
+  cachedInSync,
+  cacheFailure,
+  cacheInSync,
+  isHistoryCurrent,
   isOpaque,
-  recallFailure,
-  recallInSync,
-  rememberFailure,
-  rememberInSync,
 } from './cached-outcome.ts';
-import { Rejection } from './errors.ts';
-import { relearn } from './webhooks.ts';
-import { changeOf, contested, findingsOf, readable, sameContent, type Effect } from './outcome.ts';
+import { CONTESTED, WHOLE_OBJECT } from './contested.ts';
+import { RejectedRequest } from './errors.ts';
+import { changeOf, contestedOutcome, readable, sameContent, unmanagedIn } from './outcome.ts';
+import { mergeInputFor, planPatch, resolvedManifest, schemaFor } from './plan.ts';
 import { createObject, fetchObject } from './requests.ts';
-import { sendPlan } from './send.ts';
-import type { Converged, ConvergeInput, Outcome } from './types.ts';
+import { sendPatch } from './send.ts';
+import { ApplyState, versionOf } from './state.ts';
+import type { ApplyInput, ApplyResult, Outcome } from './types.ts';
 
 const MOST_ROUNDS = 6;
 
-/** What the rounds of one attempt know of the object. */
-interface View {
-  live: JsonObject | undefined;
-  /** It came from the cluster, not from history. */
-  fetched: boolean;
-  form: PatchForm;
-  effects: Effect[];
-  /** A write or a dry run has shown what webhooks do to it now. */
-  relearned: boolean;
-}
-
-/** Brings one object to its manifest. Throws only `Unreachable` and what the input's callbacks throw. */
-export async function converge(input: ConvergeInput): Promise<Converged> {
-  const attempt = new Attempt(input);
-  const live = input.live.kind === 'found' ? input.live.object : undefined;
-  const view: View = { live, fetched: false, form: 'guarded', effects: [], relearned: false };
-  const outcome = await decide(attempt, view).catch((error: unknown) => {
-    if (error instanceof Rejection) return rememberFailure(attempt, view.live, error);
-    throw error;
-  });
-  const memory = attempt.result();
-  const warnings = memory?.warnings?.texts;
-  const managedBy = input.observe && view.live ? attempt.otherTool(view.live)?.tool : undefined;
-  return { outcome: { ...outcome, ...(warnings && { warnings }), ...(managedBy && { managedBy }) }, memory };
-}
-
-async function decide(attempt: Attempt, view: View): Promise<Outcome> {
-  const { live: recorded } = attempt.input;
-  const current = historyIsCurrent(attempt);
-  const recalled =
-    (recorded.kind === 'unknown' ? undefined : recallFailure(attempt, view.live)) ??
-    (current && view.live ? recallInSync(attempt, view.live) : undefined);
-  if (recalled) return recalled;
-
-  if (!current || (view.live && isOpaque(attempt, view.live))) {
-    await refresh(attempt, view);
-    const failed = recallFailure(attempt, view.live);
-    if (failed) return failed;
+/** A refusal by the API server is an outcome. This throws only `Unreachable`, and what the input's callbacks throw. */
+export async function applyObject(input: ApplyInput): Promise<ApplyResult> {
+  const state = new ApplyState(input);
+  let outcome: Outcome;
+  try {
+    outcome = (await startFromHistory(state)) ?? (await writeUntilInSync(state));
+  } catch (error) {
+    if (!(error instanceof RejectedRequest)) throw error;
+    outcome = cacheFailure(state, error);
   }
+  const { warnings, live } = state;
+  const managedBy = input.observe && live ? state.otherTool(live)?.tool : undefined;
+  return {
+    outcome: { ...outcome, ...(warnings.length > 0 && { warnings }), ...(managedBy && { managedBy }) },
+    toStore: state.toStore(),
+  };
+}
 
+/** Gives the previous outcome if it still holds. Otherwise it leaves `state.live` fit to plan from, by a GET if need be. */
+async function startFromHistory(state: ApplyState): Promise<Outcome | undefined> {
+  const isCurrent = isHistoryCurrent(state);
+  const cached =
+    (state.input.live.kind === 'unknown' ? undefined : cachedFailure(state)) ??
+    (isCurrent && state.live ? cachedInSync(state, state.live) : undefined);
+  if (cached || (isCurrent && !(state.live && isOpaque(state, state.live)))) return cached;
+  await fetchLive(state);
+  return cachedFailure(state);
+}
+
+/** A round ends without an outcome when the object has changed meanwhile. The next one plans from the newer copy. */
+async function writeUntilInSync(state: ApplyState): Promise<Outcome> {
   for (let round = 0; round < MOST_ROUNDS; round++) {
-    const { live } = view;
+    const { live } = state;
     try {
-      const outcome = live ? await update(attempt, view, live) : await create(attempt);
+      const outcome = live ? await patchLive(state, live) : await createMissing(state);
       if (outcome) return outcome;
     } catch (error) {
-      if (!(error instanceof Rejection) || !error.suggestsStaleView() || (!live && error.code !== 409)) throw error;
-      await refresh(attempt, view);
-      if (view.live && live && versionOf(view.live) === versionOf(live)) {
-        // Nothing changed, so the server reads some guard otherwise than we do, or it refuses for another reason.
-        if (view.form !== 'guarded') throw error;
-        view.form = 'pinned';
+      const mayBeStale = error instanceof RejectedRequest && (live ? error.suggestsStaleView() : error.code === 409);
+      if (!mayBeStale) throw error;
+      await fetchLive(state);
+      if (state.live && live && versionOf(state.live) === versionOf(live)) {
+        // The copy was not stale. The server may read one of the patch's `test` operations differently than we do, so
+        // try once with the resourceVersion as the only guard. If that fails too, the refusal has another cause.
+        if (state.form !== 'guarded') throw error;
+        state.form = 'pinned';
       }
     }
   }
-  throw new Rejection(`the object changed ${MOST_ROUNDS} times while Tidemark was writing it`, 409);
+  throw new RejectedRequest(`the object changed ${MOST_ROUNDS} times while Tidemark was writing it`, 409);
 }
 
-async function refresh(attempt: Attempt, view: View): Promise<void> {
-  view.live = await fetchObject(attempt.input);
-  view.fetched = true;
+async function fetchLive(state: ApplyState): Promise<void> {
+  state.live = await fetchObject(state.input);
+  state.fetched = true;
 }
 
-async function create(attempt: Attempt): Promise<Outcome> {
-  const { memory, cause } = attempt;
-  if (memory.expires && memory.manifest === attempt.manifestDigest) return { kind: 'finished' };
-  const held = contested(attempt.held.filter(({ path }) => path === WHOLE_OBJECT));
-  if (held) return held;
+async function createMissing(state: ApplyState): Promise<Outcome> {
+  const { lastApplied, cause } = state;
+  if (lastApplied.expires && lastApplied.manifest === state.manifestDigest) return { kind: 'finished' };
+  const contested = contestedOutcome(state.contested.filter(({ path }) => path === WHOLE_OBJECT));
+  if (contested) return contested;
 
-  if (attempt.dryRun) {
-    const manifest = await attempt.manifest();
-    await createObject(attempt, manifest, true).catch((error: unknown) => {
-      // The same bundle may bring the namespace.
-      if (!(error instanceof Rejection && error.missingNamespace)) throw error;
+  if (state.dryRun) {
+    const manifest = await resolvedManifest(state);
+    await createObject(state, manifest, true).catch((error: unknown) => {
+      // A missing namespace is no failure in a dry run, since the same bundle may create it.
+      if (!(error instanceof RejectedRequest && error.missingNamespace)) throw error;
     });
-    // The reply has made-up addresses and ports, so it is not what would be created.
+    // A dry run's reply has made-up addresses and ports, so the manifest is shown in its place.
     return { kind: 'would-create', after: readable(manifest) };
   }
 
-  await attempt.intend(await attempt.shape(undefined, 'write'), {}, true);
-  const reply = await createObject(attempt, await attempt.manifest(), false).catch((error: unknown) => {
-    // Someone else's object is there. None of its fields is ours yet.
-    if (error instanceof Rejection && error.code === 409) attempt.withdrawIntent();
+  const schema = await schemaFor(state, undefined, 'write');
+  const manifest = await resolvedManifest(state);
+  await state.saveIntent({ manifest, schema, applied: {} }, 'create');
+  const reply = await createObject(state, manifest, false).catch((error: unknown) => {
+    // Someone else has created the object meanwhile, so none of its fields is ours yet.
+    if (error instanceof RejectedRequest && error.code === 409) state.withdrawIntent();
     throw error;
   });
-  await attempt.learn(reply, [{ path: [] }]);
-  attempt.countRepair([{ path: WHOLE_OBJECT, manager: undefined }]);
-  await rememberInSync(attempt, reply, { extra: [], yielded: [] });
+  await learnFromReply(state, reply, [{ path: [] }]);
+  state.countRepairs([{ path: WHOLE_OBJECT, manager: undefined }]);
+  await cacheInSync(state, reply, { extra: [], yielded: [] });
   return { kind: 'created', after: readable(reply), cause, version: versionOf(reply) };
 }
 
-/** One round. With no outcome, the next round looks at the reply, which may hold someone's fresh edit. */
-async function update(attempt: Attempt, view: View, live: JsonObject): Promise<Outcome | undefined> {
-  const barrier = view.effects.length === 0 ? barrierOf(attempt, live) : undefined;
-  if (barrier) return barrier;
+/** After a write there is no outcome yet: the reply may hold someone's fresh edit, so the next round compares it too. */
+async function patchLive(state: ApplyState, live: JsonObject): Promise<Outcome | undefined> {
+  const untouchable = state.writes.length === 0 ? reasonNotToTouch(state, live) : undefined;
+  if (untouchable) return untouchable;
 
-  const { input, plan } = await planFor(attempt, view, live);
-  attempt.noteTheirs(live, plan.ledger);
+  const { input, plan } = await planPatch(state, live);
+  state.noteTheirs(live, plan.report);
   if (!plan.edit) {
-    attempt.accept(input);
-    return conclude(attempt, view, live, plan.ledger);
+    state.markApplied(input);
+    return finalOutcome(state, live, plan.report);
   }
 
-  await attempt.intend(input.shape, input.applied);
-  const sent = await sendPlan(attempt, input, plan, view.form);
-  // A dry run keeps the version. With another one, comparing the reply would show others' changes as ours.
-  if (attempt.dryRun && !view.fetched && versionOf(sent.reply) !== versionOf(live)) {
-    await refresh(attempt, view);
+  await state.saveIntent(input, 'patch');
+  const sent = await sendPatch(state, input, plan);
+  // A dry run keeps the resourceVersion, so another one means that history's copy was stale. A diff against that copy
+  // would show other people's changes as ours.
+  if (state.dryRun && !state.fetched && versionOf(sent.reply) !== versionOf(live)) {
+    await fetchLive(state);
     return undefined;
   }
-  const { differences } = sent.plan.ledger;
-  await attempt.learn(sent.reply, differences);
-  view.relearned = true;
+  const { drift } = sent.plan.report;
+  await learnFromReply(state, sent.reply, drift);
+  state.webhooksChecked = true;
   if (!sameContent(live, sent.reply)) {
-    view.effects.push({ ...sent, live });
-    attempt.countRepair(differences.map(({ path, manager, pair }) => ({ path: printPath(path), manager, pair })));
+    state.writes.push({ ...sent, live });
+    state.countRepairs(drift.map(({ path, manager, pair }) => ({ path: printPath(path), manager, pair })));
   }
-  if (attempt.dryRun) return conclude(attempt, view, live, sent.plan.ledger);
-  view.live = sent.reply;
+  if (state.dryRun) return finalOutcome(state, live, sent.plan.report);
+  state.live = sent.reply;
   return undefined;
 }
 
-async function planFor(
-  attempt: Attempt,
-  view: View,
-  live: JsonObject,
-): Promise<{ input: MergeInput; plan: MergePlan }> {
-  let input = await attempt.mergeInput(live, 'compare');
-  let plan = merge(input);
-  if (plan.edit && (await attempt.shape(live, 'write')) !== input.shape) {
-    input = await attempt.mergeInput(live, 'compare');
-    plan = merge(input);
-  }
-  const { rewritten, ambiguous, settled } = plan.ledger;
-  const doubted = ambiguous || (rewritten.size > 0 && (attempt.input.asked || input.revised));
-  if (!doubted || view.relearned) return { input, plan };
-
-  const pairs = await relearn(attempt, input, plan.ledger, view.form);
-  if (pairs === undefined) return { input, plan };
-  view.relearned = true;
-  attempt.noteSettled(live, pairs);
-  if (pairs.length < settled.size && !ambiguous) attempt.cause = 'manifest';
-  input = await attempt.mergeInput(live, 'compare');
-  return { input, plan: merge(input) };
-}
-
-function barrierOf(attempt: Attempt, live: JsonObject): Outcome | undefined {
+function reasonNotToTouch(state: ApplyState, live: JsonObject): Outcome | undefined {
   if (getIn(live, 'metadata', 'deletionTimestamp')) return { kind: 'terminating' };
   if (isPausedByAnnotation(live)) return { kind: 'paused' };
-  const other = attempt.input.observe ? undefined : attempt.otherTool(live);
+  const other = state.input.observe ? undefined : state.otherTool(live);
   return other && { kind: 'refused', tool: other.tool, message: `${other.tool} manages it: ${other.sign}` };
 }
 
-async function conclude(attempt: Attempt, { effects }: View, live: JsonObject, ledger: Ledger): Promise<Outcome> {
-  const wasHeld = new Set(ledger.yielded.filter(({ reason }) => reason === HELD).map(({ path }) => path));
-  const held = contested(attempt.held.filter(({ path }) => wasHeld.has(path)));
-  if (held) return held;
-  const findings = findingsOf(ledger);
-  const [first, ...later] = effects;
-  if (first && attempt.dryRun) return { kind: 'would-patch', ...changeOf(attempt, first, later), ...findings };
-  await rememberInSync(attempt, live, findings);
+/** Notes what the server made of the values that were just sent, so that the difference is never taken for drift. */
+async function learnFromReply(
+  state: ApplyState,
+  reply: JsonObject,
+  written: readonly Pick<FieldDrift, 'path'>[],
+): Promise<void> {
+  const input = await mergeInputFor(state, reply);
+  state.noteNormalized(reply, learnNormalizations(written, merge({ ...input, applied: {} }).report));
+  state.markApplied(input, 'written');
+}
+
+async function finalOutcome(state: ApplyState, live: JsonObject, report: MergeReport): Promise<Outcome> {
+  const skipped = new Set(report.ignored.filter(({ reason }) => reason === CONTESTED).map(({ path }) => path));
+  const contested = contestedOutcome(state.contested.filter(({ path }) => skipped.has(path)));
+  if (contested) return contested;
+  const unmanaged = unmanagedIn(report);
+  const [first, ...later] = state.writes;
+  if (first && state.dryRun) return { kind: 'would-patch', ...changeOf(state, first, later), ...unmanaged };
+  await cacheInSync(state, live, unmanaged);
   const version = versionOf(live);
-  if (first) return { kind: 'patched', version, ...changeOf(attempt, first, later), ...findings };
-  return { kind: 'unchanged', version, ...findings };
+  if (first) return { kind: 'patched', version, ...changeOf(state, first, later), ...unmanaged };
+  return { kind: 'unchanged', version, ...unmanaged };
 }

@@ -1,3 +1,7 @@
+// Two outcomes are kept in the last-applied state, so that a check need not ask the cluster again:
+// - A failure, until its backoff ends.
+// - That an object is in sync, where history's copy cannot show it: a Secret, or a copy in another apiVersion.
+// Each is kept with a hash of what it depended on, and no longer counts once that hash differs.
 import { HOUR, MINUTE, SECOND } from '../common/time.ts';
 import { backoff } from '../common/wait.ts';
 import { digest } from '../kube/digest.ts';
@@ -5,34 +9,58 @@ import { getIn, type Json, type JsonObject } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
 import { isBefore } from '../kube/version.ts';
 import { withoutServerFields } from '../patch/prepare.ts';
-import { uidOf, versionOf, type Attempt } from './state.ts';
-import type { Findings } from './last-applied.ts';
-import type { Rejection } from './errors.ts';
+import type { RejectedRequest } from './errors.ts';
+import type { UnmanagedFields } from './last-applied.ts';
 import { mayBeCustom } from './schemas.ts';
+import { uidOf, versionOf, type ApplyState } from './state.ts';
 import type { Outcome } from './types.ts';
 
-/** Whether history is recent enough to plan from: it has seen our last write, and no later one is in doubt. */
-export function historyIsCurrent({ input: { live, epoch }, memory: { intent, written } }: Attempt): boolean {
+/** Whether history is recent enough to plan from: it has seen our last write, and no later write may have happened. */
+export function isHistoryCurrent({ input: { live, epoch }, lastApplied: { intent, written } }: ApplyState): boolean {
   if (live.kind === 'unknown' || intent) return false;
   return written?.epoch !== String(epoch) || !isBefore(live.version, written.version);
 }
 
-/** A digest of all that an outcome depends on. Status is left out, so that its churn does not cause a retry. */
-function situation(attempt: Attempt, live: JsonObject | undefined): string {
-  return situationOf(attempt, live, live && (isSecret(live) ? versionOf(live) : withoutServerFields(live)));
+/** Whether history's copy cannot be compared with the manifest, because it is redacted or in another apiVersion. */
+export function isOpaque({ input: { manifest } }: ApplyState, recorded: JsonObject): boolean {
+  return isSecret(manifest) || recorded.apiVersion !== manifest.apiVersion;
 }
 
-function situationOf({ input, manifestDigest, nulls }: Attempt, live: JsonObject | undefined, content?: Json): string {
+/** `content` stands for the object's state: its resourceVersion, or the part of it that matters. */
+function inputHashOf(state: ApplyState, live: JsonObject | undefined, content?: Json): string {
+  const { input, manifestDigest, nulls } = state;
   const { epoch, ignore, force } = input;
-  // These digests are stored, so an observer's mode keeps the name that it has always had.
+  // Stored hashes must go on matching, and in those an observer's mode is `dry-run`. So a diff needs another name.
   const mode = input.mode === 'dry-run' && !input.observe ? 'diff' : input.mode;
   const object = live ? [uidOf(live), content ?? null] : null;
   return digest([nulls || manifestDigest, JSON.stringify(ignore), String(epoch), mode, force, object]);
 }
 
-/** Whether history's copy cannot be compared with the manifest: it is redacted, or in another apiVersion. */
-export function isOpaque({ input: { manifest } }: Attempt, recorded: JsonObject): boolean {
-  return isSecret(manifest) || recorded.apiVersion !== manifest.apiVersion;
+/** The object's status is left out, so that a controller's updates to it do not cut the backoff short. */
+function failureHashOf(state: ApplyState): string {
+  const { live } = state;
+  return inputHashOf(state, live, live && (isSecret(live) ? versionOf(live) : withoutServerFields(live)));
+}
+
+export function cachedFailure(state: ApplyState): Outcome | undefined {
+  const { failure } = state.lastApplied;
+  if (!failure || failure.retryAt <= state.input.now || failure.inputHash !== failureHashOf(state)) return undefined;
+  return { kind: 'failed', message: failure.message, code: failure.code, retryAt: failure.retryAt };
+}
+
+export function cacheFailure(state: ApplyState, { code, message }: RejectedRequest): Outcome {
+  // After a 5xx the write may still have happened, so then the intent stays.
+  if (code < 500) state.withdrawIntent();
+  const { failure } = state.lastApplied;
+  const inputHash = failureHashOf(state);
+  const count = failure?.inputHash === inputHash ? failure.count : 0;
+  // An invalid object stays invalid, so it waits long, unless its CRD may be about to change. Other causes, such as a
+  // missing namespace or a webhook that is down, often pass in seconds.
+  const invalid = [400, 413, 422].includes(code);
+  const first = invalid && !mayBeCustom(state.input.resource) ? 5 * MINUTE : 2 * SECOND;
+  const retryAt = state.input.now + Math.round(backoff(count, first, invalid ? HOUR : MINUTE));
+  if (!state.dryRun) state.update({ failure: { inputHash, count: count + 1, code, message, retryAt } });
+  return { kind: 'failed', message, code, retryAt };
 }
 
 /** Unlike the resourceVersion, this stays the same when only the status changes, as an autoscaler's does all day. */
@@ -40,43 +68,20 @@ function contentOf(recorded: JsonObject): Json {
   return [withoutServerFields(recorded), getIn(recorded, 'metadata', 'deletionTimestamp') ?? null];
 }
 
-export function recallFailure(attempt: Attempt, live: JsonObject | undefined): Outcome | undefined {
-  const { failure } = attempt.memory;
-  if (!failure || failure.retryAt <= attempt.input.now || failure.situation !== situation(attempt, live))
-    return undefined;
-  return { kind: 'failed', message: failure.message, code: failure.code, retryAt: failure.retryAt };
-}
-
-export function rememberFailure(attempt: Attempt, live: JsonObject | undefined, { code, message }: Rejection): Outcome {
-  // After a 5xx the write may still have happened.
-  if (code < 500) attempt.withdrawIntent();
-  const { failure } = attempt.memory;
-  const current = situation(attempt, live);
-  const count = failure?.situation === current ? failure.count : 0;
-  // An invalid object stays invalid, unless its CRD is about to change. A missing namespace or a webhook comes back.
-  const invalid = [400, 413, 422].includes(code);
-  const first = invalid && !mayBeCustom(attempt.input.resource) ? 5 * MINUTE : 2 * SECOND;
-  const retryAt = attempt.input.now + Math.round(backoff(count, first, invalid ? HOUR : MINUTE));
-  if (!attempt.dryRun) {
-    attempt.memory = { ...attempt.memory, failure: { situation: current, count: count + 1, code, message, retryAt } };
-  }
-  return { kind: 'failed', message, code, retryAt };
-}
-
 /** The outcome for an opaque object that was in sync, if history shows that it has not changed since. */
-export function recallInSync(attempt: Attempt, recorded: JsonObject): Outcome | undefined {
-  const { inSync, settled } = attempt.memory;
-  if (inSync === undefined || !isOpaque(attempt, recorded) || (attempt.input.asked && settled)) return undefined;
-  const matches = (content: Json): boolean => inSync.situation === situationOf(attempt, recorded, content);
+export function cachedInSync(state: ApplyState, recorded: JsonObject): Outcome | undefined {
+  const { inSync, normalized } = state.lastApplied;
+  if (inSync === undefined || !isOpaque(state, recorded) || (state.input.asked && normalized)) return undefined;
+  const matches = (content: Json): boolean => inSync.inputHash === inputHashOf(state, recorded, content);
   if (!matches(versionOf(recorded)) && !matches(contentOf(recorded))) return undefined;
   return { kind: 'unchanged', version: versionOf(recorded), ...inSync.findings };
 }
 
-export async function rememberInSync(attempt: Attempt, live: JsonObject, findings: Findings): Promise<void> {
-  const recorded = attempt.input.live.kind === 'found' ? attempt.input.live.object : undefined;
-  if (!isOpaque(attempt, recorded ?? live)) return;
+export async function cacheInSync(state: ApplyState, live: JsonObject, findings: UnmanagedFields): Promise<void> {
+  const recorded = state.input.live.kind === 'found' ? state.input.live.object : undefined;
+  if (!isOpaque(state, recorded ?? live)) return;
   const caughtUp = recorded && !isSecret(live) && versionOf(recorded) === versionOf(live);
-  const current = situationOf(attempt, live, caughtUp ? contentOf(recorded) : versionOf(live));
-  const inSync = (await attempt.isAutoscaled()) ? undefined : { situation: current, findings };
-  attempt.memory = { ...attempt.memory, inSync };
+  const inputHash = inputHashOf(state, live, caughtUp ? contentOf(recorded) : versionOf(live));
+  // An autoscaler can be deleted while the object stays the same, so an outcome that depends on one is not cached.
+  state.update({ inSync: (await state.yieldedToAutoscaler()) ? undefined : { inputHash, findings } });
 }

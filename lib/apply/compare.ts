@@ -1,29 +1,29 @@
 import { getIn } from '../kube/json.ts';
 import { printPath } from '../patch/field.ts';
 import { merge } from '../patch/merge.ts';
-import { Attempt } from './state.ts';
-import { historyIsCurrent, isOpaque, recallInSync } from './cached-outcome.ts';
+import { cachedInSync, isHistoryCurrent, isOpaque } from './cached-outcome.ts';
+import { mergeInputFor } from './plan.ts';
 import { fetchObject } from './requests.ts';
-import type { ConvergeInput } from './types.ts';
+import { ApplyState } from './state.ts';
+import type { ApplyInput } from './types.ts';
 
 const MOST_FIELDS = 20;
 
 /**
- * How an object differs from a manifest that was applied before, in words. Undefined if it does not. This sends no
- * write and no dry run, so it is what a pause still allows.
+ * Says in words how an object differs from its manifest, or gives undefined if it does not. This sends no write and no
+ * dry run, so it may be used during a pause.
  */
-export async function describeDrift(input: ConvergeInput): Promise<string | undefined> {
-  const attempt = new Attempt(input);
-  const { live: recorded } = input;
-  const current = historyIsCurrent(attempt);
-  let live = recorded.kind === 'found' ? recorded.object : undefined;
-  if (current && live && recallInSync(attempt, live)) return undefined;
-  if (!current || (live && isOpaque(attempt, live))) live = await fetchObject(input);
+export async function describeDrift(input: ApplyInput): Promise<string | undefined> {
+  const state = new ApplyState(input);
+  const current = isHistoryCurrent(state);
+  let { live } = state;
+  if (current && live && cachedInSync(state, live)) return undefined;
+  if (!current || (live && isOpaque(state, live))) live = await fetchObject(input);
 
-  if (live === undefined) return attempt.memory.expires ? undefined : 'it does not exist';
+  if (live === undefined) return state.lastApplied.expires ? undefined : 'it does not exist';
   if (getIn(live, 'metadata', 'deletionTimestamp')) return 'it is being deleted';
-  const { edit, ledger } = merge(await attempt.mergeInput(live, 'compare'));
+  const { edit, report } = merge(await mergeInputFor(state, live));
   if (edit === undefined) return undefined;
-  const fields = new Set(ledger.differences.slice(0, MOST_FIELDS).map(({ path }) => printPath(path).slice(0, 100)));
+  const fields = new Set(report.drift.slice(0, MOST_FIELDS).map(({ path }) => printPath(path).slice(0, 100)));
   return `it differs in ${[...fields].join(', ')}`;
 }

@@ -1,23 +1,28 @@
+// Notices when another controller keeps undoing a repair. Fighting on would load the API server without end, so the
+// field is left alone for a while, and the object's state is `Contested`.
 import { HOUR, MINUTE, SECOND } from '../common/time.ts';
 import { isPerson } from '../patch/managers.ts';
-import type { Contest } from './last-applied.ts';
+import type { RepairCounter } from './last-applied.ts';
 
-/** Whoever removes a field or an object leaves no name. */
+/** Kubernetes does not record who removed a field or deleted an object. */
 const NAMELESS = 'an unknown manager';
 
-/** In place of a field's path, for an object that keeps being deleted. */
+/** This stands for a field's path when it is the whole object that keeps being deleted. */
 export const WHOLE_OBJECT = '(the object)';
 
-/** How many repairs of one field in a row open the breaker, and how long it takes to forgive one. */
-const PATIENCE = {
+/** The reason that a merge gives for leaving a contested field alone. */
+export const CONTESTED = 'contested';
+
+/** For each kind of manager: how many repairs of one field it takes to suspend them, and how fast that count drains. */
+const LIMITS = {
   named: { repairs: 40, forgiveMs: 5 * MINUTE },
   nameless: { repairs: 60, forgiveMs: MINUTE },
   person: { repairs: 100, forgiveMs: SECOND },
 };
 
 /**
- * A manager's name does not tell a controller from a person with `curl` or a rare client, so conduct has to. One that
- * puts the same value back sooner than a hand could is stopped early. One with a new value each time counts for less.
+ * A manager's name does not tell a controller from a person who uses `curl`, so its behaviour must. One that puts the
+ * same value back faster than a person could is stopped after a few repairs. A new value each time counts for less.
  */
 const ECHO_MS = 750;
 const MOST_ECHOES = 10;
@@ -27,10 +32,10 @@ const FIRST_PAUSE = 30 * SECOND;
 const LONGEST_PAUSE = 15 * MINUTE;
 const MOST_FIELDS = 20;
 
-export interface Repaired {
+export interface RepairedField {
   path: string;
   manager: string | undefined;
-  /** As in `Difference`. */
+  /** As in `FieldDrift`. */
   pair?: string;
 }
 
@@ -39,30 +44,38 @@ export interface Repaired {
  *
  *   a controller puts its value back at once:  10 repairs, 30 s, 1 repair, 1 min, 1 repair, 2 min, …
  */
-export function countRepairs(contests: readonly Contest[], repaired: readonly Repaired[], now: number): Contest[] {
-  const recent = new Map(contests.filter((one) => now - one.repairedAt < HOUR).map((one) => [one.path, one]));
+export function countRepairs(
+  repairCounters: readonly RepairCounter[],
+  repaired: readonly RepairedField[],
+  now: number,
+): RepairCounter[] {
+  const recent = new Map(repairCounters.filter((one) => now - one.repairedAt < HOUR).map((one) => [one.path, one]));
   const counted = new Map(repaired.map((one) => [one.path, count(recent.get(one.path), one, now)]));
   const others = [...recent.values()].filter(({ path }) => !counted.has(path));
   return [...counted.values(), ...others].sort((a, b) => b.level - a.level).slice(0, MOST_FIELDS);
 }
 
-function count(before: Contest | undefined, { path, manager = NAMELESS, pair }: Repaired, now: number): Contest {
-  const patience = patienceWith(manager);
-  // A person's edits do not count against a controller, nor the reverse.
-  const last = before && patienceWith(before.manager) === patience ? before : undefined;
+function count(
+  before: RepairCounter | undefined,
+  { path, manager = NAMELESS, pair }: RepairedField,
+  now: number,
+): RepairCounter {
+  const limit = limitFor(manager);
+  // A person's edits do not count against a controller, and a controller's do not count against a person.
+  const last = before && limitFor(before.manager) === limit ? before : undefined;
   const quietMs = last ? Math.max(0, now - Math.max(last.repairedAt, last.retryAt)) : 0;
-  const judged = patience === PATIENCE.named ? last : undefined;
+  const judged = limit === LIMITS.named ? last : undefined;
   const echoes = judged && judged.pair === pair && quietMs < ECHO_MS ? judged.echoes + 1 : 1;
   const weight = judged && judged.pair !== pair ? NEW_VALUE_WEIGHT : 1;
-  const unforgiven = Math.max(0, (last?.level ?? 0) - quietMs / patience.forgiveMs);
-  const level = echoes >= MOST_ECHOES ? patience.repairs : Math.min(patience.repairs, unforgiven + weight);
+  const unforgiven = Math.max(0, (last?.level ?? 0) - quietMs / limit.forgiveMs);
+  const level = echoes >= MOST_ECHOES ? limit.repairs : Math.min(limit.repairs, unforgiven + weight);
   const trips = unforgiven > 0 ? (last?.trips ?? 0) : 0;
-  const opens = level > patience.repairs - 1;
+  const opens = level > limit.repairs - 1;
   const retryAt = opens ? now + Math.min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** trips) : 0;
   return { path, manager, pair, echoes, level, repairedAt: now, trips: opens ? trips + 1 : trips, retryAt };
 }
 
-function patienceWith(manager: string): (typeof PATIENCE)['person'] {
-  if (manager === NAMELESS) return PATIENCE.nameless;
-  return isPerson(manager) ? PATIENCE.person : PATIENCE.named;
+function limitFor(manager: string): (typeof LIMITS)['person'] {
+  if (manager === NAMELESS) return LIMITS.nameless;
+  return isPerson(manager) ? LIMITS.person : LIMITS.named;
 }

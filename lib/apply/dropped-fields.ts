@@ -1,31 +1,35 @@
-// A write can land after the next revision has been settled: its request was delayed, or a second worker sent it.
+// A write can land after the next revision has been applied, because its request was delayed or a second worker sent
+// it:
 //
 //   revision 1 has k.   Revision 2 drops k, and finds it absent.   The patch for revision 1 lands, and k is back.
 //
-// So fields stay known for a while after they were dropped. One that returns in Tidemark's name alone is removed again.
+// So dropped fields stay known for a while. One that returns with Tidemark as its only manager is removed again.
 import { MINUTE } from '../common/time.ts';
 import type { Json, JsonObject } from '../kube/json.ts';
 import { fieldsOf, union, WHOLE_LIST, type Applied } from '../patch/applied.ts';
-import { othersAt, fieldsIn, rootField, type Field } from '../patch/field.ts';
+import { fieldsIn, othersAt, rootField, type Field } from '../patch/field.ts';
 import type { Schema } from '../patch/schema.ts';
-import type { Dropped, LastApplied } from './last-applied.ts';
+import type { DroppedFields, LastApplied } from './last-applied.ts';
 
-/** Longer than any function runs. */
+/** This is longer than any function runs, so no write can land later. */
 const REMEMBERED = 20 * MINUTE;
 const MOST_DROPS = 8;
 
 const isEmpty = (fields: Applied): boolean => Object.keys(fields).length === 0;
 
-/** What to remember once `applied` replaces the memory's own. What is there even so is a default, or someone else's. */
+/**
+ * The dropped fields to watch for once `applied` is the new set of our fields. A dropped field that the object still
+ * has is not watched, since it must be a default or someone else's.
+ */
 export function droppedAfter(
-  memory: LastApplied,
+  lastApplied: LastApplied,
   applied: Applied,
-  { live, shape }: { live: JsonObject; shape: Schema },
+  { live, schema }: { live: JsonObject; schema: Schema },
   now: number,
-): Dropped[] | undefined {
-  const latest = { fields: without(memory.applied ?? {}, applied), until: now + REMEMBERED };
-  const drops = [...(memory.dropped ?? []), latest].filter(({ fields, until }) => until > now && !isEmpty(fields));
-  const present = drops.length > 0 ? union(applied, fieldsOf(live, shape)) : {};
+): DroppedFields[] | undefined {
+  const latest = { fields: without(lastApplied.applied ?? {}, applied), until: now + REMEMBERED };
+  const drops = [...(lastApplied.dropped ?? []), latest].filter(({ fields, until }) => until > now && !isEmpty(fields));
+  const present = drops.length > 0 ? union(applied, fieldsOf(live, schema)) : {};
   const left = drops
     .map(({ fields, until }) => ({ fields: without(fields, present), until }))
     .filter(({ fields }) => !isEmpty(fields));
@@ -42,14 +46,14 @@ function without(fields: Applied, others: Applied): Applied {
 }
 
 /** The dropped fields that a late write of Tidemark's has put back. */
-export function returnedFields({ dropped = [] }: LastApplied, live: JsonObject, shape: Schema): Applied {
+export function returnedFields({ dropped = [] }: LastApplied, live: JsonObject, schema: Schema): Applied {
   if (dropped.length === 0) return {};
-  return oursAlone(rootField(live, shape, dropped.map(({ fields }) => fields).reduce(union, {})), live);
+  return oursAlone(rootField(live, schema, dropped.map(({ fields }) => fields).reduce(union, {})), live);
 }
 
-function oursAlone(place: Field, value: Json): Applied {
+function oursAlone(field: Field, value: Json): Applied {
   const found: Applied = {};
-  for (const [inner, member] of fieldsIn(place, value)) {
+  for (const [inner, member] of fieldsIn(field, value)) {
     if (inner.applied === undefined) continue;
     const isLeaf = isEmpty(inner.applied) || WHOLE_LIST in inner.applied;
     const below = isLeaf ? undefined : oursAlone(inner, member);

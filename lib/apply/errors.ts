@@ -3,10 +3,10 @@ import { getIn, listIn, parseJson, textIn, type Json, type JsonObject } from '..
 import { isSecret } from '../kube/resource.ts';
 import type { Cause } from '../patch/conflicts.ts';
 
-/** The server said no. The message is short, and safe to show for a Secret too. */
-export class Rejection extends Error {
+/** The API server refused a request. The message is short, and is safe to show even for a Secret. */
+export class RejectedRequest extends Error {
   readonly code: number;
-  /** In the server's own words, so never shown. */
+  /** These are in the server's own words, which may quote a Secret. They are private so that no log prints them. */
   readonly #causes: Cause[];
   readonly missingNamespace: boolean;
 
@@ -21,7 +21,10 @@ export class Rejection extends Error {
     return this.#causes;
   }
 
-  /** A failed `test` is a 422 that names no field. */
+  /**
+   * Whether the object may have changed since our copy. The server answers a failed `test` with a 422 that names no
+   * field.
+   */
   suggestsStaleView(): boolean {
     return this.code === 404 || this.code === 409 || (this.code === 422 && this.#causes.length === 0);
   }
@@ -29,7 +32,7 @@ export class Rejection extends Error {
 
 const MOST_CAUSES = 5;
 
-export function rejectionOf(reply: KubeReply, manifest: JsonObject): Rejection {
+export function rejectionOf(reply: KubeReply, manifest: JsonObject): RejectedRequest {
   const details = detailsOf(reply.body);
   const causes = listIn(details, 'causes').map((cause) => ({
     field: textIn(cause, 'field') ?? '',
@@ -44,11 +47,11 @@ export function rejectionOf(reply: KubeReply, manifest: JsonObject): Rejection {
     : isSecret(manifest)
       ? describeForSecret(reply.status, text, shown, manifest)
       : describe(reply.status, text, shown);
-  // A Service's node ports are allocated before it is validated, and a clash among them comes as a bare 500.
+  // The server allocates a Service's node ports before it validates it, and reports a duplicate as a bare 500.
   if (reply.status === 500 && text.startsWith('duplicate ')) {
-    return new Rejection(message, 422, [{ field: '', reason: 'FieldValueDuplicate', message: text }]);
+    return new RejectedRequest(message, 422, [{ field: '', reason: 'FieldValueDuplicate', message: text }]);
   }
-  return new Rejection(message, reply.status, causes, missingNamespace);
+  return new RejectedRequest(message, reply.status, causes, missingNamespace);
 }
 
 function detailsOf(body: Buffer): Json | undefined {
@@ -67,12 +70,12 @@ function describe(code: number, text: string, causes: Cause[]): string {
   return shorten(decoding?.[1] ?? text) || `the API server answered ${code}`;
 }
 
-/** The server quotes a whole pod template before it says "field is immutable", and a claim's diff over many lines. */
+/** The server can quote a whole pod template before it says "field is immutable". This keeps the part that explains. */
 function shorten(lines: string): string {
   const message = lines.replace(/\s+/g, ' ').trim();
   if (message.length <= 500) return message;
-  const verdict = /^Invalid value: .*[}\]"]: ([^{}]{1,400})$/s.exec(message)?.[1];
-  return verdict ?? `${message.slice(0, 200)} … ${message.slice(-300)}`;
+  const ending = /^Invalid value: .*[}\]"]: ([^{}]{1,400})$/s.exec(message)?.[1];
+  return ending ?? `${message.slice(0, 200)} … ${message.slice(-300)}`;
 }
 
 const REASONS = new Map([
@@ -97,8 +100,8 @@ function describeForSecret(code: number, text: string, causes: Cause[], manifest
   const invalid = causes
     .filter(({ field }) => /^(type|immutable|data(\[[^\]]{1,253}\])?|metadata\.\w{1,30})$/.test(field))
     .map(({ field, reason, message }) => {
-      const verdict = message.includes('field is immutable') ? 'field is immutable' : REASONS.get(reason);
-      return `${field}: ${verdict ?? 'is not valid'}`;
+      const problem = message.includes('field is immutable') ? 'field is immutable' : REASONS.get(reason);
+      return `${field}: ${problem ?? 'is not valid'}`;
     });
   const named = [...unknown, ...invalid].slice(0, MOST_CAUSES).join('; ');
   const status = STATUSES.get(code) ?? "its message is withheld, as it may quote the Secret's values";

@@ -2,80 +2,130 @@ import type { Version } from '../kube/version.ts';
 import type { Applied } from '../patch/applied.ts';
 import type { HandoverDigests } from '../patch/ignored-fields.ts';
 
-/** What is kept of one object between calls: plain JSON, with no bigint. Only `uid` is for others to read. */
+/**
+ * What Tidemark knows of one object from its earlier writes. It does the job of kubectl's last-applied-configuration
+ * annotation, but is stored in the table, and holds digests and field names in place of values. It is plain JSON.
+ */
 export interface LastApplied {
-  /** The object that Tidemark created or adopted. Absent until it has. */
+  /** The object that Tidemark created or adopted. It is absent until then. */
   uid?: string;
   /** The digest of the manifest last applied, without its nulls. */
   manifest?: string;
-  /** Its digest with them, or empty if it has none. Absent if it was applied by the first release, which dropped them. */
+  /** Its digest with its nulls, or empty if it has none. The first release dropped nulls, and did not set this. */
   nulls?: string;
   /** The fields of that manifest, and of every later one that may have been written. */
   applied?: Applied;
-  /** Fields of recent manifests, which a late write could put back. */
-  dropped?: Dropped[];
+  /** Fields that recent manifests dropped, and that a late write could put back. */
+  dropped?: DroppedFields[];
   /** A write was about to be sent, and its result is not known. */
   intent?: true;
-  lent?: HandoverDigests;
+  /** The manifest's values for the fields that a controller may take over, such as `replicas`. */
+  handover?: HandoverDigests;
+  /** As in `MergePolicy`. */
   predecessors?: string[];
-  settled?: { uid: string; pairs: string[] };
-  theirs?: Theirs;
+  /** What the server made of the values that were sent: see `MergePolicy`. It holds only for the object with this uid. */
+  normalized?: { uid: string; pairs: string[] };
+  theirs?: SetByOthers;
   /** What the server warned of when the manifest with this digest was sent. */
   warnings?: { manifest: string; texts: string[] };
-  /** Our last write. History that has not reached it is of no use. */
+  /** Our last write. A copy from history that is older than this cannot be planned from. */
   written?: { epoch: string; version: Version };
-  /** Of a Secret, or an object that it holds in another version, history shows only that it has not changed. */
-  inSync?: { situation: string; findings: Findings };
-  /** A Job that the cluster removes once it has finished. */
+  /**
+   * History's copy of a Secret, or of an object in another apiVersion, cannot be compared with the manifest. This says
+   * that the object was in sync, which still holds while the hash of the inputs is the same: see cached-outcome.ts.
+   */
+  inSync?: { inputHash: string; findings: UnmanagedFields };
+  /** The object is a Job that the cluster removes once it has finished. */
   expires?: true;
   failure?: Failure;
-  contests?: Contest[];
+  repairCounters?: RepairCounter[];
 }
 
-/** What others set in one object, where managedFields will not go on saying so. */
-export interface Theirs {
+/** What others set in the object. It is kept here because managedFields forgets it after later writes. */
+export interface SetByOthers {
   uid: string;
   /** The keys that they added to atomic maps, by `pathId`, with their managers. */
   keys?: Record<string, string>;
-  /** The controller that last scaled it. */
+  /** The controller that last scaled the object. */
   scaler?: string;
 }
 
-export interface Dropped {
+export interface DroppedFields {
   fields: Applied;
   until: number;
 }
 
-/** Fields that are not ours to write, as people write them: `spec.containers[name=web].image`. At most 20 of each. */
-export interface Findings {
-  /** Set by others, and not in the manifest. */
+/** The fields that were left alone, at most 20 of each kind. A path reads like `spec.containers[name=web].image`. */
+export interface UnmanagedFields {
+  /** Others set these, and the manifest does not name them. */
   extra: { path: string; manager: string }[];
-  /** In the manifest with another value, and left alone. */
+  /** The manifest has another value for these, but they are someone else's to write. */
   yielded: { path: string; reason: string }[];
 }
 
+/** The last write failed. It is not tried again before `retryAt`, unless the inputs change. */
 export interface Failure {
-  /** A digest of the manifest and the object. The failure stands while both stay the same. */
-  situation: string;
+  /** A digest of the manifest and the object. */
+  inputHash: string;
   count: number;
   code: number;
   message: string;
   retryAt: number;
 }
 
-/** A field that was repaired lately. */
-export interface Contest {
+/** Counts the recent repairs of one field, to notice a fight with another controller: see contested.ts. */
+export interface RepairCounter {
   path: string;
   manager: string;
-  /** A digest of the difference last repaired. */
+  /** A digest of the difference that was last repaired. */
   pair?: string;
-  /** How often in a row that same difference was back at once. */
+  /** How many times in a row that same difference was back straight after its repair. */
   echoes: number;
-  /** Repairs, less those forgiven by the time of the last one. */
+  /** The number of repairs as of `repairedAt`. It drains with time, like a leaky bucket. */
   level: number;
   repairedAt: number;
-  /** How often the breaker has opened. */
+  /** How many times repairs were suspended. Each suspension lasts twice as long as the one before. */
   trips: number;
-  /** No repair before this time. */
+  /** The field is not repaired before this time. */
   retryAt: number;
+}
+
+type WithSituation<T> = Omit<T, 'inputHash'> & { situation: string };
+
+/** The same under the names that the stored format has. */
+interface LastAppliedJson extends Omit<
+  LastApplied,
+  'handover' | 'normalized' | 'repairCounters' | 'inSync' | 'failure'
+> {
+  lent?: LastApplied['handover'];
+  settled?: LastApplied['normalized'];
+  contests?: LastApplied['repairCounters'];
+  inSync?: WithSituation<NonNullable<LastApplied['inSync']>>;
+  failure?: WithSituation<Failure>;
+}
+
+export function printLastApplied(value: LastApplied): string {
+  const { handover: lent, normalized: settled, repairCounters: contests, inSync, failure, ...same } = value;
+  const stored = <T extends { inputHash: string }>({ inputHash, ...rest }: T): WithSituation<T> => ({
+    situation: inputHash,
+    ...rest,
+  });
+  const renamed = { lent, settled, contests, inSync: inSync && stored(inSync), failure: failure && stored(failure) };
+  return JSON.stringify({ ...same, ...renamed } satisfies LastAppliedJson);
+}
+
+export function parseLastApplied(text: string): LastApplied {
+  const { lent, settled, contests, inSync, failure, ...same } = JSON.parse(text) as LastAppliedJson;
+  const read = <T extends { situation: string }>({
+    situation,
+    ...rest
+  }: T): Omit<T, 'situation'> & { inputHash: string } => ({ inputHash: situation, ...rest });
+  return {
+    ...same,
+    ...(lent && { handover: lent }),
+    ...(settled && { normalized: settled }),
+    ...(contests && { repairCounters: contests }),
+    ...(inSync && { inSync: read(inSync) }),
+    ...(failure && { failure: read(failure) }),
+  };
 }

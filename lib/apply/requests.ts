@@ -5,21 +5,23 @@ import type { KubeClient, KubeReply, KubeRequest } from '../kube/client.ts';
 import { isObject, parseJson, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
 import { resourcePath } from '../kube/resource.ts';
 import type { PatchRequest } from '../patch/encode.ts';
-import { Rejection, rejectionOf } from './errors.ts';
-import type { ConvergeInput } from './types.ts';
+import { RejectedRequest, rejectionOf } from './errors.ts';
+import type { ApplyInput } from './types.ts';
 import { warningsIn } from './warnings.ts';
 
-type Target = Pick<ConvergeInput, 'client' | 'resource' | 'manifest'>;
+type RequestTarget = Pick<ApplyInput, 'client' | 'resource' | 'manifest'>;
 
 interface Writer {
-  input: Target;
+  input: RequestTarget;
   noteWarnings(warnings: string[]): void;
 }
 
 const MOST_WAITS = 4;
 const LONGEST_WAIT = 5 * SECOND;
 
-/** Waits out a 429, for a while. The server has done nothing yet, so any request is safe to repeat. */
+/**
+ * Sends a request, and sends it again a few times after a 429. The server has not acted on it, so that is always safe.
+ */
 export async function sendPatiently(client: KubeClient, request: KubeRequest): Promise<KubeReply> {
   for (let waits = 0; ; waits++) {
     const reply = await client.send(request);
@@ -29,7 +31,7 @@ export async function sendPatiently(client: KubeClient, request: KubeRequest): P
   }
 }
 
-export async function fetchObject(target: Target): Promise<JsonObject | undefined> {
+export async function fetchObject(target: RequestTarget): Promise<JsonObject | undefined> {
   const reply = await sendPatiently(target.client, { path: objectPath(target) });
   return reply.status === 404 ? undefined : objectIn(reply, target);
 }
@@ -55,7 +57,7 @@ async function sendWrite(writer: Writer, request: KubeRequest): Promise<JsonObje
   return objectIn(reply, writer.input);
 }
 
-function objectPath({ resource, manifest }: Target): string {
+function objectPath({ resource, manifest }: RequestTarget): string {
   return resourcePath(resource, textIn(manifest, 'metadata', 'namespace'), textIn(manifest, 'metadata', 'name'));
 }
 
@@ -63,13 +65,13 @@ function writeQuery(dryRun: boolean): KubeRequest['query'] {
   return { fieldManager: FIELD_MANAGER, fieldValidation: 'Strict', dryRun: dryRun ? 'All' : undefined };
 }
 
-function objectIn(reply: KubeReply, { manifest }: Target): JsonObject {
+function objectIn(reply: KubeReply, { manifest }: RequestTarget): JsonObject {
   if (reply.status < 200 || reply.status > 299) throw rejectionOf(reply, manifest);
   try {
     const object = parseJson(reply.body);
     if (isObject(object) && isObject(object.metadata)) return object;
   } catch {
-    // Reported below, as any other answer that is not an object.
+    // Invalid JSON gets the same error as any other answer that is not an object.
   }
-  throw new Rejection('the answer of the API server is not a Kubernetes object that Tidemark can read', 502);
+  throw new RejectedRequest('the answer of the API server is not a Kubernetes object that Tidemark can read', 502);
 }

@@ -1,74 +1,73 @@
-import type { JsonObject } from '../kube/json.ts';
 import { conflictingFields, type Cause } from '../patch/conflicts.ts';
-import { encode, type PatchForm, type PatchRequest } from '../patch/encode.ts';
+import { encode } from '../patch/encode.ts';
 import { pathId } from '../patch/field.ts';
 import { merge, type MergeInput, type MergePlan } from '../patch/merge.ts';
-import type { Attempt } from './state.ts';
-import { Rejection } from './errors.ts';
+import { RejectedRequest } from './errors.ts';
 import { writeObject } from './requests.ts';
+import type { ApplyState, SentPatch } from './state.ts';
 
-export interface Sent {
-  plan: MergePlan;
-  write: PatchRequest;
-  reply: JsonObject;
-}
+type Accepted = Omit<SentPatch, 'live'>;
 
 const MOST_DRY_RUNS = 12;
 
-/** Sends a plan. If the server refuses it because of a leftover, sends it again without that leftover. */
-export async function sendPlan(attempt: Attempt, input: MergeInput, plan: MergePlan, form: PatchForm): Promise<Sent> {
-  async function send(next: MergePlan, dryRun: boolean): Promise<Sent | Rejection> {
+/**
+ * Sends a patch. If the server refuses it because of a field that no manifest named, this removes that field too:
+ *
+ *   the manifest sets strategy.type: Recreate, and the object still has the default strategy.rollingUpdate
+ */
+export async function sendPatch(state: ApplyState, input: MergeInput, plan: MergePlan): Promise<Accepted> {
+  async function send(next: MergePlan, dryRun: boolean): Promise<Accepted | RejectedRequest> {
     const edit = next.edit ?? { kind: 'object', members: new Map() };
-    for (let write = encode(input.live, edit, form); ; write = encode(input.live, edit, 'put')) {
+    for (let request = encode(input.live, edit, state.form); ; request = encode(input.live, edit, 'put')) {
       try {
-        return { plan: next, write, reply: await writeObject(attempt, write, dryRun) };
+        return { plan: next, request, reply: await writeObject(state, request, dryRun) };
       } catch (error) {
-        if (!(error instanceof Rejection)) throw error;
-        // A server, or a proxy before it, may have lower limits than the usual ones.
-        if (error.code !== 413 || write.form === 'put') return error;
+        if (!(error instanceof RejectedRequest)) throw error;
+        // A patch can be larger than its object. If the server or a proxy refuses its size, the object is sent whole.
+        if (error.code !== 413 || request.form === 'put') return error;
       }
     }
   }
 
-  let result = await send(plan, attempt.dryRun);
-  if (result instanceof Rejection && result.code === 422) {
-    const cured = await withoutClashes(input, plan, result, (trial) => send(trial, true));
-    if (cured) result = attempt.dryRun ? cured : await send(cured.plan, false);
+  let result = await send(plan, state.dryRun);
+  if (result instanceof RejectedRequest && result.code === 422) {
+    const cured = await withoutConflicts(input, plan, result, (trial) => send(trial, true));
+    if (cured) result = state.dryRun ? cured : await send(cured.plan, false);
   }
-  if (result instanceof Rejection) throw result;
+  if (result instanceof RejectedRequest) throw result;
   return result;
 }
 
 /**
- * Tries the object without each suspect in turn. One stays out only if that ends a complaint of the server's, and
- * nothing is removed for real unless a dry run passes.
+ * Looks for the unmanaged fields that the server objects to, by dry runs without each candidate in turn. A field stays
+ * out only if that ends one of the server's complaints. Gives undefined unless a dry run passes in the end.
  */
-async function withoutClashes(
+async function withoutConflicts(
   input: MergeInput,
   plan: MergePlan,
-  rejection: Rejection,
-  dryRun: (plan: MergePlan) => Promise<Sent | Rejection>,
-): Promise<Sent | undefined> {
-  let evicted: string[] = [];
+  rejection: RejectedRequest,
+  dryRun: (plan: MergePlan) => Promise<Accepted | RejectedRequest>,
+): Promise<Accepted | undefined> {
+  let conflicting: string[] = [];
   let causes = rejection.causes();
-  let queue = conflictingFields(plan.ledger.leftovers, causes);
+  let queue = conflictingFields(plan.report.unmanaged, causes);
   for (let runs = 0; runs < MOST_DRY_RUNS; runs++) {
     const suspect = queue.shift();
     if (suspect === undefined) break;
-    const without = [...evicted, pathId(suspect.path)];
-    const trial = merge({ ...input, evicted: new Set(without) });
+    const without = [...conflicting, pathId(suspect.path)];
+    const trial = merge({ ...input, conflicting: new Set(without) });
     const result = await dryRun(trial);
-    if (!(result instanceof Rejection)) return result;
+    if (!(result instanceof RejectedRequest)) return result;
     if (result.suggestsStaleView() || result.code >= 500) throw result;
     if (result.code === 422 && endsComplaint(causes, result.causes())) {
-      [evicted, causes] = [without, result.causes()];
-      queue = conflictingFields(trial.ledger.leftovers, causes);
+      [conflicting, causes] = [without, result.causes()];
+      queue = conflictingFields(trial.report.unmanaged, causes);
     }
   }
   return undefined;
 }
 
-/** Removing an element renumbers the fields that the server names, so those complaints can only be counted. */
+/** Removing a list element changes the indexes in the server's complaints, so they are counted and not compared. */
 function endsComplaint(before: Cause[], after: Cause[]): boolean {
   const isGone = ({ message }: Cause): boolean => after.every((other) => other.message !== message);
   return after.length < before.length || before.some((cause) => cause.field === '' && isGone(cause));

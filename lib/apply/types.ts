@@ -4,89 +4,86 @@ import type { Resource } from '../kube/resource.ts';
 import type { Version } from '../kube/version.ts';
 import type { IgnoreRule } from '../patch/ignore.ts';
 import type { Operation } from '../patch/operations.ts';
-import type { Findings, LastApplied } from './last-applied.ts';
-
-export type { Findings };
+import type { LastApplied, UnmanagedFields } from './last-applied.ts';
 
 /** What history holds of one object. `version` is the stream's watermark. */
 export type Recorded =
   { kind: 'found'; object: JsonObject; version: Version } | { kind: 'absent'; version: Version } | { kind: 'unknown' };
 
-export interface ConvergeInput {
+export interface ApplyInput {
   client: KubeClient;
-  /** At the manifest's apiVersion. */
+  /** The object's resource, at the manifest's apiVersion. */
   resource: Resource;
-  /** The result of `prepare` with nulls kept, and with `metadata.namespace` set if, and only if, the resource is namespaced. */
+  /** The result of `prepare`, with nulls kept. It has `metadata.namespace` exactly when the resource is namespaced. */
   manifest: JsonObject;
-  /** What the last call returned or saved for this object. */
-  memory: LastApplied | undefined;
+  /** What the previous call for this object returned, or saved as its intent. */
+  lastApplied: LastApplied | undefined;
+  /** History's copy of the object. It takes the place of a GET. */
   live: Recorded;
-  /** The cluster's epoch. Versions remembered in another epoch are not compared with this one's. */
+  /** The cluster's epoch. resourceVersions from two epochs cannot be compared. */
   epoch: string | number;
-  /** All the bundle's rules: those for other objects are skipped. */
+  /** All the bundle's ignore rules. Those for other objects are skipped. */
   ignore: readonly IgnoreRule[];
-  /** Whether a HorizontalPodAutoscaler targets the object. Asked only when `replicas` differs. */
+  /** Whether a HorizontalPodAutoscaler targets the object. Finding out costs a read, so it is asked only when `replicas` differs. */
   autoscaled: () => Promise<boolean>;
   mode: 'write' | 'dry-run';
-  /** The bundle only observes, so the dry run asks whether the object differs, and not what adopting it would write. */
+  /** The bundle only observes. Its dry run asks whether the object differs, and not what adopting it would write. */
   observe?: boolean;
   /** A user has just applied the bundle or asked for a diff, so what webhooks do to the object is learned again. */
   asked?: boolean | undefined;
+  /** If the last write failed, try again now and do not wait for its backoff to end. */
+  retry?: boolean;
   /** Take the object over even if Helm, Argo CD or Flux manages it. */
   force: boolean;
   now: number;
-  /** Stores the memory durably, before a write. If it throws, nothing is written. Never called in a dry run. */
-  saveIntent: (memory: LastApplied) => Promise<void>;
+  /** Stores the last-applied state durably before a write. If it throws, nothing is written. A dry run never calls it. */
+  saveIntent: (lastApplied: LastApplied) => Promise<void>;
 }
 
 /** What a write did or would do. A Secret's values are masked throughout. */
 export interface AppliedChange {
-  /** Exactly what was sent, guards included. Empty when the object had to be sent whole, in a PUT. */
+  /** Exactly what was sent, guards included. It is empty when the object had to be sent whole, in a PUT. */
   patch: Operation[];
   /** The size of the request's body. */
   bytes: number;
-  /** The paths that differed, cut off at 20. */
+  /** The first 20 paths that differed. */
   fields: string[];
-  /** Without status and the server's metadata, for a readable diff. */
+  /** The object without its status and the server's metadata, for a readable diff. */
   before: JsonObject;
   after: JsonObject;
-  /** `drift` when the manifest had been applied before, and someone changed the object. */
+  /** `drift` means that this manifest had been applied before, and someone changed the object since. */
   cause: 'manifest' | 'drift';
   /** The resourceVersion that the patch was computed from. */
   from: Version;
 }
 
-/** What may come with any outcome. */
-export interface Remarks {
-  /** The server's warnings about this manifest. Never a Secret's. */
-  warnings?: string[];
-  /** The other tool that manages an observed object. */
-  managedBy?: string;
-}
-
-export type Outcome = Result & Remarks;
-
-type Result =
-  | ({ kind: 'unchanged'; version: Version } & Findings)
+export type Outcome = (
+  | ({ kind: 'unchanged'; version: Version } & UnmanagedFields)
   | { kind: 'created'; after: JsonObject; cause: AppliedChange['cause']; version: Version }
-  | ({ kind: 'patched'; version: Version } & AppliedChange & Findings)
+  | ({ kind: 'patched'; version: Version } & AppliedChange & UnmanagedFields)
   | { kind: 'would-create'; after: JsonObject }
-  | ({ kind: 'would-patch' } & AppliedChange & Findings)
-  /** `code` is the server's status. A call before `retryAt` sends nothing unless the manifest or the object changed. */
+  | ({ kind: 'would-patch' } & AppliedChange & UnmanagedFields)
+  /** `code` is the server's status. A call before `retryAt` sends nothing, unless the manifest or the object has changed. */
   | { kind: 'failed'; message: string; code: number; retryAt: number }
-  /** With `deleted`, it is the object that keeps being deleted, and no field is at fault. */
+  /** Someone keeps undoing the repairs of `fields`. With `deleted`, someone keeps deleting the whole object. */
   | { kind: 'contested'; manager: string; fields: string[]; retryAt: number; deleted: boolean }
-  /** By the annotation `tidemark.dev/paused`. */
+  /** The object has the annotation `tidemark.dev/paused`. */
   | { kind: 'paused' }
   /** Another tool manages the object. */
   | { kind: 'refused'; tool: string; message: string }
-  /** It is being deleted, and is created again once it is gone. */
+  /** The object is being deleted, and is created again once it is gone. */
   | { kind: 'terminating' }
-  /** A Job that ran and was removed by its TTL. It counts as in sync. */
-  | { kind: 'finished' };
+  /** A Job ran, and the cluster removed it when its TTL ended. It counts as in sync. */
+  | { kind: 'finished' }
+) & {
+  /** The server's warnings about this manifest. For a Secret their text is withheld. */
+  warnings?: string[];
+  /** The other tool that manages an observed object. */
+  managedBy?: string;
+};
 
-export interface Converged {
+export interface ApplyResult {
   outcome: Outcome;
-  /** The very value that was passed in, if there is nothing new to store. */
-  memory: LastApplied | undefined;
+  /** The last-applied state that the caller must store. It is undefined if the stored one is still right. */
+  toStore: LastApplied | undefined;
 }

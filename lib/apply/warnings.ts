@@ -7,7 +7,7 @@ const MOST_WARNINGS = 10;
 const LONGEST_WARNING = 1000;
 const WITHHELD = "the API server sent a warning, which is withheld as it may quote the Secret's values";
 
-/** `299 - "text"`. Node joins repeated headers with commas. */
+/** A Warning header reads `299 - "text"`. Node joins repeated headers with commas. */
 const WARNING = /299 \S+ "((?:[^"\\]|\\.)*)"/g;
 
 /** What the server warned of in its reply to a write of this manifest. */

@@ -76,9 +76,9 @@ function within(parent: Field, child: Field): Field {
 }
 
 function* listDifferences(place: Field, was: Json[], is: Json[]): Generator<FieldDifference> {
-  const shape = [place.shape, { keys: ['name'] }].find((one) => tellsApart(one, was) && tellsApart(one, is));
-  if (shape === undefined) return yield* byPosition({ ...place, shape: { each: place.shape.each } }, was, is);
-  const list = { ...place, shape };
+  const shape = [place.schema, { keys: ['name'] }].find((one) => tellsApart(one, was) && tellsApart(one, is));
+  if (shape === undefined) return yield* byPosition({ ...place, schema: { each: place.schema.each } }, was, is);
+  const list = { ...place, schema: shape };
   const byId = (elements: Json[]): Map<string, Json> => new Map(elements.map((one) => [elementKeyOf(shape, one), one]));
   const [a, b] = [byId(was), byId(is)];
   for (const [at, [id, element]] of [...new Map([...a, ...b])].entries()) {

@@ -3,18 +3,24 @@ import type { Pruned } from '../contract/status.ts';
 import { changeDoc, queryDocs, readDoc, toDoc, type Doc } from '../store/documents.ts';
 import type { Key, Table } from '../store/table.ts';
 
-/** The status of one bundle in one cluster. It is there before the bundle's first record, and goes after its last. */
+/**
+ * The status of one bundle in one cluster. It is created before the bundle's first record there, and deleted after its
+ * last.
+ */
 export interface Placement {
   bundle: string;
-  /** The revision that the cluster is to have. Once the bundle no longer targets the cluster, the last one that did. */
+  /**
+   * The revision that the cluster is to have. If the bundle no longer targets the cluster, this is the last one that
+   * did.
+   */
   revision?: number | undefined;
-  /** The last revision of which every object was tried, and every dropped one dealt with. */
+  /** The last revision for which a check has tried every object, and has dealt with every dropped one. */
   finished?: number | undefined;
-  /** When the last check began. A scheduled check that was due before then has nothing to add. */
+  /** When the last check began. A scheduled check that was due before then is skipped. */
   startedAt?: number | undefined;
-  /** When the last check ended, be it with a problem. Status is `Unknown` once that is too long ago. */
+  /** When the last check ended, with or without a problem. Status turns `Unknown` when that is too long ago. */
   checkedAt?: number | undefined;
-  /** The `askedAt` of the last check that came to an end, be it with a problem. */
+  /** The `askedAt` of the last command that a check has carried out or failed at. `apply --wait` waits for this. */
   answered?: number | undefined;
   /** The time of a user's command that no check has carried out yet, as during a pause. */
   askedAt?: number | undefined;
@@ -22,11 +28,11 @@ export interface Placement {
   pruned?: Pruned | undefined;
   /** Why the cluster could not be worked on. Each check tries again, and one that goes through clears it. */
   problem?: string | undefined;
-  /** When the bundle let go of its objects here, because it no longer targets the cluster. */
+  /** When the bundle stopped managing its objects here, because it no longer targets the cluster. */
   leftAt?: number | undefined;
 }
 
-/** Stored while a cluster does not answer. All its bundles share it, so that only one worker at a time waits. */
+/** A cluster's circuit breaker, which is stored while the cluster does not answer: see reconcile/breaker.ts. */
 export interface Breaker {
   problem: string;
   /** Set while a worker is finding out whether the cluster is back. */
@@ -41,7 +47,7 @@ export function placementKey(cluster: string, bundle: string): Key {
   return { pk: placementsPartition(cluster), sk: bundle };
 }
 
-/** No bundle can have this name. */
+/** The breaker is stored among the placements, under a name that no bundle can have. */
 export function breakerKey(cluster: string): Key {
   return placementKey(cluster, '*');
 }

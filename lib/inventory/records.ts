@@ -1,36 +1,59 @@
+// lib/inventory holds what Tidemark has done in each cluster: a record for each object, an inventory and a placement for
+// each bundle, and a log of writes. lib/reconcile writes them, and status reads them. It imports bundles, apply (for the
+// last-applied state), store, and the layers below those.
+import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import type { IndexEntry } from '../bundles/contents.ts';
-import { chunked, collect } from '../common/streams.ts';
+import { chunked } from '../common/streams.ts';
 import type { Options } from '../contract/bundles.ts';
 import type { Repair, SyncStatus } from '../contract/status.ts';
 import { digest } from '../kube/digest.ts';
 import { apiVersionOf, splitObjectKey, type Resource } from '../kube/resource.ts';
 import { objectId, type Header } from '../manifests/manifests.ts';
-import { toDoc, type Doc } from '../store/documents.ts';
-import type { Key, Table } from '../store/table.ts';
-import type { BlobRef } from '../wire/blob.ts';
-import { FORMAT } from '../wire/format.ts';
+import { deleteDoc, toDoc, writeDoc, type Doc } from '../store/documents.ts';
+import type { Item, Key, Table } from '../store/table.ts';
+import { deleteLastApplied, type StoredLastApplied } from './last-applied.ts';
 
-/** One per object of a cluster, whatever bundles name it. */
+/** What Tidemark knows of one object of a cluster. There is one record, however many bundles name the object. */
 export interface ObjectRecord extends Header {
+  /** The bundle that owns the object. */
   bundle: string;
-  /** The manifest and options that `verdict` is about: see `specOf`. */
-  spec?: string | undefined;
-  verdict: SyncStatus;
-  /** The object that Tidemark created or adopted. Pruning deletes no other. */
+  /** Says which manifest and options `status` is about: see `desiredHashOf`. A dropped object has none. */
+  desiredHash?: string | undefined;
+  status: SyncStatus;
+  /** The object that Tidemark created or adopted. Pruning never deletes an object with another uid. */
   uid?: string | undefined;
-  /** A write was sent with no result recorded, so an object with another uid may be ours too. */
+  /** A write was sent and its result was not stored, so an object with another uid may be ours too. */
   intent?: true | undefined;
-  /** The keep mark of a dropped object's last manifest, for when that revision is too old to be looked for. */
+  /** The keep mark in a dropped object's last manifest. It is copied here because that revision is not searched for ever. */
   keepMark?: string | undefined;
-  memory?: StoredLastApplied | undefined;
+  lastApplied?: StoredLastApplied | undefined;
   lastRepair?: Repair | undefined;
 }
 
-export type StoredLastApplied = { text: string } | { blob: BlobRef };
+/** The same under the names that the stored format has. */
+interface RecordJson extends Omit<ObjectRecord, 'desiredHash' | 'status' | 'lastApplied'> {
+  spec?: string | undefined;
+  verdict: SyncStatus;
+  memory?: StoredLastApplied | undefined;
+}
+
+function toRecord(item: Item): Doc<ObjectRecord> {
+  const doc = toDoc<RecordJson>(item);
+  const { spec: desiredHash, verdict: status, memory: lastApplied, ...same } = doc.value;
+  return { ...doc, value: { ...same, desiredHash, status, lastApplied } };
+}
+
+function toJson({ desiredHash: spec, status: verdict, lastApplied: memory, ...same }: ObjectRecord): RecordJson {
+  return { ...same, spec, verdict, memory };
+}
+
 export type Records = Map<string, Doc<ObjectRecord>>;
 
-/** Stays the same through revisions that ask nothing new of the object, so that they rewrite no record. */
+/**
+ * A hash of what a revision asks of one object. A revision that leaves the object as it was keeps the hash, and so
+ * rewrites no record.
+ */
 export function desiredHashOf(entry: IndexEntry, { observe, takeOver, ignore }: Options): string {
   return digest([entry.digest, observe, takeOver, ignore]);
 }
@@ -46,7 +69,7 @@ export function recordKey(cluster: string, id: string): Key {
 export async function readRecords(table: Table, cluster: string, ids: readonly string[]): Promise<Records> {
   const keys = [...new Set(ids)].map((id) => recordKey(cluster, id));
   const batches = await pMap(chunked(keys, 100), (some) => table.getMany(some), { concurrency: 4 });
-  return new Map(batches.flat().map((item) => [item.sk, toDoc<ObjectRecord>(item)]));
+  return new Map(batches.flat().map((item) => [item.sk, toRecord(item)]));
 }
 
 /** The id of the object that has this key (`namespace/name`) in a resource. */
@@ -74,43 +97,25 @@ export async function ownersOf(
   );
 }
 
-/**
- * Members are how a bundle finds its records. One is added before the record names the bundle and removed after it has
- * stopped to, so there may be a member too many, and never one too few. The record decides.
- */
-export function inventoryPartition(cluster: string): string {
-  return `members#${cluster}`;
-}
-
-function memberKey(cluster: string, bundle: string, id: string): Key {
-  return { pk: inventoryPartition(cluster), sk: `${bundle}#${id}` };
-}
-
-export async function listInventory(table: Table, cluster: string, bundle: string): Promise<string[]> {
-  const items = await collect(table.query({ pk: inventoryPartition(cluster), prefix: `${bundle}#`, only: [] }));
-  return items.map(({ sk }) => sk.slice(bundle.length + 1));
-}
-
-/** Of every bundle. */
-export async function listAllInventories(table: Table, cluster: string): Promise<string[]> {
-  const items = await collect(table.query({ pk: inventoryPartition(cluster), only: [] }));
-  return items.map(({ sk }) => sk.slice(sk.indexOf('#') + 1));
-}
-
-export async function addToInventory(
+/** Replaces the record that was `seen`. Gives undefined if another worker has written it since. */
+export async function writeRecord(
   table: Table,
   cluster: string,
-  bundle: string,
-  ids: readonly string[],
-): Promise<void> {
-  await table.putMany([...new Set(ids)].map((id) => ({ ...memberKey(cluster, bundle, id), format: FORMAT })));
+  record: ObjectRecord,
+  seen: Doc<ObjectRecord> | undefined,
+): Promise<Doc<ObjectRecord> | undefined> {
+  const written = await writeDoc(table, recordKey(cluster, objectId(record)), toJson(record), seen);
+  // After a lost race the new blob is not deleted. The SDK resends a write whose reply was lost, so our first attempt
+  // may have succeeded, and the winner may have kept that blob in the record.
+  if (written === undefined) return undefined;
+  const replaced = seen?.value.lastApplied;
+  if (!isDeepStrictEqual(replaced, record.lastApplied)) await deleteLastApplied(table, cluster, replaced);
+  return { ...written, value: record };
 }
 
-export async function removeFromInventory(
-  table: Table,
-  cluster: string,
-  bundle: string,
-  ids: readonly string[],
-): Promise<void> {
-  await table.deleteMany(ids.map((id) => memberKey(cluster, bundle, id)));
+/** Gives false if another worker has written the record since it was `seen`. */
+export async function deleteRecord(table: Table, cluster: string, seen: Doc<ObjectRecord>): Promise<boolean> {
+  if (!(await deleteDoc(table, seen))) return false;
+  await deleteLastApplied(table, cluster, seen.value.lastApplied);
+  return true;
 }

@@ -12,7 +12,10 @@ function dayOf(time: number): string {
   return rfc3339(time).slice(0, 10);
 }
 
-/** Ties a version in history to its cause. The day leads the key, so that expiry reads only what it deletes. */
+/**
+ * Notes why Tidemark wrote a version, so that `changes` can show it. Keys start with the day, so that expiry is one
+ * range.
+ */
 export async function noteWrite(table: Table, cluster: string, id: string, write: WriteRecord): Promise<void> {
   const sk = `${dayOf(write.at)}#${id}#${padVersion(write.writtenVersion)}`;
   await table.put(toItem({ pk: partitionOf(cluster), sk }, write));
@@ -34,7 +37,7 @@ export async function* writesOn(
   }
 }
 
-/** The writes of the days that ended before `time`, or all. */
+/** A query for the writes of the days that ended before `time`. With no time it finds all. */
 export function expiredWrites(cluster: string, time?: number): Query {
   return { pk: partitionOf(cluster), ...(time === undefined ? {} : { to: dayOf(time) }) };
 }

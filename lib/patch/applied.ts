@@ -3,7 +3,8 @@ import { isObject, type Json } from '../kube/json.ts';
 import { elementKeyOf, memberSchema, type Schema } from './schema.ts';
 
 /**
- * The fields that a manifest names, without their values: all that removing them later takes.
+ * The fields that a manifest names, without their values. That is enough to remove them when a later manifest drops
+ * them.
  *
  *   {env: [{name: 'A', value: '1'}], args: ['-v']}  →  {'.env': {'["A"]': {'.name': {}, '.value': {}}}, '.args': {'*': {}}}
  */
@@ -25,15 +26,15 @@ export function elementId(list: Schema, element: Json): string {
   return `[${identity.length > LONGEST_ID ? digest(identity) : identity}]`;
 }
 
-export function fieldsOf(value: Json, shape: Schema): Applied {
+export function fieldsOf(value: Json, schema: Schema): Applied {
   const fields: Applied = {};
   if (isObject(value)) {
     for (const [key, member] of Object.entries(value))
-      fields[memberId(key)] = fieldsOf(member, memberSchema(shape, key));
-  } else if (Array.isArray(value) && shape.keys) {
+      fields[memberId(key)] = fieldsOf(member, memberSchema(schema, key));
+  } else if (Array.isArray(value) && schema.keys) {
     for (const element of value) {
-      const id = elementId(shape, element);
-      fields[id] = union(fields[id], fieldsOf(element, shape.each ?? {}));
+      const id = elementId(schema, element);
+      fields[id] = union(fields[id], fieldsOf(element, schema.each ?? {}));
     }
   } else if (Array.isArray(value) && value.length > 0) {
     fields[WHOLE_LIST] = {};

@@ -8,30 +8,30 @@ export interface Cause {
   message: string;
 }
 
-/** No removal cures these. */
+/** Removing a field cannot cure these complaints. */
 const FORBIDS_CHANGE = /immutable|may not (change|be changed)|updates to .* are forbidden/;
 
 /**
- * The leftovers that could be why the server refuses a merged object, the likeliest first. They are at or beside a
- * field that it names:
+ * The unmanaged fields that could be why the server refuses a merged object, the likeliest first. They are at or beside
+ * a field that the server names:
  *
  *   spec.strategy.rollingUpdate        →  that field
  *   livenessProbe.httpGet              →  livenessProbe.exec
  *   spec (both of two fields are set)  →  spec.maxUnavailable
  *   spec.ports[0].name (a duplicate)   →  spec.ports[1]
  *
- * If it names no field, they are the elements that it quotes:
+ * If the server names no field, they are the elements that it quotes:
  *
  *   duplicate nodePort: {TCP 30080}    →  the port with nodePort 30080
  */
-export function conflictingFields(leftovers: readonly Field[], causes: readonly Cause[]): Field[] {
+export function conflictingFields(unmanaged: readonly Field[], causes: readonly Cause[]): Field[] {
   if (causes.some(({ message }) => FORBIDS_CHANGE.test(message))) return [];
-  return leftovers
+  return unmanaged
     .filter(isExpendable)
-    .map((place) => ({ place, score: Math.max(0, ...causes.map((cause) => suspicion(place, cause))) }))
+    .map((field) => ({ field, score: Math.max(0, ...causes.map((cause) => suspicion(field, cause))) }))
     .filter(({ score }) => score > 0)
     .sort((a, b) => b.score - a.score)
-    .map(({ place }) => place);
+    .map(({ field }) => field);
 }
 
 function isExpendable({ path }: Field): boolean {
@@ -45,16 +45,16 @@ function isQuoted({ path }: Field, message: string): boolean {
   return members.some(([key, value]) => words.has(key) && words.has(plainText(value)));
 }
 
-function suspicion(place: Field, { field, message }: Cause): number {
-  if (field === '') return isQuoted(place, message) ? 1 : 0;
-  const named = [...field.matchAll(/\[([^\]]*)\]|[^.[]+/g)].map(([step, bracketed]) => bracketed ?? step);
-  const steps = place.path.map(({ at }) => String(at));
+function suspicion(field: Field, { field: blamed, message }: Cause): number {
+  if (blamed === '') return isQuoted(field, message) ? 1 : 0;
+  const named = [...blamed.matchAll(/\[([^\]]*)\]|[^.[]+/g)].map(([step, bracketed]) => bracketed ?? step);
+  const steps = field.path.map(({ at }) => String(at));
   const differsAt = steps.findIndex((step, depth) => step !== named[depth]);
-  const isElement = place.path.at(-1)?.list !== undefined;
+  const isElement = field.path.at(-1)?.list !== undefined;
   const depthBelow = named.length - steps.length;
   const at = differsAt < 0 && depthBelow <= 1;
   const beside = differsAt === steps.length - 1 && depthBelow <= (isElement ? 1 : 0);
   if (!at && !beside) return 0;
   const mentioned = !isElement && message.includes(steps.at(-1) ?? '');
-  return 1 + (at ? 4 : 0) + (mentioned ? 2 : 0) + (othersAt(place).length > 0 ? 1 : 0);
+  return 1 + (at ? 4 : 0) + (mentioned ? 2 : 0) + (othersAt(field).length > 0 ? 1 : 0);
 }

@@ -10,16 +10,16 @@ export interface ObjectEdit {
 
 export interface ListEdit {
   kind: 'list';
-  /** As in `Shape`. */
+  /** As in `Schema`. */
   keys: string[] | undefined;
   /** The planned list. A live element that it does not mention is removed. */
   items: ListItem[];
 }
 
-/** A live element by its index, perhaps edited, or a new one. */
+/** Either a live element, given by its index and perhaps edited, or a new element. */
 export type ListItem = { from: number; edit?: Edit | undefined } | { from?: undefined; value: Json };
 
-/** Shares what is unchanged with `live`. */
+/** The result shares its unchanged parts with `live`, so neither may be mutated. */
 export function editObject(live: JsonObject, edit: ObjectEdit): JsonObject {
   const planned = { ...live };
   for (const [key, member] of edit.members) {

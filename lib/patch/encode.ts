@@ -4,38 +4,46 @@ import { editObject, type ObjectEdit } from './edit.ts';
 import { isTestable, operationsFor, type Operation } from './operations.ts';
 import { omit } from './prepare.ts';
 
-/** From the fewest conflicts to the most: guards, a patch pinned to the resourceVersion, the whole object. */
+/**
+ * The three ways to send an edit, from the one that conflicts least with other writers to the one that conflicts most:
+ * - `guarded` is a patch that tests only the values that it relies on.
+ * - `pinned` is a patch that fails if the resourceVersion has changed at all.
+ * - `put` sends the whole object.
+ */
 export type PatchForm = 'guarded' | 'pinned' | 'put';
 
 export interface PatchRequest {
   form: PatchForm;
-  /** Empty for `put`. */
+  /** This is empty for `put`. */
   operations: Operation[];
   body: string;
 }
 
 const MAX_OPERATIONS = 10_000;
 const MAX_BODY_BYTES = 3 * 2 ** 20;
-/** Sending more old values than this costs more than the conflict that they might save. */
+/** Guards repeat old values. Above this size they cost more than the retry that they might save. */
 const MAX_GUARD_BYTES = 256 * 1024;
 
-/** The request body for an edit, in the first form from `least` on that the server will take. */
+/**
+ * The request for an edit. It starts with the form `least`, and falls back to later ones if the server would not take
+ * it.
+ */
 export function encode(live: JsonObject, edit: ObjectEdit, least: PatchForm): PatchRequest {
   const planned = editObject(live, edit);
   if (least === 'guarded') {
     const operations = operationsFor(live, edit, true);
     const guards = operations.flatMap((operation) => (operation.op === 'test' ? [operation.value] : []));
     if (guards.every(isTestable) && printJson(guards).length <= MAX_GUARD_BYTES) {
-      const write: PatchRequest = { form: 'guarded', operations, body: printJson(operations) };
-      if (fits(write)) return checked(write, live, planned);
+      const request: PatchRequest = { form: 'guarded', operations, body: printJson(operations) };
+      if (fits(request)) return checked(request, live, planned);
     }
   }
   if (least !== 'put') {
     const version = getIn(live, 'metadata', 'resourceVersion') ?? null;
-    const pin: Operation = { op: 'replace', path: '/metadata/resourceVersion', value: version };
-    const operations = [pin, ...operationsFor(live, edit, false)];
-    const write: PatchRequest = { form: 'pinned', operations, body: printReadableJson(operations) };
-    if (fits(write)) return checked(write, live, planned);
+    const precondition: Operation = { op: 'replace', path: '/metadata/resourceVersion', value: version };
+    const operations = [precondition, ...operationsFor(live, edit, false)];
+    const request: PatchRequest = { form: 'pinned', operations, body: printReadableJson(operations) };
+    if (fits(request)) return checked(request, live, planned);
   }
   // The server keeps its managedFields when a PUT has none.
   if (isObject(planned.metadata)) planned.metadata = omit(planned.metadata, (key) => key === 'managedFields');
@@ -46,9 +54,9 @@ function fits({ operations, body }: PatchRequest): boolean {
   return operations.length <= MAX_OPERATIONS && Buffer.byteLength(body) <= MAX_BODY_BYTES;
 }
 
-/** A second opinion, from code that is not ours, before anything is sent. */
-function checked(write: PatchRequest, live: JsonObject, planned: JsonObject): PatchRequest {
-  if (jsonEqual(applyPatch(live, write.operations), planned)) return write;
+/** Before a patch is sent, a library applies it to the live copy, and the result must be the planned object. */
+function checked(request: PatchRequest, live: JsonObject, planned: JsonObject): PatchRequest {
+  if (jsonEqual(applyPatch(live, request.operations), planned)) return request;
   throw new Error('a patch does not give the object that was planned: this is a bug in Tidemark');
 }
 

@@ -13,16 +13,19 @@ import { elementId, memberId, type Applied } from './applied.ts';
 import { keyValues, memberSchema, type Schema } from './schema.ts';
 
 export interface PathStep {
-  /** Tells it from its siblings, wherever in a list it is. */
+  /** This tells the field from its siblings, and stays the same when a list is reordered. */
   id: string;
-  /** An object's key, or an index: in the planned list for an element that stays, else in the list it comes from. */
+  /**
+   * An object's key or a list's index. An element that stays has its index in the planned list. Any other has its index
+   * in the list that it comes from.
+   */
   at: string | number;
-  /** For a list element: its list's shape, and the element as the manifest or the cluster has it. */
+  /** For a list element, these are its list's schema, and the element as the manifest or the cluster has it. */
   list?: Schema;
   element?: Json;
 }
 
-/** One entry of managedFields, narrowed to what it holds at some place. */
+/** One entry of managedFields, narrowed to the part that lies at or below some field. */
 export interface ManagedFieldsEntry {
   manager: string;
   subresource: string | undefined;
@@ -31,52 +34,52 @@ export interface ManagedFieldsEntry {
   fields: JsonObject;
 }
 
-/** A position in an object, with what the schema, our record and managedFields each say about it. */
+/** A field of an object, with what the schema, the last-applied state and managedFields each say about it. */
 export interface Field {
   path: PathStep[];
-  shape: Schema;
-  /** Inside an atomic list or object, which managedFields gives to its last writer as a whole. */
+  schema: Schema;
+  /** The field is inside an atomic list or object. managedFields gives all of that to its last writer. */
   whole: boolean;
-  /** Inside a list that is owned as a whole, where nothing has an id to be remembered by. */
+  /** The field is inside an atomic list, whose elements have no keys by which to track them. */
   inWholeList: boolean;
-  /** A struct's field, as opposed to a map's entry or a list's element. */
+  /** The field belongs to a struct, so the server may default it. It never adds a map's entry or a list's element. */
   mayBeDefault: boolean;
-  /** Defined if an earlier manifest named this place. */
+  /** This is defined if an earlier manifest named the field. */
   applied: Applied | undefined;
-  /** Those who own this place or something inside it. */
+  /** The managers that own this field or something inside it. */
   owners: ManagedFieldsEntry[];
 }
 
-export function rootField(live: JsonObject, shape: Schema, applied: Applied): Field {
+export function rootField(live: JsonObject, schema: Schema, applied: Applied): Field {
   const owners = listIn(live, 'metadata', 'managedFields').flatMap((entry) => {
     const fields = getIn(entry, 'fieldsV1');
     const subresource = textIn(entry, 'subresource');
     const applies = textIn(entry, 'operation') === 'Apply';
     return isObject(fields) ? [{ manager: textIn(entry, 'manager') ?? 'unknown', subresource, applies, fields }] : [];
   });
-  return { path: [], shape, whole: false, inWholeList: false, mayBeDefault: false, applied, owners };
+  return { path: [], schema, whole: false, inWholeList: false, mayBeDefault: false, applied, owners };
 }
 
 export function memberField(parent: Field, key: string): Field {
-  const whole = parent.whole || parent.shape.atomic === true;
+  const whole = parent.whole || parent.schema.atomic === true;
   const id = memberId(key);
   return {
     path: [...parent.path, { id, at: key }],
-    shape: memberSchema(parent.shape, key),
+    schema: memberSchema(parent.schema, key),
     whole,
     inWholeList: parent.inWholeList,
-    mayBeDefault: parent.shape.fields?.has(key) === true,
+    mayBeDefault: parent.schema.fields?.has(key) === true,
     applied: parent.applied?.[id],
     owners: whole ? parent.owners : narrow(parent.owners, [`f:${key}`]),
   };
 }
 
 export function elementField(parent: Field, element: Json, at: number, id: string): Field {
-  const list = parent.shape;
+  const list = parent.schema;
   const whole = parent.whole || list.keys === undefined;
   return {
     path: [...parent.path, { id, at, list, element }],
-    shape: list.each ?? {},
+    schema: list.each ?? {},
     whole,
     inWholeList: whole,
     mayBeDefault: false,
@@ -85,14 +88,14 @@ export function elementField(parent: Field, element: Json, at: number, id: strin
   };
 }
 
-/** The members or elements of a live value, each with its place. */
-export function fieldsIn(place: Field, value: Json): [Field, Json][] {
-  if (isObject(value)) return Object.entries(value).map(([key, member]) => [memberField(place, key), member]);
+/** The members or elements of a live value, each with its field. */
+export function fieldsIn(field: Field, value: Json): [Field, Json][] {
+  if (isObject(value)) return Object.entries(value).map(([key, member]) => [memberField(field, key), member]);
   if (!Array.isArray(value)) return [];
-  return value.map((element, at) => [elementField(place, element, at, elementId(place.shape, element)), element]);
+  return value.map((element, at) => [elementField(field, element, at, elementId(field.schema, element)), element]);
 }
 
-/** The order of a list's elements is a value of its own. */
+/** A made-up field that stands for the order of a list, so that a wrong order can be treated like any other drift. */
 export function orderField(list: Field): Field {
   return { ...list, path: [...list.path, { id: 'order', at: -1 }] };
 }
@@ -113,17 +116,17 @@ function narrow(owners: ManagedFieldsEntry[], names: string[]): ManagedFieldsEnt
   });
 }
 
-/** The managers of a place other than Tidemark. */
-export function othersAt(place: Field): ManagedFieldsEntry[] {
-  return place.owners.filter(({ manager }) => manager !== FIELD_MANAGER);
+/** The managers of a field, other than Tidemark. */
+export function othersAt(field: Field): ManagedFieldsEntry[] {
+  return field.owners.filter(({ manager }) => manager !== FIELD_MANAGER);
 }
 
-/** The same for one place in any two versions of an object. */
+/** A key for a field, which is the same in any two versions of an object. */
 export function pathId(path: readonly PathStep[]): string {
   return JSON.stringify(path.map(({ id }) => id));
 }
 
-/** As people write it, and as an ignore rule takes it: `spec.containers[name=web].env[name=MODE]`. */
+/** Prints a path as people write it, and as an ignore rule takes it: `spec.containers[name=web].env[name=MODE]`. */
 export function printPath(path: readonly PathStep[]): string {
   return path.map(printStep).join('').replace(/^\./, '');
 }

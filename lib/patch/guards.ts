@@ -1,3 +1,5 @@
+// JSON Patch addresses list elements by index, so a patch planned from a stale copy could hit the wrong one. This file
+// chooses the `test` operations that make such a patch fail, with as few bytes and false conflicts as it can.
 import { getIn, isObject, jsonEqual, type Json } from '../kube/json.ts';
 import { canonical } from '../kube/digest.ts';
 import { itemValue, type ListEdit } from './edit.ts';
@@ -11,22 +13,25 @@ export interface ListGuards {
   elements: Map<number, ElementGuard>;
 }
 
-/** In a longer list, guards keep to the elements that the patch touches. */
+/** In a list longer than this, only the elements that the patch touches are tested. */
 const SHORT_LIST = 32;
 /** A value of at most this many characters is cheap to test. */
 const SMALL_VALUE = 1024;
 
-/** What must still hold of a live list for an edit to mean the same. Elements not `staying` are removed or moved. */
+/**
+ * What must still be true of the live list for an edit to mean the same. `staying` holds the indexes of the elements
+ * that are neither removed nor moved.
+ */
 export function guardList(live: Json[], edit: ListEdit, staying: ReadonlySet<number>): ListGuards {
   const short = live.length <= SHORT_LIST;
   const keyed = edit.keys !== undefined;
-  const identify = identifier(live, edit.keys);
+  const guardFor = guardsFor(live, edit.keys);
   const guards: ListGuards = { length: short && staying.size < live.length && !keyed, elements: new Map() };
   const guard = (index: number): ElementGuard => {
-    const identity = guards.elements.get(index) ?? identify(index);
-    guards.elements.set(index, identity);
-    if (identity.length === 0) guards.length = true;
-    return identity;
+    const tested = guards.elements.get(index) ?? guardFor(index);
+    guards.elements.set(index, tested);
+    if (tested.length === 0) guards.length = true;
+    return tested;
   };
 
   for (const index of live.keys()) if (!staying.has(index)) guards.elements.set(index, 'whole');
@@ -39,19 +44,20 @@ export function guardList(live: Json[], edit: ListEdit, staying: ReadonlySet<num
       continue;
     }
     inserts = true;
-    // Inserting moves the next element along, so the test of that one fails a repeat, unless the two look alike.
+    // A patch that is sent twice must not insert twice. Inserting moves the next element along, so testing that element
+    // fails the repeat. If the two elements look alike it would not, and the length is tested instead.
     const anchor = next === undefined ? 'whole' : guard(next);
     const value = itemValue(live, item);
     const distinct =
       anchor !== 'whole' && anchor.some((key) => !jsonEqual(getIn(value, key), getIn(live, next ?? 0, key)));
     if (short || keyed || !distinct) guards.length = true;
   }
-  // With every key tested, nobody can have added the same key in the meantime.
+  // Testing every key ensures that nobody has added an element with the same key meanwhile.
   if (inserts && short && keyed) for (const index of live.keys()) guard(index);
   return guards;
 }
 
-function identifier(live: Json[], keys: string[] | undefined): (index: number) => ElementGuard {
+function guardsFor(live: Json[], keys: string[] | undefined): (index: number) => ElementGuard {
   const tallies = new Map<string, Map<string, number>>();
   function isUnique(element: Json, members: string[]): boolean {
     const textOf = (value: Json): string => canonical(members.map((key) => getIn(value, key) ?? null));
@@ -69,11 +75,11 @@ function identifier(live: Json[], keys: string[] | undefined): (index: number) =
     if (keys) return keys.length > 0 && isUnique(element, keys) ? keys : 'whole';
     const small = Object.keys(element).filter((key) => canonical(element[key]).length <= SMALL_VALUE);
     if (live.length > SHORT_LIST) {
-      // An address's `ip` is a key in all but name.
+      // A member that is unique, such as an address's `ip`, can serve as a key although the schema names none.
       const key = small.find((member) => typeof element[member] === 'string' && isUnique(element, [member]));
       if (key !== undefined) return [key];
     }
-    // An Endpoints subset is known by its `ports`, without its 1,000 addresses.
+    // Small members may be enough: an Endpoints subset is known by its `ports`, without its 1,000 addresses.
     return small.length < Object.keys(element).length && isUnique(element, small) ? small : 'whole';
   };
 }

@@ -1,10 +1,10 @@
 import { StatusError } from '../common/errors.ts';
 
-/** A key of an object, the elements of a list that have a field with some value, or every key and element. */
+/** One step of a rule's path. It selects a key, the list elements whose `field` has some value, or everything. */
 export type Selector = { key: string } | { field: string; value: string } | 'any';
 
 export interface IgnoreRule {
-  /** In lower case, or `*`. */
+  /** The kind in lower case, or `*`. */
   kind: string;
   name: string | undefined;
   path: Selector[];

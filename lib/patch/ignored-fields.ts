@@ -1,13 +1,19 @@
+// The fields that Tidemark leaves to others even though the manifest names them, each with the reason that status shows:
+// those under an `--ignore` rule, replicas that an autoscaler sets, `kubectl rollout restart`'s annotation, values that
+// the cluster assigns, aggregated ClusterRole rules, and injected CA bundles.
 import { digest } from '../kube/digest.ts';
 import { getIn, isObject, listIn, textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { memberField, othersAt, plainText, rootField, type Field, type PathStep } from './field.ts';
 import { parseIgnoreRule, type IgnoreRule, type Selector } from './ignore.ts';
 import { isPerson } from './managers.ts';
 
-/** Digests of the manifest's values for the fields that others may take over until those values change. */
+/**
+ * Others may take over these fields for as long as the manifest's value stays the same. A revision that changes the
+ * value takes the field back. These are digests of the values last applied.
+ */
 export interface HandoverDigests {
   replicas: string;
-  /** Where `replicas` was read. */
+  /** The path at which `replicas` was read. */
   scalePath: string[];
   restartedAt: string;
   caBundles: string;
@@ -18,8 +24,8 @@ export interface IgnoredFieldsInput {
   live: JsonObject;
   ignore: readonly IgnoreRule[];
   autoscaled: boolean;
-  /** As of the manifest last applied. */
-  lent: HandoverDigests | undefined;
+  /** The digests of the manifest last applied. */
+  handover: HandoverDigests | undefined;
   /** As `scalerOf` gives it. */
   scaler: string | undefined;
 }
@@ -43,10 +49,10 @@ const CA_BUNDLES = [
  * The field behind the `scale` subresource. A CRD may name any, such as `spec.instances`, and managedFields shows which
  * once something has scaled the object.
  */
-export function scalePathOf(live: JsonObject, lent: HandoverDigests | undefined): string[] {
+export function scalePathOf(live: JsonObject, handover: HandoverDigests | undefined): string[] {
   const entry = listIn(live, 'metadata', 'managedFields').find((one) => textIn(one, 'subresource') === 'scale');
   const path = firstPath(getIn(entry, 'fieldsV1'));
-  return path.length > 0 ? path : (lent?.scalePath ?? ['spec', 'replicas']);
+  return path.length > 0 ? path : (handover?.scalePath ?? ['spec', 'replicas']);
 }
 
 function firstPath(fields: Json | undefined): string[] {
@@ -55,15 +61,15 @@ function firstPath(fields: Json | undefined): string[] {
 }
 
 /**
- * The controller that scaled the object. The server names nobody for a scale to 0, nor for any scale after that one.
- * Those are put down to the `last` controller seen:
+ * The controller that scaled the object. After a scale to 0, managedFields names no owner, neither for that scale nor
+ * for any later one. Those are credited to the `last` controller seen:
  *
  *   keda scales to 5, to 0, to 3   →   the owners are keda, nobody, nobody   →   all three stand
  */
 export function scalerOf(live: JsonObject, scalePath: string[], last: string | undefined): string | undefined {
-  const place = scalePath.reduce(memberField, rootField(live, {}, {}));
-  if (place.owners.length === 0) return last;
-  return othersAt(place).find(({ manager, subresource }) => subresource === 'scale' && !isPerson(manager))?.manager;
+  const field = scalePath.reduce(memberField, rootField(live, {}, {}));
+  if (field.owners.length === 0) return last;
+  return othersAt(field).find(({ manager, subresource }) => subresource === 'scale' && !isPerson(manager))?.manager;
 }
 
 export function handoverDigests(manifest: JsonObject, scalePath: string[]): HandoverDigests {
@@ -75,14 +81,21 @@ export function handoverDigests(manifest: JsonObject, scalePath: string[]): Hand
   };
 }
 
-type Reason = (place: Field) => string | undefined;
+type ReasonToIgnore = (field: Field) => string | undefined;
 
-/** Says why a place of this object is someone else's to write, if it is. */
-export function ignoredFields({ manifest, live, ignore, autoscaled, lent, scaler }: IgnoredFieldsInput): Reason {
-  const scalePath = scalePathOf(live, lent);
-  const current = handoverDigests(manifest, lent?.scalePath ?? scalePath);
+/** Gives a function that says why a field of this object is someone else's to write, or undefined if it is ours. */
+export function ignoredFields({
+  manifest,
+  live,
+  ignore,
+  autoscaled,
+  handover,
+  scaler,
+}: IgnoredFieldsInput): ReasonToIgnore {
+  const scalePath = scalePathOf(live, handover);
+  const current = handoverDigests(manifest, handover?.scalePath ?? scalePath);
   const unchanged = (field: Exclude<keyof HandoverDigests, 'scalePath'>): boolean =>
-    lent === undefined || lent[field] === current[field];
+    handover === undefined || handover[field] === current[field];
 
   function replicas(): string | undefined {
     if (getIn(manifest, ...scalePath) === undefined) return 'dropping replicas from a manifest never scales';
@@ -91,35 +104,38 @@ export function ignoredFields({ manifest, live, ignore, autoscaled, lent, scaler
   }
 
   /** An exported manifest holds the time of some earlier restart. Putting that back would be one more rollout. */
-  function restartedAt(place: Field): string | undefined {
+  function restartedAt(field: Field): string | undefined {
     if (getIn(manifest, ...RESTARTED_AT) === undefined) return 'dropping it from a manifest never restarts';
-    const writer = othersAt(place).at(-1)?.manager;
+    const writer = othersAt(field).at(-1)?.manager;
     return writer !== undefined && unchanged('restartedAt') ? `restarted by ${writer}` : undefined;
   }
 
-  /** A real certificate is ours to rotate. A placeholder never replaces what was injected. */
-  function caBundle(place: Field): string | undefined {
-    const writer = othersAt(place).at(-1)?.manager;
+  /** A real certificate in the manifest is ours to rotate. A placeholder never replaces what an injector wrote. */
+  function caBundle(field: Field): string | undefined {
+    const writer = othersAt(field).at(-1)?.manager;
     if (writer === undefined) return undefined;
-    const webhook = place.path.find(({ element }) => element !== undefined)?.element;
+    const webhook = field.path.find(({ element }) => element !== undefined)?.element;
     const [wanted] = caBundlesOf(webhook === undefined ? manifest : { webhooks: [webhook] });
     const real = typeof wanted === 'string' && Buffer.from(wanted, 'base64').includes('BEGIN CERTIFICATE');
     return real && (isPerson(writer) || !unchanged('caBundles')) ? undefined : `injected by ${writer}`;
   }
 
   const unassigned = ASSIGNED.filter(({ path, blanks }) => blanks.some((blank) => blank === getIn(manifest, ...path)));
-  const reasons: [IgnoreRule, Reason][] = [
-    ...ignore.map((rule): [IgnoreRule, Reason] => [rule, () => 'an ignore rule']),
+  const reasons: [IgnoreRule, ReasonToIgnore][] = [
+    ...ignore.map((rule): [IgnoreRule, ReasonToIgnore] => [rule, () => 'an ignore rule']),
     [ruleFor('*', scalePath), replicas],
     [ruleFor('*', RESTARTED_AT), restartedAt],
-    ...unassigned.map(({ kind, path }): [IgnoreRule, Reason] => [ruleFor(kind, path), () => 'the cluster assigns it']),
+    ...unassigned.map(({ kind, path }): [IgnoreRule, ReasonToIgnore] => [
+      ruleFor(kind, path),
+      () => 'the cluster assigns it',
+    ]),
     [AGGREGATED_RULES, () => (manifest.aggregationRule ? 'aggregated from other ClusterRoles' : undefined)],
-    ...CA_BUNDLES.map((rule): [IgnoreRule, Reason] => [rule, caBundle]),
+    ...CA_BUNDLES.map((rule): [IgnoreRule, ReasonToIgnore] => [rule, caBundle]),
   ];
   const relevant = reasons.filter(([rule]) => concerns(rule, manifest));
-  return (place) => {
+  return (field) => {
     for (const [rule, reasonAt] of relevant) {
-      const reason = rule.path.every((selector, at) => selects(selector, place.path[at])) ? reasonAt(place) : undefined;
+      const reason = rule.path.every((selector, at) => selects(selector, field.path[at])) ? reasonAt(field) : undefined;
       if (reason !== undefined) return reason;
     }
     return undefined;

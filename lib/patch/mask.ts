@@ -1,7 +1,9 @@
 import { getIn, isObject, jsonEqual, type Json, type JsonObject } from '../kube/json.ts';
 import type { Operation } from './operations.ts';
 
-/** All that may be shown of a Secret. Annotations can hold a copy of it, and a misspelled field holds the values. */
+/**
+ * Only these parts of a Secret are shown. An annotation can hold a copy of it, and a misspelled field holds its values.
+ */
 const HARMLESS =
   /^\/(apiVersion|kind|type|immutable|metadata\/(name|namespace|uid|resourceVersion|labels|finalizers|ownerReferences))(\/|$)/;
 

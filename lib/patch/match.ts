@@ -2,7 +2,7 @@ import { canonical } from '../kube/digest.ts';
 import { isObject, jsonEqual, textIn, type Json } from '../kube/json.ts';
 import { elementKeyOf, keyValues, type Schema } from './schema.ts';
 
-/** Which live element each element of the manifest is, built up in passes from the surest to the least sure. */
+/** Pairs the manifest's elements with the live list's, in rounds from the surest evidence to the weakest. */
 class Matching {
   /** For each index in the manifest, the live index. */
   readonly partners: (number | undefined)[];
@@ -30,7 +30,7 @@ class Matching {
     return [...this.#live.entries()].filter(([index]) => !this.#taken.has(index));
   }
 
-  /** Pairs elements of the same class, first with first. One with no class stays free. */
+  /** Pairs elements of the same class, in their order. An element with no class stays unpaired. */
   pairBy(classOf: (element: Json) => string | undefined): void {
     const queues = indexBy(this.freeLive().reverse(), (element) => [classOf(element)]);
     for (const [index, element] of this.freeWanted()) this.pair(index, queues.get(classOf(element))?.pop());
@@ -55,7 +55,7 @@ function indexBy(
 export function matchKeyed(wanted: Json[], live: Json[], list: Schema): (number | undefined)[] {
   const matching = new Matching(wanted, live);
   matching.pairBy((element) => elementKeyOf(list, element));
-  // A key that the manifest leaves out, and whose default the schema does not give, is the server's to choose.
+  // The manifest may leave out a key whose default the schema does not give. Then any value of that key matches.
   for (const [index, element] of matching.freeWanted()) {
     const keys = keyValues(list, element);
     if (!keys.includes(undefined) || keys.every((key) => key === undefined)) continue;
@@ -66,13 +66,14 @@ export function matchKeyed(wanted: Json[], live: Json[], list: Schema): (number 
   return matching.partners;
 }
 
-/** A leaf that more elements than this share says little about any of them. */
+/** A value that more elements than this share does not help to tell them apart. */
 const MOST_SHARERS = 16;
 
 /**
- * An atomic list has no keys, and the server's copy of an element may have gained defaults. So elements pair up when
- * they are equal, have one `name`, or share rare leaves, and what remains pairs up in order. A poor match costs bytes
- * and never changes the result. Elements that are `apart` pair only with their equals.
+ * An atomic list has no keys, and the server's copy of an element may have gained defaults. So elements are paired
+ * first if they are equal, then if they have the same `name` and share rare values, and last by their order. A poor
+ * match only makes the patch larger, and never changes its result. Elements for which `apart` is true pair only with
+ * equal ones.
  */
 export function matchAtomic(wanted: Json[], live: Json[], apart: (element: Json) => boolean): (number | undefined)[] {
   const matching = new Matching(wanted, live);

@@ -1,24 +1,29 @@
+// lib/patch computes what to write. It is pure, and imports only common and kube.
+//
+//   merge (here) → an Edit (edit.ts) → encode (encode.ts) → a JSON Patch whose `test` operations guard it (guards.ts)
+//
+// ownership.ts has the rules for which fields are written and which are left alone.
 import { digest } from '../kube/digest.ts';
 import { getIn, isObject, jsonEqual, type Json, type JsonObject } from '../kube/json.ts';
 import { elementId, type Applied } from './applied.ts';
-import type { Edit, ListItem, ListEdit, ObjectEdit } from './edit.ts';
+import type { Edit, ListEdit, ListItem, ObjectEdit } from './edit.ts';
 import { elementField, memberField, orderField, pathId, rootField, type Field } from './field.ts';
-import { Ledger, type FieldDrift, type MergePolicy } from './ownership.ts';
 import { matchAtomic, matchKeyed } from './match.ts';
+import { FieldOwnership, type FieldDrift, type MergePolicy, type MergeReport } from './ownership.ts';
 import { withoutServerFields } from './prepare.ts';
 import type { Schema } from './schema.ts';
 
 export interface MergeInput extends MergePolicy {
   manifest: JsonObject;
   live: JsonObject;
-  shape: Schema;
+  schema: Schema;
   applied: Applied;
 }
 
 export interface MergePlan {
-  /** Absent when there is nothing to write. */
+  /** This is undefined when there is nothing to write. */
   edit: ObjectEdit | undefined;
-  ledger: Ledger;
+  report: MergeReport;
 }
 
 /**
@@ -28,67 +33,77 @@ export interface MergePlan {
  *   applied {a, b}   manifest {a: 2, c: 3}   live {a: 1, b: 1, d: 4}   →   {a: 2, c: 3, d: 4}
  */
 export function merge(input: MergeInput): MergePlan {
-  const ledger = new Ledger(input);
-  const root = rootField(input.live, input.shape, input.applied);
-  return { edit: mergeObject(ledger, root, input.manifest, withoutServerFields(input.live)), ledger };
+  const ownership = new FieldOwnership(input);
+  const root = rootField(input.live, input.schema, input.applied);
+  return {
+    edit: mergeObject(ownership, root, input.manifest, withoutServerFields(input.live)),
+    report: ownership.report,
+  };
 }
 
 /**
- * What is settled after a write, given a merge against its reply. A difference that remains where the write set a
- * value is what the server makes of that value. One anywhere else may be someone's fresh edit, and is still to repair.
+ * The normalizations that are known after a write, given a merge of the manifest against the server's reply. Where the
+ * write set a value and the reply still differs, the server must have changed it. A difference anywhere else may be
+ * someone's fresh edit, and must still be repaired.
  *
- *   wrote cpu: 0.5    reply {cpu: 500m, image: other}    →    cpu is settled, image is not
+ *   wrote cpu: 0.5    reply {cpu: 500m, image: other}    →    cpu is a normalization, image is drift
  */
-export function learnNormalizations(written: readonly Pick<FieldDrift, 'path'>[], afterwards: Ledger): string[] {
+export function learnNormalizations(written: readonly Pick<FieldDrift, 'path'>[], afterwards: MergeReport): string[] {
   const set = new Set(written.map(({ path }) => pathId(path)));
   const wasSet = ({ path }: FieldDrift): boolean =>
     set.has(pathId(path)) || path.some((_, depth) => set.has(pathId(path.slice(0, depth))));
-  const learned = afterwards.differences.filter(wasSet).map(({ pair }) => pair);
-  return [...new Set([...afterwards.settled, ...learned])].sort();
+  const learned = afterwards.drift.filter(wasSet).map(({ pair }) => pair);
+  return [...new Set([...afterwards.normalized, ...learned])].sort();
 }
 
-function mergeValue(ledger: Ledger, place: Field, wanted: Json, live: Json | undefined): Edit | undefined {
-  if (isObject(wanted) && isObject(live)) return mergeObject(ledger, place, wanted, live);
-  if (Array.isArray(wanted) && Array.isArray(live)) return mergeList(ledger, place, wanted, live);
-  // A map vanishes with its last key. If that key is yielded, bringing the map back would write it after all.
-  if (live === undefined && isObject(wanted) && isAllYielded(ledger, place, wanted)) {
-    return mergeObject(ledger, place, wanted, {});
+function mergeValue(ownership: FieldOwnership, field: Field, wanted: Json, live: Json | undefined): Edit | undefined {
+  if (isObject(wanted) && isObject(live)) return mergeObject(ownership, field, wanted, live);
+  if (Array.isArray(wanted) && Array.isArray(live)) return mergeList(ownership, field, wanted, live);
+  // The server removes a map along with its last key. If all the manifest's keys are ignored, creating the map again
+  // would write them after all.
+  if (live === undefined && isObject(wanted) && isAllIgnored(ownership, field, wanted)) {
+    return mergeObject(ownership, field, wanted, {});
   }
-  return wanted !== live && ledger.writes(place, wanted, live) ? { kind: 'set', value: wanted } : undefined;
+  return wanted !== live && ownership.writes(field, wanted, live) ? { kind: 'set', value: wanted } : undefined;
 }
 
-function isAllYielded(ledger: Ledger, place: Field, wanted: Json): boolean {
+function isAllIgnored(ownership: FieldOwnership, field: Field, wanted: Json): boolean {
   const members = isObject(wanted) ? Object.entries(wanted) : [];
-  if (members.length === 0) return ledger.isYielded(place);
-  return members.every(([key, value]) => isAllYielded(ledger, memberField(place, key), value));
+  if (members.length === 0) return ownership.isIgnored(field);
+  return members.every(([key, value]) => isAllIgnored(ownership, memberField(field, key), value));
 }
 
-function mergeObject(ledger: Ledger, place: Field, wanted: JsonObject, live: JsonObject): ObjectEdit | undefined {
+function mergeObject(
+  ownership: FieldOwnership,
+  field: Field,
+  wanted: JsonObject,
+  live: JsonObject,
+): ObjectEdit | undefined {
   const members = new Map<string, Edit>();
   for (const [key, value] of Object.entries(wanted)) {
     const stored = getIn(live, key);
-    const edit = value === stored ? undefined : mergeValue(ledger, memberField(place, key), value, stored);
+    const edit = value === stored ? undefined : mergeValue(ownership, memberField(field, key), value, stored);
     if (edit) members.set(key, edit);
   }
   for (const [key, stored] of Object.entries(live)) {
     if (Object.hasOwn(wanted, key)) continue;
-    const edit = mergeUnnamed(ledger, memberField(place, key), wanted, stored);
+    const edit = mergeUnnamed(ownership, memberField(field, key), wanted, stored);
     if (edit) members.set(key, edit);
   }
   return members.size > 0 ? { kind: 'object', members } : undefined;
 }
 
-/** A member of the live object that `parent`, in the manifest, does not have. */
-function mergeUnnamed(ledger: Ledger, place: Field, parent: JsonObject, live: Json): Edit | undefined {
-  if (!place.whole && !place.applied) {
-    return live !== null && ledger.evicts(place, parent, live) ? { kind: 'remove' } : undefined;
+/** Handles a member of the live object that the manifest does not name. `parent` is the manifest's value around it. */
+function mergeUnnamed(ownership: FieldOwnership, field: Field, parent: JsonObject, live: Json): Edit | undefined {
+  if (!field.whole && !field.applied) {
+    return live !== null && ownership.removesUnmanaged(field, parent, live) ? { kind: 'remove' } : undefined;
   }
-  if (ledger.spares(place)) return undefined;
-  if (ledger.holdsOthers(place, live) && !ledger.isEvicted(place)) {
-    ledger.offer(place);
-    return mergeValue(ledger, place, Array.isArray(live) ? [] : {}, live);
+  if (ownership.keepsAddedKey(field)) return undefined;
+  if (ownership.holdsOthers(field, live) && !ownership.isConflicting(field)) {
+    ownership.noteUnmanaged(field);
+    return mergeValue(ownership, field, Array.isArray(live) ? [] : {}, live);
   }
-  return ledger.removes(place, parent, live) ? { kind: 'remove' } : undefined;
+  return ownership.removes(field, parent, live) ? { kind: 'remove' } : undefined;
 }
 
 /** An element of the planned list: from the manifest, from the live list, or from both. */
@@ -97,57 +112,60 @@ interface Slot {
   live?: number;
 }
 
-function mergeList(ledger: Ledger, place: Field, wanted: Json[], live: Json[]): ListEdit | undefined {
-  const { shape } = place;
-  const atomic = shape.keys === undefined;
-  if (atomic && (jsonEqual(wanted, live) || ledger.leaves(place))) return undefined;
-  const idOf = (element: Json): string => (atomic ? digest(element) : elementId(shape, element));
+function mergeList(ownership: FieldOwnership, field: Field, wanted: Json[], live: Json[]): ListEdit | undefined {
+  const { schema } = field;
+  const atomic = schema.keys === undefined;
+  if (atomic && (jsonEqual(wanted, live) || ownership.ignores(field))) return undefined;
+  const idOf = (element: Json): string => (atomic ? digest(element) : elementId(schema, element));
   const partners = atomic
-    ? matchAtomic(wanted, live, (element) => ledger.isYielded(elementField(place, element, 0, '')))
-    : matchKeyed(wanted, live, shape);
+    ? matchAtomic(wanted, live, (element) => ownership.isIgnored(elementField(field, element, 0, '')))
+    : matchKeyed(wanted, live, schema);
   const ids = wanted.map(idOf);
   const numberedIds = ids.map(numbering());
-  const placeOf = (index: number, at: number): Field =>
-    elementField(place, wanted[index] ?? null, at, numberedIds[index] ?? '');
+  const fieldOf = (index: number, at: number): Field =>
+    elementField(field, wanted[index] ?? null, at, numberedIds[index] ?? '');
 
   const ourIds = new Set(ids);
   const wantedAt = new Map(partners.map((from, index) => [from, index]));
   const staying: Slot[] = [];
-  const leftovers = new Map<number, Field>();
+  const unmanaged = new Map<number, Field>();
   const otherId = numbering();
   for (const [from, element] of live.entries()) {
     const index = wantedAt.get(from);
     if (index === undefined) {
       const id = idOf(element);
-      const other = elementField(place, element, from, otherId(`-${id}`));
+      const other = elementField(field, element, from, otherId(`-${id}`));
       // A second element with a key of ours would override the first, so it is ours too.
       const ours = other.whole || other.applied !== undefined || ourIds.has(id);
-      if (ours ? ledger.removes(other, wanted, element) : ledger.evicts(other, wanted, element)) continue;
-      leftovers.set(from, other);
+      if (ours ? ownership.removes(other, wanted, element) : ownership.removesUnmanaged(other, wanted, element))
+        continue;
+      unmanaged.set(from, other);
     }
     staying.push({ wanted: index, live: from });
   }
 
   const order = staying.flatMap((slot) => slot.wanted ?? []);
-  const isSet = shape.keys?.length === 0 && !place.whole;
+  const isSet = schema.keys?.length === 0 && !field.whole;
   const disordered = !isSet && order.some((index, at) => index < (order[at - 1] ?? 0));
-  const reorder = disordered && ledger.writes(orderField(place), ids, order);
+  const reorder = disordered && ownership.writes(orderField(field), ids, order);
   const added = [...wanted.entries()]
-    .filter(([index, value]) => partners[index] === undefined && ledger.writes(placeOf(index, index), value, undefined))
+    .filter(
+      ([index, value]) => partners[index] === undefined && ownership.writes(fieldOf(index, index), value, undefined),
+    )
     .map(([index]) => index);
 
   const slots = withAdded(reorder ? inManifestOrder(staying) : staying, added);
   const items = slots.map(({ wanted: index, live: from }, at): ListItem => {
     const value = index === undefined ? null : (wanted[index] ?? null);
     if (from === undefined) return { value };
-    if (index !== undefined) return { from, edit: mergeValue(ledger, placeOf(index, at), value, live[from]) };
-    // The server's errors name an element by its index in the planned list.
-    const step = leftovers.get(from)?.path.at(-1);
+    if (index !== undefined) return { from, edit: mergeValue(ownership, fieldOf(index, at), value, live[from]) };
+    // The server's errors name an element by its index in the planned list, so conflicts.ts needs that index.
+    const step = unmanaged.get(from)?.path.at(-1);
     if (step) step.at = at;
     return { from };
   });
   const same = items.length === live.length && items.every((item, at) => item.from === at && !item.edit);
-  return same ? undefined : { kind: 'list', keys: shape.keys, items };
+  return same ? undefined : { kind: 'list', keys: schema.keys, items };
 }
 
 /** Given `A`, `B` and `A` in turn, it gives `A`, `B` and `A#1`. */
@@ -160,13 +178,16 @@ function numbering(): (id: string) => string {
   };
 }
 
-/** Our elements trade places among themselves. Others' stay where they are. */
+/** Sorts our elements among the positions that they hold. Other managers' elements stay where they are. */
 function inManifestOrder(slots: Slot[]): Slot[] {
   const lastFirst = slots.filter((slot) => slot.wanted !== undefined).sort((a, b) => (b.wanted ?? 0) - (a.wanted ?? 0));
   return slots.map((slot) => (slot.wanted === undefined ? slot : (lastFirst.pop() ?? slot)));
 }
 
-/** A new element goes right after the one before it in the manifest, else before our first, else last. */
+/**
+ * A new element goes right after the one that precedes it in the manifest. If none does, it goes before our first
+ * element, or at the end if we have none.
+ */
 function withAdded(slots: Slot[], added: number[]): Slot[] {
   if (added.length === 0) return slots;
   const present = slots.flatMap((slot) => slot.wanted ?? []);

@@ -1,8 +1,6 @@
 import { getIn, isObject, textIn, type Json, type JsonObject } from '../kube/json.ts';
 
-/*
- * The server copies a few fields from others. A merge cannot see that, so a manifest is put right beforehand.
- */
+// The server fills a few fields by copying others. A merge knows nothing of that, so the manifest is adjusted first.
 
 const POD_SPECS = new Map([
   ['v1/Pod', ['spec']],
@@ -28,7 +26,10 @@ export function normalizeCopiedFields(manifest: JsonObject): void {
   if (type === 'batch/v1/Job') dropCopiesOfUid(manifest);
 }
 
-/** Each of the two names is the other's default, so changing or removing one alone would leave the old account. */
+/**
+ * `serviceAccountName` and the deprecated `serviceAccount` each default to the other. Changing or removing only one
+ * would leave the old account in force, so both are set.
+ */
 function nameAccountTwice(pod: Json | undefined): void {
   if (!isObject(pod)) return;
   const account =

@@ -1,7 +1,10 @@
 import { isObject, type Json, type JsonObject } from '../kube/json.ts';
 import type { Schema } from './schema.ts';
 
-/** For a custom resource whose schema is not published yet. The server drops the nulls that it does not allow. */
+/**
+ * The schema to assume for a custom resource whose own is not published yet. It keeps every null, and the server drops
+ * those that it does not allow.
+ */
 export const ANY_CUSTOM: Schema = { each: { freeForm: true } };
 
 export function hasNulls(value: Json): boolean {
@@ -10,18 +13,18 @@ export function hasNulls(value: Json): boolean {
 }
 
 /**
- * An object with each null member as the server would store it. With no shape, all are dropped.
+ * Turns each null member into what the server would store. With no schema, all are dropped.
  *
  *   replicas: null                  →  dropped, as it means that the field is not set
  *   data: {key: null}               →  {key: ''}
  *   values: {limits: {cpu: null}}   →  kept, where the schema is free-form or says `nullable`
  *
- * A null in a list always stays: dropping it would move the elements after it.
+ * A null in a list always stays, since dropping it would move the elements after it.
  */
-export function resolveNulls(object: JsonObject, shape: Schema = {}): JsonObject {
+export function resolveNulls(object: JsonObject, schema: Schema = {}): JsonObject {
   const members = Object.entries(object).flatMap(([key, value]): [string, Json][] => {
-    const field = shape.fields?.get(key);
-    const inner = field ?? shape.each ?? undeclaredIn(shape);
+    const field = schema.fields?.get(key);
+    const inner = field ?? schema.each ?? undeclaredIn(schema);
     if (value !== null) return [[key, resolveInside(value, inner)]];
     // Generators print this one in every template, and it never means anything.
     if (key === 'creationTimestamp') return [];
@@ -31,9 +34,9 @@ export function resolveNulls(object: JsonObject, shape: Schema = {}): JsonObject
   return Object.fromEntries(members);
 }
 
-function resolveInside(value: Json, shape: Schema): Json {
-  if (Array.isArray(value)) return value.map((element) => resolveInside(element, shape.each ?? undeclaredIn(shape)));
-  return isObject(value) ? resolveNulls(value, shape) : value;
+function resolveInside(value: Json, schema: Schema): Json {
+  if (Array.isArray(value)) return value.map((element) => resolveInside(element, schema.each ?? undeclaredIn(schema)));
+  return isObject(value) ? resolveNulls(value, schema) : value;
 }
 
 function undeclaredIn({ freeForm }: Schema): Schema {

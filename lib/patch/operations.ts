@@ -7,12 +7,12 @@ export type Operation = { op: 'add' | 'replace' | 'test'; path: string; value: J
 
 type Path = readonly (string | number)[];
 
-/** Stands at the end of a list for the time it takes to test that it is there. */
+/** JSON Patch cannot test a list's length. So this marker is appended, tested at the expected index, and removed. */
 const END = '$end';
 
 /**
- * An edit as a JSON Patch. With `guarded`, tests of live values make it fail whole if anything that it relies on has
- * changed, and only then:
+ * Turns an edit into a JSON Patch. With `guarded`, it tests the live values that it relies on, so that it fails as a
+ * whole if one of them has changed, and otherwise succeeds whatever else has changed:
  *
  *   test /spec/containers/1/name "web"    test /spec/containers/1/image "web:1"    replace /spec/containers/1/image …
  */
@@ -37,9 +37,12 @@ export function operationsFor(live: JsonObject, edit: ObjectEdit, guarded: boole
     else operations.push({ op: value === undefined ? 'add' : 'replace', path: pointer(path), value: change.value });
   }
 
-  /** Tests and edits come first, while the live indexes hold. An element that moves is removed and added again. */
+  /**
+   * Tests and edits come first, while the live indexes are still valid. An element that moves is removed and added
+   * again.
+   */
   function writeList(path: Path, list: Json[], change: ListEdit, guard: boolean): void {
-    const staying = longestRise(change.items.flatMap(({ from }) => from ?? []));
+    const staying = longestIncreasing(change.items.flatMap(({ from }) => from ?? []));
     const guards = guard ? guardList(list, change, staying) : undefined;
     if (guards?.length) {
       operations.push({ op: 'add', path: pointer([...path, '-']), value: END });
@@ -78,8 +81,11 @@ function pointer(path: Path): string {
   return path.map((step) => `/${String(step).replaceAll('~', '~0').replaceAll('/', '~1')}`).join('');
 }
 
-/** The longest increasing subsequence: the most elements that need not move. */
-function longestRise(numbers: number[]): Set<number> {
+/**
+ * The longest increasing subsequence. Given a list's old indexes in their new order, it gives the most elements that
+ * need not move.
+ */
+function longestIncreasing(numbers: number[]): Set<number> {
   const tails: number[] = [];
   const previous = new Map<number, number | undefined>();
   for (const number of numbers) {

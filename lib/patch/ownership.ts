@@ -1,49 +1,76 @@
+// The rules by which a merge writes a field, removes it or leaves it alone. A field is left alone for one of three
+// reasons, and each is noted in the report:
+//
+//   the manifest has never named it                   →  `unmanaged`, and `extra` if someone set it on purpose
+//   it is someone else's to write (ignored-fields.ts) →  `ignored`
+//   it differs only in how the server stores it       →  `normalized`
 import { digest } from '../kube/digest.ts';
 import type { Json } from '../kube/json.ts';
-import { othersAt, pathId, fieldsIn, printPath, type Field, type PathStep } from './field.ts';
+import { fieldsIn, othersAt, pathId, printPath, type Field, type PathStep } from './field.ts';
 import { isBookkeeping } from './prepare.ts';
 import { isRoutine } from './routine.ts';
 
+/** What a merge must know about an object, apart from its manifest and its live state. */
 export interface MergePolicy {
-  /** Digests of (place, sent, stored): differences that are only the server's way of storing a value. */
-  settled: ReadonlySet<string>;
-  /** The tools that created the object before Tidemark adopted it. The defaults of that time are in their name. */
+  /**
+   * The normalizations that earlier writes have shown. Each is a digest of a field, the value that was sent and the
+   * value that the server stored, such as `cpu`, `0.5` and `500m`. Such a difference is not drift.
+   */
+  normalized: ReadonlySet<string>;
+  /** The tools that created the object before Tidemark adopted it. managedFields credits them with its defaults too. */
   predecessors: readonly string[];
-  /** Why a place is not ours to write, if it is not. */
-  yields: (place: Field) => string | undefined;
-  /** Who added a key of an atomic map that no manifest has named, if that key is to stay. */
-  addedBy?: (place: Field) => string | undefined;
-  /** Who may have set what has no owner: see `managerOfRenamed`. */
+  /** Says why a field is someone else's to write, or gives undefined if it is ours. */
+  ignoredBecause: (field: Field) => string | undefined;
+  /** Says who added a key to an atomic map, if no manifest has named the key and it is to stay. */
+  addedBy?: (field: Field) => string | undefined;
+  /** The manager to blame for a field that has no owner: see `managerOfRenamed`. */
   renamedBy?: string | undefined;
-  /** The manifest is not the one that was last applied. */
+  /** The manifest differs from the one that was last applied. */
   revised?: boolean;
-  /** Leftovers to remove, by `pathId`, because they clash with the manifest. */
-  evicted: ReadonlySet<string>;
+  /** Unmanaged fields to remove, by `pathId`, because the server refuses the manifest while they are there. */
+  conflicting: ReadonlySet<string>;
 }
 
 export interface FieldDrift {
   path: PathStep[];
-  /** What `settled` would hold, if this turns out to be the server's doing. */
+  /** The digest to add to `normalized`, should a write show that the server itself makes this difference. */
   pair: string;
-  /** Who wrote the live value. Nobody is recorded for a removal. */
+  /** Who wrote the live value. Kubernetes does not record who removed one. */
   manager: string | undefined;
 }
 
-/** Decides what is ours to write, place by place, and keeps account of what it decided. */
-export class Ledger {
-  readonly differences: FieldDrift[] = [];
-  /** The settled pairs that explained a difference. The others are of no more use. */
-  readonly settled = new Set<string>();
-  /** Those of them that look like a webhook's doing. */
-  readonly rewritten = new Set<string>();
-  /** A pair that does not name its list element explained several differences, of which some may be drift. */
-  ambiguous = false;
+/** What a merge found. */
+export interface MergeReport {
+  /** The fields that the merge writes or removes. */
+  drift: FieldDrift[];
+  /** The known normalizations that explained a difference. The others are out of date, and can be forgotten. */
+  normalized: Set<string>;
+  /** Those of `normalized` that look like the work of a mutating webhook, and so may stop being true. */
+  rewritten: Set<string>;
+  /** One normalization explained differences in several elements of a list, so some of them may be drift after all. */
+  ambiguous: boolean;
   /** The keys that others added to atomic maps, by `pathId`, with their managers. */
-  readonly added: Record<string, string> = {};
-  readonly yielded: { path: string; reason: string }[] = [];
-  /** What only the live object has, directly inside something that the manifest names. */
-  readonly leftovers: Field[] = [];
-  readonly extra: { path: string; manager: string }[] = [];
+  added: Record<string, string>;
+  /** Fields that differ from the manifest, and are someone else's to write. */
+  ignored: { path: string; reason: string }[];
+  /** Fields that only the live object has, directly inside something that the manifest names. */
+  unmanaged: Field[];
+  /** The unmanaged values that someone set on purpose, as opposed to defaults. Status shows these. */
+  extra: { path: string; manager: string }[];
+}
+
+/** Answers a merge's questions about each field, and notes the answers in `report`. */
+export class FieldOwnership {
+  readonly report: MergeReport = {
+    drift: [],
+    normalized: new Set(),
+    rewritten: new Set(),
+    ambiguous: false,
+    added: {},
+    ignored: [],
+    unmanaged: [],
+    extra: [],
+  };
   readonly #policy: MergePolicy;
   readonly #used = new Set<string>();
   readonly #digests = new Map<Json | undefined, string>();
@@ -52,123 +79,128 @@ export class Ledger {
     this.#policy = policy;
   }
 
-  /** Whether to write a place that differs. */
-  writes(place: Field, sent: Json, stored: Json | undefined): boolean {
-    return this.#differs(place, sent, stored, !place.path.at(-1)?.list && isRoutine(sent, stored));
+  /** Whether to write a field whose live value differs from the manifest's. */
+  writes(field: Field, sent: Json, stored: Json | undefined): boolean {
+    return this.#isDrift(field, sent, stored, !field.path.at(-1)?.list && isRoutine(sent, stored));
   }
 
   /**
-   * Whether to remove something that only the live object has. `parent` is the manifest's enclosing value, so that a
-   * default or an injected element is accepted only while that stays the same.
+   * Whether to remove a field that only the live object has. `parent` is the manifest's value around it. A default or
+   * an injected element is accepted only for as long as that value stays the same.
    */
-  removes(place: Field, parent: Json, stored: Json): boolean {
-    // A null that no manifest named is as good as absent. In an atomic list, only a new manifest can have dropped one.
-    const dropped = place.applied || (place.inWholeList && !place.mayBeDefault && this.#policy.revised);
-    if (stored === null && !place.path.at(-1)?.list && !dropped) return false;
-    return this.#differs(place, parent, stored, place.mayBeDefault);
+  removes(field: Field, parent: Json, stored: Json): boolean {
+    // A null counts as absent, unless an earlier manifest set it. Fields inside an atomic list are not tracked one by
+    // one, so there a null is taken to be ours only when the manifest has just changed.
+    const dropped = field.applied || (field.inWholeList && !field.mayBeDefault && this.#policy.revised);
+    if (stored === null && !field.path.at(-1)?.list && !dropped) return false;
+    return this.#isDrift(field, parent, stored, field.mayBeDefault);
   }
 
   /**
-   * The server's `routine` changes are the same in every element of a list, so their pairs leave out which atomic
-   * element they are in, and stay of use when another part of it changes. A webhook's change is tied to its element:
+   * An atomic element's id is a hash of its content. The server makes its `routine` changes, such as `0.5` to `500m`,
+   * in every element alike. So their digests omit the id, or editing one field of an element would discard what was
+   * learned about its other fields. A webhook may treat each element differently, so its changes keep the id:
    *
    *   sent [a, b, b], stored [a, b]   →   the second b may be missing, and the first may not
    */
-  #differs(place: Field, sent: Json, stored: Json | undefined, routine: boolean): boolean {
+  #isDrift(field: Field, sent: Json, stored: Json | undefined, routine: boolean): boolean {
+    const { report } = this;
     const pairAt = (slot: string[]): string => digest([slot, this.#digest(sent), stored ?? null]);
-    const ids = place.path.map(({ id }) => id);
-    const slot = place.path.map(({ id, list }) => (!list ? id : list.keys ? id.replace(/^(-.*)#\d+$/s, '$1') : '[]'));
+    const ids = field.path.map(({ id }) => id);
+    const slot = field.path.map(({ id, list }) => (!list ? id : list.keys ? id.replace(/^(-.*)#\d+$/s, '$1') : '[]'));
     const general = pairAt(slot);
     const pair = routine || slot.every((id, at) => id === ids[at]) ? general : pairAt(ids);
-    // The first release stored general pairs only.
-    const known = [pair, general].find((one) => this.#policy.settled.has(one));
+    // The first release left the element's id out of every digest, so those must still match.
+    const known = [pair, general].find((one) => this.#policy.normalized.has(one));
     if (known !== undefined) {
-      this.settled.add(pair);
+      report.normalized.add(pair);
       if (routine) return false;
-      this.rewritten.add(pair);
-      this.ambiguous ||= this.#used.has(known);
+      report.rewritten.add(pair);
+      report.ambiguous ||= this.#used.has(known);
       this.#used.add(known);
       return false;
     }
-    if (this.leaves(place)) return false;
-    this.differences.push({ path: place.path, pair, manager: othersAt(place).at(-1)?.manager });
+    if (this.ignores(field)) return false;
+    report.drift.push({ path: field.path, pair, manager: othersAt(field).at(-1)?.manager });
     return true;
   }
 
-  /** Whether a key of an atomic map stays because someone else added it. It is then reported. */
-  spares(place: Field): boolean {
-    const manager = this.#addedBy(place);
-    if (manager === undefined || this.isEvicted(place)) return false;
-    this.added[pathId(place.path)] = manager;
-    this.extra.push({ path: printPath(place.path), manager });
-    this.offer(place);
+  /** Whether a key of an atomic map stays because someone else added it. If so, it is reported. */
+  keepsAddedKey(field: Field): boolean {
+    const manager = this.#addedBy(field);
+    if (manager === undefined || this.isConflicting(field)) return false;
+    this.report.added[pathId(field.path)] = manager;
+    this.report.extra.push({ path: printPath(field.path), manager });
+    this.noteUnmanaged(field);
     return true;
   }
 
-  #addedBy(place: Field): string | undefined {
-    const isKey = place.whole && !place.inWholeList && !place.mayBeDefault;
-    return isKey && !place.applied ? this.#policy.addedBy?.(place) : undefined;
+  #addedBy(field: Field): string | undefined {
+    const isKey = field.whole && !field.inWholeList && !field.mayBeDefault;
+    return isKey && !field.applied ? this.#policy.addedBy?.(field) : undefined;
   }
 
-  /** Whether a place that differs is yielded, which is then reported. */
-  leaves(place: Field): boolean {
-    const reason = this.#policy.yields(place);
-    if (reason !== undefined) this.yielded.push({ path: printPath(place.path), reason });
+  /** Whether a field that differs is someone else's to write. If so, it is reported. */
+  ignores(field: Field): boolean {
+    const reason = this.#policy.ignoredBecause(field);
+    if (reason !== undefined) this.report.ignored.push({ path: printPath(field.path), reason });
     return reason !== undefined;
   }
 
-  isYielded(place: Field): boolean {
-    return this.#policy.yields(place) !== undefined;
+  /** As `ignores`, but it reports nothing. */
+  isIgnored(field: Field): boolean {
+    return this.#policy.ignoredBecause(field) !== undefined;
   }
 
-  /** Whether to remove what neither this manifest nor an earlier one names. Only a clash is a reason to. */
-  evicts(place: Field, sent: Json, stored: Json): boolean {
-    if (this.isEvicted(place)) return this.removes(place, sent, stored);
-    this.offer(place);
-    this.#noteExtra(place, stored);
+  /** Whether to remove a field that no manifest has ever named. That happens only if it conflicts with the manifest. */
+  removesUnmanaged(field: Field, sent: Json, stored: Json): boolean {
+    if (this.isConflicting(field)) return this.removes(field, sent, stored);
+    this.noteUnmanaged(field);
+    this.#noteExtra(field, stored);
     return false;
   }
 
-  isEvicted(place: Field): boolean {
-    return this.#policy.evicted.size > 0 && this.#policy.evicted.has(pathId(place.path));
+  isConflicting(field: Field): boolean {
+    return this.#policy.conflicting.size > 0 && this.#policy.conflicting.has(pathId(field.path));
   }
 
-  /** Notes something that stays, but may have to go if the server refuses it. */
-  offer(place: Field): void {
-    if (!this.isYielded(place)) this.leftovers.push(place);
+  /** Notes a field that stays for now. If the server refuses the patch, these are the candidates for removal. */
+  noteUnmanaged(field: Field): void {
+    if (!this.isIgnored(field)) this.report.unmanaged.push(field);
   }
 
   /**
-   * Whether removing a value whole would take something of someone else's with it.
+   * Whether removing a whole value would take something of someone else's with it.
    *
    *   livenessProbe: {httpGet: ours, timeoutSeconds: a default}  →  no
    *   annotations: {ours: …, theirs: …}                          →  yes
    */
-  holdsOthers(place: Field, stored: Json): boolean {
-    return fieldsIn(place, stored).some(([inner, value]) => {
-      if (this.isYielded(inner) || this.#addedBy(inner) !== undefined) return true;
+  holdsOthers(field: Field, stored: Json): boolean {
+    return fieldsIn(field, stored).some(([inner, value]) => {
+      if (this.isIgnored(inner) || this.#addedBy(inner) !== undefined) return true;
       if (inner.whole || inner.applied) return !Array.isArray(stored) && this.holdsOthers(inner, value);
       return value !== null && (!inner.mayBeDefault || this.#author(inner) !== undefined);
     });
   }
 
-  #noteExtra(place: Field, stored: Json): void {
-    const { at, list } = place.path.at(-1) ?? {};
+  #noteExtra(field: Field, stored: Json): void {
+    const { extra } = this.report;
+    const { at, list } = field.path.at(-1) ?? {};
     const { renamedBy } = this.#policy;
-    if (renamedBy !== undefined && place.owners.length === 0 && place.path[0]?.at !== 'metadata') {
-      this.extra.push({ path: printPath(place.path), manager: renamedBy });
+    if (renamedBy !== undefined && field.owners.length === 0 && field.path[0]?.at !== 'metadata') {
+      extra.push({ path: printPath(field.path), manager: renamedBy });
     }
-    if (othersAt(place).length === 0 || (typeof at === 'string' && isBookkeeping(at))) return;
-    const inside = list ? [] : fieldsIn(place, stored).filter(([inner]) => !inner.whole);
+    if (othersAt(field).length === 0 || (typeof at === 'string' && isBookkeeping(at))) return;
+    const inside = list ? [] : fieldsIn(field, stored).filter(([inner]) => !inner.whole);
     for (const [inner, value] of inside) this.#noteExtra(inner, value);
-    const manager = this.#author(place);
-    if (inside.length === 0 && manager !== undefined) this.extra.push({ path: printPath(place.path), manager });
+    const manager = this.#author(field);
+    if (inside.length === 0 && manager !== undefined) extra.push({ path: printPath(field.path), manager });
   }
 
-  /** Who else set a value on purpose. */
-  #author(place: Field): string | undefined {
-    const byDefault = place.mayBeDefault ? this.#policy.predecessors : [];
-    return othersAt(place).findLast(({ manager }) => !byDefault.includes(manager))?.manager;
+  /** The other manager that set a value on purpose. The tool that created the object also owns defaults that it never chose. */
+  #author(field: Field): string | undefined {
+    const byDefault = field.mayBeDefault ? this.#policy.predecessors : [];
+    return othersAt(field).findLast(({ manager }) => !byDefault.includes(manager))?.manager;
   }
 
   #digest(value: Json): string {

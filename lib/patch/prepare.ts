@@ -15,7 +15,10 @@ const SERVER_METADATA = [
   'selfLink',
 ];
 
-/** Bookkeeping that `kubectl get -o yaml` carries along. Owning it would start a fight with whoever keeps it. */
+/**
+ * `kubectl get -o yaml` copies these annotations into manifests. Owning one would start a fight with the controller
+ * that keeps it.
+ */
 export function isBookkeeping(annotation: string): boolean {
   return (
     isLastApplied(annotation) ||
@@ -48,7 +51,7 @@ export function prepare(manifest: JsonObject, nulls: 'drop' | 'keep' = 'drop'): 
   return isSecret(prepared) ? foldStringData(prepared) : prepared;
 }
 
-/** Shares all else with `object`. */
+/** The object without its status and the server's metadata. The result shares all else with `object`. */
 export function withoutServerFields(object: JsonObject): JsonObject {
   const rest = omit(object, (key) => key === 'status');
   if (isObject(rest.metadata)) rest.metadata = omit(rest.metadata, (key) => SERVER_METADATA.includes(key));

@@ -1,7 +1,7 @@
 import type { Json } from '../kube/json.ts';
 
 /**
- * Whether the API server by itself stores `sent` as `stored`. Any other change is taken for a webhook's.
+ * Whether the API server by itself would store `sent` as `stored`. Any other change is taken to be a webhook's.
  *
  *   0.5 → '500m'     false → nothing     '' → '10.0.0.7'
  */

@@ -1,30 +1,30 @@
 import { canonical } from '../kube/digest.ts';
 import { getIn, isObject, listIn, parseJson, textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { fieldsOf, union, WHOLE_LIST, type Applied } from './applied.ts';
-import { othersAt, fieldsIn, rootField, type Field } from './field.ts';
+import { fieldsIn, othersAt, rootField, type Field } from './field.ts';
 import type { Schema } from './schema.ts';
 
 /**
- * The applied fields under today's schema. A CRD can change how a list's elements are told apart, and then those that
- * were applied are found among the live ones that no other manager owns:
+ * Translates the applied fields to today's schema. A CRD can change how a list's elements are told apart. Our elements
+ * are then looked for among the live ones that no other manager owns:
  *
  *   applied as an atomic list, now keyed by name     →  all of them
  *   applied as ["b"], now keyed by name and role     →  the one that has "b" in it
  */
-export function reshaped(applied: Applied, live: JsonObject, shape: Schema): Applied {
-  return reshapeAt(rootField(live, shape, applied), live);
+export function underNewSchema(applied: Applied, live: JsonObject, schema: Schema): Applied {
+  return remapAt(rootField(live, schema, applied), live);
 }
 
-function reshapeAt(place: Field, value: Json): Applied {
-  const fields = { ...place.applied };
-  const inside = fieldsIn(place, value).filter(([inner]) => !inner.whole);
+function remapAt(field: Field, value: Json): Applied {
+  const fields = { ...field.applied };
+  const inside = fieldsIn(field, value).filter(([inner]) => !inner.whole);
   const ids = new Set(inside.map(([inner]) => idOf(inner)));
   const lost = Array.isArray(value) ? Object.keys(fields).filter((id) => !ids.has(id)) : [];
   for (const [inner, member] of inside) {
-    if (inner.applied) fields[idOf(inner)] = reshapeAt(inner, member);
+    if (inner.applied) fields[idOf(inner)] = remapAt(inner, member);
     if (inner.applied || othersAt(inner).length > 0) continue;
     const former = lost.find((id) => id === WHOLE_LIST || hasKeys(member, id));
-    if (former !== undefined) fields[idOf(inner)] = union(fields[former], fieldsOf(member, inner.shape));
+    if (former !== undefined) fields[idOf(inner)] = union(fields[former], fieldsOf(member, inner.schema));
   }
   return fields;
 }
@@ -49,8 +49,9 @@ function jsonIn(text: string): Json | undefined {
 }
 
 /**
- * The manager that wrote the object in another apiVersion, with a field that this version does not have. A conversion
- * has renamed that field, and managedFields cannot say to what, so whatever has no owner may be that manager's.
+ * Finds a manager that wrote the object in another apiVersion, and owns a field that this version does not have. A
+ * conversion must have renamed that field, and managedFields does not say to what. So any field with no owner may be
+ * that manager's.
  */
 export function managerOfRenamed(live: JsonObject): string | undefined {
   const entry = listIn(live, 'metadata', 'managedFields').findLast(

@@ -1,7 +1,7 @@
 import { canonical } from '../kube/digest.ts';
 import { getIn, isObject, listIn, parseJson, textIn, type Json, type JsonObject } from '../kube/json.ts';
 
-/** What merging needs to know of a schema. With nothing known, an object is a map and a list is atomic. */
+/** The part of an OpenAPI schema that a merge needs. With an empty schema, an object is a map and a list is atomic. */
 export interface Schema {
   /** A struct's fields. The server may fill these in with defaults, which it does not do to a map's entries. */
   fields?: Map<string, Schema>;
@@ -9,7 +9,7 @@ export interface Schema {
   each?: Schema;
   /** An object that has one owner as a whole, such as a selector. */
   atomic?: boolean;
-  /** The fields that tell a list's elements apart. None for a set, whose elements are told apart by value. */
+  /** The fields that tell a list's elements apart. This is empty for a set, and undefined for an atomic list. */
   keys?: string[];
   default?: Json;
   nullable?: boolean;
@@ -17,8 +17,8 @@ export interface Schema {
   freeForm?: boolean;
 }
 
-export function memberSchema(shape: Schema, key: string): Schema {
-  return shape.fields?.get(key) ?? shape.each ?? {};
+export function memberSchema(schema: Schema, key: string): Schema {
+  return schema.fields?.get(key) ?? schema.each ?? {};
 }
 
 /** The values of an element's keys, with defaults: `{containerPort: 53}` gives `[53, 'TCP']`. */
@@ -31,52 +31,55 @@ export function elementKeyOf(list: Schema, element: Json): string {
   return keyValues(list, element).map(canonical).join(',');
 }
 
-/** The shape of each kind in one OpenAPI v3 document, by `apiVersion/kind`. Shapes may be cyclic. */
+/** The schema of each kind in one OpenAPI v3 document, by `apiVersion/kind`. Schemas may be cyclic. */
 export function schemasIn(document: Json): Map<string, Schema> {
   const schemas = getIn(document, 'components', 'schemas');
-  const shapes = new Map<JsonObject, Schema>();
+  const built = new Map<JsonObject, Schema>();
 
-  function shapeOf(schema: Json | undefined): Schema {
-    if (!isObject(schema)) return {};
-    const known = shapes.get(schema);
+  function schemaOf(openApi: Json | undefined): Schema {
+    if (!isObject(openApi)) return {};
+    const known = built.get(openApi);
     if (known) return known;
-    const shape: Schema = {};
-    shapes.set(schema, shape);
+    const schema: Schema = {};
+    built.set(openApi, schema);
     // What is written beside a reference overrides its target: a PersistentVolume's `claimRef` is not atomic.
-    const reference = textIn(schema, '$ref') ?? textIn(schema, 'allOf', 0, '$ref');
+    const reference = textIn(openApi, '$ref') ?? textIn(openApi, 'allOf', 0, '$ref');
     const target = reference === undefined ? undefined : getIn(schemas, reference.replace(/^.*\//, ''));
-    const full = isObject(target) ? { ...target, ...schema } : schema;
+    const full = isObject(target) ? { ...target, ...openApi } : openApi;
     if (isObject(full.properties)) {
-      shape.fields = new Map(Object.entries(full.properties).map(([key, field]) => [key, shapeOf(field)]));
+      schema.fields = new Map(Object.entries(full.properties).map(([key, field]) => [key, schemaOf(field)]));
     }
     const each = full.items ?? full.additionalProperties;
-    if (isObject(each)) shape.each = shapeOf(each);
-    shape.atomic = full['x-kubernetes-map-type'] === 'atomic';
-    shape.keys = listKeys(full);
-    shape.nullable = full.nullable === true;
-    shape.freeForm = full['x-kubernetes-preserve-unknown-fields'] === true;
+    if (isObject(each)) schema.each = schemaOf(each);
+    schema.atomic = full['x-kubernetes-map-type'] === 'atomic';
+    schema.keys = listKeys(full);
+    schema.nullable = full.nullable === true;
+    schema.freeForm = full['x-kubernetes-preserve-unknown-fields'] === true;
     // Bytes, such as a Secret's values, are empty by default, though the schema does not say so.
-    if (typeof full.default !== 'object') shape.default = full.default ?? (full.format === 'byte' ? '' : undefined);
-    return shape;
+    if (typeof full.default !== 'object') schema.default = full.default ?? (full.format === 'byte' ? '' : undefined);
+    return schema;
   }
 
   const kinds = new Map<string, Schema>();
-  for (const schema of isObject(schemas) ? Object.values(schemas) : []) {
-    for (const name of listIn(schema, 'x-kubernetes-group-version-kind')) {
+  for (const openApi of isObject(schemas) ? Object.values(schemas) : []) {
+    for (const name of listIn(openApi, 'x-kubernetes-group-version-kind')) {
       const parts = ['group', 'version', 'kind'].map((part) => textIn(name, part));
-      kinds.set(parts.filter(Boolean).join('/'), shapeOf(schema));
+      kinds.set(parts.filter(Boolean).join('/'), schemaOf(openApi));
     }
   }
   return kinds;
 }
 
-/** The list type comes first: container ports have the keys `containerPort` and `protocol`, but one merge key. */
-function listKeys(schema: JsonObject): string[] | undefined {
-  const type = schema['x-kubernetes-list-type'];
-  if (type === 'map') return listIn(schema, 'x-kubernetes-list-map-keys').filter((key) => typeof key === 'string');
+/**
+ * The list type counts before the merge key: container ports are keyed by `containerPort` and `protocol`, but their
+ * merge key names only the first.
+ */
+function listKeys(openApi: JsonObject): string[] | undefined {
+  const type = openApi['x-kubernetes-list-type'];
+  if (type === 'map') return listIn(openApi, 'x-kubernetes-list-map-keys').filter((key) => typeof key === 'string');
   if (type === 'set') return [];
-  if (type !== undefined || !textIn(schema, 'x-kubernetes-patch-strategy')?.includes('merge')) return undefined;
-  const mergeKey = textIn(schema, 'x-kubernetes-patch-merge-key');
+  if (type !== undefined || !textIn(openApi, 'x-kubernetes-patch-strategy')?.includes('merge')) return undefined;
+  const mergeKey = textIn(openApi, 'x-kubernetes-patch-merge-key');
   return mergeKey === undefined ? [] : [mergeKey];
 }
 
@@ -85,8 +88,8 @@ const METADATA: Json = {
 };
 
 /**
- * For a kind with no published schema, such as one whose CRD is a moment old. The server still says which of an
- * object's lists are shared, in managedFields: `"f:ports": {"k:{\"port\":80}": {}}` is a list keyed by `port`.
+ * Guesses the schema of a kind that has none published, such as one whose CRD is a moment old. managedFields still
+ * shows which lists have keys: `"f:ports": {"k:{\"port\":80}": {}}` is a list keyed by `port`.
  */
 export function inferSchema(object: JsonObject | undefined): Schema {
   const root: Schema = {};
@@ -95,17 +98,17 @@ export function inferSchema(object: JsonObject | undefined): Schema {
   return root;
 }
 
-function learn(shape: Schema, fields: Json | undefined): void {
+function learn(schema: Schema, fields: Json | undefined): void {
   for (const [step, below] of isObject(fields) ? Object.entries(fields) : []) {
     const rest = step.slice(2);
-    if (step.startsWith('v:')) shape.keys = [];
+    if (step.startsWith('v:')) schema.keys = [];
     if (step.startsWith('k:')) {
-      shape.keys = Object.keys(parseJson(rest) ?? {});
-      learn((shape.each ??= {}), below);
+      schema.keys = Object.keys(parseJson(rest) ?? {});
+      learn((schema.each ??= {}), below);
     }
     if (step.startsWith('f:') && isObject(below) && Object.keys(below).length > 0) {
-      const member = (shape.fields ??= new Map()).get(rest) ?? {};
-      shape.fields.set(rest, member);
+      const member = (schema.fields ??= new Map()).get(rest) ?? {};
+      schema.fields.set(rest, member);
       learn(member, below);
     }
   }

@@ -4,58 +4,62 @@ import { markManaged } from '../clusters/clusters.ts';
 import { chunked } from '../common/streams.ts';
 import { backoff, sleep } from '../common/wait.ts';
 import type { SyncState } from '../contract/status.ts';
-import { addToInventory, readRecords, desiredHashOf } from '../inventory/records.ts';
+import { addToInventory } from '../inventory/inventory.ts';
+import { desiredHashOf, readRecords } from '../inventory/records.ts';
 import { resourceId } from '../kube/resource.ts';
 import { CRD, defines, kindId, objectId } from '../manifests/manifests.ts';
-import type { Gate } from './cancellation.ts';
-import { readLives } from './recorded.ts';
-import { locate, type Located } from './locate.ts';
-import { CONCURRENCY, inWaves } from './order.ts';
+import type { Cancellation } from './cancellation.ts';
 import type { WritingContext } from './context.ts';
-import { settle } from './object.ts';
+import { locate, type LocatedObject } from './locate.ts';
+import { reconcileObject } from './object.ts';
+import { CONCURRENCY, inWaves } from './order.ts';
+import { readRecorded } from './recorded.ts';
 
-/** Objects whose records and live copies are in memory at once. */
+/** This many records and copies of objects are held in memory at once. */
 const SLICE = 300;
-/** How often an object is taken up while repairs keep changing its record. */
+/** An object is tried this many times while repairs keep writing its record first. */
 const MOST_ROUNDS = 5;
 
-/** Goes through a revision's objects in order. */
-export class Walk {
-  /** Whether an object got its first record. */
+/** Reconciles all of a revision's objects, a wave at a time: see order.ts. */
+export class ApplyAll {
+  /** Some object got its first record. */
   adopted = false;
-  /** Members filed under a namespace while their kind was unknown, which turned out to have none. */
+  /**
+   * Ids that have a namespace by mistake. While a kind is unknown it is taken to have namespaces, and these turned out
+   * not to.
+   */
   readonly misplaced = new Set<string>();
-  readonly #pass: WritingContext;
-  readonly #gate: Gate;
-  readonly #members: ReadonlySet<string>;
+  readonly #context: WritingContext;
+  readonly #cancellation: Cancellation;
+  readonly #inventory: ReadonlySet<string>;
   readonly #states = new Map<IndexEntry, SyncState | undefined>();
 
-  constructor(pass: WritingContext, gate: Gate, members: ReadonlySet<string>) {
-    this.#pass = pass;
-    this.#gate = gate;
-    this.#members = members;
+  constructor(context: WritingContext, cancellation: Cancellation, inventory: ReadonlySet<string>) {
+    this.#context = context;
+    this.#cancellation = cancellation;
+    this.#inventory = inventory;
   }
 
-  /** Starts after `start` objects, and returns how many are done. */
+  /** Skips the first `start` objects. Returns how many are done, which is where an interrupted check continues. */
   async run(start: number): Promise<number> {
-    const waves = inWaves(this.#pass.index.entries, (entry) => entry);
+    const waves = inWaves(this.#context.index.entries, (entry) => entry);
     const todo = waves.flat().slice(start);
     for (const wave of inWaves(todo, (entry) => entry)) {
-      if (this.#gate.closed) break;
+      if (this.#cancellation.reason) break;
       await this.#awaitDefinitions(wave);
-      for (const slice of chunked(wave, SLICE)) if (!this.#gate.closed) await this.#settleAll(slice);
+      for (const slice of chunked(wave, SLICE)) if (!this.#cancellation.reason) await this.#reconcileSlice(slice);
     }
     const states = [...this.#states.values()];
     for (const state of ['Failed', 'Contested'] as const) {
       const count = states.filter((other) => other === state).length;
-      if (count > 0) this.#pass.services.log.metric(`${state}Objects`, count, 'Count');
+      if (count > 0) this.#context.services.log.metric(`${state}Objects`, count, 'Count');
     }
     const next = todo.findIndex((entry) => !this.#states.has(entry));
     return start + (next < 0 ? todo.length : next);
   }
 
   async #awaitDefinitions(wave: readonly IndexEntry[]): Promise<void> {
-    const { index, desired, kinds, paused } = this.#pass;
+    const { index, desired, kinds, paused } = this.#context;
     if (desired.options.observe || paused) return;
     const definitions = index.entries.filter(
       (entry) => kindId(entry) === CRD && (this.#states.get(entry) ?? 'InSync') === 'InSync',
@@ -63,10 +67,10 @@ export class Walk {
     await kinds.waitFor(wave.filter((entry) => definitions.some((crd) => defines(crd, entry))));
   }
 
-  async #settleAll(entries: readonly IndexEntry[]): Promise<void> {
-    const pass = this.#pass;
-    const { services, cluster, bundle } = pass;
-    const objects = await pMap(entries, (entry) => locate(pass, entry), { concurrency: CONCURRENCY });
+  async #reconcileSlice(entries: readonly IndexEntry[]): Promise<void> {
+    const context = this.#context;
+    const { services, cluster, bundle } = context;
+    const objects = await pMap(entries, (entry) => locate(context, entry), { concurrency: CONCURRENCY });
     const ids = objects.map(({ id }) => id);
     await Promise.all([
       markManaged(
@@ -78,38 +82,39 @@ export class Walk {
         services.table,
         cluster.name,
         bundle,
-        ids.filter((id) => !pass.paused && !this.#members.has(id)),
+        ids.filter((id) => !context.paused && !this.#inventory.has(id)),
       ),
     ]);
     let todo = objects;
-    for (let round = 0; todo.length > 0 && !this.#gate.closed; round++) {
-      // The next wave must not start before this one is written.
+    for (let round = 0; todo.length > 0 && !this.#cancellation.reason; round++) {
+      // Skipping the object would let the next wave start before this one is written, so the check fails.
       if (round === MOST_ROUNDS) throw new Error(`other workers keep changing the record of ${todo[0]?.id}`);
       if (round > 0) await sleep(backoff(round, 25, 400));
-      todo = await this.#settleOnce(todo);
+      todo = await this.#tryOnce(todo);
     }
   }
 
   /** Returns the objects whose record another worker wrote first. */
-  async #settleOnce(objects: Located[]): Promise<Located[]> {
-    const pass = this.#pass;
+  async #tryOnce(objects: LocatedObject[]): Promise<LocatedObject[]> {
+    const context = this.#context;
     const ids = objects.map(({ id }) => id);
-    const [records, liveOf] = await Promise.all([
-      readRecords(pass.services.table, pass.cluster.name, ids),
-      readLives(pass, objects),
+    const [records, copyOf] = await Promise.all([
+      readRecords(context.services.table, context.cluster.name, ids),
+      readRecorded(context, objects),
     ]);
-    const settleOne = async (object: Located): Promise<Located[]> => {
-      if (!(await this.#gate.admits())) return [];
-      const seen = records.get(object.id);
-      const verdict = await settle(pass, object, { seen, live: await liveOf(object) }, this.#gate);
-      // Once the object has this revision, it is left to the repair that is at it.
-      const isApplied = seen?.value.spec === desiredHashOf(object.entry, pass.desired.options);
-      if (verdict === 'overtaken' && (!isApplied || this.#gate.closed === 'outdated')) return [object];
-      this.#states.set(object.entry, verdict === 'overtaken' ? seen?.value.verdict.state : verdict?.state);
-      this.adopted ||= seen === undefined && verdict !== undefined;
+    const reconcileOne = async (object: LocatedObject): Promise<LocatedObject[]> => {
+      if (!(await this.#cancellation.allowsNext())) return [];
+      const record = records.get(object.id);
+      const status = await reconcileObject(context, object, { record, copy: await copyOf(object) }, this.#cancellation);
+      // If the object has this revision already, the repair that came first is doing the same work, and it is not tried
+      // again.
+      const isApplied = record?.value.desiredHash === desiredHashOf(object.entry, context.desired.options);
+      if (status === 'superseded' && (!isApplied || this.#cancellation.reason === 'outdated')) return [object];
+      this.#states.set(object.entry, status === 'superseded' ? record?.value.status.state : status?.state);
+      this.adopted ||= record === undefined && status !== undefined;
       if (object.resource && object.id !== objectId(object.entry)) this.misplaced.add(objectId(object.entry));
       return [];
     };
-    return (await pMap(objects, settleOne, { concurrency: CONCURRENCY })).flat();
+    return (await pMap(objects, reconcileOne, { concurrency: CONCURRENCY })).flat();
   }
 }

@@ -1,6 +1,6 @@
 // Keeps a cluster that does not answer from taking up the workers that other clusters need.
 import { setMaxListeners } from 'node:events';
-import { Rejection } from '../apply/errors.ts';
+import { RejectedRequest } from '../apply/errors.ts';
 import type { Cluster } from '../clusters/clusters.ts';
 import { codeOf, messageOf } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
@@ -13,9 +13,9 @@ import { queueChecks } from '../work/reconcile.ts';
 
 /** An API server answers this at once even when it is overloaded, and any status will do. */
 const PROBE = { path: '/livez', timeoutMs: 5 * SECOND };
-/** A request that has been waiting this long raises the question whether the cluster is there at all. */
+/** When a request has been waiting this long, the cluster is probed to see whether it is there at all. */
 const PROBE_AFTER = 2 * SECOND;
-/** After this a worker that claimed the probe is taken to have crashed. */
+/** A worker that began a probe longer ago than this is taken to have crashed. */
 const PROBE_LEASE = 2 * PROBE.timeoutMs;
 /** A cluster that is back answers within this time, so other workers wait that long for the result. */
 const QUICK_PROBE = 400;
@@ -32,9 +32,9 @@ export interface BreakerOptions {
 }
 
 /**
- * A client for one worker, which tells a request that gets no answer from a cluster that gives none:
+ * Wraps a client for one worker. It tells one request that hangs from a whole cluster that is offline:
  *
- *   a webhook holds one PATCH, and /livez answers  →  `Rejection`: that object fails, and the others go on
+ *   a webhook holds one PATCH, and /livez answers  →  `RejectedRequest`: that object fails, and the others go on
  *   /livez gets no answer either                   →  `Unreachable`: all requests end, and the breaker opens
  *
  * While the breaker is open, one worker at a time probes the cluster, and the others give up at once.
@@ -66,7 +66,7 @@ export function withBreaker(
   async function send(request: KubeRequest): Promise<KubeReply> {
     await (admitted ??= passBreaker(services, cluster, client, stored));
     const timeoutMs = Math.min(request.timeoutMs ?? REQUEST_TIMEOUT, stopAt - services.now());
-    if (timeoutMs <= 0) throw new Rejection('the worker ran out of time before it was done with this', 504);
+    if (timeoutMs <= 0) throw new RejectedRequest('the worker ran out of time before it was done with this', 504);
     // A failed probe aborts the request, whose handler below then reports the failure.
     const watchdog = setInterval(() => void checkOnline().catch(() => undefined), PROBE_AFTER);
     try {
@@ -74,7 +74,10 @@ export function withBreaker(
     } catch (error) {
       if (!(error instanceof Unreachable)) throw error;
       await checkOnline();
-      throw new Rejection(`the API server is up, but did not answer this request: ${messageOf(error.cause)}`, 504);
+      throw new RejectedRequest(
+        `the API server is up, but did not answer this request: ${messageOf(error.cause)}`,
+        504,
+      );
     } finally {
       clearInterval(watchdog);
     }

@@ -1,19 +1,26 @@
-// The ordered reconciler. It alone brings objects to a new revision, prunes, and writes the bundle's placement.
+// lib/reconcile keeps a bundle's objects in one cluster as its revision says. There are two ways in:
+//
+//   checkBundle (here)          the whole bundle, in order: after an apply, and on the schedule
+//   repairObjects (repair.ts)   the few objects that a watch event is about, at once
+//
+// Both call reconcileObject (object.ts) for each object. Only a check writes a new revision, prunes (prune/), and
+// writes the placement. This folder imports apply, inventory, bundles, clusters, history, work and the layers below
+// those.
 import { findBundle, isActiveIn, type Revision } from '../bundles/bundles.ts';
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import { findCluster, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
 import { messageOf } from '../common/errors.ts';
+import { listInventory } from '../inventory/inventory.ts';
 import { readBreaker, readPlacement, updatePlacement, type Placement } from '../inventory/placements.ts';
-import { listInventory } from '../inventory/records.ts';
 import { deleteDoc, type Doc } from '../store/documents.ts';
 import { isTransient } from '../store/errors.ts';
 import { queueBundles, type CheckMessage } from '../work/reconcile.ts';
-import { Gate } from './cancellation.ts';
+import { ApplyAll } from './apply-all.ts';
+import { Cancellation } from './cancellation.ts';
 import { openContext, type WritingContext } from './context.ts';
 import { pruneDropped } from './prune/prune.ts';
-import { Walk } from './apply-all.ts';
 
-/** How many pruned objects a placement names. */
+/** A placement names at most this many pruned objects. */
 const NAMED = 20;
 
 /** Checks every object of a bundle in one cluster, deals with those that it has dropped, and records how that went. */
@@ -29,11 +36,11 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
     readPlacement(table, name, bundle),
     stored,
   ]);
-  if (cluster === undefined || revision === undefined || isCovered(message, placement?.value, startedAt)) return;
+  if (cluster === undefined || revision === undefined || isRedundant(message, placement?.value, startedAt)) return;
   const active = isActiveIn(revision, cluster);
   if (!active && placement === undefined) return;
   if (!active && placement?.value.leftAt !== undefined) return forgetIfOld(services, cluster, revision, placement);
-  // A command is noted before it is carried out, so that a pause or an outage does not lose it.
+  // A user's command is stored before it is carried out, so that a pause or an outage does not lose it.
   const askedAt = (message.keepsHolds ? undefined : message.askedAt) ?? placement?.value.askedAt;
   const start = { askedAt, ...(active && { revision: revision.number, leftAt: undefined }) };
   if (Object.entries(start).some(([field, value]) => placement?.value[field as keyof Placement] !== value)) {
@@ -41,9 +48,9 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
   }
 
   const answer = (current: Placement): number => Math.max(current.answered ?? 0, askedAt ?? 0, message.askedAt ?? 0);
-  let result: Result;
+  let result: CheckResult;
   try {
-    const pass: WritingContext = {
+    const context: WritingContext = {
       ...(await openContext(services, cluster, bundle, revision, { deadline, stored })),
       revision: revision.number,
       paused: pauseOver(pauses, name, bundle) !== undefined,
@@ -51,7 +58,7 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
       asked: askedAt !== undefined,
       retry: (askedAt ?? message.askedAt) !== undefined || message.retry === true,
     };
-    result = await runPass(pass, revision, message, deadline);
+    result = await applyAndPrune(context, revision, message, deadline);
   } catch (error) {
     if (isTransient(error)) throw error;
     const problem = messageOf(error).slice(0, 1000);
@@ -71,7 +78,7 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
   await updatePlacement(table, name, bundle, (current) => {
     switch (result.kind) {
       case 'failed':
-        // A check that failed covers no other, so `startedAt` stays.
+        // A failed check must not make a scheduled one redundant, so `startedAt` is not set.
         return { checkedAt: times.checkedAt, problem: result.problem, answered: answer(current) };
       case 'interrupted':
       case 'compared':
@@ -94,7 +101,7 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
   });
 }
 
-type Result =
+type CheckResult =
   | { kind: 'finished'; pruned: Placement['pruned'] }
   /** The bundle is paused, so objects were only compared. */
   | { kind: 'compared' }
@@ -106,39 +113,41 @@ type Result =
   | { kind: 'outdated' }
   | { kind: 'failed'; problem: string };
 
-async function runPass(
-  pass: WritingContext,
+async function applyAndPrune(
+  context: WritingContext,
   revision: Revision,
   message: CheckMessage,
   deadline: number,
-): Promise<Result> {
-  const { services, cluster, bundle, index } = pass;
+): Promise<CheckResult> {
+  const { services, cluster, bundle, index } = context;
   const { askedAt, keepsHolds, retry, resume } = message;
   const active = isActiveIn(revision, cluster);
-  const members = await listInventory(services.table, cluster.name, bundle);
-  const gate = new Gate(pass, deadline);
-  const walk = new Walk(pass, gate, new Set(members));
-  // Objects that were only compared during a pause must still be written in order, so that pass starts again.
-  const goesOn = resume?.revision === revision.number && (resume.paused ?? false) === pass.paused;
-  const position = active ? await walk.run(goesOn ? resume.position : 0) : 0;
-  const dropped = members.filter((id) => !active || index.find(id) === undefined || walk.misplaced.has(id));
-  const toClear = gate.closed || pass.paused ? [] : dropped;
-  const { remaining, deleted } = await pruneDropped(pass, toClear, gate);
+  const inventory = await listInventory(services.table, cluster.name, bundle);
+  const cancellation = new Cancellation(context, deadline);
+  const applyAll = new ApplyAll(context, cancellation, new Set(inventory));
+  // A check that ran out of time continues where it stopped. It starts again if the revision has changed, or if a pause
+  // has begun or ended: objects that were only compared during a pause must still be written in order.
+  const goesOn = resume?.revision === revision.number && (resume.paused ?? false) === context.paused;
+  const position = active ? await applyAll.run(goesOn ? resume.position : 0) : 0;
+  const dropped = inventory.filter((id) => !active || index.find(id) === undefined || applyAll.misplaced.has(id));
+  const toPrune = cancellation.reason || context.paused ? [] : dropped;
+  const { remaining, deleted } = await pruneDropped(context, toPrune, cancellation);
 
   const next = { cluster: cluster.name, bundle };
-  if (gate.closed === 'deadline') {
-    const from = { revision: revision.number, position, paused: pass.paused };
+  if (cancellation.reason === 'deadline') {
+    const from = { revision: revision.number, position, paused: context.paused };
     await queueBundles(
       services,
       [{ ...next, askedAt, keepsHolds, retry, resume: from }],
       `resume ${crypto.randomUUID()}`,
     );
   }
-  // `ingest` queues nothing for an object with no record, so a change just before its first record needs a new look.
-  if (walk.adopted && !gate.closed) await queueBundles(services, [next], `adopted ${crypto.randomUUID()}`);
+  // `ingest` queues no repair for an object that has no record. A change just before an object's first record would go
+  // unnoticed, so one more check follows.
+  if (applyAll.adopted && !cancellation.reason) await queueBundles(services, [next], `adopted ${crypto.randomUUID()}`);
 
-  if (gate.closed) return { kind: gate.closed === 'deadline' ? 'interrupted' : 'outdated' };
-  if (pass.paused) return { kind: 'compared' };
+  if (cancellation.reason) return { kind: cancellation.reason === 'deadline' ? 'interrupted' : 'outdated' };
+  if (context.paused) return { kind: 'compared' };
   if (!active && remaining === 0) return { kind: 'released' };
   const pruned = deleted.length > 0 ? { count: deleted.length, first: deleted.slice(0, NAMED) } : undefined;
   return { kind: 'finished', pruned };
@@ -151,12 +160,15 @@ async function runPass(
  *
  * A start that lies in the future came from a clock that was ahead, and does not count.
  */
-function isCovered({ dueAt = Infinity }: CheckMessage, placement: Placement | undefined, now: number): boolean {
+function isRedundant({ dueAt = Infinity }: CheckMessage, placement: Placement | undefined, now: number): boolean {
   const startedAt = placement?.startedAt ?? 0;
   return dueAt < startedAt && startedAt <= now;
 }
 
-/** Status names a cluster that was left behind for as long as the cluster keeps history, or until the bundle is deleted. */
+/**
+ * When a bundle stops targeting a cluster, status goes on naming that cluster for as long as it keeps history. After
+ * that, or once the bundle is deleted, the placement goes.
+ */
 async function forgetIfOld(
   { table, now }: ClusterServices,
   { retentionMs }: Cluster,

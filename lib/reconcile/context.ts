@@ -7,7 +7,7 @@ import { isTransient } from '../store/errors.ts';
 import { withBreaker, type BreakerOptions } from './breaker.ts';
 import { Kinds } from './kinds.ts';
 
-/** One look at one bundle in one cluster. */
+/** What a check, a repair or a diff of one bundle in one cluster works with. */
 export interface ReconcileContext {
   services: ClusterServices;
   cluster: Cluster;
@@ -17,16 +17,16 @@ export interface ReconcileContext {
   desired: Desired;
   index: RevisionIndex;
   ignore: IgnoreRule[];
-  /** A user asked for it, and may have put right what held a deletion back. */
+  /** A user started this, and may have put right whatever held a deletion back. */
   asked?: boolean;
 }
 
-/** A pass over a stored revision. */
+/** The context of a check or a repair. Unlike a diff, these work from a stored revision. */
 export interface WritingContext extends ReconcileContext {
   revision: number;
   /** A pause is in force, so objects are only compared. */
   paused: boolean;
-  /** Objects that failed are tried at once, since the cause may be gone. */
+  /** Objects that failed are tried without waiting for their backoff, since the cause may be gone. */
   retry: boolean;
   /** When the revision and the pauses were read, by the monotonic clock. */
   readAt: number;
@@ -49,15 +49,19 @@ export async function openContext(
 }
 
 /**
- * One object's trouble, which holds up no other: any error, a bug or damaged data included, but for a cluster that is
- * offline or rejects the credentials, and a passing fault of the table.
+ * Whether an error should fail only the object at hand, and let the others go on. That is every error, even a bug or
+ * damaged data, with three exceptions: the cluster is offline, it rejects the credentials, or the table has a passing
+ * fault.
  */
 export function isObjectFailure(error: unknown): error is Error {
   const isClusterWide = error instanceof Unreachable || (error instanceof ApiServerError && error.status === 401);
   return isClusterFailure(error) && !isClusterWide;
 }
 
-/** Trouble that trying the same message again would not cure, so it is recorded and the message is acknowledged. */
+/**
+ * Whether handling the same message again would only fail again. Such an error is stored for the user to see, and is
+ * not retried.
+ */
 export function isClusterFailure(error: unknown): error is Error {
   return error instanceof Error && !isTransient(error);
 }

@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import { StatusError } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
-import { getJson, ApiServerError, type KubeClient } from '../kube/client.ts';
+import { ApiServerError, getJson, type KubeClient } from '../kube/client.ts';
 import { discover, discoverVersion, type Discovery } from '../kube/discovery.ts';
 import { listIn, textIn } from '../kube/json.ts';
 import { apiVersionOf, splitApiVersion, type Resource } from '../kube/resource.ts';
@@ -18,27 +18,30 @@ const DEFINITION_NAMES = {
 
 const caches = new WeakMap<KubeClient, LRUCache<string, Resource[]>>();
 
-/** A cluster's discovery for one pass. A kind that was found stays cached between passes; a missing one does not. */
+/**
+ * A cluster's discovery, for one check or repair. A kind that was found stays cached for later ones. A missing kind
+ * does not.
+ */
 export class Kinds {
   readonly #client: KubeClient;
   readonly #known: LRUCache<string, Resource[]>;
   readonly #asked = new Map<string, Promise<Resource[]>>();
   #all: Promise<Discovery> | undefined;
 
-  /** `connection` is the client that outlives the pass, with which the cache is kept. */
+  /** The cache is kept with `connection`, the client that outlives this worker's wrappers around it. */
   constructor(client: KubeClient, connection: KubeClient = client) {
     this.#client = client;
     this.#known = caches.get(connection) ?? new LRUCache({ max: 500 });
     caches.set(connection, this.#known);
   }
 
-  /** Undefined if the cluster does not serve the kind at this apiVersion. */
+  /** Gives undefined if the cluster does not serve the kind at this apiVersion. */
   async find({ apiVersion, kind }: Typed): Promise<Resource | undefined> {
     const isIt = (resource: Resource): boolean => resource.kind === kind;
     return this.#known.get(apiVersion)?.find(isIt) ?? (await this.#ask(apiVersion)).find(isIt);
   }
 
-  /** At whichever version the cluster serves. Undefined only if the kind is surely gone. */
+  /** Finds the kind at any version that the cluster serves. Gives undefined only if the kind is surely gone. */
   async findAnyVersion(object: Typed): Promise<Resource | undefined> {
     const found = await this.find(object);
     if (found !== undefined) return found;
@@ -55,7 +58,7 @@ export class Kinds {
     return (this.#all ??= discover(this.#client));
   }
 
-  /** A CustomResourceDefinition's kind appears in discovery once it is established. */
+  /** Waits a while for these kinds. A CRD's kind appears in discovery only once the CRD is established. */
   async waitFor(objects: readonly Typed[]): Promise<void> {
     const end = performance.now() + ESTABLISH_WAIT;
     for (const object of objects) {
@@ -66,7 +69,7 @@ export class Kinds {
     }
   }
 
-  /** Those of these kinds that the cluster serves, or is about to through a definition made a moment ago. */
+  /** Those of these kinds that the cluster serves. It waits for any whose CRD was created a moment ago. */
   async served(objects: readonly Typed[], now: number): Promise<Resource[]> {
     const findAll = (): Promise<(Resource | undefined)[]> =>
       pMap(objects, (object) => this.find(object), { concurrency: CONCURRENCY });
@@ -79,14 +82,14 @@ export class Kinds {
     return (await findAll()).filter((resource) => resource !== undefined);
   }
 
-  /** A CustomResourceDefinition may have been deleted, or made again in another shape. */
+  /** Drops what is cached for a kind, because its CRD may have been deleted, or created again with another scope. */
   forget({ apiVersion }: Typed): void {
     this.#known.delete(apiVersion);
     this.#asked.delete(apiVersion);
     this.#all = undefined;
   }
 
-  /** False also when Tidemark may not read definitions, since discovery is then all that it can go by. */
+  /** Whether a CRD defines the kind. If Tidemark may not read CRDs this gives false, and discovery alone decides. */
   async #isDefined({ apiVersion, kind }: Typed): Promise<boolean> {
     const { group } = splitApiVersion(apiVersion);
     try {

@@ -5,22 +5,26 @@ import { identityOf, objectId, type Identity } from '../manifests/manifests.ts';
 import { omit, prepare } from '../patch/prepare.ts';
 import { isObjectFailure, isWithinReach, type ReconcileContext } from './context.ts';
 
-interface Place {
+interface ObjectInCluster {
   id: string;
-  /** With a namespace only if the cluster gives the kind one. */
+  /** This has a namespace only if the kind is namespaced in this cluster. */
   identity: Identity;
   entry: IndexEntry;
 }
-export type Placed = Place & { resource: Resource };
+export type ServedObject = ObjectInCluster & { resource: Resource };
 
-/** An object of a revision, in one cluster. `unserved` means that the cluster lacks its kind. */
-export type Located = Placed | (Place & { resource?: undefined; problem: string; unserved?: true });
+/**
+ * An object of a revision, with its resource in one cluster or the reason why it has none. `unserved` means that the
+ * cluster does not know its kind.
+ */
+export type LocatedObject =
+  ServedObject | (ObjectInCluster & { resource?: undefined; problem: string; unserved?: true });
 
-export async function locate(pass: ReconcileContext, entry: IndexEntry): Promise<Located> {
+export async function locate(context: ReconcileContext, entry: IndexEntry): Promise<LocatedObject> {
   const guess = { id: objectId(entry), identity: identityOf(entry), entry };
   let resource;
   try {
-    resource = await pass.kinds.find(entry);
+    resource = await context.kinds.find(entry);
   } catch (error) {
     if (isObjectFailure(error)) return { ...guess, problem: `discovery of ${entry.apiVersion}: ${error.message}` };
     throw error;
@@ -32,7 +36,7 @@ export async function locate(pass: ReconcileContext, entry: IndexEntry): Promise
     return { ...guess, problem: `${entry.kind} has namespaces in this cluster, and had none when it was applied` };
   }
   const identity = { ...guess.identity, namespace: resource.namespaced ? entry.namespace : undefined };
-  if (!isWithinReach(pass.desired, identity.namespace)) {
+  if (!isWithinReach(context.desired, identity.namespace)) {
     return {
       ...guess,
       problem: `${entry.kind} is cluster-wide, and the token that applied it is limited to namespaces`,
@@ -42,8 +46,11 @@ export async function locate(pass: ReconcileContext, entry: IndexEntry): Promise
 }
 
 /** The manifest as it is written to this cluster. */
-export async function manifestFor(pass: ReconcileContext, { entry, identity }: Place): Promise<JsonObject> {
-  const manifest = prepare(await readManifest(pass.services, pass.bundle, entry), 'keep');
+export async function manifestFor(
+  context: ReconcileContext,
+  { entry, identity }: ObjectInCluster,
+): Promise<JsonObject> {
+  const manifest = prepare(await readManifest(context.services, context.bundle, entry), 'keep');
   const metadata = omit(isObject(manifest['metadata']) ? manifest['metadata'] : {}, (key) => key === 'namespace');
   const { namespace } = identity;
   return { ...manifest, metadata: namespace === undefined ? metadata : { ...metadata, namespace } };

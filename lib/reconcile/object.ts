@@ -1,177 +1,158 @@
+// One object of a bundle: decides whether this bundle may touch it, has lib/apply do the work, and records the result.
+import { applyObject } from '../apply/apply.ts';
 import { describeDrift } from '../apply/compare.ts';
-import { converge } from '../apply/apply.ts';
-import type { Converged, ConvergeInput } from '../apply/types.ts';
 import type { SyncState, SyncStatus, WriteRecord } from '../contract/status.ts';
 import { desiredHashOf, type ObjectRecord } from '../inventory/records.ts';
 import { noteWrite } from '../inventory/writes.ts';
 import { textIn } from '../kube/json.ts';
-import { isSecret } from '../kube/resource.ts';
 import type { Version } from '../kube/version.ts';
 import { CRD, describeObject, kindId } from '../manifests/manifests.ts';
 import type { Doc } from '../store/documents.ts';
 import { queueChecks } from '../work/reconcile.ts';
-import { Draft, Overtaken } from './record-writer.ts';
-import type { Gate } from './cancellation.ts';
-import { isAutoscaled, type Live } from './recorded.ts';
-import { manifestFor, type Located, type Placed } from './locate.ts';
-import { isOwnedElsewhere } from './ownership.ts';
+import { applyInputFor, withoutSecretsInErrors } from './apply-input.ts';
+import type { Cancellation } from './cancellation.ts';
 import { isObjectFailure, type ReconcileContext, type WritingContext } from './context.ts';
-import { failure, isWritten, namingTool, repairOf, verdictOf, type Written } from './status.ts';
+import type { LocatedObject, ServedObject } from './locate.ts';
+import { isOwnedElsewhere } from './ownership.ts';
+import { RecordWriter, Superseded } from './record-writer.ts';
+import type { RecordedCopy } from './recorded.ts';
+import { failure, isWritten, namingTool, repairOf, statusOf, type WrittenOutcome } from './status.ts';
 
-export interface Look {
-  seen: Doc<ObjectRecord> | undefined;
-  live: Live;
-  /** The version of the change that led here. */
+/** What a worker has read about an object before it reconciles it. */
+export interface Observed {
+  record: Doc<ObjectRecord> | undefined;
+  copy: RecordedCopy;
+  /** For a repair, the resourceVersion of the change that started it. */
   changedAt?: Version | undefined;
 }
 
-type How = Pick<ConvergeInput, 'memory' | 'mode' | 'saveIntent'> & Partial<Pick<ConvergeInput, 'client'>>;
-
-/** During a pause, an object in any other state keeps it: status must go on saying what had failed. */
+/** During a pause, an object in any other state keeps that state, so that status goes on saying what had failed. */
 const COMPARED_WHILE_PAUSED: readonly SyncState[] = ['InSync', 'Drifted', 'Unknown'];
 
-export async function convergeObject(pass: ReconcileContext, object: Placed, live: Live, how: How): Promise<Converged> {
-  return withInput(pass, object, live, how, converge);
-}
-
-async function withInput<T>(
-  pass: ReconcileContext,
-  object: Placed,
-  { recorded, epoch }: Live,
-  how: How,
-  run: (input: ConvergeInput) => Promise<T>,
-): Promise<T> {
-  try {
-    return await run({
-      client: pass.client,
-      resource: object.resource,
-      manifest: await manifestFor(pass, object),
-      live: recorded,
-      epoch,
-      ignore: pass.ignore,
-      autoscaled: () => isAutoscaled(pass, object.identity),
-      observe: pass.desired.options.observe,
-      asked: pass.asked,
-      force: pass.desired.options.takeOver,
-      now: pass.services.now(),
-      ...how,
-    });
-  } catch (error) {
-    // The runtime's own errors quote the value that caused them.
-    const mayQuote = error instanceof TypeError || error instanceof SyntaxError || error instanceof RangeError;
-    if (!mayQuote || !isSecret(object.identity) || !isObjectFailure(error)) throw error;
-    throw new Error(`an unexpected ${error.name}, whose message is withheld as it may quote the Secret`, {
-      cause: error,
-    });
-  }
-}
-
 /**
- * Brings one object to its manifest, or during a pause only compares it, and records how that went. Any failure that
- * is the object's own is recorded too. Undefined if there is nothing that this bundle may do with the object.
+ * Brings one object to its manifest, or during a pause only compares it, and stores its status. A failure that concerns
+ * this object alone becomes its status too, and is not thrown.
+ *
+ * Returns `superseded` if another worker or a newer revision came first, and undefined if this bundle may do nothing
+ * with the object.
  */
-export async function settle(
-  pass: WritingContext,
-  object: Located,
-  look: Look,
-  gate: Gate,
-): Promise<SyncStatus | 'overtaken' | undefined> {
-  const spec = desiredHashOf(object.entry, pass.desired.options);
-  const before = look.seen?.value;
-  const isApplied = before?.bundle === pass.bundle && before.spec === spec;
-  if (pass.paused && !isApplied) return undefined;
-  if (pass.paused && !COMPARED_WHILE_PAUSED.includes(before?.verdict.state ?? 'Pending')) return before?.verdict;
+export async function reconcileObject(
+  context: WritingContext,
+  object: LocatedObject,
+  observed: Observed,
+  cancellation: Cancellation,
+): Promise<SyncStatus | 'superseded' | undefined> {
+  const desiredHash = desiredHashOf(object.entry, context.desired.options);
+  const before = observed.record?.value;
+  if (context.paused) {
+    if (before?.bundle !== context.bundle || before.desiredHash !== desiredHash) return undefined;
+    if (!COMPARED_WHILE_PAUSED.includes(before.status.state)) return before.status;
+  }
+  if (await isOwnedElsewhere(context, before)) return undefined;
 
-  const draft = new Draft(pass, object, look.seen, holdsNothingNewer(look));
-  const fail = async (reason: string): Promise<SyncStatus> => {
-    const verdict: SyncStatus = { ...failure(reason), ...(pass.paused && { state: 'Unknown' }) };
-    await draft.save({ spec, verdict });
-    return verdict;
-  };
-  const run = async (): Promise<SyncStatus | undefined> => {
-    if (await isOwnedElsewhere(pass, before)) return undefined;
-    try {
-      if (object.resource === undefined) return await fail(object.problem);
-      return await (pass.paused ? compare(pass, object, look, draft) : apply(pass, object, look, draft, gate));
-    } catch (error) {
-      if (error instanceof Overtaken || !isObjectFailure(error)) throw error;
-      return fail(error.message);
-    }
+  const writer = new RecordWriter(context, object, observed.record, isRecordNewerThanCopy(observed));
+  const saveFailure = async (reason: string): Promise<SyncStatus> => {
+    const status: SyncStatus = { ...failure(reason), ...(context.paused && { state: 'Unknown' }) };
+    await writer.save({ desiredHash, status });
+    return status;
   };
   try {
-    const verdict = await run();
-    if (verdict !== undefined) logTrouble(pass, object, verdict, before?.verdict);
-    return verdict;
+    let status: SyncStatus;
+    try {
+      if (object.resource === undefined) status = await saveFailure(object.problem);
+      else if (context.paused) status = await compareAndSave(context, object, observed, writer);
+      else status = await applyAndSave(context, object, observed, writer, cancellation);
+    } catch (error) {
+      if (error instanceof Superseded || !isObjectFailure(error)) throw error;
+      status = await saveFailure(error.message);
+    }
+    logNewTrouble(context, object, status, before?.status);
+    return status;
   } catch (error) {
-    if (error instanceof Overtaken) return 'overtaken';
+    if (error instanceof Superseded) return 'superseded';
     throw error;
   }
 }
 
-/** A change is queued after it is recorded, and the record is read later still. So that version is older than it. */
-function holdsNothingNewer({ live: { recorded }, changedAt }: Look): boolean {
+/**
+ * A change is first stored in history, then queued, and only then does the repair read the record. So if history's copy
+ * is the very version that was queued, the record was read after that version was written.
+ */
+function isRecordNewerThanCopy({ copy: { recorded }, changedAt }: Observed): boolean {
   return recorded.kind === 'found' && textIn(recorded.object, 'metadata', 'resourceVersion') === changedAt;
 }
 
-async function driftOf(pass: ReconcileContext, object: Placed, live: Live, draft: Draft): Promise<string | undefined> {
-  const saveIntent = (): Promise<void> => Promise.reject(new Error('a comparison has no intent to save'));
-  const mode = pass.desired.options.observe ? 'dry-run' : 'write';
-  return withInput(pass, object, live, { memory: await draft.recall(), mode, saveIntent }, describeDrift);
-}
+async function applyAndSave(
+  context: WritingContext,
+  object: ServedObject,
+  observed: Observed,
+  writer: RecordWriter,
+  cancellation: Cancellation,
+): Promise<SyncStatus> {
+  const { services, cluster, desired } = context;
+  const { outcome, toStore } = await withoutSecretsInErrors(object, async () =>
+    applyObject({
+      ...(await applyInputFor(context, object, observed.record?.value, observed.copy)),
+      client: writer.guard(context.client, cancellation),
+      retry: context.retry,
+      saveIntent: (intent) => writer.save({ status: { state: 'Pending', reason: 'it is being written' } }, intent),
+    }),
+  );
 
-async function compare(pass: WritingContext, object: Placed, { seen, live }: Look, draft: Draft): Promise<SyncStatus> {
-  const reason = await driftOf(pass, object, live, draft);
-  const before = seen?.value.verdict;
-  if (reason === undefined && before?.state === 'InSync') return before;
-  const verdict = namingTool({ ...before, state: reason === undefined ? 'InSync' : 'Drifted', reason });
-  await draft.save({ verdict });
-  return verdict;
-}
-
-async function apply(pass: WritingContext, object: Placed, look: Look, draft: Draft, gate: Gate): Promise<SyncStatus> {
-  const { services, cluster, desired } = pass;
-  const spec = desiredHashOf(object.entry, desired.options);
-  const recalled = await draft.recall();
-  const { outcome, memory } = await convergeObject(pass, object, look.live, {
-    client: draft.client(() => gate.isCurrent()),
-    memory: pass.retry && recalled?.failure ? { ...recalled, failure: undefined } : recalled,
-    mode: desired.options.observe ? 'dry-run' : 'write',
-    saveIntent: (intent) => draft.save({ verdict: { state: 'Pending', reason: 'it is being written' } }, intent),
-  });
-
-  const verdict = verdictOf(outcome);
-  if (outcome.kind === 'failed' && outcome.code === 404) pass.kinds.forget(object.entry);
-  const drift = outcome.kind === 'paused' ? await driftOf(pass, object, look.live, draft) : undefined;
-  if (drift !== undefined) verdict.reason = `${verdict.reason}, and ${drift}`;
+  const status = statusOf(outcome);
+  if (outcome.kind === 'failed' && outcome.code === 404) context.kinds.forget(object.entry);
+  const drift = outcome.kind === 'paused' ? await driftOf(context, object, observed) : undefined;
+  if (drift !== undefined) status.reason = `${status.reason}, and ${drift}`;
+  const changes = { desiredHash: desiredHashOf(object.entry, desired.options), status };
   if (!isWritten(outcome)) {
-    await draft.save({ spec, verdict }, memory);
-    return verdict;
+    await writer.save(changes, toStore);
+    return status;
   }
-  const write = writeOf(pass, outcome, look);
-  services.log.info(write.cause === 'repair' ? 'repaired' : 'applied', {
-    ...logFields(pass, object),
+
+  const write = writeRecordOf(context, outcome, observed);
+  const isRepair = write.cause === 'repair';
+  services.log.info(isRepair ? 'repaired' : 'applied', {
+    ...logFields(context, object),
     outcome: outcome.kind,
     version: outcome.version,
   });
   await Promise.all([
-    draft.save(
-      { spec, verdict, ...(write.cause === 'repair' ? { lastRepair: repairOf(outcome, write) } : {}) },
-      memory,
-    ),
+    writer.save({ ...changes, ...(isRepair && { lastRepair: repairOf(outcome, write) }) }, toStore),
     noteWrite(services.table, cluster.name, object.id, write),
   ]);
-  // What went with a deleted Namespace or CRD could not be put back until now, in whichever bundle it is.
-  if (write.cause === 'repair' && write.action === 'create' && ['Namespace', CRD].includes(kindId(object.identity))) {
+  // Deleting a Namespace or a CRD deletes its objects, and those could not be put back while it was gone. They may be
+  // in any bundle, so all are checked.
+  if (isRepair && write.action === 'create' && ['Namespace', CRD].includes(kindId(object.identity))) {
     await queueChecks(services, cluster, `restored ${object.id}@${outcome.version}`, { retry: true });
   }
-  return verdict;
+  return status;
 }
 
-function writeOf(pass: WritingContext, outcome: Written, { changedAt }: Look): WriteRecord {
+async function compareAndSave(
+  context: WritingContext,
+  object: ServedObject,
+  observed: Observed,
+  writer: RecordWriter,
+): Promise<SyncStatus> {
+  const reason = await driftOf(context, object, observed);
+  const before = observed.record?.value.status;
+  if (reason === undefined && before?.state === 'InSync') return before;
+  const status = namingTool({ ...before, state: reason === undefined ? 'InSync' : 'Drifted', reason });
+  await writer.save({ status });
+  return status;
+}
+
+function driftOf(context: ReconcileContext, object: ServedObject, observed: Observed): Promise<string | undefined> {
+  return withoutSecretsInErrors(object, async () =>
+    describeDrift(await applyInputFor(context, object, observed.record?.value, observed.copy)),
+  );
+}
+
+function writeRecordOf(context: WritingContext, outcome: WrittenOutcome, { changedAt }: Observed): WriteRecord {
   return {
-    at: pass.services.now(),
-    bundle: pass.bundle,
-    revision: pass.revision,
+    at: context.services.now(),
+    bundle: context.bundle,
+    revision: context.revision,
     cause: outcome.cause === 'drift' ? 'repair' : 'revision',
     action: outcome.kind === 'created' ? 'create' : 'patch',
     driftedVersion: outcome.kind === 'created' ? changedAt : outcome.from,
@@ -179,17 +160,17 @@ function writeOf(pass: WritingContext, outcome: Written, { changedAt }: Look): W
   };
 }
 
-function logFields({ cluster, bundle }: ReconcileContext, { identity }: Located): Record<string, string> {
+function logFields({ cluster, bundle }: ReconcileContext, { identity }: LocatedObject): Record<string, string> {
   return { cluster: cluster.name, bundle, object: describeObject(identity) };
 }
 
-/** Once, when it starts or its reason changes. */
-function logTrouble(
-  pass: ReconcileContext,
-  object: Located,
+/** Every check meets a failing object again, so it is logged only when it starts to fail or its reason changes. */
+function logNewTrouble(
+  context: ReconcileContext,
+  object: LocatedObject,
   { state, reason }: SyncStatus,
   before: SyncStatus | undefined,
 ): void {
   if ((state !== 'Failed' && state !== 'Contested') || reason === before?.reason) return;
-  pass.services.log.warn('not in sync', { ...logFields(pass, object), outcome: state, reason });
+  context.services.log.warn('not in sync', { ...logFields(context, object), outcome: state, reason });
 }

@@ -1,10 +1,10 @@
 import { API_SERVICE, CRD, kindId, type Identity } from '../manifests/manifests.ts';
 
-/** Requests to one cluster at a time, for one bundle. */
+/** How many requests one bundle sends to one cluster at a time. */
 export const CONCURRENCY = 8;
 
 const FIRST = ['Namespace', CRD];
-/** What pods and bindings refer to, and what must be in force before a pod is admitted. */
+/** Pods and bindings refer to these, or they must be in force before a pod is admitted. */
 const EARLY = [
   'ServiceAccount',
   'Secret',
@@ -21,14 +21,14 @@ const EARLY = [
   'scheduling.k8s.io/PriorityClass',
   'storage.k8s.io/StorageClass',
 ];
-/** These route requests to a service, which is not running yet. */
+/** These make the API server call a service, which must be running first. */
 const LAST = [
   API_SERVICE,
   'admissionregistration.k8s.io/MutatingWebhookConfiguration',
   'admissionregistration.k8s.io/ValidatingWebhookConfiguration',
 ];
 
-/** Any kind that is in none of the lists above. */
+/** Any kind that is in none of the lists above may run pods, since a custom resource can. */
 export function mayRunPods(object: Identity): boolean {
   return ![FIRST, EARLY, LAST].some((kinds) => kinds.includes(kindId(object)));
 }

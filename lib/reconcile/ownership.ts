@@ -6,12 +6,15 @@ import { objectId } from '../manifests/manifests.ts';
 import type { Services } from '../store/services.ts';
 import type { ReconcileContext } from './context.ts';
 
-/** Another bundle keeps an object for as long as its current revision names it. After that any bundle may take it. */
-export async function isOwnedElsewhere(pass: ReconcileContext, record: ObjectRecord | undefined): Promise<boolean> {
-  if (record === undefined || record.bundle === pass.bundle) return false;
-  const owner = await findBundle(pass.services.table, record.bundle);
-  if (owner === undefined || !isActiveIn(owner, pass.cluster)) return false;
-  return (await readRevisionIndex(pass.services, owner)).find(objectId(record)) !== undefined;
+/**
+ * An object belongs to its bundle for as long as that bundle's current revision names it. After that, any bundle may
+ * take it.
+ */
+export async function isOwnedElsewhere(context: ReconcileContext, record: ObjectRecord | undefined): Promise<boolean> {
+  if (record === undefined || record.bundle === context.bundle) return false;
+  const owner = await findBundle(context.services.table, record.bundle);
+  if (owner === undefined || !isActiveIn(owner, context.cluster)) return false;
+  return (await readRevisionIndex(context.services, owner)).find(objectId(record)) !== undefined;
 }
 
 export interface OtherOwner {

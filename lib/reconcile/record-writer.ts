@@ -1,90 +1,86 @@
 import type { LastApplied } from '../apply/last-applied.ts';
-import { packLastApplied, unpackLastApplied, writeRecord } from '../inventory/last-applied.ts';
-import type { ObjectRecord } from '../inventory/records.ts';
+import { packLastApplied } from '../inventory/last-applied.ts';
+import { writeRecord, type ObjectRecord } from '../inventory/records.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { readDoc, type Doc } from '../store/documents.ts';
-import type { Located } from './locate.ts';
+import type { Cancellation } from './cancellation.ts';
 import type { ReconcileContext } from './context.ts';
+import type { LocatedObject } from './locate.ts';
 
-/** Another worker wrote the record first, or the pass is out of date. Nothing more may be written from what was read. */
-export class Overtaken extends Error {}
+/** Another worker wrote the object's record first, or there is a new revision or pause. Nothing more may be written. */
+export class Superseded extends Error {}
 
-/** One object's record, as this worker last saw it. */
-export class Draft {
-  readonly #pass: ReconcileContext;
-  readonly #object: Located;
-  #seen: Doc<ObjectRecord> | undefined;
-  #memory: LastApplied | undefined;
-  /** Whether the record was read or written after the copy of the object that a write would be planned from. */
-  #isNewerThanLive: boolean;
+/** Writes one object's record with optimistic locking: a write fails if anyone else has written since it was read. */
+export class RecordWriter {
+  readonly #context: ReconcileContext;
+  readonly #object: LocatedObject;
+  #record: Doc<ObjectRecord> | undefined;
+  /** The record was read or written after the copy of the object that the next write is planned from. */
+  #isNewerThanCopy: boolean;
 
-  constructor(pass: ReconcileContext, object: Located, seen: Doc<ObjectRecord> | undefined, isNewerThanLive: boolean) {
-    this.#pass = pass;
+  constructor(
+    context: ReconcileContext,
+    object: LocatedObject,
+    record: Doc<ObjectRecord> | undefined,
+    isNewerThanCopy: boolean,
+  ) {
+    this.#context = context;
     this.#object = object;
-    this.#seen = seen;
-    this.#isNewerThanLive = isNewerThanLive;
+    this.#record = record;
+    this.#isNewerThanCopy = isNewerThanCopy;
   }
 
-  async recall(): Promise<LastApplied | undefined> {
-    const { services, cluster } = this.#pass;
-    return (this.#memory =
-      this.#seen && (await unpackLastApplied<LastApplied>(services, cluster.name, this.#seen.value)));
-  }
-
-  /** Writes nothing if the record says all this already. */
-  async save(changes: Partial<ObjectRecord>, memory: LastApplied | undefined = this.#memory): Promise<void> {
-    const { services, cluster, bundle } = this.#pass;
+  /** Throws `Superseded` if another worker came first. It writes nothing if there is nothing new to store. */
+  async save(
+    changes: Pick<ObjectRecord, 'status' | 'desiredHash' | 'lastRepair'>,
+    lastApplied?: LastApplied,
+  ): Promise<void> {
+    const { services, cluster, bundle } = this.#context;
     const { identity, entry } = this.#object;
-    const before = this.#seen?.value;
-    const record: ObjectRecord = {
-      verdict: { state: 'Pending' },
-      ...before,
-      ...identity,
-      defines: entry.defines,
-      bundle,
-      ...changes,
-    };
-    if (memory !== undefined && memory !== this.#memory) {
-      record.uid = memory.uid;
-      record.intent = memory.intent;
-      record.memory = await packLastApplied(services, cluster.name, identity, memory);
-    }
-    if (before !== undefined && isSameRecord(before, record)) return;
-    const written = await writeRecord(services.table, cluster.name, record, this.#seen);
-    if (written === undefined) throw new Overtaken();
-    [this.#seen, this.#memory, this.#isNewerThanLive] = [written, memory, true];
+    const before = this.#record?.value;
+    const record: ObjectRecord = { ...before, ...identity, defines: entry.defines, bundle, ...changes };
+    if (lastApplied !== undefined) {
+      record.uid = lastApplied.uid;
+      record.intent = lastApplied.intent;
+      record.lastApplied = await packLastApplied(services, cluster.name, identity, lastApplied);
+    } else if (before !== undefined && summaryOf(before) === summaryOf(record)) return;
+    const written = await writeRecord(services.table, cluster.name, record, this.#record);
+    if (written === undefined) throw new Superseded();
+    this.#record = written;
+    this.#isNewerThanCopy = true;
   }
 
   /**
-   * The pass's client, which sends a write only while the record still stands. A repair runs beside the ordered
-   * reconciler, and must not take its write for drift:
+   * Wraps a client so that it sends a write only while the record, the revision and the pauses are unchanged. A repair
+   * can run beside a check of the same bundle, and must not take the check's write for drift:
    *
-   *   repair:      reads the record at revision 1                         GETs image 2, and would "repair" it to 1
-   *   reconciler:                                  writes the record, then image 2
+   *   repair:  reads the record at revision 1                                    GETs image 2, would "repair" it to 1
+   *   check:                                   writes the record, then image 2
    *
-   * The record is written before the object. So a record that is read after the object shows any write that it holds.
+   * A check writes the record before the object. So if the record is still the same after the object was read, no
+   * check's write is in that copy. The record is read again only when the copy may be the newer of the two.
    */
-  client(isCurrent: () => Promise<boolean>): KubeClient {
-    const { client } = this.#pass;
+  guard(client: KubeClient, cancellation: Cancellation): KubeClient {
     return {
       ...client,
       send: async (request) => {
         const isWrite = (request.method ?? 'GET') !== 'GET' && request.query?.['dryRun'] === undefined;
-        if (isWrite && !((await this.#stands()) && (await isCurrent()))) throw new Overtaken();
+        if (isWrite && !((await this.#isUnchanged()) && (await cancellation.isCurrent()))) throw new Superseded();
         const reply = await client.send(request);
-        if (!request.path.startsWith('/openapi/')) this.#isNewerThanLive = false;
+        // Every reply but a schema is a newer copy of the object.
+        if (!request.path.startsWith('/openapi/')) this.#isNewerThanCopy = false;
         return reply;
       },
     };
   }
 
-  async #stands(): Promise<boolean> {
-    if (this.#isNewerThanLive || this.#seen === undefined) return true;
-    return (await readDoc(this.#pass.services.table, this.#seen.key))?.serial === this.#seen.serial;
+  async #isUnchanged(): Promise<boolean> {
+    if (this.#isNewerThanCopy || this.#record === undefined) return true;
+    return (await readDoc(this.#context.services.table, this.#record.key))?.serial === this.#record.serial;
   }
 }
 
-function isSameRecord(a: ObjectRecord, b: ObjectRecord): boolean {
-  const names = ['bundle', 'apiVersion', 'spec', 'memory', 'lastRepair'] as const;
-  return names.every((name) => a[name] === b[name]) && JSON.stringify(a.verdict) === JSON.stringify(b.verdict);
+/** The parts of a record whose change is worth a write. */
+function summaryOf({ bundle, apiVersion, desiredHash, status, lastRepair }: ObjectRecord): string {
+  return JSON.stringify([bundle, apiVersion, desiredHash, status, lastRepair]);
 }

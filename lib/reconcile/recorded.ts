@@ -8,21 +8,22 @@ import { listIn, parseJson, textIn, type Json } from '../kube/json.ts';
 import { objectKey, resourceId, resourcePath, splitApiVersion, type Resource } from '../kube/resource.ts';
 import type { Identity } from '../manifests/manifests.ts';
 import type { Services } from '../store/services.ts';
-import type { Located } from './locate.ts';
-import { CONCURRENCY } from './order.ts';
 import type { ReconcileContext } from './context.ts';
+import type { LocatedObject } from './locate.ts';
+import { CONCURRENCY } from './order.ts';
 
-export interface Live {
+/** History's copy of an object, and the epoch that its resourceVersion belongs to. */
+export interface RecordedCopy {
   recorded: Recorded;
   epoch: number;
 }
 
-/** What history holds of these objects: one view of each resource, and no request to the cluster. */
-export async function readLives(
+/** Looks objects up in history, with one view for each resource and no request to the cluster. */
+export async function readRecorded(
   { services, cluster }: ReconcileContext,
-  objects: readonly Located[],
+  objects: readonly LocatedObject[],
   opened?: { resource: Resource; view: LiveView },
-): Promise<(object: Located) => Promise<Live>> {
+): Promise<(object: LocatedObject) => Promise<RecordedCopy>> {
   const resources = new Set(objects.flatMap(({ resource }) => resource ?? []));
   const open = async (resource: Resource): Promise<[Resource, LiveView]> => [
     resource,

@@ -1,21 +1,24 @@
-// Answers a watch event. It only puts back what the ordered reconciler has applied already, and leaves all else to it.
+// A repair answers a watch event for a managed object. `ingest` queues one when it records such a change: see
+// `queueChanged`
+// in work/reconcile.ts. A repair only puts back a manifest that a check has applied already. New revisions and
+// pruning need the whole bundle in order, so it leaves those to a check.
 import pMap from 'p-map';
 import { findBundle, isActiveIn } from '../bundles/bundles.ts';
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import { findCluster, type ClusterServices } from '../clusters/clusters.ts';
 import { listLive, type LiveView } from '../history/read/live.ts';
 import { readBreaker, readPlacement } from '../inventory/placements.ts';
-import { idAt, readRecords, desiredHashOf, type Records } from '../inventory/records.ts';
+import { desiredHashOf, idAt, readRecords, type Records } from '../inventory/records.ts';
 import { isTransient } from '../store/errors.ts';
 import { queueBundles, type ChangedMessage } from '../work/reconcile.ts';
-import { Gate } from './cancellation.ts';
-import { readLives } from './recorded.ts';
-import { locate, type Located } from './locate.ts';
-import { CONCURRENCY } from './order.ts';
+import { Cancellation } from './cancellation.ts';
 import { openContext, type WritingContext } from './context.ts';
-import { settle } from './object.ts';
+import { locate, type LocatedObject } from './locate.ts';
+import { reconcileObject } from './object.ts';
+import { CONCURRENCY } from './order.ts';
+import { readRecorded } from './recorded.ts';
 
-export async function repairChanged(
+export async function repairObjects(
   services: ClusterServices,
   message: ChangedMessage,
   deadline: number,
@@ -36,47 +39,50 @@ export async function repairChanged(
   if (cluster === undefined || revision === undefined || !isActiveIn(revision, cluster)) return;
 
   try {
-    const pass: WritingContext = {
+    const context: WritingContext = {
       ...(await openContext(services, cluster, bundle, revision, { deadline, stored })),
       revision: revision.number,
       paused: pauseOver(pauses, name, bundle) !== undefined,
       retry: false,
       readAt,
     };
-    if (await repairAll(pass, message, { records, view }, deadline)) return;
+    if (await repairEach(context, message, { records, view }, deadline)) return;
   } catch (error) {
     if (isTransient(error)) throw error;
-    // The check meets the same problem, and records it. Once it has, the schedule tries again.
+    // A check will meet the same problem and store it in the placement. If one has done so already, the schedule
+    // retries.
     if ((await readPlacement(table, name, bundle))?.value.problem !== undefined) return;
   }
   await queueBundles(services, [{ cluster: name, bundle, dueAt: services.now() }], `changed ${crypto.randomUUID()}`);
 }
 
-/** False if something is left for the ordered reconciler. */
-async function repairAll(
-  pass: WritingContext,
+/** Returns false if something is left that only a check can do. */
+async function repairEach(
+  context: WritingContext,
   { resource, changes }: ChangedMessage,
   { records, view }: { records: Records; view: LiveView },
   deadline: number,
 ): Promise<boolean> {
-  const { bundle, index, desired, paused } = pass;
+  const { bundle, index, desired, paused } = context;
   const versions = new Map(changes.map(({ key, version }) => [idAt(resource, key), version]));
   const entries = [...records].flatMap(([id, { value }]) => (value.bundle === bundle && index.find(id)) || []);
-  const located = await pMap(entries, (entry) => locate(pass, entry), { concurrency: CONCURRENCY });
+  const located = await pMap(entries, (entry) => locate(context, entry), { concurrency: CONCURRENCY });
   const objects = located.filter(({ id }) => records.has(id));
-  const liveOf = await readLives(pass, objects, { resource, view });
-  const gate = new Gate(pass, deadline);
+  const copyOf = await readRecorded(context, objects, { resource, view });
+  const cancellation = new Cancellation(context, deadline);
 
-  const repair = async (object: Located): Promise<boolean> => {
-    const seen = records.get(object.id);
-    // A Deployment must not get its new manifest before its ConfigMap does, just because its status changed.
-    if (seen?.value.spec !== desiredHashOf(object.entry, desired.options) || seen.value.intent) return paused;
-    if (!(await gate.admits())) return false;
-    const look = { seen, live: await liveOf(object), changedAt: versions.get(object.id) };
-    const verdict = await settle(pass, object, look, gate);
-    if (verdict === 'overtaken') return false;
-    // Pruning may have been waiting for this object.
-    return !(desired.options.prune && !paused && verdict?.state === 'InSync' && seen.value.verdict.state !== 'InSync');
+  const repair = async (object: LocatedObject): Promise<boolean> => {
+    const record = records.get(object.id);
+    // The object is waiting for a new revision, which a check must write in order. Otherwise a change to a Deployment's
+    // status could give it its new manifest before its ConfigMap has its own. During a pause no check is needed.
+    if (record?.value.desiredHash !== desiredHashOf(object.entry, desired.options) || record.value.intent)
+      return paused;
+    if (!(await cancellation.allowsNext())) return false;
+    const observed = { record, copy: await copyOf(object), changedAt: versions.get(object.id) };
+    const status = await reconcileObject(context, object, observed, cancellation);
+    if (status === 'superseded') return false;
+    // Pruning waits until every object is in sync, so an object that has just come into sync calls for a check.
+    return !(desired.options.prune && !paused && status?.state === 'InSync' && record.value.status.state !== 'InSync');
   };
   return (await pMap(objects, repair, { concurrency: CONCURRENCY })).every(Boolean);
 }

@@ -1,4 +1,5 @@
-import type { Findings } from '../apply/last-applied.ts';
+// Turns the outcome of applying an object into what `status` and `diff` show.
+import type { UnmanagedFields } from '../apply/last-applied.ts';
 import type { Outcome } from '../apply/types.ts';
 import type { ObjectDiff } from '../contract/diff.ts';
 import type { Repair, SyncStatus, WriteRecord } from '../contract/status.ts';
@@ -11,16 +12,16 @@ export function failure(reason: string, retryAt?: number): SyncStatus {
   return { state: 'Failed', reason: reason.slice(0, MAX_REASON_LENGTH), retryAt };
 }
 
-export function verdictOf(outcome: Outcome): SyncStatus {
+export function statusOf(outcome: Outcome): SyncStatus {
   const { warnings, managedBy } = outcome;
   return namingTool({ ...stateOf(outcome), warnings, managedBy });
 }
 
-/** Adds to the reason whose object it is. */
-export function namingTool(verdict: SyncStatus): SyncStatus {
-  const { managedBy } = verdict;
-  if (managedBy === undefined) return verdict;
-  return { ...verdict, reason: [verdict.reason, whose(managedBy)].filter(Boolean).join('; ') };
+/** If another tool manages the object, this says so in the reason. */
+export function namingTool(status: SyncStatus): SyncStatus {
+  const { managedBy } = status;
+  if (managedBy === undefined) return status;
+  return { ...status, reason: [status.reason, whose(managedBy)].filter(Boolean).join('; ') };
 }
 
 function whose(tool: string): string {
@@ -31,7 +32,7 @@ function stateOf(outcome: Outcome): SyncStatus {
   switch (outcome.kind) {
     case 'unchanged':
     case 'patched':
-      return { state: 'InSync', ...findingsOf(outcome) };
+      return { state: 'InSync', ...unmanagedIn(outcome) };
     case 'created':
       return { state: 'InSync' };
     case 'finished':
@@ -39,7 +40,7 @@ function stateOf(outcome: Outcome): SyncStatus {
     case 'would-create':
       return { state: 'Drifted', reason: 'it does not exist' };
     case 'would-patch':
-      return { state: 'Drifted', reason: `it differs in ${outcome.fields.join(', ')}`, ...findingsOf(outcome) };
+      return { state: 'Drifted', reason: `it differs in ${outcome.fields.join(', ')}`, ...unmanagedIn(outcome) };
     case 'failed':
       return failure(outcome.message, outcome.retryAt);
     case 'refused':
@@ -57,33 +58,33 @@ function stateOf(outcome: Outcome): SyncStatus {
   }
 }
 
-/** `none` if applying would send nothing. */
-export type Effect = Omit<ObjectDiff, 'object'> | { action: 'none'; managedBy: string | undefined };
+/** The action is `none` if applying would send nothing. */
+export type ExpectedChange = Omit<ObjectDiff, 'object'> | { action: 'none'; managedBy: string | undefined };
 
 /** What a dry run's outcome means in a diff. */
-export function effectOf(outcome: Outcome): Effect {
+export function diffOf(outcome: Outcome): ExpectedChange {
   const { warnings, managedBy } = outcome;
   if (outcome.kind === 'would-create') return { action: 'create', warnings, after: outcome.after };
   if (outcome.kind === 'would-patch') {
     const { fields, patch, before, after } = outcome;
     return { action: 'patch', reason: managedBy && whose(managedBy), warnings, fields, patch, before, after };
   }
-  const { state, reason } = verdictOf(outcome);
+  const { state, reason } = statusOf(outcome);
   if (state === 'InSync') return { action: 'none', managedBy };
   return { action: state === 'Failed' ? 'fail' : 'skip', reason, warnings };
 }
 
-function findingsOf({ extra, yielded }: Findings): Pick<SyncStatus, 'extra' | 'yielded'> {
+function unmanagedIn({ extra, yielded }: UnmanagedFields): Pick<SyncStatus, 'extra' | 'yielded'> {
   return { extra: extra.length > 0 ? extra : undefined, yielded: yielded.length > 0 ? yielded : undefined };
 }
 
-export type Written = Extract<Outcome, { kind: 'created' | 'patched' }>;
+export type WrittenOutcome = Extract<Outcome, { kind: 'created' | 'patched' }>;
 
-export function isWritten(outcome: Outcome): outcome is Written {
+export function isWritten(outcome: Outcome): outcome is WrittenOutcome {
   return outcome.kind === 'created' || outcome.kind === 'patched';
 }
 
-export function repairOf(outcome: Written, { bundle: _bundle, cause: _cause, ...write }: WriteRecord): Repair {
+export function repairOf(outcome: WrittenOutcome, { bundle: _bundle, cause: _cause, ...write }: WriteRecord): Repair {
   if (outcome.kind === 'created') return { ...write, fields: [], patch: '', truncated: false, bytes: 0 };
   const { fields, bytes } = outcome;
   const patch = printReadableJson(outcome.patch);

@@ -1,12 +1,13 @@
 import { findBundle, revisionsFrom } from '../bundles/bundles.ts';
-import { contentsOwner, chunksOf, timeKey, timeOfId, UPLOADS, type Upload } from '../bundles/contents.ts';
+import { chunksOf, contentsOwner, timeKey, timeOfId, UPLOADS, type Upload } from '../bundles/contents.ts';
 import { removePausesOf } from '../bundles/pauses.ts';
 import type { Cluster } from '../clusters/clusters.ts';
 import { NO_DEADLINE, type HasTime } from '../common/deadline.ts';
 import { DAY, HOUR } from '../common/time.ts';
+import { inventoryPartition } from '../inventory/inventory.ts';
 import { lastAppliedOwner } from '../inventory/last-applied.ts';
 import { placementsPartition } from '../inventory/placements.ts';
-import { inventoryPartition, recordsPartition } from '../inventory/records.ts';
+import { recordsPartition } from '../inventory/records.ts';
 import { expiredWrites } from '../inventory/writes.ts';
 import { forgetStampRules } from '../stamps/rules.ts';
 import { blobPartition, deleteBlob } from '../store/blobs.ts';

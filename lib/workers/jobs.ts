@@ -1,11 +1,12 @@
+// `api` cannot reach a cluster. When a request needs one, as `diff` does, it stores a job and `reconcile` runs it here.
 import { digestKeyOf, findCluster, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
 import { timeFor } from '../common/deadline.ts';
 import { verifyCluster, type VerifyProgress } from '../history/read/verify.ts';
 import { fetchSchemas } from '../kube/openapi.ts';
 import { withBreaker } from '../reconcile/breaker.ts';
+import { isClusterFailure, openContext } from '../reconcile/context.ts';
 import { diffBundle } from '../reconcile/diff.ts';
 import { Kinds } from '../reconcile/kinds.ts';
-import { isClusterFailure, openContext } from '../reconcile/context.ts';
 import { planPrune } from '../reconcile/prune/count.ts';
 import { continueJob, finishJob, readJob, readResult, type Job, type Task } from '../work/jobs.ts';
 
@@ -31,7 +32,7 @@ async function verify(
   { progress }: Job,
   deadline: number,
 ): ReturnType<typeof verifyCluster> {
-  // The other half is for a page that the server is slow to give.
+  // Only half of the time is planned for, since the server may be slow to give the last page.
   const hasTime = timeFor((deadline - services.now()) / 2);
   const saved = progress && (await readResult(services.table, cluster.name, progress.saved));
   const verifier = {

@@ -1,6 +1,6 @@
 import type { ClusterServices } from '../clusters/clusters.ts';
 import { checkBundle } from '../reconcile/check.ts';
-import { repairChanged } from '../reconcile/repair.ts';
+import { repairObjects } from '../reconcile/repair.ts';
 import type { ReconcileMessage } from '../work/reconcile.ts';
 import { runJob } from './jobs.ts';
 
@@ -10,7 +10,7 @@ export async function reconcile(services: ClusterServices, message: ReconcileMes
     case 'check':
       return checkBundle(services, message, deadline);
     case 'changed':
-      return repairChanged(services, message, deadline);
+      return repairObjects(services, message, deadline);
     case 'job':
       return runJob(services, message.cluster, message.id, deadline);
   }

@@ -92,7 +92,7 @@ test('a Secret of 1 MB of random bytes is created, changed and pruned of a key, 
   expect(Object.keys(live.data)).toEqual(['big']);
   expect(live.data.big === big).toBe(true);
   expect(live.metadata.annotations).toBeUndefined();
-  expect(JSON.stringify(it.memory).length).toBeLessThan(1000);
+  expect(JSON.stringify(it.lastApplied).length).toBeLessThan(1000);
 });
 
 test.each([
@@ -235,7 +235,7 @@ test('in a missing namespace a dry run would create, and a write fails until it 
     kind: 'would-create',
     after: { data: { a: '1' } },
   });
-  expect(it.memory).toBeUndefined();
+  expect(it.lastApplied).toBeUndefined();
   const failure = await it.again();
   expect(failure).toMatchObject({ kind: 'failed', code: 404, message: `the namespace ${it.namespace} does not exist` });
   await it.cluster.ok('POST', '/api/v1/namespaces', { metadata: { name: it.namespace } });

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { countRepairs } from '../../lib/apply/contested.ts';
-import type { Contest } from '../../lib/apply/last-applied.ts';
+import type { RepairCounter } from '../../lib/apply/last-applied.ts';
 import { configMap } from './manifests.ts';
 import { created, type Loose } from './subject.ts';
 
@@ -43,12 +43,12 @@ test.each([
   ['curl', 'a new value', 100, 116],
   ['curl', 'the same value', 600_000, undefined],
 ])('%s writing %s every %d ms opens the breaker at repair %s', (manager, value, gapMs, opensAt) => {
-  let contests: Contest[] = [];
+  let repairCounters: RepairCounter[] = [];
   const rounds = Array.from({ length: 500 }, (_, round) => round + 1);
   const opened = rounds.find((round) => {
     const pair = value === 'a new value' ? String(round) : 'same';
-    contests = countRepairs(contests, [{ path: 'data.a', manager, pair }], round * gapMs);
-    return contests.some(({ retryAt }) => retryAt > 0);
+    repairCounters = countRepairs(repairCounters, [{ path: 'data.a', manager, pair }], round * gapMs);
+    return repairCounters.some(({ retryAt }) => retryAt > 0);
   });
   expect(opened).toBe(opensAt);
 });

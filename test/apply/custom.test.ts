@@ -29,7 +29,7 @@ test('2^53 and 2^53+1 differ, and are written and guarded exactly', async () => 
     expect((await it.get()).spec.n).toBe(n);
   }
   expect(await it.recheck()).toEqual(QUIET);
-  expect(() => JSON.stringify(it.memory)).not.toThrow();
+  expect(() => JSON.stringify(it.lastApplied)).not.toThrow();
 });
 
 test('values that hold nulls are repaired', async () => {
@@ -54,7 +54,7 @@ test('a CRD of 300 KiB is created, changed by a small patch, and loses a dropped
   expect((await it.apply(smaller)).bytes).toBeLessThan(2000);
   expect((await it.get()).spec.versions).toEqual(smaller.spec.versions);
   expect(await it.recheck()).toEqual(QUIET);
-  expect(JSON.stringify(it.memory).length).toBeLessThan(1000);
+  expect(JSON.stringify(it.lastApplied).length).toBeLessThan(1000);
 });
 
 test('a list that a CRD turns from atomic to keyed is shared from then on', async () => {

@@ -24,14 +24,14 @@ const contentOf = ({ metadata, spec }: Loose) => ({ annotations: metadata.annota
 
 test('dropped fields that a worker still at the old revision puts back are removed again', async () => {
   const it = await created(old);
-  const stale = it.memory;
+  const stale = it.lastApplied;
   await it.apply(current);
-  const [wanted, memory] = [contentOf(await it.get()), it.memory];
+  const [wanted, lastApplied] = [contentOf(await it.get()), it.lastApplied];
   expect(await it.recheck()).toEqual(QUIET);
 
   // Its write lands, and its record loses to the newer one.
-  expect(await it.apply(old, { memory: stale })).toMatchObject({ kind: 'patched' });
-  it.memory = memory;
+  expect(await it.apply(old, { lastApplied: stale })).toMatchObject({ kind: 'patched' });
+  it.lastApplied = lastApplied;
   await it.apply(current);
   expect(contentOf(await it.get())).toEqual(wanted);
   expect(await it.recheck()).toEqual(QUIET);
@@ -42,9 +42,9 @@ test('a dropped field that someone else then sets is theirs, and the memory of i
   await it.apply(current);
   await it.edit({ metadata: { annotations: { old: '1' } } }, 'operator');
   expect(await it.again()).toMatchObject({ kind: 'unchanged', extra: [{ manager: 'operator' }] });
-  expect(JSON.stringify(it.memory)).toContain('OLD');
+  expect(JSON.stringify(it.lastApplied)).toContain('OLD');
   await it.again({ now: Date.now() + HOUR });
-  expect(JSON.stringify(it.memory)).not.toContain('OLD');
+  expect(JSON.stringify(it.lastApplied)).not.toContain('OLD');
 });
 
 test('a worker whose record has been pruned does not create the object again', async () => {

@@ -118,7 +118,7 @@ test('a rule appended while the first one is being changed is removed, and never
   await it.edit([{ op: 'add', path: '/rules/-', value: rule('secrets', '*') }]);
   await it.apply(role(rule('pods', 'get', 'list')), { live });
   expect((await it.get()).rules).toEqual([rule('pods', 'get', 'list')]);
-  expect(it.memory?.settled).toBeUndefined();
+  expect(it.lastApplied?.normalized).toBeUndefined();
 });
 
 test('what others add is left, and reported with their name', async () => {
@@ -213,7 +213,7 @@ test('adoption from kubectl apply removes what was dropped and its annotation, a
   await it.apply(configMap({ a: '1' }));
   const live = await it.get();
   expect([live.data, live.metadata.annotations]).toEqual([{ a: '1', theirs: '3' }, undefined]);
-  expect(it.memory?.uid).toBe(live.metadata.uid);
+  expect(it.lastApplied?.uid).toBe(live.metadata.uid);
 });
 
 test('adoption restarts nothing', async () => {
@@ -235,7 +235,7 @@ test.each([
   const live = await it.recorded();
   await it.kubectlApply(configMap({ a: 'theirs' }, metadata), '--server-side');
   expect(await it.apply(configMap({ a: 'ours' }), { live })).toMatchObject({ kind: 'refused', tool });
-  expect([(await it.get()).data.a, it.memory?.uid]).toEqual(['theirs', undefined]);
+  expect([(await it.get()).data.a, it.lastApplied?.uid]).toEqual(['theirs', undefined]);
   expect((await it.again({ force: true })).kind).toBe('patched');
   expect(await it.recheck()).toEqual(QUIET);
 });

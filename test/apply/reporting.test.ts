@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { effectOf, verdictOf } from '../../lib/reconcile/status.ts';
+import { diffOf, statusOf } from '../../lib/reconcile/status.ts';
 import { configMap, deployment, secret } from './manifests.ts';
 import { created, QUIET, subject } from './subject.ts';
 import { admitting } from './webhook.ts';
@@ -11,12 +11,12 @@ test("the server's warnings are in the diff, and in status for as long as the ma
   const old = deployment({ pod: { nodeSelector: { 'beta.kubernetes.io/os': 'linux' } } });
   const warnings = [expect.stringMatching(/beta.kubernetes.io\/os.*deprecated.*use "kubernetes.io\/os" instead$/)];
   const it = await subject(old);
-  expect(effectOf(await it.apply(old, DIFF))).toMatchObject({ action: 'create', warnings });
-  expect(verdictOf(await it.again())).toMatchObject({ state: 'InSync', warnings });
-  expect(verdictOf(await it.again())).toMatchObject({ state: 'InSync', warnings });
+  expect(diffOf(await it.apply(old, DIFF))).toMatchObject({ action: 'create', warnings });
+  expect(statusOf(await it.again())).toMatchObject({ state: 'InSync', warnings });
+  expect(statusOf(await it.again())).toMatchObject({ state: 'InSync', warnings });
   expect(await it.recheck()).toEqual(QUIET);
-  expect(effectOf(await it.apply(deployment(), DIFF))).toMatchObject({ warnings: undefined });
-  expect(verdictOf(await it.apply(deployment())).warnings).toBeUndefined();
+  expect(diffOf(await it.apply(deployment(), DIFF))).toMatchObject({ warnings: undefined });
+  expect(statusOf(await it.apply(deployment())).warnings).toBeUndefined();
 });
 
 test('warnings are bounded, come with a failure too, and never quote a Secret', async () => {
@@ -26,7 +26,7 @@ test('warnings are bounded, come with a failure too, and never quote a Secret', 
     warnings: [`saw "${data?.a}", café \\`, 'x'.repeat(2000), ...Array.from({ length: 30 }, (_, n) => `number ${n}`)],
   }));
   for (const requests of [1, 0]) {
-    const { state, warnings = [] } = verdictOf(await it.apply(configMap({ a: 'bad' })));
+    const { state, warnings = [] } = statusOf(await it.apply(configMap({ a: 'bad' })));
     expect([state, warnings[0], it.requests.length]).toEqual(['Failed', 'saw "bad", café \\', requests]);
     expect([warnings.length, warnings[1]?.length]).toEqual([10, 1000]);
   }
@@ -35,7 +35,7 @@ test('warnings are bounded, come with a failure too, and never quote a Secret', 
   for (const options of [DIFF, {}]) {
     const outcome = await hidden.apply(secret({ a: 'hunter2' }), options);
     expect(outcome.warnings).toEqual([expect.stringContaining('withheld')]);
-    expect(JSON.stringify([outcome, hidden.memory])).not.toContain(btoa('hunter2'));
+    expect(JSON.stringify([outcome, hidden.lastApplied])).not.toContain(btoa('hunter2'));
   }
 });
 
@@ -44,11 +44,11 @@ test.each([configMap({ a: '1' }), secret({ a: '1' })])(
   async (manifest) => {
     const it = await subject(manifest);
     await it.kubectlApply(manifest);
-    expect(verdictOf(await it.apply(manifest, OBSERVE))).toEqual({ state: 'InSync' });
-    const effect = effectOf(await it.again(DIFF));
+    expect(statusOf(await it.apply(manifest, OBSERVE))).toEqual({ state: 'InSync' });
+    const effect = diffOf(await it.again(DIFF));
     expect(effect).toMatchObject({ action: 'patch', fields: ['metadata.annotations'] });
     expect((await it.again()).patch).toEqual(effect?.patch);
-    expect(effectOf(await it.again(DIFF)).action).toBe('none');
+    expect(diffOf(await it.again(DIFF)).action).toBe('none');
   },
 );
 
@@ -62,21 +62,21 @@ test.each([
   const before = await it.get();
   const reason = expect.stringContaining(`${managedBy} manages it`);
   const same = await it.apply(configMap({ a: '1' }), OBSERVE);
-  expect([verdictOf(same), it.requests]).toMatchObject([{ state: 'InSync', managedBy, reason }, []]);
-  expect(effectOf(same)).toMatchObject({ action: 'none', managedBy: expect.any(String) });
+  expect([statusOf(same), it.requests]).toMatchObject([{ state: 'InSync', managedBy, reason }, []]);
+  expect(diffOf(same)).toMatchObject({ action: 'none', managedBy: expect.any(String) });
   const other = await it.apply(configMap({ a: '2' }), OBSERVE);
-  expect(verdictOf(other)).toMatchObject({ state: 'Drifted', managedBy, reason });
-  expect(effectOf(other)).toMatchObject({ action: 'patch', fields: ['data.a'], reason });
-  expect([await it.get(), it.memory?.uid]).toEqual([before, undefined]);
+  expect(statusOf(other)).toMatchObject({ state: 'Drifted', managedBy, reason });
+  expect(diffOf(other)).toMatchObject({ action: 'patch', fields: ['data.a'], reason });
+  expect([await it.get(), it.lastApplied?.uid]).toEqual([before, undefined]);
   for (const options of [DIFF, {}]) expect((await it.again(options)).kind).toBe('refused');
 });
 
 test('an object that keeps being deleted says so', async () => {
   const it = await created(configMap({ a: 'ours' }));
   const contest = { path: '(the object)', manager: 'an unknown manager', echoes: 1, level: 60, trips: 1 };
-  it.memory = { ...it.memory, contests: [{ ...contest, repairedAt: 0, retryAt: 1 }] };
+  it.lastApplied = { ...it.lastApplied, repairCounters: [{ ...contest, repairedAt: 0, retryAt: 1 }] };
   await it.cluster.ok('DELETE', it.path);
-  const { state, reason } = verdictOf(await it.again({ now: 0 }));
+  const { state, reason } = statusOf(await it.again({ now: 0 }));
   expect([state, reason]).toEqual(['Contested', expect.stringContaining('keeps being deleted')]);
   expect(reason).not.toContain('--ignore');
 });

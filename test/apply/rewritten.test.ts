@@ -32,7 +32,7 @@ test('what a webhook did to one element of a list excuses nothing in another', a
     digest([['.spec', '.ports', '[]', '.port'], digest(1), 2]),
     digest([['.spec', '.tags', '[]'], digest(['ours']), 'mesh']),
   ];
-  it.memory = { ...it.memory, settled: { uid: metadata.uid, pairs } };
+  it.lastApplied = { ...it.lastApplied, normalized: { uid: metadata.uid, pairs } };
   expect(await it.recheck()).toMatchObject({ kind: 'unchanged', requests: [] });
   await expectRepaired({ op: 'remove', path: '/spec/hosts/1' });
 });
@@ -48,12 +48,12 @@ test.each(['the same manifest', 'another manifest'])('applying %s learns again w
   expect(await it.recheck()).toEqual(QUIET);
   const [manifest, asked] =
     which === 'the same manifest' ? [deployment(), true] : [deployment({ spec: { replicas: 2 } }), false];
-  const { memory } = it;
+  const { lastApplied } = it;
   expect((await it.apply(manifest, { mode: 'dry-run', asked: true })).fields).toContainEqual(
     expect.stringContaining('image'),
   );
   // A diff stores nothing.
-  it.memory = memory;
+  it.lastApplied = lastApplied;
   expect(await it.apply(manifest, { asked })).toMatchObject({ kind: 'patched', cause: 'manifest' });
   expect(containerOf(await it.get()).image).toBe('web:1');
   expect(await it.recheck({ asked: true })).toEqual(QUIET);

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { publishedShape } from '../../lib/apply/schemas.ts';
+import { publishedSchema } from '../../lib/apply/schemas.ts';
 import { eventually } from '../support/eventually.ts';
 import { configMap, customKind, deployment, FREE_FORM, job, secret } from './manifests.ts';
 import { created, define, QUIET, subject, type Loose } from './subject.ts';
@@ -12,7 +12,7 @@ async function published(it: Loose, holds: (spec: Loose) => unknown) {
   const [group, version] = it.manifest.apiVersion.split('/');
   const resource: Loose = { group, version, kind: 'Widget' };
   await eventually(async () => {
-    expect(holds((await publishedShape(it.cluster.client, resource, 'write'))?.fields?.get('spec'))).toBeTruthy();
+    expect(holds((await publishedSchema(it.cluster.client, resource, 'write'))?.fields?.get('spec'))).toBeTruthy();
   });
 }
 
@@ -57,7 +57,7 @@ test('a field that was applied under its name in another version is listed', asy
   await define(definition);
   const old = await created({ ...widget({ size: 's', debug: 'yes' }), apiVersion: `${group}/v1beta1` });
   const it = await subject({ ...widget({}), metadata: { name: old.name, namespace: old.namespace } });
-  it.memory = old.memory;
+  it.lastApplied = old.lastApplied;
   for (const size of ['s', 'm']) {
     expect((await it.apply(widget({ size }))).extra).toEqual([{ path: 'spec.verbose', manager: 'tidemark' }]);
   }
@@ -123,7 +123,7 @@ test.each([
 
 test('an object whose nulls the first release dropped gets them at the next apply, and not before', async () => {
   const it = await created(configMap({ b: '1' }));
-  it.memory = { ...it.memory, nulls: undefined };
+  it.lastApplied = { ...it.lastApplied, nulls: undefined };
   it.manifest = configMap({ a: null, b: '1' });
   for (let look = 0; look < 2; look++) expect(await it.recheck()).toMatchObject({ kind: 'unchanged', requests: [] });
   await it.again({ asked: true });
@@ -131,7 +131,7 @@ test('an object whose nulls the first release dropped gets them at the next appl
 
   const expiring = await created(job('run:1', { ttlSecondsAfterFinished: 0 }));
   await expiring.cluster.ok('DELETE', `${expiring.path}?propagationPolicy=Background`);
-  expiring.memory = { ...expiring.memory, nulls: undefined };
+  expiring.lastApplied = { ...expiring.lastApplied, nulls: undefined };
   const exported = job('run:1', { ttlSecondsAfterFinished: 0, parallelism: null });
   expect((await expiring.apply(exported, { asked: true })).kind).toBe('finished');
 });

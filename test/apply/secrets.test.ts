@@ -27,7 +27,7 @@ test('a Secret is fetched once after it changes, and not at all while it does no
   expect(repair.patch).toContainEqual({ op: 'replace', path: '/data/password', value: '(hidden)' });
   expect((await it.get()).data).toEqual({ password: btoa(VALUE) });
   expect(await it.recheck()).toEqual(QUIET);
-  expectNoValue(repair, it.memory);
+  expectNoValue(repair, it.lastApplied);
 });
 
 test('a Secret that kubectl applied shows its value in no diff, patch or record', async () => {
@@ -37,7 +37,7 @@ test('a Secret that kubectl applied shows its value in no diff, patch or record'
   const outcomes = [await it.apply(manifest, { mode: 'dry-run' }), await it.again()];
   expect(outcomes.map(({ kind }) => kind)).toEqual(['would-patch', 'patched']);
   expect(Object.keys((await it.get()).data)).toEqual(['password']);
-  expectNoValue(outcomes, it.memory);
+  expectNoValue(outcomes, it.lastApplied);
 });
 
 test.each([
@@ -50,10 +50,10 @@ test.each([
   const it = await subject(bad);
   const shown = [
     await it.apply(bad),
-    it.memory,
+    it.lastApplied,
     await it.apply(secret({ password: VALUE })),
     await it.apply(bad),
-    it.memory,
+    it.lastApplied,
   ];
   const failed = { kind: 'failed', message: expect.stringContaining(message) };
   expect([shown[0], shown[3]]).toMatchObject([failed, failed]);

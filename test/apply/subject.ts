@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest';
-import { converge } from '../../lib/apply/apply.ts';
-import type { LastApplied } from '../../lib/apply/last-applied.ts';
-import type { ConvergeInput, Recorded } from '../../lib/apply/types.ts';
+import { applyObject } from '../../lib/apply/apply.ts';
+import { parseLastApplied, printLastApplied, type LastApplied } from '../../lib/apply/last-applied.ts';
+import type { ApplyInput, Recorded } from '../../lib/apply/types.ts';
 import type { KubeClient, KubeRequest } from '../../lib/kube/client.ts';
 import { discoverVersion } from '../../lib/kube/discovery.ts';
 import { resourcePath } from '../../lib/kube/resource.ts';
@@ -11,10 +11,10 @@ import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 
 export type Loose = Awaited<ReturnType<TestCluster['ok']>>;
-type Options = Partial<Omit<ConvergeInput, 'ignore'>> & { ignore?: string[] };
+type Options = Partial<Omit<ApplyInput, 'ignore'>> & { ignore?: string[] };
 type Intercept = (request: KubeRequest, send: () => ReturnType<KubeClient['send']>) => ReturnType<KubeClient['send']>;
 
-/** One object on the real server, with the record that the caller of `converge` would keep. */
+/** One object on the real server, with the record that the caller of `applyObject` would keep. */
 export async function subject(first: Loose) {
   const cluster = await sharedCluster();
   const resource = await eventually(async () => {
@@ -41,7 +41,7 @@ export async function subject(first: Loose) {
     namespace,
     path,
     manifest: first,
-    memory: undefined as LastApplied | undefined,
+    lastApplied: undefined as LastApplied | undefined,
     /** Of the last call. */
     requests: [] as KubeRequest[],
     intents: 0,
@@ -73,11 +73,12 @@ export async function subject(first: Loose) {
       Object.assign(self, { manifest, requests: [], intents: 0 });
       const prepared = prepare(placed(manifest), 'keep');
       if (!namespace) delete (prepared as Loose).metadata.namespace;
-      const { outcome, memory } = await converge({
+      const lastApplied = options.lastApplied ?? self.lastApplied;
+      const { outcome, toStore } = await applyObject({
         client,
         resource,
         manifest: prepared,
-        memory: self.memory,
+        lastApplied,
         epoch: 1,
         ignore: ignore.map(parseIgnoreRule),
         autoscaled: async () => false,
@@ -86,12 +87,13 @@ export async function subject(first: Loose) {
         now: Date.now(),
         async saveIntent(intent) {
           self.intents++;
-          self.memory = JSON.parse(JSON.stringify(intent));
+          self.lastApplied = JSON.parse(JSON.stringify(intent));
         },
         ...options,
         live,
       });
-      self.memory = memory;
+      // As the table would give it back.
+      self.lastApplied = toStore ? parseLastApplied(printLastApplied(toStore)) : lastApplied;
       return outcome;
     },
 
@@ -99,9 +101,9 @@ export async function subject(first: Loose) {
 
     /** What one more look does: `QUIET` for an object that is in sync. */
     async recheck(options?: Options) {
-      const before = self.memory;
+      const before = self.lastApplied;
       const { kind } = await self.again(options);
-      return { kind, requests: self.methods(), stores: self.memory !== before };
+      return { kind, requests: self.methods(), stores: self.lastApplied !== before };
     },
   };
   return self;

@@ -6,7 +6,7 @@ import { merge } from '../../lib/patch/merge.ts';
 import type { Schema } from '../../lib/patch/schema.ts';
 import type { Loose } from '../apply/subject.ts';
 
-const shape: Schema = {
+const schema: Schema = {
   fields: new Map([
     ['keyed', { keys: ['name'] }],
     ['set', { keys: [] }],
@@ -43,9 +43,14 @@ export const changes: fc.Arbitrary<Loose> = fc.oneof(
   ...Object.entries(PARTS).map(([key, part]) => fc.record<Loose>({ [key]: part })),
 );
 
-export function plan(manifest: JsonObject, live: JsonObject, earlier: JsonObject = {}, settled: string[] = []) {
-  const policy = { settled: new Set(settled), predecessors: [], yields: () => undefined, evicted: new Set<string>() };
-  return merge({ manifest, live, shape, applied: fieldsOf(earlier, shape), ...policy });
+export function plan(manifest: JsonObject, live: JsonObject, earlier: JsonObject = {}, normalized: string[] = []) {
+  const policy = {
+    normalized: new Set(normalized),
+    predecessors: [],
+    ignoredBecause: () => undefined,
+    conflicting: new Set<string>(),
+  };
+  return merge({ manifest, live, schema, applied: fieldsOf(earlier, schema), ...policy });
 }
 
 /** An object as counted facts, each named without an index: `keyed p value "a"`. */

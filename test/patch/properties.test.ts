@@ -72,8 +72,8 @@ test('whatever the server makes of a created object is settled at once', () => {
   fc.assert(
     fc.property(objects, changes, (manifest, mutation) => {
       const stored = { metadata, ...manifest, ...mutation };
-      const settled = learnNormalizations([{ path: [] }], plan(manifest, stored).ledger);
-      expect(plan(manifest, stored, manifest, settled).edit).toBeUndefined();
+      const normalized = learnNormalizations([{ path: [] }], plan(manifest, stored).report);
+      expect(plan(manifest, stored, manifest, normalized).edit).toBeUndefined();
     }),
     RUNS,
   );
@@ -81,8 +81,8 @@ test('whatever the server makes of a created object is settled at once', () => {
 
 test('one change in a long list whose every element gained a default is a few operations', () => {
   const stored = { metadata, long: addresses.map((address) => ({ ...address, ready: true })) };
-  const settled = learnNormalizations([{ path: [] }], plan({ long: addresses }, stored).ledger);
-  const { edit } = plan({ long: addresses.toSpliced(5, 1) }, stored, { long: addresses }, settled);
+  const normalized = learnNormalizations([{ path: [] }], plan({ long: addresses }, stored).report);
+  const { edit } = plan({ long: addresses.toSpliced(5, 1) }, stored, { long: addresses }, normalized);
   expect(edit && operationsFor(stored, edit, true)).toEqual([
     { op: 'test', path: '/metadata/uid', value: 'u' },
     { op: 'test', path: '/long/5', value: { ip: 'ip-5', zone: 'a', ready: true } },

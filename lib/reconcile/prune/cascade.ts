@@ -3,14 +3,14 @@ import { listIn, textIn } from '../../kube/json.ts';
 import { splitApiVersion } from '../../kube/resource.ts';
 import { CRD, kindId, type Typed } from '../../manifests/manifests.ts';
 import type { ReconcileContext } from '../context.ts';
-import type { Listed, Listing, Listings, Unlisted } from './listings.ts';
+import type { ListedObject, Listing, Listings, Unlisted } from './listings.ts';
 import { lookUp } from './lookup.ts';
 
 export interface Cascade {
-  objects: Listed[];
-  /** Where more of them could be. */
+  objects: ListedObject[];
+  /** Resources that could not be listed, and so may hold more such objects. */
   unlisted: Unlisted[];
-  /** Kinds of which it takes every object within its reach, though none could be seen. */
+  /** Kinds whose objects would surely go too, although none could be listed. */
   unseenKinds: Typed[];
 }
 
@@ -25,15 +25,17 @@ const VOLUME = { apiVersion: 'v1', kind: 'PersistentVolume' };
  * `dropped` holds the uids that may be deleted in the same round.
  */
 export async function cascadeOf(
-  pass: ReconcileContext,
+  context: ReconcileContext,
   listings: Listings,
-  root: Listed,
+  root: ListedObject,
   dropped: ReadonlySet<string>,
 ): Promise<Cascade> {
   const going = new Map([[root.uid, root]]);
   const unlisted = new Map<string, Unlisted>();
   const unseenKinds: Typed[] = [];
-  /** A broken extension must not stop all pruning, so its errors count only where its objects would surely go. */
+  /**
+   * A broken aggregated API must not stop all pruning. So its errors are fatal only where its objects are `sure` to go.
+   */
   const read = (listing: Listing, sure: boolean): Listing => {
     for (const one of listing.unlisted) {
       const isCore = one.type !== undefined && splitApiVersion(one.type.apiVersion).group === '';
@@ -52,12 +54,12 @@ export async function cascadeOf(
     return owner?.owners.length === 0 && !owner.terminating && !going.has(uid) && !dropped.has(uid);
   };
 
-  const contentsOf = async (object: Listed): Promise<Iterable<Listed>> => {
+  const contentsOf = async (object: ListedObject): Promise<Iterable<ListedObject>> => {
     switch (kindId(object)) {
       case 'Namespace':
         return read(await listings.ofNamespace(object.name), true).byUid.values();
       case CRD: {
-        const definition = (await lookUp(pass, object, 'whole'))?.object;
+        const definition = (await lookUp(context, object, 'whole'))?.object;
         const kind = textIn(definition, 'spec', 'names', 'kind');
         const apiVersion = `${textIn(definition, 'spec', 'group')}/any`;
         return kind === undefined ? [] : read(await listings.ofKind({ apiVersion, kind }), true).byUid.values();
@@ -66,7 +68,7 @@ export async function cascadeOf(
         return read(await listings.ofKind(VOLUME), false).dependents.get(object.uid) ?? [];
       case 'apps/StatefulSet': {
         // Its controller makes it the owner of its claims, but may not have done so yet.
-        const prefixes = await prefixesOfDeletedClaims(pass, object);
+        const prefixes = await prefixesOfDeletedClaims(context, object);
         if (prefixes.length === 0) return [];
         const claims = [...near.byUid.values()].filter((one) => isClaimOf(one, object, prefixes));
         if (claims.length === 0) unseenKinds.push(CLAIM);
@@ -87,13 +89,13 @@ export async function cascadeOf(
   return { objects, unlisted: [...unlisted.values()], unseenKinds };
 }
 
-async function prefixesOfDeletedClaims(pass: ReconcileContext, set: Listed): Promise<string[]> {
-  const live = (await lookUp(pass, set, 'whole'))?.object;
+async function prefixesOfDeletedClaims(context: ReconcileContext, set: ListedObject): Promise<string[]> {
+  const live = (await lookUp(context, set, 'whole'))?.object;
   if (textIn(live, 'spec', 'persistentVolumeClaimRetentionPolicy', 'whenDeleted') !== 'Delete') return [];
   return listIn(live, 'spec', 'volumeClaimTemplates').map((one) => `${textIn(one, 'metadata', 'name')}-${set.name}-`);
 }
 
-function isClaimOf(object: Listed, set: Listed, prefixes: readonly string[]): boolean {
+function isClaimOf(object: ListedObject, set: ListedObject, prefixes: readonly string[]): boolean {
   const isNumbered = (prefix: string): boolean =>
     object.name.startsWith(prefix) && /^\d+$/.test(object.name.slice(prefix.length));
   return kindId(object) === CLAIM.kind && object.namespace === set.namespace && prefixes.some(isNumbered);

@@ -1,16 +1,17 @@
 import { isActiveIn, type Desired, type Revision } from '../../bundles/bundles.ts';
-import { RevisionIndex, possibleIds, readRevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
+import { possibleIds, readRevisionIndex, RevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
 import type { Cluster, ClusterServices } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
-import { listInventory, readRecords, type ObjectRecord } from '../../inventory/records.ts';
+import { listInventory } from '../../inventory/inventory.ts';
+import { readRecords, type ObjectRecord } from '../../inventory/records.ts';
 import { identityOf, objectId, type Header, type Identity } from '../../manifests/manifests.ts';
 import { MissingBlob } from '../../store/blobs.ts';
 import type { Services } from '../../store/services.ts';
 import type { BlobRef } from '../../wire/blob.ts';
 import { readResult } from '../../work/jobs.ts';
-import { readOtherOwners } from '../ownership.ts';
 import { openContext } from '../context.ts';
-import { pruneActionOf, mayBeOurs } from './dropped.ts';
+import { readOtherOwners } from '../ownership.ts';
+import { mayBeOurs, pruneActionOf } from './dropped.ts';
 import { droppedObjects } from './plan.ts';
 
 export type DraftHeader = Header & Pick<IndexEntry, 'leftOut'>;
@@ -34,12 +35,15 @@ export interface PruneCandidates {
 
 const NOT_UPLOADED: BlobRef = { version: 'not-uploaded', hash: '', size: 0 };
 
-/** Pruning asks an index only which objects it names, so the entries need no manifests. */
+/** Pruning only asks an index which objects it names, so these entries need no manifests. */
 function indexOf(headers: readonly DraftHeader[]): RevisionIndex {
   return new RevisionIndex(headers.map((header) => ({ ...header, digest: '', piece: NOT_UPLOADED })));
 }
 
-/** Reads only the table, so it also answers for a cluster that is offline. */
+/**
+ * Counts what a revision could delete, for `--max-prune`. It reads only the table, so it works while the cluster is
+ * offline.
+ */
 export async function pruneCandidates(
   services: Services,
   cluster: Cluster,
@@ -48,31 +52,34 @@ export async function pruneCandidates(
 ): Promise<PruneCandidates> {
   const { table } = services;
   const writes = isActiveIn(current, cluster) && !current.options.observe;
-  const [members, stored, wanted] = await Promise.all([
+  const [inventory, stored, wanted] = await Promise.all([
     listInventory(table, cluster.name, bundle),
     readOtherOwners({ services, cluster }),
     writes ? readRevisionIndex(services, current) : new RevisionIndex([]),
   ]);
-  const records = [...(await readRecords(table, cluster.name, members)).values()].map(({ value }) => value);
+  const records = [...(await readRecords(table, cluster.name, inventory)).values()].map(({ value }) => value);
   const owned = records.filter((record) => record.bundle === bundle);
-  const tried = new Set(owned.filter((record) => mayBeOurs(record) || record.verdict.state === 'Failed').map(objectId));
+  const tried = new Set(owned.filter((record) => mayBeOurs(record) || record.status.state === 'Failed').map(objectId));
   const unwritten = wanted.entries
     .filter((entry) => !possibleIds(entry).some((id) => tried.has(id)))
-    .map((entry): ObjectRecord => ({ ...entry, bundle, verdict: { state: 'Pending' }, intent: true }));
+    .map((entry): ObjectRecord => ({ ...entry, bundle, status: { state: 'Pending' }, intent: true }));
 
   const index = indexOf(headers);
-  const claimants = [...stored.filter((other) => other.bundle !== bundle), { bundle, index }];
+  const owners = [...stored.filter((other) => other.bundle !== bundle), { bundle, index }];
   const context = { cluster, bundle, desired, asked: true };
   const deletable = (some: readonly ObjectRecord[]): Identity[] =>
     some
-      .filter((record) => !index.find(objectId(record)) && pruneActionOf(context, record, claimants).kind === 'delete')
+      .filter((record) => !index.find(objectId(record)) && pruneActionOf(context, record, owners).kind === 'delete')
       .filter((record) => wanted.find(objectId(record))?.keepMark === undefined)
       .map(identityOf);
   const total = new Set([...owned, ...unwritten].map(objectId)).size;
   return { total, written: deletable(owned), unwritten: deletable(unwritten) };
 }
 
-/** The job that asks the cluster. An object that could not be inspected counts as deleted, since it may be later. */
+/**
+ * The job that asks the cluster what would really be deleted. An object that could not be inspected counts, since it
+ * may be deleted later.
+ */
 export async function planPrune(
   services: ClusterServices,
   cluster: Cluster,
@@ -81,8 +88,8 @@ export async function planPrune(
   deadline: number,
 ): Promise<Identity[]> {
   const index = indexOf(await readHeaders(services, cluster.name, input));
-  const pass = { ...(await openContext(services, cluster, bundle, desired, { deadline })), index, asked: true };
-  const dropped = await droppedObjects(pass, false);
+  const context = { ...(await openContext(services, cluster, bundle, desired, { deadline })), index, asked: true };
+  const dropped = await droppedObjects(context, false);
   return dropped.filter(({ action }) => action === 'delete' || action === 'fail').map(({ object }) => object);
 }
 

@@ -1,20 +1,24 @@
+// What the revisions alone say about a dropped object. Nothing here asks the cluster.
 import { targets } from '../../bundles/bundles.ts';
 import { possibleIds } from '../../bundles/contents.ts';
 import type { ObjectRecord } from '../../inventory/records.ts';
 import { missingConsent } from '../../manifests/guarded.ts';
 import { defines, kindId, objectId, type Identity } from '../../manifests/manifests.ts';
-import type { OtherOwner } from '../ownership.ts';
 import { isWithinReach, type ReconcileContext } from '../context.ts';
+import type { OtherOwner } from '../ownership.ts';
 
-/** It goes on running, and a later `--prune` can still delete it. */
-export interface Keep {
+/** The object goes on running and stays in the inventory, so a later `--prune` can still delete it. */
+export interface KeepAction {
   kind: 'keep';
   reason: string;
   held?: true;
-  /** The mark of its last manifest, for the record to remember. */
+  /** The keep mark in its last manifest, to be copied into its record. */
   keepMark?: string;
   waitsFor?: Identity;
-  /** The resourceVersion that was inspected, if the reason lies in the object alone. */
+  /**
+   * The resourceVersion that was inspected. It is set if the reason lies in the object alone, and so holds until that
+   * changes.
+   */
   version?: string | undefined;
 }
 
@@ -23,29 +27,32 @@ export type PruneAction =
   | { kind: 'delete' }
   /** Another bundle names it. */
   | { kind: 'hand-over'; to: string }
-  | Keep
-  /** It goes on running, and is forgotten. */
+  | KeepAction
+  /** The object goes on running, and Tidemark forgets it. */
   | { kind: 'release' };
 
 type PruneContext = Pick<ReconcileContext, 'cluster' | 'bundle' | 'desired' | 'asked'>;
 
-export function pruneActionOf(pass: PruneContext, record: ObjectRecord, claimants: readonly OtherOwner[]): PruneAction {
-  const { options, target, index } = pass.desired;
-  const others = claimants.filter(({ bundle }) => bundle !== pass.bundle);
-  const heir = others.find((other) => other.index.find(objectId(record)) !== undefined);
-  if (heir !== undefined) return { kind: 'hand-over', to: heir.bundle };
-  // Pointing a bundle at other clusters deletes nothing, and neither does dropping what was never ours.
-  if (!mayBeOurs(record) || !targets(target, pass.cluster)) return { kind: 'release' };
+export function pruneActionOf(context: PruneContext, record: ObjectRecord, owners: readonly OtherOwner[]): PruneAction {
+  const { options, target, index } = context.desired;
+  const others = owners.filter(({ bundle }) => bundle !== context.bundle);
+  const nextOwner = others.find((other) => other.index.find(objectId(record)) !== undefined);
+  if (nextOwner !== undefined) return { kind: 'hand-over', to: nextOwner.bundle };
+  // An object that Tidemark never wrote is not deleted. Nor is anything deleted when a bundle is pointed at other
+  // clusters.
+  if (!mayBeOurs(record) || !targets(target, context.cluster)) return { kind: 'release' };
+  // A revision with no index is the deletion of the bundle.
   if (!options.prune && index === undefined) return { kind: 'release' };
-  // The user has not dropped a hook that is left out. An earlier release or revision took it for an ordinary object.
-  const leftOut = claimants.find(({ bundle }) => bundle === pass.bundle)?.index.leftOut;
+  // A hook that is now left out was not dropped by the user. An earlier release or revision applied it as an ordinary
+  // object.
+  const leftOut = owners.find(({ bundle }) => bundle === context.bundle)?.index.leftOut;
   const hook = leftOut?.find((entry) => possibleIds(entry).includes(objectId(record)));
-  const reason = hook ? `${hook.leftOut}, and is no longer managed` : reasonToKeep(pass, record);
+  const reason = hook ? `${hook.leftOut}, and is no longer managed` : reasonToKeep(context, record);
   if (reason !== undefined) return { kind: 'keep', reason };
-  const user = claimants.find((one) => one.index.entries.some((entry) => goesWith(record, entry)));
+  const user = owners.find((one) => one.index.entries.some((entry) => goesWith(record, entry)));
   if (user !== undefined) return holdFor(`objects of the bundle ${user.bundle}`);
-  if (record.verdict.held && !pass.asked) {
-    return { kind: 'keep', reason: record.verdict.reason ?? 'repeat the command to delete it', held: true };
+  if (record.status.held && !context.asked) {
+    return { kind: 'keep', reason: record.status.reason ?? 'repeat the command to delete it', held: true };
   }
   return { kind: 'delete' };
 }
@@ -55,7 +62,7 @@ export function pruneActionOf(pass: PruneContext, record: ObjectRecord, claimant
  *
  *   `delete app --prune --allow-delete Namespace` is held for `tenant`; `delete tenant`  →  tenant's objects stay
  */
-export function holdFor(occupant: string, remedy: string = 'deal with that, then repeat the command'): Keep {
+export function holdFor(occupant: string, remedy: string = 'deal with that, then repeat the command'): KeepAction {
   return { kind: 'keep', reason: `deleting it would have taken ${occupant} with it: ${remedy}`, held: true };
 }
 
@@ -73,6 +80,7 @@ function reasonToKeep({ desired }: PruneContext, record: ObjectRecord): string |
   return guarded && `pass --allow-delete ${guarded} to delete it`;
 }
 
+/** Whether `entry` is in the Namespace, or is of the CRD, that `record` is about. */
 export function goesWith(record: ObjectRecord, entry: Identity): boolean {
   return kindId(record) === 'Namespace' ? entry.namespace === record.name : defines(record, entry);
 }

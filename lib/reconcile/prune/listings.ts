@@ -9,11 +9,11 @@ import { LIST_METADATA } from '../../kube/list.ts';
 import { apiVersionOf, resourceId, resourcePath, splitApiVersion, type Resource } from '../../kube/resource.ts';
 import { keepMarkOf } from '../../manifests/keep-marks.ts';
 import { kindId, type Identity, type Typed } from '../../manifests/manifests.ts';
-import { CONCURRENCY } from '../order.ts';
 import type { ReconcileContext } from '../context.ts';
+import { CONCURRENCY } from '../order.ts';
 
 /** As much of a live object as a cascade needs. */
-export interface Listed extends Identity {
+export interface ListedObject extends Identity {
   uid: string;
   /** The uids in its `ownerReferences`. */
   owners: string[];
@@ -30,25 +30,28 @@ export interface Listed extends Identity {
 export interface Unlisted {
   name: string;
   type?: Typed;
-  /** Absent when asking again would not help, as when Tidemark lacks the right. */
+  /** This is absent when asking again would not help, as when Tidemark lacks the right. */
   error?: Error | undefined;
 }
 
 export interface Listing {
-  byUid: Map<string, Listed>;
-  /** By the uid of the object that they would go with. */
-  dependents: Map<string, Listed[]>;
+  byUid: Map<string, ListedObject>;
+  /** The objects that would be deleted along with the one that has this uid. */
+  dependents: Map<string, ListedObject[]>;
   unlisted: Unlisted[];
 }
 
 const MOST_OBJECTS = 200_000;
 const EVENTS = ['events', 'events.k8s.io/events'];
-/** Their controllers copy labels and annotations to these from the owner, and do not always remove them again. */
+/**
+ * A keep mark on these kinds does not count. Their controllers copy it from the owner, and do not always remove it
+ * again.
+ */
 const GENERATED = ['Pod', 'apps/ReplicaSet', 'apps/ControllerRevision', 'discovery.k8s.io/EndpointSlice'];
 /** Every Namespace gets these. */
 const DEFAULTS = ['ServiceAccount default', 'ConfigMap kube-root-ca.crt'];
 
-export function summarize(type: Typed, object: JsonObject): Listed {
+export function summarize(type: Typed, object: JsonObject): ListedObject {
   const text = (...path: string[]): string | undefined => textIn(object, ...path);
   const name = text('metadata', 'name') ?? '';
   const references = listIn(object, 'metadata', 'ownerReferences');
@@ -79,17 +82,17 @@ function isPodOf(claim: string): (reference: unknown) => boolean {
     isObject(reference) && reference['kind'] === 'Pod' && claim.startsWith(`${textIn(reference, 'name')}-`);
 }
 
-/** Each listing is made once for a round of pruning, and only one at a time. */
+/** Each listing is made at most once in a round of pruning. They run one at a time, to spare the API server. */
 export class Listings {
-  readonly #pass: ReconcileContext;
-  readonly #expected: (object: Listed) => Listed;
+  readonly #context: ReconcileContext;
+  readonly #expected: (object: ListedObject) => ListedObject;
   readonly #made = new Map<string, Promise<Listing>>();
   #last: Promise<unknown> = Promise.resolve();
   #count = 0;
 
   /** `expected` lets a diff see an object as the revision will leave it. */
-  constructor(pass: ReconcileContext, expected: (object: Listed) => Listed) {
-    this.#pass = pass;
+  constructor(context: ReconcileContext, expected: (object: ListedObject) => ListedObject) {
+    this.#context = context;
     this.#expected = expected;
   }
 
@@ -97,7 +100,7 @@ export class Listings {
     return this.#once(`namespace ${namespace}`, () => this.#listAll(({ namespaced }) => namespaced, namespace));
   }
 
-  /** Without Pods and the other generated kinds, which are most of a large cluster. */
+  /** Lists the whole cluster but for Pods and the other generated kinds, which are most of a large cluster. */
   ofCluster(): Promise<Listing> {
     return this.#once('cluster', () => this.#listAll((resource) => !GENERATED.includes(kindId(typeOf(resource)))));
   }
@@ -105,7 +108,7 @@ export class Listings {
   /** One kind, in all namespaces. */
   ofKind(type: Typed): Promise<Listing> {
     return this.#once(`kind ${kindId(type)}`, async () => {
-      const { resources, failed } = await this.#pass.kinds.all();
+      const { resources, failed } = await this.#context.kinds.all();
       const { group } = splitApiVersion(type.apiVersion);
       if (failed.has(group)) return this.#list([], [undiscovered(group)]);
       const served = resources.filter((resource) => kindId(typeOf(resource)) === kindId(type));
@@ -122,7 +125,7 @@ export class Listings {
   }
 
   async #listAll(isWanted: (resource: Resource) => boolean, namespace?: string): Promise<Listing> {
-    const { resources, failed } = await this.#pass.kinds.all();
+    const { resources, failed } = await this.#context.kinds.all();
     if (failed.has('')) throw new StatusError(`discovery failed: ${failed.get('')}`);
     const deletable = resources.filter(({ verbs }) => verbs.includes('list') && verbs.includes('delete'));
     const wanted = deletable.filter((resource) => isWanted(resource) && !EVENTS.includes(resourceId(resource)));
@@ -130,7 +133,7 @@ export class Listings {
   }
 
   async #list(resources: readonly Resource[], unlisted: Unlisted[], namespace?: string): Promise<Listing> {
-    const listOne = async (resource: Resource): Promise<Listed[]> => {
+    const listOne = async (resource: Resource): Promise<ListedObject[]> => {
       try {
         return await this.#listResource(resource, namespace);
       } catch (error) {
@@ -144,7 +147,7 @@ export class Listings {
       }
     };
     const objects = (await pMap(resources, listOne, { concurrency: CONCURRENCY })).flat();
-    const dependents = new Map<string, Listed[]>();
+    const dependents = new Map<string, ListedObject[]>();
     for (const object of objects) {
       for (const uid of [...object.owners, object.reclaimedWith ?? []].flat()) {
         const known = dependents.get(uid);
@@ -155,13 +158,17 @@ export class Listings {
     return { byUid: new Map(objects.map((object) => [object.uid, object])), dependents, unlisted };
   }
 
-  async #listResource(resource: Resource, namespace: string | undefined): Promise<Listed[]> {
+  async #listResource(resource: Resource, namespace: string | undefined): Promise<ListedObject[]> {
     const path = resourcePath(resource, namespace);
     const headers = resourceId(resource) === 'persistentvolumes' ? undefined : LIST_METADATA;
-    const objects: Listed[] = [];
+    const objects: ListedObject[] = [];
     let next: string | undefined;
     do {
-      const reply = await sendPatiently(this.#pass.client, { path, headers, query: { limit: '500', continue: next } });
+      const reply = await sendPatiently(this.#context.client, {
+        path,
+        headers,
+        query: { limit: '500', continue: next },
+      });
       if (reply.status !== 200) throw new ApiServerError(reply);
       const page = parseJson(reply.body);
       const items = listIn(page, 'items').filter(isObject);

@@ -12,8 +12,8 @@ import { isObjectFailure, type ReconcileContext } from '../context.ts';
 
 const MOST_TRIES = 5;
 
-export interface Found {
-  /** At a version that the cluster serves. */
+export interface LiveObject {
+  /** The object's path, at a version that the cluster serves. */
   path: string;
   uid: string;
   object: JsonObject;
@@ -24,7 +24,7 @@ export async function lookUp(
   { client, kinds }: ReconcileContext,
   identity: Identity,
   part: 'metadata' | 'whole' = 'metadata',
-): Promise<Found | undefined> {
+): Promise<LiveObject | undefined> {
   for (let tries = 1; ; tries++) {
     const resource = await kinds.findAnyVersion(identity);
     if (resource === undefined) return undefined;
@@ -37,7 +37,7 @@ export async function lookUp(
       return { path, uid, object };
     }
     if (isObjectMissing(reply)) return undefined;
-    if (reply.status !== 404 || tries === MOST_TRIES) throw refusalOf(identity, reply);
+    if (reply.status !== 404 || tries === MOST_TRIES) throw errorOf(identity, reply);
     // Our discovery is out of date, and the server's own can be a moment behind a change to a definition.
     await sleep(backoff(tries, 20, 500));
     kinds.forget(identity);
@@ -56,11 +56,13 @@ function isObjectMissing({ status, body }: KubeReply): boolean {
 }
 
 /** History can be behind the object's creation, so the cluster has the last word. */
-export async function isKnownGone(pass: ReconcileContext, object: Identity): Promise<boolean> {
+export async function isKnownGone(context: ReconcileContext, object: Identity): Promise<boolean> {
   try {
-    const resource = await pass.kinds.findAnyVersion(object);
+    const resource = await context.kinds.findAnyVersion(object);
     if (resource === undefined) return true;
-    return (await readRecorded(pass, resource, object)).kind === 'absent' && (await lookUp(pass, object)) === undefined;
+    return (
+      (await readRecorded(context, resource, object)).kind === 'absent' && (await lookUp(context, object)) === undefined
+    );
   } catch (error) {
     if (isObjectFailure(error)) return false;
     throw error;
@@ -68,10 +70,10 @@ export async function isKnownGone(pass: ReconcileContext, object: Identity): Pro
 }
 
 /** The object's resourceVersion, if history has it. */
-export async function recordedVersion(pass: ReconcileContext, object: Identity): Promise<string | undefined> {
+export async function recordedVersion(context: ReconcileContext, object: Identity): Promise<string | undefined> {
   try {
-    const resource = await pass.kinds.find(object);
-    const live = resource && (await readRecorded(pass, resource, object));
+    const resource = await context.kinds.find(object);
+    const live = resource && (await readRecorded(context, resource, object));
     return live?.kind === 'found' ? textIn(live.object, 'metadata', 'resourceVersion') : undefined;
   } catch (error) {
     if (isObjectFailure(error)) return undefined;
@@ -87,7 +89,7 @@ async function readRecorded(
   return readLive(await listLive(services, cluster.name, resource), objectKey(object.namespace, object.name));
 }
 
-/** A webhook's refusal may quote the object. */
-export function refusalOf(object: Identity, reply: KubeReply): Error {
+/** A webhook's refusal may quote the object, so for a Secret only the status code is kept. */
+export function errorOf(object: Identity, reply: KubeReply): Error {
   return isSecret(object) ? new StatusError(`the API server answered ${reply.status}`) : new ApiServerError(reply);
 }

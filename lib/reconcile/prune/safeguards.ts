@@ -1,4 +1,5 @@
-// The last look at one dropped object that the revisions allow to be deleted. What would go with it is in cascade.ts.
+// Inspects the live copy of a dropped object that the revisions allow to be deleted. What would go with it is in
+// cascade.ts.
 import { managingTool } from '../../apply/adoption.ts';
 import { findBundle, revisionsFrom } from '../../bundles/bundles.ts';
 import { possibleIds, readRevisionIndex, type RevisionIndex } from '../../bundles/contents.ts';
@@ -9,36 +10,37 @@ import { ApiServerError } from '../../kube/client.ts';
 import { listIn, textIn, type JsonObject } from '../../kube/json.ts';
 import { keepMarkOf } from '../../manifests/keep-marks.ts';
 import { objectId } from '../../manifests/manifests.ts';
-import type { OtherOwner } from '../ownership.ts';
 import { isObjectFailure, type ReconcileContext } from '../context.ts';
-import type { Keep } from './dropped.ts';
-import { lookUp, type Found } from './lookup.ts';
+import type { OtherOwner } from '../ownership.ts';
+import type { KeepAction } from './dropped.ts';
+import { lookUp, type LiveObject } from './lookup.ts';
 
-/** `release` when it is gone, another object has taken its place, or a revision names it in another API group. */
-export type Inspection = { kind: 'release' } | Keep | ({ kind: 'delete' } & Found);
+/** The kind is `release` if the object is gone or replaced, or if a revision names it under another API group. */
+export type Inspection = { kind: 'release' } | KeepAction | ({ kind: 'delete' } & LiveObject);
 
-/** How far back the last manifest of a dropped object is looked for. */
+/** A dropped object's last manifest is looked for in this many revisions. */
 const MOST_REVISIONS = 100;
 
 export async function inspect(
-  pass: ReconcileContext,
+  context: ReconcileContext,
   record: ObjectRecord,
-  claimants: readonly OtherOwner[],
+  owners: readonly OtherOwner[],
 ): Promise<Inspection> {
-  const found = await lookUp(pass, record);
+  const found = await lookUp(context, record);
   if (found === undefined) return { kind: 'release' };
   const { uid, object: live } = found;
   if (uid !== record.uid && !(record.intent && wasWrittenByUs(live))) return { kind: 'release' };
-  if (await isNamedByAlias(pass, record, uid, claimants)) return { kind: 'release' };
+  if (await isNamedByAlias(context, record, uid, owners)) return { kind: 'release' };
 
   const keep = { kind: 'keep', version: textIn(live, 'metadata', 'resourceVersion') } as const;
-  const keepMark = await markOfLastManifest(pass, record);
+  const keepMark = await markOfLastManifest(context, record);
   if (keepMark !== undefined) return { ...keep, reason: `its last manifest has ${keepMark}`, keepMark };
   const mark = keepMarkOf(live);
   if (mark !== undefined) return { ...keep, reason: `it has ${mark}` };
   if (isPausedByAnnotation(live)) return { ...keep, reason: 'it has the annotation tidemark.dev/paused' };
-  // Dropping an object is how it is given to another tool, and a `--prune` may come months later.
-  const other = pass.desired.options.takeOver ? undefined : managingTool(live, undefined);
+  // Users hand an object to another tool by dropping it. A `--prune` months later must not delete it from under that
+  // tool.
+  const other = context.desired.options.takeOver ? undefined : managingTool(live, undefined);
   if (other !== undefined) {
     return { ...keep, reason: `${other.tool} manages it: ${other.sign} (pass --take-over to delete it)` };
   }
@@ -51,19 +53,20 @@ function wasWrittenByUs(live: JsonObject): boolean {
 
 /** One object can be served in two groups, as an Event is in `v1` and `events.k8s.io/v1`. Only its uid shows that. */
 async function isNamedByAlias(
-  pass: ReconcileContext,
+  context: ReconcileContext,
   record: ObjectRecord,
   uid: string,
-  claimants: readonly OtherOwner[],
+  owners: readonly OtherOwner[],
 ): Promise<boolean> {
-  const namesakes = claimants
+  const namesakes = owners
     .flatMap(({ index }) => index.all.filter(({ name }) => name === record.name))
     .filter((entry) => entry.namespace === record.namespace && objectId(entry) !== objectId(record));
   for (const entry of namesakes) {
     try {
-      if ((await lookUp(pass, entry))?.uid === uid) return true;
+      if ((await lookUp(context, entry))?.uid === uid) return true;
     } catch (error) {
-      // An entry that Tidemark may not read is not managed, and the trouble of another kind must not stop pruning.
+      // An object that Tidemark may not read cannot be one that it manages. And an error from another kind must not
+      // stop pruning.
       const isForbidden = error instanceof ApiServerError && error.status === 403;
       if (!isObjectFailure(error) || (entry.kind === record.kind && !isForbidden)) throw error;
     }
@@ -71,10 +74,13 @@ async function isNamedByAlias(
   return false;
 }
 
-/** The revisions are asked, and not the record: the one that added the mark may have been replaced before its write. */
-async function markOfLastManifest(pass: ReconcileContext, record: ObjectRecord): Promise<string | undefined> {
+/**
+ * This reads the revisions and not the record, because the revision that added the mark may have been replaced before
+ * it was written.
+ */
+async function markOfLastManifest(context: ReconcileContext, record: ObjectRecord): Promise<string | undefined> {
   const id = objectId(record);
-  for await (const index of recentIndexes(pass)) {
+  for await (const index of recentIndexes(context)) {
     const entry = index.find(id) ?? index.leftOut.find((one) => possibleIds(one).includes(id));
     if (entry?.unread) throw new StatusError('its last manifest could not be read');
     if (entry !== undefined) return entry.keepMark;

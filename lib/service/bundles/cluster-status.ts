@@ -1,7 +1,7 @@
 import { covers } from '../../auth/bundles.ts';
 import { seesNamespace } from '../../auth/scope.ts';
 import type { Revision } from '../../bundles/bundles.ts';
-import { RevisionIndex, possibleIds, readRevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
+import { possibleIds, readRevisionIndex, RevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
 import { messageOf } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
 import { formatDuration, SECOND } from '../../common/time.ts';
@@ -17,8 +17,9 @@ import {
 } from '../../contract/status.ts';
 import type { Token } from '../../contract/tokens.ts';
 import { isCurrent, type RecordingHealth } from '../../history/read/health.ts';
+import { listInventory } from '../../inventory/inventory.ts';
 import type { Placement } from '../../inventory/placements.ts';
-import { listInventory, readRecords, desiredHashOf, type ObjectRecord } from '../../inventory/records.ts';
+import { desiredHashOf, readRecords, type ObjectRecord } from '../../inventory/records.ts';
 import { apiVersionOf } from '../../kube/resource.ts';
 import { identityOf, kindId } from '../../manifests/manifests.ts';
 import { isTransient } from '../../store/errors.ts';
@@ -158,8 +159,8 @@ function objectStatus(
     return { ...identity, state: 'Failed', reason: `it belongs to the bundle ${record.bundle}: drop it there first` };
   }
   if (record?.bundle !== revision.bundle) return { ...identity, state: 'Pending' };
-  const isAbout = record.spec === desiredHashOf(entry, revision.options);
-  return { ...identity, ...(isAbout ? record.verdict : { state: 'Pending' }), lastRepair: record.lastRepair };
+  const isAbout = record.desiredHash === desiredHashOf(entry, revision.options);
+  return { ...identity, ...(isAbout ? record.status : { state: 'Pending' }), lastRepair: record.lastRepair };
 }
 
 /** How far an object's being in sync can be trusted, by what is recorded of its kind. */
@@ -178,7 +179,7 @@ function watches({ streams }: RecordingHealth, now: number): (entry: IndexEntry)
 
 /** Until a check has finished, the verdict may be that of a revision with other flags. */
 function droppedObject(token: Token, record: ObjectRecord, finished: boolean): DroppedObject {
-  const verdict: SyncStatus = finished && record.spec === undefined ? record.verdict : { state: 'Pending' };
+  const verdict: SyncStatus = finished && record.desiredHash === undefined ? record.status : { state: 'Pending' };
   const { state, reason = 'a check is due', waitsFor } = verdict;
   const namesHidden = waitsFor !== undefined && !seesNamespace(token, waitsFor.namespace);
   return {

@@ -1,0 +1,47 @@
+import type { ApplyInput } from '../apply/types.ts';
+import { readLastApplied } from '../inventory/last-applied.ts';
+import type { ObjectRecord } from '../inventory/records.ts';
+import { isSecret } from '../kube/resource.ts';
+import { isObjectFailure, type ReconcileContext } from './context.ts';
+import { manifestFor, type ServedObject } from './locate.ts';
+import { isAutoscaled, type RecordedCopy } from './recorded.ts';
+
+/** Gathers what lib/apply needs for one object. A caller that means to write must supply its own `saveIntent`. */
+export async function applyInputFor(
+  context: ReconcileContext,
+  object: ServedObject,
+  record: ObjectRecord | undefined,
+  { recorded, epoch }: RecordedCopy,
+): Promise<ApplyInput> {
+  const { services, cluster } = context;
+  const { observe, takeOver } = context.desired.options;
+  return {
+    client: context.client,
+    resource: object.resource,
+    lastApplied: record && (await readLastApplied(services, cluster.name, record)),
+    manifest: await manifestFor(context, object),
+    live: recorded,
+    epoch,
+    ignore: context.ignore,
+    autoscaled: () => isAutoscaled(context, object.identity),
+    mode: observe ? 'dry-run' : 'write',
+    observe,
+    asked: context.asked,
+    force: takeOver,
+    now: services.now(),
+    saveIntent: () => Promise.reject(new Error('a comparison has no intent to save')),
+  };
+}
+
+/** JavaScript's own errors can quote the value that caused them. For a Secret, such a message must not reach status. */
+export async function withoutSecretsInErrors<T>({ identity }: ServedObject, work: () => Promise<T>): Promise<T> {
+  try {
+    return await work();
+  } catch (error) {
+    const mayQuote = error instanceof TypeError || error instanceof SyntaxError || error instanceof RangeError;
+    if (!mayQuote || !isSecret(identity) || !isObjectFailure(error)) throw error;
+    throw new Error(`an unexpected ${error.name}, whose message is withheld as it may quote the Secret`, {
+      cause: error,
+    });
+  }
+}
