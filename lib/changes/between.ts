@@ -6,7 +6,7 @@ import { parseJson, textIn } from '../kube/json.ts';
 import { laterOf, type Version } from '../kube/version.ts';
 import type { Table } from '../store/table.ts';
 import { compareKeys, type Entry } from '../wire/entries.ts';
-import { compareOrder, type Order } from './order.ts';
+import { compareOrder, type Order } from './position.ts';
 import { costOf, isWanted, stateOf, type TimelineStep, type Transition, type ObjectFilter } from './steps.ts';
 
 /** For a version that the caller has seen to be recorded. */

@@ -15,7 +15,7 @@ import type { Table } from '../store/table.ts';
 import type { Change, Entry } from '../wire/entries.ts';
 import { requireView } from './between.ts';
 import { endOf, type LoadedEpoch } from './epochs.ts';
-import { compareOrder, type Order } from './order.ts';
+import { compareOrder, type Order } from './position.ts';
 import { costOf, stateOf, type TimelineStep } from './steps.ts';
 
 /** Each version is a request of its own, however small. */

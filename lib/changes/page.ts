@@ -1,7 +1,7 @@
 import { SECOND } from '../common/time.ts';
 import type { Noise, TimelineItem } from '../contract/changes.ts';
 import { describe } from './describe.ts';
-import type { Order } from './order.ts';
+import type { Order } from './position.ts';
 import { shortened, type Detail } from './shorten.ts';
 import type { TimelineStep } from './steps.ts';
 import type { WriteMarker } from './writes.ts';

@@ -4,7 +4,7 @@ import type { Stream } from '../history/model/streams.ts';
 import type { Version } from '../kube/version.ts';
 import type { Entry } from '../wire/entries.ts';
 import type { ApiResource } from '../wire/messages.ts';
-import type { Order } from './order.ts';
+import type { Order } from './position.ts';
 
 /** An object as one apiVersion has it. */
 export interface ObjectVersion {

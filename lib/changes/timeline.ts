@@ -8,7 +8,7 @@ import type { Table } from '../store/table.ts';
 import { stepsBetween } from './between.ts';
 import { endOf, joinedLater, startOf, type LoadedEpoch } from './epochs.ts';
 import { netOfStream } from './net.ts';
-import { compareOrder } from './order.ts';
+import { compareOrder } from './position.ts';
 import type { TimelineStep } from './steps.ts';
 import { walkStream, type Window } from './walk.ts';
 

@@ -10,7 +10,7 @@ import { compareVersions, versionBefore, type Version } from '../kube/version.ts
 import type { Table } from '../store/table.ts';
 import { compareKeys, type Change } from '../wire/entries.ts';
 import { stepsBetween } from './between.ts';
-import { compareOrder, type Order } from './order.ts';
+import { compareOrder, type Order } from './position.ts';
 import { costOf, isWanted, stateOf, type TimelineStep, type ObjectFilter } from './steps.ts';
 
 export interface Window extends ObjectFilter {

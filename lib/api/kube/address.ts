@@ -1,7 +1,7 @@
 import { checkCluster, seesCluster } from '../../auth/scope.ts';
 import { findCluster, requireCluster } from '../../clusters/clusters.ts';
 import type { Call } from '../http.ts';
-import { parseAsOf, type AsOf } from './source.ts';
+import { parseAsOf, type AsOf } from '../../history/read/read.ts';
 
 /** What `/clusters/C` or `/clusters/C/at/WHEN` names, and the Kubernetes path that follows. */
 export interface ClusterAddress {

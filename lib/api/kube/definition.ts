@@ -12,7 +12,7 @@ import type { Table } from '../../store/table.ts';
 import { crdNameOf, CRDS, customResourceIn } from '../../wire/crd.ts';
 import { objectOf } from '../../wire/entries.ts';
 import type { ApiResource } from '../../wire/messages.ts';
-import { wasGone, type AsOf, type Read, type ReadSource } from './source.ts';
+import { wasGone, type AsOf, type Read, type ReadSource } from '../../history/read/read.ts';
 
 interface Crds {
   view: View;

@@ -6,7 +6,7 @@ import { definitionOf } from './definition.ts';
 import { parseGetOptions } from './options.ts';
 import { joinBytes, rendererOf } from './render.ts';
 import { checkApiResource } from './selection.ts';
-import { openSource, replyHeaders, viewOf, type Read } from './source.ts';
+import { openSource, replyHeaders, viewOf, type Read } from '../../history/read/read.ts';
 
 export async function getObject(read: Read, name: string): Promise<ApiResponse> {
   const { call, path } = read;

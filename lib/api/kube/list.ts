@@ -9,7 +9,7 @@ import { definitionOf } from './definition.ts';
 import { parseListOptions, type ListOptions, type VersionMatch } from './options.ts';
 import { rendererOf, type Renderer } from './render.ts';
 import { candidatesIn, selectionOf, type ObjectSelection } from './selection.ts';
-import { openSource, replyHeaders, viewOf, type Read } from './source.ts';
+import { openSource, replyHeaders, viewOf, type Read } from '../../history/read/read.ts';
 import { withHelmWarning } from './warning.ts';
 
 interface ListPageRequest {

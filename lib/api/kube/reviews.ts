@@ -11,7 +11,7 @@ import { apiResourcesAt } from './definition.ts';
 import type { ObjectsPath } from './paths.ts';
 import { nonResourceDenial, resourceDenial, rulesIn, SELF_REVIEWS } from './permissions.ts';
 import { decodeObject, PROTOBUF, type Fields } from './protobuf.ts';
-import { epochOf } from './source.ts';
+import { epochOf } from '../../history/read/read.ts';
 
 type Review = keyof typeof SELF_REVIEWS;
 

@@ -11,7 +11,7 @@ import { openApiReply } from './openapi/reply.ts';
 import { flagIn } from './options.ts';
 import { parsePath, type ObjectsPath } from './paths.ts';
 import { answerReview, isSelfReview } from './reviews.ts';
-import { epochOf } from './source.ts';
+import { epochOf } from '../../history/read/read.ts';
 import { repeatingRefusals } from './warning.ts';
 import { watchObjects } from './watch.ts';
 

@@ -4,7 +4,7 @@ import { getIn, isObject, parseJson, printJson } from '../../kube/json.ts';
 import type { Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import type { Change, Entry } from '../../wire/entries.ts';
-import type { Advance } from './follow.ts';
+import type { Advance } from '../../history/read/follow.ts';
 import type { ObjectSelection } from './selection.ts';
 
 export interface FilteredEvent {

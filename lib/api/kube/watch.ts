@@ -9,11 +9,11 @@ import type { ApiResponse, Call } from '../http.ts';
 import { statusOf } from '../status.ts';
 import { negotiate } from './accept.ts';
 import { definitionOf } from './definition.ts';
-import { follow } from './follow.ts';
+import { follow } from '../../history/read/follow.ts';
 import { parseWatchOptions, type WatchOptions } from './options.ts';
 import { joinBytes, rendererOf, type Renderer } from './render.ts';
 import { candidatesIn, selectionOf, type ObjectSelection } from './selection.ts';
-import { openSource, replyHeaders, viewOf, type Read, type ReadSource } from './source.ts';
+import { openSource, replyHeaders, viewOf, type Read, type ReadSource } from '../../history/read/read.ts';
 import { WatchFilter, type FilteredEvent } from './watch-filter.ts';
 
 /** Lambda bills a watch until it ends, even after its client has left. */

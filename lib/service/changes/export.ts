@@ -1,9 +1,9 @@
 import * as v from 'valibot';
 import { ObjectName, placeIn, queryOf, SCOPE, Text, tokenFor } from '../../api/changes/query.ts';
 import { json, type ApiResponse, type Call } from '../../api/http.ts';
-import { epochOf, openSource, parseAsOf, viewOf, wasGone, type AsOf } from '../../api/kube/source.ts';
+import { epochOf, openSource, parseAsOf, viewOf, wasGone, type AsOf } from '../../history/read/read.ts';
 import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
-import { behind, unrecorded } from '../../changes/caveats.ts';
+import { behind, unrecorded } from '../../changes/warnings.ts';
 import { cleanManifest, reasonToLeaveOut, SECRET_REASON } from '../../changes/clean.ts';
 import { requireCluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';

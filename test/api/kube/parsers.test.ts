@@ -6,7 +6,7 @@ import { parseGetOptions, parseListOptions, parseWatchOptions } from '../../../l
 import { parsePath } from '../../../lib/api/kube/paths.ts';
 import { columnsOf } from '../../../lib/api/kube/printers/columns.ts';
 import { compileJsonPath } from '../../../lib/api/kube/printers/jsonpath.ts';
-import { parseAsOf } from '../../../lib/api/kube/source.ts';
+import { parseAsOf } from '../../../lib/history/read/read.ts';
 import { StatusError } from '../../../lib/common/errors.ts';
 import { parseFieldSelector } from '../../../lib/kube/fields.ts';
 import type { ApiResource } from '../../../lib/wire/messages.ts';

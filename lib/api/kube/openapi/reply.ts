@@ -12,7 +12,7 @@ import { negotiate } from '../accept.ts';
 import type { ClusterAddress } from '../address.ts';
 import { apiResourcesAt } from '../definition.ts';
 import { notFound, type OpenApiPath } from '../paths.ts';
-import { openSource, replyHeaders, viewOf } from '../source.ts';
+import { openSource, replyHeaders, viewOf } from '../../../history/read/read.ts';
 import { warningHeaders } from '../warning.ts';
 import { customSchemaIn, METADATA_SCHEMAS } from './custom.ts';
 import { publishedSchemas } from './published.ts';

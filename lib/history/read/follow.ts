@@ -1,10 +1,10 @@
 import { StatusError } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
-import { currentEpoch } from '../../history/model/epochs.ts';
-import { readHead } from '../../history/model/head.ts';
-import { readStream, type Stream } from '../../history/model/streams.ts';
-import { changesBetween } from '../../history/read/ranges.ts';
+import { currentEpoch } from '../model/epochs.ts';
+import { readHead } from '../model/head.ts';
+import { readStream, type Stream } from '../model/streams.ts';
+import { changesBetween } from './ranges.ts';
 import { isBefore, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import type { Change } from '../../wire/entries.ts';

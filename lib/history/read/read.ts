@@ -3,23 +3,23 @@ import { timeFor } from '../../common/deadline.ts';
 import { StatusError } from '../../common/errors.ts';
 import { parseRfc3339, rfc3339, SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
-import { currentEpoch, epochAt, findEpoch } from '../../history/model/epochs.ts';
-import { readForwarderStatus } from '../../history/model/forwarder-status.ts';
-import type { EpochId, StreamId } from '../../history/model/keys.ts';
-import { problemOf, readStream, type Stream } from '../../history/model/streams.ts';
-import { isCurrent } from '../../history/read/health.ts';
-import { countsApart } from '../../history/read/own-versions.ts';
-import { resolveTime } from '../../history/read/version-at-time.ts';
-import { openView, type View } from '../../history/read/view.ts';
+import { currentEpoch, epochAt, findEpoch } from '../model/epochs.ts';
+import { readForwarderStatus } from '../model/forwarder-status.ts';
+import type { EpochId, StreamId } from '../model/keys.ts';
+import { problemOf, readStream, type Stream } from '../model/streams.ts';
+import { isCurrent } from './health.ts';
+import { countsApart } from './own-versions.ts';
+import { resolveTime } from './version-at-time.ts';
+import { openView, type View } from './view.ts';
 import { resourceId } from '../../kube/resource.ts';
 import { isBefore, isVersion, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
-import type { Call } from '../http.ts';
-import { DetailedStatusError } from '../status.ts';
-import type { Format } from './accept.ts';
-import type { VersionMatch } from './options.ts';
-import { notFound, type ObjectsPath } from './paths.ts';
-import { redactionWarning, warningHeaders } from './warning.ts';
+import type { Call } from '../../api/http.ts';
+import { DetailedStatusError } from '../../api/status.ts';
+import type { Format } from '../../api/kube/accept.ts';
+import type { VersionMatch } from '../../api/kube/options.ts';
+import { notFound, type ObjectsPath } from '../../api/kube/paths.ts';
+import { redactionWarning, warningHeaders } from '../../api/kube/warning.ts';
 
 /** The WHEN of `/at/WHEN`. Without one, both are absent. */
 export interface AsOf {
