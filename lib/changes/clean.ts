@@ -1,4 +1,4 @@
-// Turns a recorded object into a manifest that can create it again, or take it over as it runs.
+// Turns a recorded object into a manifest that can create it again, or adopt it while it still exists.
 import { getIn, isObject, listIn, textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
 import { elementField, memberField, rootField } from '../patch/field.ts';
@@ -13,13 +13,13 @@ function typeOf(object: JsonObject): string {
   return `${textIn(object, 'apiVersion')}/${textIn(object, 'kind')}`;
 }
 
-/** Why an export of many objects leaves this one out. One that is asked for by name is left out only if a Secret. */
+/** Why an export of many objects leaves this one out. For an object asked for by name, only SECRET_REASON applies. */
 export function reasonToLeaveOut(object: JsonObject): string | undefined {
   if (isSecret(object)) return SECRET_REASON;
   const [type, name] = [typeOf(object), textIn(object, 'metadata', 'name')];
   const managers = listIn(object, 'metadata', 'managedFields').map((entry) => textIn(entry, 'manager'));
   const isChild =
-    listIn(object, 'metadata', 'ownerReferences').some(isMaker) ||
+    listIn(object, 'metadata', 'ownerReferences').some(isController) ||
     (type === 'v1/Endpoints' && managers.some((manager) => manager === 'kube-controller-manager' || manager === 'k3s'));
   if (isChild) return 'a controller makes them';
   const isApiServers =
@@ -30,8 +30,8 @@ export function reasonToLeaveOut(object: JsonObject): string | undefined {
   return hasFinished(object) ? 'they had finished, and would run again' : undefined;
 }
 
-/** What belongs to one pod, such as a network plugin's record of it, often names no controller. */
-function isMaker(owner: Json): boolean {
+/** A Pod counts as a controller here, because per-pod objects, such as a network plugin's, often mark no controller. */
+function isController(owner: Json): boolean {
   return getIn(owner, 'controller') === true || (isObject(owner) && typeOf(owner) === 'v1/Pod');
 }
 
@@ -52,40 +52,41 @@ function hasFinished(object: JsonObject): boolean {
   return typeOf(object) === 'batch/v1/Job' && listIn(object, 'status', 'conditions').some(ended);
 }
 
-const CLUSTERS_ANNOTATION =
+/** Storage controllers write these annotations, and must write them anew for a restored object. */
+const STORAGE_ANNOTATION =
   /^(pv\.kubernetes\.io\/|volume\.(beta\.)?kubernetes\.io\/(storage-provisioner|selected-node)$)/;
 
 export function cleanManifest(object: JsonObject, isCustom: boolean): JsonObject {
   const { apiVersion = '', kind = '', metadata, ...prepared } = prepare(object);
-  // A null that a custom resource has kept is a value: among a chart's values, it removes a default.
+  // A null in a custom resource is kept, because it has a meaning: in a Helm chart's values, it removes a default.
   const rest = isCustom ? omit(object, (key) => !Object.hasOwn(prepared, key)) : prepared;
-  // An owner's uid dies with it, and the garbage collector would delete what still names it.
+  // A restored owner has a new uid, and the garbage collector would delete an object that names the old one.
   const kept = omit(isObject(metadata) ? metadata : {}, (key) =>
     ['ownerReferences', 'finalizers', 'generateName'].includes(key),
   );
-  prune(kept, 'annotations', (key) => CLUSTERS_ANNOTATION.test(key));
+  prune(kept, 'annotations', (key) => STORAGE_ANNOTATION.test(key));
   prune(kept, 'labels', (key) => key === 'kubernetes.io/metadata.name' && kind === 'Namespace');
   const manifest = { apiVersion, kind, metadata: kept, ...rest };
   CLEANERS.get(typeOf(object))?.(manifest, object);
   return manifest;
 }
 
-function prune(parent: JsonObject, field: string, unwanted: (key: string) => boolean): void {
-  const map = parent[field];
+function prune(parent: JsonObject, name: string, unwanted: (key: string) => boolean): void {
+  const map = parent[name];
   if (!isObject(map)) return;
   const rest = omit(map, unwanted);
-  if (Object.keys(rest).length > 0) parent[field] = rest;
-  else delete parent[field];
+  if (Object.keys(rest).length > 0) parent[name] = rest;
+  else delete parent[name];
 }
 
-/** Whether someone asked for this value. What the server allocates has no manager. */
+/** Whether a client set this value. A value that the API server allocated has no field manager. */
 function wasChosen(object: JsonObject, ...path: (string | number)[]): boolean {
-  let place = rootField(object, inferSchema(object), {});
+  let field = rootField(object, inferSchema(object), {});
   for (const [i, step] of path.entries()) {
     const value = getIn(object, ...path.slice(0, i + 1)) ?? null;
-    place = typeof step === 'string' ? memberField(place, step) : elementField(place, value, step, '');
+    field = typeof step === 'string' ? memberField(field, step) : elementField(field, value, step, '');
   }
-  return place.owners.length > 0;
+  return field.owners.length > 0;
 }
 
 type Cleaner = (manifest: JsonObject, recorded: JsonObject) => void;
@@ -106,15 +107,15 @@ const cleanPod: Cleaner = (manifest, recorded) => {
     'spec',
     (key) => key === 'ephemeralContainers' || (assigned.includes(key) && !wasChosen(recorded, 'spec', key)),
   );
-  const dropToken = (parent: Json | undefined, field: string): void => {
+  const dropToken = (parent: Json | undefined, name: string): void => {
     if (!isObject(parent)) return;
-    const rest = listIn(parent, field).filter((one) => !textIn(one, 'name')?.startsWith('kube-api-access-'));
-    if (rest.length > 0) parent[field] = rest;
-    else delete parent[field];
+    const rest = listIn(parent, name).filter((one) => !textIn(one, 'name')?.startsWith('kube-api-access-'));
+    if (rest.length > 0) parent[name] = rest;
+    else delete parent[name];
   };
   dropToken(manifest.spec, 'volumes');
-  for (const field of ['containers', 'initContainers']) {
-    for (const container of listIn(manifest, 'spec', field)) dropToken(container, 'volumeMounts');
+  for (const name of ['containers', 'initContainers']) {
+    for (const container of listIn(manifest, 'spec', name)) dropToken(container, 'volumeMounts');
   }
 };
 

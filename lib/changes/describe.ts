@@ -7,14 +7,14 @@ import { writersOf } from './managers.ts';
 import type { ObjectVersion, Transition } from './steps.ts';
 
 export function objectIn(state: ObjectVersion | undefined): JsonObject | undefined {
-  return state && objectOf(state.entry, state.shape);
+  return state && objectOf(state.entry, state.apiResource);
 }
 
 function uidOf(object: JsonObject | undefined): string | undefined {
   return textIn(object, 'metadata', 'uid');
 }
 
-/** A Secret's digests are in base64 only for the sake of clients that decode them. */
+/** The fields that differ. A Secret's digests are decoded: they are stored in base64 only because clients expect it. */
 export function fieldsBetween(
   was: JsonObject | undefined,
   is: JsonObject | undefined,
@@ -29,7 +29,7 @@ export function fieldsBetween(
   );
 }
 
-/** Undefined if all that changed is hidden. */
+/** Turns a transition into an item of the reply. It returns undefined if only hidden fields changed. */
 export function describe(transition: Transition, include: readonly Noise[]): ObjectChange | undefined {
   const { stream, key, time, version, beforeVersion, before, after, summarises } = transition;
   const [was, is] = [objectIn(before), objectIn(after)];
@@ -37,10 +37,10 @@ export function describe(transition: Transition, include: readonly Noise[]): Obj
   const action = actionOf(was, is, beforeVersion === undefined);
   if (action === 'modified' && fields.length === 0) return undefined;
   const named = [...new Set(fields.flatMap(({ manager }) => manager ?? []))];
-  // Among several writes, whoever wrote anything need not be who removed a field.
+  // A removed field has no manager, so whoever wrote last is assumed. That guess is unsafe across several writes.
   const mayGuess = is !== undefined && (was === undefined || summarises === undefined);
   const guessed = named.length === 0 && mayGuess ? writersOf(was, is) : named;
-  const shape = (after ?? before)?.shape ?? stream.apiResource;
+  const apiResource = (after ?? before)?.apiResource ?? stream.apiResource;
   return {
     type: 'change',
     time,
@@ -48,13 +48,13 @@ export function describe(transition: Transition, include: readonly Noise[]): Obj
     version,
     beforeVersion,
     resource: stream.id.resource,
-    apiVersion: apiVersionOf(shape),
-    kind: shape.kind,
+    apiVersion: apiVersionOf(apiResource),
+    kind: apiResource.kind,
     ...splitObjectKey(key),
     uid: uidOf(is ?? was),
     action,
     inGap: summarises === 'gap' || undefined,
-    // Whoever made the new object wrote it, even where it equals the old.
+    // Whoever created the new object wrote all of it, even the fields that equal the old object's.
     managers: action === 'replaced' && is !== undefined ? writersOf(undefined, is) : guessed,
     fields,
     fieldCount: fields.length,

@@ -1,4 +1,4 @@
-// The epochs that a question reaches into, and what they cannot answer.
+// Loads the epochs that overlap a range of time, and works out where the history of each starts and ends.
 import pMap from 'p-map';
 import { StatusError } from '../common/errors.ts';
 import { MINUTE } from '../common/time.ts';
@@ -10,14 +10,14 @@ import type { Table } from '../store/table.ts';
 /** An epoch with its streams. */
 export interface LoadedEpoch {
   epoch: Epoch;
-  /** When the forwarder had started up. */
+  /** When the forwarder had finished its first LISTs. */
   readyAt: number;
   /** When the next epoch began. */
   endedAt: number;
   streams: Stream[];
 }
 
-/** Oldest first. Where the window starts before the oldest, or ends before it, the oldest is given. */
+/** The epochs that overlap the range, oldest first. If the range ends before all history, the oldest is returned. */
 export async function loadEpochs(table: Table, cluster: string, since: number, until: number): Promise<LoadedEpoch[]> {
   const kept = (await listEpochs(table, cluster)).filter(({ expiredAt }) => expiredAt === undefined);
   if (kept.length === 0)
@@ -31,37 +31,37 @@ export async function loadEpochs(table: Table, cluster: string, since: number, u
   return pMap(reached, load, { concurrency: 4 });
 }
 
-/** The id of the resource that kubectl would take `kind` for. */
-export function resourceNamed(eras: readonly LoadedEpoch[], kind: string): string {
-  const shapes = eras.toReversed().flatMap(({ streams }) => streams.map(({ apiResource: shape }) => shape));
-  const found = findResource(shapes, kind);
+/** The id of the resource that kubectl would resolve `kind` to. */
+export function resourceNamed(epochs: readonly LoadedEpoch[], kind: string): string {
+  const apiResources = epochs.toReversed().flatMap(({ streams }) => streams.map(({ apiResource }) => apiResource));
+  const found = findResource(apiResources, kind);
   if (found === undefined) throw new StatusError(`no resource called ${JSON.stringify(kind)} is recorded`, 404);
   return resourceId(found);
 }
 
-/** A forwarder that starts lists every resource, which takes a while. */
+/** A forwarder lists every resource when it starts, which may take this long. */
 const START_UP = MINUTE;
 
-/** When the last of the built-in resources that were recorded from the start had its baseline. */
+/** The time of the last first baseline, among the built-in resources that were recorded from the start. */
 function startUpEnd({ epoch, streams }: Pick<LoadedEpoch, 'epoch' | 'streams'>): number {
   const early = streams.filter(
-    ({ apiResource: shape, since }) => shape.custom === undefined && since < epoch.startedAt + START_UP,
+    ({ apiResource, since }) => apiResource.custom === undefined && since < epoch.startedAt + START_UP,
   );
   return Math.max(epoch.startedAt, ...early.map(({ since }) => since));
 }
 
-/** Whether the resource came to be recorded later than the rest, as that of a new CRD does, and is kept from then on. */
-export function joinedLater({ since, floorTime }: Stream, era: LoadedEpoch): boolean {
-  return floorTime === since && since > era.readyAt;
+/** Whether recording of the resource began after start-up, as for a new CRD, and its first baseline is still kept. */
+export function joinedLater({ since, floorTime }: Stream, loaded: LoadedEpoch): boolean {
+  return floorTime === since && since > loaded.readyAt;
 }
 
-/** From this time on all of `streams` have history, but for those that joined later. */
-export function startOf(era: LoadedEpoch, streams: readonly Stream[]): number {
-  const starts = streams.filter((stream) => !joinedLater(stream, era)).map(({ floorTime }) => floorTime);
-  return Math.max(era.epoch.startedAt, ...starts);
+/** The time from which all of `streams` have history, apart from those that joined later. */
+export function startOf(loaded: LoadedEpoch, streams: readonly Stream[]): number {
+  const starts = streams.filter((stream) => !joinedLater(stream, loaded)).map(({ floorTime }) => floorTime);
+  return Math.max(loaded.epoch.startedAt, ...starts);
 }
 
-/** The last that was heard of an epoch. */
+/** The time of the last report from the epoch's forwarder. */
 export function endOf({ epoch, streams, endedAt }: LoadedEpoch): number {
   return Math.min(endedAt, Math.max(epoch.startedAt, ...streams.map(({ seenAt }) => seenAt)));
 }

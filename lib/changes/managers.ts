@@ -8,7 +8,7 @@ function signature(entry: Json): string {
   return JSON.stringify(['manager', 'operation', 'subresource', 'time'].map((field) => textIn(entry, field)));
 }
 
-/** The managers whose entry in managedFields is new, or has a new time. Times are in seconds, so some may be missed. */
+/** The managers whose managedFields entry is new or has a new time. A second write within one second is missed. */
 export function writersOf(before: JsonObject | undefined, after: JsonObject): string[] {
   const known = new Set(entriesOf(before).map(signature));
   const fresh = entriesOf(after).filter((entry) => !known.has(signature(entry)));

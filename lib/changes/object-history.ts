@@ -1,4 +1,5 @@
-// One object's changes, newest first. Trails say where they are, so its neighbours' are read only since the last snapshot.
+// Lists one object's changes, newest first. The key index gives their versions, so the changes of other objects are
+// read only in the part of the log after the last snapshot.
 import { pMapIterable } from 'p-map';
 import { StatusError } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
@@ -8,44 +9,48 @@ import { changeAt, changesIn, walkLog } from '../history/model/log.ts';
 import { baselinesAfter, requireSnapshot, type Snapshot } from '../history/model/snapshots.ts';
 import type { Stream } from '../history/model/streams.ts';
 import { gapBefore } from '../history/read/gaps.ts';
+import { requireView } from '../history/read/read.ts';
 import { snapshotEntry } from '../history/read/view.ts';
 import { apiVersionOf } from '../kube/resource.ts';
 import { isBefore, versionBefore, type Version } from '../kube/version.ts';
 import type { Table } from '../store/table.ts';
 import type { Change, Entry } from '../wire/entries.ts';
-import { requireView } from './between.ts';
 import { endOf, type LoadedEpoch } from './epochs.ts';
-import { compareOrder, type Order } from './position.ts';
+import { comparePositions, type TimelinePosition } from './position.ts';
 import { costOf, stateOf, type TimelineStep } from './steps.ts';
 
-/** Each version is a request of its own, however small. */
+/** Each version takes a request of its own, so it adds this much to a page's cost however small it is. */
 const LOOKUP_COST = 32 * 2 ** 10;
 
-/** At one version, a change in the log is the earliest, then the gap, then what differed after the gap. */
+/**
+ * These stand in for the key of a position, to order the items at one version: first a change in the log, then the gap,
+ * then what differed after the gap.
+ */
 const [IN_LOG, GAP, AT_BASELINE] = ['1', '2', '3'];
 
-function orderOf({ id }: Stream, version: Version, key: string): Order {
+function positionOf({ id }: Stream, version: Version, key: string): TimelinePosition {
   return { time: 0, epoch: id.epoch, version, resource: '', key };
 }
 
 export async function* objectHistory(
   table: Table,
-  eras: readonly LoadedEpoch[],
+  epochs: readonly LoadedEpoch[],
   resource: string,
   key: string,
-  before: Order | undefined,
+  before: TimelinePosition | undefined,
 ): AsyncGenerator<TimelineStep> {
-  const isOlder = ({ order }: TimelineStep): boolean => before === undefined || compareOrder(order, before) < 0;
-  for (const [i, era] of [...eras.entries()].reverse()) {
-    const stream = era.streams.find(({ id }) => id.resource === resource);
+  const isOlder = ({ position }: TimelineStep): boolean =>
+    before === undefined || comparePositions(position, before) < 0;
+  for (const [i, loaded] of [...epochs.entries()].reverse()) {
+    const stream = loaded.streams.find(({ id }) => id.resource === resource);
     if (stream === undefined || (before !== undefined && before.epoch < stream.id.epoch)) continue;
     const top =
       before?.epoch === stream.id.epoch && isBefore(before.version, stream.logEnd) ? before.version : stream.logEnd;
     for await (const step of historyIn(table, stream, key, top)) if (isOlder(step)) yield step;
-    const previous = eras[i - 1];
+    const previous = epochs[i - 1];
     if (previous === undefined) continue;
     const item: GapItem = { type: 'gap', time: endOf(previous), until: stream.floorTime, reason: 'new epoch' };
-    yield* [{ order: orderOf(stream, stream.floor, GAP), cost: 0, item }].filter(isOlder);
+    yield* [{ position: positionOf(stream, stream.floor, GAP), cost: 0, item }].filter(isOlder);
   }
 }
 
@@ -56,7 +61,7 @@ async function* historyIn(table: Table, stream: Stream, key: string, top: Versio
   for (const version of [floor, ...baselines].filter((one) => !isBefore(top, one)).reverse()) {
     const start = await requireSnapshot(table, id, version);
     const entry = await snapshotEntry(table, id, start, key);
-    yield* segment(table, stream, key, { start, entry, upTo });
+    yield* stepsInSpan(table, stream, key, { start, entry, upTo });
     const atStart = {
       type: 'transition',
       stream,
@@ -65,8 +70,8 @@ async function* historyIn(table: Table, stream: Stream, key: string, top: Versio
       version,
       after: stateOf(entry, start.shape),
     } as const;
-    const order = orderOf(stream, version, AT_BASELINE);
-    if (version === floor) return yield { order, cost: 0, item: entry && atStart };
+    const position = positionOf(stream, version, AT_BASELINE);
+    if (version === floor) return yield { position, cost: 0, item: entry && atStart };
 
     const gap = await gapBefore(table, stream, start);
     upTo = gap?.from.version ?? version;
@@ -79,8 +84,8 @@ async function* historyIn(table: Table, stream: Stream, key: string, top: Versio
       before: stateOf(was, view.apiResource),
       summarises: 'gap',
     } as const;
-    yield { order, cost: LOOKUP_COST, item: was?.version === entry?.version ? undefined : item };
-    // An object with the same version on both sides was not touched, so nothing of it is lost.
+    yield { position, cost: LOOKUP_COST, item: was?.version === entry?.version ? undefined : item };
+    // An object with the same version on both sides of the gap did not change in it, so the gap is not shown.
     if (entry !== undefined && was?.version === entry.version) continue;
     const lost: GapItem = {
       type: 'gap',
@@ -89,19 +94,24 @@ async function* historyIn(table: Table, stream: Stream, key: string, top: Versio
       resource: id.resource,
       reason: 'watch expired',
     };
-    yield { order: orderOf(stream, version, GAP), cost: 0, item: lost };
+    yield { position: positionOf(stream, version, GAP), cost: 0, item: lost };
   }
 }
 
-/** A baseline, or the floor, with the object as it has it, and the log from there to `upTo`. */
+/** A stretch of history without a gap: a baseline or the floor, the object's entry there, and the log up to `upTo`. */
 interface HistorySpan {
   start: Snapshot;
   entry: Entry | undefined;
   upTo: Version;
 }
 
-async function* segment(table: Table, stream: Stream, key: string, part: HistorySpan): AsyncGenerator<TimelineStep> {
-  const { shape } = part.start;
+async function* stepsInSpan(
+  table: Table,
+  stream: Stream,
+  key: string,
+  part: HistorySpan,
+): AsyncGenerator<TimelineStep> {
+  const apiResource = part.start.shape;
   const read = async (version: Version): Promise<Change> => {
     const change = await changeAt(table, stream.id, key, version);
     if (change === undefined) throw new StatusError(`version ${version} of ${key} is no longer kept`, 410);
@@ -109,8 +119,8 @@ async function* segment(table: Table, stream: Stream, key: string, part: History
   };
   const stepOf = (change: Change, earlier: Entry | undefined): TimelineStep => {
     const { time, version, type } = change;
-    const before = stateOf(type === 'ADDED' ? undefined : earlier, shape);
-    const after = stateOf(type === 'DELETED' ? undefined : change, shape);
+    const before = stateOf(type === 'ADDED' ? undefined : earlier, apiResource);
+    const after = stateOf(type === 'DELETED' ? undefined : change, apiResource);
     const item = {
       type: 'transition',
       stream,
@@ -121,7 +131,7 @@ async function* segment(table: Table, stream: Stream, key: string, part: History
       before,
       after,
     } as const;
-    return { order: orderOf(stream, version, IN_LOG), cost: LOOKUP_COST + costOf([change, earlier]), item };
+    return { position: positionOf(stream, version, IN_LOG), cost: LOOKUP_COST + costOf([change, earlier]), item };
   };
   let later: Change | undefined;
   for await (const change of pMapIterable(versionsIn(table, stream, key, part), read, { concurrency: 4 })) {
@@ -131,19 +141,26 @@ async function* segment(table: Table, stream: Stream, key: string, part: History
   if (later !== undefined) yield stepOf(later, part.entry);
 }
 
-/** Newest first, each once: from the log since the last snapshot, that snapshot's page, and the stored trails. */
+/**
+ * Yields the object's versions newest first, each once. They come from the log after the last snapshot, then from that
+ * snapshot's page, and then from the key index.
+ */
 async function* versionsIn(
   table: Table,
   { id }: Stream,
   key: string,
   { start, upTo }: HistorySpan,
 ): AsyncGenerator<Version> {
-  // Where the log runs into the next baseline, that baseline knows nothing of the versions before it.
+  // `upTo` may be the next baseline, which has no earlier versions of any key. So take the snapshot before it.
   const last = upTo === start.version ? start : await requireSnapshot(table, id, versionBefore(upTo));
-  async function* trails(): AsyncGenerator<Version[]> {
+  async function* versionLists(): AsyncGenerator<Version[]> {
     const recent: Version[] = [];
-    for await (const link of walkLog(table, id, { apiVersion: apiVersionOf(last.shape), after: last.version, upTo })) {
-      const changes = await changesIn(table, id, link.batch, link.after, upTo);
+    for await (const segment of walkLog(table, id, {
+      apiVersion: apiVersionOf(last.shape),
+      after: last.version,
+      upTo,
+    })) {
+      const changes = await changesIn(table, id, segment.batch, segment.after, upTo);
       recent.push(...changes.filter((change) => change.key === key).map(({ version }) => version));
     }
     yield recent;
@@ -151,12 +168,12 @@ async function* versionsIn(
     yield (await snapshotEntry(table, id, last, key))?.trail ?? [];
     yield* readKeyIndex(table, id, key, last.version);
   }
-  let ceiling = upTo;
-  for await (const trail of trails()) {
-    for (const version of trail.toReversed()) {
+  let maxVersion = upTo;
+  for await (const versions of versionLists()) {
+    for (const version of versions.toReversed()) {
       if (!isBefore(start.version, version)) return;
-      if (isBefore(ceiling, version)) continue;
-      ceiling = versionBefore(version);
+      if (isBefore(maxVersion, version)) continue;
+      maxVersion = versionBefore(version);
       yield version;
     }
   }

@@ -1,7 +1,7 @@
 import { SECOND } from '../common/time.ts';
 import type { Noise, TimelineItem } from '../contract/changes.ts';
 import { describe } from './describe.ts';
-import type { Order } from './position.ts';
+import type { TimelinePosition } from './position.ts';
 import { shortened, type Detail } from './shorten.ts';
 import type { TimelineStep } from './steps.ts';
 import type { WriteMarker } from './writes.ts';
@@ -15,11 +15,11 @@ export interface PageOptions {
 
 export interface FilledPage {
   items: TimelineItem[];
-  /** Where to go on. Absent at the end. */
-  last?: Order;
+  /** Where the next page continues. This is absent on the last page. */
+  last?: TimelinePosition;
 }
 
-// A filter can hide nearly everything, so a page ends on work done as well as on items found.
+// A filter can hide nearly everything, so a page also ends when it has read too much or taken too long.
 const MAX_COST = 64 * 2 ** 20;
 const MAX_TIME = 10 * SECOND;
 const TIME_TO_REPLY = 2 * SECOND;
@@ -34,11 +34,11 @@ export async function fillPage(
   const items: TimelineItem[] = [];
   const stopAt = Math.min(Date.now() + MAX_TIME, deadline - TIME_TO_REPLY);
   let spent = 0;
-  let last: Order | undefined;
-  for await (const { order, cost, item } of steps) {
+  let last: TimelinePosition | undefined;
+  for await (const { position, cost, item } of steps) {
     if (last !== undefined && (items.length >= limit || spent > MAX_COST || Date.now() > stopAt))
       return { items, last };
-    [last, spent] = [order, spent + cost];
+    [last, spent] = [position, spent + cost];
     if (item?.type === 'gap') items.push(item);
     if (item?.type !== 'transition') continue;
     const described = describe(item, include);

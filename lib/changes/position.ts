@@ -3,17 +3,17 @@ import { Time } from '../common/validate.ts';
 import { compareVersions, VersionSchema } from '../kube/version.ts';
 import { compareKeys } from '../wire/entries.ts';
 
-/** Where an item stands in a timeline. One of these is all that a continue token needs, however many streams there are. */
-export const OrderSchema = v.strictObject({
+/** The position of an item in a timeline. A continue token needs only one, however many streams are merged. */
+export const TimelinePositionSchema = v.strictObject({
   time: Time,
   epoch: v.pipe(v.number(), v.safeInteger()),
   version: VersionSchema,
   resource: v.string(),
   key: v.string(),
 });
-export type Order = v.InferOutput<typeof OrderSchema>;
+export type TimelinePosition = v.InferOutput<typeof TimelinePositionSchema>;
 
-export function compareOrder(a: Order, b: Order): number {
+export function comparePositions(a: TimelinePosition, b: TimelinePosition): number {
   return (
     a.time - b.time ||
     a.epoch - b.epoch ||

@@ -5,7 +5,7 @@ const MAX_FIELDS = 50;
 const MAX_LENGTH = 200;
 const LEAD = 40;
 
-/** How much of a change's fields an answer holds. */
+/** The values of the `fields` parameter: shortened fields, none, or all of them in full. */
 export const DETAILS = ['true', 'false', 'full'] as const;
 export type Detail = (typeof DETAILS)[number];
 
@@ -14,7 +14,7 @@ export function shortened(fields: FieldChange[], detail: Detail): FieldChange[] 
   return detail === 'false' ? [] : fields.slice(0, MAX_FIELDS).map(shorten);
 }
 
-/** Of two long values, what is around their first difference. */
+/** Cuts long values down to the part around their first difference. */
 function shorten(field: FieldChange): FieldChange {
   const [was, is] = [field.old, field.new].map((value) => (value === undefined ? undefined : plainText(value)));
   if (Math.max(was?.length ?? 0, is?.length ?? 0) <= MAX_LENGTH) return field;

@@ -1,42 +1,44 @@
-// What a walk through history gives, before anything is parsed.
+// The steps that a walk through history yields. Objects are not parsed yet, because most may be filtered out.
 import type { GapItem } from '../contract/changes.ts';
 import type { Stream } from '../history/model/streams.ts';
 import type { Version } from '../kube/version.ts';
 import type { Entry } from '../wire/entries.ts';
 import type { ApiResource } from '../wire/messages.ts';
-import type { Order } from './position.ts';
+import type { TimelinePosition } from './position.ts';
 
-/** An object as one apiVersion has it. */
+/** An object's stored entry, with the discovery entry that is needed to parse it. */
 export interface ObjectVersion {
   entry: Entry;
-  shape: ApiResource;
+  apiResource: ApiResource;
 }
 
-/** One object going from one state to the next. A state is absent where the object did not exist. */
+/** The change of one object from one state to the next. A state is absent if the object did not exist. */
 export interface Transition {
   type: 'transition';
   stream: Stream;
   key: string;
   time: number;
   version: Version;
-  /** Absent where history begins, so that nothing is known of what came before. */
+  /** This is absent at the start of history, where nothing is known of the earlier state. */
   beforeVersion?: Version;
   before?: ObjectVersion;
   after?: ObjectVersion;
-  /** It stands for any number of writes: those in a gap, or those between the two ends of `net`. */
+  /**
+   * This is set if the transition stands for any number of writes: those in a gap, or in the range of a `net` query.
+   */
   summarises?: 'gap' | 'range';
 }
 
-/** A step with no item says how far a walk has come, so that a page can end there. */
+/** A step without an item only reports how far the walk has come, so that a page can end there. */
 export interface TimelineStep {
-  order: Order;
-  /** About the bytes that were read for it. */
+  position: TimelinePosition;
+  /** Roughly how many bytes were read for this step. */
   cost: number;
   item?: Transition | GapItem;
 }
 
-export function stateOf(entry: Entry | undefined, shape: ApiResource): ObjectVersion | undefined {
-  return entry && { entry, shape };
+export function stateOf(entry: Entry | undefined, apiResource: ApiResource): ObjectVersion | undefined {
+  return entry && { entry, apiResource };
 }
 
 const ENTRY_COST = 200;
@@ -47,7 +49,7 @@ export function costOf(entries: readonly (Entry | undefined)[]): number {
 
 /** Which objects of a stream are wanted. */
 export interface ObjectFilter {
-  /** Absent: all, and cluster-scoped objects too. A Namespace counts as inside itself. */
+  /** If this is absent, all namespaces and cluster-scoped objects match. A Namespace counts as being inside itself. */
   namespaces?: readonly string[];
   name?: string;
 }

@@ -9,8 +9,8 @@ import { changedFields } from './fields.ts';
 const MAX_STEPS_BACK = 30;
 
 /**
- * The versions of an object whose changes a patch undid, newest first. The version that it was written over is often
- * none of them:
+ * The versions of an object whose changes a repair undid, newest first. The version just before the repair is often not
+ * one of them:
  *
  *   10 image: v1    11 image: oops    12 status    13 replicas: 5    14 image: v1, the repair    →  [11]
  */
@@ -24,9 +24,9 @@ export async function undoneBy(table: Table, stream: Stream, key: string, repair
   const repaired = await read(repair);
   let state = await read(versionBefore(repair));
   if (repaired === undefined || state === undefined) return [];
-  const mended = pathsBetween(state.object, repaired.object);
+  const repairedPaths = pathsBetween(state.object, repaired.object);
   const differs = (a: JsonObject, b: JsonObject): boolean =>
-    pathsBetween(a, b).some((path) => mended.some((other) => overlap(path, other)));
+    pathsBetween(a, b).some((path) => repairedPaths.some((other) => overlap(path, other)));
 
   const undone: Version[] = [];
   for (let step = 0; state !== undefined && step < MAX_STEPS_BACK && differs(state.object, repaired.object); step++) {
@@ -37,7 +37,9 @@ export async function undoneBy(table: Table, stream: Stream, key: string, repair
   return undone;
 }
 
-/** An index means another element once its list has shifted, so a path ends at its first. */
+/**
+ * The paths that differ, each cut at its first list index, because an index names another element once a list shifts.
+ */
 function pathsBetween(a: JsonObject, b: JsonObject): string[] {
   return [...new Set(changedFields(a, b, []).map(({ path }) => path.replace(/\[\d+\].*/s, '')))];
 }

@@ -1,3 +1,4 @@
+// The warnings that tell a user what a timeline or an export may lack.
 import pMap from 'p-map';
 import { listSome } from '../common/text.ts';
 import { rfc3339, SECOND } from '../common/time.ts';
@@ -10,18 +11,18 @@ import { EXCLUDED } from '../wire/messages.ts';
 import type { LoadedEpoch } from './epochs.ts';
 
 const NAMES_SHOWN = 5;
-/** A watch that is renewed leaves a moment uncovered, which misleads nobody. */
+/** Renewing a watch causes a short disconnect, which is not worth a warning. */
 const BRIEF = 5 * SECOND;
 
 /**
- * Streams whose record stops short of `until`, the earliest first, each with its own time:
+ * Warns of streams whose history ends before `until`, the earliest first and each with its own time:
  *
  *   the record of pods stops at 03:00, of configmaps, secrets at 03:10, and of 4 more by 03:20
  */
-export function behind(streams: readonly Stream[], until: number): string[] {
+export function lagWarnings(streams: readonly Stream[], until: number): string[] {
   const late = streams.filter(
-    ({ seenAt, forwarder: pulse, goneAt, problem }) =>
-      goneAt === undefined && seenAt < until && (problem !== undefined || isStale(seenAt, pulse, until)),
+    ({ seenAt, forwarder, goneAt, problem }) =>
+      goneAt === undefined && seenAt < until && (problem !== undefined || isStale(seenAt, forwarder, until)),
   );
   if (late.length === 0) return [];
   late.sort((a, b) => a.seenAt - b.seenAt);
@@ -35,26 +36,26 @@ export function behind(streams: readonly Stream[], until: number): string[] {
   return [`the record ${parts.join(', ')}: see "tidemark cluster list"`];
 }
 
-/** Resources that have no history. Those that the user left out are named only if the answer is to be `whole`. */
-export function unrecorded(streams: readonly Stream[], whole: boolean): string[] {
+/** Warns of resources that have no history. Those that the user excluded are named only if `withExcluded` is set. */
+export function unrecordedWarnings(streams: readonly Stream[], withExcluded: boolean): string[] {
   const recorded = new Set(streams.map(({ id }) => id.resource));
-  const problems = (streams[0]?.forwarder?.problems ?? []).filter(([, reason]) => whole || reason !== EXCLUDED);
+  const problems = (streams[0]?.forwarder?.problems ?? []).filter(([, reason]) => withExcluded || reason !== EXCLUDED);
   const names = problems.flatMap(([name]) => (recorded.has(name) ? [] : name));
   return names.length === 0 ? [] : [`not recorded: ${listSome(names, NAMES_SHOWN)}. See "tidemark cluster list"`];
 }
 
-/** Where a wrong clock touched any of the times that an answer is about. */
-export async function wrongClocks(
+/** Warns if a forwarder's clock was wrong during any of the periods asked about. */
+export async function clockWarnings(
   table: Table,
-  eras: readonly LoadedEpoch[],
+  epochs: readonly LoadedEpoch[],
   asked: readonly Period[],
 ): Promise<string[]> {
-  const warnings = await pMap(eras, ({ epoch }) => clockWarning(table, epoch, asked), { concurrency: 4 });
+  const warnings = await pMap(epochs, ({ epoch }) => clockWarning(table, epoch, asked), { concurrency: 4 });
   return warnings.filter((text) => text !== undefined);
 }
 
-/** What happened while no watch was open was seen later, and carries that time. */
-export async function disconnects(
+/** Warns of disconnects, because a change that was made during one is dated when the watch resumed. */
+export async function disconnectWarnings(
   table: Table,
   streams: readonly Stream[],
   since: number,
@@ -62,9 +63,12 @@ export async function disconnects(
 ): Promise<string[]> {
   const changed = streams.filter(({ time }) => time >= since);
   const found = await pMap(changed, ({ id }) => disconnectsAfter(table, id, since, until), { concurrency: 8 });
-  const aways = found.flat().filter(({ from, to }) => to - from > BRIEF);
-  if (aways.length === 0) return [];
-  const [from, to] = [Math.min(...aways.map((away) => away.from)), Math.max(...aways.map((away) => away.to))];
+  const disconnects = found.flat().filter(({ from, to }) => to - from > BRIEF);
+  if (disconnects.length === 0) return [];
+  const [from, to] = [
+    Math.min(...disconnects.map((disconnect) => disconnect.from)),
+    Math.max(...disconnects.map((disconnect) => disconnect.to)),
+  ];
   return [
     `the forwarder was away at times from ${rfc3339(from)} to ${rfc3339(to)}: changes made then have the time of its return`,
   ];

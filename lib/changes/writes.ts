@@ -12,26 +12,26 @@ import type { LoadedEpoch } from './epochs.ts';
 import type { Transition } from './steps.ts';
 import { undoneBy } from './undone.ts';
 
-/** Most kinds have few writes in a day, and one query finds them all. Past this, each object is asked for alone. */
+/** One query usually finds all of a day's writes to a kind. Above this limit, each object is queried separately. */
 const MAX_WRITES_READ = 2000;
 
-/** `complete` is false if there were too many. */
+/** `complete` is false if there were more than MAX_WRITES_READ. */
 interface Writes {
   byObject: Map<string, WriteRecord[]>;
   complete: boolean;
 }
 
-/** For one request. */
+/** An instance caches what it reads, so it must serve only one request. */
 export class WriteMarker {
   readonly #table: Table;
-  readonly #eras: readonly LoadedEpoch[];
+  readonly #epochs: readonly LoadedEpoch[];
   readonly #oneObject: boolean;
   readonly #writes = new LRUCache<string, Writes>({ max: 500 });
   readonly #undone = new LRUCache<string, Version[]>({ max: 1000 });
 
-  constructor(table: Table, eras: readonly LoadedEpoch[], oneObject: boolean) {
+  constructor(table: Table, epochs: readonly LoadedEpoch[], oneObject: boolean) {
     this.#table = table;
-    this.#eras = eras;
+    this.#epochs = epochs;
     this.#oneObject = oneObject;
   }
 
@@ -45,7 +45,7 @@ export class WriteMarker {
     const { cause, bundle, revision, writtenVersion, at } = write;
     const undone = cause === 'repair' ? await this.#undoneBy(write, transition) : [];
     if (writtenVersion === version && transition.after !== undefined) {
-      // What a gap sums up is more than the last write in it.
+      // A change in a gap may combine several writes, so it is not attributed to Tidemark's, which was only the last.
       if (change.inGap) return change;
       return { ...change, managers: [FIELD_MANAGER], write: { cause, bundle, revision, undoes: undone[0] } };
     }
@@ -65,7 +65,7 @@ export class WriteMarker {
     return undone;
   }
 
-  /** In the change's epoch, from the day before it to the day after, oldest first. */
+  /** Tidemark's writes to the object in the change's epoch, from the day before it to the day after, oldest first. */
   async #writesNear(change: ObjectChange, { stream }: Transition): Promise<WriteRecord[]> {
     const id = objectId(change);
     const found = await Promise.all(
@@ -75,10 +75,10 @@ export class WriteMarker {
         return (ofKind?.complete ? ofKind : await read(`${id}#`)).byObject.get(id) ?? [];
       }),
     );
-    const era = this.#eras.find(({ epoch }) => epoch.epoch === change.epoch);
+    const loaded = this.#epochs.find(({ epoch }) => epoch.epoch === change.epoch);
     return found
       .flat()
-      .filter(({ at }) => era !== undefined && era.epoch.startedAt <= at && at < era.endedAt)
+      .filter(({ at }) => loaded !== undefined && loaded.epoch.startedAt <= at && at < loaded.endedAt)
       .sort((a, b) => compareVersions(a.writtenVersion, b.writtenVersion));
   }
 

@@ -4,8 +4,9 @@ import { isPausedByAnnotation, STAMP } from '../kube/annotations.ts';
 import { getIn, listIn, printJson, textIn, type JsonObject } from '../kube/json.ts';
 
 /**
- * Whether the rule wants this object stamped now, labels and bundle aside. A stamp is a little later than the tick
- * that wrote it, so one that is nearly due counts, or a rule of the schedule's own period would miss every other tick.
+ * Whether the object is due for a stamp. The caller checks the rule's labels and bundle. A stamp that is nearly due
+ * counts, because it is written a little after the tick that starts the run. Otherwise a rule with the same period as
+ * the schedule would miss every other tick.
  */
 export function isDue(object: JsonObject, rule: StampRule, now: number): boolean {
   const metadata = getIn(object, 'metadata');
@@ -14,11 +15,11 @@ export function isDue(object: JsonObject, rule: StampRule, now: number): boolean
   if (textIn(metadata, 'deletionTimestamp') !== undefined) return false;
   if (isPausedByAnnotation(object)) return false;
   const age = now - (parseRfc3339(textIn(metadata, 'annotations', STAMP) ?? '') ?? -Infinity);
-  // A stamp from the future would otherwise stand until then.
+  // A stamp that is dated far in the future is replaced too, or it would block new stamps until that time.
   return age >= rule.everyMs - Math.min(rule.everyMs / 10, 30 * SECOND) || age < -rule.everyMs;
 }
 
-/** The uid keeps it from a namesake. Nothing else of the object is in it, so nothing else can be undone. */
+/** The uid makes the patch fail on a new object of the same name. It holds no other field, so it can revert nothing. */
 export function stampPatch(uid: string, now: number): string {
   const time = rfc3339(now).replace(/\.\d+Z$/, 'Z');
   return printJson({ metadata: { uid, annotations: { [STAMP]: time } } });

@@ -6,12 +6,14 @@ const FIRST_WAIT = 10 * SECOND;
 const LONGEST_WAIT = 15 * MINUTE;
 const MAX_OBJECTS = 200;
 
-type Subject = Pick<StampRetry, 'key' | 'uid'>;
+type RetrySubject = Pick<StampRetry, 'key' | 'uid'>;
 
-/** Once `MAX_OBJECTS` fail, the rule itself is at fault, and all its other objects share this one wait. */
-const OTHERS: Subject = { key: '', uid: '' };
+/** Once `MAX_OBJECTS` objects fail, the rule itself is probably at fault, and all others share this one backoff. */
+const OTHERS: RetrySubject = { key: '', uid: '' };
 
-/** When each object whose stamp failed is tried again. It lasts for one run, and starts from what the last one stored. */
+/**
+ * The backoff of each object whose stamp failed. An instance serves one run, and starts from what the last run stored.
+ */
 export class Retries {
   readonly #byUid: Map<string, StampRetry>;
   readonly #stillDue = new Set<string>();
@@ -21,16 +23,16 @@ export class Retries {
     this.#byUid = new Map(stored.map((retry) => [retry.uid, retry]));
   }
 
-  /** The failure for which an object that is due must still wait. */
-  waiting(object: Subject, now: number): StampRetry | undefined {
+  /** Returns the earlier failure if the object is still backing off. It also notes that the object is still due. */
+  waiting(object: RetrySubject, now: number): StampRetry | undefined {
     const { uid } = this.#subjectFor(object);
     this.#stillDue.add(uid);
     const retry = this.#failedInThisRun.has(uid) ? undefined : this.#byUid.get(uid);
-    // A longer wait than any that is set comes from a clock that was ahead.
+    // A wait that is longer than the maximum was set by a clock that ran ahead, and is ignored.
     return retry !== undefined && now < retry.at && retry.at <= now + LONGEST_WAIT ? retry : undefined;
   }
 
-  failed(object: Subject, problem: string, now: number): void {
+  failed(object: RetrySubject, problem: string, now: number): void {
     const { key, uid } = this.#subjectFor(object);
     if (this.#failedInThisRun.has(uid)) return;
     this.#failedInThisRun.add(uid);
@@ -40,19 +42,22 @@ export class Retries {
     this.#byUid.set(uid, { key, uid, attempts, at, problem });
   }
 
-  succeeded({ uid }: Subject): void {
+  succeeded({ uid }: RetrySubject): void {
     this.#byUid.delete(uid);
   }
 
-  /** The run went through the keys in (after, upTo]. An object there that it did not meet is gone, or no longer due. */
+  /**
+   * The backoffs to store after a run that covered the keys in (after, upTo]. An object in that range that the run did
+   * not see is gone or no longer due, so its backoff is dropped.
+   */
   toStore(after: string | undefined, upTo: string | undefined): StampRetry[] | undefined {
-    const wasPassed = (key: string): boolean =>
+    const wasCovered = (key: string): boolean =>
       (after === undefined || compareKeys(key, after) > 0) && (upTo === undefined || compareKeys(key, upTo) <= 0);
-    const kept = [...this.#byUid.values()].filter(({ key, uid }) => this.#stillDue.has(uid) || !wasPassed(key));
+    const kept = [...this.#byUid.values()].filter(({ key, uid }) => this.#stillDue.has(uid) || !wasCovered(key));
     return kept.length === 0 ? undefined : kept;
   }
 
-  #subjectFor(object: Subject): Subject {
+  #subjectFor(object: RetrySubject): RetrySubject {
     return this.#byUid.has(object.uid) || this.#byUid.size < MAX_OBJECTS ? object : OTHERS;
   }
 }

@@ -14,7 +14,7 @@ export interface StampTarget {
   bundle: string | undefined;
 }
 
-/** The objects that a rule wants stamped now, in key order, from history: the cluster is not asked. */
+/** Yields the objects that are due for a stamp, in key order. They are read from history, and not from the cluster. */
 export async function* dueObjects(
   { table, now }: Services,
   rule: StampRule,

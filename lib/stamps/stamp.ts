@@ -1,3 +1,5 @@
+// A stamp is a timestamp annotation that Tidemark writes on a schedule, to make an object's operator reconcile it. This
+// folder runs the stamp rules. It may import history, bundles, inventory, clusters and the layers below them.
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import type { Cluster, ClusterServices } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
@@ -17,22 +19,22 @@ import { Retries } from './retries.ts';
 import { listStampRules } from './rules.ts';
 import { dueObjects, type StampTarget } from './select.ts';
 
-/** Each stamp wakes an operator and is a write to etcd. */
+/** Stamps are rate-limited, because each one wakes an operator and is a write to etcd. */
 const PER_SECOND = 20;
-/** Of each sync period, shared among a cluster's rules. A rule that needs longer goes on in the next. */
+/** A cluster's rules share this much of each sync period. A rule that needs longer continues in the next period. */
 const TIME_FOR_STAMPS = 40 * SECOND;
 const REQUEST_TIMEOUT = 10 * SECOND;
 
 type StampOutcome =
   { type: 'stamped' | 'gone'; problem?: undefined } | { type: 'refused' | 'unanswered'; problem: string };
 
-/** Nothing more can be stamped in this run. */
-class Halt extends Error {}
+/** Ends the run of a rule, because nothing more can be stamped now. */
+class StopRun extends Error {}
 
 export async function writeStamps(services: ClusterServices, cluster: Cluster, deadline: number): Promise<void> {
   const rules = await listStampRules(services.table, cluster.name);
   const stopAt = Math.min(Date.now() + TIME_FOR_STAMPS, deadline - 2 * REQUEST_TIMEOUT);
-  const pace = pacer();
+  const throttle = rateLimiter();
   for (const [i, rule] of rules.entries()) {
     if (Date.now() >= stopAt) return;
     const { lastRun, name } = rule.value;
@@ -46,27 +48,27 @@ export async function writeStamps(services: ClusterServices, cluster: Cluster, d
         rule,
         run,
         retries,
-        pace,
+        throttle,
         Date.now() + (stopAt - Date.now()) / (rules.length - i),
       );
       upTo = run.cursor;
     } catch (error) {
-      if (!(error instanceof Halt || error instanceof Unreachable || error instanceof StatusError)) throw error;
+      if (!(error instanceof StopRun || error instanceof Unreachable || error instanceof StatusError)) throw error;
       run.problem = error.message;
       upTo = run.cursor ?? '';
     }
     run.retries = retries.toStore(lastRun?.cursor, upTo);
-    if (run.stamped === 0 && outlookOf(run) === outlookOf(lastRun)) continue;
+    if (run.stamped === 0 && carriedOver(run) === carriedOver(lastRun)) continue;
     const { stamped, failed, problem } = run;
     if (stamped + failed > 0)
       services.log.info('stamped', { cluster: cluster.name, rule: name, stamped, failed, problem });
-    // If the rule was changed or removed meanwhile, that stands.
+    // The write is conditional, so that it does not overwrite a rule that was changed or removed in the meantime.
     await writeDoc(services.table, rule.key, { ...rule.value, lastRun: run }, rule);
   }
 }
 
-/** What a run leaves for the next. A run that stamps nothing and changes none of this is not stored. */
-function outlookOf(run: StampRun | undefined): string {
+/** The state that a run leaves for the next. A run that stamps nothing and leaves this unchanged is not stored. */
+function carriedOver(run: StampRun | undefined): string {
   return JSON.stringify([run?.problem, run?.cursor, run?.retries?.map(({ uid, at }) => [uid, at])]);
 }
 
@@ -76,27 +78,28 @@ async function runRule(
   { key, value: rule, serial }: Doc<StampRule>,
   run: StampRun,
   retries: Retries,
-  pace: () => Promise<void>,
+  throttle: () => Promise<void>,
   stopAt: number,
 ): Promise<void> {
   const { table } = services;
   const epoch = await currentEpoch(table, cluster.name);
   const stream = epoch && (await readStream(table, { ...epoch, resource: rule.resource }));
   const live = await liveViewOf(services, rule.resource, stream);
-  if (live.kind === 'unknown') throw new Halt(live.reason);
+  if (live.kind === 'unknown') throw new StopRun(live.reason);
 
   let pauses = await readPauses(services);
   for await (const target of dueObjects(services, rule, live.view, run.cursor)) {
     if (Date.now() >= stopAt) return;
     const waiting = retries.waiting(target, services.now());
     if (waiting === undefined && pauseOver(pauses, cluster.name, target.bundle) === undefined) {
-      await pace();
+      await throttle();
+      // A pause, or a change to the rule, must take effect before the very next stamp.
       const [fresh, current] = await Promise.all([readPauses(services), readDoc(table, key)]);
       if (current?.serial !== serial) return;
       pauses = fresh;
     }
     const overAll = pauseOver(pauses, cluster.name);
-    if (overAll !== undefined) throw new Halt(describePause(overAll));
+    if (overAll !== undefined) throw new StopRun(describePause(overAll));
     const isSent = waiting === undefined && pauseOver(pauses, cluster.name, target.bundle) === undefined;
     const outcome = isSent
       ? await stamp(await services.connect(cluster), live.view.apiResource, target, services.now())
@@ -131,16 +134,16 @@ async function stamp(client: KubeClient, resource: Resource, target: StampTarget
     .catch((error: unknown) => (error instanceof Unreachable ? error : Promise.reject(error)));
   if (reply instanceof Unreachable) return { type: 'unanswered', problem: `${target.key}: ${reply.message}` };
   const { status, body } = reply;
-  if (status === 429) throw new Halt('the API server is overloaded');
+  if (status === 429) throw new StopRun('the API server is overloaded');
   if (status === 200) return { type: 'stamped' };
-  // The object may have gone since history saw it.
+  // The object may have been deleted since history recorded it.
   if (status === 404) return { type: 'gone' };
-  // A message about a Secret can hold the Secret.
+  // The API server's message about a Secret can quote its values.
   const detail = resource.kind === 'Secret' ? '' : `: ${statusMessage(body).slice(0, 300)}`;
   return { type: 'refused', problem: `${target.key}: the API server answered ${status}${detail}` };
 }
 
-function pacer(): () => Promise<void> {
+function rateLimiter(): () => Promise<void> {
   let next = 0;
   return async () => {
     await sleep(Math.max(0, next - performance.now()));

@@ -26,8 +26,8 @@ const changes = async (since: string, query = '', headers?: Record<string, strin
   (await tidemark.request('GET', `/v1/clusters/c/changes?since=${since}&${query}`, undefined, headers)).body;
 const named = (items) => items.map(({ action, kind, name }) => `${action} ${kind}/${name}`);
 
-/** A time that every resource is recorded past. */
-async function settled() {
+/** Returns a time, once every resource is recorded beyond it. */
+async function recordedTime() {
   const time = now();
   await eventually(async () => {
     const [{ lagMs }] = (await tidemark.request('GET', '/v1/clusters')).body.clusters;
@@ -144,7 +144,7 @@ describe('changes', () => {
     const seen = (await changes(since, '', headers)).items.filter(({ type }) => type === 'change');
     expect([...new Set(seen.map(({ namespace }) => namespace))]).toEqual(['shop']);
     const { continue: admins } = await changes(since, 'limit=1');
-    // The admin's place opens nothing more. What a token's own text holds is tried in test/auth/fields.test.ts.
+    // An admin's continue token grants no more access. test/auth/fields.test.ts checks what a token's text reveals.
     const rest = (await changes(since, `continue=${admins}`, headers)).items.filter(({ type }) => type === 'change');
     expect([...new Set(rest.map(({ namespace }) => namespace))]).toEqual(['shop']);
     const { continue: atHidden } = await changes(since, 'name=hidden&limit=2');
@@ -195,7 +195,7 @@ describe('changes', () => {
     });
     await cluster.ok('POST', path, widget(1));
     await cluster.ok('PATCH', `${path}/twice`, widget(2));
-    await settled();
+    await recordedTime();
     const since = now();
     await cluster.ok('DELETE', `${path}/twice`);
     await cluster.ok('POST', `${path}?fieldManager=restorer`, widget(2));
@@ -267,7 +267,7 @@ describe('export', () => {
     await eventually(async () =>
       expect((await changes(now().slice(0, 10) + 'T00:00:00Z', 'kind=po&name=debug')).items.at(-1).name).toBe('debug'),
     );
-    before = await settled();
+    before = await recordedTime();
 
     const { stdout, stderr } = await cli('export', 'ns/shop', '--at', before);
     manifests = stdout;
@@ -353,12 +353,12 @@ test('a name of any length, in a managed resource, is recorded and read on every
     0,
   );
   const get = async (path: string) => (await tidemark.request('GET', path)).body;
-  const since = await settled();
+  const since = await recordedTime();
   // With the day, the kind and the namespace before it, the first makes a key of just under DynamoDB's limit.
   const near = 1022 - `2026-01-01#rbac.authorization.k8s.io/Role#${namespace}/#`.length;
   const names = ['a'.repeat(near), 'b'.repeat(1100), 'é'.repeat(10_000)];
   for (const name of names) await cluster.ok('POST', roles, { metadata: { name } });
-  await settled();
+  await recordedTime();
 
   const paged = async (path: string, tokenOf: (page) => string | undefined) => {
     const items: Awaited<ReturnType<typeof get>>[] = [];
@@ -390,7 +390,7 @@ test('a name of any length, in a managed resource, is recorded and read on every
 test('verify with no time to spare goes on page by page, and finds what it finds in one run', async () => {
   const path = `/api/v1/namespaces/${await cluster.namespace()}/configmaps`;
   await Promise.all(Array.from({ length: 110 }, (_, n) => cluster.ok('POST', path, { metadata: { name: `m${n}` } })));
-  await settled();
+  await recordedTime();
   const { table } = tidemark.services;
   async function verify(deadline: number) {
     const causes: string[] = [];

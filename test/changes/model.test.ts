@@ -1,4 +1,4 @@
-// The timeline, the net difference and an object's history, against a stream whose true history is known.
+// Checks the timeline, the net difference and an object's history against a stream whose true history is known.
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { respond } from '../../lib/api/router.ts';
 import { storeToken } from '../../lib/auth/tokens.ts';
@@ -173,7 +173,7 @@ describe('changes', () => {
     expect((await get('changes', query)).message).toContain(why);
   });
 
-  test("a token is no good for another question's page", async () => {
+  test('a continue token is refused for a different query', async () => {
     const { continue: next } = await get('changes', { ...range(20, 90), limit: 1 });
     expect((await get('changes', { ...range(20, 90), namespace: 'a', continue: next })).code).toBe(400);
   });

@@ -2,7 +2,7 @@ import fc from 'fast-check';
 import { StatusError } from '../../lib/common/errors.ts';
 import type { Random } from '../support/random.ts';
 
-/** Texts made mostly of a grammar's own pieces, which reach further into a parser than noise does. */
+/** Generates texts mostly from a grammar's own tokens, which get further into a parser than noise does. */
 export function textsOf(pieces: string[], count = 4000): string[] {
   const piece = fc.oneof(
     { weight: 12, arbitrary: fc.constantFrom(...pieces) },
@@ -25,7 +25,7 @@ export const BOTH = new Set(['read', 'refused']);
 
 const MARKS = Buffer.from('{}[]",:\\\n-.e0919ntf \0\xff', 'latin1');
 
-/** A byte changed, or a piece cut out, repeated or cut off. */
+/** Changes a byte, or removes, repeats or cuts off a range of bytes. */
 export function damaged(bytes: Buffer, random: Random): Buffer {
   const at = random.below(bytes.length);
   const [head, end] = [bytes.subarray(0, at), at + 1 + random.below(12)];

@@ -1,4 +1,4 @@
-// Selectors, continue tokens, paths and typed times are fuzzed beside their other tests, in kube, read-api and cli.
+// Selectors, continue tokens, paths and typed times are fuzzed beside their other tests, in kube, api/kube and cli.
 import { runInNewContext } from 'node:vm';
 import { expect, test } from 'vitest';
 import { decodeContinue } from '../../lib/api/kube/continue.ts';
@@ -58,7 +58,7 @@ test('damaged JSON is refused exactly when JSON.parse refuses it, and otherwise 
   expect(outcomes).toEqual(BOTH);
 });
 
-// The scanner reads only the API server's replies, so its error is no refusal of a user's request.
+// The scanner reads only the API server's replies, so its error is not a StatusError.
 test('the scanner gives pieces of damaged JSON, or says where it is malformed', async () => {
   const random = seeded(3);
   const scan = (text: Buffer) =>

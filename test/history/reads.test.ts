@@ -14,7 +14,7 @@ let store: TestStore;
 let world: World;
 let end = OBJECTS;
 const random = seeded(1);
-// A page also holds each object's latest versions, up to a bound. Beside much smaller bodies those would show as growth.
+// A page also lists each object's latest versions. If bodies were much smaller, those lists would show as growth.
 const write = (version: number, n: number) =>
   world.truth.write(version, keyOf(n), random.bytes(200).toString('base64'));
 
@@ -34,7 +34,7 @@ const READS = {
   namespace: async (view: View) => expect(await entriesOf(view, { prefix: 'ns-07/' })).toHaveLength(OBJECTS / 50),
 };
 
-/** What a cold function reads, at one batch after the newest snapshot. */
+/** Measures what a function with an empty cache reads, one batch after the newest snapshot. */
 async function costs() {
   const version = Number((await snapshots()).findLast((one) => Number(one.version) < end)!.version) + BATCH;
   const found: Record<string, { requests: number; bytesRead: number }> = {};

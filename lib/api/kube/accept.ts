@@ -2,13 +2,13 @@ import { StatusError } from '../../common/errors.ts';
 
 const META_GROUP = 'meta.k8s.io';
 
-/** The shape in which a client wants objects. */
+/** The form in which the Accept header asks for objects. */
 export type Format =
   | { as: 'objects' }
   | { as: 'metadata'; apiVersion: string }
   | { as: 'table'; apiVersion: string; include: 'None' | 'Metadata' | 'Object' };
 
-/** The parameters of each media range that JSON satisfies, the most wanted first. */
+/** The parameters of each media range that JSON satisfies, in the client's order of preference. */
 export function jsonRanges(accept: string | undefined): Map<string, string>[] {
   return (accept?.trim() || '*/*')
     .split(',')
@@ -23,7 +23,7 @@ function splitParameter(parameter: string): [string, string] {
   return [name, value];
 }
 
-/** `isList` is false for one object and for a watch, whose events each hold one. */
+/** `isList` is false for a GET of one object, and also for a watch, because each of its events holds one object. */
 export function negotiate(accept: string | undefined, query: URLSearchParams, isList: boolean): Format {
   for (const range of jsonRanges(accept)) {
     const kind = range.get('as');

@@ -1,21 +1,27 @@
 import { checkCluster, seesCluster } from '../../auth/scope.ts';
 import { findCluster, requireCluster } from '../../clusters/clusters.ts';
+import { StatusError } from '../../common/errors.ts';
+import { parseRfc3339 } from '../../common/time.ts';
+import type { AsOf } from '../../history/read/read.ts';
+import { isVersion } from '../../kube/version.ts';
 import type { Call } from '../http.ts';
-import { parseAsOf, type AsOf } from '../../history/read/read.ts';
 
-/** What `/clusters/C` or `/clusters/C/at/WHEN` names, and the Kubernetes path that follows. */
+/** The parts of `/clusters/NAME/REST` or `/clusters/NAME/at/WHEN/REST`. */
 export interface ClusterAddress {
   cluster: string;
   asOf: AsOf;
+  /** The segments of the Kubernetes path, such as `api`, `v1`, `pods`. */
   rest: string[];
 }
 
+/** A cluster's name can end only before one of these segments. */
 const FOLLOWS_NAME = ['api', 'apis', 'at', 'openapi', 'version'];
 const MAX_LOOKUPS = 4;
 
 /**
- * kubectl turns a `%2F` in its server URL back into `/`, so the name of an EKS context arrives as several segments.
- * The name is the longest run of them that is a cluster, and so the token's scope is checked here, not by the router.
+ * Parses the path of a request, and checks that the token may see the cluster. The router can do neither, because a
+ * name may span several segments: kubectl turns a `%2F` in its server URL back into `/`, and the name of an EKS context
+ * has one. The name is the longest run of segments that is a registered cluster.
  *
  *   /clusters/arn:aws:eks:…:cluster/prod/api/v1/pods   →   arn:aws:eks:…:cluster/prod
  */
@@ -33,7 +39,16 @@ export async function addressOf({ segments: [, ...segments], services, token }: 
   return toAddress(name, segments.slice(shortest));
 }
 
-function toAddress(cluster: string, tail: string[]): ClusterAddress {
-  const [first, when = '', ...rest] = tail;
-  return first === 'at' ? { cluster, asOf: parseAsOf(when), rest } : { cluster, asOf: {}, rest: tail };
+function toAddress(cluster: string, remaining: string[]): ClusterAddress {
+  const [first, when = '', ...rest] = remaining;
+  return first === 'at' ? { cluster, asOf: parseAsOf(when), rest } : { cluster, asOf: {}, rest: remaining };
+}
+
+export function parseAsOf(when: string): AsOf {
+  if (isVersion(when)) return { version: when };
+  const time = parseRfc3339(when);
+  if (time !== undefined && time >= 0) return { time };
+  throw new StatusError(
+    'what follows /at/ must be a resourceVersion, or an RFC 3339 time such as 2026-01-02T03:00:00Z',
+  );
 }

@@ -3,16 +3,16 @@ import { StatusError } from '../../common/errors.ts';
 import { VersionSchema } from '../../kube/version.ts';
 
 const ContinueTokenSchema = v.strictObject({
-  /** Names the list, so that a token is not taken for a place in another. */
+  /** Identifies the list, so that the token cannot be used with a different one. */
   list: v.string(),
-  /** Absent in the token that replaces an expired one, which goes on at the latest version. */
+  /** This is absent in the token that replaces an expired one. That token continues at the latest version. */
   at: v.optional(
     v.strictObject({
       epoch: v.pipe(v.number(), v.integer(), v.minValue(1), v.maxValue(999_999)),
       version: VersionSchema,
     }),
   ),
-  /** The last key given. It can only narrow the range that the request's path allows, so a token needs no signature. */
+  /** The last key returned. It can only narrow the range that the path allows, so a token needs no signature. */
   after: v.pipe(v.string(), v.nonEmpty()),
 });
 export type ContinueToken = v.InferOutput<typeof ContinueTokenSchema>;

@@ -1,8 +1,9 @@
-// Which resources there were at a moment, and what their CRDs said, as the history of CRDs tells it.
+// Works out which resources existed at a past time or version, and what their CRDs said, from the history of CRDs.
 import pMap from 'p-map';
 import type { EpochId } from '../../history/model/keys.ts';
 import { pointAtTime, snapshotAt } from '../../history/model/snapshots.ts';
 import { listStreams, readStream, type Stream } from '../../history/model/streams.ts';
+import { wasGone, type AsOf, type ReadSource } from '../../history/read/read.ts';
 import { resolveTime } from '../../history/read/version-at-time.ts';
 import { openView, type View } from '../../history/read/view.ts';
 import { textIn } from '../../kube/json.ts';
@@ -12,76 +13,85 @@ import type { Table } from '../../store/table.ts';
 import { crdNameOf, CRDS, customResourceIn } from '../../wire/crd.ts';
 import { objectOf } from '../../wire/entries.ts';
 import type { ApiResource } from '../../wire/messages.ts';
-import { wasGone, type AsOf, type Read, type ReadSource } from '../../history/read/read.ts';
+import type { ObjectsRequest } from './request.ts';
 
 interface Crds {
   view: View;
-  /** False if the view is only the nearest before the asOf, so that a CRD missing from it may have existed. */
+  /** This is false if the view may be older than `asOf`. A CRD that is missing from it may then have existed. */
   certain: boolean;
 }
 
-/** Without a asOf, the latest. Undefined if CRDs are not recorded, or not for that moment. */
+/** The CRDs at `asOf`, or the latest if it is empty. It returns undefined if history does not hold them. */
 async function crdsAt(table: Table, { cluster, epoch }: EpochId, asOf: AsOf): Promise<Crds | undefined> {
   const stream = await readStream(table, { cluster, epoch, resource: resourceId(CRDS) });
   if (stream === undefined) return undefined;
-  const moment = asOf.time === undefined ? undefined : await resolveTime(table, stream, asOf.time);
-  if (moment?.kind === 'expired') return undefined;
-  const { version, warning } = moment?.kind === 'version' ? moment : { version: asOf.version, warning: undefined };
+  const resolved = asOf.time === undefined ? undefined : await resolveTime(table, stream, asOf.time);
+  if (resolved?.kind === 'expired') return undefined;
+  const { version, warning } = resolved?.kind === 'version' ? resolved : { version: asOf.version, warning: undefined };
   const isReached = version !== undefined && !isBefore(stream.watermark, version);
   const opened = await openView(table, stream, isReached ? version : stream.watermark);
   return opened.kind === 'view' ? { view: opened.view, certain: isReached && warning === undefined } : undefined;
 }
 
 /**
- * A CRD can be edited without a new baseline. A pinned read takes it was then, and any other as it is now, like
- * the server. What the baseline kept of it serves when history does not hold the CRD.
+ * Updates a custom resource's columns, list kind and selectable fields from its CRD, which can be edited without a new
+ * baseline. A read under `/at/` uses the CRD as it was then. Any other read uses the current CRD, as the API server
+ * does. If history does not hold the CRD, the copy in the baseline is used.
  */
 export async function definitionOf(
-  { call, asOf }: Read,
+  { call, asOf }: ObjectsRequest,
   { stream }: ReadSource,
-  shape: ApiResource,
+  apiResource: ApiResource,
 ): Promise<ApiResource> {
-  if (shape.custom === undefined) return shape;
+  if (apiResource.custom === undefined) return apiResource;
   const crds = await crdsAt(call.services.table, stream.id, asOf);
-  const entry = await crds?.view.get(crdNameOf(shape));
-  if (crds === undefined || entry === undefined) return shape;
+  const entry = await crds?.view.get(crdNameOf(apiResource));
+  if (crds === undefined || entry === undefined) return apiResource;
   const crd = objectOf(entry, crds.view.apiResource);
-  const custom = customResourceIn(crd, shape.version);
+  const custom = customResourceIn(crd, apiResource.version);
   // A CRD of the same name may have replaced the one that the objects belong to.
-  if (custom === undefined || textIn(crd, 'spec', 'names', 'kind') !== shape.kind) return shape;
-  return { ...shape, custom };
+  if (custom === undefined || textIn(crd, 'spec', 'names', 'kind') !== apiResource.kind) return apiResource;
+  return { ...apiResource, custom };
 }
 
 /**
- * The discovery entries at the asOf. A resource is left out only if it is known not to have existed. One that is merely
- * not recorded for that moment stays, so that `kubectl get all` fails rather than look complete.
+ * The discovery entries at `asOf`. A resource is left out only if it is known not to have existed. One that was merely
+ * not recorded then stays in, so that `kubectl get all` fails and does not look complete.
  */
 export async function apiResourcesAt(table: Table, epoch: EpochId, asOf: AsOf): Promise<ApiResource[]> {
   const streams = (await listStreams(table, epoch)).filter((stream) => !wasGone(stream, asOf));
-  if (asOf.version === undefined && asOf.time === undefined) return streams.map(({ apiResource: shape }) => shape);
+  if (asOf.version === undefined && asOf.time === undefined) return streams.map(({ apiResource }) => apiResource);
 
   let reading: Promise<Crds | undefined> | undefined;
-  const wasAbsent = async (shape: ApiResource): Promise<boolean> => {
-    if (shape.custom === undefined) return false;
+  const wasAbsent = async (apiResource: ApiResource): Promise<boolean> => {
+    if (apiResource.custom === undefined) return false;
     const crds = await (reading ??= crdsAt(table, epoch, asOf));
-    return crds?.certain === true && (await crds.view.get(crdNameOf(shape))) === undefined;
+    return crds?.certain === true && (await crds.view.get(crdNameOf(apiResource))) === undefined;
   };
-  const shapeOf = async (stream: Stream): Promise<ApiResource[]> => {
-    const earlier = await earlierShape(table, stream, asOf);
-    const shape = earlier ?? stream.apiResource;
-    // CRDs are large, so they are read only where the stream's own record leaves a doubt.
+  const apiResourceIn = async (stream: Stream): Promise<ApiResource[]> => {
+    const earlier = await earlierApiResource(table, stream, asOf);
+    const apiResource = earlier ?? stream.apiResource;
+    // CRDs are large, so they are read only if the stream itself does not show that the resource existed.
     const isInDoubt = earlier !== undefined || stream.goneAt !== undefined;
-    return isInDoubt && (await wasAbsent(shape)) ? [] : [shape];
+    return isInDoubt && (await wasAbsent(apiResource)) ? [] : [apiResource];
   };
-  return (await pMap(streams, shapeOf, { concurrency: 16 })).flat();
+  return (await pMap(streams, apiResourceIn, { concurrency: 16 })).flat();
 }
 
-/** The shape at a asOf that lies before the newest baseline: the resource may since have moved to another apiVersion. */
-async function earlierShape(table: Table, stream: Stream, { time, version }: AsOf): Promise<ApiResource | undefined> {
-  const { id, floor, floorTime, baseline, apiResource: shape } = stream;
-  if ((time !== undefined && time < floorTime) || (version !== undefined && isBefore(version, floor))) return shape;
+/**
+ * The discovery entry at `asOf`, if that lies before the newest baseline, and otherwise undefined. The resource may
+ * have moved to another apiVersion since.
+ */
+async function earlierApiResource(
+  table: Table,
+  stream: Stream,
+  { time, version }: AsOf,
+): Promise<ApiResource | undefined> {
+  const { id, floor, floorTime, baseline, apiResource } = stream;
+  if ((time !== undefined && time < floorTime) || (version !== undefined && isBefore(version, floor)))
+    return apiResource;
   if (!isBefore(floor, baseline)) return undefined;
   const at = time === undefined ? version : (await pointAtTime(table, id, time))?.version;
   if (at === undefined || !isBefore(at, baseline)) return undefined;
-  return (await snapshotAt(table, id, at))?.shape ?? shape;
+  return (await snapshotAt(table, id, at))?.shape ?? apiResource;
 }

@@ -1,8 +1,9 @@
 import type { JsonObject } from '../../kube/json.ts';
 import { apiVersionOf, type Resource } from '../../kube/resource.ts';
+import { notFound } from '../../kube/status-errors.ts';
 import { json, type ApiResponse } from '../http.ts';
 import { jsonRanges } from './accept.ts';
-import { notFound, type DiscoveryPath } from './paths.ts';
+import type { DiscoveryPath } from './paths.ts';
 
 export const READ_VERBS = ['get', 'list', 'watch'];
 const AGGREGATED = { g: 'apidiscovery.k8s.io', v: 'v2', as: 'APIGroupDiscoveryList' };
@@ -13,7 +14,7 @@ interface Group {
   versions: { version: string; resources: Resource[] }[];
 }
 
-/** Discovery lists what is recorded, at the version that it is recorded at, with the verbs that read. */
+/** Discovery lists only the recorded resources, each at its recorded apiVersion and with only the read verbs. */
 export function discoveryReply(
   path: DiscoveryPath,
   resources: readonly Resource[],
@@ -62,7 +63,7 @@ function wantsAggregated(accept: string | undefined): boolean {
   );
 }
 
-/** Two requests in place of one for each group: on Lambda each is an invocation. */
+/** Aggregated discovery takes two requests and not one for each group. On Lambda, each request is an invocation. */
 function aggregatedReply(groups: Group[]): ApiResponse {
   const items = groups.map(({ name, versions }) => ({
     metadata: name === '' ? {} : { name },
@@ -83,24 +84,24 @@ function aggregatedReply(groups: Group[]): ApiResponse {
   return { ...reply, headers: { 'content-type': `application/json;g=${g};v=${v};as=${as}` } };
 }
 
-/** kubectl gives an ambiguous name to the first group that has it, so the built-in groups come first. */
+/** kubectl resolves an ambiguous name to the first group that has it, so the built-in groups come first. */
 function groupsOf(resources: readonly Resource[]): Group[] {
   const rank = (group: string): number => (!group.includes('.') ? 0 : group.endsWith('.k8s.io') ? 1 : 2);
   const names = [...new Set(['', ...resources.map(({ group }) => group)])].sort().sort((a, b) => rank(a) - rank(b));
   return names.map((name) => {
-    const members = resources.filter(({ group }) => group === name).sort((a, b) => (a.name < b.name ? -1 : 1));
-    const versions = [...new Set(name === '' ? ['v1'] : members.map(({ version }) => version))].sort(byPreference);
+    const inGroup = resources.filter(({ group }) => group === name).sort((a, b) => (a.name < b.name ? -1 : 1));
+    const versions = [...new Set(name === '' ? ['v1'] : inGroup.map(({ version }) => version))].sort(byPreference);
     return {
       name,
       versions: versions.map((version) => ({
         version,
-        resources: members.filter((member) => member.version === version),
+        resources: inGroup.filter((resource) => resource.version === version),
       })),
     };
   });
 }
 
-/** `v2`, `v1`, `v1beta2`, `v1beta1`, `v1alpha1`, then any other name. */
+/** Sorts in the order of Kubernetes: `v2`, `v1`, `v1beta2`, `v1beta1`, `v1alpha1`, then any other name. */
 function byPreference(a: string, b: string): number {
   const weigh = (version: string): number => {
     const match = /^v(\d{1,4})(?:(alpha|beta)(\d{1,4}))?$/.exec(version);

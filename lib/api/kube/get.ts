@@ -1,3 +1,4 @@
+import { viewOf } from '../../history/read/read.ts';
 import { objectKey } from '../../kube/resource.ts';
 import type { ApiResponse } from '../http.ts';
 import { DetailedStatusError } from '../status.ts';
@@ -5,14 +6,15 @@ import { negotiate } from './accept.ts';
 import { definitionOf } from './definition.ts';
 import { parseGetOptions } from './options.ts';
 import { joinBytes, rendererOf } from './render.ts';
+import { sourceOf, type ObjectsRequest } from './request.ts';
 import { checkApiResource } from './selection.ts';
-import { openSource, replyHeaders, viewOf, type Read } from '../../history/read/read.ts';
+import { replyHeaders } from './warning.ts';
 
-export async function getObject(read: Read, name: string): Promise<ApiResponse> {
-  const { call, path } = read;
+export async function getObject(request: ObjectsRequest, name: string): Promise<ApiResponse> {
+  const { call, path } = request;
   const format = negotiate(call.headers['accept'], call.query, false);
   const wanted = parseGetOptions(call.query);
-  const source = await openSource(read);
+  const source = await sourceOf(request);
   const view = await viewOf(call, source, wanted);
   checkApiResource(path, view.apiResource);
 
@@ -22,7 +24,7 @@ export async function getObject(read: Read, name: string): Promise<ApiResponse> 
     const details = { name, ...(group !== '' && { group }), kind: resource };
     throw new DetailedStatusError(`${resource}${group && `.${group}`} ${JSON.stringify(name)} not found`, 404, details);
   }
-  const shape = format.as === 'table' ? await definitionOf(read, source, view.apiResource) : view.apiResource;
-  const body = joinBytes(rendererOf(format, shape, source.now).single(entry), '\n');
+  const apiResource = format.as === 'table' ? await definitionOf(request, source, view.apiResource) : view.apiResource;
+  const body = joinBytes(rendererOf(format, apiResource, source.now).single(entry), '\n');
   return { status: 200, headers: replyHeaders(source, wanted, format), body };
 }

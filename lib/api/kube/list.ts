@@ -1,4 +1,5 @@
 import { StatusError } from '../../common/errors.ts';
+import { viewOf, type VersionMatch } from '../../history/read/read.ts';
 import type { View } from '../../history/read/view.ts';
 import { printJson, type JsonObject } from '../../kube/json.ts';
 import { json, type ApiResponse } from '../http.ts';
@@ -6,11 +7,11 @@ import { statusOf } from '../status.ts';
 import { negotiate } from './accept.ts';
 import { decodeContinue, encodeContinue, type ContinueToken } from './continue.ts';
 import { definitionOf } from './definition.ts';
-import { parseListOptions, type ListOptions, type VersionMatch } from './options.ts';
+import { parseListOptions, type ListOptions } from './options.ts';
 import { rendererOf, type Renderer } from './render.ts';
+import { sourceOf, type ObjectsRequest } from './request.ts';
 import { candidatesIn, selectionOf, type ObjectSelection } from './selection.ts';
-import { openSource, replyHeaders, viewOf, type Read } from '../../history/read/read.ts';
-import { withHelmWarning } from './warning.ts';
+import { replyHeaders, withHelmWarning } from './warning.ts';
 
 interface ListPageRequest {
   view: View;
@@ -18,20 +19,20 @@ interface ListPageRequest {
   renderer: Renderer;
   after: string | undefined;
   limit: number;
-  /** The token for what follows a key. */
+  /** Makes the continue token for the objects after a key. */
   tokenAfter: (key: string) => string;
 }
 
 const CHUNK_BYTES = 2 ** 19;
 const COMMA = Buffer.from(',');
 
-export async function listObjects(read: Read): Promise<ApiResponse> {
-  const options = parseListOptions(read.call.query);
-  if (options.continueToken === undefined) return listPage(read, options);
+export async function listObjects(request: ObjectsRequest): Promise<ApiResponse> {
+  const options = parseListOptions(request.call.query);
+  if (options.continueToken === undefined) return listPage(request, options);
 
-  const position = decodeContinue(options.continueToken, listName(read));
+  const position = decodeContinue(options.continueToken, listName(request));
   try {
-    return await listPage(read, options, position);
+    return await listPage(request, options, position);
   } catch (error) {
     if (!(error instanceof StatusError) || error.code !== 410) throw error;
     const advice = 'Start a new list, or go on at the latest version, inconsistently, with the token in this reply';
@@ -42,27 +43,27 @@ export async function listObjects(read: Read): Promise<ApiResponse> {
   }
 }
 
-function listName({ cluster, path }: Read): string {
+function listName({ cluster, path }: ObjectsRequest): string {
   return [cluster, path.group, path.resource, path.namespace].join('#');
 }
 
-async function listPage(read: Read, options: ListOptions, position?: ContinueToken): Promise<ApiResponse> {
-  const { call, path } = read;
+async function listPage(request: ObjectsRequest, options: ListOptions, position?: ContinueToken): Promise<ApiResponse> {
+  const { call, path } = request;
   const format = negotiate(call.headers['accept'], call.query, true);
   const wanted: VersionMatch = position?.at ? { match: 'exact', version: position.at.version } : options.wanted;
-  const source = await openSource(read, position?.at?.epoch);
+  const source = await sourceOf(request, position?.at?.epoch);
   const view = await viewOf(call, source, wanted);
-  const shape = await definitionOf(read, source, view.apiResource);
+  const apiResource = await definitionOf(request, source, view.apiResource);
   const at = { epoch: source.stream.id.epoch, version: view.version };
   const chunks = listChunks({
     view,
-    selection: selectionOf(path, call.query, shape),
-    renderer: rendererOf(format, shape, source.now),
+    selection: selectionOf(path, call.query, apiResource),
+    renderer: rendererOf(format, apiResource, source.now),
     after: position?.after,
     limit: options.limit ?? Infinity,
-    tokenAfter: (after) => encodeContinue({ list: listName(read), at, after }),
+    tokenAfter: (after) => encodeContinue({ list: listName(request), at, after }),
   });
-  // Read before the status is sent, so that only a long list can fail without saying why.
+  // The first chunk is read before the status is sent. Only a long list can then fail without an error message.
   const first = await chunks.next();
   async function* body(): AsyncGenerator<Buffer> {
     if (!first.done) yield first.value;
@@ -73,7 +74,9 @@ async function listPage(read: Read, options: ListOptions, position?: ContinueTok
   return { status: 200, headers, body: body() };
 }
 
-/** The list's metadata comes last. It is known only then, and a reply that is cut short is never valid JSON. */
+/**
+ * The list's metadata is written last, because it is known only then. A reply that is cut short is never valid JSON.
+ */
 async function* listChunks(page: ListPageRequest): AsyncGenerator<Buffer> {
   const { view, selection, renderer, limit } = page;
   let parts: Buffer[] = [Buffer.from(renderer.listStart)];
@@ -83,7 +86,7 @@ async function* listChunks(page: ListPageRequest): AsyncGenerator<Buffer> {
   let hasMore = false;
   scan: for await (const entries of candidatesIn(view, selection, page.after)) {
     for (const entry of entries) {
-      // As on the server, any further object earns a token, whether or not it matches.
+      // As on the API server, the reply has a continue token if any object follows, even one that does not match.
       hasMore = count === limit;
       if (hasMore) break scan;
       if (!selection.includes(entry)) continue;

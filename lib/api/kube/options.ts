@@ -1,10 +1,8 @@
 import { StatusError } from '../../common/errors.ts';
+import type { VersionMatch } from '../../history/read/read.ts';
 import { parseInt64 } from '../../kube/labels.ts';
 import { isVersion, unpadVersion, type Version } from '../../kube/version.ts';
 import { DetailedStatusError } from '../status.ts';
-
-/** Which state a request asks for. Tidemark's latest is the watermark, so "most recent" and "any" are one. */
-export type VersionMatch = { match: 'latest' } | { match: 'exact' | 'notOlderThan'; version: Version };
 
 export interface ListOptions {
   wanted: VersionMatch;
@@ -17,7 +15,7 @@ export interface WatchOptions {
   wanted: VersionMatch;
   /** Whether the state at the start is sent first, as ADDED events. */
   initialEvents: boolean;
-  /** Whether a bookmark marks the end of those. */
+  /** Whether a bookmark marks the end of the initial events. */
   initialBookmark: boolean;
   bookmarks: boolean;
   timeoutSeconds: number | undefined;
@@ -26,7 +24,7 @@ export interface WatchOptions {
 const LATEST: VersionMatch = { match: 'latest' };
 const MATCH = 'resourceVersionMatch';
 
-/** As on the server, only an absent parameter, `0` and `false` are false. */
+/** As on the API server, only an absent parameter, `0` and `false` are false. */
 export function flagIn(query: URLSearchParams, name: string): boolean {
   return !['0', 'false'].includes(query.get(name)?.toLowerCase() ?? '0');
 }
@@ -40,7 +38,7 @@ function positiveIn(query: URLSearchParams, name: string): number | undefined {
   throw new StatusError(`strconv.ParseInt: parsing ${JSON.stringify(text)}: ${why}`);
 }
 
-/** Undefined for an unset version and for `0`. */
+/** Returns undefined if the resourceVersion is unset or `0`. */
 function versionIn(query: URLSearchParams): Version | undefined {
   const text = query.get('resourceVersion') ?? '';
   if (/^0*$/.test(text)) return undefined;
@@ -59,6 +57,8 @@ export function parseGetOptions(query: URLSearchParams): VersionMatch {
 }
 
 /**
+ * The version that a LIST reads, by its `resourceVersion` (columns) and its `resourceVersionMatch` (rows):
+ *
  *                      version unset   0             N
  *   no match           latest          latest        not older than N
  *   no match, limit    latest          latest        exactly N

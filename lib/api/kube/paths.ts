@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { resourceId, ResourceIdSchema } from '../../kube/resource.ts';
-import { DetailedStatusError } from '../status.ts';
+import { notFound } from '../../kube/status-errors.ts';
 
 export interface ObjectsPath {
   type: 'objects';
@@ -10,7 +10,7 @@ export interface ObjectsPath {
   namespace: string | undefined;
   name: string | undefined;
   subresource: string | undefined;
-  /** The older form of a watch, `/api/v1/watch/pods`. */
+  /** Whether the path has the deprecated form of a watch, `/api/v1/watch/pods`. */
   watch: boolean;
 }
 
@@ -21,17 +21,13 @@ export type DiscoveryPath =
 
 export interface OpenApiPath {
   type: 'openapi';
-  /** Absent for the index of group versions. */
+  /** This is absent in a request for the index of group versions. */
   at?: { group: string; version: string };
 }
 
 export type KubePath = ObjectsPath | DiscoveryPath | OpenApiPath | { type: 'version' };
 
-export function notFound(why: string): DetailedStatusError {
-  return new DetailedStatusError(`the server could not find the requested resource: ${why}`, 404, {});
-}
-
-/** Reads what follows `/clusters/C` or `/clusters/C/at/WHEN`. */
+/** Parses the Kubernetes path that follows `/clusters/NAME` or `/clusters/NAME/at/WHEN`. */
 export function parsePath(segments: readonly string[]): KubePath {
   const [root, ...rest] = segments;
   if (root === 'version' && rest.length === 0) return { type: 'version' };
@@ -39,17 +35,17 @@ export function parsePath(segments: readonly string[]): KubePath {
   if (root !== 'api' && root !== 'apis') throw notFound('Tidemark serves /api, /apis, /openapi/v3 and /version');
   if (rest.length === 0) return { type: 'groups', core: root === 'api' };
 
-  const [group = '', version, ...tail] = root === 'api' ? ['', ...rest] : rest;
+  const [group = '', version, ...remaining] = root === 'api' ? ['', ...rest] : rest;
   if (version === undefined) return { type: 'group', group };
-  if (tail.length === 0) return { type: 'resources', group, version };
+  if (remaining.length === 0) return { type: 'resources', group, version };
 
-  const watch = tail[0] === 'watch' && tail.length > 1;
-  const scoped = tail.slice(Number(watch));
+  const watch = remaining[0] === 'watch' && remaining.length > 1;
+  const scoped = remaining.slice(Number(watch));
   const inNamespace =
     scoped[0] === 'namespaces' && scoped.length > 2 && !['status', 'finalize'].includes(scoped[2] ?? '');
   const [resource = '', name, subresource] = scoped.slice(inNamespace ? 2 : 0);
   const namespace = inNamespace ? scoped[1] : undefined;
-  // An encoded slash would otherwise reach into another key.
+  // Keys have the form `namespace/name`, so an encoded slash could otherwise address another object.
   if ([namespace, name, resource].some((part) => part?.includes('/'))) throw notFound('a name may not contain "/"');
   if (!v.is(ResourceIdSchema, resourceId({ group, name: resource })))
     throw notFound('that is not the name of a resource');
@@ -62,8 +58,8 @@ function parseOpenApiPath([release, ...rest]: readonly string[]): OpenApiPath {
     throw notFound('Tidemark is a read-only history, and serves only OpenAPI v3. To write, use the cluster itself');
   }
   if (rest.length === 0) return { type: 'openapi' };
-  const [root, group, version, ...tail] = rest[0] === 'api' ? ['apis', '', ...rest.slice(1)] : rest;
-  if (root !== 'apis' || group === undefined || version === undefined || tail.length > 0) {
+  const [root, group, version, ...remaining] = rest[0] === 'api' ? ['apis', '', ...rest.slice(1)] : rest;
+  if (root !== 'apis' || group === undefined || version === undefined || remaining.length > 0) {
     throw notFound('/openapi/v3 lists the documents that Tidemark serves');
   }
   return { type: 'openapi', at: { group, version } };

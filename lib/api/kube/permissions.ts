@@ -1,4 +1,5 @@
-// What a token may do through the Kubernetes API of a cluster that it sees, in the terms of RBAC.
+// Describes in RBAC terms what a token may do through the Kubernetes read API. Only self-reviews use this: the checks
+// themselves are in routes.ts.
 import { seesNamespace } from '../../auth/scope.ts';
 import type { Token } from '../../contract/tokens.ts';
 import type { JsonObject } from '../../kube/json.ts';
@@ -17,7 +18,7 @@ export type NonResourceAttributes = Partial<Record<'path' | 'verb', string>>;
 const READ_ONLY = 'Tidemark serves a read-only history of whole objects';
 const URLS = ['/api', '/api/*', '/apis', '/apis/*', '/openapi/v3', '/openapi/v3/*', '/version', '/version/'];
 
-/** Why the request would be refused, or undefined if the token may make it. */
+/** Returns why the request would be denied, or undefined if the token may make it. */
 export function resourceDenial(
   token: Token,
   { namespace, verb = '', group = '', resource, subresource }: ResourceAttributes,

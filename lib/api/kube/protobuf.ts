@@ -1,10 +1,10 @@
-// Reads as much of Kubernetes' protobuf encoding as a self-review needs: strings, and messages that hold them.
+// Decodes as much of Kubernetes' protobuf encoding as a self-review needs: strings, and messages that hold them.
 import { StatusError } from '../../common/errors.ts';
 import type { JsonObject } from '../../kube/json.ts';
 
 export const PROTOBUF = 'application/vnd.kubernetes.protobuf';
 
-/** A message's fields by number: the name of a string, or the name and fields of a message. Others are skipped. */
+/** Maps each field number to the name of a string, or to the name and fields of a message. Other fields are skipped. */
 export interface Fields {
   [number: number]: string | [name: string, fields: Fields];
 }
@@ -13,7 +13,7 @@ const MAGIC = Buffer.from('k8s\0');
 const WIRE_TYPE = { varint: 0, fixed64: 1, bytes: 2, fixed32: 5 };
 const MAX_VARINT_BYTES = 10;
 
-/** The object as JSON would have held it. After the magic number comes a `runtime.Unknown`, with a type and the object. */
+/** Decodes a body to its JSON form. After the magic number comes a `runtime.Unknown`, with the type and the object. */
 export function decodeObject(body: Buffer, fields: Fields): JsonObject {
   if (!body.subarray(0, MAGIC.length).equals(MAGIC)) throw malformed('it does not start with "k8s"');
   const envelope = bytesByNumber(body.subarray(MAGIC.length));
@@ -26,7 +26,7 @@ function decodeMessage(message: Buffer, fields: Fields): JsonObject {
   for (const [number, bytes] of bytesByNumber(message)) {
     const field = fields[number];
     if (Array.isArray(field)) object[field[0]] = decodeMessage(bytes, field[1]);
-    // Go writes the empty strings that its JSON leaves out.
+    // Go's protobuf encoding includes the empty strings that its JSON omits.
     else if (field !== undefined && bytes.length > 0) object[field] = bytes.toString();
   }
   return object;

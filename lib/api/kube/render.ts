@@ -5,12 +5,12 @@ import type { ApiResource } from '../../wire/messages.ts';
 import type { Format } from './accept.ts';
 import { columnsOf } from './printers/columns.ts';
 
-/** Turns entries into the bytes of a reply. Only a Table parses them. */
+/** Turns entries into the bytes of a reply. Only a Table needs to parse them. */
 export interface Renderer {
-  /** A list up to the `[` of its items. */
+  /** The start of a list, up to the `[` that opens its items. */
   listStart: string;
   item: (entry: Entry) => Buffer;
-  /** An entry on its own, for a GET or a watch event. */
+  /** Renders an entry on its own, for a GET or a watch event. */
   single: (entry: Entry) => Buffer;
 }
 
@@ -18,8 +18,8 @@ export function joinBytes(...parts: (string | Buffer)[]): Buffer {
   return Buffer.concat(parts.map((part) => (typeof part === 'string' ? Buffer.from(part) : part)));
 }
 
-export function rendererOf(format: Format, shape: ApiResource, now: () => number): Renderer {
-  if (format.as === 'table') return tableRenderer(format, shape, now);
+export function rendererOf(format: Format, apiResource: ApiResource, now: () => number): Renderer {
+  if (format.as === 'table') return tableRenderer(format, apiResource, now);
   if (format.as === 'metadata') {
     const item = (entry: Entry): Buffer => metadataOf(entry, format.apiVersion);
     return {
@@ -29,9 +29,9 @@ export function rendererOf(format: Format, shape: ApiResource, now: () => number
     };
   }
   return {
-    listStart: `${typePrefix({ ...shape, kind: shape.custom?.listKind || `${shape.kind}List` })}"items":[`,
+    listStart: `${typePrefix({ ...apiResource, kind: apiResource.custom?.listKind || `${apiResource.kind}List` })}"items":[`,
     item: ({ body }) => body,
-    single: (entry) => typedBody(entry, shape),
+    single: (entry) => typedBody(entry, apiResource),
   };
 }
 
@@ -45,18 +45,22 @@ function metadataOf({ key, body }: Entry, apiVersion: string): Buffer {
 
 function tableRenderer(
   { apiVersion, include }: Format & { as: 'table' },
-  shape: ApiResource,
+  apiResource: ApiResource,
   now: () => number,
 ): Renderer {
-  const columns = columnsOf(shape);
+  const columns = columnsOf(apiResource);
   const definitions = printJson(columns.map((column) => ({ ...column, cell: undefined })));
   const start = (shown: string): string =>
     `{"kind":"Table","apiVersion":"${apiVersion}","columnDefinitions":${shown},"rows":[`;
   const row = (entry: Entry): Buffer => {
-    const object = objectOf(entry, shape);
+    const object = objectOf(entry, apiResource);
     const cells = columns.map(({ cell }): Json => cell(object, now()));
     const included =
-      include === 'None' ? 'null' : include === 'Object' ? typedBody(entry, shape) : metadataOf(entry, apiVersion);
+      include === 'None'
+        ? 'null'
+        : include === 'Object'
+          ? typedBody(entry, apiResource)
+          : metadataOf(entry, apiVersion);
     return joinBytes(`{"cells":${printJson(cells)},"object":`, included, '}');
   };
   // In a watch, only the first event defines the columns.

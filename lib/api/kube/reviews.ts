@@ -2,6 +2,7 @@
 import * as v from 'valibot';
 import { StatusError } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
+import { epochOf } from '../../history/read/read.ts';
 import type { JsonObject } from '../../kube/json.ts';
 import type { Resource } from '../../kube/resource.ts';
 import { bodyOf, json, type ApiResponse, type Call } from '../http.ts';
@@ -11,7 +12,6 @@ import { apiResourcesAt } from './definition.ts';
 import type { ObjectsPath } from './paths.ts';
 import { nonResourceDenial, resourceDenial, rulesIn, SELF_REVIEWS } from './permissions.ts';
 import { decodeObject, PROTOBUF, type Fields } from './protobuf.ts';
-import { epochOf } from '../../history/read/read.ts';
 
 type Review = keyof typeof SELF_REVIEWS;
 
@@ -55,7 +55,7 @@ export function isSelfReview(path: ObjectsPath): path is ObjectsPath & { resourc
 }
 
 export async function answerReview(call: Call, address: ClusterAddress, review: Review): Promise<ApiResponse> {
-  // The answer would be about the token, and be taken for one about that user.
+  // The answer would describe the token, but the client would take it to describe the impersonated user.
   if (Object.keys(call.headers).some((name) => name.startsWith('impersonate-'))) {
     throw new StatusError('Tidemark knows only its own tokens. To ask about another user, use the cluster itself', 403);
   }
@@ -72,7 +72,7 @@ async function reviewAccess(call: Call, address: ClusterAddress, kind: string): 
   if (Boolean(resourceAttributes) === Boolean(nonResourceAttributes)) {
     throw new StatusError('spec: exactly one of nonResourceAttributes or resourceAttributes must be specified', 422);
   }
-  // Only a limit to namespaces makes it matter which resources are namespaced.
+  // Which resources are namespaced matters only for a token that is limited to namespaces.
   const recorded = call.token.namespaces === undefined ? [] : await recordedAt(call, address);
   const reason = resourceAttributes
     ? resourceDenial(call.token, resourceAttributes, recorded)

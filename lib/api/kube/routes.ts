@@ -1,6 +1,10 @@
+// The Kubernetes read API, served from history. This folder parses requests and renders replies as the API server does.
+// Whether a read is answered, a 410 or a 504 is decided in lib/history/read/read.ts. It may import lib/service and
+// every layer below it.
 import { checkNamespace } from '../../auth/scope.ts';
 import { StatusError } from '../../common/errors.ts';
 import { readForwarderStatus } from '../../history/model/forwarder-status.ts';
+import { epochOf } from '../../history/read/read.ts';
 import { json, READERS, type ApiResponse, type Call, type Route } from '../http.ts';
 import { addressOf } from './address.ts';
 import { apiResourcesAt } from './definition.ts';
@@ -11,32 +15,26 @@ import { openApiReply } from './openapi/reply.ts';
 import { flagIn } from './options.ts';
 import { parsePath, type ObjectsPath } from './paths.ts';
 import { answerReview, isSelfReview } from './reviews.ts';
-import { epochOf } from '../../history/read/read.ts';
-import { repeatingRefusals } from './warning.ts';
+import { withErrorWarnings } from './warning.ts';
 import { watchObjects } from './watch.ts';
 
+function route(path: string, summary: string, handle: Route['handle']): Route {
+  return { method: 'ANY', path, roles: READERS, summary, handle: withErrorWarnings(handle) };
+}
+
 export const kubeRoutes: Route[] = [
-  {
-    method: 'ANY',
-    path: '/clusters/:name/at/:when/*',
-    roles: READERS,
-    summary: 'The Kubernetes read API, pinned to a resourceVersion or an RFC 3339 time',
-    handle: repeatingRefusals(serve),
-  },
-  {
-    method: 'ANY',
-    path: '/clusters/:name/*',
-    roles: READERS,
-    summary: 'The Kubernetes read API at the watermark',
-    handle: repeatingRefusals(serve),
-  },
-  ...['/api/*', '/apis/*', '/version/*'].map((path): Route => ({
-    method: 'ANY',
-    path,
-    roles: READERS,
-    summary: 'An error for a Kubernetes client that dropped the path of its server URL',
-    handle: repeatingRefusals(refuseWithoutPrefix),
-  })),
+  // The router only sends everything under /clusters/ to `serve`, and these two entries show its forms in docs/api.md.
+  // `:name` and `:when` are never read: a name may span several segments, so `addressOf` parses the path. It also checks
+  // the token's clusters, which is why the parameter is not `:cluster`: the router would check only the first segment.
+  route(
+    '/clusters/:name/at/:when/*',
+    'The Kubernetes read API, pinned to a resourceVersion or an RFC 3339 time',
+    serve,
+  ),
+  route('/clusters/:name/*', 'The Kubernetes read API at the watermark', serve),
+  ...['/api/*', '/apis/*', '/version/*'].map((path) =>
+    route(path, 'An error for a Kubernetes client that dropped the path of its server URL', refuseWithoutPrefix),
+  ),
 ];
 
 async function refuseWithoutPrefix(): Promise<ApiResponse> {
@@ -73,9 +71,9 @@ async function serve(call: Call): Promise<ApiResponse> {
   if (path.type === 'openapi') return openApiReply(call, address, epoch, path);
   if (path.type !== 'version')
     return discoveryReply(path, await apiResourcesAt(table, epoch, asOf), call.headers['accept']);
-  const pulse = await readForwarderStatus(table, epoch);
-  if (pulse === undefined) throw new StatusError(`the forwarder of "${cluster}" has not sent a heartbeat yet`, 503);
-  return json(pulse.server);
+  const forwarder = await readForwarderStatus(table, epoch);
+  if (forwarder === undefined) throw new StatusError(`the forwarder of "${cluster}" has not sent a heartbeat yet`, 503);
+  return json(forwarder.server);
 }
 
 function checkSubresource({ resource, subresource }: ObjectsPath): void {

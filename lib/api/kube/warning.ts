@@ -1,10 +1,15 @@
+// The `Warning` headers of replies, which kubectl prints.
 import { StatusError } from '../../common/errors.ts';
+import { rfc3339 } from '../../common/time.ts';
+import { isCurrent } from '../../history/read/health.ts';
+import type { ReadSource, VersionMatch } from '../../history/read/read.ts';
 import type { Call, Route } from '../http.ts';
 import { DetailedStatusError, statusResponse } from '../status.ts';
+import type { Format } from './accept.ts';
 
 const MAX_WARNING_LENGTH = 500;
 
-/** A `Warning` header with each text that is given. kubectl prints them. */
+/** Makes one `Warning` header of the texts that are defined. */
 export function warningHeaders(...texts: (string | undefined)[]): Record<string, string> {
   const values = texts.flatMap((text) =>
     text ? `299 - ${JSON.stringify(text.slice(0, MAX_WARNING_LENGTH).replace(/[^ -~]/g, '?'))}` : [],
@@ -12,7 +17,22 @@ export function warningHeaders(...texts: (string | undefined)[]): Record<string,
   return values.length === 0 ? {} : { warning: values.join(', ') };
 }
 
-/** For a reply with values of these resources. Piped into `kubectl replace`, a Secret from history destroys the live one. */
+/** The headers of a successful read. They warn if the answer is stale, if its time is inexact, or if it is redacted. */
+export function replyHeaders(
+  { stream, maxVersion, warning, now }: ReadSource,
+  wanted: VersionMatch,
+  format: Format,
+): Record<string, string> {
+  const stale = maxVersion === undefined && wanted.match !== 'exact' && !isCurrent(stream, now());
+  const why = stream.problem ?? 'nothing has been heard of it since';
+  const text = stale ? `this is ${stream.id.resource} as of ${rfc3339(stream.seenAt)}: ${why}` : warning;
+  // A table's cells show no value of a Secret.
+  const showsValues = format.as !== 'table' || format.include === 'Object';
+  const redacted = showsValues ? redactionWarning([stream.id.resource]) : undefined;
+  return { 'content-type': 'application/json', ...warningHeaders(text, redacted) };
+}
+
+/** The warning for a reply that holds Secrets. Piping one into `kubectl replace` would destroy the live values. */
 export function redactionWarning(resources: readonly string[]): string | undefined {
   return resources.includes('secrets')
     ? 'the values and annotations of Secrets in history are redacted: writing them to a cluster would destroy the real ones'
@@ -20,8 +40,8 @@ export function redactionWarning(resources: readonly string[]): string | undefin
 }
 
 /**
- * Helm keeps each release in a Secret with the label `owner=helm`, and skips in silence those that it cannot decode.
- * For its list, this puts the reason in front of the other warnings.
+ * Helm keeps each release in a Secret with the label `owner=helm`, and silently skips those that it cannot decode. When
+ * a list is Helm's, this explains the empty result, ahead of the other warnings.
  */
 export function withHelmWarning(
   headers: Record<string, string>,
@@ -38,21 +58,22 @@ export function withHelmWarning(
 }
 
 /**
- * kubectl drops the message of an error that it meets in discovery or in fetching schemas, and `describe` prints
- * "Events: <none>" for a list that was refused. It does print their warnings.
+ * Whether kubectl would hide this error from the user. It drops the message of an error in discovery or in fetching
+ * schemas, and `describe` prints "Events: <none>" for a list that failed.
  */
-function goesUnheard({ segments, headers }: Call, refusal: StatusError): boolean {
+function isHiddenByKubectl({ segments, headers }: Call, error: StatusError): boolean {
   if (/(^|\/)(apis?|version|openapi\/v\d(\/apis?\/.+)?)$/.test(segments.join('/'))) return true;
-  const isMissingObject = refusal instanceof DetailedStatusError && 'name' in refusal.details;
+  const isMissingObject = error instanceof DetailedStatusError && 'name' in error.details;
   return headers['kubectl-command'] === 'kubectl describe' && !isMissingObject;
 }
 
-export function repeatingRefusals(handle: Route['handle']): Route['handle'] {
+/** Repeats an error's message as a warning where kubectl would hide the error, because it does print warnings. */
+export function withErrorWarnings(handle: Route['handle']): Route['handle'] {
   return async (call) => {
     try {
       return await handle(call);
     } catch (error) {
-      if (!(error instanceof StatusError) || !goesUnheard(call, error)) throw error;
+      if (!(error instanceof StatusError) || !isHiddenByKubectl(call, error)) throw error;
       const response = statusResponse(error);
       return { ...response, headers: { ...response.headers, ...warningHeaders(error.message) } };
     }

@@ -1,10 +1,10 @@
 import { StatusError } from '../../common/errors.ts';
+import type { WatchStep } from '../../history/read/follow.ts';
 import { openView, type View } from '../../history/read/view.ts';
 import { getIn, isObject, parseJson, printJson } from '../../kube/json.ts';
 import type { Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import type { Change, Entry } from '../../wire/entries.ts';
-import type { Advance } from '../../history/read/follow.ts';
 import type { ObjectSelection } from './selection.ts';
 
 export interface FilteredEvent {
@@ -12,7 +12,7 @@ export interface FilteredEvent {
   entry: Entry;
 }
 
-/** An entry keeps its whole batch alive, so this counts every change that has passed. */
+/** An entry keeps its whole batch in memory, so this limit counts every change seen, and not only those kept. */
 const MAX_REMEMBERED_BYTES = 16 * 2 ** 20;
 
 /**
@@ -25,7 +25,7 @@ const MAX_REMEMBERED_BYTES = 16 * 2 ** 20;
 export class WatchFilter {
   readonly #table: Table;
   readonly #selection: ObjectSelection;
-  /** An object's previous version is in `#since` if it has changed since `#base`, and else in `#base`. */
+  /** An object's previous state is in `#since` if it has changed since `#base` was opened, and otherwise in `#base`. */
   #base: View | undefined;
   readonly #since = new Map<string, Entry>();
   #bytes = 0;
@@ -35,12 +35,12 @@ export class WatchFilter {
     this.#selection = selection;
   }
 
-  async eventsOf(advance: Advance): Promise<FilteredEvent[]> {
+  async eventsOf(step: WatchStep): Promise<FilteredEvent[]> {
     const { includes, includesKey, readsContent } = this.#selection;
-    const changes = advance.changes.filter(({ key }) => includesKey(key));
+    const changes = step.changes.filter(({ key }) => includesKey(key));
     if (!readsContent || changes.length === 0) return changes.map((entry) => ({ type: entry.type, entry }));
 
-    const base = await this.#baseFor(advance);
+    const base = await this.#baseFor(step);
     const events: FilteredEvent[] = [];
     for (const change of changes) {
       const { type, key } = change;
@@ -53,7 +53,7 @@ export class WatchFilter {
     return events;
   }
 
-  async #baseFor({ stream, after, changes }: Advance): Promise<View> {
+  async #baseFor({ stream, after, changes }: WatchStep): Promise<View> {
     if (this.#base === undefined || this.#bytes > MAX_REMEMBERED_BYTES) {
       const opened = await openView(this.#table, stream, after);
       if (opened.kind !== 'view') throw new StatusError(`too old resource version: ${after} (${stream.floor})`, 410);

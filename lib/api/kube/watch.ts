@@ -1,5 +1,7 @@
 import { messageOf, StatusError } from '../../common/errors.ts';
 import { MINUTE, SECOND } from '../../common/time.ts';
+import { follow } from '../../history/read/follow.ts';
+import { viewOf, type ReadSource } from '../../history/read/read.ts';
 import type { View } from '../../history/read/view.ts';
 import { printJson } from '../../kube/json.ts';
 import { apiVersionOf } from '../../kube/resource.ts';
@@ -9,16 +11,16 @@ import type { ApiResponse, Call } from '../http.ts';
 import { statusOf } from '../status.ts';
 import { negotiate } from './accept.ts';
 import { definitionOf } from './definition.ts';
-import { follow } from '../../history/read/follow.ts';
 import { parseWatchOptions, type WatchOptions } from './options.ts';
 import { joinBytes, rendererOf, type Renderer } from './render.ts';
+import { sourceOf, type ObjectsRequest } from './request.ts';
 import { candidatesIn, selectionOf, type ObjectSelection } from './selection.ts';
-import { openSource, replyHeaders, viewOf, type Read, type ReadSource } from '../../history/read/read.ts';
+import { replyHeaders } from './warning.ts';
 import { WatchFilter, type FilteredEvent } from './watch-filter.ts';
 
 /** Lambda bills a watch until it ends, even after its client has left. */
 const LONGEST_WATCH = 10 * MINUTE;
-/** Left before the function's deadline, to end the reply in good order. */
+/** A watch ends this long before the function's deadline, so that the reply can be closed cleanly. */
 const CLOSING_TIME = 2 * SECOND;
 const BOOKMARK_EVERY = 30 * SECOND;
 /** AWS does not say how long a function URL keeps a silent stream open, and proxies end one after a minute. */
@@ -26,37 +28,37 @@ const LONGEST_SILENCE = 30 * SECOND;
 
 interface WatchStart {
   version: Version;
-  shape: ApiResource;
+  apiResource: ApiResource;
   /** The state to send first. */
   initial?: View;
 }
 
-export async function watchObjects(read: Read): Promise<ApiResponse> {
-  const { call, path } = read;
+export async function watchObjects(request: ObjectsRequest): Promise<ApiResponse> {
+  const { call, path } = request;
   const format = negotiate(call.headers['accept'], call.query, false);
   const options = parseWatchOptions(call.query);
-  const source = await openSource(read);
+  const source = await sourceOf(request);
   const headers = replyHeaders(source, options.wanted, format);
   let start: WatchStart;
   try {
     start = await startOf(call, source, options);
   } catch (error) {
-    // The server reports a version that it cannot serve inside the stream.
+    // Like the API server, answer 200 and report a version that cannot be served as an ERROR event.
     if (!(error instanceof StatusError) || ![410, 504].includes(error.code)) throw error;
     return { status: 200, headers, body: errorEvent(error) };
   }
-  const shape = await definitionOf(read, source, start.shape);
-  const events = eventsOf(call, source, options, start, selectionOf(path, call.query, shape));
-  return { status: 200, headers, body: encode(call, events, rendererOf(format, shape, source.now)) };
+  const apiResource = await definitionOf(request, source, start.apiResource);
+  const events = eventsOf(call, source, options, start, selectionOf(path, call.query, apiResource));
+  return { status: 200, headers, body: encode(call, events, rendererOf(format, apiResource, source.now)) };
 }
 
 async function startOf(call: Call, source: ReadSource, { wanted, initialEvents }: WatchOptions): Promise<WatchStart> {
   const { stream, maxVersion } = source;
-  // A watch from a version that is not recorded yet stays silent until it is, as on the server.
+  // As on the API server, a watch from a version that is not recorded yet stays silent until it is.
   const isAhead = wanted.match === 'exact' && maxVersion === undefined && isBefore(stream.watermark, wanted.version);
-  if (isAhead) return { version: wanted.version, shape: stream.apiResource };
+  if (isAhead) return { version: wanted.version, apiResource: stream.apiResource };
   const view = await viewOf(call, source, wanted);
-  return { version: view.version, shape: view.apiResource, initial: initialEvents ? view : undefined };
+  return { version: view.version, apiResource: view.apiResource, initial: initialEvents ? view : undefined };
 }
 
 function endOf({ deadline, token }: Call, { timeoutSeconds = Infinity }: WatchOptions): number {
@@ -78,10 +80,10 @@ async function* eventsOf(
   }
   if (options.initialBookmark) yield [bookmark(start.version, { 'k8s.io/initial-events-end': 'true' })];
 
-  const sieve = new WatchFilter(table, selection);
-  const following = {
+  const filter = new WatchFilter(table, selection);
+  const followOptions = {
     stream,
-    apiVersion: apiVersionOf(start.shape),
+    apiVersion: apiVersionOf(start.apiResource),
     after: start.version,
     maxVersion,
     endAt,
@@ -89,9 +91,9 @@ async function* eventsOf(
   };
   let reached = start.version;
   let markedAt = Date.now();
-  for await (const advance of follow(table, following)) {
-    yield await sieve.eventsOf(advance);
-    reached = advance.reached;
+  for await (const step of follow(table, followOptions)) {
+    yield await filter.eventsOf(step);
+    reached = step.reached;
     if (!options.bookmarks || Date.now() - markedAt < BOOKMARK_EVERY) continue;
     yield [bookmark(reached)];
     markedAt = Date.now();
@@ -116,7 +118,7 @@ async function* encode(
         joinBytes(`{"type":"${type}","object":`, renderer.single(entry), '}\n'),
       );
       if (lines.length === 0 && performance.now() - wroteAt < LONGEST_SILENCE) continue;
-      // Lambda sends the status and the headers with the first write, so a quiet watch starts with a newline too.
+      // Lambda sends the status and the headers with the first write, so an idle watch also starts with a newline.
       yield lines.length > 0 ? Buffer.concat(lines) : '\n';
       wroteAt = performance.now();
     }
@@ -128,6 +130,6 @@ async function* encode(
   }
 }
 
-function errorEvent(refusal: StatusError): string {
-  return `${printJson({ type: 'ERROR', object: statusOf(refusal) })}\n`;
+function errorEvent(error: StatusError): string {
+  return `${printJson({ type: 'ERROR', object: statusOf(error) })}\n`;
 }

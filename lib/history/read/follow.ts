@@ -1,3 +1,4 @@
+// Polls a stream for new changes, on behalf of a watch.
 import { StatusError } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
@@ -9,19 +10,19 @@ import { isBefore, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import type { Change } from '../../wire/entries.ts';
 
-/** Every change in (after, reached], read from `stream`. */
-export interface Advance {
+/** One step of a watch: every change of `stream` in (after, reached]. */
+export interface WatchStep {
   stream: Stream;
   after: Version;
   changes: readonly Change[];
   reached: Version;
 }
 
-export interface Following {
+interface FollowOptions {
   stream: Stream;
   apiVersion: string;
   after: Version;
-  /** Nothing past it is read, and once it is recorded the store is not polled. */
+  /** Nothing after this version is read. Once it is recorded, polling stops. */
   maxVersion: Version | undefined;
   endAt: number;
   signal: AbortSignal;
@@ -32,13 +33,14 @@ const SLOWEST_POLL = SECOND;
 const REFRESH_EVERY = 3 * SECOND;
 
 /**
- * A stream's changes as they are recorded, until `endAt`, and an empty advance after each poll that found none.
- * Throws a 410 where the record breaks off. An idle poll reads the stream's head alone, which is one read unit.
+ * Yields a stream's changes as they are recorded, until `endAt`. Every poll ends with an empty step, so that the caller
+ * can send a bookmark. It throws a 410 if history cannot continue. An idle poll reads only the stream's head, which
+ * costs one read unit.
  */
-export async function* follow(table: Table, following: Following): AsyncGenerator<Advance> {
-  const { apiVersion, maxVersion, endAt, signal } = following;
+export async function* follow(table: Table, followOptions: FollowOptions): AsyncGenerator<WatchStep> {
+  const { apiVersion, maxVersion, endAt, signal } = followOptions;
   const isOver = (): boolean => signal.aborted || Date.now() >= endAt;
-  let { stream, after } = following;
+  let { stream, after } = followOptions;
   let refreshedAt = Date.now();
   for (let pause = FIRST_POLL; ; pause = Math.min(2 * pause, SLOWEST_POLL)) {
     const upTo = maxVersion !== undefined && isBefore(maxVersion, stream.watermark) ? maxVersion : stream.watermark;

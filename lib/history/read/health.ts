@@ -9,9 +9,9 @@ export interface RecordingHealth {
   epoch?: Epoch;
   /** Whether heartbeats are arriving. A forwarder sends none while it cannot reach its cluster. */
   alive: boolean;
-  /** The last heartbeat's time. */
+  /** The time of the last heartbeat. */
   heardAt?: number;
-  /** The resources that the cluster has and that have a baseline. `shape` is the discovery entry. */
+  /** The streams that have a baseline, without those whose resource the cluster no longer serves. */
   streams: Stream[];
   /** Resources, or groups as `group/*`, that are not being recorded. */
   unrecorded: { resource: string; reason: string }[];
@@ -21,14 +21,14 @@ export async function clusterHealth({ table, now }: Services, cluster: string): 
   const epoch = await currentEpoch(table, cluster);
   if (epoch === undefined) return { alive: false, streams: [], unrecorded: [] };
   const streams = await listStreams(table, epoch);
-  const pulse = streams[0]?.forwarder ?? (await readForwarderStatus(table, epoch));
+  const forwarder = streams[0]?.forwarder ?? (await readForwarderStatus(table, epoch));
   const recorded = new Set(streams.filter(({ problem }) => problem === undefined).map(({ id }) => id.resource));
   return {
     epoch,
-    alive: pulse !== undefined && !isStale(pulse.time, pulse, now()),
-    heardAt: pulse?.time,
+    alive: forwarder !== undefined && !isStale(forwarder.time, forwarder, now()),
+    heardAt: forwarder?.time,
     streams: streams.filter(({ goneAt }) => goneAt === undefined),
-    unrecorded: (pulse?.problems ?? [])
+    unrecorded: (forwarder?.problems ?? [])
       .filter(([resource]) => !recorded.has(resource))
       .map(([resource, reason]) => ({ resource, reason })),
   };
@@ -43,23 +43,26 @@ export async function clusterHealth({ table, now }: Services, cluster: string): 
  */
 export async function isIngestBehind({ table, now }: Services, cluster: string): Promise<boolean> {
   const epoch = await currentEpoch(table, cluster);
-  const pulse = epoch && (await readForwarderStatus(table, epoch));
-  if (pulse?.delayMs === undefined) return false;
-  const age = now() - pulse.time;
-  return age > 0 && isStale(pulse.time, pulse, now()) && age < 4 * pulse.delayMs;
+  const forwarder = epoch && (await readForwarderStatus(table, epoch));
+  if (forwarder?.delayMs === undefined) return false;
+  const age = now() - forwarder.time;
+  return age > 0 && isStale(forwarder.time, forwarder, now()) && age < 4 * forwarder.delayMs;
 }
 
-/** A change that a wrong clock dated in the future says nothing of when its stream was last heard. */
-export function lastHeard({ seenAt, bookmark: quiet }: Stream, now: number): number {
-  return isAhead(seenAt, now) ? (quiet?.time ?? seenAt) : seenAt;
+/**
+ * When the forwarder last reported on this stream. If a wrong clock dated the last change in the future, the time of
+ * the bookmark is used instead.
+ */
+export function lastHeard({ seenAt, bookmark }: Stream, now: number): number {
+  return isAhead(seenAt, now) ? (bookmark?.time ?? seenAt) : seenAt;
 }
 
-/** Whether what history holds of this stream is the cluster as it is now. */
+/** Whether the stream is recent enough to stand in for the live cluster. */
 export function isCurrent(stream: Stream, now: number): boolean {
   return stream.problem === undefined && !isStale(lastHeard(stream, now), stream.forwarder, now);
 }
 
-/** How far behind now the slowest stream that should be recorded is. */
+/** How far the slowest stream lags behind `now`, in milliseconds. Streams with a known problem do not count. */
 export function lagOf({ streams }: RecordingHealth, now: number): number | undefined {
   const lags = streams.filter(({ problem }) => problem === undefined).map((one) => now - lastHeard(one, now));
   return lags.length === 0 ? undefined : Math.max(0, ...lags);

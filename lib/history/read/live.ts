@@ -1,3 +1,4 @@
+// Reads history in place of the cluster, as a controller reads its informer's cache.
 import type { JsonObject } from '../../kube/json.ts';
 import { apiVersionOf, resourceId, type Resource } from '../../kube/resource.ts';
 import type { Version } from '../../kube/version.ts';
@@ -8,6 +9,7 @@ import { readStream, type Stream } from '../model/streams.ts';
 import { isCurrent } from './health.ts';
 import { openView, type View } from './view.ts';
 
+/** History cannot say what the cluster holds now. This must never be taken to mean that an object is absent. */
 export type Unknown = { kind: 'unknown'; reason: string };
 
 /** `version` is the stream's watermark. Versions of two epochs cannot be compared. */
@@ -18,7 +20,7 @@ export type RecordedObject =
 
 export type LiveView = { kind: 'view'; view: View; epoch: number } | Unknown;
 
-/** A resource at its watermark, if history can speak for the cluster as it is now. One view serves many objects. */
+/** A view of a resource at its watermark, or `unknown` if the stream is not current. One view serves many objects. */
 export async function listLive(
   services: Services,
   cluster: string,
@@ -31,7 +33,7 @@ export async function listLive(
   return { kind: 'unknown', reason: `${id} is recorded as ${stream.apiVersion}` };
 }
 
-/** As `listLive`, at whichever apiVersion the stream has. */
+/** Like `listLive`, but it accepts whichever apiVersion the stream is recorded at. */
 export async function liveViewOf({ table, now }: Services, id: string, stream: Stream | undefined): Promise<LiveView> {
   const unknown = (reason: string): Unknown => ({ kind: 'unknown', reason: `${id} ${reason}` });
   if (stream === undefined) return unknown('is not recorded');
@@ -42,7 +44,7 @@ export async function liveViewOf({ table, now }: Services, id: string, stream: S
   return opened.kind === 'view' ? { ...opened, epoch: stream.id.epoch } : unknown('cannot be read at its watermark');
 }
 
-/** One object of what `listLive` gave. A Secret's values are redacted. */
+/** Reads one object from a view that `listLive` returned. A Secret's values are redacted. */
 export async function readLive(live: LiveView, key: string): Promise<RecordedObject> {
   if (live.kind === 'unknown') return live;
   const { view, epoch } = live;

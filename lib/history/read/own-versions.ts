@@ -1,5 +1,5 @@
-// Events can be kept in an etcd of their own, and so can an aggregated API. Their resourceVersions then count apart
-// from the cluster's. No API says so, but history shows it: one version was reached at two times.
+// Events can be kept in a separate etcd, and so can an aggregated API. Their resourceVersions then come from another
+// counter than the cluster's. No API reports this, but history shows it: two streams reached one version at two times.
 import pMap from 'p-map';
 import { firstOf } from '../../common/streams.ts';
 import { MINUTE, SECOND } from '../../common/time.ts';
@@ -11,14 +11,14 @@ import { changesIn, walkLog } from '../model/log.ts';
 import { baselinesAfter, snapshotAt, type Point } from '../model/snapshots.ts';
 import { listStreams, type Stream } from '../model/streams.ts';
 
-/** How much later one watch may give a change than another. */
+/** Two watches may deliver changes of the same instant this far apart. */
 const SLACK = 2 * SECOND;
-/** How long a watch may take to catch up after an absence. */
+/** A watch may take this long to catch up after a disconnect. */
 const CATCH_UP = 10 * SECOND;
-/** The busiest streams say most exactly when a version was reached. */
+/** Only this many logs are read. The busiest are chosen, because they show most exactly when a version was reached. */
 const STREAMS_READ = 8;
 
-/** A version was reached no earlier than `from` and no later than `to`, as far as one stream shows. */
+/** The stream shows that its etcd reached a version no earlier than `from` and no later than `to`. */
 interface Reached {
   stream: Stream;
   from: number;
@@ -39,12 +39,12 @@ function mayCountApart({ apiResource: { group, name, custom } }: Stream): boolea
 export async function countsApart(table: Table, stream: Stream, version: Version): Promise<boolean> {
   if (!mayCountApart(stream)) return false;
   const others = (await listStreams(table, stream.id)).filter((other) => !mayCountApart(other));
-  // Past the last recorded change nothing has a time, so that change stands in.
+  // No version after the last recorded change has a known time, so that change is compared instead.
   const last = others.reduce((highest, { logEnd }) => laterOf(highest, logEnd), '1');
   const probe = isBefore(last, version) ? last : version;
   if (isBefore(probe, stream.floor)) return false;
   const holding = others.filter(({ floor }) => !isBefore(probe, floor)).sort((a, b) => b.events - a.events);
-  // A stream whose log ends by then needs no request.
+  // A stream whose log ends at or before the probe costs no request, so all of those are compared.
   const goesOn = ({ logEnd }: Stream): boolean => isBefore(probe, logEnd);
   const asked = [...holding.filter((other) => !goesOn(other)), ...holding.filter(goesOn).slice(0, STREAMS_READ)];
   const ours = await reachedIn(table, stream, probe);
@@ -54,7 +54,10 @@ export async function countsApart(table: Table, stream: Stream, version: Version
   return false;
 }
 
-/** What was seen after an absence has a later time than it should, and proves nothing. */
+/**
+ * Whether the first stream reached the version clearly later than the second. A change that was seen after a disconnect
+ * is dated too late, so it proves nothing.
+ */
 async function isLater(table: Table, { stream, from }: Reached, { to }: Reached): Promise<boolean> {
   return from > to + SLACK && (await disconnectsAfter(table, stream.id, to - CATCH_UP, to + SLACK)).length === 0;
 }
@@ -64,7 +67,7 @@ async function reachedIn(table: Table, stream: Stream, version: Version): Promis
   const reached = { stream, from: 0, to: Infinity };
   const see = (point: Point, isBaseline: boolean): void => {
     if (!isBefore(point.version, version)) reached.to = Math.min(reached.to, point.time);
-    // A LIST is slow, and in a quiet cluster its version can be an old one.
+    // A baseline is dated when its LIST ends. A LIST can be slow, and in an idle cluster its version can be old.
     if (isBaseline && isBefore(point.version, version)) reached.from = point.time - MINUTE;
     if (!isBaseline && !isBefore(version, point.version)) reached.from = point.time;
   };
@@ -75,8 +78,11 @@ async function reachedIn(table: Table, stream: Stream, version: Version): Promis
   const snapshot = await snapshotAt(table, id, version);
   if (snapshot === undefined) return reached;
   see(snapshot, snapshot.parent === undefined);
-  for await (const link of walkLog(table, id, { apiVersion: apiVersionOf(snapshot.shape), after: snapshot.version })) {
-    for (const change of await changesIn(table, id, link.batch, link.after)) see(change, false);
+  for await (const segment of walkLog(table, id, {
+    apiVersion: apiVersionOf(snapshot.shape),
+    after: snapshot.version,
+  })) {
+    for (const change of await changesIn(table, id, segment.batch, segment.after)) see(change, false);
     if (reached.to !== Infinity) return reached;
   }
   const next = await firstOf(baselinesAfter(table, id, version));

@@ -1,3 +1,4 @@
+// Reads the log of a stream between two versions, and detects where it has a gap or ends too early.
 import { firstOf } from '../../common/streams.ts';
 import { isBefore, laterOf, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
@@ -6,54 +7,69 @@ import { changesIn, walkLog, type Segment } from '../model/log.ts';
 import { baselinesAfter } from '../model/snapshots.ts';
 import type { Stream } from '../model/streams.ts';
 
-/** `expired` is a 410: lost, or no longer kept. `future` is a 504: not recorded yet. */
-export type Refused = { kind: 'expired'; message: string } | { kind: 'future'; watermark: Version };
+/** Why a version cannot be read. `expired` (410) means lost or no longer kept, and `future` (504) not recorded yet. */
+export type Unreadable = { kind: 'expired'; message: string } | { kind: 'future'; watermark: Version };
 
-export function expired(stream: Stream, version: Version): Refused {
+export function expired(stream: Stream, version: Version): Unreadable {
   return { kind: 'expired', message: `too old resource version: ${version} (${stream.floor})` };
 }
 
-/** Where the record of a stream ends when its log ends at `logEnd`: further, if it has been quiet since. */
-export function endVersionOf({ bookmark: quiet }: Stream, logEnd: Version): Version {
-  return quiet === undefined || isBefore(logEnd, quiet.end) ? logEnd : laterOf(logEnd, quiet.version);
+/**
+ * The last version that is known, given a log that ends at `logEnd`. A bookmark can extend it, because it says that
+ * nothing changed between `bookmark.end` and `bookmark.version`.
+ */
+export function endVersionOf({ bookmark }: Stream, logEnd: Version): Version {
+  return bookmark === undefined || isBefore(logEnd, bookmark.end) ? logEnd : laterOf(logEnd, bookmark.version);
 }
 
-// Nothing lies in the log above its end, and looking there would cost a request for each read of a quiet stream.
+// The version up to which the log must be read. If a bookmark shows that nothing lies between the end of the log and
+// `upTo`, the read stops at the end, which saves one request on every read of an idle stream.
 function logBound(stream: Stream, upTo: Version): Version {
-  const { bookmark: quiet, logEnd } = stream;
-  const isQuiet = quiet !== undefined && !isBefore(logEnd, quiet.end) && !isBefore(quiet.version, upTo);
-  return isQuiet && isBefore(logEnd, upTo) ? logEnd : upTo;
+  const { bookmark, logEnd } = stream;
+  const isIdle = bookmark !== undefined && !isBefore(logEnd, bookmark.end) && !isBefore(bookmark.version, upTo);
+  return isIdle && isBefore(logEnd, upTo) ? logEnd : upTo;
 }
 
-async function shortOf(table: Table, stream: Stream, logEnd: Version, wanted: Version): Promise<Refused | undefined> {
-  const reach = endVersionOf(stream, logEnd);
-  if (!isBefore(reach, wanted)) return undefined;
-  const baseline = await firstOf(baselinesAfter(table, stream.id, reach));
-  if (baseline === undefined) return { kind: 'future', watermark: reach };
-  const gap = `the changes of ${stream.id.resource} between ${reach} and ${baseline.version} were not recorded`;
+/**
+ * Returns undefined if the log reaches `wanted`. Otherwise a later baseline means that the missing changes are lost for
+ * good, and without one they may still arrive.
+ */
+async function checkLogReaches(
+  table: Table,
+  stream: Stream,
+  logEnd: Version,
+  wanted: Version,
+): Promise<Unreadable | undefined> {
+  const end = endVersionOf(stream, logEnd);
+  if (!isBefore(end, wanted)) return undefined;
+  const baseline = await firstOf(baselinesAfter(table, stream.id, end));
+  if (baseline === undefined) return { kind: 'future', watermark: end };
+  const gap = `the changes of ${stream.id.resource} between ${end} and ${baseline.version} were not recorded`;
   return { kind: 'expired', message: `too old resource version: ${gap}` };
 }
 
-/** The batches that hold every change in (after, upTo], or why they do not. */
+/** The segments of the log that hold every change in (after, upTo], or the reason why some are missing. */
 export async function segmentsBetween(
   table: Table,
   stream: Stream,
   apiVersion: string,
   after: Version,
   upTo: Version,
-): Promise<{ kind: 'cover'; links: Segment[] } | Refused> {
-  const links: Segment[] = [];
-  for await (const link of walkLog(table, stream.id, { apiVersion, after, upTo: logBound(stream, upTo) })) {
-    links.push(link);
+): Promise<{ kind: 'segments'; segments: Segment[] } | Unreadable> {
+  const segments: Segment[] = [];
+  for await (const segment of walkLog(table, stream.id, { apiVersion, after, upTo: logBound(stream, upTo) })) {
+    segments.push(segment);
   }
-  return (await shortOf(table, stream, links.at(-1)?.batch.to ?? after, upTo)) ?? { kind: 'cover', links };
+  return (
+    (await checkLogReaches(table, stream, segments.at(-1)?.batch.to ?? after, upTo)) ?? { kind: 'segments', segments }
+  );
 }
 
-export type RangeStep = { kind: 'changes'; changes: readonly Change[]; reached: Version } | Refused;
+export type RangeStep = { kind: 'changes'; changes: readonly Change[]; reached: Version } | Unreadable;
 
 /**
- * The changes in (after, upTo], in order, a batch at a time. The last step has `reached` equal to `upTo`, or else is a
- * refusal: at a gap, the changes before it have been given. Changes that share a version are in one step.
+ * Yields the changes in (after, upTo] in order, a batch at a time. The last step either has `reached` equal to `upTo`,
+ * or says why the rest cannot be read. Changes that share a version are always in one step.
  */
 export async function* changesBetween(
   table: Table,
@@ -64,11 +80,11 @@ export async function* changesBetween(
 ): AsyncGenerator<RangeStep> {
   if (isBefore(after, stream.floor)) return yield expired(stream, after);
   let logEnd = after;
-  for await (const link of walkLog(table, stream.id, { apiVersion, after, upTo: logBound(stream, upTo) })) {
-    logEnd = link.batch.to;
-    const changes = await changesIn(table, stream.id, link.batch, link.after, upTo);
+  for await (const segment of walkLog(table, stream.id, { apiVersion, after, upTo: logBound(stream, upTo) })) {
+    logEnd = segment.batch.to;
+    const changes = await changesIn(table, stream.id, segment.batch, segment.after, upTo);
     yield { kind: 'changes', changes, reached: isBefore(logEnd, upTo) ? logEnd : upTo };
   }
   if (!isBefore(logEnd, upTo)) return;
-  yield (await shortOf(table, stream, logEnd, upTo)) ?? { kind: 'changes', changes: [], reached: upTo };
+  yield (await checkLogReaches(table, stream, logEnd, upTo)) ?? { kind: 'changes', changes: [], reached: upTo };
 }

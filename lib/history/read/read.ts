@@ -1,64 +1,86 @@
-// Finds, for one request, the epoch, the stream and the version to read, or refuses.
+// Decides whether a read of history is answered exactly, or fails with a 410 or a 504. It never returns an approximate
+// answer. `openSource` finds the epoch and the stream and turns a time into a version, and `viewOf` opens that version.
+// This folder may import history/model and history/write, store, wire, contract, kube and common.
+//
+// 410: the answer is lost, and asking again will not help.
+//   The time is in no epoch that is still kept.                        epochOf
+//   A continue token names an epoch that is no longer kept.            epochOf
+//   The time is before the stream's floor, or inside a gap.            resolveTime (version-at-time.ts)
+//   The version is below the stream's floor.                           openView (view.ts), changesBetween (ranges.ts)
+//   The version is inside a gap.                                       checkLogReaches (ranges.ts)
+//   The time or version is after the end of a stream that has ended,   hasEnded, called by openSource and viewOf
+//     because its resource was removed or a new epoch began.
+//   /at/VERSION is asked of a resource that has its own etcd.          countsApart (own-versions.ts), called by viewOf
+//   During a watch, the resource is removed or changes its apiVersion. checkContinues (follow.ts)
+//   During a watch, a new epoch begins.                                refresh (follow.ts)
+//
+// 504: the answer is not recorded yet. For the first two, `awaitRecord` waits up to three seconds before giving up.
+//   Nothing after the time has been recorded.                          resolveTime, called by openSource
+//   The version is above the watermark, or the log stops short of it.  openView and checkLogReaches, called by viewOf
+//   The request's resourceVersion is newer than its /at/.              viewOf
+//
+// `requireView` gives the same 410 and 504 for a version without waiting. Outside this folder there are two more causes
+// of a 410. Retention can delete something that a reader was about to use (model/snapshots.ts, api/kube/watch-filter.ts,
+// changes/object-history.ts, service/changes), and a past schema may not be in history (api/kube/openapi/reply.ts).
 import { timeFor } from '../../common/deadline.ts';
 import { StatusError } from '../../common/errors.ts';
-import { parseRfc3339, rfc3339, SECOND } from '../../common/time.ts';
+import { rfc3339, SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
+import { notFound, tooLarge } from '../../kube/status-errors.ts';
+import { isBefore, type Version } from '../../kube/version.ts';
+import type { Services } from '../../store/services.ts';
+import type { Table } from '../../store/table.ts';
 import { currentEpoch, epochAt, findEpoch } from '../model/epochs.ts';
 import { readForwarderStatus } from '../model/forwarder-status.ts';
 import type { EpochId, StreamId } from '../model/keys.ts';
 import { problemOf, readStream, type Stream } from '../model/streams.ts';
-import { isCurrent } from './health.ts';
 import { countsApart } from './own-versions.ts';
 import { resolveTime } from './version-at-time.ts';
 import { openView, type View } from './view.ts';
-import { resourceId } from '../../kube/resource.ts';
-import { isBefore, isVersion, type Version } from '../../kube/version.ts';
-import type { Table } from '../../store/table.ts';
-import type { Call } from '../../api/http.ts';
-import { DetailedStatusError } from '../../api/status.ts';
-import type { Format } from '../../api/kube/accept.ts';
-import type { VersionMatch } from '../../api/kube/options.ts';
-import { notFound, type ObjectsPath } from '../../api/kube/paths.ts';
-import { redactionWarning, warningHeaders } from '../../api/kube/warning.ts';
 
-/** The WHEN of `/at/WHEN`. Without one, both are absent. */
+export interface ReadContext {
+  services: Services;
+  /** Ends the wait for a version that is not recorded yet. */
+  signal: AbortSignal;
+}
+
+/** The WHEN of `/at/WHEN`: a version or a time. For a read of the present, both are absent. */
 export interface AsOf {
   version?: Version;
   time?: number;
 }
 
-/** A request for objects, by a token that may see them. */
-export interface Read {
-  call: Call;
+/** Which version a request asks for. The latest is the watermark, so "most recent" and "any" mean the same here. */
+export type VersionMatch = { match: 'latest' } | { match: 'exact' | 'notOlderThan'; version: Version };
+
+interface ReadTarget {
   cluster: string;
+  /** A resource's id, such as `apps/deployments`. */
+  resource: string;
   asOf: AsOf;
-  path: ObjectsPath;
+  /** The epoch that the read must stay in, such as that of a continue token. */
+  epoch?: number;
 }
 
+/** The stream that a read uses, with its `asOf` resolved to a version. */
 export interface ReadSource {
   stream: Stream;
-  /** Under `/at/WHEN`, the version past which nothing may be shown. */
+  /** Under `/at/WHEN`, nothing after this version may be shown. */
   maxVersion?: Version;
-  /** The maxVersion was given as a version, and was not found from a time. */
+  /** Whether the user gave `maxVersion` as a version, as opposed to a time. */
   isByVersion?: boolean;
-  /** What ages count up to. */
+  /** The time from which ages are counted: that of `/at/TIME`, or else the present. */
   now: () => number;
+  /** Why the version that was found for a time may be inexact. */
   warning?: string;
 }
 
 const FUTURE_WAIT = 3 * SECOND;
 const FUTURE_POLL = 100;
 
-export function parseAsOf(when: string): AsOf {
-  if (isVersion(when)) return { version: when };
-  const time = parseRfc3339(when);
-  if (time !== undefined && time >= 0) return { time };
-  throw new StatusError(
-    'what follows /at/ must be a resourceVersion, or an RFC 3339 time such as 2026-01-02T03:00:00Z',
-  );
-}
-
-/** A time picks its epoch and a continue token names one. Everything else means the current epoch. */
+/**
+ * The epoch to read: the one that was current at the time, else the one that a continue token names, else the current.
+ */
 export async function epochOf(table: Table, cluster: string, { time }: AsOf, named?: number): Promise<EpochId> {
   if (time !== undefined) {
     const epoch = await epochAt(table, cluster, time);
@@ -73,6 +95,7 @@ export async function epochOf(table: Table, cluster: string, { time }: AsOf, nam
   throw new StatusError(`nothing of "${cluster}" is recorded yet: no forwarder has connected`, 503);
 }
 
+/** Whether the cluster had stopped serving the resource by `asOf`. Only a time can show that, and not a version. */
 export function wasGone({ goneAt }: Stream, asOf: AsOf): boolean {
   return goneAt !== undefined && asOf.version === undefined && goneAt <= (asOf.time ?? Infinity);
 }
@@ -80,45 +103,42 @@ export function wasGone({ goneAt }: Stream, asOf: AsOf): boolean {
 async function requireStream(table: Table, id: StreamId): Promise<Stream> {
   const stream = await readStream(table, id);
   if (stream !== undefined) return stream;
-  const pulse = await readForwarderStatus(table, id);
-  const problem = pulse === undefined ? 'the forwarder has only just connected' : problemOf(pulse, id.resource);
-  // Not a 404, which a client would take to mean that the object does not exist.
+  const forwarder = await readForwarderStatus(table, id);
+  const problem = forwarder === undefined ? 'the forwarder has only just connected' : problemOf(forwarder, id.resource);
+  // This is not a 404, which a client would take to mean that the object does not exist.
   if (problem !== undefined) throw new StatusError(`${id.resource} is not recorded: ${problem}`, 503);
   throw notFound(`${id.resource} is not recorded. Either the cluster does not have it, or the forwarder leaves it out`);
 }
 
-/** Asks again, with the stream read afresh, while the answer is `future` and for up to three seconds. */
+/** Repeats `ask` with a freshly read stream while its answer is `future`, for up to three seconds. */
 async function awaitRecord<T extends { kind: string }>(
-  call: Call,
+  { services, signal }: ReadContext,
   first: Stream,
   ask: (stream: Stream) => Promise<T>,
 ): Promise<{ stream: Stream; answer: T }> {
   const hasTime = timeFor(FUTURE_WAIT);
-  for (let stream = first; ; stream = await requireStream(call.services.table, first.id)) {
+  for (let stream = first; ; stream = await requireStream(services.table, first.id)) {
     const answer = await ask(stream);
-    if (answer.kind !== 'future' || !hasTime() || call.signal.aborted) return { stream, answer };
-    await sleep(FUTURE_POLL, call.signal);
+    if (answer.kind !== 'future' || !hasTime() || signal.aborted) return { stream, answer };
+    await sleep(FUTURE_POLL, signal);
   }
 }
 
 export async function openSource(
-  { call, cluster, asOf, path }: Omit<Read, 'path'> & { path: Pick<ObjectsPath, 'group' | 'resource'> },
-  tokenEpoch?: number,
+  context: ReadContext,
+  { cluster, resource, asOf, epoch: required }: ReadTarget,
 ): Promise<ReadSource> {
-  const { table, now } = call.services;
-  const epoch = await epochOf(table, cluster, asOf, tokenEpoch);
-  if (epoch.epoch !== (tokenEpoch ?? epoch.epoch))
+  const { table, now } = context.services;
+  const epoch = await epochOf(table, cluster, asOf, required);
+  if (epoch.epoch !== (required ?? epoch.epoch))
     throw new StatusError('invalid continue token: it is of another epoch');
-  const first = await requireStream(table, {
-    ...epoch,
-    resource: resourceId({ group: path.group, name: path.resource }),
-  });
+  const first = await requireStream(table, { ...epoch, resource });
   const { time } = asOf;
   if (time === undefined)
     return { stream: first, maxVersion: asOf.version, isByVersion: asOf.version !== undefined, now };
   if (wasGone(first, asOf)) throw gone(first);
 
-  const { stream, answer } = await awaitRecord(call, first, (fresh) => resolveTime(table, fresh, time));
+  const { stream, answer } = await awaitRecord(context, first, (fresh) => resolveTime(table, fresh, time));
   if (answer.kind === 'version')
     return { stream, maxVersion: answer.version, now: () => time, warning: answer.warning };
   const lost = answer.kind === 'expired' || (await hasEnded(table, stream));
@@ -128,7 +148,7 @@ export async function openSource(
   );
 }
 
-/** Nothing more will come for a resource that is gone, or in an epoch that is over. */
+/** Whether the stream will never grow again, because its resource is gone or its epoch is over. */
 async function hasEnded(table: Table, { id, goneAt }: Stream): Promise<boolean> {
   return goneAt !== undefined || (await currentEpoch(table, id.cluster))?.epoch !== id.epoch;
 }
@@ -139,20 +159,13 @@ function gone({ id, watermark }: Stream): StatusError {
   );
 }
 
-/** The message and the cause are the server's, by which clients know this error. */
-function tooLarge(version: Version, current: Version, retry: boolean): StatusError {
-  return new DetailedStatusError(`Timeout: Too large resource version: ${version}, current: ${current}`, 504, {
-    causes: [{ reason: 'ResourceVersionTooLarge', message: 'Too large resource version' }],
-    ...(retry && { retryAfterSeconds: 1 }),
-  });
-}
-
+/** Opens the version that the request asks for. Under `/at/WHEN`, "latest" and "not older than" read that version. */
 export async function viewOf(
-  call: Call,
+  context: ReadContext,
   { stream: first, maxVersion, isByVersion }: ReadSource,
   wanted: VersionMatch,
 ): Promise<View> {
-  const { table } = call.services;
+  const { table } = context.services;
   const asked = wanted.match === 'latest' ? undefined : wanted.version;
   if (maxVersion !== undefined && asked !== undefined && isBefore(maxVersion, asked))
     throw tooLarge(asked, maxVersion, false);
@@ -161,7 +174,7 @@ export async function viewOf(
 
   const versionIn = ({ watermark }: Stream): Version =>
     exact ?? (asked && isBefore(watermark, asked) ? asked : watermark);
-  const { stream, answer } = await awaitRecord(call, first, (fresh) => openView(table, fresh, versionIn(fresh)));
+  const { stream, answer } = await awaitRecord(context, first, (fresh) => openView(table, fresh, versionIn(fresh)));
   if (isByVersion && maxVersion !== undefined && (await countsApart(table, stream, maxVersion))) {
     const why = `resourceVersion ${maxVersion} is another time for ${stream.id.resource} than for the rest of the cluster`;
     throw new StatusError(`${why}, as when they are kept in an etcd of their own: ask by time instead`, 410);
@@ -171,24 +184,17 @@ export async function viewOf(
   if (await hasEnded(table, stream)) {
     throw new StatusError(`the history of ${stream.id.resource} ends at resourceVersion ${answer.watermark}`, 410);
   }
-  // Told to retry, kubectl tries ten more times before it shows the error. For a asOf, that is worth the wait only if
-  // another stream has reached the version, so that this one is merely quiet and will follow.
+  // When told to retry, kubectl tries ten more times before it shows the error. Under /at/, that is worth the wait only
+  // if another stream has reached the version, which means that this one is merely idle and will follow.
   const version = versionIn(stream);
-  const isNear = stream.forwarder?.streams.some(([, quiet]) => !isBefore(quiet.version, version)) ?? false;
+  const isNear = stream.forwarder?.streams.some(([, bookmark]) => !isBefore(bookmark.version, version)) ?? false;
   throw tooLarge(version, answer.watermark, maxVersion === undefined || isNear);
 }
 
-/** A warning marks an answer that is right for its version, but may not be what the reader takes it for. */
-export function replyHeaders(
-  { stream, maxVersion, warning, now }: ReadSource,
-  wanted: VersionMatch,
-  format: Format,
-): Record<string, string> {
-  const stale = maxVersion === undefined && wanted.match !== 'exact' && !isCurrent(stream, now());
-  const why = stream.problem ?? 'nothing has been heard of it since';
-  const text = stale ? `this is ${stream.id.resource} as of ${rfc3339(stream.seenAt)}: ${why}` : warning;
-  // A table's cells show no value of a Secret.
-  const showsValues = format.as !== 'table' || format.include === 'Object';
-  const redacted = showsValues ? redactionWarning([stream.id.resource]) : undefined;
-  return { 'content-type': 'application/json', ...warningHeaders(text, redacted) };
+/** Opens a version that the caller has already seen in history, so it does not wait. */
+export async function requireView(table: Table, stream: Stream, version: Version): Promise<View> {
+  const opened = await openView(table, stream, version);
+  if (opened.kind === 'view') return opened.view;
+  if (opened.kind === 'expired') throw new StatusError(opened.message, 410);
+  throw new StatusError(`${stream.id.resource} is recorded up to resourceVersion ${opened.watermark}`, 504);
 }

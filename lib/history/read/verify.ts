@@ -16,20 +16,20 @@ import { readStream, type Stream } from '../model/streams.ts';
 import { clusterHealth } from './health.ts';
 import { openView } from './view.ts';
 
-/** A resource's comparison so far. */
+/** The progress of comparing one resource. */
 interface Comparison {
   check: ResourceCheck;
   attempt: number;
-  /** Absent once it has ended. */
+  /** Where to continue. It is absent once the comparison has ended. */
   resume?: {
-    /** The server's token for the next page. Absent before the first. */
+    /** The API server's continue token. It is absent before the first page. */
     token?: string;
     /** The last key that was compared. */
     after?: string;
   };
 }
 
-/** What a worker that ran out of time hands to the next. */
+/** The state that a worker saves when it runs out of time, so that the next worker can continue. */
 export interface VerifyProgress {
   epoch: number;
   comparisons: Comparison[];
@@ -46,7 +46,10 @@ const SHOWN = 20;
 const ATTEMPTS = 3;
 const AT_ONCE = 4;
 
-/** Compares each stream at its watermark with the server's own exact LIST at that version. Each call gets further. */
+/**
+ * Compares each stream at its watermark with the API server's exact LIST at that version. If time runs out it returns
+ * its progress. Every call compares at least one page, so that the job always ends.
+ */
 export async function verifyCluster(
   services: Services,
   cluster: string,
@@ -87,7 +90,7 @@ async function check(verifier: Verifier, first: Stream, start: Comparison): Prom
     try {
       return { ...comparison, resume: await compare(verifier, stream, comparison) };
     } catch (error) {
-      // The server has compacted that version away. The watermark may have moved on since.
+      // A 410 means that etcd has compacted the version away. Start again, since the watermark may have moved on.
       if (!(error instanceof ApiServerError && error.status === 410) || attempt === ATTEMPTS) {
         return { check: { ...comparison.check, error: messageOf(error) }, attempt };
       }
@@ -99,7 +102,7 @@ async function check(verifier: Verifier, first: Stream, start: Comparison): Prom
   }
 }
 
-/** Adds to the comparison's counts, and returns where to go on if the time is up before the end. */
+/** Adds to the comparison's counts. If time runs out before the end, it returns where to continue. */
 async function compare(
   { table, client, digestKey, hasTime }: Verifier,
   stream: Stream,
@@ -115,13 +118,13 @@ async function compare(
   const nextRecorded = async (): Promise<Entry | undefined> => (await history.next()).value ?? undefined;
   let ours = await nextRecorded();
 
-  const { apiResource: shape } = opened.view;
-  const capture = captureFor(shape, digestKey);
+  const { apiResource } = opened.view;
+  const capture = captureFor(apiResource, digestKey);
   const query: KubeRequest['query'] =
     resume?.token === undefined
       ? { resourceVersion: result.version, resourceVersionMatch: 'Exact' }
       : { continue: resume.token };
-  for await (const page of listPages(client, { path: resourcePath(shape), query })) {
+  for await (const page of listPages(client, { path: resourcePath(apiResource), query })) {
     for (const theirs of page.items.map(capture)) {
       result.objects++;
       after = theirs.key;

@@ -14,11 +14,12 @@ import { endVersionOf } from './ranges.ts';
 export type VersionAtTime =
   | { kind: 'version'; version: Version; warning?: string }
   | { kind: 'expired'; message: string }
-  /** Nothing seen after that time has arrived yet, so something seen before it may still be on its way. */
+  /** Nothing later than that time has been recorded, so an earlier change may still be on its way. */
   | { kind: 'future'; message: string };
 
 /**
- * The version of the stream's last change that was seen at or before `time`. Pick the epoch with `epochAt`.
+ * The version of the stream's last change that was seen at or before `time`. The stream must be of the epoch that was
+ * current at that time (see `epochAt`).
  *
  *   03:00 baseline@10   03:05 change@12   03:20 heartbeat   ···lost···   04:00 baseline@70   04:01 heartbeat
  *   02:59: expired      03:10: 12         03:30: expired    04:00:30: 70      04:02: future
@@ -40,40 +41,44 @@ export async function resolveTime(table: Table, stream: Stream, time: number): P
   }
 
   const warnings = await Promise.all([
-    awayWarning(table, id, time),
+    disconnectWarning(table, id, time),
     clockWarning(table, id, [{ from: time, to: time }]),
   ]);
   const warning = warnings.filter((text) => text !== undefined).join('; ');
   return warning === '' ? { kind: 'version', version } : { kind: 'version', version, warning };
 }
 
-async function awayWarning(table: Table, id: StreamId, time: number): Promise<string | undefined> {
-  const away = await disconnectAt(table, id, time);
-  if (away === undefined) return undefined;
-  const when = `from ${rfc3339(away.from)} to ${rfc3339(away.to)}`;
+async function disconnectWarning(table: Table, id: StreamId, time: number): Promise<string | undefined> {
+  const disconnect = await disconnectAt(table, id, time);
+  if (disconnect === undefined) return undefined;
+  const when = `from ${rfc3339(disconnect.from)} to ${rfc3339(disconnect.to)}`;
   return `the forwarder was away ${when}: changes to ${id.resource} in that time appear at its end`;
 }
 
-/** Follows the log from a snapshot to the first change after `time`. If there is none, `end` is where it stops. */
+/**
+ * Reads the log forward from a snapshot, and returns the version at `time`. If the log does not go past `time`, `end`
+ * is the last version and time that are known.
+ */
 export async function followLog(
   table: Table,
   stream: Stream,
   snapshot: Snapshot,
   time: number,
 ): Promise<{ version: Version; end?: Point }> {
-  const { id, bookmark: quiet } = stream;
+  const { id, bookmark } = stream;
   let { version, version: logEnd, time: seen } = snapshot;
-  for await (const link of walkLog(table, id, { apiVersion: apiVersionOf(snapshot.shape), after: logEnd })) {
-    for (const change of await changesIn(table, id, link.batch, link.after)) {
+  for await (const segment of walkLog(table, id, { apiVersion: apiVersionOf(snapshot.shape), after: logEnd })) {
+    for (const change of await changesIn(table, id, segment.batch, segment.after)) {
       if (change.time > time) return { version };
       version = change.version;
     }
-    logEnd = link.batch.to;
-    seen = Math.max(seen, link.batch.time);
+    logEnd = segment.batch.to;
+    seen = Math.max(seen, segment.batch.time);
     if (seen > time) return { version };
   }
-  // Cached links do not show a sealed range that adds time alone.
-  const claimed = quiet !== undefined && !isBefore(logEnd, quiet.end) ? quiet.time : 0;
-  if (claimed <= time) seen = Math.max(seen, await lastSeenAt(table, id, logEnd));
-  return { version, end: { version: endVersionOf(stream, logEnd), time: Math.max(seen, claimed) } };
+  // An empty batch with from == to advances only the time, and walkLog skips it. Query for it unless the bookmark is
+  // late enough, or an idle period would look like a gap.
+  const bookmarkTime = bookmark !== undefined && !isBefore(logEnd, bookmark.end) ? bookmark.time : 0;
+  if (bookmarkTime <= time) seen = Math.max(seen, await lastSeenAt(table, id, logEnd));
+  return { version, end: { version: endVersionOf(stream, logEnd), time: Math.max(seen, bookmarkTime) } };
 }

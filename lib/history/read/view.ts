@@ -8,16 +8,16 @@ import { streamName, type StreamId } from '../model/keys.ts';
 import { changesIn, type Segment } from '../model/log.ts';
 import { readSnapshotIndex, readPage, readPageOnce, snapshotAt, type Snapshot } from '../model/snapshots.ts';
 import type { Stream } from '../model/streams.ts';
-import { segmentsBetween, expired, type Refused } from './ranges.ts';
+import { segmentsBetween, expired, type Unreadable } from './ranges.ts';
 
-/** Keys that start with `prefix` (a namespace is `name/`) and sort above `after`. */
+/** The keys that start with `prefix` and sort after `after`. The prefix of a namespace is `name/`. */
 export interface KeyRange {
   prefix?: string;
   after?: string;
 }
 
 /**
- * A stream at one version, or why that cannot be had.
+ * Opens a view of a stream at one version, or says why that version cannot be read.
  *
  *   baseline@10   (10,25] (25,31] (28,40]   ···lost···   baseline@70   (70,75]
  *   9: expired    30: a view    41: expired    75: a view    76: future
@@ -26,20 +26,23 @@ export async function openView(
   table: Table,
   stream: Stream,
   version: Version,
-): Promise<{ kind: 'view'; view: View } | Refused> {
+): Promise<{ kind: 'view'; view: View } | Unreadable> {
   if (isBefore(version, stream.floor)) return expired(stream, version);
   if (isBefore(stream.watermark, version)) return { kind: 'future', watermark: stream.watermark };
   const snapshot = await (version === stream.watermark
     ? newestSnapshot(table, stream)
     : snapshotAt(table, stream.id, version));
   if (snapshot === undefined) return expired(stream, version);
-  const cover = await segmentsBetween(table, stream, apiVersionOf(snapshot.shape), snapshot.version, version);
-  return cover.kind === 'cover'
-    ? { kind: 'view', view: new View(table, stream.id, snapshot, cover.links, version) }
-    : cover;
+  const log = await segmentsBetween(table, stream, apiVersionOf(snapshot.shape), snapshot.version, version);
+  return log.kind === 'segments'
+    ? { kind: 'view', view: new View(table, stream.id, snapshot, log.segments, version) }
+    : log;
 }
 
-/** An older snapshot gives the same answers at more cost, so one is kept until the head shows that a newer was written. */
+/**
+ * The newest snapshot, from the cache if possible. An older snapshot gives the same answers at a higher cost, so the
+ * cached one is safe to use until the stream's head shows that a newer one was written.
+ */
 async function newestSnapshot(
   table: Table,
   { id, baseline, floor, compactAt, watermark }: Stream,
@@ -54,36 +57,39 @@ async function newestSnapshot(
 }
 
 const MAX_PAGES_AHEAD = 4;
-/** Enough for a page of a LIST, whose last ones the next request starts with. */
+/** This many pages cover one page of a LIST. They are cached because the next request starts in the last of them. */
 const PAGES_ALWAYS_CACHED = 8;
 
-/** The nearest snapshot's pages with the log's later changes laid over them. Only the pages asked for are read. */
+/**
+ * A stream's objects at one version: the nearest earlier snapshot, with the log's later changes applied. Only the pages
+ * that a call needs are read.
+ */
 export class View {
   readonly version: Version;
   readonly apiResource: ApiResource;
   readonly #table: Table;
   readonly #id: StreamId;
   readonly #snapshot: Snapshot;
-  readonly #links: readonly Segment[];
+  readonly #segments: readonly Segment[];
 
-  constructor(table: Table, id: StreamId, snapshot: Snapshot, links: readonly Segment[], version: Version) {
+  constructor(table: Table, id: StreamId, snapshot: Snapshot, segments: readonly Segment[], version: Version) {
     this.version = version;
     this.apiResource = snapshot.shape;
     this.#table = table;
     this.#id = id;
     this.#snapshot = snapshot;
-    this.#links = links;
+    this.#segments = segments;
   }
 
   async get(key: string): Promise<Entry | undefined> {
-    for (const link of this.#links.toReversed()) {
-      const change = (await this.#changes(link)).findLast((candidate) => candidate.key === key);
+    for (const segment of this.#segments.toReversed()) {
+      const change = (await this.#changes(segment)).findLast((candidate) => candidate.key === key);
       if (change !== undefined) return change.type === 'DELETED' ? undefined : change;
     }
     return snapshotEntry(this.#table, this.#id, this.#snapshot, key);
   }
 
-  /** Entries in key order, about a page at a time. A chunk may be empty, and must not be changed. */
+  /** Yields entries in key order, about a page at a time. A chunk may be empty, and the caller must not modify it. */
   async *scan(range: KeyRange = {}): AsyncGenerator<readonly Entry[]> {
     const [pages, overlay] = await Promise.all([this.#pages(range), this.#overlay(range)]);
     const changes = [...overlay.values()].map(({ last }) => last).sort((a, b) => compareKeys(a.key, b.key));
@@ -107,7 +113,7 @@ export class View {
     yield rest;
   }
 
-  /** Reads at most the two pages at the ends of the range. */
+  /** Counts from the snapshot's index, so it reads at most the two pages at the ends of the range. */
   async count(range: KeyRange = {}): Promise<number> {
     let count = 0;
     for (const page of await this.#pages(range)) {
@@ -124,10 +130,11 @@ export class View {
     return changesIn(this.#table, this.#id, batch, after, this.version);
   }
 
+  /** For each key that changed since the snapshot: its last change, and whether the snapshot has the object. */
   async #overlay(range: KeyRange): Promise<Map<string, { existed: boolean; last: Change }>> {
     const overlay = new Map<string, { existed: boolean; last: Change }>();
-    for (const link of this.#links) {
-      for (const last of await this.#changes(link)) {
+    for (const segment of this.#segments) {
+      for (const last of await this.#changes(segment)) {
         if (!inRange(last.key, range)) continue;
         overlay.set(last.key, { existed: overlay.get(last.key)?.existed ?? last.type !== 'ADDED', last });
       }
@@ -144,11 +151,11 @@ export class View {
     );
   }
 
-  // Reading ahead grows with what has been used, so that a short page of a LIST costs one page here.
+  // The read-ahead grows with the number of pages consumed, so that a LIST with a small limit reads only one page.
   async *#read(pages: readonly PageRef[]): AsyncGenerator<PageEntry[]> {
     const ahead: Promise<PageEntry[]>[] = [];
     for (let used = 0, bytes = 0; used < pages.length; used++) {
-      // A scan that is larger than the cache would only push out the log, and then its own pages.
+      // A scan that is larger than the cache bypasses it. It would only displace the log, and then its own pages.
       const fits = used < PAGES_ALWAYS_CACHED || (bytes / used) * pages.length < CACHE_BYTES;
       for (const page of pages.slice(used + ahead.length, used + 1 + Math.min(MAX_PAGES_AHEAD, used >> 1))) {
         const reading = (fits ? readPage : readPageOnce)(this.#table, this.#id, page);

@@ -1,4 +1,4 @@
-// What an export is of: which resources, in which order, and which of their objects.
+// Decides what an export covers: which resources, in which order, and which of their objects.
 import { StatusError } from '../../common/errors.ts';
 import type { Stream } from '../../history/model/streams.ts';
 import { findResource, resourceId } from '../../kube/resource.ts';
@@ -11,19 +11,19 @@ export interface ExportPart {
 
 export interface ExportPlan {
   parts: ExportPart[];
-  /** Set when all of a namespace is asked for. */
+  /** This is set when everything in a namespace is exported. */
   wholeNamespace?: string;
 }
 
-/** Records of what happened, which nobody applies. */
+/** These resources report what happened, and nobody applies them. */
 const NEVER_EXPORTED = ['events', 'events.k8s.io/events', 'coordination.k8s.io/leases'];
 
-/** kubectl applies in order, and a pod needs its service account to exist. */
-function rank({ id, apiResource: shape }: Stream): number {
-  return id.resource === 'pods' ? 2 : shape.group === '' ? 0 : 1;
+/** Core resources come first and pods last, because kubectl applies in order and a pod needs its service account. */
+function rank({ id, apiResource }: Stream): number {
+  return id.resource === 'pods' ? 2 : apiResource.group === '' ? 0 : 1;
 }
 
-/** `ns/shop`, and `all` or `ns` with a namespace, are the whole namespace. `deploy,svc` is two kinds. */
+/** `ns/shop` exports a whole namespace, and so do `all` and `ns` with a namespace. `deploy,svc` exports two kinds. */
 export function planExport(
   streams: readonly Stream[],
   asked: { kind: string; name?: string; namespace?: string },
@@ -35,17 +35,17 @@ export function planExport(
   if (whole !== undefined) {
     const inside = streams
       .filter(
-        ({ id, apiResource: shape }) =>
-          shape.namespaced && shape.verbs.includes('create') && !NEVER_EXPORTED.includes(id.resource),
+        ({ id, apiResource }) =>
+          apiResource.namespaced && apiResource.verbs.includes('create') && !NEVER_EXPORTED.includes(id.resource),
       )
       .sort((a, b) => rank(a) - rank(b));
     const itself = streams.filter(({ id }) => id.resource === 'namespaces').map((stream) => ({ stream, name: whole }));
     return { parts: [...itself, ...inside.map((stream) => ({ stream, namespace: whole }))], wholeNamespace: whole };
   }
-  const shapes = streams.map(({ apiResource: shape }) => shape);
+  const apiResources = streams.map(({ apiResource }) => apiResource);
   const named = kind.split(',').map((one) => {
-    const shape = findResource(shapes, one);
-    const stream = shape && streams.find(({ id }) => id.resource === resourceId(shape));
+    const apiResource = findResource(apiResources, one);
+    const stream = apiResource && streams.find(({ id }) => id.resource === resourceId(apiResource));
     if (stream === undefined) throw new StatusError(`no resource called ${JSON.stringify(one)} is recorded`, 404);
     return stream;
   });

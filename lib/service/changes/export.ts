@@ -1,16 +1,15 @@
+// Exports objects from history as manifests that can be applied again.
 import * as v from 'valibot';
-import { ObjectName, placeIn, queryOf, SCOPE, Text, tokenFor } from '../../api/changes/query.ts';
-import { json, type ApiResponse, type Call } from '../../api/http.ts';
-import { epochOf, openSource, parseAsOf, viewOf, wasGone, type AsOf } from '../../history/read/read.ts';
 import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
-import { behind, unrecorded } from '../../changes/warnings.ts';
 import { cleanManifest, reasonToLeaveOut, SECRET_REASON } from '../../changes/clean.ts';
+import { lagWarnings, unrecordedWarnings } from '../../changes/warnings.ts';
 import { requireCluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { NamespaceName, validate } from '../../common/validate.ts';
 import type { ExportPage } from '../../contract/changes.ts';
 import { listStreams, type Stream } from '../../history/model/streams.ts';
+import { epochOf, openSource, viewOf, wasGone, type AsOf } from '../../history/read/read.ts';
 import type { View } from '../../history/read/view.ts';
 import { getIn } from '../../kube/json.ts';
 import { objectKey, splitObjectKey } from '../../kube/resource.ts';
@@ -18,87 +17,101 @@ import { isBefore, VersionSchema } from '../../kube/version.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { objectOf, type Entry } from '../../wire/entries.ts';
 import { planExport, type ExportPart } from './export-plan.ts';
+import type { Paging, ReadCaller } from './input.ts';
 
 const MAX_PAGE_BYTES = 4 * 2 ** 20;
 
-const PlaceSchema = v.strictObject({
+/** The next page continues in `resource` after the key `after`, at the same version as the page before it. */
+export const ExportCursorSchema = v.strictObject({
   epoch: v.pipe(v.number(), v.safeInteger(), v.minValue(1)),
   resource: v.string(),
   version: VersionSchema,
   after: v.string(),
 });
 
-export const EXPORT = { kind: Text, name: v.optional(ObjectName), at: v.optional(Text), ...SCOPE };
+interface ExportInput {
+  cluster: string;
+  kind: string;
+  name?: string;
+  namespace?: string;
+  asOf: AsOf;
+  /** `asOf` as the user wrote it, for messages. It is absent in an export of the present. */
+  at?: string;
+}
 
-export async function exportObjects(call: Call): Promise<ApiResponse> {
-  const { table, now } = call.services;
-  const query = queryOf(call, EXPORT);
-  const place = await placeIn(call, PlaceSchema);
-  const asOf = query.at === undefined ? {} : parseAsOf(query.at);
-  const { name: cluster } = await requireCluster(table, call.param('cluster'));
-  const { epoch } = await epochOf(table, cluster, asOf, place?.epoch);
+export async function exportObjects(
+  caller: ReadCaller,
+  input: ExportInput,
+  { cursor, tokenFor }: Paging<v.InferOutput<typeof ExportCursorSchema>>,
+): Promise<ExportPage> {
+  const { table, now } = caller.services;
+  const { asOf } = input;
+  const { name: cluster } = await requireCluster(table, input.cluster);
+  const { epoch } = await epochOf(table, cluster, asOf, cursor?.epoch);
   const streams = await listStreams(table, { cluster, epoch });
-  const { parts, wholeNamespace } = planExport(streams, query);
+  const { parts, wholeNamespace } = planExport(streams, input);
   const page: ExportPage = { objects: [], leftOut: [], warnings: [] };
 
-  if (wholeNamespace === undefined) for (const { namespace } of parts) checkNamespace(call.token, namespace);
-  else checkNamespace(call.token, validate(NamespaceName, wholeNamespace, 'the namespace'));
-  if (place === undefined) {
-    if (wholeNamespace !== undefined) page.warnings.push(...unrecorded(streams, true));
-    if (wholeNamespace !== undefined && !seesNamespace(call.token, undefined))
+  if (wholeNamespace === undefined) for (const { namespace } of parts) checkNamespace(caller.token, namespace);
+  else checkNamespace(caller.token, validate(NamespaceName, wholeNamespace, 'the namespace'));
+  if (cursor === undefined) {
+    if (wholeNamespace !== undefined) page.warnings.push(...unrecordedWarnings(streams, true));
+    if (wholeNamespace !== undefined && !seesNamespace(caller.token, undefined))
       page.warnings.push('the Namespace itself is left out: this token cannot read it');
   }
   const asked = parts.map(({ stream }) => stream);
-  const late = query.at === undefined ? behind(asked, now()) : [];
+  const late = input.at === undefined ? lagWarnings(asked, now()) : [];
   page.warnings.push(...late);
-  // Most resources would say the same, so one speaks for all.
-  let hasDoubted = late.length > 0;
+  // Most resources would give the same warning, so only the first is reported.
+  let hasWarned = late.length > 0;
 
-  const first = place === undefined ? 0 : parts.findIndex(({ stream }) => stream.id.resource === place.resource);
+  const first = cursor === undefined ? 0 : parts.findIndex(({ stream }) => stream.id.resource === cursor.resource);
   if (first < 0) throw new StatusError('the continue token names a resource that is no longer kept', 410);
   let bytes = 0;
   for (const part of parts.slice(first)) {
     const { stream, namespace, name } = part;
     const { resource } = stream.id;
-    if (wholeNamespace !== undefined && !(seesNamespace(call.token, namespace) && holds(stream, streams, asOf, page)))
+    if (
+      wholeNamespace !== undefined &&
+      !(seesNamespace(caller.token, namespace) && shouldRead(stream, streams, asOf, page))
+    )
       continue;
-    const resumed = place?.resource === resource ? place : undefined;
-    const path = { group: stream.apiResource.group, resource: stream.apiResource.name };
-    const source = await openSource({ call, cluster, asOf, path }, epoch);
+    const resumed = cursor?.resource === resource ? cursor : undefined;
+    const source = await openSource(caller, { cluster, asOf, resource, epoch });
     const view = await viewOf(
-      call,
+      caller,
       source,
       resumed ? { match: 'exact', version: resumed.version } : { match: 'latest' },
     );
-    if (source.warning !== undefined && !hasDoubted) page.warnings.push(source.warning);
-    hasDoubted ||= source.warning !== undefined;
+    if (source.warning !== undefined && !hasWarned) page.warnings.push(source.warning);
+    hasWarned ||= source.warning !== undefined;
     if (name !== undefined) {
-      add(page, await named(view, part, query.at), view, wholeNamespace === undefined);
+      add(page, await named(view, part, input.at), view, wholeNamespace === undefined);
       continue;
     }
     for await (const chunk of view.scan({ prefix: namespace && `${namespace}/`, after: resumed?.after })) {
       for (const entry of chunk) {
         add(page, entry, view, false);
         if ((bytes += entry.body.length) < MAX_PAGE_BYTES) continue;
-        return json({
-          ...page,
-          continue: await tokenFor(call, { epoch, resource, version: view.version, after: entry.key }),
-        });
+        return { ...page, continue: await tokenFor({ epoch, resource, version: view.version, after: entry.key }) };
       }
     }
   }
-  return json(page);
+  return page;
 }
 
-/** In a whole namespace, a resource that did not exist then is passed over, and one that is not recorded is named. */
-function holds(stream: Stream, all: readonly Stream[], asOf: AsOf, { warnings }: ExportPage): boolean {
+/**
+ * Whether the export of a whole namespace reads this stream. A resource that did not exist at that time is skipped
+ * silently. One that was not being recorded is skipped with a warning.
+ */
+function shouldRead(stream: Stream, all: readonly Stream[], asOf: AsOf, { warnings }: ExportPage): boolean {
   const { id, problem, seenAt, goneAt, watermark } = stream;
   if (wasGone(stream, asOf) || (goneAt !== undefined && isBefore(watermark, asOf.version ?? watermark))) return false;
   const startsLater = ({ floor, floorTime }: Stream): boolean =>
     (asOf.time ?? Infinity) < floorTime || isBefore(asOf.version ?? floor, floor);
   const hasStopped =
     problem !== undefined && (seenAt < (asOf.time ?? 0) || isBefore(watermark, asOf.version ?? watermark));
-  // If history itself starts later, reading the stream gives the refusal that says so.
+  // If all of history starts later, the stream is not skipped, so that reading it fails with a 410 that says so.
   const joinedLater = startsLater(stream) && stream.floorTime === stream.since && !all.every(startsLater);
   if (hasStopped) warnings.push(`${id.resource} is left out: its record stops at ${rfc3339(seenAt)}`);
   else if (joinedLater) warnings.push(`${id.resource} is left out: its record starts at ${rfc3339(stream.since)}`);
@@ -115,16 +128,16 @@ async function named(view: View, { namespace, name = '' }: ExportPart, at: strin
   );
 }
 
-function add(page: ExportPage, entry: Entry, { apiResource: shape }: View, isByName: boolean): void {
-  const object = objectOf(entry, shape);
-  const identity = { kind: shape.kind, ...splitObjectKey(entry.key) };
+function add(page: ExportPage, entry: Entry, { apiResource }: View, isByName: boolean): void {
+  const object = objectOf(entry, apiResource);
+  const identity = { kind: apiResource.kind, ...splitObjectKey(entry.key) };
   const reason = reasonToLeaveOut(object);
   if (reason === SECRET_REASON || (reason !== undefined && !isByName)) {
-    page.leftOut.push({ kind: shape.kind, name: identity.name, reason });
+    page.leftOut.push({ kind: apiResource.kind, name: identity.name, reason });
     return;
   }
   if (getIn(object, 'metadata', 'deletionTimestamp') !== undefined) {
     page.warnings.push(`${describeObject(identity)} was already being deleted: an earlier time may hold more`);
   }
-  page.objects.push(cleanManifest(object, shape.custom !== undefined));
+  page.objects.push(cleanManifest(object, apiResource.custom !== undefined));
 }

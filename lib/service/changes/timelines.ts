@@ -1,28 +1,16 @@
+// The use cases behind `tidemark changes` and `tidemark history`; export.ts holds that of `tidemark export`. They check
+// the token's namespaces, and the caller must have checked its clusters. This folder may import lib/changes and the
+// layers below it, and nothing from lib/api.
 import * as v from 'valibot';
-import {
-  count,
-  Flag,
-  ObjectName,
-  PAGING,
-  placeIn,
-  queryOf,
-  SCOPE,
-  Text,
-  TimeText,
-  tokenFor,
-} from '../../api/changes/query.ts';
-import { json, type ApiResponse, type Call } from '../../api/http.ts';
-import { redactionWarning, warningHeaders } from '../../api/kube/warning.ts';
 import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
-import { requireView } from '../../changes/between.ts';
-import { disconnects, behind, unrecorded, wrongClocks } from '../../changes/warnings.ts';
 import { fieldsBetween, objectIn } from '../../changes/describe.ts';
-import { loadEpochs, resourceNamed, type LoadedEpoch } from '../../changes/epochs.ts';
+import { loadEpochs, resourceNamed } from '../../changes/epochs.ts';
 import { objectHistory } from '../../changes/object-history.ts';
-import { OrderSchema } from '../../changes/position.ts';
-import { fillPage } from '../../changes/page.ts';
+import { fillPage, type PageOptions } from '../../changes/page.ts';
+import { TimelinePositionSchema, type TimelinePosition } from '../../changes/position.ts';
 import { stateOf } from '../../changes/steps.ts';
 import { timeline } from '../../changes/timeline.ts';
+import { lagWarnings, disconnectWarnings, unrecordedWarnings, clockWarnings } from '../../changes/warnings.ts';
 import { WriteMarker } from '../../changes/writes.ts';
 import { requireCluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
@@ -31,113 +19,120 @@ import { Time } from '../../common/validate.ts';
 import { NOISES, type ChangeDetail, type TimelinePage } from '../../contract/changes.ts';
 import { findEpoch } from '../../history/model/epochs.ts';
 import { readStream, type Stream } from '../../history/model/streams.ts';
+import { requireView } from '../../history/read/read.ts';
 import type { JsonObject } from '../../kube/json.ts';
-import { objectKey, ResourceIdSchema } from '../../kube/resource.ts';
-import { VersionSchema, type Version } from '../../kube/version.ts';
+import { objectKey } from '../../kube/resource.ts';
+import type { Version } from '../../kube/version.ts';
+import type { Paging, ReadCaller } from './input.ts';
 
 const EVENTS = ['events', 'events.k8s.io/events'];
 
-async function erasOf({ services: { table }, param }: Call, since: number, until: number): Promise<LoadedEpoch[]> {
-  return loadEpochs(table, (await requireCluster(table, param('cluster'))).name, since, until);
+/** The cursor holds `until`, so that a range which ends "now" has the same end on every page. */
+export const ChangesCursorSchema = v.strictObject({ until: Time, after: TimelinePositionSchema });
+
+interface ListChangesInput extends PageOptions {
+  cluster: string;
+  since: number;
+  until?: number;
+  /** One or more kinds as kubectl takes them, such as `deploy,svc`. */
+  kind?: string;
+  namespace?: string;
+  name?: string;
+  /** Compare only the two ends of the range. */
+  net: boolean;
 }
 
-/** `resources` are those whose values the reply holds. */
-function reply(body: TimelinePage | ChangeDetail, resources: readonly string[]): ApiResponse {
-  const response = json(body);
-  return { ...response, headers: { ...response.headers, ...warningHeaders(redactionWarning(resources)) } };
-}
-
-function pageReply(page: TimelinePage): ApiResponse {
-  return reply(
-    page,
-    page.items.flatMap((item) => (item.type === 'change' ? item.resource : [])),
-  );
-}
-
-export const CHANGES = {
-  ...PAGING,
-  since: TimeText,
-  until: v.optional(TimeText),
-  kind: v.optional(Text),
-  name: v.optional(ObjectName),
-  net: Flag,
-};
-
-export async function changes(call: Call): Promise<ApiResponse> {
-  const { table, now } = call.services;
-  const query = queryOf(call, CHANGES);
-  const { since, namespace, include } = query;
-  const place = await placeIn(call, v.strictObject({ until: Time, after: OrderSchema }));
-  const until = place?.until ?? Math.min(query.until ?? Infinity, now());
+/** Lists the changes in a range of time, oldest first. */
+export async function listChanges(
+  { services: { table, now }, token, deadline }: ReadCaller,
+  input: ListChangesInput,
+  { cursor, tokenFor }: Paging<v.InferOutput<typeof ChangesCursorSchema>>,
+): Promise<TimelinePage> {
+  const { since, namespace, name, net, include } = input;
+  const until = cursor?.until ?? Math.min(input.until ?? Infinity, now());
   if (since > until) throw new StatusError(`the range starts at ${rfc3339(since)}, after its end at ${rfc3339(until)}`);
-  if (namespace !== undefined) checkNamespace(call.token, namespace);
-  const namespaces = namespace === undefined ? call.token.namespaces : [namespace];
+  if (namespace !== undefined) checkNamespace(token, namespace);
+  const namespaces = namespace === undefined ? token.namespaces : [namespace];
 
-  const eras = await erasOf(call, since, until);
-  const resources = query.kind?.split(',').map((kind) => resourceNamed(eras, kind.trim()));
-  const isWithin = ({ id, apiResource: shape }: Stream): boolean =>
+  const epochs = await loadEpochs(table, (await requireCluster(table, input.cluster)).name, since, until);
+  const resources = input.kind?.split(',').map((kind) => resourceNamed(epochs, kind.trim()));
+  const isWithin = ({ id, apiResource }: Stream): boolean =>
     namespaces === undefined ||
-    shape.namespaced ||
-    (id.resource === 'namespaces' && seesNamespace(call.token, undefined));
-  const ofKind = eras.flatMap(({ streams }) => streams.filter(({ id }) => resources?.includes(id.resource)));
-  // An empty answer would say that nothing changed.
+    apiResource.namespaced ||
+    (id.resource === 'namespaces' && seesNamespace(token, undefined));
+  const ofKind = epochs.flatMap(({ streams }) => streams.filter(({ id }) => resources?.includes(id.resource)));
+  // A cluster-scoped kind within a namespace is an error, because an empty answer would mean that nothing changed.
   const outside = resources?.find((resource) => !ofKind.some((one) => one.id.resource === resource && isWithin(one)));
   if (outside !== undefined) {
-    checkNamespace(call.token, undefined);
+    checkNamespace(token, undefined);
     throw new StatusError(`${outside} are in no namespace: leave the namespace out`);
   }
-  const isAsked = (stream: Stream): boolean =>
+  const wantsStream = (stream: Stream): boolean =>
     isWithin(stream) &&
     (resources === undefined
       ? include.includes('events') || !EVENTS.includes(stream.id.resource)
       : ofKind.includes(stream));
-  const steps = timeline(table, eras, { ...query, until, namespaces, after: place?.after, isAsked });
-  const { items, last } = await fillPage(steps, new WriteMarker(table, eras, false), query, call.deadline);
+  const steps = timeline(table, epochs, { since, until, namespaces, name, net, after: cursor?.after, wantsStream });
+  const { items, last } = await fillPage(steps, new WriteMarker(table, epochs, false), input, deadline);
 
-  const streams = eras.at(-1)?.streams ?? [];
-  const asked = streams.filter(isAsked);
+  const streams = epochs.at(-1)?.streams ?? [];
+  const asked = streams.filter(wantsStream);
   const warnings = async (): Promise<string[]> => [
-    ...behind(asked, until),
-    ...(resources === undefined ? unrecorded(streams, false) : []),
-    ...(await disconnects(table, asked, since, until)),
-    ...(await wrongClocks(table, eras, [{ from: since, to: until }])),
+    ...lagWarnings(asked, until),
+    ...(resources === undefined ? unrecordedWarnings(streams, false) : []),
+    ...(await disconnectWarnings(table, asked, since, until)),
+    ...(await clockWarnings(table, epochs, [{ from: since, to: until }])),
   ];
-  const next = last && (await tokenFor(call, { until, after: last }));
-  return pageReply({ items, continue: next, warnings: place === undefined ? await warnings() : [] });
+  const next = last && (await tokenFor({ until, after: last }));
+  return { items, continue: next, warnings: cursor === undefined ? await warnings() : [] };
 }
 
-export const HISTORY = { kind: Text, name: ObjectName, ...PAGING };
+interface ObjectHistoryInput extends PageOptions {
+  cluster: string;
+  kind: string;
+  namespace?: string;
+  name: string;
+}
 
-export async function history(call: Call): Promise<ApiResponse> {
-  const { table, now } = call.services;
-  const query = queryOf(call, HISTORY);
-  const before = await placeIn(call, OrderSchema);
-  const eras = await erasOf(call, 0, Infinity);
-  const resource = resourceNamed(eras, query.kind);
-  const newest = eras.flatMap(({ streams }) => streams.filter(({ id }) => id.resource === resource)).slice(-1);
-  const namespace = newest[0]?.apiResource.namespaced ? (query.namespace ?? 'default') : undefined;
-  checkNamespace(call.token, namespace);
-  const steps = objectHistory(table, eras, resource, objectKey(namespace, query.name), before);
-  const { items, last } = await fillPage(steps, new WriteMarker(table, eras, true), query, call.deadline);
+/** Lists the changes of one object, newest first. */
+export async function listObjectHistory(
+  { services: { table, now }, token, deadline }: ReadCaller,
+  input: ObjectHistoryInput,
+  { cursor, tokenFor }: Paging<TimelinePosition>,
+): Promise<TimelinePage> {
+  const epochs = await loadEpochs(table, (await requireCluster(table, input.cluster)).name, 0, Infinity);
+  const resource = resourceNamed(epochs, input.kind);
+  const newest = epochs.flatMap(({ streams }) => streams.filter(({ id }) => id.resource === resource)).slice(-1);
+  const namespace = newest[0]?.apiResource.namespaced ? (input.namespace ?? 'default') : undefined;
+  checkNamespace(token, namespace);
+  const steps = objectHistory(table, epochs, resource, objectKey(namespace, input.name), cursor);
+  const { items, last } = await fillPage(steps, new WriteMarker(table, epochs, true), input, deadline);
   const times = items.map(({ time }) => ({ from: time, to: time }));
-  const warnings = [...(before === undefined ? behind(newest, now()) : []), ...(await wrongClocks(table, eras, times))];
-  return pageReply({ items, continue: last && (await tokenFor(call, last)), warnings });
+  const warnings = [
+    ...(cursor === undefined ? lagWarnings(newest, now()) : []),
+    ...(await clockWarnings(table, epochs, times)),
+  ];
+  return { items, continue: last && (await tokenFor(last)), warnings };
 }
 
-export const CHANGE = {
-  namespace: SCOPE.namespace,
-  name: ObjectName,
-  resource: ResourceIdSchema,
-  epoch: count(999_999),
-  version: VersionSchema,
-  beforeVersion: v.optional(VersionSchema),
-};
+/** These members name a change in the same way as an item of a timeline does. */
+interface GetChangeInput {
+  cluster: string;
+  epoch: number;
+  resource: string;
+  namespace?: string;
+  name: string;
+  version: Version;
+  beforeVersion?: Version;
+}
 
-export async function change(call: Call): Promise<ApiResponse> {
-  const { table } = call.services;
-  const { namespace, name, resource, epoch, version, beforeVersion } = queryOf(call, CHANGE);
-  checkNamespace(call.token, namespace);
-  const id = { cluster: (await requireCluster(table, call.param('cluster'))).name, epoch, resource };
+/** Returns one change in full, with the object before and after it. */
+export async function getChange(
+  { services: { table }, token }: ReadCaller,
+  { cluster, epoch, resource, namespace, name, version, beforeVersion }: GetChangeInput,
+): Promise<ChangeDetail> {
+  checkNamespace(token, namespace);
+  const id = { cluster: (await requireCluster(table, cluster)).name, epoch, resource };
   const stream = (await findEpoch(table, id)) && (await readStream(table, id));
   if (stream === undefined) throw new StatusError(`epoch ${epoch} of ${resource} is not kept`, 410);
   const at = async (wanted: Version | undefined): Promise<JsonObject | undefined> => {
@@ -145,5 +140,5 @@ export async function change(call: Call): Promise<ApiResponse> {
     return view && objectIn(stateOf(await view.get(objectKey(namespace, name)), view.apiResource));
   };
   const [before, after] = await Promise.all([at(beforeVersion), at(version)]);
-  return reply({ before, after, fields: fieldsBetween(before, after, NOISES) }, [resource]);
+  return { before, after, fields: fieldsBetween(before, after, NOISES) };
 }

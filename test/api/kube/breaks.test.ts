@@ -41,8 +41,8 @@ async function recordCustom(kind: string) {
   return { path, version, crd: `${CRDS}/${plural}.example.com` };
 }
 
-/** The present, as a version and as a time, once CRDs and ConfigMaps are recorded up to it. */
-async function moment(): Promise<string[]> {
+/** Waits until CRDs and ConfigMaps are recorded up to the present, and returns it as a version and as a time. */
+async function recordedNow(): Promise<string[]> {
   const version = await record(MAPS.replace('default', 'kube-public'), { metadata: { generateName: 'mark-' } });
   const time = new Date().toISOString();
   for (const when of [version, time])
@@ -57,7 +57,7 @@ async function discoveredAt(when: string): Promise<string[]> {
 
 describe('a custom resource', () => {
   it('is in discovery only while its CRD exists, and stays readable in the past', async () => {
-    const before = await moment();
+    const before = await recordedNow();
     const { path, version, crd } = await recordCustom('Widget');
     const selector = (await hasSelectableFields(cluster, 'widgets')) ? 'spec.color=red' : 'metadata.name=one';
     const time = new Date().toISOString();
@@ -81,7 +81,7 @@ describe('a custom resource', () => {
     await watch.ended;
     expect(watch.events).toMatchObject([{ type: 'DELETED' }, EXPIRED]);
 
-    const absent = [...before, ...(await moment())];
+    const absent = [...before, ...(await recordedNow())];
     for (const when of absent) expect(await discoveredAt(when), `at ${when}`).toEqual([]);
     await recordCustom('Widget');
     for (const when of absent) expect(await discoveredAt(when), `${when}, after its return`).toEqual([]);
@@ -90,7 +90,7 @@ describe('a custom resource', () => {
     expect(await discoveredAt('1')).toEqual(['widgets']);
   });
 
-  it('has the list kind, columns and selectable fields that its CRD had at the moment asked for', async () => {
+  it('has the list kind, columns and selectable fields that its CRD had at the time asked for', async () => {
     const { path, version, crd } = await recordCustom('Gadget');
     const selector = (await hasSelectableFields(cluster, 'gadgets')) ? 'spec.color=red' : 'metadata.name=one';
     const time = new Date().toISOString();
@@ -196,7 +196,7 @@ describe('a CRD that changes', () => {
     expect((await rig.get(exactly(path, version))).body.items).toMatchObject([{ kind: 'Cog' }]);
   });
 
-  // Alone, since a write of another test would move the cluster's version on and hide the fault.
+  // This runs alone, because another test's write would move the cluster's version on and hide the fault.
   it('is served at an earlier apiVersion that it goes back to, with nothing sent again', async () => {
     const { path, crd } = made['Lever']!;
     await patch(crd, { spec: { versions: [widgetVersion('v1'), widgetVersion('v2')] } });
@@ -208,7 +208,7 @@ describe('a CRD that changes', () => {
     expect(rig.tidemark.log.lines.filter(({ message }) => message.includes('has not arrived'))).toEqual([]);
   });
 
-  it('gets a new baseline if it changed while the forwarder was away, and none if only its labels did', async () => {
+  it('gets a new baseline if it changed while the forwarder was disconnected, and none if only its labels did', async () => {
     const [upgraded, labelled] = [made['Spring']!, made['Bolt']!];
     let meanwhile = '';
     await rig.withoutForwarder(async () => {
@@ -224,7 +224,7 @@ describe('a CRD that changes', () => {
   });
 });
 
-describe('a break in the record', () => {
+describe('a break in history', () => {
   it('is named by kubectl describe, which would show a refused list as an empty one', async () => {
     await record(MAPS.replace('default', 'kube-public'), { metadata: { name: 'described' } });
     const describeMap = (name: string) => rig.kubectl(['-n', 'kube-public', 'describe', 'configmap', name]);

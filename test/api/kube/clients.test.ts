@@ -91,7 +91,7 @@ describe('kubectl', () => {
     expect(await rig.kubectl(['get', 'pods'], when)).toMatchObject({ code: 1, stderr: expect.stringContaining(words) });
   });
 
-  it('waits for a quiet resource to reach a version that another has just reached', async () => {
+  it('waits for an idle resource to reach a version that another has just reached', async () => {
     const services = `/api/v1/namespaces/${namespace}/services`;
     const fresh = (await cluster.ok('PATCH', `${services}/web`, { metadata: { labels: { a: 'b' } } })).metadata
       .resourceVersion;

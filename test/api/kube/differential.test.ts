@@ -50,7 +50,7 @@ interface Subject {
   id: string;
   fields: string[];
   content: (choice: number) => object;
-  /** What a change may set, if not the whole content. */
+  /** The fields that a change may set, for a kind whose whole content cannot be replaced. */
   change?: (choice: number) => object;
   clusterScoped?: boolean;
 }
@@ -136,7 +136,7 @@ describe.each(SUBJECTS)('after random writes to $id', (subject) => {
       .sample(write, { seed: SEED, numRuns: WRITES })
       .entries()) {
       const path = `${pathIn(namespace)}/${name}`;
-      // Bytes that do not compress, so that the log outgrows several snapshots.
+      // These bytes do not compress, so that the log outgrows several snapshots.
       const annotations = { noise: createHash('shake256', { outputLength: 3000 }).update(`${index}`).digest('base64') };
       const given = Object.fromEntries(Object.entries(labels).filter(([, value]) => value !== null));
       const created = await cluster.request('POST', pathIn(namespace), {

@@ -1,12 +1,12 @@
 import fc from 'fast-check';
 import { describe, expect, it } from 'vitest';
 import { negotiate } from '../../../lib/api/kube/accept.ts';
+import { parseAsOf } from '../../../lib/api/kube/address.ts';
 import { decodeContinue, encodeContinue } from '../../../lib/api/kube/continue.ts';
 import { parseGetOptions, parseListOptions, parseWatchOptions } from '../../../lib/api/kube/options.ts';
 import { parsePath } from '../../../lib/api/kube/paths.ts';
 import { columnsOf } from '../../../lib/api/kube/printers/columns.ts';
 import { compileJsonPath } from '../../../lib/api/kube/printers/jsonpath.ts';
-import { parseAsOf } from '../../../lib/history/read/read.ts';
 import { StatusError } from '../../../lib/common/errors.ts';
 import { parseFieldSelector } from '../../../lib/kube/fields.ts';
 import type { ApiResource } from '../../../lib/wire/messages.ts';
@@ -49,7 +49,7 @@ describe('on random input', () => {
     ['a watch query', query, parseWatchOptions],
     ['a continue token', token, (text) => decodeContinue(text, position.list)],
     ['a path', textOf('api', 'apis', 'v1', 'watch', 'namespaces', 'pods', 'a/b', '..'), parsePath],
-    ['a pin', joined('1', '0', '2026-01-02T03:00:00', 'Z', '+01:00', '.5', '-'), parseAsOf],
+    ['the WHEN of /at/WHEN', joined('1', '0', '2026-01-02T03:00:00', 'Z', '+01:00', '.5', '-'), parseAsOf],
     [
       'an Accept header',
       joined('application/json', '*/*', ',', ';', 'as=Table', ';g=meta.k8s.io;v=v1', 'q=', '='),

@@ -104,7 +104,7 @@ describe('the resourceVersion rules', () => {
 
   it('answer a future version with the 504 of the server', async () => {
     const future = `?resourceVersion=${10 ** 12}`;
-    const [theirs, pinned, ...replies] = await Promise.all([
+    const [theirs, atVersion, ...replies] = await Promise.all([
       cluster.request('GET', maps + future),
       rig.get(`/at/${10 ** 12}${maps}`),
       ...[future, `${future}&resourceVersionMatch=Exact`, `/a${future}`].map((suffix) => rig.get(maps + suffix)),
@@ -113,10 +113,10 @@ describe('the resourceVersion rules', () => {
     for (const { status, headers, body } of replies) {
       expect([status, headers['retry-after'], body]).toEqual([504, '1', { ...theirs.body, message }]);
     }
-    expect([pinned.status, pinned.headers['retry-after']]).toEqual([504, undefined]);
+    expect([atVersion.status, atVersion.headers['retry-after']]).toEqual([504, undefined]);
   });
 
-  it('answer a version from before the record with 410, inside the stream for a watch', async () => {
+  it('answer a version from before history with 410, inside the stream for a watch', async () => {
     expect((await rig.get(`${maps}?resourceVersion=1&resourceVersionMatch=Exact`)).body).toMatchObject({
       code: 410,
       reason: 'Expired',
@@ -166,18 +166,18 @@ describe('continue tokens', () => {
 
 describe('under /at/', () => {
   it('no version, token or watch shows what came later', async () => {
-    const pinned = `/at/${versions[1]}${maps}`;
+    const atVersion = `/at/${versions[1]}${maps}`;
     const token = (await rig.get(`${maps}?limit=1`)).body.metadata.continue;
     for (const query of [
       `resourceVersion=${latest}`,
       `resourceVersion=${latest}&resourceVersionMatch=Exact`,
       `continue=${token}`,
     ]) {
-      expect((await rig.get(`${pinned}?${query}`)).status).toBe(504);
+      expect((await rig.get(`${atVersion}?${query}`)).status).toBe(504);
     }
-    expect(namesOf((await rig.get(`${pinned}?resourceVersion=0`)).body)).toEqual(['a', 'b']);
+    expect(namesOf((await rig.get(`${atVersion}?resourceVersion=0`)).body)).toEqual(['a', 'b']);
     const seen = async (query: string) =>
-      (await rig.watchAll(`${pinned}?watch=1&timeoutSeconds=1&allowWatchBookmarks=1${query}`)).map(
+      (await rig.watchAll(`${atVersion}?watch=1&timeoutSeconds=1&allowWatchBookmarks=1${query}`)).map(
         ({ type, object }) => `${type} ${object.metadata.resourceVersion}`,
       );
     expect(await Promise.all([seen(''), seen(`&resourceVersion=${versions[0]}`)])).toEqual([
@@ -186,7 +186,7 @@ describe('under /at/', () => {
     ]);
   });
 
-  it('a time gives the state of that moment, and a time to come is a 504', async () => {
+  it('a time gives the state at that time, and a future time is a 504', async () => {
     const path = `/api/v1/namespaces/${await cluster.namespace()}/configmaps`;
     await rig.reach(path, (await cluster.ok('POST', path, { metadata: { name: 'before' } })).metadata.resourceVersion);
     const time = new Date().toISOString();
@@ -223,14 +223,14 @@ describe('a watch', () => {
     watch.stop();
   });
 
-  it('is silent from a version to come, and without initial events', async () => {
+  it('is silent from a future version, and without initial events', async () => {
     const queries = [`resourceVersion=${10 ** 12}`, 'sendInitialEvents=false&resourceVersionMatch=NotOlderThan'];
     expect(
       await Promise.all(queries.map((query) => rig.watchAll(`${maps}?watch=1&timeoutSeconds=1&${query}`))),
     ).toEqual([[], []]);
   });
 
-  it('writes a newline at once when it is quiet, and another after half a minute', async () => {
+  it('writes a newline at once when it is idle, and another after half a minute', async () => {
     const { body } = await rig.tidemark.client.open({ path: `${rig.prefix}${maps}?watch=1&resourceVersion=${latest}` });
     let text = '';
     body.on('data', (chunk) => (text += chunk));

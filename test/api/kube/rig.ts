@@ -18,7 +18,7 @@ export const TABLE = as('Table');
 export const METADATA = as('PartialObjectMetadata');
 export const METADATA_LIST = as('PartialObjectMetadataList');
 
-/** As EKS names a context. kubectl sends the slash as it is, and what follows it looks like a Kubernetes path. */
+/** This is named like an EKS context. kubectl sends the slash unescaped, and the rest looks like a Kubernetes path. */
 export const CLUSTER = 'arn:aws:eks:eu-west-1:1:cluster/api';
 
 type Headers = Record<string, string>;
@@ -53,7 +53,7 @@ export async function openRig(cluster: TestCluster, include: string[]) {
   const get = (path: string, headers?: Headers) => tidemark.request('GET', prefix + path, undefined, headers);
   const watch = (path: string, headers?: Headers) => openWatch(tidemark.client, prefix + path, headers);
 
-  /** In a folder of its own, so that no run of kubectl sees the discovery that another cached. */
+  /** Runs kubectl in a folder of its own, so that no run sees the discovery that another cached. */
   function kubeconfig(when?: string) {
     const file = join(mkdtempSync(join(dirname(tidemark.config), 'kube-')), 'config');
     const server = `${tidemark.endpoint}${prefix}${when ? `/at/${when}` : ''}`;

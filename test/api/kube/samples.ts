@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 
-/** Objects that reach the branches of the Table printers. Times are far from any point where an age's text changes. */
+/** These objects exercise the branches of the Table printers. No age is close to a point where its text changes. */
 const daysAgo = (days: number) => new Date(Date.now() - (days + 0.5) * 86_400_000).toISOString().replace(/\.\d+Z/, 'Z');
 const microseconds = (time: string) => time.replace('Z', '.000000Z');
 
@@ -76,7 +76,7 @@ const podStatus = fc.record({
 });
 const podSpec = { containers, initContainers, nodeName: 'n1', readinessGates: [{ conditionType: 'example.com/gate' }] };
 
-/** By the path of each collection, in which `NS` stands for a namespace. An object with `deleted` is left terminating. */
+/** The keys are paths of collections, with `NS` for a namespace. An object with `deleted` is left terminating. */
 export const SAMPLES: Record<string, Record<string, unknown>[]> = {
   '/api/v1/NS/pods': [
     { spec: { containers } },

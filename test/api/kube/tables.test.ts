@@ -90,7 +90,7 @@ afterAll(async () => {
   await cluster?.stop();
 });
 
-/** Without what differs by design: descriptions and row conditions. Ages of seconds or minutes differ by the clock. */
+/** Removes descriptions and row conditions, which differ by design, and short ages, which depend on the clock. */
 function comparable({ kind, apiVersion, columnDefinitions, rows }) {
   const clocked = (index: number) => !['Duration', 'Capacity'].includes(columnDefinitions?.[index].name);
   return {
@@ -267,8 +267,8 @@ describe('kubectl explain', () => {
     const { table } = rig.tidemark.services;
     await rig.withoutForwarder(async () => {
       await eventually(async () => {
-        await changeDoc<ForwarderStatus>(table, { pk: `pulses#${CLUSTER}`, sk: '000001' }, (pulse) => ({
-          ...pulse!,
+        await changeDoc<ForwarderStatus>(table, { pk: `pulses#${CLUSTER}`, sk: '000001' }, (status) => ({
+          ...status!,
           server: { gitVersion: 'v1.20.0' },
         }));
         expect((await rig.get('/openapi/v3/api/v1')).body).toMatchObject({

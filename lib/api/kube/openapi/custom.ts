@@ -1,4 +1,4 @@
-// The schemas of custom kinds, made from their CRDs as the API server makes them.
+// Builds the schemas of custom kinds from their CRDs, as the API server does.
 import { getIn, isObject, listIn, textIn, type Json, type JsonObject } from '../../../kube/json.ts';
 import type { Resource } from '../../../kube/resource.ts';
 
@@ -66,7 +66,7 @@ const OBJECT_FIELDS = {
   metadata: { ...ref('ObjectMeta'), description: 'The metadata that every object has.' },
 };
 
-/** The schema under its name, such as `com.example.v1.Widget`. Empty if the CRD does not define this kind and version. */
+/** The schema, keyed by a name such as `com.example.v1.Widget`. It is empty if the CRD lacks this kind or version. */
 export function customSchemaIn(crd: Json, { group, version, kind }: Resource): JsonObject {
   const defined = listIn(crd, 'spec', 'versions').find((entry) => textIn(entry, 'name') === version);
   if (defined === undefined || textIn(crd, 'spec', 'names', 'kind') !== kind) return {};
@@ -81,7 +81,7 @@ function withObjectFields(schema: JsonObject): JsonObject {
   return { ...schema, properties: { ...(isObject(properties) && properties), ...OBJECT_FIELDS } };
 }
 
-/** Gives every embedded resource the fields of an object, which its CRD need not name. */
+/** Adds apiVersion, kind and metadata to every embedded resource, because a CRD need not declare them. */
 function completed(schema: JsonObject): JsonObject {
   const inner = (value: Json): Json => (isObject(value) ? completed(value) : value);
   const { properties, items, additionalProperties } = schema;

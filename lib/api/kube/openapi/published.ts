@@ -1,4 +1,5 @@
-// Schemas that history does not hold. `api` cannot reach a cluster, so `reconcile` fetches them in a job.
+// Gets the schemas that history does not hold. The api function cannot reach a cluster, so it starts a job, which the
+// reconcile function runs.
 import { LRUCache } from 'lru-cache';
 import { requireCluster } from '../../../clusters/clusters.ts';
 import { StatusError } from '../../../common/errors.ts';
@@ -18,7 +19,8 @@ const ANSWER_WAIT = 15 * SECOND;
 const cache = new LRUCache<string, Promise<PublishedSchemas>>({ max: 32, ttl: 10 * MINUTE });
 
 /**
- * What the cluster publishes now, if it runs the version of Kubernetes that was last recorded in this epoch.
+ * The schemas that the cluster publishes now. It is a 409 if the cluster no longer runs the version of Kubernetes that
+ * was last recorded in this epoch.
  * `isFixed` says that the schemas change only with that version, and so may be cached.
  */
 export async function publishedSchemas(
@@ -28,7 +30,10 @@ export async function publishedSchemas(
   isFixed: boolean,
 ): Promise<PublishedSchemas> {
   const { table } = call.services;
-  const [cluster, pulse] = await Promise.all([requireCluster(table, epoch.cluster), readForwarderStatus(table, epoch)]);
+  const [cluster, forwarder] = await Promise.all([
+    requireCluster(table, epoch.cluster),
+    readForwarderStatus(table, epoch),
+  ]);
   if (cluster.access.type === 'none') {
     throw new StatusError(
       `history holds no schema of ${apiVersionOf(at)}, and Tidemark cannot ask "${cluster.name}", which is only ` +
@@ -36,7 +41,7 @@ export async function publishedSchemas(
       409,
     );
   }
-  const recorded = pulse?.server['gitVersion'];
+  const recorded = forwarder?.server['gitVersion'];
   if (recorded === undefined)
     throw new StatusError(`the forwarder of "${cluster.name}" has not sent a heartbeat yet`, 503);
   if (!isFixed) return askCluster(call, cluster.name, at, recorded);

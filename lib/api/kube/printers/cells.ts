@@ -1,7 +1,7 @@
 import { DAY, HOUR, MINUTE, parseRfc3339, SECOND } from '../../../common/time.ts';
 import { getIn, isObject, listIn, type Json } from '../../../kube/json.ts';
 
-/** `now` is the time that ages count up to. */
+/** Computes one cell of an object's row. Ages are measured at `now`. */
 export type Cell = (object: Json, now: number) => Json;
 
 export interface Column {
@@ -33,7 +33,7 @@ export function valueAt(object: Json | undefined, path: string): Json | undefine
   return getIn(object, ...path.split('.')) ?? undefined;
 }
 
-/** A scalar as text, and `''` for anything else. */
+/** The scalar at a path as text, or `''` if the value is no scalar. */
 export function textAt(object: Json | undefined, path: string): string {
   const value = valueAt(object, path);
   return value === undefined || typeof value === 'object' ? '' : String(value);
@@ -47,7 +47,7 @@ export function listAt(object: Json | undefined, path: string): Json[] {
   return listIn(object, ...path.split('.'));
 }
 
-/** The strings of a list, or with `field` that field of each of its elements. */
+/** The strings in a list. If `field` is given, that field is taken from each element. */
 export function textsAt(object: Json | undefined, path: string, field?: string): string[] {
   return listAt(object, path).map((item) => (typeof item === 'string' ? item : textAt(item, field ?? '')));
 }
@@ -85,7 +85,7 @@ export function flag(name: string, path: string): Column {
   return column(name, (object) => valueAt(object, path) === true, 'boolean');
 }
 
-/** `a,b,c + 2 more...` */
+/** Abbreviates a list, as in `a,b,c + 2 more...`. */
 export function firstThree(items: readonly string[]): string {
   return items.slice(0, 3).join(',') + (items.length > 3 ? ` + ${items.length - 3} more...` : '');
 }

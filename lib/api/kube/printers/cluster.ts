@@ -44,7 +44,7 @@ function nodeAddress(type: string): Cell {
     ) || NONE;
 }
 
-/** `pods: 3/10, requests.cpu: 1/4` */
+/** Prints a quota's use, as in `pods: 3/10, requests.cpu: 1/4`. */
 function quotaUse(ofLimits: boolean): Cell {
   return (quota) => {
     const used = new Map(pairsAt(quota, 'status.used'));

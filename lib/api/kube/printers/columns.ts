@@ -19,13 +19,13 @@ const BUILT_IN = new Map(
   ),
 );
 
-/** What the server shows for a built-in kind that has no printer, and for a CRD that declares no columns. */
+/** The API server shows these columns for a built-in kind that has no printer, and for a CRD that declares no columns. */
 const PLAIN = [NAME, column('Created At', text('metadata.creationTimestamp'), 'date')];
 const DECLARED_AGE: Declared = { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' };
 
-export function columnsOf(shape: ApiResource): Column[] {
-  if (shape.custom === undefined) return BUILT_IN.get(resourceId(shape)) ?? PLAIN;
-  const { columns } = shape.custom;
+export function columnsOf(apiResource: ApiResource): Column[] {
+  if (apiResource.custom === undefined) return BUILT_IN.get(resourceId(apiResource)) ?? PLAIN;
+  const { columns } = apiResource.custom;
   return [NAME, ...(columns.length > 0 ? columns : [DECLARED_AGE]).map(declaredColumn)];
 }
 

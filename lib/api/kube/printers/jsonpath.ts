@@ -1,10 +1,10 @@
 import { getIn, isObject, type Json } from '../../../kube/json.ts';
 
-/** Takes one value to those that a step of the path selects in it. */
+/** One step of a path: it returns the values that it selects in its input. */
 type JsonPathStep = (value: Json) => Json[];
 
 const MAX_PATH_LENGTH = 1024;
-/** Repeated `..` and unions multiply their input. A column shows the first match alone. */
+/** Repeated `..` and unions multiply the matches, so they are capped. A column shows only the first anyway. */
 const MAX_MATCHES = 10_000;
 
 const FIELD = /^\.((?:\\.|[^\\.,[\]$@{}\s])*)/;
@@ -14,8 +14,8 @@ const COMPARISON = /^([^!<>=]+)([!<>=]+)(.+)$/;
 const SLICE = /^(-?\d+)?(?:(:)(-?\d+)?(?::(\d+)?)?)?$/;
 
 /**
- * The JSONPath dialect of Kubernetes, which the standard libraries do not read: `.metadata.labels.app\.io/name`,
- * `.spec.ports[0]`, `.status.conditions[?(@.type=="Ready")].status`. Undefined for a path that is not understood.
+ * Compiles Kubernetes' dialect of JSONPath, which standard libraries do not read: `.metadata.labels.app\.io/name`,
+ * `.spec.ports[0]`, `.status.conditions[?(@.type=="Ready")].status`. It returns undefined for an unknown syntax.
  */
 export function compileJsonPath(path: string): JsonPathStep | undefined {
   if (path.length > MAX_PATH_LENGTH) return undefined;

@@ -59,7 +59,7 @@ function sliceAddresses(slice: Json): string {
   return firstThree(listAt(slice, 'endpoints').flatMap((endpoint) => textsAt(endpoint, 'addresses'))) || UNSET;
 }
 
-/** The server counts rules without a host among the "more", once three hosts are shown. */
+/** As on the API server, once three hosts are shown, even a rule without a host counts towards "+ N more". */
 function ingressHosts(ingress: Json): string {
   const rules = textsAt(ingress, 'spec.rules', 'host');
   const shown = rules.filter((host) => host !== '').slice(0, 3);

@@ -45,7 +45,10 @@ function terminationOf(status: Json): string | undefined {
   return textAt(ended, 'reason') || (signal === 0 ? `ExitCode:${numberAt(ended, 'exitCode')}` : `Signal:${signal}`);
 }
 
-/** Init containers count up to the first that is not done. Once past them, only sidecars and the main containers do. */
+/**
+ * While a pod initializes, its init containers count, up to the first that is not done. Afterwards only sidecars and
+ * the main containers count.
+ */
 function progressOf(pod: Json): ContainerProgress & { initialized: boolean } {
   const sidecars = sidecarsOf(pod);
   const isSidecar = (status: Json): boolean => sidecars.includes(textAt(status, 'name'));

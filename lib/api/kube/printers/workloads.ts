@@ -82,7 +82,7 @@ const METRIC_FIELDS: Record<string, string> = {
   External: 'external',
 };
 
-/** `cpu: 40%/80%`, `<unknown>/100 (avg)` */
+/** Prints an autoscaler's metric, as in `cpu: 40%/80%` or `<unknown>/100 (avg)`. */
 function formatMetric(metric: Json, status: Json | undefined): string {
   const field = METRIC_FIELDS[textAt(metric, 'type')];
   if (field === undefined) return '<unknown type>';
