@@ -1,6 +1,5 @@
-// Compares two versions of a stream, where the single changes between them are lost or not wanted.
+// Compares two versions of a stream, for a gap or a `net` query, where the changes between them are not listed.
 import { SECOND } from '../common/time.ts';
-import type { Stream } from '../history/model/streams.ts';
 import { requireView } from '../history/read/read.ts';
 import type { KeyRange, View } from '../history/read/view.ts';
 import { parseJson, textIn } from '../kube/json.ts';

@@ -78,7 +78,7 @@ function within(parent: Field, child: Field): Field {
 function* listDifferences(field: Field, was: Json[], is: Json[]): Generator<FieldDifference> {
   const schema = [field.schema, { keys: ['name'] }].find((one) => hasUniqueKeys(one, was) && hasUniqueKeys(one, is));
   if (schema === undefined) return yield* byPosition({ ...field, schema: { each: field.schema.each } }, was, is);
-  const list = { ...field, schema };
+  const list: Field = { ...field, schema };
   const byId = (elements: Json[]): Map<string, Json> =>
     new Map(elements.map((one) => [elementKeyOf(schema, one), one]));
   const [a, b] = [byId(was), byId(is)];

@@ -1,6 +1,6 @@
-// The Kubernetes read API, served from history. This folder parses requests and renders replies as the API server does.
-// Whether a read is answered, a 410 or a 504 is decided in lib/history/read/read.ts. It may import lib/service and
-// every layer below it.
+// The Kubernetes read API, served from history. This folder parses requests and renders replies as the API server does,
+// and may import lib/service and every layer below it. Whether a read is answered, a 410 or a 504 is decided in
+// lib/history/read/read.ts.
 import { checkNamespace } from '../../auth/scope.ts';
 import { StatusError } from '../../common/errors.ts';
 import { readForwarderStatus } from '../../history/model/forwarder-status.ts';
@@ -24,8 +24,8 @@ function route(path: string, summary: string, handle: Route['handle']): Route {
 
 export const kubeRoutes: Route[] = [
   // The router only sends everything under /clusters/ to `serve`, and these two entries show its forms in docs/api.md.
-  // `:name` and `:when` are never read: a name may span several segments, so `addressOf` parses the path. It also checks
-  // the token's clusters, which is why the parameter is not `:cluster`: the router would check only the first segment.
+  // `:name` and `:when` are never read: a name may span several segments, so `addressOf` parses the path. It also
+  // checks the token's clusters. Do not rename the parameter to `:cluster`: the router would check just one segment.
   route(
     '/clusters/:name/at/:when/*',
     'The Kubernetes read API, pinned to a resourceVersion or an RFC 3339 time',

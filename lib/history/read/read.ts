@@ -1,6 +1,6 @@
 // Decides whether a read of history is answered exactly, or fails with a 410 or a 504. It never returns an approximate
 // answer. `openSource` finds the epoch and the stream and turns a time into a version, and `viewOf` opens that version.
-// This folder may import history/model and history/write, store, wire, contract, kube and common.
+// This folder may import the rest of lib/history, and store, wire, contract, kube and common.
 //
 // 410: the answer is lost, and asking again will not help.
 //   The time is in no epoch that is still kept.                        epochOf
@@ -20,8 +20,9 @@
 //   The request's resourceVersion is newer than its /at/.              viewOf
 //
 // `requireView` gives the same 410 and 504 for a version without waiting. Outside this folder there are two more causes
-// of a 410. Retention can delete something that a reader was about to use (model/snapshots.ts, api/kube/watch-filter.ts,
-// changes/object-history.ts, service/changes), and a past schema may not be in history (api/kube/openapi/reply.ts).
+// of a 410. Retention can delete something that a reader was about to use (history/model/snapshots.ts,
+// api/kube/watch-filter.ts, changes/object-history.ts, service/changes), and a past schema may not be in history
+// (api/kube/openapi/reply.ts).
 import { timeFor } from '../../common/deadline.ts';
 import { StatusError } from '../../common/errors.ts';
 import { rfc3339, SECOND } from '../../common/time.ts';
@@ -78,9 +79,7 @@ export interface ReadSource {
 const FUTURE_WAIT = 3 * SECOND;
 const FUTURE_POLL = 100;
 
-/**
- * The epoch to read: the one that was current at the time, else the one that a continue token names, else the current.
- */
+/** A time selects the epoch that was current then. Otherwise a continue token names one, or the newest is used. */
 export async function epochOf(table: Table, cluster: string, { time }: AsOf, named?: number): Promise<EpochId> {
   if (time !== undefined) {
     const epoch = await epochAt(table, cluster, time);

@@ -57,7 +57,7 @@ function indexEntry(apiResource: ApiResource): [string, JsonObject] {
   return [path.slice(1), { serverRelativeURL: `/openapi/v3${path}` }];
 }
 
-/** kubectl finds a resource's kind here. No write is listed, so kubectl never expects Tidemark to validate a manifest. */
+/** kubectl finds a resource's kind here. No write is listed, so it never expects Tidemark to validate a manifest. */
 function listOperation(apiResource: ApiResource): [string, JsonObject] {
   const { group, version, kind, name } = apiResource;
   const get = {

@@ -19,7 +19,7 @@ const BUILT_IN = new Map(
   ),
 );
 
-/** The API server shows these columns for a built-in kind that has no printer, and for a CRD that declares no columns. */
+/** The API server shows these for a built-in kind that has no printer, and for a CRD that declares no columns. */
 const PLAIN = [NAME, column('Created At', text('metadata.creationTimestamp'), 'date')];
 const DECLARED_AGE: Declared = { name: 'Age', type: 'date', jsonPath: '.metadata.creationTimestamp' };
 
