@@ -4,6 +4,9 @@ import { getIn, type JsonObject } from './json.ts';
 /** The manager that `managedFields` shows for Tidemark's writes. */
 export const FIELD_MANAGER = 'tidemark';
 
+/** Stamps are written under a manager of their own. */
+export const STAMP_FIELD_MANAGER = 'tidemark-stamp';
+
 /** Stamp rules write the current time to this annotation. */
 export const STAMP = 'tidemark.dev/last-sync';
 
