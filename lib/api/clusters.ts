@@ -4,7 +4,7 @@ import { listClusters, type Cluster } from '../clusters/clusters.ts';
 import type { ClusterReport } from '../contract/clusters.ts';
 import { gapsOf } from '../history/read/gaps.ts';
 import { clusterHealth, lagOf, type RecordingHealth } from '../history/read/health.ts';
-import { put, remove, reset, Settings } from '../service/clusters/changes.ts';
+import { put, remove, reset, Settings } from '../service/clusters/manage.ts';
 import { estimateMonth } from '../service/clusters/cost.ts';
 import type { Services } from '../store/services.ts';
 import { ADMINS, json, READERS, type ApiResponse, type Call, type Route } from './http.ts';

@@ -1,4 +1,4 @@
-import { covers } from '../../auth/bundles.ts';
+import { covers } from '../../auth/policy.ts';
 import { seesNamespace } from '../../auth/scope.ts';
 import type { Revision } from '../../bundles/bundles.ts';
 import { possibleIds, readRevisionIndex, RevisionIndex, type IndexEntry } from '../../bundles/contents.ts';

@@ -1,4 +1,4 @@
-import { checkCovers, type Caller } from '../../auth/bundles.ts';
+import { checkCovers, type Caller } from '../../auth/policy.ts';
 import { authorOf } from '../../auth/tokens.ts';
 import {
   commitRevision,
@@ -22,7 +22,7 @@ import type { BlobRef } from '../../wire/blob.ts';
 import { queueBundles } from '../../work/reconcile.ts';
 import { checkGuards, type Guards } from './guards.ts';
 import { noticesOf, type StoredDraft } from './notices.ts';
-import { countApplied } from './proposal.ts';
+import { countApplied } from './validate.ts';
 
 export function infoOf({
   index: _index,

@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import * as v from 'valibot';
-import type { Caller } from '../../auth/bundles.ts';
+import type { Caller } from '../../auth/policy.ts';
 import { targets, type Revision } from '../../bundles/bundles.ts';
 import { listClusters, type Cluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';

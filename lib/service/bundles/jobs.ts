@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import { bodyOf, json, type ApiResponse, type Call } from '../../api/http.ts';
-import { bundleName, requireBundle, type Caller } from '../../auth/bundles.ts';
+import { bundleName, requireBundle, type Caller } from '../../auth/policy.ts';
 import { checkNamespace } from '../../auth/scope.ts';
 import { targets, type Desired, type Revision } from '../../bundles/bundles.ts';
 import { storeIndex } from '../../bundles/contents.ts';

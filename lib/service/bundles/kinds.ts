@@ -1,5 +1,5 @@
 import pMap from 'p-map';
-import type { Caller } from '../../auth/bundles.ts';
+import type { Caller } from '../../auth/policy.ts';
 import { isActiveIn, listBundles } from '../../bundles/bundles.ts';
 import { readRevisionIndex } from '../../bundles/contents.ts';
 import type { Cluster } from '../../clusters/clusters.ts';

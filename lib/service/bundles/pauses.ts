@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { bodyOf, json, type ApiResponse, type Call } from '../../api/http.ts';
-import { checkCovers, covers, isScoped, requireBundle } from '../../auth/bundles.ts';
+import { checkCovers, covers, isScoped, requireBundle } from '../../auth/policy.ts';
 import { checkCluster, checkNamespace, checkUnscoped, seesCluster } from '../../auth/scope.ts';
 import { authorOf } from '../../auth/tokens.ts';
 import { isActiveIn, listBundles, targets, type Revision } from '../../bundles/bundles.ts';

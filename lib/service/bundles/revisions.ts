@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { bodyOf, json, type ApiResponse, type Call } from '../../api/http.ts';
-import { bundleName, checkCovers, covers, requireBundle } from '../../auth/bundles.ts';
+import { bundleName, checkCovers, covers, requireBundle } from '../../auth/policy.ts';
 import { findRevision, revisionsFrom } from '../../bundles/bundles.ts';
 import { StatusError } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';

@@ -1,6 +1,6 @@
 import * as v from 'valibot';
 import { json, type ApiResponse, type Call } from '../../api/http.ts';
-import { bundleName, checkCovers, requireBundle, type Caller } from '../../auth/bundles.ts';
+import { bundleName, checkCovers, requireBundle, type Caller } from '../../auth/policy.ts';
 import { checkCluster } from '../../auth/scope.ts';
 import { findRevision, targets, type Revision } from '../../bundles/bundles.ts';
 import { readRevisionIndex, readManifest, type IndexEntry } from '../../bundles/contents.ts';
@@ -10,7 +10,7 @@ import { validate } from '../../common/validate.ts';
 import type { ManifestPage } from '../../contract/bundles.ts';
 import { isObject, printReadableJson, type JsonObject } from '../../kube/json.ts';
 import { isSecret } from '../../kube/resource.ts';
-import { hideSecret } from '../../manifests/hide-secret.ts';
+import { hideSecret } from './hide-secret.ts';
 import { omit } from '../../patch/prepare.ts';
 import { RevisionParameter } from './revisions.ts';
 

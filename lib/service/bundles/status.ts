@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import * as v from 'valibot';
 import { json, type ApiResponse, type Call } from '../../api/http.ts';
-import { bundleName, covers, requireBundle } from '../../auth/bundles.ts';
+import { bundleName, covers, requireBundle } from '../../auth/policy.ts';
 import { checkCluster, seesCluster, seesNamespace } from '../../auth/scope.ts';
 import { isActiveIn, listBundles, unknownBundle, type Revision } from '../../bundles/bundles.ts';
 import { readRevisionIndex } from '../../bundles/contents.ts';

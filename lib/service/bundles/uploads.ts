@@ -2,7 +2,7 @@ import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
 import * as v from 'valibot';
 import { bodyOf, json, type ApiResponse, type Call } from '../../api/http.ts';
-import { bundleName, checkCovers, type Caller } from '../../auth/bundles.ts';
+import { bundleName, checkCovers, type Caller } from '../../auth/policy.ts';
 import { findBundle, findRevision, type Revision } from '../../bundles/bundles.ts';
 import {
   readRevisionIndex,
@@ -24,7 +24,7 @@ import { BlobRefSchema, type BlobRef } from '../../wire/blob.ts';
 import { UPLOAD_LIFETIME } from '../cleanup.ts';
 import { checkGuards, largePrunes, ReportPrune } from './guards.ts';
 import { findEndings, type StoredDraft } from './notices.ts';
-import { checkProposal, objectList, SETTINGS, Source } from './proposal.ts';
+import { checkProposal, objectList, SETTINGS, Source } from './validate.ts';
 
 const MAX_PIECES = 200;
 const Base = v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1)));

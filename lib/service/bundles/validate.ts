@@ -1,5 +1,5 @@
 import * as v from 'valibot';
-import { checkCovers, coversTarget, type Caller } from '../../auth/bundles.ts';
+import { checkCovers, coversTarget, type Caller } from '../../auth/policy.ts';
 import { checkCluster, seesNamespace } from '../../auth/scope.ts';
 import { findBundle, targets, type Desired, type Revision } from '../../bundles/bundles.ts';
 import { listClusters, requireCluster, type Cluster } from '../../clusters/clusters.ts';
