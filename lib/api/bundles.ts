@@ -1,155 +1,210 @@
-import { getJob, startDiff, startRollbackDiff, startVerify } from '../service/bundles/jobs.ts';
-import { pause, PauseSchema, previewResume, resume, ResumeQuery, ScopeSchema } from '../service/bundles/pauses.ts';
+import * as v from 'valibot';
+import { rolesFor } from '../auth/policy.ts';
+import { Name, validate } from '../common/validate.ts';
+import { PauseRequestSchema, PauseScopeSchema } from '../contract/pauses.ts';
+import { applyBundle } from '../service/bundles/apply.ts';
+import { deleteBundle } from '../service/bundles/delete.ts';
+import { startDiff, startRollbackDiff } from '../service/bundles/diff.ts';
+import { pause, previewResume, resume } from '../service/bundles/pauses.ts';
 import {
-  applyBundle,
-  deleteBundle,
-  DeletionSchema,
-  listRevisions,
-  planRollback,
-  rollBack,
-  RollbackPlanSchema,
-  RollbackSchema,
-} from '../service/bundles/revisions.ts';
-import { getManifests } from '../service/bundles/show.ts';
+  ApplyRequestSchema,
+  ChunkRequestSchema,
+  DeletionOptionsSchema,
+  PlanRequestSchema,
+  RollbackPlanRequestSchema,
+  RollbackRequestSchema,
+} from '../service/bundles/requests.ts';
+import { planRollback, rollBack } from '../service/bundles/rollback.ts';
+import { getManifests, listRevisions, MAX_REVISIONS_PER_PAGE } from '../service/bundles/show.ts';
 import { getBundleStatus, getFleetStatus } from '../service/bundles/status.ts';
-import { PieceSchema, PlanSchema, planUpload, ProposalSchema, uploadPiece } from '../service/bundles/uploads.ts';
-import { READERS, WRITERS, type Route } from './http.ts';
+import { planUpload, uploadChunk } from '../service/bundles/uploads.ts';
+import type { Caller } from '../service/caller.ts';
+import { getJob, startVerify } from '../service/jobs.ts';
+import { deletionOptionsOf, ResumeQuery, scopeToResume } from './delete-requests.ts';
+import { bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
 
 export const bundleRoutes: Route[] = [
   {
     method: 'GET',
     path: '/v1/bundles',
-    roles: READERS,
+    roles: rolesFor('readStatus'),
     summary: 'The status of every bundle, and the pauses in force',
     query: ['cluster'],
-    handle: getFleetStatus,
+    handle: async (call) => json(await getFleetStatus(call, call.query.get('cluster') ?? undefined)),
   },
   {
     method: 'GET',
     path: '/v1/bundles/:bundle',
-    roles: READERS,
+    roles: rolesFor('readStatus'),
     summary: 'The status of each object of a bundle, in each cluster',
     query: ['cluster', 'askedAt'],
-    handle: getBundleStatus,
+    handle: status,
   },
   {
     method: 'DELETE',
     path: '/v1/bundles/:bundle',
-    roles: WRITERS,
+    roles: rolesFor('writeBundle'),
     summary: 'Delete a bundle, and with prune its objects',
-    query: Object.keys(DeletionSchema.entries),
-    body: DeletionSchema,
-    handle: deleteBundle,
+    query: Object.keys(DeletionOptionsSchema.entries),
+    body: DeletionOptionsSchema,
+    handle: remove,
   },
   {
     method: 'POST',
     path: '/v1/bundles/:bundle/plans',
-    roles: WRITERS,
+    roles: rolesFor('writeBundle'),
     summary: 'Check a list of objects, and learn which manifests are stored already',
-    body: PlanSchema,
-    handle: planUpload,
+    ...withBody(PlanRequestSchema, planUpload),
   },
   {
     method: 'POST',
     path: '/v1/bundles/:bundle/pieces',
-    roles: WRITERS,
+    roles: rolesFor('writeBundle'),
     summary: 'Upload manifests',
-    body: PieceSchema,
-    handle: uploadPiece,
+    body: ChunkRequestSchema,
+    handle: async (call) => json(await uploadChunk(call, bundleName(call), bodyOf(call, ChunkRequestSchema))),
   },
   {
     method: 'POST',
     path: '/v1/bundles/:bundle/revisions',
-    roles: WRITERS,
+    roles: rolesFor('writeBundle'),
     summary: 'Make a revision of uploaded manifests',
-    body: ProposalSchema,
-    handle: applyBundle,
+    ...withBody(ApplyRequestSchema, applyBundle),
   },
   {
     method: 'GET',
     path: '/v1/bundles/:bundle/revisions',
-    roles: READERS,
+    roles: rolesFor('readRevisions'),
     summary: 'List the revisions of a bundle, newest first',
     query: ['before', 'limit'],
-    handle: listRevisions,
+    handle: revisions,
   },
   {
     method: 'GET',
     path: '/v1/bundles/:bundle/manifests',
-    roles: READERS,
+    roles: rolesFor('readRevisions'),
     summary: "A page of a revision's manifests, with Secret values hidden",
     query: ['revision', 'cluster', 'from'],
-    handle: getManifests,
+    handle: manifests,
   },
   {
     method: 'POST',
     path: '/v1/bundles/:bundle/rollback',
-    roles: WRITERS,
+    roles: rolesFor('writeBundle'),
     summary: 'Make an earlier revision the next one',
-    body: RollbackSchema,
-    handle: rollBack,
+    ...withBody(RollbackRequestSchema, rollBack),
   },
   {
     method: 'POST',
     path: '/v1/bundles/:bundle/rollback/plans',
-    roles: WRITERS,
+    roles: rolesFor('writeBundle'),
     summary: 'Check a rollback, and learn what it would end',
-    body: RollbackPlanSchema,
-    handle: planRollback,
+    ...withBody(RollbackPlanRequestSchema, planRollback),
   },
   {
     method: 'POST',
     path: '/v1/bundles/:bundle/rollback/diffs',
-    roles: WRITERS,
+    roles: rolesFor('writeBundle'),
     summary: 'Start jobs that find what a rollback would do',
-    body: RollbackSchema,
-    handle: startRollbackDiff,
+    ...withBody(RollbackRequestSchema, startRollbackDiff, 202),
   },
   {
     method: 'POST',
     path: '/v1/bundles/:bundle/diffs',
-    roles: WRITERS,
+    roles: rolesFor('writeBundle'),
     summary: 'Start jobs that find what applying uploaded manifests would do',
-    body: ProposalSchema,
-    handle: startDiff,
+    ...withBody(ApplyRequestSchema, startDiff, 202),
   },
   {
     method: 'PUT',
     path: '/v1/pauses',
-    roles: WRITERS,
+    roles: rolesFor('pause'),
     summary: 'Pause a bundle, a cluster or everything',
-    body: PauseSchema,
-    handle: pause,
+    body: PauseRequestSchema,
+    handle: async (call) => json(await pause(call, bodyOf(call, PauseRequestSchema))),
   },
   {
     method: 'DELETE',
     path: '/v1/pauses',
-    roles: WRITERS,
+    roles: rolesFor('pause'),
     summary: 'End a pause',
     query: Object.keys(ResumeQuery.entries),
-    body: ScopeSchema,
-    handle: resume,
+    body: PauseScopeSchema,
+    handle: async (call) => json(await resume(call, scopeToResume(call))),
   },
   {
     method: 'POST',
     path: '/v1/pauses/diffs',
-    roles: WRITERS,
+    roles: rolesFor('pause'),
     summary: 'Start jobs that find what ending a pause would undo',
-    body: ScopeSchema,
-    handle: previewResume,
+    body: PauseScopeSchema,
+    handle: async (call) => json(await previewResume(call, bodyOf(call, PauseScopeSchema)), 202),
   },
   {
     method: 'POST',
     path: '/v1/clusters/:cluster/verifications',
-    roles: WRITERS,
+    roles: rolesFor('verifyHistory'),
     summary: 'Start a job that compares history with the live cluster',
-    handle: startVerify,
+    handle: async (call) => json(await startVerify(call, call.param('cluster')), 202),
   },
   {
     method: 'GET',
     path: '/v1/clusters/:cluster/jobs/:job',
-    roles: WRITERS,
+    roles: rolesFor('readJob'),
     summary: 'The result of a job that this token started, after a short wait',
-    handle: getJob,
+    handle: async (call) => json(await getJob(call, call.param('cluster'), call.param('job'), call.deadline)),
   },
 ];
+
+function bundleName(call: Call): string {
+  return validate(Name, call.param('bundle'), "the bundle's name");
+}
+
+/** Serves a use case that takes the bundle's name and the request's body. */
+function withBody<S extends v.GenericSchema & { entries: v.ObjectEntries }>(
+  schema: S,
+  useCase: (caller: Caller, bundle: string, request: v.InferOutput<S>) => Promise<object>,
+  code: number = 200,
+): Pick<Route, 'body' | 'handle'> {
+  const handle = async (call: Call): Promise<ApiResponse> => {
+    const request = bodyOf(call, schema);
+    return json(await useCase(call, bundleName(call), request), code);
+  };
+  return { body: schema, handle };
+}
+
+function numberIn({ query }: Call, name: string, pattern: RegExp, message: string): number | undefined {
+  const text = query.get(name);
+  return text === null ? undefined : Number(validate(v.pipe(v.string(), v.regex(pattern, message)), text, name));
+}
+
+function revisionIn(call: Call, name: string): number | undefined {
+  return numberIn(call, name, /^[1-9]\d{0,8}$/, 'must be the number of a revision');
+}
+
+async function status(call: Call): Promise<ApiResponse> {
+  const askedAt = numberIn(call, 'askedAt', /^\d{1,15}$/, 'must be a time in milliseconds');
+  const cluster = call.query.get('cluster') ?? undefined;
+  return json(await getBundleStatus(call, bundleName(call), { cluster, askedAt }));
+}
+
+async function revisions(call: Call): Promise<ApiResponse> {
+  const before = revisionIn(call, 'before');
+  const limit = numberIn(call, 'limit', /^([1-9]\d?|100)$/, `must be from 1 to ${MAX_REVISIONS_PER_PAGE}`);
+  return json(await listRevisions(call, bundleName(call), { before, limit }));
+}
+
+async function manifests(call: Call): Promise<ApiResponse> {
+  const revision = revisionIn(call, 'revision');
+  const from = numberIn(call, 'from', /^\d{1,9}$/, 'must be a number');
+  const cluster = call.query.get('cluster') ?? undefined;
+  return json(await getManifests(call, bundleName(call), { revision, cluster, from }));
+}
+
+async function remove(call: Call): Promise<ApiResponse> {
+  const asked = deletionOptionsOf(call);
+  const committed = await deleteBundle(call, bundleName(call), asked ?? v.parse(DeletionOptionsSchema, {}));
+  if (asked === undefined)
+    committed.warnings.push('the request did not say whether to prune, so its objects go on running');
+  return json(committed);
+}

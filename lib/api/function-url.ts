@@ -24,7 +24,7 @@ export function toRequest(
   return {
     method: event.requestContext.http.method,
     segments,
-    // `queryStringParameters` joins repeated keys with commas, which selectors also hold.
+    // `queryStringParameters` joins repeated keys with commas. Selectors hold commas too, so we parse the raw query.
     query: new URLSearchParams(event.rawQueryString),
     headers: Object.fromEntries(Object.entries(event.headers).map(([name, value]) => [name.toLowerCase(), value])),
     body: Buffer.from(event.body ?? '', event.isBase64Encoded ? 'base64' : 'utf8'),
@@ -34,7 +34,7 @@ export function toRequest(
 }
 
 export function toLambdaResponse({ status, headers, body }: ApiResponse): StreamedResponse {
-  // The status goes out with the first write, so there must be one.
+  // Lambda sends the status code with the first write, so an empty body is replaced by a newline.
   const chunks = typeof body === 'string' || Buffer.isBuffer(body) ? [body.length > 0 ? body : '\n'] : body;
   return {
     statusCode: status,

@@ -1,11 +1,11 @@
 import type * as v from 'valibot';
 import { StatusError } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
-import type { Role, Token } from '../contract/tokens.ts';
+import type { Role } from '../contract/tokens.ts';
 import { parseJson, printJson } from '../kube/json.ts';
-import type { Services } from '../store/services.ts';
+import type { Caller } from '../service/caller.ts';
 
-/** A request with nothing of Lambda left in it. */
+/** An HTTP request, in a form that does not depend on Lambda. */
 export interface ApiRequest {
   method: string;
   /** The path, split on `/` and then decoded. */
@@ -27,9 +27,8 @@ export interface ApiResponse {
   body: string | Buffer | AsyncIterable<string | Buffer>;
 }
 
-export interface Call extends ApiRequest {
-  services: Services;
-  token: Token;
+/** An authenticated request that has matched a route. */
+export interface Call extends ApiRequest, Caller {
   /** The segment that `:name` matched in the route's path. */
   param: (name: string) => string;
   /** The segments that a final `*` matched. */
@@ -38,22 +37,21 @@ export interface Call extends ApiRequest {
 
 export interface Route {
   method: 'GET' | 'POST' | 'PUT' | 'DELETE' | 'ANY';
-  /** Such as `/v1/bundles/:bundle`. A `:cluster` is checked against the token's scope before `handle` runs. */
+  /** A pattern, such as `/v1/bundles/:bundle`. */
   path: string;
+  /** These come from auth/policy.ts. The router refuses other roles before the request is parsed. */
   roles: readonly Role[];
   /** One line, for the API reference. */
   summary: string;
-  /** Also for the reference: the names of its query parameters, and the schema of its JSON body. */
+  /** `query` and `body` are only for the API reference. The handler does its own parsing. */
   query?: readonly string[];
   body?: { entries: v.ObjectEntries };
   handle: (call: Call) => Promise<ApiResponse>;
 }
 
-export const READERS: readonly Role[] = ['viewer', 'operator', 'admin'];
-export const WRITERS: readonly Role[] = ['operator', 'admin'];
-export const ADMINS: readonly Role[] = ['admin'];
+export { READERS } from '../auth/policy.ts';
 
-/** A function URL takes 6 MB, and may add a third for base64. */
+/** A function URL accepts 6 MB, and base64 encoding may make a body a third larger. */
 export const MAX_BODY_BYTES = 4 * 2 ** 20;
 
 export function json(value: unknown, status: number = 200): ApiResponse {

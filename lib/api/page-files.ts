@@ -1,4 +1,6 @@
-// Only the source runs this, as in tests. A bundle has the built files in its place: see `embedPage`.
+// This is the only file in lib that imports scripts/, and it is never shipped: the build replaces it with the built
+// page (see `embedPage` in scripts/build-page.ts). It runs only when Tidemark is started from source, as in tests,
+// where nothing has built the page beforehand.
 // oxlint-disable-next-line no-restricted-imports
 import { buildPage } from '../../scripts/build-page.ts';
 

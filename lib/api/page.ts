@@ -10,7 +10,7 @@ const POLICY = [
   "base-uri 'none'",
   "form-action 'none'",
   "frame-ancestors 'none'",
-  // With no policy allowed, no string can become markup or script.
+  // These two require Trusted Types and allow no policy, so the browser never turns a string into markup or script.
   "require-trusted-types-for 'script'",
   "trusted-types 'none'",
 ].join('; ');

@@ -1,3 +1,6 @@
+// lib/api is the HTTP edge. It authenticates a request, finds its route, parses the input, calls a use case in
+// lib/service and renders the result. It may import layers 0 to 4 (see docs/architecture.md).
+import { checkRole } from '../auth/policy.ts';
 import { checkCluster } from '../auth/scope.ts';
 import { findToken } from '../auth/tokens.ts';
 import { messageOf, StatusError } from '../common/errors.ts';
@@ -33,11 +36,11 @@ async function dispatch(services: Services, request: ApiRequest): Promise<ApiRes
       : new StatusError('the server could not find the requested resource', 404);
   }
   const { route, params, rest } = found;
-  if (!route.roles.includes(token.role)) {
-    throw new StatusError(`this needs the role ${route.roles.join(' or ')}, and the token's is ${token.role}`, 403);
-  }
-  const cluster = params.get('cluster');
-  if (cluster !== undefined) checkCluster(token, cluster);
+  // Use cases authorize their callers themselves. These two checks run first so that a 403 comes before any 400, and
+  // so that no route under /v1/clusters/NAME can serve a cluster outside the token's scope.
+  checkRole(token, route.roles);
+  const [version, collection, cluster] = request.segments;
+  if (version === 'v1' && collection === 'clusters' && cluster !== undefined) checkCluster(token, cluster);
   return route.handle({ ...request, services, token, rest, param: (name) => params.get(name) ?? '' });
 }
 

@@ -8,7 +8,7 @@ import { kubeRoutes } from './kube/routes.ts';
 import { stampRoutes } from './stamps.ts';
 import { tokenRoutes } from './tokens.ts';
 
-/** The first that matches is used. */
+/** The router uses the first route that matches. */
 export const routes: readonly Route[] = [
   ...kubeRoutes,
   ...clusterRoutes,

@@ -18,7 +18,7 @@ const REASONS: Record<number, string> = {
   504: 'Timeout',
 };
 
-/** A refusal with the `details` that Kubernetes clients act on. */
+/** An error with the `details` that Kubernetes clients act on. */
 export class DetailedStatusError extends StatusError {
   readonly details: JsonObject;
 
@@ -29,22 +29,22 @@ export class DetailedStatusError extends StatusError {
 }
 
 /** Every error, on every route, is a Kubernetes `Status`. */
-export function statusOf(refusal: StatusError): JsonObject {
+export function statusOf(error: StatusError): JsonObject {
   return {
     kind: 'Status',
     apiVersion: 'v1',
     metadata: {},
     status: 'Failure',
-    message: refusal.message,
-    reason: REASONS[refusal.code] ?? 'InternalError',
-    ...(refusal instanceof DetailedStatusError ? { details: refusal.details } : {}),
-    code: refusal.code,
+    message: error.message,
+    reason: REASONS[error.code] ?? 'InternalError',
+    ...(error instanceof DetailedStatusError ? { details: error.details } : {}),
+    code: error.code,
   };
 }
 
-export function statusResponse(refusal: StatusError): ApiResponse {
-  const response = json(statusOf(refusal), refusal.code);
-  const retryAfter = refusal instanceof DetailedStatusError ? refusal.details['retryAfterSeconds'] : undefined;
+export function statusResponse(error: StatusError): ApiResponse {
+  const response = json(statusOf(error), error.code);
+  const retryAfter = error instanceof DetailedStatusError ? error.details['retryAfterSeconds'] : undefined;
   if (typeof retryAfter === 'number') response.headers['retry-after'] = String(retryAfter);
   return response;
 }

@@ -1,47 +1,42 @@
-import { checkUnscoped } from '../auth/scope.ts';
-import { authorOf, createToken, listTokens, revokeToken } from '../auth/tokens.ts';
-import { StatusError } from '../common/errors.ts';
-import { ROLES, TokenRequestSchema } from '../contract/tokens.ts';
-import { ADMINS, bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
+import { authorize, rolesFor } from '../auth/policy.ts';
+import { TokenRequestSchema } from '../contract/tokens.ts';
+import { getTokens, issueToken, removeToken } from '../service/tokens.ts';
+import { bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
 
 export const tokenRoutes: Route[] = [
   {
     method: 'GET',
     path: '/v1/whoami',
-    roles: ROLES,
+    roles: rolesFor('readOwnToken'),
     summary: "This token's name, role, scopes and expiry",
     handle: async ({ token }) => json(token),
   },
-  { method: 'GET', path: '/v1/tokens', roles: ADMINS, summary: 'Every token, without its secret', handle: list },
+  {
+    method: 'GET',
+    path: '/v1/tokens',
+    roles: rolesFor('manageTokens'),
+    summary: 'Every token, without its secret',
+    handle: async (call) => json({ tokens: await getTokens(call) }),
+  },
   {
     method: 'POST',
     path: '/v1/tokens',
-    roles: ADMINS,
+    roles: rolesFor('manageTokens'),
     summary: 'Make a token, and give its secret once',
     body: TokenRequestSchema,
     handle: create,
   },
-  { method: 'DELETE', path: '/v1/tokens/:id', roles: ADMINS, summary: 'Revoke a token', handle: revoke },
+  {
+    method: 'DELETE',
+    path: '/v1/tokens/:id',
+    roles: rolesFor('manageTokens'),
+    summary: 'Revoke a token',
+    handle: async (call) => json(await removeToken(call, call.param('id'))),
+  },
 ];
 
-async function list({ services, token }: Call): Promise<ApiResponse> {
-  checkUnscoped(token);
-  return json({ tokens: (await listTokens(services.table)).sort((a, b) => a.createdAt - b.createdAt) });
-}
-
 async function create(call: Call): Promise<ApiResponse> {
-  const { table, log, now } = call.services;
-  checkUnscoped(call.token);
-  const made = await createToken(table, bodyOf(call, TokenRequestSchema), authorOf(call.token), now());
-  log.info('made a token', { token: authorOf(made.token), role: made.token.role, author: made.token.createdBy });
-  return json(made);
-}
-
-async function revoke({ services: { table, log }, param, token }: Call): Promise<ApiResponse> {
-  checkUnscoped(token);
-  const id = param('id');
-  if (!(await revokeToken(table, id)))
-    throw new StatusError('there is no token with that id: see "tidemark token list"', 404);
-  log.info('revoked a token', { token: id, author: authorOf(token) });
-  return json({ id });
+  // The use case checks this too. It is checked before parsing so that a 403 comes before a 400.
+  authorize(call.token, 'manageTokens');
+  return json(await issueToken(call, bodyOf(call, TokenRequestSchema)));
 }

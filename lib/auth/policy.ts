@@ -1,42 +1,151 @@
-import type { Call } from '../api/http.ts';
-import { findBundle, unknownBundle, type Desired, type Revision } from '../bundles/bundles.ts';
+// Who may do what. lib/auth holds the tokens, and every rule about their roles and scopes. It may import layers 0 to 2
+// (see docs/architecture.md).
+//
+// Each use case in lib/service starts by calling `authorize`, so the rules hold for a worker as they do for a route.
+import { requireBundle, type Desired, type Revision } from '../bundles/bundles.ts';
+import { requireCluster } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
-import { Name, validate } from '../common/validate.ts';
 import type { Target } from '../contract/bundles.ts';
-import type { Token } from '../contract/tokens.ts';
+import type { Pause, PauseScope } from '../contract/pauses.ts';
+import { ROLES, type Role, type Token } from '../contract/tokens.ts';
 import type { Table } from '../store/table.ts';
-import { seesCluster, seesNamespace } from './scope.ts';
+import { checkCluster, checkNamespace, checkUnscoped, isScoped, seesCluster, seesNamespace } from './scope.ts';
 
-/** Who asks, and what the answer may use. A request is one, and so is a worker that acts for a token. */
-export type Caller = Pick<Call, 'services' | 'token'>;
+export const READERS: readonly Role[] = ['viewer', 'operator', 'admin'];
+const WRITERS: readonly Role[] = ['operator', 'admin'];
+const ADMINS: readonly Role[] = ['admin'];
 
-export function bundleName(call: Call): string {
-  return validate(Name, call.param('bundle'), "the bundle's name");
+interface PolicyRule {
+  roles: readonly Role[];
+  /**
+   * What the action asks of a token that is limited to clusters or namespaces. `authorize` checks the first three.
+   * The others depend on stored data, so the use case applies them once it has read that data.
+   *
+   *   cluster        The token includes the cluster. Each object's namespace is checked as the use case meets it.
+   *   whole-cluster  The token includes the cluster, and is not limited to namespaces.
+   *   unscoped       The token has no limit at all.
+   *   bundle         The token includes every cluster and namespace of each revision involved: see `checkCovers`.
+   *   pause          The token includes everything that the pause stops: see `authorizePause`.
+   *   filtered       Any token may ask, and the reply leaves out what lies outside its scope.
+   */
+  scope: 'cluster' | 'whole-cluster' | 'unscoped' | 'bundle' | 'pause' | 'filtered';
+  /** How the error message names the action, when an unscoped token is needed. */
+  described?: string;
 }
 
-export function isScoped(token: Token): boolean {
-  return token.clusters !== undefined || token.namespaces !== undefined;
+const POLICY = {
+  readStatus: { roles: READERS, scope: 'filtered' },
+  readRevisions: { roles: READERS, scope: 'bundle' },
+  /** Upload, apply, roll back or delete a bundle, or ask what one of these would do. */
+  writeBundle: { roles: WRITERS, scope: 'bundle' },
+  /** Pause, resume, or ask what resuming would do. */
+  pause: { roles: WRITERS, scope: 'pause' },
+
+  verifyHistory: { roles: WRITERS, scope: 'whole-cluster' },
+  /** A job's result is shown only to the token that started the job. */
+  readJob: { roles: WRITERS, scope: 'cluster' },
+  listStampRules: { roles: READERS, scope: 'filtered' },
+  writeStampRule: { roles: WRITERS, scope: 'cluster' },
+  /** Read the positions of a cluster's streams and its digest key, or open an epoch. */
+  forward: { roles: ['forwarder'], scope: 'whole-cluster' },
+
+  listClusters: { roles: READERS, scope: 'filtered' },
+  /** Change a cluster's retention, reset it or remove it. */
+  manageCluster: { roles: ADMINS, scope: 'whole-cluster' },
+  // A cluster's name, access and labels decide which bundles are written to it, Secrets included. An admin of `dev`
+  // could get production's bundles by adding the label `env=prod`, or by removing `env=dev` when a bundle selects
+  // `env!=dev`. Every label counts, because a bundle may start to select it later.
+  addCluster: { roles: ADMINS, scope: 'unscoped', described: 'adding a cluster' },
+  setClusterAccess: { roles: ADMINS, scope: 'unscoped', described: "changing a cluster's access" },
+  setClusterLabels: {
+    roles: ADMINS,
+    scope: 'unscoped',
+    described: 'labels decide which bundles a cluster gets, so changing them',
+  },
+
+  readOwnToken: { roles: ROLES, scope: 'filtered' },
+  manageTokens: { roles: ADMINS, scope: 'unscoped' },
+} as const satisfies Record<string, PolicyRule>;
+
+type Action = keyof typeof POLICY;
+type ClusterAction = {
+  [A in Action]: (typeof POLICY)[A]['scope'] extends 'cluster' | 'whole-cluster' ? A : never;
+}[Action];
+
+export function rolesFor(action: Action): readonly Role[] {
+  return POLICY[action].roles;
 }
 
-/** A selector can come to match any cluster. */
-export function coversTarget(token: Token, target: Target): boolean {
+/** Throws a 403 unless the token may take the action. The compiler demands the cluster where the rule needs one. */
+export function authorize(token: Token, action: Exclude<Action, ClusterAction>): void;
+export function authorize(token: Token, action: ClusterAction, cluster: string): void;
+export function authorize(token: Token, action: Action, cluster?: string): void {
+  const { roles, scope, described }: PolicyRule = POLICY[action];
+  checkRole(token, roles);
+  if (cluster !== undefined) checkCluster(token, cluster);
+  if (scope === 'whole-cluster') checkNamespace(token, undefined);
+  if (scope === 'unscoped') checkUnscoped(token, described);
+}
+
+export function checkRole(token: Token, roles: readonly Role[]): void {
+  if (roles.includes(token.role)) return;
+  throw new StatusError(`this needs the role ${roles.join(' or ')}, and the token's is ${token.role}`, 403);
+}
+
+/**
+ * An operator or an admin may pause or resume whatever lies wholly within the token's scope:
+ *
+ *   a bundle               →  the token includes every cluster and namespace of the current revision
+ *   a bundle in a cluster  →  it includes that cluster, and every namespace of the current revision
+ *   a cluster              →  it includes that cluster, and is not limited to namespaces
+ *   everything             →  it has no limit at all
+ */
+export async function authorizePause(table: Table, token: Token, { cluster, bundle }: PauseScope): Promise<void> {
+  authorize(token, 'pause');
+  if (cluster !== undefined) {
+    checkCluster(token, cluster);
+    await requireCluster(table, cluster);
+  }
+  if (bundle !== undefined) checkCovers(token, await requireBundle(table, bundle), cluster);
+  else if (cluster !== undefined) checkNamespace(token, undefined);
+  else checkUnscoped(token);
+}
+
+export function visiblePauses(
+  token: Token,
+  pauses: readonly Pause[],
+  seesBundle: (bundle: string) => boolean,
+): Pause[] {
+  return pauses.filter(
+    ({ cluster, bundle }) =>
+      (cluster === undefined || seesCluster(token, cluster)) &&
+      (bundle === undefined || !isScoped(token) || seesBundle(bundle)),
+  );
+}
+
+/** Whether the token's scope includes every cluster and namespace that the revision writes to. */
+export function covers(token: Token, { target, namespaces }: Pick<Desired, 'target' | 'namespaces'>): boolean {
+  return coversTarget(token, target) && (namespaces ?? [undefined]).every((name) => seesNamespace(token, name));
+}
+
+/** A selector may match any cluster in the future, so only a token for all clusters covers one. */
+function coversTarget(token: Token, target: Target): boolean {
   return 'clusters' in target
     ? target.clusters.every((name) => seesCluster(token, name))
     : token.clusters === undefined;
 }
 
-/** Whether all that the revision reaches is within the token's scope. */
-export function covers(token: Token, { target, namespaces }: Pick<Desired, 'target' | 'namespaces'>): boolean {
-  return coversTarget(token, target) && (namespaces ?? [undefined]).every((name) => seesNamespace(token, name));
-}
-
-export function checkCovers(token: Token, revision: Revision | undefined): void {
-  if (revision === undefined || covers(token, revision)) return;
+/** Throws a 403 unless the token covers the revision. With `onlyCluster`, the revision's other clusters do not count. */
+export function checkCovers(token: Token, revision: Revision | undefined, onlyCluster?: string): void {
+  if (revision === undefined) return;
+  const target = onlyCluster === undefined ? revision.target : { clusters: [onlyCluster] };
+  if (covers(token, { target, namespaces: revision.namespaces })) return;
   throw new StatusError(`the bundle "${revision.bundle}" reaches beyond this token's clusters or namespaces`, 403);
 }
 
-export async function requireBundle(table: Table, bundle: string): Promise<Revision> {
-  const revision = await findBundle(table, bundle);
-  if (revision === undefined) throw unknownBundle(bundle);
-  return revision;
+/** Throws a 403 unless the token may give a new revision this target. */
+export function checkTarget(token: Token, target: Target): void {
+  if ('clusters' in target) for (const name of target.clusters) checkCluster(token, name);
+  else if (!coversTarget(token, target))
+    throw new StatusError('a token that is limited to clusters must name them', 403);
 }

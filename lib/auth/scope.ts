@@ -1,11 +1,19 @@
+// A token's scope is the clusters and namespaces that it is limited to. policy.ts says which check each action needs.
 import { StatusError } from '../common/errors.ts';
 import type { Token } from '../contract/tokens.ts';
+
+export function isScoped(token: Token): boolean {
+  return token.clusters !== undefined || token.namespaces !== undefined;
+}
 
 export function seesCluster(token: Token, cluster: string): boolean {
   return token.clusters?.includes(cluster) ?? true;
 }
 
-/** No namespace means a cluster-scoped object, or all namespaces at once: both are beyond a namespace scope. */
+/**
+ * An undefined namespace stands for a cluster-scoped object, or for all namespaces at once. A token that is limited to
+ * namespaces sees neither.
+ */
 export function seesNamespace(token: Token, namespace: string | undefined): boolean {
   return token.namespaces === undefined || (namespace !== undefined && token.namespaces.includes(namespace));
 }
@@ -19,8 +27,8 @@ export function checkNamespace(token: Token, namespace: string | undefined): voi
   throw new StatusError(`this token is limited to the namespaces ${token.namespaces?.join(', ')}`, 403);
 }
 
-/** For what affects every cluster or namespace. */
+/** Guards an action that affects every cluster or every namespace. */
 export function checkUnscoped(token: Token, action: string = 'this'): void {
-  if (token.clusters === undefined && token.namespaces === undefined) return;
+  if (!isScoped(token)) return;
   throw new StatusError(`${action} needs a token that is not limited to clusters or namespaces`, 403);
 }

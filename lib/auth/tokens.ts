@@ -1,18 +1,13 @@
 import { createHash, randomBytes } from 'node:crypto';
-import * as v from 'valibot';
 import { collect } from '../common/streams.ts';
 import type { NewToken, Token, TokenRequest } from '../contract/tokens.ts';
 import { queryDocs, readDoc, writeDoc } from '../store/documents.ts';
 import type { Key, Table } from '../store/table.ts';
 
-// An empty scope must not come to mean no limit.
-export const scopeOf = <S extends v.GenericSchema>(item: S): v.GenericSchema<unknown, v.InferOutput<S>[]> =>
-  v.pipe(v.array(item), v.minLength(1, 'must not be empty'), v.maxLength(100));
-
 const PARTITION = 'tokens';
 const ID_LENGTH = 12;
 
-// A token is 256 random bits, so a fast hash is enough.
+// Only the hash of a token's secret is stored. The secret is 256 random bits, so a fast hash is enough.
 function keyOf(secret: string): Key {
   return { pk: PARTITION, sk: createHash('sha256').update(secret).digest('hex') };
 }
@@ -51,7 +46,7 @@ export async function revokeToken(table: Table, id: string): Promise<boolean> {
   return id.length === ID_LENGTH && (await table.deleteAll({ pk: PARTITION, prefix: id })) > 0;
 }
 
-/** How a token is named in what it did: `ci (3f9a1c07b2e4)`. */
+/** Names a token in revisions, pauses and logs, as in `ci (3f9a1c07b2e4)`. */
 export function authorOf(token: Token): string {
   return `${token.name} (${token.id})`;
 }

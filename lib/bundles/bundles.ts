@@ -1,39 +1,34 @@
+// lib/bundles stores the desired state: bundles, their revisions and manifests, and pauses. It may import layers 0 to 2
+// (see docs/architecture.md).
 import * as v from 'valibot';
 import type { Cluster } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
 import { Name } from '../common/validate.ts';
-import type { Options, Target } from '../contract/bundles.ts';
+import type { Options, RevisionInfo, Target } from '../contract/bundles.ts';
 import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
 import { changeDoc, queryDocs, readDoc, toItem } from '../store/documents.ts';
 import type { Key, Table } from '../store/table.ts';
 import type { BlobRef } from '../wire/blob.ts';
 
-/** All that a revision asks for. */
+/** The desired state that a revision describes. */
 export interface Desired {
   target: Target;
   options: Options;
   /** The blob that lists the objects. Absent when the bundle is deleted. */
   index?: BlobRef;
   objects: number;
-  /** The namespaces that it names. Absent when it reaches beyond namespaces. */
+  /** The namespaces of its objects. This is absent if any object is cluster-scoped, or may turn out to be. */
   namespaces?: string[];
   /** The namespaces that its author's token is limited to. Nothing outside them is written or deleted for it. */
   confinedTo?: string[];
 }
 
-/** Immutable. The current one is the bundle's item; each earlier one has an item of its own. */
-export interface Revision extends Desired {
-  bundle: string;
-  number: number;
-  action: 'apply' | 'rollback' | 'delete';
-  /** The revision that a rollback went back to. */
-  restores?: number;
-  /** What its author said of it, with `-m`. */
-  message?: string | undefined;
-  author: string;
-  createdAt: number;
-}
+/**
+ * A revision never changes. The current one is stored in the bundle's own item, and is copied to an item of its own
+ * when the next one replaces it.
+ */
+export interface Revision extends Desired, RevisionInfo {}
 
 const PARTITION = 'bundles';
 
@@ -45,9 +40,15 @@ function revisionKey(bundle: string, number: number): Key {
   return { pk: `revisions#${bundle}`, sk: String(number).padStart(10, '0') };
 }
 
-/** The current revision. A deleted bundle keeps one, so that it can be rolled back. */
+/** Returns the current revision. A deleted bundle still has one, so that the deletion can be rolled back. */
 export async function findBundle(table: Table, bundle: string): Promise<Revision | undefined> {
   return v.is(Name, bundle) ? (await readDoc<Revision>(table, bundleKey(bundle)))?.value : undefined;
+}
+
+export async function requireBundle(table: Table, bundle: string): Promise<Revision> {
+  const revision = await findBundle(table, bundle);
+  if (revision === undefined) throw unknownBundle(bundle);
+  return revision;
 }
 
 export function unknownBundle(bundle: string): StatusError {
@@ -63,7 +64,13 @@ export async function findRevision(table: Table, current: Revision, number: numb
   return (await readDoc<Revision>(table, revisionKey(current.bundle, number)))?.value;
 }
 
-/** Newest first, from `current` down. */
+export async function requireRevision(table: Table, current: Revision, number: number): Promise<Revision> {
+  const revision = await findRevision(table, current, number);
+  if (revision === undefined) throw new StatusError(`the bundle "${current.bundle}" has no revision ${number}`, 404);
+  return revision;
+}
+
+/** Yields `current`, and then each earlier revision, newest first. */
 export async function* revisionsFrom(table: Table, current: Revision): AsyncGenerator<Revision> {
   yield current;
   const { pk, sk } = revisionKey(current.bundle, current.number - 1);
@@ -75,9 +82,9 @@ export async function* revisionsFrom(table: Table, current: Revision): AsyncGene
 export type NewRevision = Omit<Revision, 'bundle' | 'number'>;
 
 /**
- * Makes the revision that `decide` returns, or none. The bundle's item moves only if it is still the one that `decide`
- * saw, so two applies at once become two whole revisions. Only a revision that was current is ever filed, so the loser
- * of a race leaves nothing behind.
+ * Stores the revision that `decide` returns, if it returns one. The write is a compare-and-swap on the bundle's item,
+ * and `decide` runs again after a conflict, so two concurrent applies become two consecutive revisions. Only the
+ * revision that is being replaced is copied to its own item, so the loser of a race leaves nothing behind.
  */
 export async function commitRevision(
   table: Table,
@@ -96,7 +103,7 @@ export async function commitRevision(
   return { revision, changed };
 }
 
-/** A selector passes over clusters that are only recorded. */
+/** Whether the target includes the cluster. A selector never matches a cluster that is only recorded. */
 export function targets(target: Target, cluster: Cluster): boolean {
   if ('clusters' in target) return target.clusters.includes(cluster.name);
   return cluster.access.type !== 'none' && matchesLabels(parseLabelSelector(target.selector), cluster.labels);

@@ -1,3 +1,5 @@
+// A revision's manifests are stored in blobs. Each upload request makes one chunk of manifests. One more blob, the
+// index, lists the revision's objects and the chunk that holds each. Revisions share the chunks of unchanged manifests.
 import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
 import { Cache } from '../common/cache.ts';
@@ -16,29 +18,31 @@ import type { Desired } from './bundles.ts';
 
 /** An object of a revision. It has no namespace if its kind is known to have none. */
 export interface IndexEntry extends Header {
-  /** Names the manifest's content. A Secret's is random. */
+  /**
+   * The hash of the manifest. A Secret gets a random id, because a hash would let someone test guesses at its values.
+   */
   digest: string;
-  /** The blob that holds the manifest, with the others of its upload. */
+  /** The chunk that holds the manifest. `piece` is the stored name for a chunk. */
   piece: BlobRef;
   /** Why it is never written to a cluster: see `leftOutReason`. */
   leftOut?: string | undefined;
   /** The manifest's mark against pruning: see `keepMarkOf`. */
   keepMark?: string | undefined;
-  /** The two fields above were worked out. The first release stored entries without them. */
+  /** Set when `leftOut` and `keepMark` have been computed. The first release stored entries without them. */
   marked?: true;
-  /** Its manifest could not be read just now, so they are not known. Never stored. */
+  /** Set when the manifest could not be read, so `leftOut` and `keepMark` are unknown. This is never stored. */
   unread?: true;
 }
 
 export type LeftOutIndexEntry = IndexEntry & { leftOut: string };
 
-/** Manifests by digest. Secrets are sealed together, apart from the rest. */
-interface Piece {
+/** `plain` maps digests to manifests. `sealed` is the same map for the chunk's Secrets, encrypted. */
+interface ManifestChunk {
   plain: JsonObject;
   sealed?: string;
 }
 
-/** Noted before a bundle's blob is written, so that one that no revision came to use can be found. */
+/** This record is written before each blob of a bundle, so that cleanup can find blobs that no revision uses. */
 export interface Upload {
   bundle: string;
   ref: BlobRef;
@@ -50,7 +54,7 @@ export function contentsOwner(bundle: string): string {
   return `bundle#${bundle}`;
 }
 
-/** Unique, and sorts by time. */
+/** Returns a unique id that sorts by time. */
 export function timedId(time: number): string {
   return `${timeKey(time)}-${randomBytes(6).toString('hex')}`;
 }
@@ -85,11 +89,11 @@ export async function storeChunk(
   plain: JsonObject,
   secrets: JsonObject,
 ): Promise<BlobRef> {
-  const piece: Piece = { plain };
+  const chunk: ManifestChunk = { plain };
   if (Object.keys(secrets).length > 0) {
-    piece.sealed = await services.keyring.seal(compress(Buffer.from(printReadableJson(secrets))), sealContext(bundle));
+    chunk.sealed = await services.keyring.seal(compress(Buffer.from(printReadableJson(secrets))), sealContext(bundle));
   }
-  return upload(services, bundle, piece);
+  return upload(services, bundle, chunk);
 }
 
 function sealContext(bundle: string): string {
@@ -100,7 +104,7 @@ function sealContext(bundle: string): string {
 export class RevisionIndex {
   /** Every object that the revision was given, in its order. */
   readonly all: readonly IndexEntry[];
-  /** Those that are applied. `find` knows only these. */
+  /** The objects that are applied, which excludes those that are left out. `find` searches only these. */
   readonly entries: readonly IndexEntry[];
   readonly leftOut: readonly LeftOutIndexEntry[];
   readonly hasUnread: boolean;
@@ -111,7 +115,8 @@ export class RevisionIndex {
     this.entries = all.filter((entry) => entry.leftOut === undefined);
     this.leftOut = all.filter((entry): entry is LeftOutIndexEntry => entry.leftOut !== undefined);
     this.hasUnread = all.some((entry) => entry.unread);
-    // Only a cluster can say for sure whether a kind has namespaces. In any one cluster, just one of the two ids is real.
+    // Only a cluster knows for sure whether a kind is namespaced, so each entry is indexed both with and without its
+    // namespace. In any one cluster, only one of the two ids exists.
     for (const entry of this.entries) for (const id of possibleIds(entry)) this.#byId.set(id, entry);
   }
 
@@ -125,7 +130,7 @@ export function possibleIds(entry: Header): string[] {
 }
 
 const indexes = new Cache<RevisionIndex>(16 * 2 ** 20);
-const cachedPieces = new Cache<JsonObject>(48 * 2 ** 20);
+const cachedChunks = new Cache<JsonObject>(48 * 2 ** 20);
 
 export async function readRevisionIndex(
   services: Services,
@@ -143,29 +148,35 @@ export async function readRevisionIndex(
   return found;
 }
 
-/** For an index of the first release. A piece that cannot be read fails only its own objects, when they are applied. */
+/**
+ * Computes the marks that an index of the first release lacks. An unreadable chunk does not fail the whole index: only
+ * its own objects fail, when they are applied.
+ */
 async function addMarks(services: Services, bundle: string, entries: readonly IndexEntry[]): Promise<IndexEntry[]> {
   const unreadable = new Set<string>();
   const mark = async (entry: IndexEntry): Promise<IndexEntry> => {
-    const piece = blobId(entry.piece);
-    const marked = unreadable.has(piece) ? undefined : await withMarks(services, bundle, entry).catch(() => undefined);
-    if (marked === undefined) unreadable.add(piece);
+    const chunk = blobId(entry.piece);
+    const marked = unreadable.has(chunk) ? undefined : await withMarks(services, bundle, entry).catch(() => undefined);
+    if (marked === undefined) unreadable.add(chunk);
     return marked ?? { ...entry, unread: true };
   };
   return pMap(entries, mark, { concurrency: 4 });
 }
 
-/** The blobs that hold an index's manifests, left out or not. It needs no keys, which `sync` cannot read. */
+/**
+ * Lists the chunks of all of an index's manifests, including those that are left out. It decrypts nothing, because
+ * `sync` calls it and cannot read the keys.
+ */
 export async function chunksOf(table: Table, bundle: string, index: BlobRef): Promise<BlobRef[]> {
   const stored = JSON.parse((await getBlob(table, contentsOwner(bundle), index)).toString()) as IndexEntry[];
   return stored.map(({ piece }) => piece);
 }
 
-/** Manifests by digest. They are shared: do not change them. */
+/** Returns a chunk's manifests by digest. They come from a shared cache, so do not modify them. */
 export async function readChunk(services: Services, bundle: string, ref: BlobRef): Promise<JsonObject> {
-  return cachedPieces.read(`${bundle}#${blobId(ref)}`, async () => {
+  return cachedChunks.read(`${bundle}#${blobId(ref)}`, async () => {
     const raw = await getBlob(services.table, contentsOwner(bundle), ref);
-    const { plain = {}, sealed } = parseJson(raw) as Partial<Piece>;
+    const { plain = {}, sealed } = parseJson(raw) as Partial<ManifestChunk>;
     if (sealed === undefined) return { value: plain, size: raw.length };
     const opened = decompress(await services.keyring.open(sealed, sealContext(bundle)));
     return { value: { ...plain, ...(parseJson(opened) as JsonObject) }, size: raw.length + opened.length };
@@ -175,7 +186,8 @@ export async function readChunk(services: Services, bundle: string, ref: BlobRef
 export async function readManifest(services: Services, bundle: string, entry: IndexEntry): Promise<JsonObject> {
   const manifest = getIn(await readChunk(services, bundle, entry.piece), entry.digest);
   if (!isObject(manifest)) throw new Error(`the bundle ${bundle} is damaged: ${objectId(entry)} has no manifest`);
-  // The piece has become readable since the index was read, and the caller takes this hook for an ordinary object.
+  // The chunk was unreadable when the index was loaded, so the caller does not know that this manifest is a hook that
+  // must be left out.
   const reason = entry.unread && leftOutReason(manifest);
   if (reason) throw new StatusError(`${objectId(entry)} is left out: ${reason}`);
   return manifest;

@@ -6,7 +6,10 @@ import { isActiveIn, targets, type Desired, type Revision } from './bundles.ts';
 
 type WithHeaders<T> = T & { headers: readonly Header[] };
 
-/** Flags do not carry over from one revision to the next, so one that is forgotten must not end in silence. */
+/**
+ * Lists what the current revision does and the next one will not. Flags do not carry over from one revision to the
+ * next, so a user who forgets one must be told.
+ */
 export function endingsOf(
   current: WithHeaders<Revision>,
   next: WithHeaders<Omit<Desired, 'index'>>,

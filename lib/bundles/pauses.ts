@@ -10,7 +10,7 @@ function pauseKey({ cluster = '*', bundle = '*' }: PauseScope): Key {
   return { pk: PARTITION, sk: `${cluster}#${bundle}` };
 }
 
-/** The pauses in force. Ask `pauseOver` about them. */
+/** Returns the pauses that have not expired. `pauseOver` finds the one that applies to a bundle or a cluster. */
 export async function readPauses({ table, now }: Pick<Services, 'table' | 'now'>): Promise<Pause[]> {
   const docs = await collect(queryDocs<Pause>(table, { pk: PARTITION }));
   return docs.map(({ value }) => value).filter(({ until }) => until === undefined || until > now());
@@ -20,13 +20,16 @@ function outlasts(one: Pause, other: Pause): boolean {
   return (one.until ?? Infinity) > (other.until ?? Infinity);
 }
 
-/** The pause that stops writes to a cluster for a bundle or, with no bundle, all writes to it. Of several, the longest. */
+/**
+ * Finds the pause that stops a bundle's writes to a cluster. Without `bundle`, it finds one that stops all writes to
+ * the cluster. If several apply, it returns the one that ends last.
+ */
 export function pauseOver(pauses: readonly Pause[], cluster: string, bundle?: string): Pause | undefined {
   const over = pauses.filter((pause) => (pause.cluster ?? cluster) === cluster && (pause.bundle ?? bundle) === bundle);
   return over.find((pause) => !over.some((other) => outlasts(other, pause)));
 }
 
-/** Returns the pause that now holds at that scope: the one that was there, if it lasts longer. */
+/** Stores the pause, unless one with the same scope ends later. Returns whichever of the two is now in force. */
 export async function putPause(table: Table, pause: Pause): Promise<Pause> {
   return changeDoc<Pause>(table, pauseKey(pause), (current) => (current && outlasts(current, pause) ? current : pause));
 }

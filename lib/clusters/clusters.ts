@@ -1,3 +1,5 @@
+// lib/clusters stores the registered clusters: their labels, their retention and how to connect to them. It may import
+// layers 0 to 2 (see docs/architecture.md).
 import { randomBytes } from 'node:crypto';
 import * as v from 'valibot';
 import { StatusError } from '../common/errors.ts';
@@ -9,7 +11,7 @@ import { changeDoc, queryDocs, readDoc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import type { Key, Table } from '../store/table.ts';
 
-/** How `reconcile` and `sync` reach a cluster. */
+/** How the `reconcile` and `sync` functions connect to a cluster. With `none`, the cluster is only recorded. */
 export type Access =
   | { type: 'none' }
   | { type: 'local'; server: string }
@@ -21,17 +23,22 @@ export interface Cluster {
   labels: Record<string, string>;
   access: Access;
   retentionMs: number;
-  /** Sealed. The key of the digests that stand for Secret values in history. */
+  /** The HMAC key for the digests that replace Secret values in history. It is stored encrypted. */
   digestKey: string;
-  /** Ids of the resources in which a bundle owns an object. `ingest` looks for owners in these alone. */
+  /**
+   * The ids of the resources in which a bundle owns an object. `ingest` looks up the owner of a changed object only for
+   * these resources.
+   */
   managed: string[];
-  /** Set while the cluster's items are being deleted. To everything else it is already gone. */
+  /** This is set while the cluster's stored items are being deleted. All other code treats the cluster as gone. */
   removedAt?: number;
 }
 
-/** What the two functions that reach clusters are given. */
+/** The services of `reconcile` and `sync`, the only two functions that connect to clusters. */
 export interface ClusterServices extends Services {
-  /** A kept-alive client that the caller does not close. Throws a `Refusal` for a cluster that is only recorded. */
+  /**
+   * Returns a shared client, which the caller must not close. Throws a `StatusError` if the cluster is only recorded.
+   */
   connect: (cluster: Cluster) => Promise<KubeClient>;
 }
 
@@ -67,8 +74,8 @@ export async function listClusters(table: Table, { removed } = { removed: false 
 export type ClusterSettings = Partial<Pick<Cluster, 'labels' | 'access' | 'retentionMs'>>;
 
 /**
- * Adds the cluster, or changes the settings that are given. Settings that depend on the stored ones come from a
- * function, which is called again if another writer comes first.
+ * Adds the cluster, or changes the settings that are given. Pass a function if the new settings depend on the stored
+ * ones: it is called again after a write conflict.
  */
 export async function putCluster(
   services: Services,
@@ -100,7 +107,10 @@ export async function changeCluster(
   });
 }
 
-/** Call it before first looking at an object of these resources, so that no later change to it goes unnoticed. */
+/**
+ * Call this before first reading an object of these resources. Otherwise `ingest` could ignore a change that comes just
+ * after the read.
+ */
 export async function markManaged(table: Table, cluster: Cluster, resources: readonly string[]): Promise<void> {
   if (resources.every((id) => cluster.managed.includes(id))) return;
   await changeCluster(table, cluster.name, (current) => ({

@@ -59,13 +59,13 @@ const StoredKubeconfig = v.object({
   ),
 });
 
-/** A client from a kubeconfig that holds all it needs. Any other is refused. */
+/** Makes a client from a kubeconfig. Refuses one that refers to a file or a program. */
 export function selfContainedClient(text: string, what: string): KubeClient {
   let parsed: unknown;
   try {
     parsed = parse(text, { logLevel: 'error' });
   } catch {
-    // The parser's message quotes the text.
+    // The parser's message is dropped because it quotes the text, which holds credentials.
     throw new StatusError(`${what} is neither YAML nor JSON`);
   }
   return clientFor(parseKubeconfig(JSON.stringify(validate(StoredKubeconfig, parsed, what))));
@@ -76,7 +76,7 @@ function eksClient({ eksName, region, server, ca }: Extract<Access, { type: 'eks
   return createClient(server, async () => ({ ca, headers: { authorization: `Bearer ${await token()}` } }));
 }
 
-/** Clients for a deployed function. One is kept for as long as its credentials stay the same. */
+/** Makes the `connect` of a function on AWS. A client is reused for as long as its credentials stay the same. */
 export function connector(readSecret: ReadSecret): ClusterServices['connect'] {
   const clients = new LRUCache<string, KubeClient, () => KubeClient>({
     max: 100,

@@ -1,12 +1,15 @@
+// lib/contract holds the API's request and reply types, which the server, the command and the page share. It may import
+// only layers 0 and 1 (see docs/architecture.md), and nothing that needs a server or `node:*` at run time.
 import * as v from 'valibot';
-import type { Revision } from '../bundles/bundles.ts';
 import type { JsonObject } from '../kube/json.ts';
 import { GUARDED_KINDS } from '../manifests/guarded.ts';
-import { Count } from '../service/bundles/guards.ts';
 import type { BlobRef } from '../wire/blob.ts';
 import { ClusterName } from './clusters.ts';
 import type { LeftOut } from './diff.ts';
 
+export const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
+
+/** The clusters that a bundle is for, by name or by a label selector. */
 export const TargetSchema = v.union([
   v.strictObject({ clusters: v.pipe(v.array(ClusterName), v.minLength(1), v.maxLength(100)) }),
   v.strictObject({ selector: v.pipe(v.string(), v.trim(), v.minLength(1), v.maxLength(1000)) }),
@@ -28,11 +31,11 @@ export interface Ending {
   what: 'clusters' | 'selector' | 'observe' | 'writing' | 'ignore' | 'prune' | 'allowDelete' | 'takeOver' | 'objects';
   /** The clusters, rules or kinds, or the selector. */
   names?: string[];
-  /** Follows the words "This revision". */
+  /** The message completes a sentence that starts with "This revision". */
   message: string;
 }
 
-/** For each cluster. With both, a prune is over the limit only if it is more than both. */
+/** The limit applies to each cluster separately. If both numbers are given, a prune must exceed both to be over it. */
 export const PruneLimitSchema = v.pipe(
   v.strictObject({
     objects: v.optional(Count),
@@ -55,12 +58,26 @@ export interface Notices {
   warnings: string[];
 }
 
-export type RevisionInfo = Omit<Revision, 'index' | 'namespaces' | 'confinedTo'>;
+export interface RevisionInfo {
+  bundle: string;
+  number: number;
+  action: 'apply' | 'rollback' | 'delete';
+  target: Target;
+  options: Options;
+  /** How many objects the revision applies. */
+  objects: number;
+  /** The revision that a rollback went back to. */
+  restores?: number;
+  /** The message that its author gave with `-m`. */
+  message?: string | undefined;
+  author: string;
+  createdAt: number;
+}
 
 export interface Committed extends RevisionInfo, Notices {
-  /** False when the current revision said all this already. */
+  /** False when the request matched the current revision, so that no new one was made. */
   changed: boolean;
-  /** For asking status whether the check that this queued has ended. */
+  /** Pass this to the status route to learn whether the check that this commit queued has ended. */
   askedAt: number;
 }
 
@@ -81,19 +98,19 @@ export interface ManifestPage {
   next?: number | undefined;
 }
 
-/** What a client needs to ask its user, before anything is stored. */
+/** What a client needs in order to ask its user for confirmation, before anything is stored. */
 export interface Preview {
   ends: Ending[];
-  /** Those over `reportPrune`. */
+  /** The prunes that exceed the request's `reportPrune`. */
   prunes: LargePrune[];
 }
 
 /**
- * A bundle can outgrow one request, so it arrives in three steps:
+ * A bundle can be too large for one request, so the client sends it in three steps:
  *
- *   plans      what each object is         →  refused, or the digests that the current revision (`base`) has
- *   pieces     the other manifests         →  a blob and their digests, for each request
- *   revisions  every digest, and the blobs →  one revision
+ *   POST plans      the header of each object      →  the digests that the current revision (`base`) has already
+ *   POST pieces     a chunk of the other manifests →  the chunk's blob and its digests (repeated for each chunk)
+ *   POST revisions  every digest, and the blobs    →  the new revision
  */
 export interface UploadPlan extends Preview {
   base?: number | undefined;
@@ -101,6 +118,7 @@ export interface UploadPlan extends Preview {
 }
 
 export interface Uploaded {
+  /** The blob of the uploaded chunk. It is absent if every manifest was stored already. */
   piece?: BlobRef | undefined;
   digests: string[];
 }

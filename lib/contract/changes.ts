@@ -1,7 +1,7 @@
-// What the changes, history and export routes answer. Times are milliseconds since 1970.
+// The replies of the changes, history and export routes. Times are milliseconds since 1970.
 import type { Json, JsonObject } from '../kube/json.ts';
 
-/** Hidden unless asked for. */
+/** Changes of these sorts are hidden unless the request asks for them. */
 export const NOISES = ['status', 'events', 'stamps'] as const;
 export type Noise = (typeof NOISES)[number];
 
@@ -12,9 +12,12 @@ export interface FieldChange {
   old?: Json;
   /** Absent when the field was removed. */
   new?: Json;
-  /** `old` and `new` are only the part of a long value around the first difference, as text. */
+  /** The value is long, so `old` and `new` hold only the text around the first difference. */
   truncated?: true;
-  /** The field manager that wrote it: a program's name for itself, not a person. Nothing records who removed a field. */
+  /**
+   * The field manager that wrote the field. It names a program, not a person. Kubernetes does not record who removed a
+   * field.
+   */
   manager?: string;
 }
 
@@ -22,7 +25,7 @@ export interface ObjectChange {
   type: 'change';
   time: number;
   epoch: number;
-  /** The stream's version after the change, and one at which the state before it can be read. */
+  /** `version` is the resourceVersion after the change. The earlier state can be read at `beforeVersion`. */
   version: string;
   beforeVersion?: string;
   /** A resource's id, such as `apps/deployments`. */
@@ -32,12 +35,15 @@ export interface ObjectChange {
   namespace?: string;
   name: string;
   uid?: string;
-  /** `existing` is how the object was when its history begins; `replaced` has a new uid, across a gap or with `net`. */
+  /**
+   * `existing` shows the object as it was when its history begins. `replaced` means that it has a new uid, which can be
+   * seen across a gap or with `net`.
+   */
   action: 'created' | 'modified' | 'deleted' | 'replaced' | 'existing';
   /** It happened at some time in the gap that ends at `time`, perhaps in several steps. */
   inGap?: true;
   managers: string[];
-  /** The first 50; none with `fields=false`; all, and none truncated, with `fields=full`. */
+  /** By default these are the first 50. `fields=false` gives none, and `fields=full` gives all without truncation. */
   fields: FieldChange[];
   fieldCount: number;
   /** Tidemark made this change, to carry out a revision or to undo the drift at `undoes`. */
@@ -51,7 +57,7 @@ export interface GapItem {
   type: 'gap';
   time: number;
   until: number;
-  /** Absent when it is the whole cluster's. */
+  /** Absent when the gap affects the whole cluster. */
   resource?: string;
   reason: 'watch expired' | 'new epoch' | 'before history';
 }
@@ -66,7 +72,7 @@ export interface TimelinePage {
   warnings: string[];
 }
 
-/** One change in full. An object that did not exist is absent. */
+/** One change in full. `before` or `after` is absent if the object did not exist then. */
 export interface ChangeDetail {
   before?: JsonObject;
   after?: JsonObject;

@@ -1,10 +1,11 @@
 import * as v from 'valibot';
-import { Certificates } from '../clusters/access.ts';
-import type { Cluster } from '../clusters/clusters.ts';
-import type { Gap } from '../history/read/gaps.ts';
-import type { RecordingHealth } from '../history/read/health.ts';
+import { SECOND } from '../common/time.ts';
+import type { Version } from '../kube/version.ts';
 
-/** Wide enough for context names such as `arn:aws:eks:…:cluster/prod`. `#` separates the parts of a key. */
+/**
+ * The pattern admits context names such as `arn:aws:eks:…:cluster/prod`. It excludes `#`, which separates the parts of
+ * a table key.
+ */
 export const ClusterName = v.pipe(
   v.string(),
   v.regex(/^[A-Za-z0-9][\w.:@/+=-]{0,199}$/, 'must be at most 200 letters, digits and . _ - : @ / + ='),
@@ -21,6 +22,17 @@ export const HttpsServer = v.pipe(
 export const EksName = v.pipe(v.string(), v.regex(/^[A-Za-z0-9][\w-]{0,99}$/, "is not an EKS cluster's name"));
 export const Region = v.pipe(v.string(), v.regex(/^[a-z]{2,4}(-[a-z]{1,20}){1,2}-\d{1,2}$/, 'is not an AWS region'));
 
+const MAX_CA_LENGTH = 32_768;
+
+const Certificates = v.pipe(
+  v.string(),
+  v.maxLength(MAX_CA_LENGTH),
+  v.check(
+    (text) => text.includes('-----BEGIN CERTIFICATE-----') && !text.includes('PRIVATE KEY'),
+    'must be certificates in PEM, and no key',
+  ),
+);
+
 /** The kinds of access that the API can be given. None of them holds a credential. */
 export const GivenAccess = v.variant('type', [
   v.strictObject({ type: v.literal('none') }),
@@ -32,19 +44,40 @@ export const GivenAccess = v.variant('type', [
 ]);
 export type GivenAccess = v.InferOutput<typeof GivenAccess>;
 
-export interface ClusterSummary extends Pick<Cluster, 'name' | 'labels' | 'retentionMs'> {
-  access: Cluster['access']['type'];
+const LABEL_NAME = '[A-Za-z0-9]([\\w.-]{0,61}[A-Za-z0-9])?';
+const LabelKey = v.pipe(v.string(), v.regex(new RegExp(`^([a-z0-9.-]{1,253}/)?${LABEL_NAME}$`), 'is not a label key'));
+const LabelValue = v.pipe(v.string(), v.regex(new RegExp(`^(${LABEL_NAME})?$`), 'is not a label value'));
+
+export const ClusterUpdateSchema = v.strictObject({
+  /** These are merged into the cluster's labels. A value of `null` removes the label. */
+  labels: v.optional(v.record(LabelKey, v.nullable(LabelValue)), {}),
+  retentionMs: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(SECOND, 'must be at least a second'))),
+  access: v.optional(GivenAccess),
+  /** The uid of the `kube-system` namespace. The request is refused if history is of a cluster with another uid. */
+  uid: v.optional(v.pipe(v.string(), v.maxLength(200))),
+  mustExist: v.optional(v.boolean(), false),
+});
+export type ClusterUpdate = v.InferOutput<typeof ClusterUpdateSchema>;
+
+/** A cluster of `tidemark up` is `local`: it is reached through the user's own kubeconfig. */
+type AccessType = GivenAccess['type'] | 'local';
+
+export interface ClusterSummary {
+  name: string;
+  labels: Record<string, string>;
+  retentionMs: number;
+  access: AccessType;
   eks?: { name: string; region: string };
-  /** The secret that holds its kubeconfig. */
+  /** The AWS Secrets Manager secret that holds the cluster's kubeconfig. */
   secretId?: string;
-  /** Ids of the live forwarder tokens that are for this cluster alone. */
+  /** The ids of the unexpired forwarder tokens that are for this cluster alone. */
   forwarderTokens: string[];
 }
 
 export interface ClusterReport {
   name: string;
   labels: Record<string, string>;
-  access: Cluster['access']['type'];
+  access: AccessType;
   retentionMs: number;
   state: 'Recording' | 'Silent' | 'NeverConnected';
   epoch?: number;
@@ -52,13 +85,13 @@ export interface ClusterReport {
   lagMs?: number;
   /** From this time on, retention has removed nothing of this epoch. */
   floorTime?: number;
-  /** What it would add to an AWS bill, from the churn seen so far. */
+  /** What the cluster would add to an AWS bill, judging by its rate of change so far. */
   estimatedDollarsPerMonth?: number;
-  /** For how long that churn was seen. */
+  /** The length of time over which that rate was measured. */
   estimatedOverMs?: number;
   resources: number;
   gapCount: number;
-  /** The latest ones, newest first. */
-  gaps: (Gap & { resource: string })[];
-  unrecorded: RecordingHealth['unrecorded'];
+  /** The latest gaps, newest first. */
+  gaps: { resource: string; from: { version: Version; time: number }; to: { version: Version; time: number } }[];
+  unrecorded: { resource: string; reason: string }[];
 }

@@ -5,12 +5,18 @@ import type { Operation } from '../patch/operations.ts';
 /** What applying would do to one object. A Secret's values are masked. */
 export interface ObjectDiff {
   object: Identity;
-  /** `keep`: dropped from the bundle, and left running. `skip`: paused, contested or being deleted. */
+  /**
+   * `keep` means that the object is dropped from the bundle and left running. `skip` means that it is paused, contested
+   * or being deleted.
+   */
   action: 'create' | 'patch' | 'delete' | 'keep' | 'skip' | 'fail';
   reason?: string | undefined;
   /** What the API server warned of in the dry run. */
   warnings?: string[] | undefined;
-  /** What Kubernetes would delete along with it, data first. Pods and the like are not listed. At most 1,000. */
+  /**
+   * Up to 1,000 objects that Kubernetes would delete along with this one, starting with those that hold data. Pods and
+   * the like are not listed.
+   */
   cascade?: Identity[] | undefined;
   fields?: string[];
   patch?: Operation[];
@@ -26,10 +32,10 @@ export interface LeftOut {
 
 export interface DiffResult {
   differences: ObjectDiff[];
-  /** How many objects need nothing. */
+  /** How many objects need no change. */
   unchanged: number;
   /** Absent in the answer of an earlier release. */
   leftOut?: LeftOut[];
-  /** With `--observe`, the objects that need nothing and that another tool manages. */
+  /** With `--observe`, this lists the unchanged objects that another tool manages. */
   managed?: { object: Identity; managedBy: string }[];
 }

@@ -8,6 +8,8 @@ export interface StartedJob {
 
 export type JobReply<T> = { state: 'running' } | { state: 'failed'; error: string } | { state: 'done'; result: T };
 
-export interface StartedDiffs extends Notices {
+export interface StartedJobs {
   jobs: StartedJob[];
 }
+
+export interface StartedDiffs extends StartedJobs, Notices {}

@@ -1,11 +1,25 @@
+import * as v from 'valibot';
 import { oneLine } from '../common/text.ts';
-import { rfc3339 } from '../common/time.ts';
+import { DAY, rfc3339 } from '../common/time.ts';
+import { Name } from '../common/validate.ts';
+import { ClusterName } from './clusters.ts';
 
-/** What is left out means all: `{}` is everything, and `{cluster}` is every bundle and stamp in that cluster. */
+/**
+ * What a pause stops. `{}` stops everything, `{cluster}` stops every bundle and stamp in that cluster, and `{bundle}`
+ * stops that bundle in every cluster.
+ */
 export interface PauseScope {
   cluster?: string | undefined;
   bundle?: string | undefined;
 }
+
+export const PauseScopeSchema = v.strictObject({ cluster: v.optional(ClusterName), bundle: v.optional(Name) });
+export const PauseRequestSchema = v.strictObject({
+  ...PauseScopeSchema.entries,
+  forMs: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1), v.maxValue(3650 * DAY))),
+  reason: v.optional(v.pipe(v.string(), v.maxLength(500))),
+});
+export type PauseRequest = v.InferOutput<typeof PauseRequestSchema>;
 
 export interface Pause extends PauseScope {
   author: string;
@@ -32,6 +46,6 @@ export interface Paused extends Pause {
 export interface Resumed {
   /** Absent if there was no such pause. */
   ended?: Pause | undefined;
-  /** Other pauses that still hold some of it. */
+  /** Other pauses that still stop a part of what was resumed. */
   remaining: Pause[];
 }

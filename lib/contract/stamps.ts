@@ -1,4 +1,20 @@
-/** An object must match all that is given. */
+import * as v from 'valibot';
+import { SECOND } from '../common/time.ts';
+import { Name, NamespaceName } from '../common/validate.ts';
+
+// An empty value, as from an unset shell variable, would otherwise select everything.
+const Text = v.pipe(v.string(), v.trim(), v.nonEmpty('must not be empty'), v.maxLength(4096));
+export const StampRuleRequestSchema = v.strictObject({
+  resource: Text,
+  namespace: v.optional(NamespaceName),
+  selector: v.optional(Text),
+  ownerKind: v.optional(Text),
+  bundle: v.optional(Name),
+  everyMs: v.pipe(v.number(), v.safeInteger(), v.minValue(SECOND, 'must be at least a second')),
+});
+export type StampRuleRequest = v.InferOutput<typeof StampRuleRequestSchema>;
+
+/** A rule stamps the objects that match every condition that it gives. */
 export interface StampRule {
   name: string;
   cluster: string;
@@ -10,7 +26,7 @@ export interface StampRule {
   bundle?: string;
   everyMs: number;
   author: string;
-  /** The last run that stamped, failed or was held up. */
+  /** The last run that stamped an object, failed or was blocked. */
   lastRun?: StampRun;
 }
 
@@ -29,9 +45,9 @@ export interface StampRun {
 export interface StampRetry {
   key: string;
   uid: string;
-  /** Failures in a row. */
+  /** How many times in a row the stamp has failed. */
   attempts: number;
-  /** It is not tried before this time. */
+  /** The object is not tried again before this time. */
   at: number;
   problem: string;
 }

@@ -1,4 +1,3 @@
-import type { Revision } from '../bundles/bundles.ts';
 import type { Version } from '../kube/version.ts';
 import type { Identity } from '../manifests/manifests.ts';
 import type { Target } from './bundles.ts';
@@ -6,7 +5,7 @@ import type { LeftOut } from './diff.ts';
 import type { Pause } from './pauses.ts';
 
 export interface ObjectStatus extends Identity, SyncStatus {
-  /** What the last look found, when `state` is `Unknown` or `Paused` for the whole cluster. */
+  /** The state that was last observed, when `state` has been overridden with `Unknown` or `Paused`. */
   lastKnown?: SyncState | undefined;
   lastRepair?: Repair | undefined;
 }
@@ -32,16 +31,18 @@ export interface ClusterStatus {
   /** Nothing more will happen for now: the check that was asked about has ended, or the bundle is paused. */
   atRest: boolean;
   counts: Partial<Record<SyncState, number>>;
-  /** In the list of all bundles, only those that are not in sync, and at most a few. */
+  /** In the list of all bundles, this holds only a few objects, and only ones that are not in sync. */
   objects: ObjectStatus[];
   dropped: DroppedObject[];
   /** What the check that was asked about deleted. */
   pruned?: Pruned | undefined;
 }
 
-export interface BundleStatus extends Pick<Revision, 'author' | 'createdAt'> {
+export interface BundleStatus {
   bundle: string;
   revision: number;
+  author: string;
+  createdAt: number;
   state: SyncState;
   reason?: string | undefined;
   /** Absent for a token that sees only a part of the bundle. */
@@ -49,7 +50,7 @@ export interface BundleStatus extends Pick<Revision, 'author' | 'createdAt'> {
   observe: boolean;
   deleted: boolean;
   clusters: ClusterStatus[];
-  /** Absent in the answer of an earlier release, as `leftOut` is. */
+  /** An earlier release sends neither this nor `leftOut`. */
   leftBehind?: LeftCluster[];
 }
 
@@ -64,7 +65,7 @@ export interface LeftCluster {
 export interface FleetStatus {
   bundles: BundleStatus[];
   pauses: Pause[];
-  /** Clusters of which something is not being recorded. */
+  /** The resources that are not being recorded, with their clusters. */
   unrecorded: { cluster: string; resource: string; reason: string }[];
 }
 
@@ -93,18 +94,21 @@ export interface WriteRecord {
 export const SYNC_STATES = ['InSync', 'Pending', 'Paused', 'Drifted', 'Contested', 'Failed', 'Unknown'] as const;
 export type SyncState = (typeof SYNC_STATES)[number];
 
-/** What the last look at an object found. */
+/** What the last reconcile of an object found. */
 export interface SyncStatus {
   state: SyncState;
   reason?: string | undefined;
   retryAt?: number | undefined;
-  /** The object that `reason` names, whose write its deletion waits for. */
+  /** This object's deletion waits until the object named here, and in `reason`, has been written. */
   waitsFor?: Identity | undefined;
   /** How often in a row its deletion has failed. */
   failures?: number | undefined;
   /** Its deletion would have taken other objects with it, and waits until a user asks again. */
   held?: true | undefined;
-  /** It was dropped, and left running because of what this revision found at this resourceVersion. */
+  /**
+   * The object was dropped from the bundle, and this revision decided to leave it running after reading it at this
+   * resourceVersion.
+   */
   keptAt?: { revision: number; version: string } | undefined;
   /** What the API server warned of when the manifest was written. */
   warnings?: string[] | undefined;
@@ -112,13 +116,13 @@ export interface SyncStatus {
   managedBy?: string | undefined;
   /** Fields that others set, and that the manifest does not name. */
   extra?: { path: string; manager: string }[] | undefined;
-  /** Fields of the manifest that are left to others. */
+  /** Fields that the manifest sets, but that Tidemark ignores because another writer is meant to own them. */
   yielded?: { path: string; reason: string }[] | undefined;
 }
 
 export interface Repair extends Omit<WriteRecord, 'bundle' | 'cause'> {
   fields: string[];
-  /** The JSON Patch as text, with a Secret's values masked. Only its start if `truncated`. */
+  /** The JSON Patch as text, with a Secret's values masked. If `truncated` is set, this is only its start. */
   patch: string;
   truncated: boolean;
   /** The size of the patch that was sent. */

@@ -1,5 +1,4 @@
 import * as v from 'valibot';
-import { scopeOf } from '../auth/tokens.ts';
 import { Name, NamespaceName } from '../common/validate.ts';
 import { ClusterName } from './clusters.ts';
 
@@ -7,18 +6,22 @@ export const ROLES = ['viewer', 'operator', 'forwarder', 'admin'] as const;
 export type Role = (typeof ROLES)[number];
 
 export interface Token {
-  /** The start of the token's hash: safe to show, and enough to revoke it. */
+  /** The start of the hash of the token's secret. It is safe to show, and is enough to revoke the token. */
   id: string;
   name: string;
   role: Role;
-  /** Absent: every cluster. */
+  /** When this is absent, the token is for every cluster. */
   clusters?: string[];
-  /** Absent: every namespace, and cluster-scoped objects. */
+  /** When this is absent, the token is for every namespace and for cluster-scoped objects. */
   namespaces?: string[];
   createdAt: number;
   createdBy: string;
   expiresAt?: number;
 }
+
+// An empty list is refused, so that it can never be taken to mean that there is no limit.
+const scopeOf = <S extends v.GenericSchema>(item: S): v.GenericSchema<unknown, v.InferOutput<S>[]> =>
+  v.pipe(v.array(item), v.minLength(1, 'must not be empty'), v.maxLength(100));
 
 export const TokenRequestSchema = v.pipe(
   v.strictObject({
@@ -36,7 +39,7 @@ export const TokenRequestSchema = v.pipe(
 export type TokenRequest = v.InferOutput<typeof TokenRequestSchema>;
 
 export interface NewToken {
-  /** Not stored, so never shown again. */
+  /** The secret is not stored, so it can never be shown again. */
   secret: string;
   token: Token;
 }

@@ -10,9 +10,9 @@ export interface ResourceCheck {
   version: Version;
   objects: number;
   differenceCount: number;
-  /** The first few. */
+  /** Only the first few differences are listed. */
   differences: Mismatch[];
-  /** Why the two could not be compared. */
+  /** Why history could not be compared with the live cluster. */
   error?: string;
 }
 

@@ -29,7 +29,7 @@ const SHORT_NAMES: Record<GuardedKind, string[]> = {
   VolumeSnapshotContent: ['vsc', 'vscs'],
 };
 
-/** Takes a kind as kubectl does: `pvc`, `namespaces`, `volumesnapshots.snapshot.storage.k8s.io`. */
+/** Accepts the names that kubectl does, such as `pvc`, `namespaces` and `volumesnapshots.snapshot.storage.k8s.io`. */
 export function guardedKindNamed(text: string): GuardedKind | undefined {
   return GUARDED_KINDS.find((kind) => {
     const group = KIND_IDS[kind].split('/').at(-2);
@@ -38,7 +38,7 @@ export function guardedKindNamed(text: string): GuardedKind | undefined {
   });
 }
 
-/** What `--allow-delete` must still name before an object of this kind may be deleted. */
+/** Returns the object's kind if it is guarded and `--allow-delete` does not name it. */
 export function missingConsent(object: Typed, allowDelete: readonly GuardedKind[]): GuardedKind | undefined {
   return GUARDED_KINDS.find((kind) => KIND_IDS[kind] === kindId(object) && !allowDelete.includes(kind));
 }

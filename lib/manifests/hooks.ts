@@ -9,7 +9,10 @@ const APPLIED = {
   [ARGO]: ['presync', 'sync', 'postsync'],
 };
 
-/** Hooks for occasions that an apply is not. `test-success` and `test-failure` are Helm 2's. */
+/**
+ * Hooks that run on a test, a deletion, a rollback or a failure, or never. `test-success` and `test-failure` are Helm
+ * 2's.
+ */
 const LEFT_OUT = {
   [HELM]: ['test', 'test-success', 'test-failure', 'pre-delete', 'post-delete', 'pre-rollback', 'post-rollback'],
   [ARGO]: ['Skip', 'SyncFail', 'PreDelete', 'PostDelete'],

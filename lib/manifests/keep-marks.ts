@@ -11,8 +11,9 @@ const MARKS = {
 };
 
 /**
- * The mark that forbids deleting a manifest's or a live object, such as `helm.sh/resource-policy: keep`. Flux reads
- * labels as well as annotations, and Helm and Flux ignore case. All marks are read that way, which errs toward keeping.
+ * Returns the annotation or label that forbids deleting the object, such as `helm.sh/resource-policy: keep`. Flux reads
+ * labels as well as annotations, and Helm and Flux ignore case. We read every tool's mark in that lenient way, because
+ * keeping an object by mistake is safer than deleting it.
  */
 export function keepMarkOf(object: JsonObject): string | undefined {
   for (const [key, values] of Object.entries(MARKS)) {

@@ -1,8 +1,11 @@
+// lib/manifests holds pure functions that identify and check manifests. The server, the command and the page all use
+// them, so it may import only common and kube.
 import * as v from 'valibot';
 import { StatusError } from '../common/errors.ts';
 import { NamespaceName, validate } from '../common/validate.ts';
 import { getIn, isObject, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
-import { isSecret, objectKey, splitApiVersion } from '../kube/resource.ts';
+import { objectKey, splitApiVersion } from '../kube/resource.ts';
+import { isSensitive } from '../kube/sensitive.ts';
 import { REDACTED } from '../wire/redact.ts';
 
 export const MAX_OBJECTS = 10_000;
@@ -15,7 +18,7 @@ const ApiVersion = v.pipe(
 );
 const KindName = v.pipe(v.string(), v.regex(/^[A-Za-z][A-Za-z0-9-]{0,62}$/, 'is not a kind'));
 
-/** What a manifest is, without its content. */
+/** A header identifies a manifest's object, and holds none of its content. */
 export const HeaderSchema = v.object({
   apiVersion: ApiVersion,
   kind: KindName,
@@ -25,7 +28,7 @@ export const HeaderSchema = v.object({
     v.maxBytes(512, 'is too long'),
     v.regex(/^(?!\.\.?$)[^/%\p{Cc}]+$/u, 'cannot be empty, "." or "..", or hold "/" or "%"'),
   ),
-  /** What a CustomResourceDefinition adds to a cluster. An APIService adds a group with kinds unknown. */
+  /** The kind that a CustomResourceDefinition adds to a cluster. For an APIService, only the group is known. */
   defines: v.optional(
     v.object({ group: v.string(), kind: v.optional(v.string()), namespaced: v.optional(v.boolean()) }),
   ),
@@ -38,18 +41,18 @@ export type Identity = Pick<Header, 'apiVersion' | 'kind' | 'namespace' | 'name'
 export const CRD = 'apiextensions.k8s.io/CustomResourceDefinition';
 export const API_SERVICE = 'apiregistration.k8s.io/APIService';
 
-/** `Secret`, `apps/Deployment`: a kind at any version. */
+/** Identifies a kind regardless of its version, as in `Secret` or `apps/Deployment`. */
 export function kindId({ apiVersion, kind }: Typed): string {
   const { group } = splitApiVersion(apiVersion);
   return group === '' ? kind : `${group}/${kind}`;
 }
 
-/** `apps/Deployment#shop/web`: one object of a cluster. */
+/** Identifies an object within a cluster, as in `apps/Deployment#shop/web`. */
 export function objectId(object: Identity): string {
   return `${kindId(object)}#${objectKey(object.namespace, object.name)}`;
 }
 
-/** `Deployment shop/web`, for people. */
+/** Names an object in a message, as in `Deployment shop/web`. */
 export function describeObject(object: Omit<Identity, 'apiVersion'>): string {
   return `${object.kind} ${objectKey(object.namespace, object.name)}`;
 }
@@ -85,7 +88,7 @@ export function checkManifest(manifest: JsonObject, source: string): number {
   const size = Buffer.byteLength(printReadableJson(manifest));
   if (size > MAX_MANIFEST_BYTES)
     throw new StatusError(`${what} is larger than the 3 MiB that an API server accepts`, 413);
-  const field = isSecret(header) ? redactedField(manifest) : undefined;
+  const field = isSensitive(header) ? redactedField(manifest) : undefined;
   if (field === undefined) return size;
   throw new StatusError(`${what}: ${field} is a redacted value from history or show, and would overwrite the real one`);
 }

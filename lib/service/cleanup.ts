@@ -1,3 +1,4 @@
+// Deletes stored data that is no longer needed. This is Tidemark's own housekeeping, so it takes no token.
 import { findBundle, revisionsFrom } from '../bundles/bundles.ts';
 import { chunksOf, contentsOwner, timeKey, timeOfId, UPLOADS, type Upload } from '../bundles/contents.ts';
 import { removePausesOf } from '../bundles/pauses.ts';
@@ -16,14 +17,17 @@ import type { Services } from '../store/services.ts';
 import { blobId } from '../wire/blob.ts';
 import { expiredJobs } from '../work/jobs.ts';
 
-/** How long after its upload a blob may come into a revision. It is swept far later, whatever the clocks say. */
+/**
+ * A revision may use a blob for this long after its upload. An unused blob is deleted only after `UPLOAD_GRACE`, which
+ * is far longer, so that clock skew cannot delete one that is about to be used.
+ */
 export const UPLOAD_LIFETIME = HOUR;
 const UPLOAD_GRACE = DAY;
 const UPLOADS_PER_SWEEP = 100;
 
 /**
- * Deletes expired jobs, notes of writes past the cluster's retention, and uploads that no revision came to use.
- * What there is no time for is left to the next period.
+ * Deletes expired jobs, write records that are older than the cluster's retention, and uploads that no revision uses.
+ * If time runs out, the next sync continues.
  */
 export async function sweepDesired(
   services: Services,
@@ -63,15 +67,15 @@ async function isUsed(services: Services, { bundle, ref }: Upload): Promise<bool
 }
 
 /**
- * Deletes all that bundles and stamps keep about a cluster. The cluster's objects are left as they are.
- * False if the time was up first. Another call goes on.
+ * Deletes everything that bundles and stamps have stored about a cluster. It does not touch the cluster's objects.
+ * Returns false if time ran out, in which case another call continues.
  */
 export async function forgetCluster(
   { table }: Services,
   name: string,
   hasTime: HasTime = NO_DEADLINE,
 ): Promise<boolean> {
-  // These are few, and users see them, so they go first.
+  // Pauses and stamp rules are deleted first, because users see them and there are only a few.
   await Promise.all([removePausesOf(table, name), forgetStampRules(table, name)]);
   const partitions = [
     placementsPartition(name),

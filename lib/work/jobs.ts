@@ -11,7 +11,10 @@ import type { Key, Query, Table } from '../store/table.ts';
 import { makeBlob, type BlobRef } from '../wire/blob.ts';
 import { queueJob } from './reconcile.ts';
 
-/** What `api` needs from a cluster, and so leaves to `reconcile`. None of them changes the cluster. */
+/**
+ * The `api` function cannot connect to clusters. When it needs an answer from one, it stores a job with one of these
+ * tasks, and the `reconcile` function runs it. No task changes the cluster.
+ */
 export type Task =
   | { kind: 'diff'; bundle: string; desired: Desired }
   /** Finds what a revision would delete. The job's input is the headers of the revision's objects. */
@@ -29,7 +32,7 @@ export interface Job {
   input?: BlobRef | undefined;
   /** Only the token that asked may read the result. */
   tokenId: string;
-  /** What a worker that ran out of time had done, as JSON, and how many workers have. */
+  /** `saved` is the partial result of a worker that ran out of time. `runs` counts how often that has happened. */
   progress?: { saved: BlobRef; runs: number };
   outcome?: { result: BlobRef } | { error: string };
 }
@@ -66,7 +69,7 @@ export async function readJob(table: Table, cluster: string, id: string): Promis
   return readDoc<Job>(table, keyOf(cluster, id));
 }
 
-/** The job once it has an outcome, or as it is when `ms` have passed. */
+/** Polls until the job has an outcome or `ms` have passed, and returns the job as it is then. */
 export async function awaitJob(table: Table, cluster: string, id: string, ms: number): Promise<Job | undefined> {
   const end = performance.now() + ms;
   for (let attempt = 0; ; attempt++) {
@@ -76,7 +79,7 @@ export async function awaitJob(table: Table, cluster: string, id: string, ms: nu
   }
 }
 
-/** Of two runs of one job the first stands, and the other's result is swept with it. */
+/** Stores a job's outcome. If the job ran twice, the first outcome wins, and the other result expires with the job. */
 export async function finishJob(
   table: Table,
   seen: Doc<Job>,
@@ -87,7 +90,7 @@ export async function finishJob(
   await writeDoc<Job>(table, seen.key, { ...seen.value, outcome }, seen);
 }
 
-/** Saves what has been done, and queues the rest. Of two workers, the first to get here does. */
+/** Saves a partial result and queues the job again. If two workers run the job, only the first to save queues it. */
 export async function continueJob(services: Services, seen: Doc<Job>, done: unknown): Promise<void> {
   const { table } = services;
   const { id, cluster, progress } = seen.value;
@@ -97,12 +100,12 @@ export async function continueJob(services: Services, seen: Doc<Job>, done: unkn
   }
 }
 
-/** A job's result, progress or input, as JSON. */
+/** Reads a job's result, progress or input, as JSON. */
 export async function readResult(table: Table, cluster: string, result: BlobRef): Promise<Buffer> {
   return getBlob(table, partitionOf(cluster), result);
 }
 
-/** Waits up to `ms` for a job's result, and deletes the job. Undefined if it failed or did not end in time. */
+/** Waits up to `ms` for a job's result, and deletes the job. Returns undefined if it failed or did not end in time. */
 export async function takeResult<T>(table: Table, job: Job, ms: number): Promise<T | undefined> {
   const outcome = (await awaitJob(table, job.cluster, job.id, ms))?.outcome;
   const result = outcome && 'result' in outcome ? await readResult(table, job.cluster, outcome.result) : undefined;
@@ -115,7 +118,7 @@ async function deleteJob(table: Table, { cluster, id }: Job): Promise<void> {
   await table.deleteAll({ pk: blobPartition(partitionOf(cluster)), prefix: `${id}#` });
 }
 
-/** The items of the jobs that have expired by `now`, or of all jobs. */
+/** Returns the queries that find the items of expired jobs. Without `now`, they find those of all jobs. */
 export function expiredJobs(cluster: string, now?: number): Query[] {
   const range = now === undefined ? {} : { to: timeKey(now - LIFETIME) };
   const partitions = [partitionOf(cluster), blobPartition(partitionOf(cluster))];

@@ -1,8 +1,11 @@
+// lib/work defines the messages of the work queues and the functions that send them. lib/workers handles them. It may
+// import layers 0 to 2 (see docs/architecture.md).
 import * as v from 'valibot';
 import { isActiveIn, listBundles } from '../bundles/bundles.ts';
 import type { Cluster } from '../clusters/clusters.ts';
 import { chunked } from '../common/streams.ts';
 import { Name, Time } from '../common/validate.ts';
+import { Count } from '../contract/bundles.ts';
 import { ClusterName } from '../contract/clusters.ts';
 import { listPlacements } from '../inventory/placements.ts';
 import { ownersOf } from '../inventory/records.ts';
@@ -11,27 +14,28 @@ import { resourceId, ResourceSchema, type Resource } from '../kube/resource.ts';
 import { laterOf, VersionSchema, type Version } from '../kube/version.ts';
 import type { QueueMessage, Services } from '../store/services.ts';
 
-const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
-
-/** A message says where to look, never what to write. */
+/** Like a controller's work queue key, a message says which objects to reconcile, and never what to write. */
 export const ReconcileMessageSchema = v.variant('type', [
-  /** Every object of a bundle. */
+  /** Reconcile every object of a bundle. */
   v.object({
     type: v.literal('check'),
     cluster: ClusterName,
     bundle: Name,
-    /** Set when a user asked for it, and may be waiting. */
+    /** When a user asked for this check. That user may be waiting for it to end. */
     askedAt: v.optional(Time),
-    /** The user's token reaches less far than the revision, so no deletion that was held back goes ahead for it. */
+    /**
+     * The user's token is limited to other namespaces than the revision's author was, so this check must not release
+     * deletions that are waiting for a user to ask again.
+     */
     keepsHolds: v.optional(v.boolean()),
-    /** Set when any check that starts after this time will do. */
+    /** If this is set, any check that started after this time makes this one unnecessary. */
     dueAt: v.optional(Time),
-    /** Objects that failed are tried at once. */
+    /** Retry failed objects now, without waiting for their backoff. */
     retry: v.optional(v.boolean()),
     /** Where a worker that ran out of time stopped. */
     resume: v.optional(v.object({ revision: Count, position: Count, paused: v.optional(v.boolean()) })),
   }),
-  /** Some objects that changed in the cluster. */
+  /** Reconcile only these objects, which changed in the cluster. */
   v.object({
     type: v.literal('changed'),
     cluster: ClusterName,
@@ -74,7 +78,10 @@ async function send(services: Services, messages: readonly QueueMessage[]): Prom
   if (messages.length > 0) await services.queues.send('reconcile', messages);
 }
 
-/** Has the owners of these objects look at them. Call it once the watermark has passed the changes. */
+/**
+ * Starts a repair: it queues the changed objects for the bundles that own them. Call it only after the watermark has
+ * passed the changes, so that the worker finds them in history.
+ */
 export async function queueChanged(
   services: Services,
   cluster: string,
@@ -86,12 +93,13 @@ export async function queueChanged(
   const messages = [...new Set(owners.values())].flatMap((bundle) => {
     const owned = [...latest].filter(([key]) => owners.get(key) === bundle).map(([key, version]) => ({ key, version }));
     return chunked(owned, CHANGES_PER_MESSAGE).map((some) => {
-      // Overlapping batches can end on one version and hold different objects, and the second must not be dropped.
+      // The queue drops a message whose cause it has seen. Overlapping batches can end at the same version and hold
+      // different objects, so the cause includes a digest of the objects.
       const cause = `${resourceId(resource)}@${some.map(({ version }) => version).reduce(laterOf)} ${digest(some)}`;
       return bundleMessage({ type: 'changed', cluster, bundle, resource, changes: some }, cause);
     });
   });
-  // A queue of their own keeps repairs from waiting behind checks.
+  // Repairs have their own queue, so that they do not wait behind checks.
   if (messages.length > 0) await services.queues.send('repair', messages);
 }
 
@@ -134,7 +142,7 @@ export async function queueBundles(
   );
 }
 
-/** A job has a group to itself: it holds up no repair, and waits for none. */
+/** Each job has its own message group, so it neither delays a repair nor waits for one. */
 export async function queueJob(services: Services, cluster: string, id: string, run: number = 0): Promise<void> {
   const body: ReconcileMessage = { type: 'job', cluster, id };
   await send(services, [{ group: `${cluster}#job#${id}`, cause: `${id} ${run}`, body }]);

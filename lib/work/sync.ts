@@ -5,7 +5,10 @@ import type { Services } from '../store/services.ts';
 export const SyncMessageSchema = v.object({ cluster: ClusterName, tick: v.string() });
 export type SyncMessage = v.InferOutput<typeof SyncMessageSchema>;
 
-/** A group per cluster, so that one that is offline holds up no other. `tick` is the same if a schedule fires twice. */
+/**
+ * Each cluster has its own message group, so an offline cluster delays no other. A schedule that fires twice gives the
+ * same `tick`, so the queue drops the duplicate.
+ */
 export async function queueSync({ queues }: Services, clusters: readonly string[], tick: string): Promise<void> {
   await queues.send(
     'sync',

@@ -10,10 +10,10 @@ import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 
 const CANARY = 'canary-value';
-/** Goes the same ways in a ConfigMap, to show that the search finds what is there. */
+/** This value takes the same path in a ConfigMap, which proves that the search can find a value that is there. */
 const CONTROL = 'control-value';
 
-/** The text, and all that can be got out of it by base64 and brotli, in any nesting. */
+/** Returns the text, and everything that base64 and brotli decoding can extract from it, at any depth. */
 function decoded(bytes: Buffer, depth = 4): string {
   const text = bytes.toString('latin1');
   if (depth === 0) return text;
@@ -84,7 +84,7 @@ test("a Secret's value is in no event, queue message, table item, log line or re
       await run(['diff', 'vault', '-f', '-', '-o', output], control, secret('made', 'two'), secret('new', 'two')),
     ).toBe(1);
   }
-  // The server's refusals of these quote the whole object.
+  // The API server's errors for these requests quote the whole object.
   const refused = [
     secret('made', 'three', { misspelled: CANARY }),
     secret('other', 'three', { type: 'kubernetes.io/tls', misspelled: 1 }),
@@ -107,7 +107,7 @@ test("a Secret's value is in no event, queue message, table item, log line or re
   const seen = {
     events: messages.filter((body) => body.includes('detail-type')),
     work: messages.filter((body) => !body.includes('detail-type')),
-    // Every write, so also the items that have since been replaced.
+    // Search every write, so that items which have since been replaced are included.
     table: tableProxy.requests.map(({ body }) => body),
     log: tidemark.log.lines.map((line) => JSON.stringify(line)),
     replies,

@@ -64,7 +64,7 @@ const plan = (rest: object, namespace?: string) => ({
 });
 const DEV = '/v1/clusters/dev';
 
-// The request, its body, and the status for an admin of the cluster dev and for an admin of one namespace.
+// Each row has a request, its body, and the expected status for an admin of the cluster dev and of one namespace.
 const REQUESTS: [string, object | undefined, number, number][] = [
   [`PUT ${DEV}`, { labels: { env: 'prod' } }, 403, 403],
   [`PUT ${DEV}`, { labels: { env: null } }, 403, 403],
@@ -171,7 +171,7 @@ test('labels that are set at the same time all hold', async () => {
   expect([Object.keys(labels).sort(), retentionMs]).toEqual([[...names, 'env'].sort(), 3 * DAY]);
 });
 
-/** Every page, from a function with no time left, so that a timeline's pages also end on what the token cannot see. */
+/** Reads every page. The deadline has already passed, so pages also end at changes that the token cannot see. */
 async function pagesOf(path: string) {
   const url = new URL(path, 'https://127.0.0.1');
   const pages = [];

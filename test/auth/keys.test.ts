@@ -11,7 +11,7 @@ import { startUp } from '../support/up.ts';
 const dir = mkdtempSync(join(tmpdir(), 'tidemark-keys-'));
 afterAll(() => rmSync(dir, { recursive: true, force: true }));
 
-test('sealed text opens only whole, in its own place, and with its key', async () => {
+test('sealed text opens only whole, in its own context, and with its key', async () => {
   const [old, next] = [1, 2].map((n) => ({ id: `k${n}`, secret: Buffer.alloc(32, n) }));
   const sealed = await new Keyring(async () => [old!]).seal(Buffer.from('plain'), 'here');
   const rotated = new Keyring(async () => [old!, next!]);

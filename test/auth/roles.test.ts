@@ -62,7 +62,7 @@ beforeAll(async () => {
 });
 afterAll(() => tidemark.stop());
 
-/** With names that do not exist and a body that is refused, so that nothing changes. */
+/** Calls a route with names that do not exist and an invalid body, so that nothing changes. */
 async function statusOf(route: string, secret: string) {
   const [method, pattern] = route.replace('ANY', 'GET').split(' ') as ['GET', string];
   const path = pattern.replace(':when', '1').replace(/:\w+/g, 'absent').replace('*', 'api');

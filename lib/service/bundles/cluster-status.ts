@@ -25,7 +25,10 @@ import { identityOf, kindId } from '../../manifests/manifests.ts';
 import { isTransient } from '../../store/errors.ts';
 import type { Services } from '../../store/services.ts';
 
-/** One bundle in one cluster. The placement is read before the records, so that `finished` is never ahead of them. */
+/**
+ * One bundle in one cluster. The placement is read before the objects' records. In the other order, it could say that a
+ * check has finished while the records are still those from before the check.
+ */
 export interface LoadedPlacement {
   cluster: string;
   revision: Revision;
@@ -42,26 +45,26 @@ export function isAtRest({ revision, placement, pause, askedAt }: LoadedPlacemen
   return placement.problem !== undefined || (placement.finished ?? 0) >= revision.number;
 }
 
-/** One bundle's damaged data must not hide the status of the others. */
+/** Damaged data gives the state `Unknown` and no error, so that one bundle cannot hide the status of the others. */
 export async function clusterStatus(
   services: Services,
   token: Token,
-  standing: LoadedPlacement,
+  loaded: LoadedPlacement,
   health: RecordingHealth,
 ): Promise<ClusterStatus> {
-  const { cluster, revision, placement, pause } = standing;
+  const { cluster, revision, placement, pause } = loaded;
   const progress = {
     cluster,
     revision: revision.number,
     checkedAt: placement?.checkedAt,
     finished: placement?.finished === revision.number,
     blocked: pause !== undefined || placement?.problem !== undefined,
-    atRest: isAtRest(standing),
+    atRest: isAtRest(loaded),
   };
-  const answered = standing.askedAt > 0 && progress.atRest && !progress.blocked;
+  const answered = loaded.askedAt > 0 && progress.atRest && !progress.blocked;
   const pruned = answered && covers(token, revision) ? visiblePruned(token, placement?.pruned) : undefined;
   try {
-    return { ...progress, ...(await objectsOf(services, token, standing, health)), pruned };
+    return { ...progress, ...(await objectsOf(services, token, loaded, health)), pruned };
   } catch (error) {
     if (isTransient(error)) throw error;
     const reason = `its stored state cannot be read: ${messageOf(error)}`;
@@ -69,7 +72,7 @@ export async function clusterStatus(
   }
 }
 
-/** What a revision drops can lie outside the namespaces that it names. */
+/** A revision can prune objects in namespaces that it no longer names, and the token may not see those. */
 function visiblePruned(token: Token, pruned: Pruned | undefined): Pruned | undefined {
   const first = pruned?.first.filter(({ namespace }) => seesNamespace(token, namespace)) ?? [];
   return first.length === (pruned?.first.length ?? 0) ? pruned : { count: first.length, first };
@@ -78,27 +81,27 @@ function visiblePruned(token: Token, pruned: Pruned | undefined): Pruned | undef
 async function objectsOf(
   services: Services,
   token: Token,
-  standing: LoadedPlacement,
+  loaded: LoadedPlacement,
   health: RecordingHealth,
 ): Promise<Pick<ClusterStatus, 'state' | 'reason' | 'counts' | 'objects' | 'dropped'>> {
-  const { cluster, revision, active, placement, pause } = standing;
-  const [index, members] = await Promise.all([
+  const { cluster, revision, active, placement, pause } = loaded;
+  const [index, inventory] = await Promise.all([
     active ? readRevisionIndex(services, revision) : new RevisionIndex([]),
     listInventory(services.table, cluster, revision.bundle),
   ]);
-  const records = await readRecords(services.table, cluster, members);
+  const records = await readRecords(services.table, cluster, inventory);
   const finished = placement?.finished === revision.number;
-  const blind = whyUnknown(services, standing, health);
-  const watchOf = watches(health, services.now());
+  const unknownReason = whyUnknown(services, loaded, health);
+  const recordingOf = recordingCaveats(health, services.now());
 
   const objects = index.entries
     .map((entry): ObjectStatus => {
       const record = possibleIds(entry).flatMap((id) => records.get(id)?.value ?? [])[0];
       const stored = objectStatus(revision, entry, record, finished);
-      if (blind !== undefined) return { ...stored, state: 'Unknown', lastKnown: stored.state };
-      const status = stored.state === 'InSync' ? { ...stored, ...watchOf(entry) } : stored;
-      const isHeld = pause !== undefined && !WORSE_THAN_A_PAUSE.includes(status.state);
-      return isHeld ? { ...status, state: 'Paused', lastKnown: status.state } : status;
+      if (unknownReason !== undefined) return { ...stored, state: 'Unknown', lastKnown: stored.state };
+      const status = stored.state === 'InSync' ? { ...stored, ...recordingOf(entry) } : stored;
+      const isPaused = pause !== undefined && !WORSE_THAN_A_PAUSE.includes(status.state);
+      return isPaused ? { ...status, state: 'Paused', lastKnown: status.state } : status;
     })
     .filter(({ namespace }) => seesNamespace(token, namespace));
   const dropped = [...records]
@@ -111,25 +114,25 @@ async function objectsOf(
   const counts: ClusterStatus['counts'] = {};
   for (const { state } of objects) counts[state] = (counts[state] ?? 0) + 1;
   const states: SyncState[] = objects.map(({ state }) => state);
-  if (blind !== undefined) states.push('Unknown');
+  if (unknownReason !== undefined) states.push('Unknown');
   if (pause !== undefined) states.push('Paused');
   if (!finished) states.push('Pending');
   if (dropped.some(({ failed }) => failed)) states.push('Failed');
-  const reasons = [blind, ...(pause === undefined ? [] : [describePause(pause), describeHeld(objects)])];
+  const reasons = [unknownReason, ...(pause === undefined ? [] : [describePause(pause), describeDrift(objects)])];
   const due = finished ? undefined : `a check of revision ${revision.number} is due`;
   return { state: worstOf(states), reason: reasons.filter(Boolean).join('; ') || due, counts, objects, dropped };
 }
 
-/** A pause does not hide these. */
+/** An object in one of these states keeps it while the bundle is paused. */
 const WORSE_THAN_A_PAUSE: readonly SyncState[] = ['Contested', 'Failed', 'Unknown'];
 
-/** What a pause is holding back. */
-function describeHeld(objects: readonly ObjectStatus[]): string | undefined {
+/** Says how many drifted objects are waiting for the pause to end. */
+function describeDrift(objects: readonly ObjectStatus[]): string | undefined {
   const count = objects.filter(({ lastKnown }) => lastKnown === 'Drifted').length;
   return count === 0 ? undefined : `${plural(count, 'object')} ${count === 1 ? 'differs' : 'differ'}`;
 }
 
-/** Why nothing can be said of any object, whatever its record says. */
+/** Returns the reason, if there is one, why no object's stored status can be trusted in this cluster. */
 function whyUnknown(
   services: Services,
   { placement, revision }: LoadedPlacement,
@@ -139,9 +142,9 @@ function whyUnknown(
   if (placement?.problem !== undefined) return placement.problem;
   if (health.heardAt === undefined) return 'no forwarder has reported yet';
   if (!health.alive) return `the forwarder has been silent for ${formatDuration(now - health.heardAt)}`;
-  // Format 1 may have no `checkedAt`. A check that finished cannot be older than the revision.
+  // A placement stored in format 1 may lack `checkedAt`. If its check finished, that was after the revision was made.
   const checkedAt = placement?.checkedAt ?? (placement?.finished === undefined ? now : revision.createdAt);
-  // Three missed checks, and some slack for one that is slow.
+  // The limit allows for three missed checks, and some slack for a slow one.
   const limit = 3 * services.syncEveryMs + 15 * SECOND;
   if (checkedAt - now > limit) return 'the last check was made by a clock that was ahead';
   if (now - checkedAt <= limit) return undefined;
@@ -159,12 +162,15 @@ function objectStatus(
     return { ...identity, state: 'Failed', reason: `it belongs to the bundle ${record.bundle}: drop it there first` };
   }
   if (record?.bundle !== revision.bundle) return { ...identity, state: 'Pending' };
-  const isAbout = record.desiredHash === desiredHashOf(entry, revision.options);
-  return { ...identity, ...(isAbout ? record.status : { state: 'Pending' }), lastRepair: record.lastRepair };
+  const isUpToDate = record.desiredHash === desiredHashOf(entry, revision.options);
+  return { ...identity, ...(isUpToDate ? record.status : { state: 'Pending' }), lastRepair: record.lastRepair };
 }
 
-/** How far an object's being in sync can be trusted, by what is recorded of its kind. */
-function watches({ streams }: RecordingHealth, now: number): (entry: IndexEntry) => Partial<ObjectStatus> {
+/**
+ * `InSync` is only current if the object's kind is being recorded. The function that this returns adds a caveat for a
+ * kind that is never recorded, and gives `Unknown` for one whose stream has fallen behind.
+ */
+function recordingCaveats({ streams }: RecordingHealth, now: number): (entry: IndexEntry) => Partial<ObjectStatus> {
   const byKind = new Map(
     streams.map((one) => [kindId({ apiVersion: apiVersionOf(one.apiResource), kind: one.apiResource.kind }), one]),
   );
@@ -177,10 +183,10 @@ function watches({ streams }: RecordingHealth, now: number): (entry: IndexEntry)
   };
 }
 
-/** Until a check has finished, the verdict may be that of a revision with other flags. */
+/** Until the current revision's check has finished, the stored status may come from a revision with other flags. */
 function droppedObject(token: Token, record: ObjectRecord, finished: boolean): DroppedObject {
-  const verdict: SyncStatus = finished && record.desiredHash === undefined ? record.status : { state: 'Pending' };
-  const { state, reason = 'a check is due', waitsFor } = verdict;
+  const status: SyncStatus = finished && record.desiredHash === undefined ? record.status : { state: 'Pending' };
+  const { state, reason = 'a check is due', waitsFor } = status;
   const namesHidden = waitsFor !== undefined && !seesNamespace(token, waitsFor.namespace);
   return {
     ...identityOf(record),

@@ -1,29 +1,20 @@
 import pMap from 'p-map';
-import * as v from 'valibot';
-import type { Caller } from '../../auth/policy.ts';
 import { targets, type Revision } from '../../bundles/bundles.ts';
 import { listClusters, type Cluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
 import { listSome, plural } from '../../common/text.ts';
 import { SECOND } from '../../common/time.ts';
-import { PruneLimitSchema, type LargePrune, type PruneLimit } from '../../contract/bundles.ts';
+import type { LargePrune, PruneLimit } from '../../contract/bundles.ts';
 import { describeObject, identityOf, objectId, type Identity } from '../../manifests/manifests.ts';
 import { pruneCandidates, type DraftRevision } from '../../reconcile/prune/count.ts';
 import { startJob, takeResult } from '../../work/jobs.ts';
-
-export const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
-
-/** Conditions of one request. They are not kept with the revision. */
-export const GUARDS = { maxPrune: v.optional(PruneLimitSchema), ifRevision: v.optional(Count) };
-export type Guards = v.InferOutput<v.ObjectSchema<typeof GUARDS, undefined>>;
-
-/** A plan lists the prunes that are over this limit and does not refuse them, so that the client can ask its user. */
-export const ReportPrune = v.optional(PruneLimitSchema);
+import type { Caller } from '../caller.ts';
+import type { Guards } from './requests.ts';
 
 const ANSWER_WAIT = 15 * SECOND;
 const CONCURRENCY = 16;
 
-/** Refuses a revision that would follow another one than the caller expects, or delete more than the caller allows. */
+/** Enforces `--if-revision` and `--max-prune`. Throws a 409 if either does not hold. */
 export async function checkGuards(
   caller: Caller,
   draft: DraftRevision,
@@ -42,10 +33,11 @@ export async function checkGuards(
 }
 
 /**
- * The clusters in which the revision would delete more than `limit`. The table gives the most that could go. A cluster
- * is asked only if that is over the limit, and if it does not answer, that number stands:
+ * Finds the clusters in which the revision would delete more than `limit`. The inventory gives an upper bound. Only if
+ * that is over the limit do we ask the cluster for the exact number, and if it does not answer, we use the bound:
  *
- *   8 are dropped, 6 of them marked live to be kept, and the limit is 3  →  2 if the cluster answers, and else 8
+ *   8 objects are dropped, 6 of them have a keep mark in the cluster, and the limit is 3
+ *   →  the count is 2 if the cluster answers, and 8 if it does not
  */
 export async function largePrunes(
   { services, token }: Caller,
@@ -71,14 +63,14 @@ export async function largePrunes(
     const allowed = Math.max(limit.objects ?? 0, ((limit.percent ?? 0) * total) / 100);
     if (written.length + unwritten.length <= allowed) return [];
     const answer = written.length === 0 ? [] : await ask(cluster.name);
-    const going = [...new Map([...(answer ?? written), ...unwritten].map((one) => [objectId(one), one])).values()];
-    if (going.length <= allowed) return [];
+    const toDelete = [...new Map([...(answer ?? written), ...unwritten].map((one) => [objectId(one), one])).values()];
+    if (toDelete.length <= allowed) return [];
     const message = [
-      `${going.length} of ${plural(total, 'object')} in ${cluster.name} (${listSome(going.map(describeObject))})`,
+      `${toDelete.length} of ${plural(total, 'object')} in ${cluster.name} (${listSome(toDelete.map(describeObject))})`,
       ...(unwritten.length > 0 ? [`counting ${unwritten.length} that revision ${current.number} may yet write`] : []),
       ...(answer === undefined ? ['or fewer, since the cluster could not be asked which are gone or kept'] : []),
     ].join(', ');
-    return [{ cluster: cluster.name, count: going.length, message }];
+    return [{ cluster: cluster.name, count: toDelete.length, message }];
   };
   const clusters = (await listClusters(services.table)).filter((cluster) => targets(desired.target, cluster));
   return (await pMap(clusters, check, { concurrency: CONCURRENCY })).flat();

@@ -8,7 +8,10 @@ const HIDDEN = `${REDACTED}hidden`;
 const SHOWN = new Set(['apiVersion', 'kind', 'type', 'immutable']);
 const SHOWN_METADATA = new Set(['name', 'namespace', 'labels', 'finalizers', 'ownerReferences']);
 
-/** Keeps the keys, and only the fields that are known to hold no value: a misspelled `stringdata` is hidden too. */
+/**
+ * Replaces a Secret's values and keeps their keys. Every field is hidden unless it is known to be harmless, so a
+ * misspelled `stringdata` is hidden too.
+ */
 export function hideSecret(secret: JsonObject): JsonObject {
   return mapValues(withoutServerFields(secret), (value, field) => {
     if (SHOWN.has(field)) return value;

@@ -1,5 +1,5 @@
 import type { Revision } from '../../bundles/bundles.ts';
-import { RevisionIndex, readRevisionIndex, readManifest, type IndexEntry } from '../../bundles/contents.ts';
+import { readManifest, readRevisionIndex, RevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
 import { endingsOf } from '../../bundles/endings.ts';
 import { listClusters } from '../../clusters/clusters.ts';
 import type { Ending, Notices } from '../../contract/bundles.ts';
@@ -10,7 +10,7 @@ import { prepare } from '../../patch/prepare.ts';
 import type { DraftRevision } from '../../reconcile/prune/count.ts';
 import type { Services } from '../../store/services.ts';
 
-/** A draft whose manifests are uploaded. */
+/** A revision that is not committed yet, but whose manifests are uploaded. */
 export interface StoredDraft extends DraftRevision {
   headers: readonly IndexEntry[];
 }

@@ -1,27 +1,54 @@
-import * as v from 'valibot';
-import { json, type ApiResponse, type Call } from '../../api/http.ts';
-import { bundleName, checkCovers, requireBundle, type Caller } from '../../auth/policy.ts';
+import { authorize, checkCovers, covers } from '../../auth/policy.ts';
 import { checkCluster } from '../../auth/scope.ts';
-import { findRevision, targets, type Revision } from '../../bundles/bundles.ts';
-import { readRevisionIndex, readManifest, type IndexEntry } from '../../bundles/contents.ts';
+import {
+  findRevision,
+  requireBundle,
+  requireRevision,
+  revisionsFrom,
+  targets,
+  type Revision,
+} from '../../bundles/bundles.ts';
+import { readManifest, readRevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
 import { requireCluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
-import { validate } from '../../common/validate.ts';
-import type { ManifestPage } from '../../contract/bundles.ts';
+import type { ManifestPage, RevisionPage } from '../../contract/bundles.ts';
 import { isObject, printReadableJson, type JsonObject } from '../../kube/json.ts';
-import { isSecret } from '../../kube/resource.ts';
-import { hideSecret } from './hide-secret.ts';
+import { isSensitive } from '../../kube/sensitive.ts';
 import { omit } from '../../patch/prepare.ts';
-import { RevisionParameter } from './revisions.ts';
+import type { Caller } from '../caller.ts';
+import { infoOf } from './commit.ts';
+import { hideSecret } from './hide-secret.ts';
 
 const PAGE_BYTES = 2 ** 20;
-const From = v.nullable(v.pipe(v.string(), v.regex(/^\d{1,9}$/, 'must be a number'), v.transform(Number)));
+export const MAX_REVISIONS_PER_PAGE = 100;
 
-export async function getManifests(call: Call): Promise<ApiResponse> {
-  const { services, query } = call;
-  const number = validate(RevisionParameter, query.get('revision'), 'revision');
-  const from = validate(From, query.get('from'), 'from') ?? 0;
-  const revision = await revisionToShow(call, bundleName(call), number ?? undefined, query.get('cluster') ?? undefined);
+/** Lists revisions, newest first. A scoped token sees only those that lie within its scope. */
+export async function listRevisions(
+  { services: { table }, token }: Caller,
+  bundle: string,
+  { before = Infinity, limit = MAX_REVISIONS_PER_PAGE }: { before?: number; limit?: number },
+): Promise<RevisionPage> {
+  authorize(token, 'readRevisions');
+  const current = await requireBundle(table, bundle);
+  checkCovers(token, current);
+  const first = await findRevision(table, current, Math.min(current.number, before - 1));
+  const page: RevisionPage = { revisions: [] };
+  for await (const revision of first === undefined ? [] : revisionsFrom(table, first)) {
+    if (covers(token, revision)) page.revisions.push(infoOf(revision));
+    if (page.revisions.length === limit && revision.number > 1) return { ...page, next: revision.number };
+  }
+  return page;
+}
+
+/** Returns a page of a revision's manifests, with the values of Secrets hidden. */
+export async function getManifests(
+  caller: Caller,
+  bundle: string,
+  { revision: number, cluster, from = 0 }: { revision?: number; cluster?: string; from?: number },
+): Promise<ManifestPage> {
+  authorize(caller.token, 'readRevisions');
+  const { services } = caller;
+  const revision = await revisionToShow(caller, bundle, number, cluster);
   const { all: entries } = await readRevisionIndex(services, revision);
   const page: ManifestPage = { revision: revision.number, manifests: [] };
   let bytes = 0;
@@ -33,7 +60,7 @@ export async function getManifests(call: Call): Promise<ApiResponse> {
   }
   const end = from + page.manifests.length;
   if (end < entries.length) page.next = end;
-  return json(page);
+  return page;
 }
 
 /** A token sees all of a revision's objects or none, since a part could be mistaken for the whole and applied. */
@@ -44,14 +71,11 @@ async function revisionToShow(
   cluster: string | undefined,
 ): Promise<Revision> {
   const { table } = services;
-  const checkScope = (one: Revision): void =>
-    checkCovers(token, cluster === undefined ? one : { ...one, target: { clusters: [cluster] } });
   if (cluster !== undefined) checkCluster(token, cluster);
   const current = await requireBundle(table, bundle);
-  checkScope(current);
-  const revision = await findRevision(table, current, number ?? current.number);
-  if (revision === undefined) throw new StatusError(`the bundle "${bundle}" has no revision ${number}`, 404);
-  checkScope(revision);
+  checkCovers(token, current, cluster);
+  const revision = await requireRevision(table, current, number ?? current.number);
+  checkCovers(token, revision, cluster);
   const what = `revision ${revision.number} of the bundle "${bundle}"`;
   if (cluster !== undefined && !targets(revision.target, await requireCluster(table, cluster))) {
     throw new StatusError(`${what} is not for the cluster "${cluster}"`, 404);
@@ -60,10 +84,10 @@ async function revisionToShow(
   return revision;
 }
 
-/** With the namespace that `-n` gave it, so that applying it again means the same object. */
+/** Fills in the namespace that `-n` gave the object, so that applying the output again addresses the same object. */
 function asShown(manifest: JsonObject, entry: IndexEntry): JsonObject {
   const { namespace } = entry;
   const given = isObject(manifest['metadata']) ? manifest['metadata'] : {};
   const metadata = namespace === undefined ? omit(given, (key) => key === 'namespace') : { ...given, namespace };
-  return isSecret(entry) ? hideSecret({ ...manifest, metadata }) : { ...manifest, metadata };
+  return isSensitive(entry) ? hideSecret({ ...manifest, metadata }) : { ...manifest, metadata };
 }

@@ -1,64 +1,42 @@
 import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
-import * as v from 'valibot';
-import { bodyOf, json, type ApiResponse, type Call } from '../../api/http.ts';
-import { bundleName, checkCovers, type Caller } from '../../auth/policy.ts';
+import { authorize, checkCovers } from '../../auth/policy.ts';
 import { findBundle, findRevision, type Revision } from '../../bundles/bundles.ts';
 import {
-  readRevisionIndex,
-  readManifest,
   readChunk,
+  readManifest,
+  readRevisionIndex,
   storeChunk,
   timeOfId,
   type IndexEntry,
 } from '../../bundles/contents.ts';
 import { StatusError } from '../../common/errors.ts';
-import type { UploadPlan, Uploaded } from '../../contract/bundles.ts';
+import type { Uploaded, UploadPlan } from '../../contract/bundles.ts';
 import { digest } from '../../kube/digest.ts';
 import { isObject, jsonEqual, type JsonObject } from '../../kube/json.ts';
-import { isSecret } from '../../kube/resource.ts';
+import { isSensitive } from '../../kube/sensitive.ts';
 import { leftOutReason } from '../../manifests/hooks.ts';
-import { checkManifest, headerOf, HeaderSchema } from '../../manifests/manifests.ts';
+import { checkManifest, headerOf } from '../../manifests/manifests.ts';
 import { MissingBlob } from '../../store/blobs.ts';
-import { BlobRefSchema, type BlobRef } from '../../wire/blob.ts';
+import type { BlobRef } from '../../wire/blob.ts';
+import type { Caller } from '../caller.ts';
 import { UPLOAD_LIFETIME } from '../cleanup.ts';
-import { checkGuards, largePrunes, ReportPrune } from './guards.ts';
+import { checkGuards, largePrunes } from './guards.ts';
 import { findEndings, type StoredDraft } from './notices.ts';
-import { checkProposal, objectList, SETTINGS, Source } from './validate.ts';
+import type { ApplyRequest, ChunkRequest, PlanRequest } from './requests.ts';
+import { validateBundle } from './validate.ts';
 
-const MAX_PIECES = 200;
-const Base = v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1)));
-
-export const PlanSchema = v.strictObject({
-  ...SETTINGS,
-  reportPrune: ReportPrune,
-  objects: objectList(
-    v.object({ ...HeaderSchema.entries, leftOut: v.optional(v.pipe(v.string(), v.maxLength(500))), source: Source }),
-  ),
-});
-export const PieceSchema = v.strictObject({
-  base: Base,
-  manifests: objectList(v.object({ source: Source, object: v.custom<JsonObject>(isObject, 'must be an object') })),
-});
-export const ProposalSchema = v.strictObject({
-  ...SETTINGS,
-  base: Base,
-  pieces: v.pipe(v.array(BlobRefSchema), v.maxLength(MAX_PIECES)),
-  objects: objectList(v.object({ source: Source, digest: v.pipe(v.string(), v.regex(/^[\w-]{22}$/)) })),
-});
-export type Proposal = v.InferOutput<typeof ProposalSchema>;
-
-export async function planUpload(call: Call): Promise<ApiResponse> {
-  const body = bodyOf(call, PlanSchema);
-  const bundle = bundleName(call);
-  const { current, desired, objects } = await checkProposal(call, bundle, body, body.objects);
+/** The first step of an apply: it validates the objects' headers, and says which manifests need no upload. */
+export async function planUpload(caller: Caller, bundle: string, request: PlanRequest): Promise<UploadPlan> {
+  authorize(caller.token, 'writeBundle');
+  const { current, desired, objects } = await validateBundle(caller, bundle, request, request.objects);
   const draft = { bundle, desired, headers: objects };
-  await checkGuards(call, draft, current, body);
-  const prunes = await largePrunes(call, draft, current, body.reportPrune);
-  const ends = await findEndings(call.services, draft, current);
-  const entries = current === undefined ? [] : (await readRevisionIndex(call.services, current)).all;
-  const stored = entries.filter((entry) => !isSecret(entry)).map((entry) => entry.digest);
-  return json({ base: current?.number, stored, ends, prunes } satisfies UploadPlan);
+  await checkGuards(caller, draft, current, request);
+  const prunes = await largePrunes(caller, draft, current, request.reportPrune);
+  const ends = await findEndings(caller.services, draft, current);
+  const entries = current === undefined ? [] : (await readRevisionIndex(caller.services, current)).all;
+  const stored = entries.filter((entry) => !isSensitive(entry)).map((entry) => entry.digest);
+  return { base: current?.number, stored, ends, prunes };
 }
 
 async function entriesOfBase(caller: Caller, bundle: string, base: number | undefined): Promise<readonly IndexEntry[]> {
@@ -71,18 +49,24 @@ async function entriesOfBase(caller: Caller, bundle: string, base: number | unde
   return (await readRevisionIndex(caller.services, revision)).all;
 }
 
-/** A Secret has no digest to compare, so it is always sent, and compared here with the one that is stored. */
-export async function uploadPiece(call: Call): Promise<ApiResponse> {
-  const { services } = call;
-  const bundle = bundleName(call);
-  const { base, manifests } = bodyOf(call, PieceSchema);
+/**
+ * The second step of an apply: it stores a chunk of manifests. A Secret's digest is random, so the client cannot tell
+ * whether the Secret changed. It sends every Secret, and this compares each with the stored one.
+ */
+export async function uploadChunk(
+  caller: Caller,
+  bundle: string,
+  { base, manifests }: ChunkRequest,
+): Promise<Uploaded> {
+  authorize(caller.token, 'writeBundle');
+  const { services } = caller;
   for (const { object, source } of manifests) checkManifest(object, source);
-  const storedSecrets = (await entriesOfBase(call, bundle, base)).filter(isSecret);
+  const storedSecrets = (await entriesOfBase(caller, bundle, base)).filter(isSensitive);
   const [plain, secrets]: [JsonObject, JsonObject] = [{}, {}];
 
   const add = async ({ object, source }: (typeof manifests)[number]): Promise<string> => {
     const header = headerOf(object, source);
-    const secret = isSecret(header);
+    const secret = isSensitive(header);
     for (const entry of secret ? storedSecrets.filter(({ name }) => name === header.name) : []) {
       if (jsonEqual(await readManifest(services, bundle, entry), object)) return entry.digest;
     }
@@ -92,43 +76,46 @@ export async function uploadPiece(call: Call): Promise<ApiResponse> {
   };
   const digests = await pMap(manifests, add, { concurrency: 1 });
   const isEmpty = Object.keys({ ...plain, ...secrets }).length === 0;
-  const piece = isEmpty ? undefined : await storeChunk(services, bundle, plain, secrets);
-  return json({ piece, digests } satisfies Uploaded);
+  const chunk = isEmpty ? undefined : await storeChunk(services, bundle, plain, secrets);
+  return { piece: chunk, digests };
 }
 
-/** The last step's request, checked. What each object is comes from the stored manifest, not from the client. */
-export async function readProposal(
+/**
+ * Validates an apply request and builds the revision that it would make. Each object's header is read from the stored
+ * manifest, because what the client claimed in its plan cannot be trusted.
+ */
+export async function draftApply(
   caller: Caller,
   bundle: string,
-  body: Proposal,
+  request: ApplyRequest,
 ): Promise<{ draft: StoredDraft; current: Revision | undefined }> {
-  const pieces = new Map((await entriesOfBase(caller, bundle, body.base)).map((one) => [one.digest, one.piece]));
-  for (const piece of body.pieces) for (const id of await digestsIn(caller, bundle, piece)) pieces.set(id, piece);
+  const chunks = new Map((await entriesOfBase(caller, bundle, request.base)).map((one) => [one.digest, one.piece]));
+  for (const chunk of request.pieces) for (const id of await digestsIn(caller, bundle, chunk)) chunks.set(id, chunk);
 
   const describe = async ({
     digest: id,
     source,
-  }: (typeof body.objects)[number]): Promise<IndexEntry & { source: string }> => {
-    const piece = pieces.get(id);
-    const manifest = piece && (await readChunk(caller.services, bundle, piece))[id];
-    if (piece === undefined || !isObject(manifest))
+  }: (typeof request.objects)[number]): Promise<IndexEntry & { source: string }> => {
+    const chunk = chunks.get(id);
+    const manifest = chunk && (await readChunk(caller.services, bundle, chunk))[id];
+    if (chunk === undefined || !isObject(manifest))
       throw new StatusError(`${source}: its manifest was not uploaded`, 409);
-    return { ...headerOf(manifest, source), leftOut: leftOutReason(manifest), digest: id, piece, source };
+    return { ...headerOf(manifest, source), leftOut: leftOutReason(manifest), digest: id, piece: chunk, source };
   };
-  const { objects, desired, current } = await checkProposal(
+  const { objects, desired, current } = await validateBundle(
     caller,
     bundle,
-    body,
-    await pMap(body.objects, describe, { concurrency: 4 }),
+    request,
+    await pMap(request.objects, describe, { concurrency: 4 }),
   );
   return { draft: { bundle, desired, headers: objects.map(({ source: _source, ...entry }) => entry) }, current };
 }
 
-async function digestsIn(caller: Caller, bundle: string, piece: BlobRef): Promise<string[]> {
+async function digestsIn(caller: Caller, bundle: string, chunk: BlobRef): Promise<string[]> {
   const expired = new StatusError('an upload is unknown or more than an hour old: apply again', 409);
-  if (!(caller.services.now() - timeOfId(piece.version) < UPLOAD_LIFETIME)) throw expired;
+  if (!(caller.services.now() - timeOfId(chunk.version) < UPLOAD_LIFETIME)) throw expired;
   try {
-    return Object.keys(await readChunk(caller.services, bundle, piece));
+    return Object.keys(await readChunk(caller.services, bundle, chunk));
   } catch (error) {
     throw error instanceof MissingBlob ? expired : error;
   }

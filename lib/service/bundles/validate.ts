@@ -1,51 +1,35 @@
-import * as v from 'valibot';
-import { checkCovers, coversTarget, type Caller } from '../../auth/policy.ts';
-import { checkCluster, seesNamespace } from '../../auth/scope.ts';
+import { checkCovers, checkTarget } from '../../auth/policy.ts';
+import { seesNamespace } from '../../auth/scope.ts';
 import { findBundle, targets, type Desired, type Revision } from '../../bundles/bundles.ts';
 import { listClusters, requireCluster, type Cluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
 import { listSome } from '../../common/text.ts';
-import { NamespaceName } from '../../common/validate.ts';
-import { OptionsSchema, TargetSchema, type Target } from '../../contract/bundles.ts';
+import type { Target } from '../../contract/bundles.ts';
 import { parseLabelSelector } from '../../kube/labels.ts';
-import { describeObject, MAX_OBJECTS, objectId, type Header } from '../../manifests/manifests.ts';
+import { describeObject, objectId, type Header } from '../../manifests/manifests.ts';
 import { parseIgnoreRule } from '../../patch/ignore.ts';
 import type { DraftHeader } from '../../reconcile/prune/count.ts';
-import { GUARDS } from './guards.ts';
+import type { Caller } from '../caller.ts';
 import { resolveKinds, withFullKinds } from './kinds.ts';
+import type { BundleSettings } from './requests.ts';
 
-/** `file:line`, for messages. */
-export const Source = v.pipe(v.string(), v.maxLength(4096));
-
-export const SETTINGS = {
-  target: TargetSchema,
-  options: v.optional(OptionsSchema, {}),
-  /** For objects that have namespaces and name none. */
-  namespace: v.optional(NamespaceName, 'default'),
-  ...GUARDS,
-  message: v.optional(v.pipe(v.string(), v.maxLength(1000, 'is longer than 1000 characters'))),
-};
-type Settings = v.InferOutput<v.ObjectSchema<typeof SETTINGS, undefined>>;
-
-export function objectList<S extends v.GenericSchema>(item: S): v.GenericSchema<v.InferInput<S>[], v.InferOutput<S>[]> {
-  return v.pipe(v.array(item), v.maxLength(MAX_OBJECTS, `a bundle has at most ${MAX_OBJECTS} objects`));
-}
-
-export interface Checked<T> {
+interface ValidatedBundle<T> {
   current: Revision | undefined;
-  clusters: Cluster[];
-  /** With the namespace that each will have. */
+  /** The objects, each with the namespace that it will have in a cluster. */
   objects: T[];
   desired: Omit<Desired, 'index'>;
 }
 
-/** Every reason to refuse a bundle that needs no more than its headers. It runs before any upload, and again after. */
-export async function checkProposal<T extends DraftHeader & { source: string }>(
+/**
+ * Makes every check of a bundle that needs only its objects' headers. It runs before the upload, so that a bad bundle
+ * fails early, and again afterwards on the manifests that were really stored.
+ */
+export async function validateBundle<T extends DraftHeader & { source: string }>(
   caller: Caller,
   bundle: string,
-  { target, options, namespace }: Settings,
+  { target, options, namespace }: BundleSettings,
   headers: readonly T[],
-): Promise<Checked<T>> {
+): Promise<ValidatedBundle<T>> {
   const count = countApplied(bundle, headers);
   for (const rule of options.ignore) parseIgnoreRule(rule);
   const current = await findBundle(caller.services.table, bundle);
@@ -69,7 +53,8 @@ export async function checkProposal<T extends DraftHeader & { source: string }>(
     return object;
   });
 
-  // A kind of which no cluster has spoken may turn out to be cluster-wide, unless the token's limit rules that out.
+  // A kind that no cluster has reported may turn out to be cluster-scoped, so the revision cannot claim to stay within
+  // namespaces. It can if the token is limited to namespaces, because nothing outside them will be written.
   const confinedTo = caller.token.namespaces;
   const inNamespaces = confinedTo !== undefined || objects.every((object) => scopeOf(object) === 'namespaced');
   const namespaces = inNamespaces
@@ -77,13 +62,12 @@ export async function checkProposal<T extends DraftHeader & { source: string }>(
     : undefined;
   return {
     current,
-    clusters,
     objects,
     desired: { target, options: { ...options, ignore }, objects: count, namespaces, confinedTo },
   };
 }
 
-/** How many objects are written. A bundle with none is refused, since with `--prune` it would delete everything. */
+/** Counts the objects to apply. A bundle with none is refused, since with `--prune` it would delete everything. */
 export function countApplied(bundle: string, headers: readonly DraftHeader[]): number {
   const count = headers.filter(({ leftOut }) => leftOut === undefined).length;
   if (count > 0) return count;
@@ -103,12 +87,11 @@ function unknownKind(
 }
 
 async function resolveTarget({ services, token }: Caller, target: Target): Promise<Cluster[]> {
+  checkTarget(token, target);
   if ('selector' in target) {
-    if (!coversTarget(token, target)) throw new StatusError('a token that is limited to clusters must name them', 403);
     parseLabelSelector(target.selector);
     return (await listClusters(services.table)).filter((cluster) => targets(target, cluster));
   }
-  for (const name of target.clusters) checkCluster(token, name);
   const clusters = await Promise.all([...new Set(target.clusters)].map((name) => requireCluster(services.table, name)));
   const recordedOnly = clusters.find(({ access }) => access.type === 'none');
   if (recordedOnly === undefined) return clusters;

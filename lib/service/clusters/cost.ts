@@ -13,20 +13,20 @@ export interface Usage {
   tableRequests: number;
   readUnits: number;
   writeUnits: number;
-  /** Written, and kept until retention removes them. */
+  /** Bytes that are written and then kept until retention removes them. */
   keptBytes: number;
 }
 
 /** List prices in us-east-1, in dollars. */
 const PER_MILLION = { busUnits: 1, queueRequests: 0.4, invocations: 0.2, readUnits: 0.125, writeUnits: 0.625 };
 const PER_GB_SECOND = 0.0000133334;
-/** Storage, and point-in-time recovery. */
+/** The price of storage, plus that of point-in-time recovery. */
 const PER_GB_MONTH = 0.25 + 0.2;
 
-/** No function has been timed on AWS, so this is assumed of one with 1 GB. */
+/** No function has been timed on AWS. These times are assumptions, for a function with 1 GB of memory. */
 const [SECONDS_PER_INVOCATION, SECONDS_PER_TABLE_REQUEST] = [0.01, 0.005];
 
-/** For a month's usage, once the table holds a whole retention period. */
+/** Prices a month's usage, assuming that the table already holds a whole retention period. */
 export function dollarsFor(usage: Usage, retentionMs: number): number {
   const names = Object.keys(PER_MILLION) as (keyof typeof PER_MILLION)[];
   const requests = names.reduce((sum, name) => sum + (usage[name] * PER_MILLION[name]) / 1e6, 0);
@@ -40,22 +40,22 @@ export function dollarsFor(usage: Usage, retentionMs: number): number {
 
 type Churn = Pick<Head, 'since' | 'batches' | 'weight' | 'snapshotBytes'>;
 
-/** From each stream's totals since it began. Reads by users, and bundles, are not counted. */
+/** Extrapolates from each stream's totals since it began. The cost of users' reads and of bundles is not counted. */
 export function estimateMonth(streams: readonly Churn[], retentionMs: number, now: number): number {
   const monthly = (total: (stream: Churn) => number): number =>
     streams.reduce((sum, stream) => sum + (total(stream) * MONTH) / Math.max(MINUTE, now - stream.since), 0);
-  const [minutes, beats, batches] = [MONTH / MINUTE, MONTH / (30 * SECOND), monthly((stream) => stream.batches)];
-  // As if no snapshot shared a page with the one before.
+  const [minutes, heartbeats, batches] = [MONTH / MINUTE, MONTH / (30 * SECOND), monthly((stream) => stream.batches)];
+  // `weight` is the size of the log in bytes. This assumes that no snapshot shares a page with the one before it.
   const bytes = monthly(({ weight, snapshotBytes }) => weight * (1 + snapshotBytes / snapshotThreshold(snapshotBytes)));
-  const messages = beats + minutes + batches;
+  const messages = heartbeats + minutes + batches;
   const usage = {
-    busUnits: beats + batches,
+    busUnits: heartbeats + batches,
     queueRequests: 3 * messages,
-    invocations: messages + beats,
+    invocations: messages + heartbeats,
     tableRequests: 40 * minutes + 6 * batches,
     // Each heartbeat, each answer to the forwarder and each sync reads a row or two for every stream.
     readUnits: (35 + streams.length) * minutes + 4 * batches + bytes / 4096,
-    writeUnits: 2 * beats + 1.5 * batches + bytes / 1024,
+    writeUnits: 2 * heartbeats + 1.5 * batches + bytes / 1024,
     keptBytes: bytes,
   };
   return dollarsFor(usage, retentionMs);

@@ -175,7 +175,7 @@ describe('--wait', () => {
     const { local, services } = tidemark;
     await seed(maps('a'));
     await local.forwarders.get('one')!.stop();
-    // With its heartbeats forgotten the forwarder counts as silent at once.
+    // Deleting the forwarder's heartbeats makes it count as silent at once.
     await eventually(async () => {
       expect(local.runtime.queues.ingest.size).toBe(0);
       await services.table.deleteAll({ pk: 'pulses#one' });

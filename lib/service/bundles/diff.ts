@@ -1,0 +1,45 @@
+// A diff runs as one job for each cluster. These use cases start the jobs, and `getJob` returns their results.
+import { authorize } from '../../auth/policy.ts';
+import { requireBundle, targets, type Desired, type Revision } from '../../bundles/bundles.ts';
+import { storeIndex } from '../../bundles/contents.ts';
+import { listClusters } from '../../clusters/clusters.ts';
+import type { StartedDiffs } from '../../contract/jobs.ts';
+import type { Task } from '../../work/jobs.ts';
+import type { Caller } from '../caller.ts';
+import { startJobs } from '../jobs.ts';
+import { checkGuards } from './guards.ts';
+import { noticesOf, type StoredDraft } from './notices.ts';
+import type { ApplyRequest, RollbackRequest } from './requests.ts';
+import { draftRollback } from './rollback.ts';
+import { draftApply } from './uploads.ts';
+
+export async function startDiff(caller: Caller, bundle: string, request: ApplyRequest): Promise<StartedDiffs> {
+  authorize(caller.token, 'writeBundle');
+  const { draft, current } = await draftApply(caller, bundle, request);
+  await checkGuards(caller, draft, current, request);
+  const index = await storeIndex(caller.services, bundle, draft.headers);
+  return startDiffs(caller, { ...draft, desired: { ...draft.desired, index } }, current);
+}
+
+export async function startRollbackDiff(
+  caller: Caller,
+  bundle: string,
+  request: RollbackRequest,
+): Promise<StartedDiffs> {
+  authorize(caller.token, 'writeBundle');
+  const current = await requireBundle(caller.services.table, bundle);
+  return startDiffs(caller, await draftRollback(caller, current, request), current);
+}
+
+async function startDiffs(
+  caller: Caller,
+  draft: StoredDraft & { desired: Desired },
+  current: Revision | undefined,
+): Promise<StartedDiffs> {
+  const { bundle, desired } = draft;
+  const clusters = (await listClusters(caller.services.table)).filter((cluster) => targets(desired.target, cluster));
+  const task: Task = { kind: 'diff', bundle, desired };
+  const work = clusters.map(({ name }) => ({ cluster: name, task }));
+  const notices = await noticesOf(caller.services, draft, current);
+  return { ...(await startJobs(caller, work)), ...notices };
+}

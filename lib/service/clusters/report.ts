@@ -1,0 +1,60 @@
+import pMap from 'p-map';
+import { authorize } from '../../auth/policy.ts';
+import { seesCluster } from '../../auth/scope.ts';
+import { listClusters, type Cluster } from '../../clusters/clusters.ts';
+import type { ClusterReport } from '../../contract/clusters.ts';
+import { gapsOf } from '../../history/read/gaps.ts';
+import { clusterHealth, lagOf, type RecordingHealth } from '../../history/read/health.ts';
+import type { Services } from '../../store/services.ts';
+import type { Caller } from '../caller.ts';
+import { estimateMonth } from './cost.ts';
+
+const GAPS_SHOWN = 100;
+
+export async function listClusterNames(caller: Caller): Promise<{ name: string }[]> {
+  return (await visibleClusters(caller)).map(({ name }) => ({ name }));
+}
+
+export async function listClusterReports(caller: Caller): Promise<ClusterReport[]> {
+  return pMap(await visibleClusters(caller), (cluster) => reportOn(caller.services, cluster), { concurrency: 8 });
+}
+
+async function visibleClusters({ services, token }: Caller): Promise<Cluster[]> {
+  authorize(token, 'listClusters');
+  return (await listClusters(services.table)).filter(({ name }) => seesCluster(token, name));
+}
+
+async function reportOn(services: Services, { name, labels, access, retentionMs }: Cluster): Promise<ClusterReport> {
+  const health = await clusterHealth(services, name);
+  const { epoch, alive, heardAt, streams, unrecorded } = health;
+  const gaps: ClusterReport['gaps'] = [];
+  await pMap(
+    streams,
+    async (stream) => {
+      for await (const gap of gapsOf(services.table, stream)) gaps.push({ resource: stream.id.resource, ...gap });
+    },
+    { concurrency: 8 },
+  );
+  return {
+    name,
+    labels,
+    access: access.type,
+    retentionMs,
+    state: alive ? 'Recording' : epoch === undefined ? 'NeverConnected' : 'Silent',
+    epoch: epoch?.epoch,
+    heardAt,
+    lagMs: lagOf(health, services.now()),
+    floorTime: floorOf(streams),
+    estimatedDollarsPerMonth: epoch && Number(estimateMonth(streams, retentionMs, services.now()).toFixed(2)),
+    estimatedOverMs: epoch && Math.max(0, services.now() - epoch.startedAt),
+    resources: streams.length,
+    gapCount: gaps.length,
+    gaps: gaps.sort((a, b) => b.to.time - a.to.time).slice(0, GAPS_SHOWN),
+    unrecorded,
+  };
+}
+
+function floorOf(streams: RecordingHealth['streams']): number | undefined {
+  const raised = streams.filter(({ floorTime, since }) => floorTime > since).map(({ floorTime }) => floorTime);
+  return streams.length === 0 ? undefined : Math.max(Math.min(...streams.map(({ since }) => since)), ...raised);
+}

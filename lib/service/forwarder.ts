@@ -1,0 +1,52 @@
+import { authorize } from '../auth/policy.ts';
+import { digestKeyOf, requireCluster } from '../clusters/clusters.ts';
+import type { EpochRequest } from '../contract/forwarder.ts';
+import { currentEpoch, openEpoch } from '../history/model/epochs.ts';
+import { readForwarderStatus } from '../history/model/forwarder-status.ts';
+import { listStreams, type Stream } from '../history/model/streams.ts';
+import type { Positions, StreamPosition } from '../wire/positions.ts';
+import type { Caller } from './caller.ts';
+
+/**
+ * Tells a forwarder how far each of its streams has been stored. This is the only acknowledgement that it gets for the
+ * batches that it sends: it resends whatever the positions show to be missing.
+ */
+export async function getPositions({ services, token }: Caller, name: string): Promise<Positions> {
+  authorize(token, 'forward', name);
+  const { table } = services;
+  const cluster = await requireCluster(table, name);
+  const epoch = await currentEpoch(table, cluster.name);
+  const streams = epoch === undefined ? [] : await listStreams(table, epoch);
+  const forwarder = epoch && (streams[0]?.forwarder ?? (await readForwarderStatus(table, epoch)));
+  return {
+    epoch: epoch && { epoch: epoch.epoch, uid: epoch.uid },
+    digestKey: (await digestKeyOf(services, cluster)).toString('base64'),
+    // The forwarder compares this with its own clock, so it gets back the time that it stated itself.
+    heardAt: forwarder?.statedTime ?? forwarder?.time,
+    streams: streams.map(positionOf),
+    managed: cluster.managed,
+  };
+}
+
+function positionOf({ id, apiVersion, logEnd, watermark, seenAt, baseline, apiResource }: Stream): StreamPosition {
+  return {
+    resource: id.resource,
+    apiVersion,
+    end: logEnd,
+    version: watermark,
+    time: seenAt,
+    baseline,
+    crd: apiResource.crd,
+  };
+}
+
+/** Opens an epoch, unless one has been opened since `after`. */
+export async function requestEpoch(
+  { services: { table, now }, token }: Caller,
+  cluster: string,
+  { after, uid, reason }: EpochRequest,
+): Promise<void> {
+  authorize(token, 'forward', cluster);
+  await requireCluster(table, cluster);
+  await openEpoch(table, after, { cluster, uid, reason, startedAt: now() });
+}
