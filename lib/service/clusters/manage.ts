@@ -22,6 +22,7 @@ import type { Caller } from '../caller.ts';
 import { forgetCluster } from '../cleanup.ts';
 
 const MAX_LABELS = 64;
+
 /** Adds the cluster, or changes the settings that are given. `deadline` is when the function's time runs out. */
 export async function setCluster(
   { services, token }: Caller,
