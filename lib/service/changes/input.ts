@@ -1,9 +1,8 @@
 // The arguments that the use cases in this folder share.
-import type { Token } from '../../contract/tokens.ts';
 import type { ReadContext } from '../../history/read/read.ts';
+import type { Caller } from '../caller.ts';
 
-export interface ReadCaller extends ReadContext {
-  token: Token;
+export interface ReadCaller extends Caller, ReadContext {
   /** A page ends early so that it can be returned before this time. */
   deadline: number;
 }
