@@ -25,7 +25,7 @@ function route(path: string, summary: string, handle: Route['handle']): Route {
 export const kubeRoutes: Route[] = [
   // The router only sends everything under /clusters/ to `serve`, and these two entries show its forms in docs/api.md.
   // `:name` and `:when` are never read: a name may span several segments, so `addressOf` parses the path. It also
-  // checks the token's clusters. Do not rename the parameter to `:cluster`: the router would check just one segment.
+  // checks the token's clusters, which the router does only under /v1/clusters/.
   route(
     '/clusters/:name/at/:when/*',
     'The Kubernetes read API, pinned to a resourceVersion or an RFC 3339 time',
