@@ -2,20 +2,20 @@ import { Document, visit, type Scalar } from 'yaml';
 import type { Json } from './json.ts';
 import { resolvePlain } from './yaml-scalars.ts';
 
-// What YAML forbids or folds, and what a terminal would act on.
+// YAML forbids or folds these characters, or a terminal would act on them.
 const NEEDS_ESCAPE = /(?!\n)[\p{Cc}\u2028-\u202e\u2066-\u2069\ufeff\ufffe\uffff]/gu;
-// Strings to kubectl, but a merge, a date or a base-60 number to other readers.
+// kubectl reads these as strings, but other YAML readers see a merge key, a date or a base-60 number.
 const SPECIAL_ELSEWHERE = /^(<<$|=$|\d{4}-\d\d?-\d\d?|[-+]?\d[\d_]*:[\d:._]+$)/;
 
-/** One document, which kubectl and `readManifests` read back as the same value. */
+/** Prints one document, which kubectl and `readManifests` read back as the same value. */
 export function printYaml(value: Json): string {
   const document = new Document(value, { aliasDuplicateObjects: false });
   visit(document, {
-    Scalar(place, node) {
-      if (typeof node.value === 'string') node.type = styleOf(node.value, place === 'key');
+    Scalar(position, node) {
+      if (typeof node.value === 'string') node.type = styleOf(node.value, position === 'key');
     },
   });
-  // The library leaves some of these raw. By now they stand only in double quotes, where an escape is understood.
+  // The library leaves some of NEEDS_ESCAPE unescaped. `styleOf` put them all in double quotes, where escapes work.
   return document
     .toString({ lineWidth: 0, indentSeq: false, singleQuote: false, doubleQuotedAsJSON: true })
     .replace(NEEDS_ESCAPE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, '0')}`);

@@ -18,8 +18,8 @@ function spellings(value: ScalarValue, words: string): [string, ScalarValue][] {
 }
 
 /**
- * What an unquoted scalar means to kubectl, which follows neither YAML 1.1 nor 1.2. An integer is a bigint, and any
- * other number a number.
+ * Returns what an unquoted scalar means to kubectl, which follows neither YAML 1.1 nor 1.2. An integer is returned as
+ * a bigint, and a float as a number.
  *
  *   0644 → 420n    089 → 89    1_000 → 1000n    1e3 → 1000    off → false    12:30, 2026-01-02 → the same text
  */
@@ -42,7 +42,7 @@ function parseInteger(text: string): bigint | undefined {
   return value >= -INT64 && value < (sign === '' ? 2n * INT64 : INT64) ? value : undefined;
 }
 
-/** The number that kubectl sends: exact within 64 signed bits, else the nearest double as Go prints it. */
+/** Returns the number that kubectl sends. An int64 stays exact, and any other becomes a double as Go prints it. */
 export function jsonNumber(value: number | bigint): number | bigint {
   const double = Number(value);
   if (Number.isSafeInteger(double)) return double === 0 ? 0 : double;
@@ -50,7 +50,7 @@ export function jsonNumber(value: number | bigint): number | bigint {
   return Number.isInteger(double) && Math.abs(double) < 1e21 ? BigInt(String(double)) : double;
 }
 
-/** A key that is not a string becomes one, a float at single precision:  on → "true", 0x10 → "16", 1.10 → "1.1". */
+/** kubectl turns every key into a string, and prints a float as a float32:  on → "true", 0x10 → "16", 1.10 → "1.1". */
 export function keyText(key: Exclude<ScalarValue, null>): string {
   if (typeof key !== 'number') return String(key);
   const single = Math.fround(key);

@@ -8,9 +8,9 @@ export interface ParsedDocument {
   itemLines: number[];
 }
 
-/** Throws for the line that holds `offset`. */
+/** Throws an error that names the file, and the line that holds `offset`. */
 export type Refuse = (offset: number, problem: string) => never;
 
-/** Well under the limit for any JSON, since requests and records wrap a manifest in levels of their own. */
+/** This is well under the limit of `parseJson`, because requests and stored records nest a manifest further. */
 export const MAX_NESTING = 100;
 export const TOO_DEEP = `nested more than ${MAX_NESTING} levels deep`;

@@ -7,7 +7,7 @@ import { countNewlines } from './lines.ts';
 
 export interface Input {
   name: string;
-  /** With no byte-order mark, and with `\n` ending every line. */
+  /** The text has no byte-order mark, and every line ends in `\n`. */
   text: string;
 }
 
@@ -37,7 +37,7 @@ async function filesAt(path: string): Promise<string[]> {
   return files;
 }
 
-/** In the order of their names. `seen` holds real paths, so that a link to a folder cannot cause a loop. */
+/** Lists manifest files in name order. `seen` holds real paths, so that a link to a folder cannot cause a loop. */
 async function filesUnder(folder: string, seen: Set<string>): Promise<string[]> {
   const real = await realpath(folder).catch(unreadable(folder));
   if (seen.has(real)) return [];
@@ -46,7 +46,7 @@ async function filesUnder(folder: string, seen: Set<string>): Promise<string[]> 
   for (const name of (await readdir(folder).catch(unreadable(folder))).sort()) {
     if (name.startsWith('.')) continue;
     const path = join(folder, name);
-    // A link that leads nowhere matters only if it is named as a manifest, since pruning would delete what it held.
+    // A broken link is skipped, unless it is named like a manifest: pruning would then delete the objects that it held.
     const entry = await stat(path).catch((error: unknown) =>
       !MANIFEST_FILE.test(name) && BROKEN_LINK.includes(codeOf(error) ?? '') ? undefined : unreadable(path)(error),
     );
@@ -69,20 +69,20 @@ async function read(name: string, source: AsyncIterable<Buffer>): Promise<Input>
   return { name, text: text.endsWith('\n') ? text : `${text}\n` };
 }
 
-/** Piece by piece, since `replace` holds a list of all its matches. No piece ends between a CR and its LF. */
+/** Works in chunks, because `replace` holds all its matches in memory. No chunk ends between a CR and its LF. */
 function withUnixLines(text: string): string {
   if (!text.includes('\r')) return text;
-  return text.replace(/.{1,65536}\n?/gs, (piece) => piece.split(/\r\n?/).join('\n'));
+  return text.replace(/.{1,65536}\n?/gs, (chunk) => chunk.split(/\r\n?/).join('\n'));
 }
 
-// kubectl replaces bytes that are not UTF-8, which would silently change a value.
+// Bytes that are not UTF-8 are refused. kubectl replaces them, which silently changes a value.
 function decode(bytes: Buffer, name: string): string {
   const encoding = { fffe: 'utf-16le', feff: 'utf-16be' }[bytes.toString('hex', 0, 2)] ?? 'utf-8';
   try {
     return new TextDecoder(encoding, { fatal: true }).decode(bytes);
   } catch {
     if (encoding !== 'utf-8') throw new StatusError(`${name}: not valid UTF-16: save the file as UTF-8`);
-    // Decoded leniently and encoded again, the bytes are the same up to the first fault.
+    // Decoding replaces invalid bytes, so the first byte that differs after encoding again is the first invalid one.
     const replaced = Buffer.from(bytes.toString());
     const fault = bytes.findIndex((byte, at) => byte !== replaced[at]);
     const line = countNewlines(bytes.toString('latin1', 0, fault < 0 ? bytes.length : fault)) + 1;

@@ -1,16 +1,17 @@
 import { StatusError } from '../../common/errors.ts';
 import { parseJson } from '../../kube/json.ts';
 import { MAX_NESTING, TOO_DEEP, type ParsedDocument } from './document.ts';
+import { isTooLarge, TOO_LARGE } from './size.ts';
 
 /**
- * Objects one after another, as `jq` prints them. Gives nothing when the text is not that, since YAML may also start
- * with a brace, and its parser can name the line of a fault.
+ * Reads JSON objects that follow one another, as `jq` prints them. Returns undefined for any other text, because YAML
+ * may also start with a brace, and the YAML parser can name the line of a syntax error.
  */
 export function jsonDocuments(text: string, name: string): ParsedDocument[] | undefined {
   if (!/^\s*\{/.test(text)) return undefined;
   const documents: ParsedDocument[] = [];
   let current = { start: 0, line: 1, itemLines: [] as number[] };
-  let [line, depth, inString, inItems] = [1, 0, false, false];
+  let [line, depth, inString, inItems, itemStart] = [1, 0, false, false, 0];
 
   for (const { 0: token, index } of text.matchAll(/\\.|["{}[\]\n]|\d[\d.eE+-]*/g)) {
     if (token === '\n') line++;
@@ -20,13 +21,21 @@ export function jsonDocuments(text: string, name: string): ParsedDocument[] | un
     } else if (inString) continue;
     else if (token === '{' || token === '[') {
       if (depth === 0) current.line = line;
-      if (depth === 2 && inItems) current.itemLines.push(line);
+      if (depth === 2 && inItems) {
+        current.itemLines.push(line);
+        itemStart = index;
+      }
       if (++depth > MAX_NESTING) throw new StatusError(`${name}:${line}: ${TOO_DEEP}`);
     } else if (token !== '}' && token !== ']') {
       if (Number(token) === Infinity) throw new StatusError(`${name}:${line}: a number is too large`);
-    } else if (--depth === 0) {
+    } else if (--depth === 2 && inItems) {
+      if (isTooLarge(text.slice(itemStart, index)))
+        throw new StatusError(`${name}:${current.itemLines.at(-1)}: ${TOO_LARGE}`);
+    } else if (depth === 0) {
+      const json = text.slice(current.start, index + 1);
+      if (isTooLarge(json)) throw new StatusError(`${name}:${current.line}: ${TOO_LARGE}`);
       try {
-        const value = parseJson(text.slice(current.start, index + 1));
+        const value = parseJson(json);
         documents.push({ value, line: current.line, itemLines: current.itemLines });
       } catch {
         return undefined;

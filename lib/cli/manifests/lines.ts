@@ -4,7 +4,7 @@ export function countNewlines(text: string, from: number = 0, to: number = text.
   return count;
 }
 
-/** Gives the line that holds an offset. It counts from the offset before, so it needs no table of lines. */
+/** Returns a function that finds an offset's line. It counts from the previous offset, so it needs no table of lines. */
 export function lineFinder(text: string): (offset: number) => number {
   let [last, line] = [0, 1];
   return (offset) => {

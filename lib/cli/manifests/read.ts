@@ -1,17 +1,20 @@
+// This folder reads the files that `apply` and `diff` are given, as kubectl would. It may import common, kube and
+// manifests. Text comes from files.ts, and json-in.ts or yaml-in.ts parses it.
 import { StatusError } from '../../common/errors.ts';
 import { getIn, isObject, textIn, type Json, type JsonObject } from '../../kube/json.ts';
 import { checkManifest, describeObject, headerOf, MAX_OBJECTS, objectId } from '../../manifests/manifests.ts';
 import { readInputs } from './files.ts';
 import { jsonDocuments } from './json-in.ts';
+import { TOO_MANY } from './size.ts';
 import { yamlDocuments } from './yaml-in.ts';
 
 export interface Manifest {
   object: JsonObject;
-  /** `file:line`. */
+  /** Where the object starts, as `file:line`. */
   source: string;
 }
 
-/** Reads files, folders and `-` as kubectl would. A refusal names the place, and never quotes a value. */
+/** Reads files, folders and `-`. An error names the file and the line, and never quotes a value, which may be secret. */
 export async function readManifests(paths: string[]): Promise<Manifest[]> {
   const manifests = new Map<string, Manifest>();
   for await (const { name, text } of readInputs(paths)) {
@@ -21,12 +24,12 @@ export async function readManifests(paths: string[]): Promise<Manifest[]> {
       for (const manifest of unwrap(value, `${name}:${line}`, itemSources)) add(manifests, manifest);
     }
   }
-  // What a failed `helm template |` leaves must not pass for a bundle with nothing in it.
+  // A failed `helm template |` gives empty input. Taking that for an empty bundle could prune every object.
   if (manifests.size === 0) throw new StatusError(`found no objects in ${paths.join(', ')}: a bundle cannot be empty`);
   return [...manifests.values()];
 }
 
-/** The items of a `List` kind, or else the value itself. */
+/** Returns the items of a `List` kind, or else the value itself. */
 function unwrap(value: Json, source: string, itemSources: readonly string[] = []): Manifest[] {
   if (!isObject(value)) {
     const found = Array.isArray(value) ? 'a list (put it under "items" of a "kind: List")' : 'a single value';
@@ -39,7 +42,7 @@ function unwrap(value: Json, source: string, itemSources: readonly string[] = []
   const items = getIn(value, 'items');
   if (items === null) return [];
   if (!Array.isArray(items)) throw new StatusError(`${source}: items: expected a list`);
-  // As the API server sends a ConfigMapList, its items do not say what they are.
+  // The API server leaves apiVersion and kind out of the items of a typed list, such as a ConfigMapList.
   const implied = { apiVersion: value['apiVersion'] ?? null, kind: kind.slice(0, -'List'.length) };
   return items.flatMap((item, i) => {
     const untyped = kind !== 'List' && isObject(item) && !item['kind'] && !item['apiVersion'];
@@ -57,7 +60,7 @@ function add(manifests: Map<string, Manifest>, manifest: Manifest): void {
   const header = headerOf(object, source);
   const first = manifests.get(objectId(header));
   if (first !== undefined) throw new StatusError(`${source}: ${describeObject(header)} is also at ${first.source}`);
-  if (manifests.size === MAX_OBJECTS) throw new StatusError(`${source}: there are more than ${MAX_OBJECTS} objects`);
+  if (manifests.size === MAX_OBJECTS) throw new StatusError(`${source}: ${TOO_MANY}`);
   manifests.set(objectId(header), manifest);
 }
 

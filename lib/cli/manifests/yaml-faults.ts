@@ -1,7 +1,7 @@
 import { visit, type Document, type ErrorCode } from 'yaml';
 import type { Refuse } from './document.ts';
 
-// The parser's own messages can quote the text, which may be a Secret.
+// These replace the parser's own messages, which can quote text from a Secret.
 const PROBLEMS: Partial<Record<ErrorCode, string>> = {
   BAD_DQ_ESCAPE: 'an unknown escape in double quotes: double the backslash, or use single quotes',
   BAD_INDENT: 'wrong indentation',
@@ -12,8 +12,8 @@ const PROBLEMS: Partial<Record<ErrorCode, string>> = {
   TAB_AS_INDENT: 'a tab is used for indentation',
 };
 
-/** Likelier causes than the parser's, by what the line at fault holds. */
-const SIGNS: [RegExp, string][] = [
+/** When the line with the error matches one of these, that cause is likelier than the one the parser gives. */
+const COMMON_MISTAKES: [RegExp, string][] = [
   [/^\s*```/, 'a Markdown fence: remove it'],
   [/^\s*\/[/*]/, 'a comment starts with "#"'],
   [/^(<{7}|={7}|>{7})/, 'a merge conflict marker'],
@@ -22,26 +22,26 @@ const SIGNS: [RegExp, string][] = [
 ];
 
 export function refuseFaults(document: Document, text: string, refuse: Refuse): void {
-  // kubectl lets a comment touch a quote or a bracket.
+  // kubectl accepts a comment straight after a quote or a bracket, with no space before it.
   const error = document.errors.find(({ message }) => !message.startsWith('Comments must be separated'));
   if (error === undefined) return;
   const [at] = error.pos;
-  const opening = leftOpen(document, text, at);
+  const opening = findUnclosed(document, text, at);
   if (opening !== undefined) refuse(opening, 'not valid YAML: a quote or bracket that opens here is not closed');
   const line = text.slice(text.lastIndexOf('\n', at - 1) + 1, text.indexOf('\n', at));
-  const sign = SIGNS.find(([pattern]) => pattern.test(line))?.[1];
-  refuse(at, `not valid YAML: ${sign ?? PROBLEMS[error.code] ?? 'unexpected text'}`);
+  const mistake = COMMON_MISTAKES.find(([pattern]) => pattern.test(line))?.[1];
+  refuse(at, `not valid YAML: ${mistake ?? PROBLEMS[error.code] ?? 'unexpected text'}`);
 }
 
-/** A quote or bracket that is left open is noticed far from where it opens. Gives that place. */
-function leftOpen(document: Document, text: string, noticedAt: number): number | undefined {
+/** Returns where an unclosed quote or bracket opens, because the parser reports it much further on. */
+function findUnclosed(document: Document, text: string, noticedAt: number): number | undefined {
   let opening: number | undefined;
   visit(document, {
-    Scalar(_place, { type, range }) {
+    Scalar(_key, { type, range }) {
       const [start = 0, end] = range ?? [];
       if (type?.startsWith('QUOTE') && end === noticedAt && text.slice(start, end).includes('\n')) opening = start;
     },
-    Collection(_place, { flow, range }) {
+    Collection(_key, { flow, range }) {
       const [start = 0, end = 0] = range ?? [];
       const closer = { '[': ']', '{': '}' }[text.charAt(start)];
       if (flow && closer !== undefined && start <= noticedAt && text[end - 1] !== closer) opening = start;

@@ -1,81 +1,97 @@
-// The parser's tree takes a few hundred bytes for each byte of a dense list. So while a long document is being parsed,
-// each run of finished entries is turned into JSON, and one placeholder entry takes its place in the tree.
+// The library builds a whole document's syntax tree before it gives any value, and that tree takes a few hundred bytes
+// for each byte of a dense list. So while a long document is being parsed, each run of finished entries is converted to
+// JSON, and one placeholder entry replaces it in the tree. This uses only the library's public Parser and CST.
+//
+//   parsed so far   [a, b, c, d, e
+//   tree            [~, d, e          where runAt(~) gives ["a", "b", "c"]
 import { CST, isSeq, Parser, type Composer, type ParsedNode } from 'yaml';
 import type { Json } from '../../kube/json.ts';
 
 type Collection = CST.BlockMap | CST.BlockSequence | CST.FlowCollection;
 
-export interface ItemRun {
-  /** A list or a mapping of the entries. */
+type Convert = (node: ParsedNode, depth: number, documentOffset: number) => Json;
+
+interface ItemRun {
+  /** The entries, as a list or a mapping. */
   value: Json;
-  /** Where each entry starts, for the `items` of a List. */
+  /** Where each entry starts. This is kept only for the `items` of a List, whose lines appear in errors. */
   offsets: number[];
 }
 
 const runs = new WeakMap<CST.Token, ItemRun>();
 
-/** What a node stands for, if it is a placeholder. */
+/** Returns the entries that a node replaces, if it is a placeholder. */
 export function runAt(node: ParsedNode | null): ItemRun | undefined {
   return node?.srcToken && runs.get(node.srcToken);
 }
 
-/** The parser may still add to the last two entries of a collection. */
-const UNFINISHED = 2;
-
 export class RunConverter {
   readonly #newComposer: () => Composer;
-  readonly #convert: (node: ParsedNode, depth: number) => Json;
-  /** How many entries of each collection have been looked at. */
-  readonly #seen = new WeakMap<Collection, number>();
+  readonly #convert: Convert;
+  /** For each open collection: how many entries were examined, and whether one that uses anchors stayed in the tree. */
+  readonly #progress = new WeakMap<Collection, { examined: number; keptAnchors: boolean }>();
 
-  constructor(newComposer: () => Composer, convert: (node: ParsedNode, depth: number) => Json) {
+  constructor(newComposer: () => Composer, convert: Convert) {
     this.#newComposer = newComposer;
     this.#convert = convert;
   }
 
-  /** Converts what is finished in the open collections, and gives the number of tokens that this freed. */
+  /**
+   * Converts the finished entries of the open collections, and returns the number of tokens that this freed.
+   *
+   * An alias means the nearest anchor before it, so anchors and aliases must be converted in the order of the text.
+   * Once one of them has to stay in the tree, all later ones stay too, until the entry around them is finished.
+   */
   shrink(stack: readonly CST.Token[]): number {
     let freed = 0;
+    let keptAnchors = false;
+    const documentOffset = stack[0]?.offset ?? 0;
     const open = stack.filter((token) => CST.isCollection(token));
     for (const [level, collection] of open.entries()) {
       const items: CST.CollectionItem[] = collection.items;
-      const from = this.#seen.get(collection) ?? 0;
-      const rest = items.splice(Math.max(from, items.length - UNFINISHED));
+      const progress = this.#progress.get(collection) ?? { examined: 0, keptAnchors: false };
+      // The parser may still add to the last entry, and in the innermost collection to the one before it as well.
+      const unfinished = items.splice(Math.max(progress.examined, items.length - (level === open.length - 1 ? 2 : 1)));
       const isItems = level === 1 && isItemsEntry(open[0]?.items.at(-1));
+      keptAnchors ||= progress.keptAnchors;
+
       let run: CST.CollectionItem[] = [];
-      let tokens = 0;
-      const endRun = (): void => {
-        const placeholder = this.#replace(collection, run, level + 1, isItems);
-        if (placeholder !== undefined) freed += tokens - tokensInItem(placeholder);
-        items.push(...(placeholder === undefined ? run : [placeholder]));
-        [run, tokens] = [[], 0];
+      const keep = (kept: CST.CollectionItem[]): void => {
+        items.push(...kept);
+        if (kept.some(usesAnchors)) keptAnchors = progress.keptAnchors = true;
       };
-      for (const item of items.splice(from)) {
-        const count = tokensInItem(item);
-        if (count < Infinity && (item.key ?? item.value) && !(level === 0 && isItemsEntry(item))) {
-          run.push(item);
-          tokens += count;
-        } else {
+      const endRun = (): void => {
+        const placeholder = this.#replace(collection, run, level + 1, isItems, documentOffset);
+        if (placeholder !== undefined) freed += tokensInItems(run) - tokensInItems([placeholder]);
+        keep(placeholder === undefined ? run : [placeholder]);
+        run = [];
+      };
+      for (const item of items.splice(progress.examined)) {
+        const isEmpty = offsetOf(item) === undefined;
+        if (isEmpty || (level === 0 && isItemsEntry(item)) || (keptAnchors && usesAnchors(item))) {
           endRun();
-          items.push(item);
-        }
+          keep([item]);
+        } else run.push(item);
       }
       endRun();
-      this.#seen.set(collection, items.length);
-      items.push(...rest);
+      progress.examined = items.length;
+      this.#progress.set(collection, progress);
+      items.push(...unfinished);
+      keptAnchors ||= unfinished.some(usesAnchors);
     }
     return freed;
   }
 
-  /** Gives nothing for a run with a fault, which is then reported with the rest of the document. */
+  /** Returns the placeholder for a run. A run with a syntax error gets none, and is reported with its document. */
   #replace(
     collection: Collection,
     run: CST.CollectionItem[],
     depth: number,
     keepOffsets: boolean,
+    documentOffset: number,
   ): CST.CollectionItem | undefined {
     const [first, ...others] = run;
-    const offset = (first?.key ?? first?.value)?.offset;
+    const offset = first && offsetOf(first);
     if (first === undefined || offset === undefined) return undefined;
     const token = (type: CST.SourceToken['type'], source: string): CST.SourceToken => {
       return { type, source, offset, indent: collection.indent };
@@ -87,6 +103,7 @@ export class RunConverter {
     const items = [{ ...first, start: first.start.filter((one) => !commas.includes(one)) }, ...others];
     const end = [isList ? token('flow-seq-end', ']') : token('flow-map-end', '}')];
 
+    // A second parser finishes the run as if it were a whole document.
     const parser = new Parser();
     parser.stack = [{ type: 'document', offset, start: [] }, { ...collection, items, end } as Collection];
     const [document] = this.#newComposer().compose(parser.end());
@@ -94,35 +111,45 @@ export class RunConverter {
     const { contents } = document;
     const offsets = keepOffsets && isSeq(contents) ? contents.items.flatMap(offsetsOf) : [];
     const value: CST.FlowScalar = { type: 'scalar', source: '~', offset, indent: collection.indent };
-    runs.set(value, { value: this.#convert(contents, depth), offsets });
+    runs.set(value, { value: this.#convert(contents, depth, documentOffset), offsets });
     if (isList) return { start: isFlow ? commas : [token('seq-item-ind', '-'), token('space', ' ')], value };
     return { start: commas, key: { ...value }, sep: [token('map-value-ind', ':'), token('space', ' ')], value };
   }
 }
 
-/** Where an entry of a list starts, or each of those that it stands for. */
+/** Returns where an entry of a list starts. For a placeholder, it returns where each replaced entry starts. */
 export function offsetsOf(node: ParsedNode): number[] {
   return runAt(node)?.offsets ?? [node.range[0]];
+}
+
+/** Returns undefined for an entry that holds only comments or punctuation. A lone "-" counts, as it means null. */
+function offsetOf({ start, key, value }: CST.CollectionItem): number | undefined {
+  return (key ?? value ?? start.find(({ type }) => type === 'seq-item-ind'))?.offset;
 }
 
 function isItemsEntry(item: CST.CollectionItem | undefined): boolean {
   return CST.isScalar(item?.key) && item.key.source === 'items';
 }
 
-/** Infinity if it holds an anchor, an alias or a tag, whose meaning depends on the rest of the document. */
+function usesAnchors({ start, key, sep = [], value }: CST.CollectionItem): boolean {
+  return [...start, key, ...sep, value].some((token) =>
+    CST.isCollection(token) ? token.items.some(usesAnchors) : token?.type === 'anchor' || token?.type === 'alias',
+  );
+}
+
 function tokensIn(token: CST.Token | null | undefined): number {
   if (!token) return 0;
-  if (token.type === 'anchor' || token.type === 'alias' || token.type === 'tag') return Infinity;
   let count = 1;
-  if ('items' in token) for (const item of token.items) count += tokensInItem(item);
+  if ('items' in token) count += tokensInItems(token.items);
   if ('props' in token) count += token.props.length;
   if ('end' in token) count += token.end?.length ?? 0;
   return count;
 }
 
-function tokensInItem({ start, key, sep = [], value }: CST.CollectionItem): number {
-  let count = tokensIn(key) + tokensIn(value);
-  for (const token of start) count += tokensIn(token);
-  for (const token of sep) count += tokensIn(token);
+function tokensInItems(items: readonly CST.CollectionItem[]): number {
+  let count = 0;
+  for (const { start, key, sep, value } of items) {
+    count += start.length + tokensIn(key) + (sep?.length ?? 0) + tokensIn(value);
+  }
   return count;
 }

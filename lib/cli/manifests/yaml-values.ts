@@ -5,13 +5,16 @@ import { MAX_NESTING, TOO_DEEP, type Refuse } from './document.ts';
 import { runAt } from './yaml-runs.ts';
 
 const MAX_ALIAS_MIB = 16;
-/** What each value that an alias repeats counts for, beside its text. */
+/** Each value that an alias repeats counts as this many bytes, in addition to its text. */
 const BYTES_PER_VALUE = 16;
 const CORE_TAG = 'tag:yaml.org,2002:';
 
-/** Turns the documents of one file into JSON. They share one limit on what aliases expand to. */
-export function createConverter(refuse: Refuse): (root: ParsedNode, depth: number) => Json {
-  const anchors = new Map<string, Json>();
+/** The values of one document's anchors, by name. */
+export type Anchors = Map<string, Json>;
+
+/** Returns a function that converts the nodes of one file to JSON. They share one limit on what aliases expand to. */
+export function createConverter(refuse: Refuse): (root: ParsedNode, depth: number, anchors: Anchors) => Json {
+  let anchors: Anchors;
   let expanded = 0;
 
   function convert(node: ParsedNode | null, depth: number): Json {
@@ -25,7 +28,7 @@ export function createConverter(refuse: Refuse): (root: ParsedNode, depth: numbe
     }
     if (isScalar(node)) return finite(scalar(node), at);
     if (depth > MAX_NESTING) refuse(at, TOO_DEEP);
-    // Unset while it is being built, so that it cannot hold itself.
+    // The anchor is unset while its value is being built, so that the value cannot contain itself.
     if (node.anchor) anchors.delete(node.anchor);
     const value = isMap(node)
       ? mapping(node, depth)
@@ -47,14 +50,15 @@ export function createConverter(refuse: Refuse): (root: ParsedNode, depth: numbe
 
   function copy(value: Json, depth: number, at: number): Json {
     expanded += BYTES_PER_VALUE + (typeof value === 'string' ? value.length : 0);
-    if (expanded > MAX_ALIAS_MIB * 2 ** 20) refuse(at, `aliases expand to more than ${MAX_ALIAS_MIB} MiB`);
+    if (expanded > MAX_ALIAS_MIB * 2 ** 20)
+      refuse(at, `aliases expand to more than ${MAX_ALIAS_MIB} MiB: split the file`);
     if (typeof value !== 'object' || value === null) return finite(value, at);
     if (depth > MAX_NESTING) refuse(at, TOO_DEEP);
     if (Array.isArray(value)) return value.map((item) => copy(item, depth + 1, at));
     return Object.fromEntries(Object.entries(value).map((pair) => pair.map((part) => copy(part, depth + 1, at))));
   }
 
-  // To kubectl a merge is an assignment in its place: with a: &a {x: 1},  {x: 2, <<: *a} has x: 1.
+  // kubectl lets a merge override the keys before it, unlike YAML 1.1: given &a {x: 1}, {x: 2, <<: *a} has x: 1.
   function mapping(node: YAMLMap.Parsed, depth: number): JsonObject {
     const object: JsonObject = {};
     for (const { key, value } of node.items) {
@@ -79,8 +83,8 @@ export function createConverter(refuse: Refuse): (root: ParsedNode, depth: numbe
     return keyText(value);
   }
 
-  return (root, depth) => {
-    anchors.clear();
+  return (root, depth, documentAnchors) => {
+    anchors = documentAnchors;
     return convert(root, depth);
   };
 }
