@@ -10,8 +10,8 @@ const MAX_OBJECT_BYTES = MAX_OBJECT_MIB * 2 ** 20;
 export const TOO_LARGE = `this object is larger than the ${MAX_OBJECT_MIB} MiB that an API server accepts: split it into smaller ones`;
 export const TOO_MANY = `there are more than ${MAX_OBJECTS} objects: split them into several bundles`;
 
-/** Matches a comment, a punctuation mark or a word. It leaves out closing brackets, to allow for trailing commas. */
-const WORDS = /#.*|[,:[{]|[^\s#,:[\]{}]+/g;
+/** Matches comments, a punctuation mark or a word. It leaves out closing brackets, to allow for trailing commas. */
+const WORDS = /(?:#.*\s*){1,1000}|[,:[{]|[^\s#,:[\]{}]+/g;
 /** Matches comments, anchors, tags, indicators and escapes, which can all be longer than the JSON that they become. */
 const SYNTAX = /^[#&!|>?]|\\|''/;
 /** Long words are quick to parse, so they are left to the exact check, whose error names the object. */

@@ -1,4 +1,4 @@
-import { visit, type Document, type ErrorCode } from 'yaml';
+import { visit, type Document, type ErrorCode, type YAMLError } from 'yaml';
 import type { Refuse } from './document.ts';
 
 // These replace the parser's own messages, which can quote text from a Secret.
@@ -21,9 +21,20 @@ const COMMON_MISTAKES: [RegExp, string][] = [
   [/(^ *|:)\u00a0/, 'a no-break space stands where a space should'],
 ];
 
+const MAX_KEY_LENGTH = 1024;
+
+/** Returns the first of the library's errors that kubectl would also report. */
+export function firstError(document: Document): YAMLError | undefined {
+  return document.errors.find(({ code, message, pos: [start, end] }) => {
+    // The library counts the blank lines that yaml-tokens.ts skipped as part of the key after them.
+    if (code === 'KEY_OVER_1024_CHARS') return end - start > MAX_KEY_LENGTH;
+    // kubectl accepts a comment straight after a quote or a bracket, with no space before it.
+    return !message.startsWith('Comments must be separated');
+  });
+}
+
 export function refuseFaults(document: Document, text: string, refuse: Refuse): void {
-  // kubectl accepts a comment straight after a quote or a bracket, with no space before it.
-  const error = document.errors.find(({ message }) => !message.startsWith('Comments must be separated'));
+  const error = firstError(document);
   if (error === undefined) return;
   const [at] = error.pos;
   const opening = findUnclosed(document, text, at);

@@ -6,6 +6,7 @@
 //   tree            [~, d, e          where runAt(~) gives ["a", "b", "c"]
 import { CST, isSeq, Parser, type Composer, type ParsedNode } from 'yaml';
 import type { Json } from '../../kube/json.ts';
+import { firstError } from './yaml-faults.ts';
 
 type Collection = CST.BlockMap | CST.BlockSequence | CST.FlowCollection;
 
@@ -107,7 +108,7 @@ export class RunConverter {
     const parser = new Parser();
     parser.stack = [{ type: 'document', offset, start: [] }, { ...collection, items, end } as Collection];
     const [document] = this.#newComposer().compose(parser.end());
-    if (!document?.contents || document.errors.length > 0) return undefined;
+    if (!document?.contents || firstError(document) !== undefined) return undefined;
     const { contents } = document;
     const offsets = keepOffsets && isSeq(contents) ? contents.items.flatMap(offsetsOf) : [];
     const value: CST.FlowScalar = { type: 'scalar', source: '~', offset, indent: collection.indent };

@@ -54,6 +54,12 @@ it('counts lines past empty documents, and keeps dashes that are a value', async
   expect(manifests[0]?.object['a']).toBe('---');
 });
 
+it('does not take skipped lines for part of the next key', async () => {
+  const [manifest] = await read(`${header()}${'\n'.repeat(2000)}a: 1\n${'  # comment\n'.repeat(200)}b: 2`);
+  expect(manifest?.object).toMatchObject({ a: 1, b: 2 });
+  await expect(read(`${header()}${'k'.repeat(1025)}: 1`)).rejects.toThrow('in.yaml:4: not valid YAML');
+});
+
 it('gives each alias the nearest anchor before it, when a document is converted in pieces', () => {
   const { node } = fc.letrec<{ node: string }>((tie) => ({
     node: fc.oneof(
@@ -64,7 +70,7 @@ it('gives each alias the nearest anchor before it, when a document is converted 
       ),
       fc
         .tuple(fc.constantFrom('', '&y '), fc.array(tie('node'), { maxLength: 5 }))
-        .map(([anchor, all]) => `${anchor}[${all}]`),
+        .map(([anchor, all]) => `${anchor}[${all.join()}]`),
     ),
   }));
   const entry = fc.oneof(
