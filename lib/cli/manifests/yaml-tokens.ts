@@ -67,10 +67,9 @@ export function* yamlTokens(text: string, refuse: Refuse, { every, shrink }: Shr
 }
 
 function checkLongValue(lexeme: string, at: number, refuse: Refuse): void {
-  if (countNewlines(lexeme) > MAX_SCALAR_LINES)
-    refuse(at, `a value has more than ${MAX_SCALAR_LINES} lines: split it up`);
+  if (countNewlines(lexeme) > MAX_SCALAR_LINES) refuse(at, `a value has more than ${MAX_SCALAR_LINES} lines`);
   if (/^["']/.test(lexeme) && lexeme.length > MAX_QUOTED_MIB * 2 ** 20) {
-    refuse(at, `a value in quotes is longer than ${MAX_QUOTED_MIB} MiB: split it up`);
+    refuse(at, `a value in quotes is longer than ${MAX_QUOTED_MIB} MiB`);
   }
 }
 
