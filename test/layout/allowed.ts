@@ -1,0 +1,49 @@
+// The one list of who may import whom. A folder may import its own files, and the folders in its row.
+// A folder that has no row fails the test, and so does a row that allows a circle.
+const BASE = ['common', 'kube'];
+const PURE = [...BASE, 'wire', 'patch', 'manifests', 'contract'];
+const STORED = [...PURE, 'store', 'history', 'clusters', 'bundles', 'inventory', 'work'];
+
+export const ALLOWED: Record<string, string[]> = {
+  common: [],
+  kube: ['common'],
+
+  wire: BASE,
+  patch: BASE,
+  manifests: [...BASE, 'wire', 'patch'],
+  contract: [...BASE, 'wire', 'patch', 'manifests'],
+
+  // These two run with nothing but a cluster's client, and so never see the table.
+  apply: [...BASE, 'patch'],
+  forwarder: [...BASE, 'wire'],
+
+  store: [...BASE, 'wire'],
+  history: [...PURE, 'store'],
+  clusters: [...PURE, 'store'],
+  bundles: [...PURE, 'store', 'clusters'],
+  inventory: [...PURE, 'store', 'bundles', 'apply'],
+  work: [...PURE, 'store', 'history', 'clusters', 'bundles', 'inventory'],
+  auth: [...PURE, 'store', 'clusters', 'bundles'],
+
+  stamps: STORED,
+  changes: STORED,
+  reconcile: [...STORED, 'apply'],
+
+  service: [...STORED, 'auth', 'stamps', 'changes', 'reconcile'],
+
+  api: [...STORED, 'auth', 'changes', 'service'],
+  workers: [...STORED, 'stamps', 'reconcile', 'service'],
+  aws: [...PURE, 'store', 'clusters'],
+
+  // The programs. Only these put the parts together, and only these import the AWS adapters.
+  functions: [...STORED, 'api', 'workers', 'aws'],
+  local: [...STORED, 'auth', 'service', 'api', 'forwarder', 'aws', 'functions'],
+  cli: [...PURE, 'clusters', 'auth', 'forwarder', 'aws', 'local'],
+  web: [...BASE, 'manifests', 'contract'],
+};
+
+/** Packages that only one folder may import. */
+export const CONFINED: Record<string, string> = { '@aws-sdk/': 'aws', '@smithy/': 'aws', '@middy/': 'functions' };
+
+/** The folders of `test/` that try the product as a whole, or help other tests. Every other one mirrors `lib/`. */
+export const WHOLE_PRODUCT = ['clients', 'compatibility', 'docs', 'e2e', 'format', 'fuzz', 'layout', 'soak', 'support'];
