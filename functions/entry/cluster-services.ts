@@ -7,8 +7,6 @@ process.noDeprecation ||= true;
 /** For the two functions that reach clusters. A period with nothing to write loads no kubeconfig library. */
 export function clusterServices(): DeployedServices & ClusterServices {
   const services = deployedServices();
-  const connect = onFirstUse(async () =>
-    (await import('../../lib/clusters/connect.ts')).connector(services.readSecret),
-  );
+  const connect = onFirstUse(async () => (await import('../../lib/aws/connect.ts')).connector(services.readSecret));
   return { ...services, connect: async (cluster) => (await connect())(cluster) };
 }

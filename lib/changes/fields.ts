@@ -1,6 +1,6 @@
 // Finds the fields that differ between two versions of an object, and who wrote them.
 import type { FieldChange, Noise } from '../contract/changes.ts';
-import { STAMP } from '../kube/annotations.ts';
+import { STAMP_ANNOTATION } from '../kube/annotations.ts';
 import { getIn, isObject, jsonEqual, listIn, type Json, type JsonObject } from '../kube/json.ts';
 import { elementField, memberField, printPath, rootField, type Field } from '../patch/field.ts';
 import { isBookkeeping, omit } from '../patch/prepare.ts';
@@ -24,7 +24,8 @@ function visible(object: JsonObject, include: readonly Noise[]): JsonObject {
   const shown = omit(object, (key) => key === 'apiVersion' || (key === 'status' && !include.includes('status')));
   const metadata = omit(isObject(shown.metadata) ? shown.metadata : {}, (key) => NEVER_SHOWN.has(key));
   const isHidden = (key: string): boolean =>
-    (isBookkeeping(key) || CONTROLLER_ANNOTATIONS.has(key)) && !include.includes(key === STAMP ? 'stamps' : 'status');
+    (isBookkeeping(key) || CONTROLLER_ANNOTATIONS.has(key)) &&
+    !include.includes(key === STAMP_ANNOTATION ? 'stamps' : 'status');
   metadata.annotations = omit(isObject(metadata.annotations) ? metadata.annotations : {}, isHidden);
   return { ...shown, metadata };
 }

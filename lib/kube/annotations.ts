@@ -8,7 +8,7 @@ export const FIELD_MANAGER = 'tidemark';
 export const STAMP_FIELD_MANAGER = 'tidemark-stamp';
 
 /** Stamp rules write the current time to this annotation. */
-export const STAMP = 'tidemark.dev/last-sync';
+export const STAMP_ANNOTATION = 'tidemark.dev/last-sync';
 
 /** A user sets this annotation to stop repairs, pruning and stamps for one object. */
 export const PAUSED_ANNOTATION = 'tidemark.dev/paused';

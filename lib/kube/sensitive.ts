@@ -11,3 +11,5 @@ export function isSensitive(object: { apiVersion?: unknown; kind?: unknown }): b
 export function isSensitiveResource(id: string): boolean {
   return id === 'secrets';
 }
+
+export const REDACTED = 'redacted:';

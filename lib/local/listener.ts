@@ -3,11 +3,11 @@ import { createServer } from 'node:https';
 import type { Context, LambdaFunctionURLEvent } from 'aws-lambda';
 import { apiHandler } from '../../functions/api.ts';
 import { MAX_BODY_BYTES } from '../api/http.ts';
-import { statusOf } from '../api/status.ts';
 import { codeOf, messageOf, StatusError } from '../common/errors.ts';
 import { closeServer, listenOnLoopback } from '../common/listen.ts';
 import { readAll } from '../common/streams.ts';
 import { MINUTE } from '../common/time.ts';
+import { statusOf } from '../kube/status-errors.ts';
 import type { Services } from '../store/services.ts';
 import { installStreaming, invocation } from './lambda.ts';
 

@@ -5,8 +5,7 @@ import { StatusError } from '../common/errors.ts';
 import { NamespaceName, validate } from '../common/validate.ts';
 import { getIn, isObject, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
 import { objectKey, splitApiVersion } from '../kube/resource.ts';
-import { isSensitive } from '../kube/sensitive.ts';
-import { REDACTED } from '../wire/redact.ts';
+import { isSensitive, REDACTED } from '../kube/sensitive.ts';
 
 export const MAX_OBJECTS = 10_000;
 /** The most that the API server takes in one request. */

@@ -29,7 +29,7 @@ const UPLOADS_PER_SWEEP = 100;
  * Deletes expired jobs, write records that are older than the cluster's retention, and uploads that no revision uses.
  * If time runs out, the next sync continues.
  */
-export async function sweepDesired(
+export async function deleteExpired(
   services: Services,
   cluster: Cluster,
   hasTime: HasTime = NO_DEADLINE,

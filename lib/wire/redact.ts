@@ -1,7 +1,6 @@
 import { createHmac } from 'node:crypto';
 import { getIn, isObject, parseJson, printJson, setOwn, type Json } from '../kube/json.ts';
-
-export const REDACTED = 'redacted:';
+import { REDACTED } from '../kube/sensitive.ts';
 
 // Any other annotation may hold a copy of the values, as kubectl's last-applied-configuration does.
 const HARMLESS_ANNOTATIONS = new Set([

@@ -2,7 +2,7 @@ import { clusterKey, listClusters, type Cluster, type ClusterServices } from '..
 import { timeFor } from '../common/deadline.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
 import { clusterHealth, isIngestBehind, lagOf } from '../history/read/health.ts';
-import { sweepDesired } from '../service/cleanup.ts';
+import { deleteExpired } from '../service/cleanup.ts';
 import { writeStamps } from '../stamps/stamp.ts';
 import { readDoc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
@@ -35,7 +35,7 @@ export async function syncCluster(services: ClusterServices, message: SyncMessag
   await queueChecks(services, cluster, cause, { dueAt: services.now(), unlessWithinMs });
   // Most of the time is for the stamps.
   const hasTime = timeFor((deadline - Date.now()) / 4);
-  await Promise.all([measure(services, cluster), sweepDesired(services, cluster, hasTime)]);
+  await Promise.all([measure(services, cluster), deleteExpired(services, cluster, hasTime)]);
   await writeStamps(services, cluster, deadline);
 }
 

@@ -1,7 +1,7 @@
 // The server has no nodes, so the pod is admitted but never runs. The built command runs in its place.
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { BUS, startAws, type TestAws } from '../cli/cluster-add/mock-aws.ts';
-import { kubeconfigText, serviceAccountToken, shell, startForward, tempFile } from '../cli/cluster-add/support.ts';
+import { BUS, startAws, type TestAws } from '../cli/clusters/mock-aws.ts';
+import { kubeconfigText, serviceAccountToken, shell, startForward, tempFile } from '../cli/clusters/support.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';

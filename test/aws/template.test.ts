@@ -5,7 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { SYNC_EVERY } from '../../lib/aws/deployed.ts';
 import { REDRIVES } from '../../lib/aws/redrive.ts';
 import { PROBE_SOURCE } from '../../lib/work/probes.ts';
-import { tempFile } from '../cli/cluster-add/support.ts';
+import { tempFile } from '../cli/clusters/support.ts';
 import { fromRunner } from './support/cloud.ts';
 import { allows } from './support/iam.ts';
 import {

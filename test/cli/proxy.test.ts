@@ -11,7 +11,7 @@ import { HttpsAgent } from '../../lib/common/https-agent.ts';
 import { proxyFor } from '../../lib/common/proxy-rules.ts';
 import { clientFor, kubeconfigOf, parseKubeconfig } from '../../lib/kube/kubeconfig.ts';
 import { sharedCluster } from '../support/cluster.ts';
-import { tempFile } from './cluster-add/support.ts';
+import { tempFile } from './clusters/support.ts';
 import { cert, serve } from './support.ts';
 
 // Every host name resolves to this machine, so that a direct connection never leaves it.

@@ -14,7 +14,7 @@ import { installCli, RELEASE } from './released-cli.ts';
 const FLAGS = '/api/v1/namespaces/shop/configmaps/flags';
 const SECRET = '/api/v1/namespaces/shop/secrets/payments';
 const HELD = '/api/v1/namespaces/default/configmaps/held';
-const STAMP = 'tidemark.dev/last-sync';
+const STAMP_ANNOTATION = 'tidemark.dev/last-sync';
 
 const dir = mkdtempSync(join(tmpdir(), 'tidemark-release-'));
 const config = join(dir, 'config.json');
@@ -125,7 +125,7 @@ test('a stored stamp rule still stamps, in a sandbox that now has controllers', 
     const marked = await kube('PATCH', '/api/v1/namespaces/shop/configmaps/kube-root-ca.crt', {
       metadata: { labels: { stamp: 'me' } },
     });
-    expect(marked.metadata.annotations).toHaveProperty([STAMP]);
+    expect(marked.metadata.annotations).toHaveProperty([STAMP_ANNOTATION]);
   });
   expect(await released('stamp list')).toContain('refresh');
 });

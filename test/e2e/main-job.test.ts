@@ -14,7 +14,7 @@ const EXAMPLES = join(import.meta.dirname, '../../examples');
 const DEPLOYMENTS = '/apis/apps/v1/namespaces/shop/deployments';
 const WEB = `${DEPLOYMENTS}/web`;
 const CONFIG_MAPS = '/api/v1/namespaces/shop/configmaps';
-const STAMP = 'tidemark.dev/last-sync';
+const STAMP_ANNOTATION = 'tidemark.dev/last-sync';
 
 const dir = mkdtempSync(join(tmpdir(), 'tidemark-e2e-'));
 const config = join(dir, 'config.json');
@@ -154,7 +154,7 @@ describe('the built command, against a real API server', () => {
     const mark = cluster.auditLog().length;
     await tidemark(['stamp', 'set', 'wake', '--resource', 'deploy', '-n', 'shop', '-l', 'stamp=me', '--every', '1s']);
     const stampOf = async (name: string) =>
-      (await cluster.ok('GET', `${DEPLOYMENTS}/${name}`)).metadata.annotations?.[STAMP];
+      (await cluster.ok('GET', `${DEPLOYMENTS}/${name}`)).metadata.annotations?.[STAMP_ANNOTATION];
     await eventually(async () => expect(await stampOf('worker')).toMatch(/^\d{4}-.*Z$/));
 
     await cluster.ok('PATCH', `${DEPLOYMENTS}/worker/scale`, { spec: { replicas: 6 } });
@@ -167,7 +167,7 @@ describe('the built command, against a real API server', () => {
     const patches = ours(mark).filter(({ verb }) => verb === 'patch');
     expect(new Set(patches.map(({ objectRef }) => objectRef?.name))).toEqual(new Set(['worker']));
     expect(patches[0]?.requestObject).toEqual({
-      metadata: { uid: worker.metadata.uid, annotations: { [STAMP]: expect.any(String) } },
+      metadata: { uid: worker.metadata.uid, annotations: { [STAMP_ANNOTATION]: expect.any(String) } },
     });
   });
 

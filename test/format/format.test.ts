@@ -7,7 +7,7 @@ import pMap from 'p-map';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { changeCluster, requireCluster } from '../../lib/clusters/clusters.ts';
 import { DAY } from '../../lib/common/time.ts';
-import { sweepDesired } from '../../lib/service/cleanup.ts';
+import { deleteExpired } from '../../lib/service/cleanup.ts';
 import { getBlob } from '../../lib/store/blobs.ts';
 import { Keyring } from '../../lib/store/keyring.ts';
 import { queueDueCompactions, compact } from '../../lib/workers/compact.ts';
@@ -62,7 +62,7 @@ describe.each(readdirSync(FIXTURES))('the export %s', (name) => {
   test('leaves nothing of its cluster behind when that is removed', async () => {
     const { services } = await open(name);
     services.clock.now += 2 * DAY;
-    await sweepDesired(services, await requireCluster(services.table, 'c'));
+    await deleteExpired(services, await requireCluster(services.table, 'c'));
     const removed = { ...(await requireCluster(services.table, 'c')), removedAt: services.now() };
     await changeCluster(services.table, 'c', () => removed);
     await queueDueCompactions(services, removed, 'removed');

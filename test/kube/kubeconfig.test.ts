@@ -6,7 +6,7 @@ import { delimiter, dirname, join } from 'node:path';
 import { promisify } from 'node:util';
 import { afterEach, beforeEach, expect, inject, onTestFinished, test, vi } from 'vitest';
 import { credentialsOf } from '../../lib/cli/clusters/kubeconfig.ts';
-import { selfContainedClient } from '../../lib/clusters/connect.ts';
+import { selfContainedClient } from '../../lib/clusters/kubeconfig.ts';
 import { clientFor, loadKubeconfig } from '../../lib/kube/kubeconfig.ts';
 import { sharedCluster } from '../support/cluster.ts';
 import { startFaultProxy } from '../support/fault-proxy.ts';

@@ -5,7 +5,7 @@ import { requireCluster } from '../../lib/clusters/clusters.ts';
 import { DAY } from '../../lib/common/time.ts';
 import { leftOutReason } from '../../lib/manifests/hooks.ts';
 import { headerOf } from '../../lib/manifests/manifests.ts';
-import { sweepDesired } from '../../lib/service/cleanup.ts';
+import { deleteExpired } from '../../lib/service/cleanup.ts';
 import { putBlob } from '../../lib/store/blobs.ts';
 import { Keyring } from '../../lib/store/keyring.ts';
 import { makeBlob } from '../../lib/wire/blob.ts';
@@ -83,7 +83,7 @@ describe('hooks that do not run on apply', () => {
     const revision = await storeUnmarked({ hook }, { secretHook });
     const keyless = { ...rig.services, keyring: new Keyring(() => Promise.reject(new Error('no access'))) };
     rig.clock.ahead = 2 * DAY;
-    await sweepDesired(keyless, await requireCluster(keyless.table, 'one'));
+    await deleteExpired(keyless, await requireCluster(keyless.table, 'one'));
     expect((await readRevisionIndex(keyless, revision)).entries).toMatchObject([{ unread: true }, { unread: true }]);
     expect((await readRevisionIndex(rig.services, revision)).leftOut).toMatchObject([{ name: 'hook' }, { name: 's' }]);
   });

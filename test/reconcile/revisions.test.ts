@@ -3,7 +3,7 @@ import { describe, expect, it } from 'vitest';
 import { requireCluster } from '../../lib/clusters/clusters.ts';
 import { DAY, HOUR } from '../../lib/common/time.ts';
 import { digest } from '../../lib/kube/digest.ts';
-import { forgetCluster, sweepDesired } from '../../lib/service/cleanup.ts';
+import { forgetCluster, deleteExpired } from '../../lib/service/cleanup.ts';
 import { decompress } from '../../lib/wire/format.ts';
 import { configMap, secret, widget, widgetDefinition } from './samples.ts';
 import { cluster, configMaps, namespace, rig, useRig } from './setup.ts';
@@ -138,7 +138,7 @@ describe('storage', () => {
     await rig.call('POST', '/v1/bundles/other/diffs', abandoned);
     const sweep = async (ahead: number) => {
       rig.clock.ahead = ahead;
-      await sweepDesired(rig.services, await requireCluster(rig.services.table, 'one'));
+      await deleteExpired(rig.services, await requireCluster(rig.services.table, 'one'));
       return partitions();
     };
     expect(await sweep(0)).toEqual(

@@ -11,7 +11,7 @@ import {
   KEPT,
   leavesOf,
   pathTo,
-  STAMP,
+  STAMP_ANNOTATION,
   STAMPED,
   STRAY,
   WHILE_PAUSED,
@@ -101,9 +101,9 @@ export function checkOrder(written: readonly string[], first: string, second: st
 export function checkStamp(write: Write): Verdict {
   if (!STAMPED.includes(write.path)) return { wrong: `${write.path} was stamped, and no rule selects it` };
   const changed = changesOf(write).map(({ path }) => path);
-  const other = changed.find((path) => path !== `.metadata.annotations.${STAMP}`);
+  const other = changed.find((path) => path !== `.metadata.annotations.${STAMP_ANNOTATION}`);
   // A second stamp in one second is no write, and its reply shows the last write of someone else.
-  const wasWritten = changed.includes(`.metadata.annotations.${STAMP}`);
+  const wasWritten = changed.includes(`.metadata.annotations.${STAMP_ANNOTATION}`);
   return wasWritten && other !== undefined
     ? { wrong: `a stamp of ${write.path} changed ${other}` }
     : { fine: 'writes' };
@@ -111,7 +111,7 @@ export function checkStamp(write: Write): Verdict {
 
 /** A stamp was written between `since` and `now`. It holds whole seconds. */
 export function checkStampIsFresh(path: string, live: Body, since: number, now: number): Verdict {
-  const stamp = live.metadata?.annotations?.[STAMP];
+  const stamp = live.metadata?.annotations?.[STAMP_ANNOTATION];
   if (Date.parse(stamp) > since - SECOND && Date.parse(stamp) <= now) return { fine: 'renewed after the faults' };
   return { wrong: `${path} has the stamp ${stamp} at ${rfc3339(now)}` };
 }
@@ -132,7 +132,8 @@ const LARGE = 400 * 1024;
 
 /** P4: a large object is applied and recorded like any other, and no object carries state in an annotation. */
 export function checkSize({ path, wanted, live, recorded }: AtRest): Verdict {
-  const isAsked = (name: string): boolean => name.startsWith('theirs') || (name === STAMP && STAMPED.includes(path));
+  const isAsked = (name: string): boolean =>
+    name.startsWith('theirs') || (name === STAMP_ANNOTATION && STAMPED.includes(path));
   const annotation = Object.keys(live?.metadata.annotations ?? {}).find((name) => !isAsked(name));
   if (annotation !== undefined) return { wrong: `${path} has the annotation ${annotation}` };
   if (JSON.stringify(wanted ?? {}).length < LARGE) return { fine: 'objects with no annotation' };

@@ -66,7 +66,7 @@ export const KEPT = marked('kept', { 'helm.sh/resource-policy': 'keep' });
 /** Starts a value that is there only while its bundle is paused. */
 export const WHILE_PAUSED = 'while-paused-';
 
-export const STAMP = 'tidemark.dev/last-sync';
+export const STAMP_ANNOTATION = 'tidemark.dev/last-sync';
 /** The objects that the stamp rules select. */
 export const STAMPED = [pathOf('ConfigMap', undefined, 'settings'), pathOf('Deployment', undefined, 'marker')];
 

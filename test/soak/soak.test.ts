@@ -4,7 +4,17 @@ import { checkBlind, checkOrder, checkSize, checkStamp, checkStampIsFresh } from
 import { FAULTS, isWatch, type FaultKind } from './faults.ts';
 import { JUMPS } from './jumps.ts';
 import { checkLevel } from './levels.ts';
-import { AUTOSCALED_FROM, CANARY, HOOK, KEPT, pathOf, pathTo, STAMP, STAMPED, WHILE_PAUSED } from './objects.ts';
+import {
+  AUTOSCALED_FROM,
+  CANARY,
+  HOOK,
+  KEPT,
+  pathOf,
+  pathTo,
+  STAMP_ANNOTATION,
+  STAMPED,
+  WHILE_PAUSED,
+} from './objects.ts';
 import { checkMoment, checkRead, checkWatch, checkWatchEnded } from './read-checkers.ts';
 import { observeRest, probeQuiet } from './rest.ts';
 import { probeDiff } from './revisions.ts';
@@ -262,7 +272,7 @@ describe('a checker that is given wrong data says so', () => {
   });
 
   test('a stamp on the wrong object, one that changes more, and one that is old or from the future', () => {
-    const after = { metadata: { annotations: { [STAMP]: '1970-01-01T00:00:10Z' } } };
+    const after = { metadata: { annotations: { [STAMP_ANNOTATION]: '1970-01-01T00:00:10Z' } } };
     const write = {
       verb: 'patch',
       path: STAMPED[0]!,

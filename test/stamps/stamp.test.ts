@@ -1,7 +1,7 @@
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from 'vitest';
 import { requireCluster } from '../../lib/clusters/clusters.ts';
 import { HOUR, MINUTE } from '../../lib/common/time.ts';
-import { STAMP } from '../../lib/kube/annotations.ts';
+import { STAMP_ANNOTATION } from '../../lib/kube/annotations.ts';
 import { isDue } from '../../lib/stamps/due.ts';
 import { Retries } from '../../lib/stamps/retries.ts';
 import { stampRuleKey } from '../../lib/stamps/rules.ts';
@@ -61,7 +61,7 @@ async function setRule(rule: object = {}) {
 
 async function stamped(path = configMaps()) {
   const { items } = await cluster.ok('GET', path);
-  return items.filter(({ metadata }) => metadata.annotations?.[STAMP]).map(({ metadata }) => metadata.name);
+  return items.filter(({ metadata }) => metadata.annotations?.[STAMP_ANNOTATION]).map(({ metadata }) => metadata.name);
 }
 
 async function applyBundle(name: string) {
@@ -209,7 +209,7 @@ test.each([
 
 test("a rule of the schedule's own period is due at every tick", () => {
   const rule = { name: 'rule', cluster: 'c', resource: 'configmaps', everyMs: MINUTE, author: 'test' };
-  const object = { metadata: { annotations: { [STAMP]: '2026-01-01T00:00:02Z' } } };
+  const object = { metadata: { annotations: { [STAMP_ANNOTATION]: '2026-01-01T00:00:02Z' } } };
   const dueAt = (time: string) => isDue(object, rule, Date.parse(`2026-01-01T${time}Z`));
   expect([dueAt('00:00:30'), dueAt('00:01:00')]).toEqual([false, true]);
 });

@@ -6,7 +6,7 @@ import { tmpdir } from 'node:os';
 import { dirname, join } from 'node:path';
 import type { TestProject } from 'vitest/node';
 import { messageOf } from '../../lib/common/errors.ts';
-import { terminalLog } from '../../lib/cli/terminal-log.ts';
+import { terminalLog } from '../../lib/cli/up/terminal-log.ts';
 import { findBinaries, findControllerManager, type BinaryName } from '../../lib/local/sandbox/binaries.ts';
 import { startControllers } from '../../lib/local/sandbox/controllers.ts';
 import { startSandbox, type Sandbox } from '../../lib/local/sandbox/server.ts';

@@ -1,7 +1,7 @@
 import { viewOf } from '../../history/read/read.ts';
 import { objectKey } from '../../kube/resource.ts';
+import { DetailedStatusError } from '../../kube/status-errors.ts';
 import type { ApiResponse } from '../http.ts';
-import { DetailedStatusError } from '../status.ts';
 import { negotiate } from './accept.ts';
 import { definitionOf } from './definition.ts';
 import { parseGetOptions } from './options.ts';

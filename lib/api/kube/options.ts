@@ -1,8 +1,8 @@
 import { StatusError } from '../../common/errors.ts';
 import type { VersionMatch } from '../../history/read/read.ts';
 import { parseInt64 } from '../../kube/labels.ts';
+import { DetailedStatusError } from '../../kube/status-errors.ts';
 import { isVersion, unpadVersion, type Version } from '../../kube/version.ts';
-import { DetailedStatusError } from '../status.ts';
 
 export interface ListOptions {
   wanted: VersionMatch;

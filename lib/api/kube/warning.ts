@@ -3,8 +3,9 @@ import { StatusError } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { isCurrent } from '../../history/read/health.ts';
 import type { ReadSource, VersionMatch } from '../../history/read/read.ts';
+import { DetailedStatusError } from '../../kube/status-errors.ts';
 import type { Call, Route } from '../http.ts';
-import { DetailedStatusError, statusResponse } from '../status.ts';
+import { statusResponse } from '../status.ts';
 import type { Format } from './accept.ts';
 
 const MAX_WARNING_LENGTH = 500;

@@ -1,9 +1,9 @@
 import { readFileSync } from 'node:fs';
-import { selfContainedClient } from '../../clusters/connect.ts';
+import { selfContainedClient } from '../../clusters/kubeconfig.ts';
 import { messageOf, StatusError } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { identify } from '../../forwarder/continuity.ts';
-import { getJson, ApiServerError, type KubeClient } from '../../kube/client.ts';
+import { ApiServerError, getJson, type KubeClient } from '../../kube/client.ts';
 import { readCredentialFiles } from '../../kube/credentials.ts';
 import { parseJson, textIn } from '../../kube/json.ts';
 import { kubeconfigOf, loadKubeconfig } from '../../kube/kubeconfig.ts';

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import { formatDuration, parseDuration } from '../../common/time.ts';
 import type { StampRule } from '../../contract/stamps.ts';
-import { STAMP } from '../../kube/annotations.ts';
+import { STAMP_ANNOTATION } from '../../kube/annotations.ts';
 import { apiOf, route } from '../api-client.ts';
 import { clusterOption, examples, outputOption } from '../options.ts';
 import { print, printTable, report, type OutputFlags } from '../output.ts';
@@ -12,7 +12,7 @@ type SetFlags = OutputFlags &
 export function addStampCommands(program: Command): void {
   const stamp = program
     .command('stamp')
-    .description(`write the annotation ${STAMP} on a schedule, to wake an operator`)
+    .description(`write the annotation ${STAMP_ANNOTATION} on a schedule, to wake an operator`)
     .addHelpText('after', examples('tidemark stamp list'));
 
   stamp

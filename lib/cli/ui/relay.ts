@@ -4,10 +4,10 @@
 import { createHash, randomBytes, timingSafeEqual } from 'node:crypto';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
-import { statusOf } from '../../api/status.ts';
 import { messageOf, StatusError } from '../../common/errors.ts';
 import { closeServer, listenOnLoopback } from '../../common/listen.ts';
 import { MINUTE } from '../../common/time.ts';
+import { statusOf } from '../../kube/status-errors.ts';
 import type { ClientConfig } from '../config.ts';
 import { createTidemarkClient } from '../tidemark-client.ts';
 

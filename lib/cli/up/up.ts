@@ -18,7 +18,7 @@ import { configPath, saveConfig, savedEndpoint } from '../config.ts';
 import type { SelectionFlags } from '../options.ts';
 import { note, print } from '../output.ts';
 import { untilInterrupted, whenAborted } from '../signals.ts';
-import { terminalLog } from '../terminal-log.ts';
+import { terminalLog } from './terminal-log.ts';
 import { clusterNameOf } from './cluster-name.ts';
 
 export interface UpFlags extends SelectionFlags {

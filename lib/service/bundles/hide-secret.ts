@@ -1,6 +1,6 @@
 import { isObject, type Json, type JsonObject } from '../../kube/json.ts';
+import { REDACTED } from '../../kube/sensitive.ts';
 import { withoutServerFields } from '../../patch/prepare.ts';
-import { REDACTED } from '../../wire/redact.ts';
 
 /** `checkManifest` refuses this in a Secret, so that it cannot be applied over the real value. */
 const HIDDEN = `${REDACTED}hidden`;

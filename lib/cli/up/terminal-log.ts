@@ -1,5 +1,5 @@
-import type { Log, LogFields } from '../common/log.ts';
-import { note } from './output.ts';
+import type { Log, LogFields } from '../../common/log.ts';
+import { note } from '../output.ts';
 
 /** Writes each log entry as one line on standard error. */
 export function terminalLog(): Log {

@@ -1,14 +1,10 @@
-import { LRUCache } from 'lru-cache';
 import * as v from 'valibot';
 import { parse } from 'yaml';
-import { eksTokens } from '../aws/eks-token.ts';
-import type { ReadSecret } from '../aws/secrets.ts';
-import { messageOf, StatusError } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
 import { HttpsServer } from '../contract/clusters.ts';
-import { createClient, type KubeClient } from '../kube/client.ts';
+import type { KubeClient } from '../kube/client.ts';
 import { clientFor, parseKubeconfig } from '../kube/kubeconfig.ts';
-import type { Access, ClusterServices } from './clusters.ts';
 
 const Text = v.optional(v.string());
 const NO_PROGRAM = v.optional(v.never("is refused, as Tidemark runs no plugins: use a service account's token"));
@@ -69,29 +65,4 @@ export function selfContainedClient(text: string, what: string): KubeClient {
     throw new StatusError(`${what} is neither YAML nor JSON`);
   }
   return clientFor(parseKubeconfig(JSON.stringify(validate(StoredKubeconfig, parsed, what))));
-}
-
-function eksClient({ eksName, region, server, ca }: Extract<Access, { type: 'eks' }>): KubeClient {
-  const token = eksTokens(eksName, region);
-  return createClient(server, async () => ({ ca, headers: { authorization: `Bearer ${await token()}` } }));
-}
-
-/** Makes the `connect` of a function on AWS. A client is reused for as long as its credentials stay the same. */
-export function connector(readSecret: ReadSecret): ClusterServices['connect'] {
-  const clients = new LRUCache<string, KubeClient, () => KubeClient>({
-    max: 100,
-    memoMethod: (_key, _stale, { context: make }) => make(),
-  });
-  return async ({ name, access }) => {
-    if (access.type === 'eks')
-      return clients.memo(`eks ${JSON.stringify(access)}`, { context: () => eksClient(access) });
-    if (access.type !== 'secret') {
-      throw new StatusError(`"${name}" is only recorded: Tidemark has no credentials for it`, 409);
-    }
-    const what = `the kubeconfig in the secret of "${name}"`;
-    const text = await readSecret(access.secretId).catch((error: unknown) => {
-      throw new StatusError(`cannot read ${what}: ${messageOf(error)}`, 503);
-    });
-    return clients.memo(`secret ${text}`, { context: () => selfContainedClient(text, what) });
-  };
 }

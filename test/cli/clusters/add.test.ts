@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { findCluster, putCluster, requireCluster } from '../../../lib/clusters/clusters.ts';
-import { connector } from '../../../lib/clusters/connect.ts';
+import { connector } from '../../../lib/aws/connect.ts';
 import { openEpoch } from '../../../lib/history/model/epochs.ts';
 import { sharedCluster, type TestCluster } from '../../support/cluster.ts';
 import { startTidemark, type TestTidemark } from '../../support/tidemark.ts';
