@@ -1,4 +1,5 @@
 import * as v from 'valibot';
+import { rolesFor } from '../auth/policy.ts';
 import {
   DEFAULT_TIMEOUT_MS,
   MAX_TIMEOUT_MS,
@@ -9,7 +10,7 @@ import {
 import { ROLES } from '../contract/tokens.ts';
 import { checkClusterLinks } from '../service/doctor/cluster.ts';
 import { checkServer } from '../service/doctor/server.ts';
-import { bodyOf, json, WRITERS, type ApiResponse, type Call, type Route } from './http.ts';
+import { bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
 
 const Timeout = v.optional(v.pipe(v.number(), v.minValue(1), v.maxValue(MAX_TIMEOUT_MS)), DEFAULT_TIMEOUT_MS);
 const ServerRequest = v.strictObject({ timeoutMs: Timeout });
@@ -30,7 +31,7 @@ export const doctorRoutes: Route[] = [
   {
     method: 'POST',
     path: '/v1/doctor',
-    roles: WRITERS,
+    roles: rolesFor('diagnose'),
     summary: 'Check the table, the bus, and each queue with its worker',
     body: ServerRequest,
     handle: server,
@@ -38,7 +39,7 @@ export const doctorRoutes: Route[] = [
   {
     method: 'POST',
     path: '/v1/clusters/:cluster/doctor',
-    roles: WRITERS,
+    roles: rolesFor('diagnoseCluster'),
     summary: "Check a cluster's forwarder, access and rights, but for what needs a `broken` link",
     body: ClusterRequest,
     handle: cluster,

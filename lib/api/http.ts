@@ -49,8 +49,6 @@ export interface Route {
   handle: (call: Call) => Promise<ApiResponse>;
 }
 
-export { READERS } from '../auth/policy.ts';
-
 /** A function URL accepts 6 MB, and base64 encoding may make a body a third larger. */
 export const MAX_BODY_BYTES = 4 * 2 ** 20;
 

@@ -6,7 +6,7 @@ import { HOUR, MINUTE, SECOND } from '../common/time.ts';
 import { backoff } from '../common/wait.ts';
 import { digest } from '../kube/digest.ts';
 import { getIn, type Json, type JsonObject } from '../kube/json.ts';
-import { isSecret } from '../kube/resource.ts';
+import { isSensitive } from '../kube/sensitive.ts';
 import { isBefore } from '../kube/version.ts';
 import { withoutServerFields } from '../patch/prepare.ts';
 import type { RejectedRequest } from './errors.ts';
@@ -23,7 +23,7 @@ export function isHistoryCurrent({ input: { live, epoch }, lastApplied: { intent
 
 /** Whether history's copy cannot be compared with the manifest, because it is redacted or in another apiVersion. */
 export function isOpaque({ input: { manifest } }: ApplyState, recorded: JsonObject): boolean {
-  return isSecret(manifest) || recorded.apiVersion !== manifest.apiVersion;
+  return isSensitive(manifest) || recorded.apiVersion !== manifest.apiVersion;
 }
 
 /** `content` stands for the object's state: its resourceVersion, or the part of it that matters. */
@@ -39,7 +39,7 @@ function inputHashOf(state: ApplyState, live: JsonObject | undefined, content?: 
 /** The object's status is left out, so that a controller's updates to it do not cut the backoff short. */
 function failureHashOf(state: ApplyState): string {
   const { live } = state;
-  return inputHashOf(state, live, live && (isSecret(live) ? versionOf(live) : withoutServerFields(live)));
+  return inputHashOf(state, live, live && (isSensitive(live) ? versionOf(live) : withoutServerFields(live)));
 }
 
 export function cachedFailure(state: ApplyState): Outcome | undefined {
@@ -80,7 +80,7 @@ export function cachedInSync(state: ApplyState, recorded: JsonObject): Outcome |
 export async function cacheInSync(state: ApplyState, live: JsonObject, findings: UnmanagedFields): Promise<void> {
   const recorded = state.input.live.kind === 'found' ? state.input.live.object : undefined;
   if (!isOpaque(state, recorded ?? live)) return;
-  const caughtUp = recorded && !isSecret(live) && versionOf(recorded) === versionOf(live);
+  const caughtUp = recorded && !isSensitive(live) && versionOf(recorded) === versionOf(live);
   const inputHash = inputHashOf(state, live, caughtUp ? contentOf(recorded) : versionOf(live));
   // An autoscaler can be deleted while the object stays the same, so an outcome that depends on one is not cached.
   state.update({ inSync: (await state.yieldedToAutoscaler()) ? undefined : { inputHash, findings } });

@@ -1,6 +1,6 @@
 import { statusMessage, type KubeReply } from '../kube/client.ts';
 import { getIn, listIn, parseJson, textIn, type Json, type JsonObject } from '../kube/json.ts';
-import { isSecret } from '../kube/resource.ts';
+import { isSensitive } from '../kube/sensitive.ts';
 import type { Cause } from '../patch/conflicts.ts';
 
 /** The API server refused a request. The message is short, and is safe to show even for a Secret. */
@@ -44,7 +44,7 @@ export function rejectionOf(reply: KubeReply, manifest: JsonObject): RejectedReq
   const shown = causes.filter(({ field }) => field !== '' && field !== 'patch').slice(0, MOST_CAUSES);
   const message = missingNamespace
     ? `the namespace ${textIn(manifest, 'metadata', 'namespace') ?? ''} does not exist`
-    : isSecret(manifest)
+    : isSensitive(manifest)
       ? describeForSecret(reply.status, text, shown, manifest)
       : describe(reply.status, text, shown);
   // The server allocates a Service's node ports before it validates it, and reports a duplicate as a bare 500.

@@ -1,5 +1,5 @@
 import { jsonEqual, type JsonObject } from '../kube/json.ts';
-import { isSecret } from '../kube/resource.ts';
+import { isSensitive } from '../kube/sensitive.ts';
 import { printPath } from '../patch/field.ts';
 import { maskPatch, maskSecret } from '../patch/mask.ts';
 import type { MergeReport } from '../patch/ownership.ts';
@@ -19,7 +19,7 @@ export function sameContent(a: JsonObject, b: JsonObject): boolean {
 /** The object as a diff shows it. A Secret's values are masked, in a way that shows which ones differ from `before`. */
 export function readable(object: JsonObject, before: JsonObject = object): JsonObject {
   const content = withoutServerFields(object);
-  return isSecret(object) ? maskSecret(content, before) : content;
+  return isSensitive(object) ? maskSecret(content, before) : content;
 }
 
 export function unmanagedIn({ extra, ignored }: MergeReport): UnmanagedFields {
@@ -34,7 +34,7 @@ export function changeOf(state: ApplyState, first: SentPatch, later: readonly Se
   const patch = writes.flatMap(({ request }) => request.operations);
   const paths = writes.flatMap(({ plan }) => plan.report.drift.slice(0, MOST_LISTED));
   return {
-    patch: isSecret(state.input.manifest) ? maskPatch(patch) : patch,
+    patch: isSensitive(state.input.manifest) ? maskPatch(patch) : patch,
     bytes: writes.reduce((sum, { request }) => sum + Buffer.byteLength(request.body), 0),
     fields: [...new Set(paths.map(({ path }) => printPath(path).slice(0, LONGEST_PATH)))].slice(0, MOST_LISTED),
     before: readable(first.live),

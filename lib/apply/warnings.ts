@@ -1,7 +1,7 @@
 import { oneLine } from '../common/text.ts';
 import type { KubeReply } from '../kube/client.ts';
 import type { JsonObject } from '../kube/json.ts';
-import { isSecret } from '../kube/resource.ts';
+import { isSensitive } from '../kube/sensitive.ts';
 
 const MOST_WARNINGS = 10;
 const LONGEST_WARNING = 1000;
@@ -15,7 +15,7 @@ export function warningsIn({ headers }: KubeReply, manifest: JsonObject): string
   // The server sends UTF-8, which Node reads as Latin-1.
   const header = Buffer.from(headers.warning ?? '', 'latin1').toString();
   return [...header.matchAll(WARNING)].map(([, quoted = '']) =>
-    isSecret(manifest) ? WITHHELD : oneLine(quoted.replace(/\\(.)/g, '$1')).slice(0, LONGEST_WARNING),
+    isSensitive(manifest) ? WITHHELD : oneLine(quoted.replace(/\\(.)/g, '$1')).slice(0, LONGEST_WARNING),
   );
 }
 

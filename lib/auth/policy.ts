@@ -11,7 +11,7 @@ import { ROLES, type Role, type Token } from '../contract/tokens.ts';
 import type { Table } from '../store/table.ts';
 import { checkCluster, checkNamespace, checkUnscoped, isScoped, seesCluster, seesNamespace } from './scope.ts';
 
-export const READERS: readonly Role[] = ['viewer', 'operator', 'admin'];
+const READERS: readonly Role[] = ['viewer', 'operator', 'admin'];
 const WRITERS: readonly Role[] = ['operator', 'admin'];
 const ADMINS: readonly Role[] = ['admin'];
 
@@ -35,6 +35,8 @@ interface PolicyRule {
 
 const POLICY = {
   readStatus: { roles: READERS, scope: 'filtered' },
+  /** List changes, read an object's history, or export. The Kubernetes read API has the same rule. */
+  readHistory: { roles: READERS, scope: 'cluster' },
   readRevisions: { roles: READERS, scope: 'bundle' },
   /** Upload, apply, roll back or delete a bundle, or ask what one of these would do. */
   writeBundle: { roles: WRITERS, scope: 'bundle' },
@@ -44,6 +46,9 @@ const POLICY = {
   verifyHistory: { roles: WRITERS, scope: 'whole-cluster' },
   /** A job's result is shown only to the token that started the job. */
   readJob: { roles: WRITERS, scope: 'cluster' },
+  /** Run `doctor`, on the links that all clusters share and on those of one cluster. */
+  diagnose: { roles: WRITERS, scope: 'filtered' },
+  diagnoseCluster: { roles: WRITERS, scope: 'cluster' },
   listStampRules: { roles: READERS, scope: 'filtered' },
   writeStampRule: { roles: WRITERS, scope: 'cluster' },
   /** Read the positions of a cluster's streams and its digest key, or open an epoch. */

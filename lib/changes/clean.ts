@@ -1,6 +1,6 @@
 // Turns a recorded object into a manifest that can create it again, or adopt it while it still exists.
 import { getIn, isObject, listIn, textIn, type Json, type JsonObject } from '../kube/json.ts';
-import { isSecret } from '../kube/resource.ts';
+import { isSensitive } from '../kube/sensitive.ts';
 import { elementField, memberField, rootField } from '../patch/field.ts';
 import { omit, prepare } from '../patch/prepare.ts';
 import { inferSchema } from '../patch/schema.ts';
@@ -15,7 +15,7 @@ function typeOf(object: JsonObject): string {
 
 /** Why an export of many objects leaves this one out. For an object asked for by name, only SECRET_REASON applies. */
 export function reasonToLeaveOut(object: JsonObject): string | undefined {
-  if (isSecret(object)) return SECRET_REASON;
+  if (isSensitive(object)) return SECRET_REASON;
   const [type, name] = [typeOf(object), textIn(object, 'metadata', 'name')];
   const managers = listIn(object, 'metadata', 'managedFields').map((entry) => textIn(entry, 'manager'));
   const isChild =

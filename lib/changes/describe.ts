@@ -1,6 +1,7 @@
 import type { FieldChange, Noise, ObjectChange } from '../contract/changes.ts';
 import { textIn, type Json, type JsonObject } from '../kube/json.ts';
-import { apiVersionOf, isSecret, splitObjectKey } from '../kube/resource.ts';
+import { apiVersionOf, splitObjectKey } from '../kube/resource.ts';
+import { isSensitive } from '../kube/sensitive.ts';
 import { objectOf } from '../wire/entries.ts';
 import { changedFields } from './fields.ts';
 import { writersOf } from './managers.ts';
@@ -22,7 +23,7 @@ export function fieldsBetween(
 ): FieldChange[] {
   if (was === undefined || is === undefined) return [];
   const fields = changedFields(was, is, include);
-  if (!isSecret(is)) return fields;
+  if (!isSensitive(is)) return fields;
   const decoded = (value: Json | undefined): Json | undefined => (typeof value === 'string' ? atob(value) : value);
   return fields.map((field) =>
     /^data[.[]/.test(field.path) ? { ...field, old: decoded(field.old), new: decoded(field.new) } : field,

@@ -2,7 +2,7 @@
 import { parseLastApplied, printLastApplied, type LastApplied } from '../apply/last-applied.ts';
 import { timedId } from '../bundles/contents.ts';
 import { Cache } from '../common/cache.ts';
-import { isSecret } from '../kube/resource.ts';
+import { isSensitive } from '../kube/sensitive.ts';
 import { objectId, type Identity } from '../manifests/manifests.ts';
 import { deleteBlob, getBlob, putBlob } from '../store/blobs.ts';
 import type { Services } from '../store/services.ts';
@@ -34,7 +34,7 @@ export async function packLastApplied(
   lastApplied: LastApplied,
 ): Promise<StoredLastApplied> {
   const plain = printLastApplied(lastApplied);
-  const text = isSecret(object)
+  const text = isSensitive(object)
     ? await services.keyring.seal(compress(Buffer.from(plain)), sealContext(cluster, object))
     : plain;
   if (text.length <= INLINE_LENGTH) return { text };
@@ -56,7 +56,7 @@ export async function readLastApplied(
           const raw = await getBlob(services.table, lastAppliedOwner(cluster), lastApplied.blob);
           return { value: { text: raw.toString() }, size: raw.length };
         });
-  if (!isSecret(record)) return parseLastApplied(text);
+  if (!isSensitive(record)) return parseLastApplied(text);
   return parseLastApplied(decompress(await services.keyring.open(text, sealContext(cluster, record))).toString());
 }
 

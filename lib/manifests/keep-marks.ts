@@ -1,8 +1,9 @@
+import { PRUNE_ANNOTATION } from '../kube/annotations.ts';
 import { getIn, type JsonObject } from '../kube/json.ts';
 
 /** The values with which each tool is told not to delete an object. */
 const MARKS = {
-  'tidemark.dev/prune': ['false', 'disabled'],
+  [PRUNE_ANNOTATION]: ['false', 'disabled'],
   'helm.sh/resource-policy': ['keep'],
   'argocd.argoproj.io/sync-options': ['Prune=false', 'Prune=confirm', 'Delete=false', 'Delete=confirm'],
   'kustomize.toolkit.fluxcd.io/prune': ['disabled'],

@@ -1,4 +1,5 @@
 import { StatusError } from '../common/errors.ts';
+import { STAMP_ANNOTATION } from '../kube/annotations.ts';
 import { getIn, isObject, setOwn, type Json, type JsonObject } from '../kube/json.ts';
 import { isSecret } from '../kube/resource.ts';
 import { normalizeCopiedFields } from './normalize.ts';
@@ -22,11 +23,9 @@ const SERVER_METADATA = [
 export function isBookkeeping(annotation: string): boolean {
   return (
     isLastApplied(annotation) ||
-    [
-      'deployment.kubernetes.io/revision',
-      'deprecated.daemonset.template.generation',
-      'tidemark.dev/last-sync',
-    ].includes(annotation)
+    ['deployment.kubernetes.io/revision', 'deprecated.daemonset.template.generation', STAMP_ANNOTATION].includes(
+      annotation,
+    )
   );
 }
 

@@ -1,7 +1,7 @@
 import type { ApplyInput } from '../apply/types.ts';
 import { readLastApplied } from '../inventory/last-applied.ts';
 import type { ObjectRecord } from '../inventory/records.ts';
-import { isSecret } from '../kube/resource.ts';
+import { isSensitive } from '../kube/sensitive.ts';
 import { isObjectFailure, type ReconcileContext } from './context.ts';
 import { manifestFor, type ServedObject } from './locate.ts';
 import { isAutoscaled, type RecordedCopy } from './recorded.ts';
@@ -39,7 +39,7 @@ export async function withoutSecretsInErrors<T>({ identity }: ServedObject, work
     return await work();
   } catch (error) {
     const mayQuote = error instanceof TypeError || error instanceof SyntaxError || error instanceof RangeError;
-    if (!mayQuote || !isSecret(identity) || !isObjectFailure(error)) throw error;
+    if (!mayQuote || !isSensitive(identity) || !isObjectFailure(error)) throw error;
     throw new Error(`an unexpected ${error.name}, whose message is withheld as it may quote the Secret`, {
       cause: error,
     });

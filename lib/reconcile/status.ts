@@ -3,6 +3,7 @@ import type { UnmanagedFields } from '../apply/last-applied.ts';
 import type { Outcome } from '../apply/types.ts';
 import type { ObjectDiff } from '../contract/diff.ts';
 import type { Repair, SyncStatus, WriteRecord } from '../contract/status.ts';
+import { PAUSED_ANNOTATION } from '../kube/annotations.ts';
 import { printReadableJson } from '../kube/json.ts';
 
 const MAX_REASON_LENGTH = 2000;
@@ -52,7 +53,7 @@ function stateOf(outcome: Outcome): SyncStatus {
       return { state: 'Contested', reason, retryAt: outcome.retryAt };
     }
     case 'paused':
-      return { state: 'Paused', reason: 'it has the annotation tidemark.dev/paused' };
+      return { state: 'Paused', reason: `it has the annotation ${PAUSED_ANNOTATION}` };
     case 'terminating':
       return { state: 'Pending', reason: 'it is being deleted, and is created again once it is gone' };
   }

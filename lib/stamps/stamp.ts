@@ -10,6 +10,7 @@ import type { StampRule, StampRun } from '../contract/stamps.ts';
 import { currentEpoch } from '../history/model/epochs.ts';
 import { readStream } from '../history/model/streams.ts';
 import { liveViewOf } from '../history/read/live.ts';
+import { STAMP_FIELD_MANAGER } from '../kube/annotations.ts';
 import { statusMessage, Unreachable, type KubeClient } from '../kube/client.ts';
 import { OBJECT_METADATA } from '../kube/list.ts';
 import { resourcePath, splitObjectKey, type Resource } from '../kube/resource.ts';
@@ -123,7 +124,7 @@ async function stamp(client: KubeClient, resource: Resource, target: StampTarget
     .send({
       method: 'PATCH',
       path: resourcePath(resource, namespace, name),
-      query: { fieldManager: 'tidemark-stamp' },
+      query: { fieldManager: STAMP_FIELD_MANAGER },
       headers: {
         'content-type': 'application/merge-patch+json',
         ...OBJECT_METADATA,

@@ -78,7 +78,7 @@ ${table(['Route', 'Roles', 'Does', 'Query and body'], rows)}
 
 ## Changes, history and export
 
-The replies' fields are in [\`lib/contract/changes.ts\`](../lib/changes/types.ts). An unknown parameter is refused.
+The replies' fields are in [\`lib/contract/changes.ts\`](../lib/contract/changes.ts). An unknown parameter is refused.
 
 ${table(
   ['Parameter', 'Meaning'],

@@ -1,10 +1,11 @@
 // The routes for investigating history. Each parses its query, calls a use case in lib/service/changes, and renders the
 // result. This folder may import lib/service and every layer below it.
+import { rolesFor } from '../../auth/policy.ts';
 import { TimelinePositionSchema } from '../../changes/position.ts';
 import type { ChangeDetail, TimelinePage } from '../../contract/changes.ts';
 import { ExportCursorSchema, exportObjects } from '../../service/changes/export.ts';
 import { ChangesCursorSchema, getChange, listChanges, listObjectHistory } from '../../service/changes/timelines.ts';
-import { json, READERS, type ApiResponse, type Call, type Route } from '../http.ts';
+import { json, type ApiResponse, type Call, type Route } from '../http.ts';
 import { parseAsOf } from '../kube/address.ts';
 import { redactionWarning, warningHeaders } from '../kube/warning.ts';
 import { pagingOf } from './continue.ts';
@@ -14,7 +15,7 @@ export const changeRoutes: Route[] = [
   {
     method: 'GET',
     path: '/v1/clusters/:cluster/changes',
-    roles: READERS,
+    roles: rolesFor('readHistory'),
     summary: 'Every change in a range of time, oldest first, with gaps in place',
     query: Object.keys(CHANGES_QUERY),
     handle: serveChanges,
@@ -22,7 +23,7 @@ export const changeRoutes: Route[] = [
   {
     method: 'GET',
     path: '/v1/clusters/:cluster/change',
-    roles: READERS,
+    roles: rolesFor('readHistory'),
     summary: 'One change in full, with the object before and after it',
     query: Object.keys(CHANGE_QUERY),
     handle: serveChange,
@@ -30,7 +31,7 @@ export const changeRoutes: Route[] = [
   {
     method: 'GET',
     path: '/v1/clusters/:cluster/history',
-    roles: READERS,
+    roles: rolesFor('readHistory'),
     summary: "One object's changes, newest first, across deletions and epochs",
     query: Object.keys(HISTORY_QUERY),
     handle: serveHistory,
@@ -38,7 +39,7 @@ export const changeRoutes: Route[] = [
   {
     method: 'GET',
     path: '/v1/clusters/:cluster/export',
-    roles: READERS,
+    roles: rolesFor('readHistory'),
     summary: 'Clean manifests of an object, a kind or a namespace, as they were',
     query: Object.keys(EXPORT_QUERY),
     handle: serveExport,

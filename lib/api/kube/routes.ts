@@ -1,11 +1,12 @@
 // The Kubernetes read API, served from history. This folder parses requests and renders replies as the API server does,
 // and may import lib/service and every layer below it. Whether a read is answered, a 410 or a 504 is decided in
 // lib/history/read/read.ts.
+import { rolesFor } from '../../auth/policy.ts';
 import { checkNamespace } from '../../auth/scope.ts';
 import { StatusError } from '../../common/errors.ts';
 import { readForwarderStatus } from '../../history/model/forwarder-status.ts';
 import { epochOf } from '../../history/read/read.ts';
-import { json, READERS, type ApiResponse, type Call, type Route } from '../http.ts';
+import { json, type ApiResponse, type Call, type Route } from '../http.ts';
 import { addressOf } from './address.ts';
 import { apiResourcesAt } from './definition.ts';
 import { discoveryReply } from './discovery.ts';
@@ -19,7 +20,7 @@ import { withErrorWarnings } from './warning.ts';
 import { watchObjects } from './watch.ts';
 
 function route(path: string, summary: string, handle: Route['handle']): Route {
-  return { method: 'ANY', path, roles: READERS, summary, handle: withErrorWarnings(handle) };
+  return { method: 'ANY', path, roles: rolesFor('readHistory'), summary, handle: withErrorWarnings(handle) };
 }
 
 export const kubeRoutes: Route[] = [

@@ -3,6 +3,7 @@ import { StatusError } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { isCurrent } from '../../history/read/health.ts';
 import type { ReadSource, VersionMatch } from '../../history/read/read.ts';
+import { isSensitiveResource } from '../../kube/sensitive.ts';
 import { DetailedStatusError } from '../../kube/status-errors.ts';
 import type { Call, Route } from '../http.ts';
 import { statusResponse } from '../status.ts';
@@ -35,7 +36,7 @@ export function replyHeaders(
 
 /** The warning for a reply that holds Secrets. Piping one into `kubectl replace` would destroy the live values. */
 export function redactionWarning(resources: readonly string[]): string | undefined {
-  return resources.includes('secrets')
+  return resources.some(isSensitiveResource)
     ? 'the values and annotations of Secrets in history are redacted: writing them to a cluster would destroy the real ones'
     : undefined;
 }

@@ -3,7 +3,7 @@ import { oneLine } from '../../common/text.ts';
 import type { ManifestPage } from '../../contract/bundles.ts';
 import type { LeftOut } from '../../contract/diff.ts';
 import { printReadableJson } from '../../kube/json.ts';
-import { isSecret } from '../../kube/resource.ts';
+import { isSensitive } from '../../kube/sensitive.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { headerOf, identityOf } from '../../manifests/manifests.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
@@ -34,7 +34,7 @@ export function addShowCommand(program: Command): void {
     .addHelpText('after', examples('tidemark show shop', 'tidemark show shop --revision 3 -o json'))
     .action(async (bundle: string, flags: ShowFlags, command: Command) => {
       const manifests = await readManifests(apiOf(command), bundle, flags);
-      if (manifests.some(({ object }) => isSecret(object))) {
+      if (manifests.some(({ object }) => isSensitive(object))) {
         note('Warning: the values of Secrets are redacted: writing them to a cluster would destroy the real ones');
       }
       printLines(flags.output === 'json' ? asList(manifests) : asDocuments(manifests));

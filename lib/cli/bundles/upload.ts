@@ -4,7 +4,7 @@ import { StatusError } from '../../common/errors.ts';
 import { Name, validate } from '../../common/validate.ts';
 import type { Target, Uploaded, UploadPlan } from '../../contract/bundles.ts';
 import { digest } from '../../kube/digest.ts';
-import { isSecret } from '../../kube/resource.ts';
+import { isSensitive } from '../../kube/sensitive.ts';
 import { GUARDED_KINDS, guardedKindNamed } from '../../manifests/guarded.ts';
 import { leftOutReason } from '../../manifests/hooks.ts';
 import { checkManifest, headerOf } from '../../manifests/manifests.ts';
@@ -101,7 +101,7 @@ export async function uploadBundle(
   const known = new Set(stored);
   const digests = new Map<Manifest, string | undefined>();
   for (const manifest of known.size === 0 ? [] : manifests) {
-    const id = isSecret(manifest.object) ? undefined : digest(manifest.object);
+    const id = isSensitive(manifest.object) ? undefined : digest(manifest.object);
     if (id !== undefined && known.has(id)) digests.set(manifest, id);
   }
   const upload = async (chunk: SizedManifest[]): Promise<Uploaded> => {

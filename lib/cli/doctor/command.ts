@@ -4,7 +4,8 @@ import { formatDuration, parseDuration } from '../../common/time.ts';
 import { LINK_TITLES } from '../../contract/doctor-checks.ts';
 import { DEFAULT_TIMEOUT_MS, MAX_TIMEOUT_MS, type DoctorReport, type LinkCheck } from '../../contract/doctor.ts';
 import { loadConfig, type ConnectionFlags } from '../config.ts';
-import { examples, EXIT, outputOption, print, report, type Colour, type OutputFlags } from '../output.ts';
+import { examples, outputOption } from '../options.ts';
+import { EXIT, print, report, type Colour, type OutputFlags } from '../output.ts';
 import { runChecks } from './run.ts';
 
 const STATES: Record<LinkCheck['state'], [word: string, colour?: Colour]> = {

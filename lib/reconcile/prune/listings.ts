@@ -2,7 +2,7 @@
 import pMap from 'p-map';
 import { sendPatiently } from '../../apply/requests.ts';
 import { StatusError } from '../../common/errors.ts';
-import { isPausedByAnnotation } from '../../kube/annotations.ts';
+import { isPausedByAnnotation, PAUSED_ANNOTATION } from '../../kube/annotations.ts';
 import { ApiServerError } from '../../kube/client.ts';
 import { getIn, isObject, listIn, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
 import { LIST_METADATA } from '../../kube/list.ts';
@@ -67,9 +67,7 @@ export function summarize(type: Typed, object: JsonObject): ListedObject {
     name,
     uid: text('metadata', 'uid') ?? '',
     owners: references.flatMap((reference) => textIn(reference, 'uid') ?? []),
-    mark: isCopy
-      ? undefined
-      : (keepMarkOf(object) ?? (isPausedByAnnotation(object) ? 'tidemark.dev/paused' : undefined)),
+    mark: isCopy ? undefined : (keepMarkOf(object) ?? (isPausedByAnnotation(object) ? PAUSED_ANNOTATION : undefined)),
     terminating: text('metadata', 'deletionTimestamp') !== undefined,
     generated: isCopy || isEphemeral || DEFAULTS.includes(`${kindId(type)} ${name}`),
     reclaimedWith: isReclaimed ? text('spec', 'claimRef', 'uid') : undefined,

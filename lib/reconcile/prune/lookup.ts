@@ -6,7 +6,8 @@ import { listLive, readLive, type RecordedObject } from '../../history/read/live
 import { ApiServerError, statusMessage, type KubeReply } from '../../kube/client.ts';
 import { isObject, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
 import { OBJECT_METADATA } from '../../kube/list.ts';
-import { isSecret, objectKey, resourcePath, type Resource } from '../../kube/resource.ts';
+import { objectKey, resourcePath, type Resource } from '../../kube/resource.ts';
+import { isSensitive } from '../../kube/sensitive.ts';
 import type { Identity } from '../../manifests/manifests.ts';
 import { isObjectFailure, type ReconcileContext } from '../context.ts';
 
@@ -91,5 +92,5 @@ async function readRecorded(
 
 /** A webhook's refusal may quote the object, so for a Secret only the status code is kept. */
 export function errorOf(object: Identity, reply: KubeReply): Error {
-  return isSecret(object) ? new StatusError(`the API server answered ${reply.status}`) : new ApiServerError(reply);
+  return isSensitive(object) ? new StatusError(`the API server answered ${reply.status}`) : new ApiServerError(reply);
 }

@@ -5,7 +5,7 @@ import { findBundle, revisionsFrom } from '../../bundles/bundles.ts';
 import { possibleIds, readRevisionIndex, type RevisionIndex } from '../../bundles/contents.ts';
 import { StatusError } from '../../common/errors.ts';
 import type { ObjectRecord } from '../../inventory/records.ts';
-import { FIELD_MANAGER, isPausedByAnnotation } from '../../kube/annotations.ts';
+import { FIELD_MANAGER, isPausedByAnnotation, PAUSED_ANNOTATION } from '../../kube/annotations.ts';
 import { ApiServerError } from '../../kube/client.ts';
 import { listIn, textIn, type JsonObject } from '../../kube/json.ts';
 import { keepMarkOf } from '../../manifests/keep-marks.ts';
@@ -37,7 +37,7 @@ export async function inspect(
   if (keepMark !== undefined) return { ...keep, reason: `its last manifest has ${keepMark}`, keepMark };
   const mark = keepMarkOf(live);
   if (mark !== undefined) return { ...keep, reason: `it has ${mark}` };
-  if (isPausedByAnnotation(live)) return { ...keep, reason: 'it has the annotation tidemark.dev/paused' };
+  if (isPausedByAnnotation(live)) return { ...keep, reason: `it has the annotation ${PAUSED_ANNOTATION}` };
   // Users hand an object to another tool by dropping it. A `--prune` months later must not delete it from under that
   // tool.
   const other = context.desired.options.takeOver ? undefined : managingTool(live, undefined);

@@ -1,5 +1,6 @@
 // Exports objects from history as manifests that can be applied again.
 import * as v from 'valibot';
+import { authorize } from '../../auth/policy.ts';
 import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
 import { cleanManifest, reasonToLeaveOut, SECRET_REASON } from '../../changes/clean.ts';
 import { lagWarnings, unrecordedWarnings } from '../../changes/warnings.ts';
@@ -44,6 +45,7 @@ export async function exportObjects(
   input: ExportInput,
   { cursor, tokenFor }: Paging<v.InferOutput<typeof ExportCursorSchema>>,
 ): Promise<ExportPage> {
+  authorize(caller.token, 'readHistory', input.cluster);
   const { table, now } = caller.services;
   const { asOf } = input;
   const { name: cluster } = await requireCluster(table, input.cluster);

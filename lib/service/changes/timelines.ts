@@ -2,6 +2,7 @@
 // the token's namespaces, and the caller must have checked its clusters. This folder may import lib/changes and the
 // layers below it, and nothing from lib/api.
 import * as v from 'valibot';
+import { authorize } from '../../auth/policy.ts';
 import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
 import { fieldsBetween, objectIn } from '../../changes/describe.ts';
 import { loadEpochs, resourceNamed } from '../../changes/epochs.ts';
@@ -10,7 +11,7 @@ import { fillPage, type PageOptions } from '../../changes/page.ts';
 import { TimelinePositionSchema, type TimelinePosition } from '../../changes/position.ts';
 import { stateOf } from '../../changes/steps.ts';
 import { timeline } from '../../changes/timeline.ts';
-import { lagWarnings, disconnectWarnings, unrecordedWarnings, clockWarnings } from '../../changes/warnings.ts';
+import { clockWarnings, disconnectWarnings, lagWarnings, unrecordedWarnings } from '../../changes/warnings.ts';
 import { WriteMarker } from '../../changes/writes.ts';
 import { requireCluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
@@ -48,12 +49,14 @@ export async function listChanges(
   input: ListChangesInput,
   { cursor, tokenFor }: Paging<v.InferOutput<typeof ChangesCursorSchema>>,
 ): Promise<TimelinePage> {
+  authorize(token, 'readHistory', input.cluster);
   const { since, namespace, name, net, include } = input;
   const until = cursor?.until ?? Math.min(input.until ?? Infinity, now());
   if (since > until) throw new StatusError(`the range starts at ${rfc3339(since)}, after its end at ${rfc3339(until)}`);
   if (namespace !== undefined) checkNamespace(token, namespace);
   const namespaces = namespace === undefined ? token.namespaces : [namespace];
 
+  authorize(token, 'readHistory', input.cluster);
   const epochs = await loadEpochs(table, (await requireCluster(table, input.cluster)).name, since, until);
   const resources = input.kind?.split(',').map((kind) => resourceNamed(epochs, kind.trim()));
   const isWithin = ({ id, apiResource }: Stream): boolean =>
@@ -131,6 +134,7 @@ export async function getChange(
   { services: { table }, token }: ReadCaller,
   { cluster, epoch, resource, namespace, name, version, beforeVersion }: GetChangeInput,
 ): Promise<ChangeDetail> {
+  authorize(token, 'readHistory', cluster);
   checkNamespace(token, namespace);
   const id = { cluster: (await requireCluster(table, cluster)).name, epoch, resource };
   const stream = (await findEpoch(table, id)) && (await readStream(table, id));

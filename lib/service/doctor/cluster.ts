@@ -1,5 +1,5 @@
 // Checks the links of one cluster.
-import { checkCluster } from '../../auth/scope.ts';
+import { authorize } from '../../auth/policy.ts';
 import { requireCluster, type Cluster } from '../../clusters/clusters.ts';
 import { listSome, plural } from '../../common/text.ts';
 import { formatDuration } from '../../common/time.ts';
@@ -23,7 +23,7 @@ export async function checkClusterLinks(
   name: string,
   broken: readonly ServerLink[],
 ): Promise<LinkCheck[]> {
-  checkCluster(doctor.token, name);
+  authorize(doctor.token, 'diagnoseCluster', name);
   const cluster = await requireCluster(doctor.services.table, name);
   const checks = await Promise.all([
     broken.includes('ingest')

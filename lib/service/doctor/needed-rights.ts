@@ -1,5 +1,5 @@
 // The rights that Tidemark needs in a cluster, as far as the caller's token may know of them.
-import { covers, type Caller } from '../../auth/bundles.ts';
+import { covers } from '../../auth/policy.ts';
 import { seesNamespace } from '../../auth/scope.ts';
 import { isActiveIn, listBundles } from '../../bundles/bundles.ts';
 import { readRevisionIndex } from '../../bundles/contents.ts';
@@ -7,6 +7,7 @@ import type { Cluster } from '../../clusters/clusters.ts';
 import type { Options } from '../../contract/bundles.ts';
 import { listStampRules } from '../../stamps/rules.ts';
 import type { Right } from '../../work/access-review.ts';
+import type { Caller } from '../caller.ts';
 
 /** This bounds the size of a probe, and the number of reviews. */
 export const MAX_RIGHTS = 100;

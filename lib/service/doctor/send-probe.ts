@@ -1,9 +1,10 @@
-import { isScoped, type Caller } from '../../auth/bundles.ts';
+import { isScoped } from '../../auth/scope.ts';
 import { messageOf } from '../../common/errors.ts';
 import { formatDuration } from '../../common/time.ts';
 import { sleep, withSignal } from '../../common/wait.ts';
 import { failed, type Finding } from '../../contract/doctor-checks.ts';
 import { awaitAnswer, withProbeItem, type Probe, type ProbeAnswer } from '../../work/probes.ts';
+import type { Caller } from '../caller.ts';
 import { sendRemedy, tableRemedy, workerRemedy, type ProbedQueue } from './remedies.ts';
 
 export interface Doctor extends Caller {

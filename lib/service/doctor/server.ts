@@ -2,6 +2,7 @@
 // work does:
 //
 //   api → reconcile        api → sync → compact        api → bus → ingest → repair
+import { authorize } from '../../auth/policy.ts';
 import { blockedBy, failed, passed, timed, type Finding } from '../../contract/doctor-checks.ts';
 import { SERVER_LINKS, type LinkCheck } from '../../contract/doctor.ts';
 import type { Bus } from '../../wire/bus.ts';
@@ -12,6 +13,7 @@ import { causeFor, sendProbe, within, type Doctor } from './send-probe.ts';
 type Send = (probe: Probe) => Promise<void>;
 
 export async function checkServer(doctor: Doctor): Promise<LinkCheck[]> {
+  authorize(doctor.token, 'diagnose');
   const { queues, stack } = doctor.services;
   const table = await timed('table', () => checkTable(doctor));
   if (table.state !== 'OK') {

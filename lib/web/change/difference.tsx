@@ -4,7 +4,7 @@ import { useMemo } from 'preact/hooks';
 import { SECOND } from '../../common/time.ts';
 import type { ChangeDetail, FieldChange } from '../../contract/changes.ts';
 import { isObject, type Json, type JsonObject } from '../../kube/json.ts';
-import { isSecret } from '../../kube/resource.ts';
+import { isSensitive } from '../../kube/sensitive.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { counted } from '../format.ts';
 import { Empty } from '../states.tsx';
@@ -25,7 +25,7 @@ function yamlOf(object: JsonObject | undefined, hidden: string[] = []): string {
 }
 
 function SecretNote({ object }: { object?: JsonObject }): VNode | null {
-  return isSecret(object ?? {}) ? (
+  return isSensitive(object ?? {}) ? (
     <p class="notice">A Secret's values are never recorded. These are digests of them.</p>
   ) : null;
 }
