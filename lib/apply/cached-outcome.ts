@@ -42,9 +42,15 @@ function failureHashOf(state: ApplyState): string {
   return inputHashOf(state, live, live && (isSensitive(live) ? versionOf(live) : withoutServerFields(live)));
 }
 
+const isInvalid = (code: number): boolean => [400, 413, 422].includes(code);
+const longestBackoff = (code: number): number => (isInvalid(code) ? HOUR : MINUTE);
+
 export function cachedFailure(state: ApplyState): Outcome | undefined {
   const { failure } = state.lastApplied;
-  if (!failure || failure.retryAt <= state.input.now || failure.inputHash !== failureHashOf(state)) return undefined;
+  if (failure === undefined) return undefined;
+  const wait = failure.retryAt - state.input.now;
+  // A wait that is longer than any backoff was set by a clock that was ahead.
+  if (wait <= 0 || wait > longestBackoff(failure.code) || failure.inputHash !== failureHashOf(state)) return undefined;
   return { kind: 'failed', message: failure.message, code: failure.code, retryAt: failure.retryAt };
 }
 
@@ -56,9 +62,8 @@ export function cacheFailure(state: ApplyState, { code, message }: RejectedReque
   const count = failure?.inputHash === inputHash ? failure.count : 0;
   // An invalid object stays invalid, so it waits long, unless its CRD may be about to change. Other causes, such as a
   // missing namespace or a webhook that is down, often pass in seconds.
-  const invalid = [400, 413, 422].includes(code);
-  const first = invalid && !mayBeCustom(state.input.resource) ? 5 * MINUTE : 2 * SECOND;
-  const retryAt = state.input.now + Math.round(backoff(count, first, invalid ? HOUR : MINUTE));
+  const first = isInvalid(code) && !mayBeCustom(state.input.resource) ? 5 * MINUTE : 2 * SECOND;
+  const retryAt = state.input.now + Math.round(backoff(count, first, longestBackoff(code)));
   if (!state.dryRun) state.update({ failure: { inputHash, count: count + 1, code, message, retryAt } });
   return { kind: 'failed', message, code, retryAt };
 }

@@ -39,6 +39,16 @@ export interface RepairedField {
   pair?: string;
 }
 
+/** A repair that is dated in the future was counted by a clock that was ahead, and is forgotten like an old one. */
+function isRecent({ repairedAt }: RepairCounter, now: number): boolean {
+  return now - repairedAt < HOUR && repairedAt - now < MINUTE;
+}
+
+/** The counters of the fields whose repairs are suspended at this time. */
+export function suspendedAt(repairCounters: readonly RepairCounter[], now: number): RepairCounter[] {
+  return repairCounters.filter((one) => one.retryAt > now && isRecent(one, now));
+}
+
 /**
  * Counts a repair of each field. Once a field has had too many, it is left alone for a pause that doubles:
  *
@@ -49,7 +59,7 @@ export function countRepairs(
   repaired: readonly RepairedField[],
   now: number,
 ): RepairCounter[] {
-  const recent = new Map(repairCounters.filter((one) => now - one.repairedAt < HOUR).map((one) => [one.path, one]));
+  const recent = new Map(repairCounters.filter((one) => isRecent(one, now)).map((one) => [one.path, one]));
   const counted = new Map(repaired.map((one) => [one.path, count(recent.get(one.path), one, now)]));
   const others = [...recent.values()].filter(({ path }) => !counted.has(path));
   return [...counted.values(), ...others].sort((a, b) => b.level - a.level).slice(0, MOST_FIELDS);

@@ -9,7 +9,7 @@ import { hasNulls } from '../patch/nulls.ts';
 import type { MergeReport } from '../patch/ownership.ts';
 import { prepare } from '../patch/prepare.ts';
 import { managingTool } from './adoption.ts';
-import { countRepairs, type RepairedField } from './contested.ts';
+import { countRepairs, suspendedAt, type RepairedField } from './contested.ts';
 import { droppedAfter } from './dropped-fields.ts';
 import type { LastApplied, RepairCounter, SetByOthers } from './last-applied.ts';
 import type { AppliedChange, ApplyInput } from './types.ts';
@@ -80,7 +80,7 @@ export class ApplyState {
     this.cause = same && !intent && (nulls ?? this.nulls) === this.nulls ? 'drift' : 'manifest';
     this.warnings = warnings?.manifest === this.manifestDigest ? warnings.texts : [];
     const isRepair = this.cause === 'drift' && !this.dryRun;
-    this.contested = isRepair ? repairCounters.filter(({ retryAt }) => retryAt > input.now) : [];
+    this.contested = isRepair ? suspendedAt(repairCounters, input.now) : [];
   }
 
   get lastApplied(): Readonly<LastApplied> {

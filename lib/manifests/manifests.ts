@@ -9,7 +9,7 @@ import { isSensitive, REDACTED } from '../kube/sensitive.ts';
 
 export const MAX_OBJECTS = 10_000;
 /** The most that the API server takes in one request. */
-const MAX_MANIFEST_BYTES = 3 * 2 ** 20;
+export const MAX_MANIFEST_BYTES = 3 * 2 ** 20;
 
 const ApiVersion = v.pipe(
   v.string(),

@@ -13,7 +13,8 @@ import { liveViewOf } from '../history/read/live.ts';
 import { STAMP_FIELD_MANAGER } from '../kube/annotations.ts';
 import { statusMessage, Unreachable, type KubeClient } from '../kube/client.ts';
 import { OBJECT_METADATA } from '../kube/list.ts';
-import { resourcePath, splitObjectKey, type Resource } from '../kube/resource.ts';
+import { resourceId, resourcePath, splitObjectKey, type Resource } from '../kube/resource.ts';
+import { isSensitiveResource } from '../kube/sensitive.ts';
 import { readDoc, writeDoc, type Doc } from '../store/documents.ts';
 import { stampPatch } from './due.ts';
 import { Retries } from './retries.ts';
@@ -140,7 +141,7 @@ async function stamp(client: KubeClient, resource: Resource, target: StampTarget
   // The object may have been deleted since history recorded it.
   if (status === 404) return { type: 'gone' };
   // The API server's message about a Secret can quote its values.
-  const detail = resource.kind === 'Secret' ? '' : `: ${statusMessage(body).slice(0, 300)}`;
+  const detail = isSensitiveResource(resourceId(resource)) ? '' : `: ${statusMessage(body).slice(0, 300)}`;
   return { type: 'refused', problem: `${target.key}: the API server answered ${status}${detail}` };
 }
 

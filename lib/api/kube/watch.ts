@@ -63,7 +63,8 @@ async function startOf(call: Call, source: ReadSource, { wanted, initialEvents }
 
 function endOf({ deadline, token }: Call, { timeoutSeconds = Infinity }: WatchOptions): number {
   const length = Math.min(timeoutSeconds * SECOND, LONGEST_WATCH);
-  return Math.min(Date.now() + length, deadline - CLOSING_TIME, token.expiresAt ?? Infinity);
+  const limit = Math.min(deadline - CLOSING_TIME, token.expiresAt ?? Infinity);
+  return performance.now() + Math.min(length, limit - Date.now());
 }
 
 async function* eventsOf(
@@ -90,13 +91,13 @@ async function* eventsOf(
     signal: call.signal,
   };
   let reached = start.version;
-  let markedAt = Date.now();
+  let markedAt = performance.now();
   for await (const step of follow(table, followOptions)) {
     yield await filter.eventsOf(step);
     reached = step.reached;
-    if (!options.bookmarks || Date.now() - markedAt < BOOKMARK_EVERY) continue;
+    if (!options.bookmarks || performance.now() - markedAt < BOOKMARK_EVERY) continue;
     yield [bookmark(reached)];
-    markedAt = Date.now();
+    markedAt = performance.now();
   }
   if (options.bookmarks) yield [bookmark(reached)];
 }

@@ -2,12 +2,10 @@
 // memory. So objects that are certainly too large are found here from the text alone, before anything is parsed.
 // Whatever these checks let through is measured exactly after it is parsed.
 import { resolvePlain } from '../../kube/yaml-scalars.ts';
-import { MAX_OBJECTS } from '../../manifests/manifests.ts';
+import { MAX_MANIFEST_BYTES, MAX_OBJECTS } from '../../manifests/manifests.ts';
 import type { Refuse } from './document.ts';
 
-const MAX_OBJECT_MIB = 3;
-const MAX_OBJECT_BYTES = MAX_OBJECT_MIB * 2 ** 20;
-export const TOO_LARGE = `this object is larger than the ${MAX_OBJECT_MIB} MiB that an API server accepts: split it into smaller ones`;
+export const TOO_LARGE = `this object is larger than the ${MAX_MANIFEST_BYTES / 2 ** 20} MiB that an API server accepts: split it into smaller ones`;
 export const TOO_MANY = `there are more than ${MAX_OBJECTS} objects: split them into several bundles`;
 
 /** Matches comments, a punctuation mark or a word. It leaves out closing brackets, to allow for trailing commas. */
@@ -21,7 +19,7 @@ const MAX_BYTES_PER_WORD = 32;
 export function checkYamlSizes(text: string, refuse: Refuse): void {
   let start = 0;
   for (const { index: end } of text.matchAll(/(?<=\n)(?:---|\.\.\.)\s|$/g)) {
-    if (end - start > MAX_OBJECT_BYTES) {
+    if (end - start > MAX_MANIFEST_BYTES) {
       const document = text.slice(start, end);
       const offset = start;
       checkDocument(document, (at, problem) => refuse(offset + at, problem));
@@ -53,9 +51,9 @@ function checkDocument(document: string, refuse: Refuse): void {
 
 /** Says whether this YAML or JSON is one object that is over the limit. A List may be larger, so it never is. */
 export function isTooLarge(text: string): boolean {
-  if (text.length <= MAX_OBJECT_BYTES) return false;
+  if (text.length <= MAX_MANIFEST_BYTES) return false;
   if (/List["']?\s*(?:[,}#]|$)/m.test(text) && /\bitems\b/.test(text)) return false;
-  return leastJsonBytes(text) > MAX_OBJECT_BYTES;
+  return leastJsonBytes(text) > MAX_MANIFEST_BYTES;
 }
 
 /** Returns a lower bound on the size of YAML or JSON text as compact JSON. It stops counting once past the limit. */
@@ -63,7 +61,7 @@ export function leastJsonBytes(text: string): number {
   let bytes = '}'.length;
   for (const { 0: word, index } of text.matchAll(WORDS)) {
     bytes += leastBytes(word, text.charCodeAt(index - 1) <= 32);
-    if (bytes > MAX_OBJECT_BYTES) break;
+    if (bytes > MAX_MANIFEST_BYTES) break;
   }
   return bytes;
 }

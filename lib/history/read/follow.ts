@@ -24,6 +24,7 @@ interface FollowOptions {
   after: Version;
   /** Nothing after this version is read. Once it is recorded, polling stops. */
   maxVersion: Version | undefined;
+  /** By the monotonic clock, so that a step of the wall clock does not change how long a watch lasts. */
   endAt: number;
   signal: AbortSignal;
 }
@@ -39,9 +40,9 @@ const REFRESH_EVERY = 3 * SECOND;
  */
 export async function* follow(table: Table, followOptions: FollowOptions): AsyncGenerator<WatchStep> {
   const { apiVersion, maxVersion, endAt, signal } = followOptions;
-  const isOver = (): boolean => signal.aborted || Date.now() >= endAt;
+  const isOver = (): boolean => signal.aborted || performance.now() >= endAt;
   let { stream, after } = followOptions;
-  let refreshedAt = Date.now();
+  let refreshedAt = performance.now();
   for (let pause = FIRST_POLL; ; pause = Math.min(2 * pause, SLOWEST_POLL)) {
     const upTo = maxVersion !== undefined && isBefore(maxVersion, stream.watermark) ? maxVersion : stream.watermark;
     for await (const step of isBefore(after, upTo) ? changesBetween(table, stream, after, upTo, apiVersion) : []) {
@@ -55,13 +56,13 @@ export async function* follow(table: Table, followOptions: FollowOptions): Async
     yield { stream, after, changes: [], reached: after };
     if (maxVersion === undefined) checkContinues(stream, apiVersion);
 
-    await sleep(Math.max(0, Math.min(pause, endAt - Date.now())), signal);
+    await sleep(Math.max(0, Math.min(pause, endAt - performance.now())), signal);
     if (isOver()) return;
     if (maxVersion !== undefined && !isBefore(stream.watermark, maxVersion)) continue;
-    if (Date.now() - refreshedAt < REFRESH_EVERY && (await readHead(table, stream.id))?.logEnd === stream.logEnd)
+    if (performance.now() - refreshedAt < REFRESH_EVERY && (await readHead(table, stream.id))?.logEnd === stream.logEnd)
       continue;
     stream = await refresh(table, stream);
-    refreshedAt = Date.now();
+    refreshedAt = performance.now();
   }
 }
 
