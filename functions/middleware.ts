@@ -29,7 +29,7 @@ export async function eachMessage(
   const halfTime = context.getRemainingTimeInMillis() / 2;
   // SQS brings a failed message back only after minutes, and holds up its group until then. A passing fault is
   // cheaper to wait out here, while there is time for the work to be done again.
-  const persist = async (messageId: string, body: unknown): Promise<void> => {
+  const handleWithRetries = async (messageId: string, body: unknown): Promise<void> => {
     for (let attempt = 1; ; attempt++) {
       try {
         return await handle(body);
@@ -50,7 +50,7 @@ export async function eachMessage(
     [...groups.values()].map(async (records) => {
       for (const [i, { body, messageId }] of records.entries()) {
         try {
-          await persist(messageId, JSON.parse(body));
+          await handleWithRetries(messageId, JSON.parse(body));
         } catch (error) {
           log.error('a message failed, and will be tried again', { messageId, reason: messageOf(error) });
           return records.slice(i);

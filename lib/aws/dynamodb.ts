@@ -104,20 +104,20 @@ export class DynamoTable implements Table {
     query: Query,
     keep: (item: Item) => boolean = () => false,
   ): Promise<{ count: number; stoppedAt?: string }> {
-    let doomed: Key[] = [];
+    let toDelete: Key[] = [];
     let [count, seen] = [0, 0];
     for await (const item of this.query({ only: [], ...query })) {
       if (seen > 0 && seen % ITEMS_PER_STEP === 0) {
-        await this.deleteMany(doomed);
-        doomed = [];
+        await this.deleteMany(toDelete);
+        toDelete = [];
         if (!hasTime()) return { count, stoppedAt: item.sk };
       }
       seen++;
       if (keep(item)) continue;
       count++;
-      doomed.push(item);
+      toDelete.push(item);
     }
-    await this.deleteMany(doomed);
+    await this.deleteMany(toDelete);
     return { count };
   }
 

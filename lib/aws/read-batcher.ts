@@ -1,6 +1,6 @@
 type Keyed = { pk: string; sk: string };
 
-const MOST_KEYS = 100;
+const MAX_KEYS = 100;
 
 const idOf = ({ pk, sk }: Keyed): string => `${pk.length} ${pk}${sk}`;
 
@@ -14,9 +14,9 @@ export class ReadBatcher<Key extends Keyed, Item extends Keyed> {
   }
 
   async read(keys: readonly Key[]): Promise<Item[]> {
-    if (this.#open === undefined || this.#open.keys.size + keys.length > MOST_KEYS) {
-      const gathered = new Map<string, Key>();
-      this.#open = { keys: gathered, items: this.#send(gathered) };
+    if (this.#open === undefined || this.#open.keys.size + keys.length > MAX_KEYS) {
+      const batch = new Map<string, Key>();
+      this.#open = { keys: batch, items: this.#send(batch) };
     }
     const open = this.#open;
     for (const key of keys) open.keys.set(idOf(key), key);

@@ -36,7 +36,7 @@ export async function sendBaseline(
 ): Promise<void> {
   const { client, resource, capture, signal } = source;
   const id = resourceId(resource);
-  const shape = shapeOf(source);
+  const apiResource = describeResource(source);
   const pages: PageRef[] = [];
   let [version, time] = ['', 0];
   for await (const listed of listPages(client, { path: resourcePath(resource), signal })) {
@@ -45,10 +45,10 @@ export async function sendBaseline(
     if (version === '') {
       [version, time] = [listed.version, source.now()];
       const apiVersion = apiVersionOf(resource);
-      onVersion({ resource: id, apiVersion, end: version, version, time, baseline: version, crd: shape.crd });
+      onVersion({ resource: id, apiVersion, end: version, version, time, baseline: version, crd: apiResource.crd });
     }
-    for (const some of cutPages(entries.sort((a, b) => compareKeys(a.key, b.key)))) {
-      const { page, blob } = await makePage(version, some);
+    for (const pageEntries of cutPages(entries.sort((a, b) => compareKeys(a.key, b.key)))) {
+      const { page, blob } = await makePage(version, pageEntries);
       if (listed.version !== version || compareKeys(page.first, pages.at(-1)?.last ?? '') <= 0) {
         throw new Error('the pages of its list are not one ordered whole');
       }
@@ -57,10 +57,10 @@ export async function sendBaseline(
     }
   }
   const crd = await readCrd(client, resource, signal);
-  if (!isSameCrd(shape.crd, crd === undefined ? undefined : crdStateOf(crd))) {
+  if (!isSameCrd(apiResource.crd, crd === undefined ? undefined : crdStateOf(crd))) {
     throw new CrdChanged('its CRD changed while it was being listed');
   }
-  await outbox.send({ type: 'baseline', ...(await outbox.carry(id, makeIndex(version, pages))), version, time, shape });
+  await outbox.send({ type: 'baseline', ...(await outbox.carry(id, makeIndex(version, pages))), version, time, shape: apiResource });
 }
 
 function checkVersions(version: Version, entries: readonly Entry[], after: Version | undefined): void {
@@ -70,7 +70,7 @@ function checkVersions(version: Version, entries: readonly Entry[], after: Versi
     throw new Unrecordable(`it changed, but its list is at ${version}`);
 }
 
-function shapeOf({ resource, crd }: BaselineSource): ApiResource {
+function describeResource({ resource, crd }: BaselineSource): ApiResource {
   if (crd === undefined) return resource;
   const { uid, generation } = crdStateOf(crd);
   const custom = customResourceIn(crd, resource.version) ?? { columns: [], selectableFields: [] };

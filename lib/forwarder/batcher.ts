@@ -15,15 +15,15 @@ const SILENCE_MS = 100;
  */
 export class Batcher {
   readonly #windowMs: () => number;
-  readonly #leastWindowMs: () => number;
+  readonly #minWindowMs: () => number;
   #pending: Change[] = [];
   #bytes = 0;
   #urgent = false;
   #sentAt = -Infinity;
 
   /** `leastWindowMs` holds for urgent changes too. */
-  constructor(windowMs: () => number, leastWindowMs: () => number = () => 0) {
-    this.#leastWindowMs = leastWindowMs;
+  constructor(windowMs: () => number, minWindowMs: () => number = () => 0) {
+    this.#minWindowMs = minWindowMs;
     this.#windowMs = windowMs;
   }
 
@@ -46,7 +46,7 @@ export class Batcher {
   next(silentSince: number): { at: number; count: number } | undefined {
     if (this.#pending.length === 0) return undefined;
     const usual = this.#urgent ? URGENT_WINDOW_MS : this.#windowMs();
-    const window = this.#bytes >= FULL_BYTES ? 0 : Math.max(usual, this.#leastWindowMs());
+    const window = this.#bytes >= FULL_BYTES ? 0 : Math.max(usual, this.#minWindowMs());
     const at = this.#sentAt + window;
     const [all, closed] = [this.#pending.length, this.closed()];
     if (closed === all || at >= silentSince + SILENCE_MS) return { at, count: all };

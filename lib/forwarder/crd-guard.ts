@@ -67,7 +67,7 @@ export class CrdGuard {
   /** The version up to which the CRD is known to be unchanged, without asking the server. */
   get unchangedUpTo(): Version | undefined {
     if (this.change !== undefined) return this.change.last?.version;
-    return !this.#signal.aborted && this.#checkedSince === this.#watch.since ? this.#watch.reached : undefined;
+    return !this.#signal.aborted && this.#checkedSince === this.#watch.since ? this.#watch.seenUpTo : undefined;
   }
 
   /** Two watches keep no order between them, so it takes a GET to vouch at once for what the resource's watch said. */

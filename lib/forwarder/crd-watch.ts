@@ -18,7 +18,7 @@ export class CrdWatch {
   /** Every event after this version reaches the listeners. It changes when the watch cannot resume. */
   since: Version | undefined;
   /** The listeners have had every event up to this version. */
-  reached: Version | undefined;
+  seenUpTo: Version | undefined;
   readonly #client: KubeClient;
   readonly #signal: AbortSignal;
   readonly #listeners = new Map<string, CrdListener>();
@@ -44,14 +44,14 @@ export class CrdWatch {
 
   async #list(signal: AbortSignal): Promise<Version> {
     const { version } = await listMetadata(this.#client, resourcePath(CRDS), { limit: '1' }, signal);
-    return (this.since = this.reached = version);
+    return (this.since = this.seenUpTo = version);
   }
 
   async #run(): Promise<void> {
     for (let failures = 0; !this.#signal.aborted;) {
       const startedAt = performance.now();
       await withSignal(this.#signal, (signal) => this.#watch(signal)).catch((error: unknown) => {
-        if (error instanceof ApiServerError && error.status === 410) this.reached = undefined;
+        if (error instanceof ApiServerError && error.status === 410) this.seenUpTo = undefined;
       });
       failures = performance.now() - startedAt > (WATCH_SECONDS - 1) * SECOND ? 0 : failures + 1;
       if (failures > 0) await sleep(backoff(failures, 50, MINUTE / 2), this.#signal);
@@ -59,14 +59,14 @@ export class CrdWatch {
   }
 
   async #watch(signal: AbortSignal): Promise<void> {
-    const after = this.reached ?? (await this.#list(signal));
+    const after = this.seenUpTo ?? (await this.#list(signal));
     const chunks = await openWatch(this.#client, resourcePath(CRDS), after, WATCH_SECONDS, signal, OBJECT_METADATA);
     for await (const { events } of chunks) {
       for (const { type, object } of events) {
         const crd = parseJson(object);
         this.#listeners.get(textIn(crd, 'metadata', 'name') ?? '')?.(crdStateOf(crd), type === 'DELETED');
         const version = textIn(crd, 'metadata', 'resourceVersion');
-        if (isVersion(version)) this.reached = version;
+        if (isVersion(version)) this.seenUpTo = version;
       }
     }
   }

@@ -5,7 +5,7 @@ import { Forwarder } from './forwarder.ts';
 import type { ForwarderSettings } from './settings.ts';
 
 const NOT_ARRIVING = 'what is sent does not arrive: check the bus, its rule and the ingest function';
-const MISSED_BEATS = 3;
+const MAX_MISSED_HEARTBEATS = 3;
 
 /** A forwarder, and what can be told about it from its calls to the bus and to Tidemark. */
 export class MonitoredForwarder {
@@ -17,7 +17,7 @@ export class MonitoredForwarder {
   /** When `heardAt` last changed, and when a heartbeat first went out after that, by `performance.now()`. */
   #heardChangedAt = -Infinity;
   #unheardSince: number | undefined;
-  #beatsLost = false;
+  #heartbeatsLost = false;
   #busError: string | undefined;
   #apiError: string | undefined;
 
@@ -27,8 +27,8 @@ export class MonitoredForwarder {
   }
 
   /** The bus takes events that Tidemark never gets. */
-  get isLosing(): boolean {
-    return this.#beatsLost || (this.forwarder.session?.reflectors.undelivered ?? 0) > 0;
+  get isLosingEvents(): boolean {
+    return this.#heartbeatsLost || (this.forwarder.session?.reflectors.undelivered ?? 0) > 0;
   }
 
   /** Why the cluster is not being recorded up to now. */
@@ -36,11 +36,11 @@ export class MonitoredForwarder {
     const { session } = this.forwarder;
     if (this.#apiError !== undefined) return `cannot ask Tidemark what has arrived: ${this.#apiError}`;
     if (this.#busError !== undefined) return `cannot send to the bus: ${this.#busError}`;
-    if (this.isLosing) return NOT_ARRIVING;
+    if (this.isLosingEvents) return NOT_ARRIVING;
     if (session === undefined) return 'not connected to the cluster';
     if (!session.ready) return 'waiting for what was sent to be recorded';
     const silence = performance.now() - (session.heartbeats.last?.at ?? -Infinity);
-    return silence > MISSED_BEATS * this.#settings.intervals.heartbeatMs ? 'the cluster does not answer' : undefined;
+    return silence > MAX_MISSED_HEARTBEATS * this.#settings.intervals.heartbeatMs ? 'the cluster does not answer' : undefined;
   }
 
   #bus(): Bus {
@@ -86,8 +86,8 @@ export class MonitoredForwarder {
     this.heardAt = heardAt;
     if (last !== undefined && last.at > this.#heardChangedAt) this.#unheardSince ??= last.at;
     const areLost = performance.now() - (this.#unheardSince ?? Infinity) > intervals.ackTimeoutMs;
-    if (areLost && !this.#beatsLost) log.error(NOT_ARRIVING, { cluster });
-    if (!areLost && this.#beatsLost) log.info('what is sent arrives again', { cluster });
-    this.#beatsLost = areLost;
+    if (areLost && !this.#heartbeatsLost) log.error(NOT_ARRIVING, { cluster });
+    if (!areLost && this.#heartbeatsLost) log.info('what is sent arrives again', { cluster });
+    this.#heartbeatsLost = areLost;
   }
 }

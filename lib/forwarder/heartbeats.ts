@@ -1,5 +1,5 @@
 /** An hour's worth in local mode. */
-const REMEMBERED = 3600;
+const MAX_KEPT = 3600;
 
 /**
  * Which of this forwarder's heartbeats have arrived. A heartbeat carries the wall clock's time, which can jump, so
@@ -19,7 +19,7 @@ export class Heartbeats {
   }
 
   sent(time: number, at: number): void {
-    this.#sent = [...this.#sent, { time, at }].slice(-REMEMBERED);
+    this.#sent = [...this.#sent, { time, at }].slice(-MAX_KEPT);
   }
 
   /** `heardAt` is the time of the newest heartbeat that Tidemark had when it was asked, at `at`. */

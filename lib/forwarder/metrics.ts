@@ -3,16 +3,16 @@ import type { MonitoredForwarder } from './health.ts';
 
 /** Prometheus's text format. A cluster's name has no character that needs escaping. */
 export function metricsOf(monitored: MonitoredForwarder, cluster: string): string {
-  const { sent, heardAt, isLosing, problem, forwarder } = monitored;
+  const { sent, heardAt, isLosingEvents, problem, forwarder } = monitored;
   const { session } = forwarder;
-  const recorders = session?.reflectors.all ?? [];
+  const reflectors = session?.reflectors.all ?? [];
   const sentAt = session?.heartbeats.last?.time ?? 0;
   const metrics: [name: string, help: string, value: number | boolean][] = [
     ['ready', '1 while the cluster is recorded up to now.', problem === undefined],
-    ['delivery_failing', '1 while the bus takes events that Tidemark never gets.', isLosing],
-    ['streams', 'Resources selected for recording.', recorders.length],
-    ['streams_connected', 'Those with an open watch.', recorders.filter(({ tail }) => tail?.connected).length],
-    ['streams_failing', 'Those that cannot be recorded.', recorders.filter((one) => one.problem !== undefined).length],
+    ['delivery_failing', '1 while the bus takes events that Tidemark never gets.', isLosingEvents],
+    ['streams', 'Resources selected for recording.', reflectors.length],
+    ['streams_connected', 'Those with an open watch.', reflectors.filter(({ sender }) => sender?.connected).length],
+    ['streams_failing', 'Those that cannot be recorded.', reflectors.filter((one) => one.problem !== undefined).length],
     ['streams_undelivered', 'Those whose events went missing.', session?.reflectors.undelivered ?? 0],
     ['heartbeat_sent_timestamp_seconds', 'The last heartbeat that the bus took.', sentAt / SECOND],
     ['heartbeat_heard_timestamp_seconds', 'The last heartbeat that Tidemark has.', heardAt / SECOND],

@@ -4,7 +4,7 @@ import type { Bus } from '../wire/bus.ts';
 import { CODEC, compress, FORMAT } from '../wire/format.ts';
 import { SOURCE_PREFIX, type Heartbeat, type BusMessage } from '../wire/messages.ts';
 
-type Unheaded<M> = M extends BusMessage ? Omit<M, 'format' | 'codec' | 'epoch'> : never;
+type WithoutHeader<M> = M extends BusMessage ? Omit<M, 'format' | 'codec' | 'epoch'> : never;
 
 const MAX_IN_FLIGHT = 16;
 
@@ -21,7 +21,7 @@ export class Outbox {
     this.#epoch = epoch;
   }
 
-  async send(message: Unheaded<BusMessage>): Promise<void> {
+  async send(message: WithoutHeader<BusMessage>): Promise<void> {
     const Detail = JSON.stringify({ format: FORMAT, codec: CODEC, epoch: this.#epoch, ...message });
     const send = (): Promise<void> => this.#bus.send({ Source: this.#source, DetailType: message.type, Detail });
     // A burst of data must not make the cluster look silent.
@@ -41,7 +41,7 @@ export class Outbox {
     return { resource, ref: blob.ref };
   }
 
-  async sendBeat(beat: Heartbeat): Promise<void> {
-    await this.send({ type: 'heartbeat', bytes: compress(Buffer.from(JSON.stringify(beat))).toString('base64') });
+  async sendBeat(heartbeat: Heartbeat): Promise<void> {
+    await this.send({ type: 'heartbeat', bytes: compress(Buffer.from(JSON.stringify(heartbeat))).toString('base64') });
   }
 }

@@ -29,27 +29,27 @@ export interface ReflectorDeps extends ForwarderSettings, SenderDeps {
   sendHeartbeat: (signal: AbortSignal) => Promise<void>;
   /** Throws `EpochEnded` if the cluster was rebuilt or restored. */
   checkCluster: () => Promise<void>;
-  highest: () => Version;
+  highestVersion: () => Version;
   watchSeconds: () => number;
   rediscover: () => void;
 }
 
-const DEFINE_RESOURCES = ['apiextensions.k8s.io/customresourcedefinitions', 'apiregistration.k8s.io/apiservices'];
+const AFFECT_DISCOVERY = ['apiextensions.k8s.io/customresourcedefinitions', 'apiregistration.k8s.io/apiservices'];
 const MAX_PROBLEM_LENGTH = 300;
 /** A 410, a 429 or a lost connection is nothing unusual, until it has happened this often in a row. */
-const PASSING_FAILURES = 6;
+const MAX_TRANSIENT_FAILURES = 6;
 /** Short, because a resumed stream counts as connected only once its watch has spoken or ended. */
 const RESUMED_WATCH_SECONDS = 2;
 /** Lists and discovery follow a CRD after a moment. The server itself allows a second for that. */
-const CRD_SETTLES_MS = SECOND;
+const CRD_PROPAGATION_MS = SECOND;
 
 /** Keeps one stream recorded: a baseline when there is no way to resume, and then watch after watch. */
 export class Reflector {
   resource: Resource;
-  tail: StreamSender | undefined;
+  sender: StreamSender | undefined;
   /** Why the stream is not being recorded, unless the whole cluster is out of reach. */
   problem: string | undefined;
-  readonly #shared: ReflectorDeps;
+  readonly #deps: ReflectorDeps;
   readonly #capture: Capture;
   readonly #id: string;
   #needsBaseline: boolean;
@@ -61,20 +61,20 @@ export class Reflector {
   /** When this recorder last asked for its own discovery entry. */
   #discoveredAt = -Infinity;
 
-  constructor(shared: ReflectorDeps, resource: Resource, position: StreamPosition | undefined) {
+  constructor(deps: ReflectorDeps, resource: Resource, position: StreamPosition | undefined) {
     this.resource = resource;
-    this.#shared = shared;
+    this.#deps = deps;
     this.#id = resourceId(resource);
-    const capture = captureFor(resource, shared.digestKey);
-    this.#capture = DEFINE_RESOURCES.includes(this.#id) ? (object) => (shared.rediscover(), capture(object)) : capture;
+    const capture = captureFor(resource, deps.digestKey);
+    this.#capture = AFFECT_DISCOVERY.includes(this.#id) ? (object) => (deps.rediscover(), capture(object)) : capture;
     this.#needsBaseline = position === undefined;
-    this.tail = position && new StreamSender(position, false, this.#capture, shared);
+    this.sender = position && new StreamSender(position, false, this.#capture, deps);
   }
 
   /** Whether a discovery that began at `askedAt` calls for a new recorder. It follows a changed CRD by itself. */
   isOutdatedBy({ version, kind, namespaced }: Resource, askedAt: number): boolean {
-    const { resource, tail } = this;
-    if (tail?.guard?.change !== undefined || askedAt < this.#discoveredAt) return false;
+    const { resource, sender } = this;
+    if (sender?.guard?.change !== undefined || askedAt < this.#discoveredAt) return false;
     return version !== resource.version || kind !== resource.kind || namespaced !== resource.namespaced;
   }
 
@@ -83,30 +83,30 @@ export class Reflector {
     for (; !signal.aborted; this.#attempt++) {
       let isClusterUp = false;
       try {
-        await this.#shared.checkCluster();
+        await this.#deps.checkCluster();
         isClusterUp = true;
         await withSignal(signal, (own) => this.#record(own));
       } catch (error) {
         if (error instanceof EpochEnded) throw error;
         if (isClusterUp && !signal.aborted) this.#failed(error);
-        if (error instanceof CrdChanged) await sleep(CRD_SETTLES_MS, signal);
+        if (error instanceof CrdChanged) await sleep(CRD_PROPAGATION_MS, signal);
       }
-      this.tail?.disconnect();
-      await sleep(backoff(this.#attempt, 100, this.#longestPause()), signal);
+      this.sender?.disconnect();
+      await sleep(backoff(this.#attempt, 100, this.#maxBackoffMs()), signal);
     }
   }
 
-  #longestPause(): number {
+  #maxBackoffMs(): number {
     if (this.problem === undefined) return 2 * SECOND;
     // A baseline that keeps failing halfway is heavy on the server and on the table.
     return this.#needsBaseline ? 5 * MINUTE : MINUTE / 2;
   }
 
   async #record(signal: AbortSignal): Promise<void> {
-    const { client, uid, crds } = this.#shared;
+    const { client, uid, crds } = this.#deps;
     const crd = await readCrd(client, this.resource, signal);
     const state = crd === undefined ? undefined : crdStateOf(crd);
-    const old = this.tail;
+    const old = this.sender;
     const isRedefined = old !== undefined && !wasListedUnder(old.position, state);
     this.#needsBaseline ||= isRedefined;
     if (isRedefined) await waitForServer(old, state, signal);
@@ -120,9 +120,9 @@ export class Reflector {
 
     const now = (): number => old?.now() ?? Date.now();
     const source = { client, resource, crd, after: this.#wrongAt, capture: this.#capture, now, signal };
-    const { tail, following } = await this.#baseline(source, guard);
-    [this.tail, this.#needsBaseline] = [tail, false];
-    if (isRedefined) this.#shared.rediscover();
+    const { sender, following } = await this.#baseline(source, guard);
+    [this.sender, this.#needsBaseline] = [sender, false];
+    if (isRedefined) this.#deps.rediscover();
     await following;
   }
 
@@ -133,15 +133,15 @@ export class Reflector {
   async #baseline(
     source: BaselineSource,
     guard: CrdGuard | undefined,
-  ): Promise<{ tail: StreamSender; following: Promise<void> }> {
-    const { outbox, baselines } = this.#shared;
-    let begun: { tail: StreamSender; following: Promise<void> } | undefined;
+  ): Promise<{ sender: StreamSender; following: Promise<void> }> {
+    const { outbox, baselines } = this.#deps;
+    let begun: { sender: StreamSender; following: Promise<void> } | undefined;
     await baselines(() =>
       sendBaseline(outbox, source, (position) => {
-        const tail = new StreamSender(position, true, this.#capture, this.#shared);
-        begun = { tail, following: this.#followWhileListing(tail, guard, source.signal) };
+        const sender = new StreamSender(position, true, this.#capture, this.#deps);
+        begun = { sender, following: this.#followWhileListing(sender, guard, source.signal) };
         // Its failure is dealt with once the baseline is sent.
-        begun.following.catch(() => tail.disconnect());
+        begun.following.catch(() => sender.disconnect());
       }),
     );
     if (begun === undefined) throw new Error('its list had no page');
@@ -149,17 +149,17 @@ export class Reflector {
   }
 
   /** As `#follow`, but a watch that is cut before the baseline is sent resumes without waiting for it. */
-  async #followWhileListing(tail: StreamSender, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
-    const { client, uid } = this.#shared;
-    const isListing = (): boolean => this.tail !== tail && guard?.change === undefined && !signal.aborted;
+  async #followWhileListing(sender: StreamSender, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
+    const { client, uid } = this.#deps;
+    const isListing = (): boolean => this.sender !== sender && guard?.change === undefined && !signal.aborted;
     for (let attempt = 0; ; attempt++) {
       try {
-        if (attempt > 0) await checkCluster(client, uid, [tail.position], signal);
-        await this.#follow(tail, guard, signal);
+        if (attempt > 0) await checkCluster(client, uid, [sender.position], signal);
+        await this.#follow(sender, guard, signal);
       } catch (error) {
-        if (!isListing() || !isPassing(error)) throw error;
+        if (!isListing() || !isTransient(error)) throw error;
       }
-      tail.disconnect();
+      sender.disconnect();
       if (!isListing()) return;
       await sleep(backoff(attempt, 100, 2 * SECOND), signal);
     }
@@ -168,59 +168,59 @@ export class Reflector {
   /** A changed CRD may have another version, kind or scope. If it serves nothing, the list will be a 404. */
   async #rediscover(signal: AbortSignal): Promise<void> {
     this.#discoveredAt = performance.now();
-    this.resource = (await discoverAgain(this.#shared.client, this.resource, signal)) ?? this.resource;
+    this.resource = (await discoverAgain(this.#deps.client, this.resource, signal)) ?? this.resource;
   }
 
   /** Watch after watch, until one ends early or the CRD changes. */
-  async #follow(tail: StreamSender, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
-    tail.guard = guard;
-    while (guard?.change === undefined && (await withSignal(signal, (own) => this.#watch(tail, own)))) {
+  async #follow(sender: StreamSender, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
+    sender.guard = guard;
+    while (guard?.change === undefined && (await withSignal(signal, (own) => this.#watch(sender, own)))) {
       // A baseline that is still being sent may yet fail.
-      if (tail === this.tail) [this.#attempt, this.#failures, this.problem] = [0, 0, undefined];
+      if (sender === this.sender) [this.#attempt, this.#failures, this.problem] = [0, 0, undefined];
     }
-    if (guard?.change === undefined || tail !== this.tail) return;
+    if (guard?.change === undefined || sender !== this.sender) return;
     this.#attempt = 0;
     // This keeps the time up to the change readable. After the new baseline, no heartbeat could speak for it.
-    await this.#shared.sendHeartbeat(signal);
+    await this.#deps.sendHeartbeat(signal);
   }
 
   /** True if the watch ran its time. One that ends early may mean that the server is being replaced. */
-  async #watch(tail: StreamSender, signal: AbortSignal): Promise<boolean> {
-    const { client, uid } = this.#shared;
+  async #watch(sender: StreamSender, signal: AbortSignal): Promise<boolean> {
+    const { client, uid } = this.#deps;
     const path = resourcePath(this.resource);
-    const { version, end } = tail.position;
-    const witness = new ProgressProbe(client, path, signal);
+    const { version, end } = sender.position;
+    const probe = new ProgressProbe(client, path, signal);
     // Only Events expire, which is the one way for deletions to share a version. And they get no bookmarks.
     const isEvents = this.resource.name === 'events';
     const trails = isEvents
       ? this.#silentWatches > 0
-      : this.#silentWatches > 2 && isBefore(version, this.#shared.highest());
-    const unchanged = trails ? await witness.unchangedUpTo(version).catch(() => undefined) : undefined;
+      : this.#silentWatches > 2 && isBefore(version, this.#deps.highestVersion());
+    const unchanged = trails ? await probe.unchangedUpTo(version).catch(() => undefined) : undefined;
 
-    const seconds = tail.connected ? this.#shared.watchSeconds() : RESUMED_WATCH_SECONDS;
+    const seconds = sender.connected ? this.#deps.watchSeconds() : RESUMED_WATCH_SECONDS;
     const startedAt = performance.now();
     const chunks = await openWatch(client, path, version, seconds, signal);
-    const spoke = await tail.follow(chunks, isEvents ? (at) => witness.deletionsAt(at) : undefined);
+    const spoke = await sender.follow(chunks, isEvents ? (at) => probe.deletionsAt(at) : undefined);
     if (performance.now() - startedAt < (seconds - 1) * SECOND) return false;
     this.#silentWatches = spoke ? 0 : this.#silentWatches + 1;
-    if (!spoke && unchanged !== undefined) await tail.advance(unchanged);
+    if (!spoke && unchanged !== undefined) await sender.advance(unchanged);
     // An aggregated API's list may stay behind its watch. That is better named now than at the next reconnection.
-    const isAggregated = tail.guard === undefined && !isBuiltIn(this.resource.group);
-    if (isAggregated && tail.position.end !== end) await checkStream(client, uid, tail.position, signal);
+    const isAggregated = sender.guard === undefined && !isBuiltIn(this.resource.group);
+    if (isAggregated && sender.position.end !== end) await checkStream(client, uid, sender.position, signal);
     return true;
   }
 
   #failed(error: unknown): void {
-    const { log, cluster } = this.#shared;
+    const { log, cluster } = this.#deps;
     const fields = { cluster, resource: this.#id, reason: messageOf(error) };
     const status = error instanceof ApiServerError ? error.status : undefined;
     const isLost = status === 410 || error instanceof OutOfOrder;
     if (isLost && !this.#needsBaseline) log.info('the watch cannot resume, so a new baseline follows a gap', fields);
     this.#needsBaseline ||= isLost || error instanceof Unrecordable;
-    if (error instanceof OutOfOrder) this.#wrongAt = this.tail?.position.end;
-    const mayPass = isLost || isPassing(error) || error instanceof CrdChanged;
-    if (++this.#failures < PASSING_FAILURES && mayPass) return;
-    if (status === 404) this.#shared.rediscover();
+    if (error instanceof OutOfOrder) this.#wrongAt = this.sender?.position.end;
+    const mayBeTransient = isLost || isTransient(error) || error instanceof CrdChanged;
+    if (++this.#failures < MAX_TRANSIENT_FAILURES && mayBeTransient) return;
+    if (status === 404) this.#deps.rediscover();
     else if (this.problem === undefined) log.warn('not recording a resource', fields);
     this.problem = fields.reason.slice(0, MAX_PROBLEM_LENGTH);
   }
@@ -230,10 +230,10 @@ export class Reflector {
 async function waitForServer(old: StreamSender, crd: CrdState | undefined, signal: AbortSignal): Promise<void> {
   const isNext = crd === undefined || crd.generation <= (old.position.crd?.generation ?? 0) + 1;
   const changedAt = (isNext ? old.guard?.change?.at : undefined) ?? performance.now();
-  await sleep(Math.max(0, changedAt + CRD_SETTLES_MS - performance.now()), signal);
+  await sleep(Math.max(0, changedAt + CRD_PROPAGATION_MS - performance.now()), signal);
   old.guard = undefined;
 }
 
-function isPassing(error: unknown): boolean {
+function isTransient(error: unknown): boolean {
   return error instanceof Unreachable || (error instanceof ApiServerError && error.status === 429);
 }

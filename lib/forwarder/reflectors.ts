@@ -9,7 +9,7 @@ import { Reflector, type ReflectorDeps } from './reflector.ts';
 import { select } from './selection.ts';
 
 interface Running {
-  recorder: Reflector;
+  reflector: Reflector;
   stop: () => Promise<void>;
   /** A batch end that was sent at `since`, and is not known to be recorded. */
   awaited?: { end: Version; since: number };
@@ -22,23 +22,23 @@ const MAX_PATIENCE_DOUBLINGS = 4;
 
 /** The recorders of one epoch, kept in step with discovery and with what Tidemark has recorded. */
 export class Reflectors {
-  readonly #shared: ReflectorDeps;
+  readonly #deps: ReflectorDeps;
   readonly #onError: (error: unknown) => void;
   readonly #running = new Map<string, Running>();
   /** Recorded streams that have no recorder now. */
-  readonly #parked: Map<string, StreamPosition>;
+  readonly #stopped: Map<string, StreamPosition>;
   #problems = new Map<string, string>();
   #gone: string[] = [];
   #warned = false;
 
-  constructor(shared: ReflectorDeps, positions: readonly StreamPosition[], onError: (error: unknown) => void) {
-    this.#shared = shared;
+  constructor(deps: ReflectorDeps, positions: readonly StreamPosition[], onError: (error: unknown) => void) {
+    this.#deps = deps;
     this.#onError = onError;
-    this.#parked = new Map(positions.map((position) => [position.resource, position]));
+    this.#stopped = new Map(positions.map((position) => [position.resource, position]));
   }
 
   get all(): Reflector[] {
-    return [...this.#running.values()].map(({ recorder }) => recorder);
+    return [...this.#running.values()].map(({ reflector }) => reflector);
   }
 
   /** Streams whose sends have gone missing, and have not been seen to arrive since. */
@@ -47,25 +47,25 @@ export class Reflectors {
   }
 
   positions(): StreamPosition[] {
-    return [...this.#parked.values(), ...this.all.flatMap(({ tail }) => tail?.position ?? [])];
+    return [...this.#stopped.values(), ...this.all.flatMap(({ sender }) => sender?.position ?? [])];
   }
 
   /** This part of a heartbeat. */
   report(): Pick<Heartbeat, 'streams' | 'problems' | 'gone'> {
     const streams: Heartbeat['streams'] = [];
     const problems = [...this.#problems];
-    for (const [id, { recorder }] of this.#running) {
-      const claim = recorder.tail?.claim();
-      if (claim !== undefined) streams.push([id, claim]);
-      else if (recorder.problem !== undefined) problems.push([id, recorder.problem]);
-      else if (recorder.tail === undefined) problems.push([id, NO_BASELINE_YET]);
+    for (const [id, { reflector }] of this.#running) {
+      const bookmark = reflector.sender?.bookmark();
+      if (bookmark !== undefined) streams.push([id, bookmark]);
+      else if (reflector.problem !== undefined) problems.push([id, reflector.problem]);
+      else if (reflector.sender === undefined) problems.push([id, NO_BASELINE_YET]);
     }
     return { streams, problems: problems.slice(0, MAX_STREAMS), gone: this.#gone.slice(0, MAX_STREAMS) };
   }
 
   /** `askedAt` is when the discovery began, by `performance.now()`. */
-  async follow({ resources, failed }: Discovery, askedAt: number): Promise<void> {
-    const { log, cluster, selection } = this.#shared;
+  async applyDiscovery({ resources, failed }: Discovery, askedAt: number): Promise<void> {
+    const { log, cluster, selection } = this.#deps;
     const selected = select(resources, selection);
     const unmatched = this.#warned ? [] : selected.unmatched;
     const doubt = failed.size > 0 ? ' in the groups that answered' : '';
@@ -77,28 +77,28 @@ export class Reflectors {
       problems.set(resourceId(resource), `more than ${MAX_STREAMS} resources`);
     }
 
-    for (const [id, { recorder }] of this.#running) {
+    for (const [id, { reflector }] of this.#running) {
       const resource = wanted.get(id);
       // A group that does not answer discovery may well go on serving its watches. A deleted CRD's watch still holds
       // its objects' deletions; once it has ended, the recorder asks for discovery again.
-      const mayGoOn = failed.has(recorder.resource.group) || recorder.tail?.connected;
+      const mayGoOn = failed.has(reflector.resource.group) || reflector.sender?.connected;
       if (resource === undefined) {
         if (!mayGoOn) await this.#stop(id);
-      } else if (recorder.isOutdatedBy(resource, askedAt)) {
+      } else if (reflector.isOutdatedBy(resource, askedAt)) {
         await this.#stop(id);
         this.#start(resource, undefined, 0);
       }
     }
-    for (const [id, resource] of wanted) if (!this.#running.has(id)) this.#start(resource, this.#parked.get(id), 0);
+    for (const [id, resource] of wanted) if (!this.#running.has(id)) this.#start(resource, this.#stopped.get(id), 0);
 
     const isRunning = (group: string): boolean => this.all.some(({ resource }) => resource.group === group);
     for (const [group, reason] of failed) {
       if (!isRunning(group)) problems.set(group === '' ? '*' : `${group}/*`, `discovery failed: ${reason}`);
     }
     const served = new Set(resources.map(resourceId));
-    const parked = [...this.#parked.keys()];
-    for (const id of parked) if (served.has(id)) problems.set(id, EXCLUDED);
-    this.#gone = parked.filter((id) => !served.has(id) && !failed.has(id.slice(0, Math.max(0, id.indexOf('/')))));
+    const stopped = [...this.#stopped.keys()];
+    for (const id of stopped) if (served.has(id)) problems.set(id, EXCLUDED);
+    this.#gone = stopped.filter((id) => !served.has(id) && !failed.has(id.slice(0, Math.max(0, id.indexOf('/')))));
     this.#problems = problems;
   }
 
@@ -107,25 +107,25 @@ export class Reflectors {
    * What was sent before `deliveredUpTo` has had its chance to arrive.
    */
   async rewindLost(positions: readonly StreamPosition[], deliveredUpTo: number): Promise<void> {
-    const { log, cluster, intervals } = this.#shared;
+    const { log, cluster, intervals } = this.#deps;
     const recorded = new Map(positions.map((position) => [position.resource, position]));
     for (const [id, running] of new Map(this.#running)) {
-      const { recorder, awaited, rewinds } = running;
+      const { reflector, awaited, rewinds } = running;
       const position = recorded.get(id);
-      const sent = recorder.tail?.position;
+      const sent = reflector.sender?.position;
       // A queue keeps no strict order, so a heartbeat can overtake batches. A watermark that moves is not stuck.
       const isMoving = running.recordedEnd !== position?.end;
       running.recordedEnd = position?.end;
       if (sent === undefined) continue;
       const patienceMs = intervals.ackTimeoutMs * 2 ** Math.min(rewinds, MAX_PATIENCE_DOUBLINGS);
       if (awaited === undefined || hasArrived({ ...sent, end: awaited.end }, position)) {
-        if (awaited !== undefined && recorder.tail?.connected) running.rewinds = 0;
+        if (awaited !== undefined && reflector.sender?.connected) running.rewinds = 0;
         running.awaited = { end: sent.end, since: performance.now() };
       } else if (!isMoving && deliveredUpTo - awaited.since > patienceMs) {
         const fields = { cluster, resource: id, sent: awaited.end, recorded: position?.end };
         log.warn('what was sent has not arrived, so it is sent again', fields);
         await this.#stop(id);
-        this.#start(recorder.resource, position, rewinds + 1);
+        this.#start(reflector.resource, position, rewinds + 1);
       }
     }
   }
@@ -137,19 +137,19 @@ export class Reflectors {
   #start(resource: Resource, position: StreamPosition | undefined, rewinds: number): void {
     const id = resourceId(resource);
     const resumable = position?.apiVersion === apiVersionOf(resource) ? position : undefined;
-    const recorder = new Reflector(this.#shared, resource, resumable);
+    const reflector = new Reflector(this.#deps, resource, resumable);
     const controller = new AbortController();
     setMaxListeners(0, controller.signal);
-    const done = recorder.run(controller.signal).catch(this.#onError);
-    this.#parked.delete(id);
-    this.#running.set(id, { recorder, rewinds, stop: () => (controller.abort(), done) });
+    const done = reflector.run(controller.signal).catch(this.#onError);
+    this.#stopped.delete(id);
+    this.#running.set(id, { reflector, rewinds, stop: () => (controller.abort(), done) });
   }
 
   async #stop(id: string): Promise<void> {
     const running = this.#running.get(id);
     await running?.stop();
-    const position = running?.recorder.tail?.position;
-    if (position !== undefined) this.#parked.set(id, position);
+    const position = running?.reflector.sender?.position;
+    if (position !== undefined) this.#stopped.set(id, position);
     this.#running.delete(id);
   }
 }

@@ -56,21 +56,21 @@ export class Session {
     this.#managed = start.managed;
     this.#outbox = new Outbox(settings.bus, settings.cluster, start.epoch);
     setMaxListeners(0, this.#ended.signal);
-    const shared = {
+    const deps = {
       ...settings,
       ...start,
       outbox: this.#outbox,
       isManaged: (resource: string) => this.#managed.includes(resource),
-      leastWindowMs: () => leastWindowFor(this.heartbeats.unheard),
+      minWindowMs: () => leastWindowFor(this.heartbeats.unheard),
       baselines: pLimit(4),
       crds: new CrdWatch(settings.client, this.#ended.signal),
       sendHeartbeat: (signal: AbortSignal) => this.#sendHeartbeat(signal),
       checkCluster: () => this.#checkCluster(),
-      highest: () => this.reflectors.positions().reduce((most, { version }) => laterOf(most, version), '1'),
+      highestVersion: () => this.reflectors.positions().reduce((most, { version }) => laterOf(most, version), '1'),
       watchSeconds: () => this.#watchSeconds(),
       rediscover: () => this.#discoveries.soon(performance.now()),
     };
-    this.reflectors = new Reflectors(shared, start.streams, (error) => this.end(error));
+    this.reflectors = new Reflectors(deps, start.streams, (error) => this.end(error));
   }
 
   /** Returns after `end()`, or when another epoch has been opened. Throws `EpochEnded` when one should be. */
@@ -78,8 +78,8 @@ export class Session {
     const { client } = this.#settings;
     const { signal } = this.#ended;
     try {
-      await this.#follow(await discover(client, signal), -Infinity);
-      await Promise.all([this.#beat(), this.#supervise()]);
+      await this.#applyDiscovery(await discover(client, signal), -Infinity);
+      await Promise.all([this.#heartbeatLoop(), this.#superviseLoop()]);
     } finally {
       this.end();
       await this.reflectors.stopAll();
@@ -116,20 +116,20 @@ export class Session {
     while ((this.heartbeats.last?.at ?? -Infinity) < wantedAt && !isOver()) await sleep(TICK_MS / 4, signal);
   }
 
-  async #follow(discovery: Discovery | undefined, askedAt: number): Promise<void> {
+  async #applyDiscovery(discovery: Discovery | undefined, askedAt: number): Promise<void> {
     this.#discoveries.ended(discovery?.failed.size === 0, performance.now());
-    if (discovery !== undefined) await this.reflectors.follow(discovery, askedAt);
+    if (discovery !== undefined) await this.reflectors.applyDiscovery(discovery, askedAt);
   }
 
-  async #beat(): Promise<void> {
+  async #heartbeatLoop(): Promise<void> {
     const { client, intervals } = this.#settings;
     const { signal } = this.#ended;
-    const trouble = this.#troubleLog('no heartbeat can be sent', 'heartbeats are being sent again');
+    const logFailure = this.#failureLogger('no heartbeat can be sent', 'heartbeats are being sent again');
     while (!signal.aborted) {
       const [time, at] = [Date.now(), performance.now()];
       // Claims are made before the server is asked: a silent watch means nothing unless the server was there.
       const report = this.reflectors.report();
-      await trouble(async () => {
+      await logFailure(async () => {
         const version = await getJson(client, { path: '/version', timeoutMs: PROBE_TIMEOUT, signal });
         const texts = Object.entries(isObject(version) ? version : {}).filter((pair) => v.is(v.string(), pair[1]));
         const server = Object.fromEntries(texts) as Record<string, string>;
@@ -141,18 +141,18 @@ export class Session {
     }
   }
 
-  async #supervise(): Promise<void> {
+  async #superviseLoop(): Promise<void> {
     const { client, intervals } = this.#settings;
     const { signal } = this.#ended;
-    const trouble = this.#troubleLog('cannot ask Tidemark what has arrived', 'Tidemark answers again');
+    const logFailure = this.#failureLogger('cannot ask Tidemark what has arrived', 'Tidemark answers again');
     for (let askedAt = -Infinity; !signal.aborted; await sleep(TICK_MS, signal)) {
       const now = performance.now();
       if (this.#discoveries.take(now)) {
         // The heartbeat reports a cluster that is out of reach.
         const discovery = await discover(client, signal).catch(() => undefined);
-        if (!signal.aborted) await this.#follow(discovery, now);
+        if (!signal.aborted) await this.#applyDiscovery(discovery, now);
       }
-      const isSettled = this.reflectors.all.every(({ tail, problem }) => tail?.connected || problem !== undefined);
+      const isSettled = this.reflectors.all.every(({ sender, problem }) => sender?.connected || problem !== undefined);
       if (isSettled && this.#settledAt === undefined) {
         [this.#settledAt, this.#settled] = [now, this.reflectors.positions()];
         this.#heartbeatWantedAt = performance.now();
@@ -160,14 +160,14 @@ export class Session {
       const hurry = !this.ready && isSettled && now - (this.#settledAt ?? 0) < intervals.ackTimeoutMs;
       if (now - askedAt < intervals.heartbeatMs / (hurry ? 10 : 1)) continue;
       askedAt = now;
-      await trouble(() => this.#compareWithRecord(now));
+      await logFailure(() => this.#compareWithRecord(now));
       // The answer reads every stream's head, so a Tidemark that is behind and slow to give it is asked less often.
       if (isBehind(this.heartbeats.unheard)) askedAt += Math.min(3 * (performance.now() - now), intervals.ackTimeoutMs);
     }
   }
 
   async #compareWithRecord(askedAt: number): Promise<void> {
-    const sent = this.reflectors.all.flatMap(({ tail }) => tail?.position ?? []);
+    const sent = this.reflectors.all.flatMap(({ sender }) => sender?.position ?? []);
     const { epoch, streams, managed, heardAt = 0 } = await this.#settings.control.positions(this.#ended.signal);
     if (epoch?.epoch !== this.#start.epoch) return this.end();
     this.#managed = managed;
@@ -189,7 +189,7 @@ export class Session {
   }
 
   /** Runs tasks, and logs only when they begin and cease to fail. */
-  #troubleLog(began: string, ceased: string): (task: () => Promise<void>) => Promise<void> {
+  #failureLogger(began: string, ceased: string): (task: () => Promise<void>) => Promise<void> {
     const { log, cluster } = this.#settings;
     let failing = false;
     return async (task) => {

@@ -19,7 +19,7 @@ export interface Intervals {
 export const MANAGED_WINDOW_MS = 250;
 
 const BEHIND_AT_HEARTBEATS = 2;
-const WIDEST_WINDOW_MS = 3 * SECOND;
+const MAX_WINDOW_MS = 3 * SECOND;
 
 export function isBehind(unheardHeartbeats: number): boolean {
   return unheardHeartbeats >= BEHIND_AT_HEARTBEATS;
@@ -27,7 +27,7 @@ export function isBehind(unheardHeartbeats: number): boolean {
 
 /** A batch costs `ingest` about the same however much it holds, so one that is behind gets fewer and larger ones. */
 export function leastWindowFor(unheardHeartbeats: number): number {
-  return isBehind(unheardHeartbeats) ? Math.min(unheardHeartbeats * SECOND, WIDEST_WINDOW_MS) : 0;
+  return isBehind(unheardHeartbeats) ? Math.min(unheardHeartbeats * SECOND, MAX_WINDOW_MS) : 0;
 }
 
 export const AWS_INTERVALS: Intervals = {

@@ -27,7 +27,7 @@ export interface SenderDeps {
   /** Whether a bundle has had objects of this resource. */
   isManaged: (resource: string) => boolean;
   /** Above 0 while `ingest` is behind. */
-  leastWindowMs?: () => number;
+  minWindowMs?: () => number;
 }
 
 /** The end of one stream: what has been sent, what waits to be, and what a heartbeat may claim. */
@@ -38,7 +38,7 @@ export class StreamSender {
   guard: CrdGuard | undefined;
   #position: StreamPosition;
   /** The watch's last bookmark. With a guard, the position follows it only as far as the CRD is known to be unchanged. */
-  #bookmark: Version | undefined;
+  #lastBookmark: Version | undefined;
   #connected: boolean;
   #away: Disconnect | undefined;
   #awayInBatch = false;
@@ -49,14 +49,14 @@ export class StreamSender {
   readonly #capture: Capture;
   readonly #intervals: Intervals;
 
-  constructor(position: StreamPosition, fromBaseline: boolean, capture: Capture, outlet: SenderDeps) {
-    const { outbox, intervals, isManaged, leastWindowMs } = outlet;
+  constructor(position: StreamPosition, fromBaseline: boolean, capture: Capture, deps: SenderDeps) {
+    const { outbox, intervals, isManaged, minWindowMs } = deps;
     this.#position = position;
     this.#connected = fromBaseline;
     this.#clock = position.time;
     this.#batcher = new Batcher(
       () => (isManaged(position.resource) ? MANAGED_WINDOW_MS : intervals.windowMs),
-      leastWindowMs,
+      minWindowMs,
     );
     this.#outbox = outbox;
     this.#capture = capture;
@@ -79,7 +79,7 @@ export class StreamSender {
     return this.#clock;
   }
 
-  claim(): Bookmark | undefined {
+  bookmark(): Bookmark | undefined {
     this.#followBookmark();
     const { end, version } = this.#position;
     const change = this.guard?.change;
@@ -100,14 +100,14 @@ export class StreamSender {
   /** The watch on CRDs soon vouches for a bookmark, at no cost. The server is asked only if it failed to for the last. */
   async #takeBookmark(version: Version): Promise<void> {
     this.#followBookmark();
-    const isBehind = isBefore(this.#position.version, this.#bookmark ?? this.#position.version);
-    this.#bookmark = version;
+    const isBehind = isBefore(this.#position.version, this.#lastBookmark ?? this.#position.version);
+    this.#lastBookmark = version;
     if (this.guard === undefined || isBehind) await this.advance(version);
   }
 
   #followBookmark(): void {
-    const [bookmark, upTo] = [this.#bookmark, this.guard?.unchangedUpTo];
-    if (bookmark !== undefined && upTo !== undefined) this.#moveTo(isBefore(upTo, bookmark) ? upTo : bookmark);
+    const [lastBookmark, upTo] = [this.#lastBookmark, this.guard?.unchangedUpTo];
+    if (lastBookmark !== undefined && upTo !== undefined) this.#moveTo(isBefore(upTo, lastBookmark) ? upTo : lastBookmark);
   }
 
   #moveTo(version: Version): void {

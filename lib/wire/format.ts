@@ -23,7 +23,7 @@ export function compress(raw: Buffer, quality: number = QUALITY.quick): Buffer {
 }
 
 /** On another thread. A page takes 30 ms, for which a repair in the same process must not wait. */
-export function compressAside(raw: Buffer): Promise<Buffer> {
+export function compressAsync(raw: Buffer): Promise<Buffer> {
   return promisify(brotliCompress)(raw, { ...optionsFor(raw, QUALITY.quick), chunkSize: 2 ** 16 });
 }
 

@@ -1,14 +1,14 @@
 import { padVersion, type Version } from '../kube/version.ts';
 import { blobOf, makeBlob, type Blob } from './blob.ts';
 import { packPage, type PageEntry } from './entries.ts';
-import { compressAside } from './format.ts';
+import { compressAsync } from './format.ts';
 import type { PageRef } from './messages.ts';
 
 export async function makePage(
   version: Version,
   entries: readonly PageEntry[],
 ): Promise<{ page: PageRef; blob: Blob }> {
-  const blob = blobOf(padVersion(version), await compressAside(packPage(entries)));
+  const blob = blobOf(padVersion(version), await compressAsync(packPage(entries)));
   const [first = '', last = ''] = [entries[0]?.key, entries.at(-1)?.key];
   return { page: { first, last, count: entries.length, ref: blob.ref }, blob };
 }

@@ -23,11 +23,11 @@ const HARMLESS_ANNOTATIONS = new Set([
  */
 export function redactSecret(body: Buffer, key: string, digestKey: Buffer): Buffer {
   const secret = parseJson(body);
-  const replace = (path: string[], encode: (text: string) => string, spared?: Set<string>): void => {
+  const replace = (path: string[], encode: (text: string) => string, exempt?: Set<string>): void => {
     const values = getIn(secret, ...path);
     if (!isObject(values)) return;
     for (const [name, value] of Object.entries(values)) {
-      if (!spared?.has(name)) setOwn(values, name, encode(digest(digestKey, [key, ...path, name, value])));
+      if (!exempt?.has(name)) setOwn(values, name, encode(digest(digestKey, [key, ...path, name, value])));
     }
   };
   // Clients decode `data` before they show it.

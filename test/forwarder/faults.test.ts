@@ -68,11 +68,11 @@ test('a time at which the forwarder was away is answered with a warning', async 
   await expectRecorded(await create('before'));
   await stopForwarder();
   const version = await create('meanwhile');
-  const away = await instant();
+  const disconnectedAt = await instant();
   startForwarder();
   await expectRecorded(version);
 
-  const then = await history(`/at/${away}${path}`);
+  const then = await history(`/at/${disconnectedAt}${path}`);
   expect(then.body.items.map(({ metadata }) => metadata.name)).toEqual(['before']);
   expect(then.headers['warning']).toContain('the forwarder was away');
   const now = await instant();

@@ -14,7 +14,7 @@ test.each([
   const outbox = new Outbox({ send: async ({ Detail }) => void sent.push(JSON.parse(Detail).to) }, 'c', 1);
   const position = { resource: 'pods', apiVersion: 'v1', end: '1', version: '1', time: 0 };
   const capture = (body: Buffer) => ({ key: 'a', version: body.toString(), labels: {}, bare: true, body });
-  const tail = new StreamSender(position, true, capture, {
+  const sender = new StreamSender(position, true, capture, {
     outbox,
     intervals: AWS_INTERVALS,
     isManaged: () => managed,
@@ -25,7 +25,7 @@ test.each([
       yield { events: [{ type: 'MODIFIED', object: Buffer.from(`${version}`) }], partial: false };
     }
   }
-  await tail.follow(tenASecond());
+  await sender.follow(tenASecond());
   expect(sent).toEqual(ends);
 });
 
@@ -33,14 +33,14 @@ test('times follow a clock that was ahead back down, and wait out a small step',
   vi.useFakeTimers({ toFake: ['Date'] });
   const outbox = new Outbox({ send: async () => undefined }, 'c', 1);
   const position = { resource: 'pods', apiVersion: 'v1', end: '1', version: '1', time: 9_000_000 };
-  const tail = new StreamSender(position, true, () => expect.unreachable(), {
+  const sender = new StreamSender(position, true, () => expect.unreachable(), {
     outbox,
     intervals: AWS_INTERVALS,
     isManaged: () => false,
   });
-  const claimed = [100_000, 7_300_000, 104_000, 103_900, 104_100].map((time) => {
+  const times = [100_000, 7_300_000, 104_000, 103_900, 104_100].map((time) => {
     vi.setSystemTime(time);
-    return tail.claim()?.time;
+    return sender.bookmark()?.time;
   });
-  expect(claimed).toEqual([100_000, 7_300_000, 104_000, 104_000, 104_100]);
+  expect(times).toEqual([100_000, 7_300_000, 104_000, 104_000, 104_100]);
 });
