@@ -16,9 +16,9 @@ import type { Outbox } from './outbox.ts';
 export interface BaselineSource {
   client: KubeClient;
   resource: Resource;
-  /** As it was before the list, for a custom resource. */
+  /** A custom resource's CRD, as it was read before the list. */
   crd: Json | undefined;
-  /** A version that the list must be later than, since history is known to be wrong at it. */
+  /** The list must be later than this version, at which history is known to be wrong. */
   after: Version | undefined;
   capture: Capture;
   now: () => number;
@@ -26,8 +26,8 @@ export interface BaselineSource {
 }
 
 /**
- * Lists a resource and sends it page by page. The index goes last, and without it the pages are never served.
- * `onVersion` is called at the first page, with where the stream's watch is to start.
+ * Lists a resource and sends it page by page. The index is sent last, and the pages are never served without it.
+ * `onVersion` is called at the first page, with the position from which the stream's watch must start.
  */
 export async function sendBaseline(
   outbox: Outbox,
@@ -60,7 +60,13 @@ export async function sendBaseline(
   if (!isSameCrd(apiResource.crd, crd === undefined ? undefined : crdStateOf(crd))) {
     throw new CrdChanged('its CRD changed while it was being listed');
   }
-  await outbox.send({ type: 'baseline', ...(await outbox.carry(id, makeIndex(version, pages))), version, time, shape: apiResource });
+  await outbox.send({
+    type: 'baseline',
+    ...(await outbox.carry(id, makeIndex(version, pages))),
+    version,
+    time,
+    shape: apiResource,
+  });
 }
 
 function checkVersions(version: Version, entries: readonly Entry[], after: Version | undefined): void {

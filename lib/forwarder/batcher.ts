@@ -1,17 +1,18 @@
+import { FIELD_MANAGER } from '../kube/annotations.ts';
 import type { Change } from '../wire/entries.ts';
 
 const FULL_BYTES = 2 ** 20;
-/** For objects that Tidemark has written: a repair is waiting for these. */
+/** The window for a change to an object that Tidemark has written. It may be drift, whose repair should not wait. */
 const URGENT_WINDOW_MS = 5;
-const WRITTEN_BY_US = Buffer.from('"manager":"tidemark"');
+const WRITTEN_BY_US = Buffer.from(`"manager":"${FIELD_MANAGER}"`);
 /** How long the watch must be silent before a deletion is taken to be the last at its version. */
 const SILENCE_MS = 100;
 
 /**
- * Decides when changes go out. The first after a quiet spell goes at once, and later ones wait out the window.
- * Events that expire together share a version, and a batch must hold all of a version:
+ * Decides when changes are sent. The first change after an idle period is sent at once, and later ones wait for the end
+ * of the window. A batch must hold every change at a version, and Events that expire together share one:
  *
- *   MODIFIED@7  DELETED@8  DELETED@8      7 may go; 8 waits for a later version, or for silence
+ *   MODIFIED@7  DELETED@8  DELETED@8      7 can be sent; 8 waits for a later version, or for the watch to fall silent
  */
 export class Batcher {
   readonly #windowMs: () => number;
@@ -21,7 +22,7 @@ export class Batcher {
   #urgent = false;
   #sentAt = -Infinity;
 
-  /** `leastWindowMs` holds for urgent changes too. */
+  /** `minWindowMs` is a lower limit on the window, even for urgent changes. */
   constructor(windowMs: () => number, minWindowMs: () => number = () => 0) {
     this.#minWindowMs = minWindowMs;
     this.#windowMs = windowMs;
@@ -38,11 +39,11 @@ export class Batcher {
   add(change: Change): void {
     this.#pending.push(change);
     this.#bytes += change.body.length;
-    // What is new and in our name, we made.
+    // An ADDED object with our field manager is our own create, not drift, so it can wait for the normal window.
     this.#urgent ||= change.type !== 'ADDED' && change.body.includes(WRITTEN_BY_US);
   }
 
-  /** What to send next and when, given since when the watch has been silent. */
+  /** Returns how many changes to send next, and when. The watch has delivered nothing since `silentSince`. */
   next(silentSince: number): { at: number; count: number } | undefined {
     if (this.#pending.length === 0) return undefined;
     const usual = this.#urgent ? URGENT_WINDOW_MS : this.#windowMs();
@@ -53,7 +54,7 @@ export class Batcher {
     return closed > 0 ? { at, count: closed } : { at: silentSince + SILENCE_MS, count: all };
   }
 
-  /** How many changes come before the deletions that may still have siblings. */
+  /** Counts the changes whose version is complete: all except trailing deletions, which more deletions may join. */
   closed(): number {
     const { last } = this;
     if (last?.type !== 'DELETED') return this.#pending.length;

@@ -1,5 +1,5 @@
-// A watch from a version that the cluster has not reached just stays silent. So before any watch resumes, the
-// forwarder makes sure that this is still the same cluster, and that its versions have not gone back.
+// A watch from a resourceVersion that the cluster has not got to yet gives no error: it stays silent. So before any
+// watch resumes, the forwarder checks that this is still the same cluster, and that its versions have not gone back.
 import { Unreachable, type KubeClient } from '../kube/client.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 import { listMetadata, listPage } from '../kube/list.ts';
@@ -7,7 +7,7 @@ import { resourcePath, splitApiVersion } from '../kube/resource.ts';
 import { isBefore, type Version } from '../kube/version.ts';
 import type { StreamPosition } from '../wire/positions.ts';
 
-/** The record cannot go on in this epoch. */
+/** The cluster's history cannot continue in this epoch, so a new one must be opened. */
 export class EpochEnded extends Error {
   readonly uid: string;
 
@@ -17,7 +17,7 @@ export class EpochEnded extends Error {
   }
 }
 
-/** A resource whose versions do not order its changes, as an aggregated API's need not. */
+/** The resource's versions do not put its changes in order. An aggregated API is free to behave like that. */
 export class Unrecordable extends Error {
   constructor(detail: string) {
     super(`its resourceVersions cannot be relied on: ${detail}`);
@@ -51,7 +51,7 @@ const BUILT_IN_GROUPS = new Set([
   ...BUILT_IN_PREFIXES.map((name) => `${name}.k8s.io`),
 ]);
 
-/** Whether kube-apiserver stores this group's resources without a CRD. Only these can have an etcd of their own. */
+/** Says whether kube-apiserver stores this group without a CRD. Only such resources can have a separate etcd. */
 export function isBuiltIn(group: string): boolean {
   return BUILT_IN_GROUPS.has(group);
 }
@@ -65,8 +65,9 @@ export async function identify(client: KubeClient, signal?: AbortSignal): Promis
 }
 
 /**
- * `positions` must have been seen before this call: only then can a lower answer mean a restore. A resource may count
- * in an etcd of its own, so a stream that is ahead of the namespaces is judged by its own list.
+ * Throws `EpochEnded` if the cluster was rebuilt or restored. `positions` must have been observed before this call, or
+ * a lower version from the server would not prove a restore. A resource may be stored in a separate etcd, so a stream
+ * that is ahead of the list of namespaces is checked against a list of its own resource.
  */
 export async function checkCluster(
   client: KubeClient,
@@ -84,7 +85,10 @@ export async function checkCluster(
   }
 }
 
-/** Only a resource that kube-apiserver stores can end an epoch. Any other whose versions go back is `Unrecordable`. */
+/**
+ * Throws if the resource's list is now older than `seen`. That ends the epoch if kube-apiserver stores the resource.
+ * Any other resource is only `Unrecordable`.
+ */
 export async function checkStream(
   client: KubeClient,
   uid: string,
@@ -102,7 +106,10 @@ export async function checkStream(
   throw new Unrecordable(`they ${wentBack}`);
 }
 
-/** A custom resource counts with the namespaces, so its list falls between two of theirs. An aggregated API's does not. */
+/**
+ * A custom resource is in the same etcd as namespaces, so the version of its list falls between those of two namespace
+ * lists made just before and after. An aggregated API's version does not.
+ */
 async function sharesEtcd(client: KubeClient, list: () => Promise<Version>, signal: AbortSignal): Promise<boolean> {
   const before = await identify(client, signal);
   const version = await list();

@@ -4,7 +4,7 @@ import { statusMessage, type KubeClient, type KubeRequest } from '../kube/client
 import { parseJson } from '../kube/json.ts';
 import { PositionsSchema, type Positions } from '../wire/positions.ts';
 
-/** The two things that a forwarder asks of Tidemark's API. */
+/** A forwarder makes only these two calls to Tidemark's API. */
 export interface Control {
   positions(signal: AbortSignal): Promise<Positions>;
   openEpoch(request: { after: number | undefined; uid: string; reason: string }): Promise<void>;

@@ -1,7 +1,7 @@
-// The server defaults and prunes a custom resource as it reads it. So a change to a CRD changes every object, with
-// no event for any, and an open watch goes on in the old form for another second:
+// The server defaults and prunes a custom resource as it reads it. So a change to a CRD can change every object without
+// any watch event, and an open watch keeps using the old schema for another second:
 //
-//   widget@10   CRD@12   widget@13, still in the old form      the stream ends at 11, and a new baseline follows
+//   widget@10   CRD@12   widget@13, still under the old schema      the stream ends at 11, and a new baseline follows
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
 import { ApiServerError, type KubeClient } from '../kube/client.ts';
@@ -17,16 +17,19 @@ import type { CrdWatch } from './crd-watch.ts';
 export class CrdChanged extends Error {}
 
 export interface CrdChange {
-  /** When it was noticed, by `performance.now()`. */
+  /** When the change was noticed, by `performance.now()`. */
   at: number;
   /** The last version and time under the old CRD. Absent if the watch on CRDs missed the change. */
   last?: { version: Version; time: number };
 }
 
-/** Only the watch can say at which version the CRD changed, and without that the last changes before it are lost. */
+/**
+ * How long to wait for the watch on CRDs to deliver a change that a GET has found. Only the watch can tell at which
+ * version the CRD changed, and without that the last changes before it are lost.
+ */
 const WAIT_FOR_WATCH = 5 * SECOND;
 
-/** Undefined if the resource has no CRD, or if the forwarder may not read it. */
+/** Returns undefined if the resource has no CRD, or if the forwarder may not read it. */
 export async function readCrd(client: KubeClient, resource: Resource, signal: AbortSignal): Promise<Json | undefined> {
   if (!resource.group.includes('.')) return undefined;
   const reply = await client.send({ path: resourcePath(CRDS, undefined, crdNameOf(resource)), signal });
@@ -35,10 +38,10 @@ export async function readCrd(client: KubeClient, resource: Resource, signal: Ab
   return parseJson(reply.body);
 }
 
-/** Whether the stream's baseline was listed under this CRD. */
+/** Says whether the stream's baseline was listed under this CRD. */
 export function wasListedUnder(position: StreamPosition, crd: CrdState | undefined): boolean {
   if (position.crd !== undefined || crd === undefined) return isSameCrd(position.crd, crd);
-  // An earlier release did not note the CRD. One that has not been written since is surely the same.
+  // An earlier release did not store the CRD's id. If the CRD has not been written since the baseline, it is the same.
   return !isBefore(position.baseline ?? position.version, crd.version);
 }
 
@@ -49,7 +52,7 @@ export class CrdGuard {
   readonly #watch: CrdWatch;
   readonly #crd: CrdState;
   readonly #signal: AbortSignal;
-  /** The watch's `since` when the CRD was last found unchanged. While that holds, the watch misses no change. */
+  /** The CRD watch's `since` when a GET last found the CRD unchanged. While the two are equal, no change was missed. */
   #checkedSince: Version | undefined;
 
   constructor(client: KubeClient, watch: CrdWatch, crd: CrdState, signal: AbortSignal) {
@@ -70,7 +73,10 @@ export class CrdGuard {
     return !this.#signal.aborted && this.#checkedSince === this.#watch.since ? this.#watch.seenUpTo : undefined;
   }
 
-  /** Two watches keep no order between them, so it takes a GET to vouch at once for what the resource's watch said. */
+  /**
+   * Checks the CRD with a GET. Two watches are not ordered with each other, so only a GET can confirm at once that the
+   * events which the resource's watch has delivered came before any change to the CRD.
+   */
   async check(): Promise<CrdChange | undefined> {
     if (this.change !== undefined) return this.change;
     const { since } = this.#watch;

@@ -10,12 +10,12 @@ import { CRDS, crdStateOf, type CrdState } from '../wire/crd.ts';
 
 type CrdListener = (crd: CrdState, isDeleted: boolean) => void;
 
-/** Short, because each watch brings one bookmark, and quiet custom resources wait for it. */
+/** The watch is short because each one ends with a bookmark, which idle custom resources need in order to advance. */
 const WATCH_SECONDS = 3;
 
-/** One watch on the metadata of all CRDs, whether or not they are recorded. It starts with its first listener. */
+/** Watches the metadata of all CRDs, whether or not they are recorded. It starts when it gets its first listener. */
 export class CrdWatch {
-  /** Every event after this version reaches the listeners. It changes when the watch cannot resume. */
+  /** The listeners get every event after this version. It changes when the watch cannot resume and starts afresh. */
   since: Version | undefined;
   /** The listeners have had every event up to this version. */
   seenUpTo: Version | undefined;
@@ -29,7 +29,7 @@ export class CrdWatch {
     this.#signal = signal;
   }
 
-  /** Listens to one CRD until `signal` aborts. Resolves once the watch has a version to start at, or has failed to. */
+  /** Listens to one CRD until `signal` aborts. Resolves once the watch's initial list has succeeded or failed. */
   async listen(name: string, listener: CrdListener, signal: AbortSignal): Promise<void> {
     signal.throwIfAborted();
     this.#listeners.set(name, listener);

@@ -1,3 +1,20 @@
+// The forwarder watches one cluster and sends its changes to the bus, from which the `ingest` function stores them.
+// This folder imports only common, kube and wire. A change passes through these files:
+//
+//   forwarder.ts         asks Tidemark where to resume (control.ts), and checks that the cluster was not rebuilt or
+//                        restored (continuity.ts). It runs one session for each epoch.
+//   session.ts           repeats discovery (discovery-schedule.ts), sends heartbeats, and polls for what has arrived.
+//   reflectors.ts        runs one reflector for each selected resource (selection.ts).
+//   reflector.ts         lists the resource if it cannot resume (baseline.ts), and then watches it, with retries. For
+//                        a custom resource it lists again when the CRD changes (crd-guard.ts, crd-watch.ts).
+//   watcher.ts           makes one watch request, and makes up for missing bookmarks (progress-probe.ts).
+//   stream-sender.ts     turns events into entries (wire/capture.ts, which redacts Secrets), sends them in batches
+//                        (batcher.ts), and notes how far it has got (stream-progress.ts).
+//   outbox.ts            puts each message on the bus, which may still lose it.
+//   acknowledgements.ts  compares what was sent with what Tidemark has recorded, and rewinds a stream that lost a
+//                        batch. It tells a lost batch from a late one by the heartbeats that arrived (heartbeats.ts).
+//
+// health.ts, health-server.ts and metrics.ts report on all this from outside.
 import { messageOf } from '../common/errors.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
@@ -5,7 +22,9 @@ import { checkCluster, EpochEnded, identify } from './continuity.ts';
 import { Session } from './session.ts';
 import type { ForwarderSettings } from './settings.ts';
 
-/** Records one cluster, epoch after epoch. It keeps no objects and no files: Tidemark says where to go on. */
+/**
+ * Records one cluster, one epoch after another. It keeps no objects and no files: Tidemark tells it where to resume.
+ */
 export class Forwarder {
   session: Session | undefined;
   readonly #settings: ForwarderSettings;
@@ -33,7 +52,7 @@ export class Forwarder {
       } catch (error) {
         if (!signal.aborted) log.warn('cannot record the cluster', { cluster, reason: messageOf(error) });
       }
-      // Epochs in quick succession are as wrong as failures: two clusters may be forwarding under one name.
+      // Short epochs back off as failures do, because they may mean that two clusters forward under one name.
       if (performance.now() - startedAt > MINUTE) attempt = 0;
       await sleep(backoff(attempt, 20, 30 * SECOND), signal);
     }

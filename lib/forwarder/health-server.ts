@@ -7,7 +7,7 @@ import { metricsOf } from './metrics.ts';
 
 const MAX_CONNECTIONS = 100;
 
-/** Listens before there is a forwarder, so that a port in use is refused before anything is sent. */
+/** Starts to listen before the forwarder exists, so that a port in use is reported before anything is sent. */
 export async function serveHealth(
   { bind, port, cluster }: { bind: string; port: number; cluster: string },
   current: () => MonitoredForwarder | undefined,
@@ -30,7 +30,7 @@ function answer(
   monitored: MonitoredForwarder | undefined,
   cluster: string,
 ): [status: number, text: string] {
-  // A restart mends nothing that is outside the process, so liveness depends on nothing else.
+  // Liveness checks no dependency, because restarting this process would not fix one.
   if (path === '/healthz') return [200, 'ok\n'];
   if (path !== '/readyz' && path !== '/metrics') return [404, 'there are /healthz, /readyz and /metrics\n'];
   if (monitored === undefined) return [503, 'starting\n'];

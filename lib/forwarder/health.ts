@@ -7,7 +7,7 @@ import type { ForwarderSettings } from './settings.ts';
 const NOT_ARRIVING = 'what is sent does not arrive: check the bus, its rule and the ingest function';
 const MAX_MISSED_HEARTBEATS = 3;
 
-/** A forwarder, and what can be told about it from its calls to the bus and to Tidemark. */
+/** Wraps a forwarder, and judges its health from its calls to the bus and to Tidemark. */
 export class MonitoredForwarder {
   readonly forwarder: Forwarder;
   readonly sent = { events: 0, bytes: 0, failures: 0 };
@@ -26,12 +26,12 @@ export class MonitoredForwarder {
     this.forwarder = new Forwarder({ ...settings, bus: this.#bus(), control: this.#control() });
   }
 
-  /** The bus takes events that Tidemark never gets. */
+  /** Is true while the bus accepts events that Tidemark never receives. */
   get isLosingEvents(): boolean {
-    return this.#heartbeatsLost || (this.forwarder.session?.reflectors.undelivered ?? 0) > 0;
+    return this.#heartbeatsLost || (this.forwarder.session?.acknowledgements.undelivered ?? 0) > 0;
   }
 
-  /** Why the cluster is not being recorded up to now. */
+  /** Says why the recording is not up to date, or is undefined if it is. */
   get problem(): string | undefined {
     const { session } = this.forwarder;
     if (this.#apiError !== undefined) return `cannot ask Tidemark what has arrived: ${this.#apiError}`;
@@ -40,7 +40,9 @@ export class MonitoredForwarder {
     if (session === undefined) return 'not connected to the cluster';
     if (!session.ready) return 'waiting for what was sent to be recorded';
     const silence = performance.now() - (session.heartbeats.last?.at ?? -Infinity);
-    return silence > MAX_MISSED_HEARTBEATS * this.#settings.intervals.heartbeatMs ? 'the cluster does not answer' : undefined;
+    return silence > MAX_MISSED_HEARTBEATS * this.#settings.intervals.heartbeatMs
+      ? 'the cluster does not answer'
+      : undefined;
   }
 
   #bus(): Bus {
@@ -78,7 +80,7 @@ export class MonitoredForwarder {
     };
   }
 
-  // A quiet cluster sends heartbeats alone, so no stream would notice that they are lost.
+  // An idle cluster sends only heartbeats, so no stream would notice a loss. This notices lost heartbeats.
   #heard(heardAt: number): void {
     const { log, cluster, intervals } = this.#settings;
     const last = this.forwarder.session?.heartbeats.last;

@@ -1,19 +1,21 @@
-/** An hour's worth in local mode. */
+/** This is an hour of heartbeats in local mode. */
 const MAX_KEPT = 3600;
 
 /**
- * Which of this forwarder's heartbeats have arrived. A heartbeat carries the wall clock's time, which can jump, so
- * that time serves only to recognise it. What this class answers is on the clock of `performance.now()`.
+ * Tracks which of this forwarder's heartbeats have arrived. A heartbeat's `time` is from the wall clock, which can
+ * jump, so it is used only to recognise the heartbeat. `at` and `heardUpTo` are from `performance.now()`.
  */
 export class Heartbeats {
-  /** What was sent up to this time has had its chance to arrive. */
+  /** Whatever was sent up to this time should have arrived, because a heartbeat from then has. */
   heardUpTo = -Infinity;
-  /** How many had been sent after that, when Tidemark was last asked. */
+  /**
+   * How many heartbeats had been sent after `heardUpTo` when Tidemark was last polled. It shows how far behind it is.
+   */
   unheard = 0;
   #sent: { time: number; at: number }[] = [];
   #asked: { heardAt: number; at: number } | undefined;
 
-  /** The newest that the bus took: the time in it, and when it was made. */
+  /** The newest heartbeat that the bus accepted. */
   get last(): { time: number; at: number } | undefined {
     return this.#sent.at(-1);
   }
@@ -25,8 +27,8 @@ export class Heartbeats {
   /** `heardAt` is the time of the newest heartbeat that Tidemark had when it was asked, at `at`. */
   heard(heardAt: number, at: number): void {
     const own = this.#sent.findLast(({ time }) => time === heardAt);
-    // A time that is not ours is another forwarder's. It arrived since the last answer, but may have waited long in
-    // the queue, so it speaks only for what was sent before it.
+    // If we sent no heartbeat with this time, another forwarder did. It arrived after the previous poll, but it may
+    // have waited long in the queue, so it is evidence only for what we sent before both that poll and its own time.
     const since = this.#asked?.heardAt === heardAt ? undefined : this.#asked?.at;
     const before = this.#sent.findLast(({ time }) => time <= heardAt);
     this.heardUpTo = Math.max(this.heardUpTo, own?.at ?? Math.min(since ?? -Infinity, before?.at ?? -Infinity));

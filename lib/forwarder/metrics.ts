@@ -1,7 +1,7 @@
 import { SECOND } from '../common/time.ts';
 import type { MonitoredForwarder } from './health.ts';
 
-/** Prometheus's text format. A cluster's name has no character that needs escaping. */
+/** Prints the metrics in Prometheus's text format. A cluster's name has no character that needs escaping. */
 export function metricsOf(monitored: MonitoredForwarder, cluster: string): string {
   const { sent, heardAt, isLosingEvents, problem, forwarder } = monitored;
   const { session } = forwarder;
@@ -11,9 +11,9 @@ export function metricsOf(monitored: MonitoredForwarder, cluster: string): strin
     ['ready', '1 while the cluster is recorded up to now.', problem === undefined],
     ['delivery_failing', '1 while the bus takes events that Tidemark never gets.', isLosingEvents],
     ['streams', 'Resources selected for recording.', reflectors.length],
-    ['streams_connected', 'Those with an open watch.', reflectors.filter(({ sender }) => sender?.connected).length],
+    ['streams_connected', 'Those with an open watch.', reflectors.filter(({ progress }) => progress?.connected).length],
     ['streams_failing', 'Those that cannot be recorded.', reflectors.filter((one) => one.problem !== undefined).length],
-    ['streams_undelivered', 'Those whose events went missing.', session?.reflectors.undelivered ?? 0],
+    ['streams_undelivered', 'Those whose events went missing.', session?.acknowledgements.undelivered ?? 0],
     ['heartbeat_sent_timestamp_seconds', 'The last heartbeat that the bus took.', sentAt / SECOND],
     ['heartbeat_heard_timestamp_seconds', 'The last heartbeat that Tidemark has.', heardAt / SECOND],
     ['events_sent_total', 'Events that the bus took.', sent.events],

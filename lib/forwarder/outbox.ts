@@ -8,7 +8,7 @@ type WithoutHeader<M> = M extends BusMessage ? Omit<M, 'format' | 'codec' | 'epo
 
 const MAX_IN_FLIGHT = 16;
 
-/** Turns messages into bus entries. A caller waits for its send, which is how a slow bus stops the reading. */
+/** Turns messages into bus entries. Callers await each send, so a slow bus puts backpressure on the watches. */
 export class Outbox {
   readonly #bus: Bus;
   readonly #source: string;
@@ -24,7 +24,7 @@ export class Outbox {
   async send(message: WithoutHeader<BusMessage>): Promise<void> {
     const Detail = JSON.stringify({ format: FORMAT, codec: CODEC, epoch: this.#epoch, ...message });
     const send = (): Promise<void> => this.#bus.send({ Source: this.#source, DetailType: message.type, Detail });
-    // A burst of data must not make the cluster look silent.
+    // Heartbeats skip the limit, so that a burst of data does not make the cluster look disconnected.
     await (message.type === 'heartbeat' ? send() : this.#limit(send));
   }
 
@@ -34,7 +34,7 @@ export class Outbox {
     }
   }
 
-  /** The fields by which a message carries a blob: inline if it fits, and otherwise sent ahead in parts. */
+  /** Returns the fields with which a message carries a blob. A blob too big to go inline is first sent in parts. */
   async carry(resource: string, blob: Blob): Promise<{ resource: string; ref: BlobRef; bytes?: string }> {
     if (blob.ref.size <= PART_BYTES) return { resource, ref: blob.ref, bytes: blob.stored.toString('base64') };
     await this.sendParts(resource, blob);

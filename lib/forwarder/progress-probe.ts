@@ -1,9 +1,8 @@
-// What a watch cannot say about its own silence, two lists can.
 import type { KubeClient } from '../kube/client.ts';
 import { listMetadata, type ListPage } from '../kube/list.ts';
 import { isBefore, versionBefore, type Version } from '../kube/version.ts';
 
-/** Asks the server about one resource. */
+/** Compares two lists of one resource, to find out what a silent watch cannot tell. */
 export class ProgressProbe {
   readonly #list: (query: Record<string, string>) => Promise<ListPage>;
 
@@ -12,9 +11,10 @@ export class ProgressProbe {
   }
 
   /**
-   * For a stream that gets no bookmarks, as Events do not: the cluster's present version, if a list there is the same
-   * as one at `version`. That rules out all but an object that came and went, which a silent watch then rules out too.
-   * Without this, the stream's version would trail until etcd compacts it away, and that would be a gap.
+   * Stands in for bookmarks, which some resources, such as Events, never get. Returns the current version if a list now
+   * equals a list at `version`. An object may still have been created and deleted in between, so the caller must also
+   * see a watch stay silent. Without this, the stream's version would fall behind until etcd compacted it, which would
+   * cause a gap.
    */
   async unchangedUpTo(version: Version): Promise<Version | undefined> {
     const now = await this.#list({ limit: '500' });
@@ -25,7 +25,7 @@ export class ProgressProbe {
       : undefined;
   }
 
-  /** How many objects went at `version`. */
+  /** Counts the objects that were deleted at `version`. */
   async deletionsAt(version: Version): Promise<number> {
     const countAt = async (at: Version): Promise<number> => {
       const { items, remaining = 0 } = await this.#exactly(at, 1);

@@ -1,12 +1,12 @@
 import { findResource, resourceId, type Resource } from '../kube/resource.ts';
 
-/** Resources as kubectl names them, `GROUP/*`, or `*`. With any `include`, nothing else is recorded. */
+/** Each name is a resource as kubectl names it, `GROUP/*`, or `*`. If `include` has any, nothing else is recorded. */
 export interface ResourceSelection {
   include: readonly string[];
   exclude: readonly string[];
 }
 
-// Leases change every few seconds and say nothing; the other is a second view of core Events.
+// These are recorded only when named. Leases change every few seconds, and events.k8s.io duplicates core Events.
 const ONLY_BY_NAME = new Set(['coordination.k8s.io/leases', 'events.k8s.io/events']);
 
 export interface Selected {

@@ -9,15 +9,16 @@ import { discover, type Discovery } from '../kube/discovery.ts';
 import { isObject } from '../kube/json.ts';
 import { laterOf } from '../kube/version.ts';
 import type { StreamPosition } from '../wire/positions.ts';
+import { Acknowledgements } from './acknowledgements.ts';
 import { checkCluster } from './continuity.ts';
 import { CrdWatch } from './crd-watch.ts';
 import { DiscoverySchedule } from './discovery-schedule.ts';
 import { Heartbeats } from './heartbeats.ts';
 import { Outbox } from './outbox.ts';
-import { hasArrived, Reflectors } from './reflectors.ts';
+import { Reflectors } from './reflectors.ts';
 import { AWS_INTERVALS, isBehind, leastWindowFor, type ForwarderSettings } from './settings.ts';
 
-export interface SessionStart {
+interface SessionStart {
   epoch: number;
   uid: string;
   digestKey: Buffer;
@@ -29,11 +30,10 @@ const TICK_MS = 100;
 const MAX_WATCHES_PER_SECOND = 15;
 const PROBE_TIMEOUT = 5 * SECOND;
 
-/** A forwarder's work within one epoch. */
+/** Does a forwarder's work within one epoch: it runs the reflectors, the heartbeat loop and the supervising loop. */
 export class Session {
   readonly reflectors: Reflectors;
-  /** Every stream is recorded up to now, or is known not to be recordable. */
-  ready = false;
+  readonly acknowledgements: Acknowledgements;
   readonly heartbeats = new Heartbeats();
   readonly #settings: ForwarderSettings;
   readonly #start: SessionStart;
@@ -42,13 +42,9 @@ export class Session {
   readonly #ended = new AbortController();
   #managed: string[];
   #error: unknown;
-  /** A heartbeat that was made before this time is followed by another at once. */
+  /** If the last heartbeat was made before this time, the next one is sent at once. */
   #heartbeatWantedAt = -Infinity;
   #checking: Promise<void> | undefined;
-  /** Since when every stream has been connected or known not to be recordable, while not yet ready. */
-  #settledAt: number | undefined;
-  /** Where each stream stood then. */
-  #settled: StreamPosition[] = [];
 
   constructor(settings: ForwarderSettings, start: SessionStart) {
     this.#settings = settings;
@@ -71,9 +67,14 @@ export class Session {
       rediscover: () => this.#discoveries.soon(performance.now()),
     };
     this.reflectors = new Reflectors(deps, start.streams, (error) => this.end(error));
+    this.acknowledgements = new Acknowledgements(settings, this.reflectors, this.heartbeats);
   }
 
-  /** Returns after `end()`, or when another epoch has been opened. Throws `EpochEnded` when one should be. */
+  get ready(): boolean {
+    return this.acknowledgements.ready;
+  }
+
+  /** Returns after `end()`, or when someone else has opened an epoch. Throws `EpochEnded` if a new one is needed. */
   async run(): Promise<void> {
     const { client } = this.#settings;
     const { signal } = this.#ended;
@@ -92,14 +93,17 @@ export class Session {
     this.#ended.abort();
   }
 
-  /** Opening watches takes time from `ingest` in local mode, and their bookmarks are of no use sooner than it reads them. */
+  /**
+   * Watches last longer when there are many, or while `ingest` is behind. In local mode, opening them takes CPU from
+   * `ingest`, and more frequent bookmarks are of no use while it cannot keep up.
+   */
   #watchSeconds(): number {
     const { watchSeconds, heartbeatMs } = this.#settings.intervals;
     const lag = Math.min((this.heartbeats.unheard * heartbeatMs) / SECOND, AWS_INTERVALS.watchSeconds);
     return Math.ceil(Math.max(watchSeconds, lag, this.reflectors.all.length / MAX_WATCHES_PER_SECOND));
   }
 
-  // After an outage every stream asks at once, and one answer serves them all.
+  // After an outage every reflector checks the cluster at once, so they share one request.
   #checkCluster(): Promise<void> {
     this.#checking ??= checkCluster(
       this.#settings.client,
@@ -127,7 +131,8 @@ export class Session {
     const logFailure = this.#failureLogger('no heartbeat can be sent', 'heartbeats are being sent again');
     while (!signal.aborted) {
       const [time, at] = [Date.now(), performance.now()];
-      // Claims are made before the server is asked: a silent watch means nothing unless the server was there.
+      // The bookmarks are made before `/version` is fetched. A silent watch shows that nothing changed only if the
+      // server still answers afterwards.
       const report = this.reflectors.report();
       await logFailure(async () => {
         const version = await getJson(client, { path: '/version', timeoutMs: PROBE_TIMEOUT, signal });
@@ -141,6 +146,7 @@ export class Session {
     }
   }
 
+  /** Repeats discovery when it is due, and polls Tidemark to learn what has arrived. */
   async #superviseLoop(): Promise<void> {
     const { client, intervals } = this.#settings;
     const { signal } = this.#ended;
@@ -148,47 +154,35 @@ export class Session {
     for (let askedAt = -Infinity; !signal.aborted; await sleep(TICK_MS, signal)) {
       const now = performance.now();
       if (this.#discoveries.take(now)) {
-        // The heartbeat reports a cluster that is out of reach.
+        // The error is dropped because the heartbeat loop already reports an unreachable cluster.
         const discovery = await discover(client, signal).catch(() => undefined);
         if (!signal.aborted) await this.#applyDiscovery(discovery, now);
       }
-      const isSettled = this.reflectors.all.every(({ sender, problem }) => sender?.connected || problem !== undefined);
-      if (isSettled && this.#settledAt === undefined) {
-        [this.#settledAt, this.#settled] = [now, this.reflectors.positions()];
+      const { acknowledgements, reflectors } = this;
+      const isSynced = reflectors.all.every(({ progress, problem }) => progress?.connected || problem !== undefined);
+      if (isSynced && acknowledgements.initialSync === undefined) {
+        acknowledgements.initialSync = { at: now, positions: reflectors.positions() };
         this.#heartbeatWantedAt = performance.now();
       }
-      const hurry = !this.ready && isSettled && now - (this.#settledAt ?? 0) < intervals.ackTimeoutMs;
+      // Just after the initial sync, polling is ten times as frequent, so that the forwarder becomes ready sooner.
+      const hurry = !this.ready && isSynced && now - (acknowledgements.initialSync?.at ?? 0) < intervals.ackTimeoutMs;
       if (now - askedAt < intervals.heartbeatMs / (hurry ? 10 : 1)) continue;
       askedAt = now;
-      await logFailure(() => this.#compareWithRecord(now));
-      // The answer reads every stream's head, so a Tidemark that is behind and slow to give it is asked less often.
+      await logFailure(() => this.#pollPositions(now));
+      // To answer, Tidemark reads every stream's head. So it is polled less often while it is behind and slow.
       if (isBehind(this.heartbeats.unheard)) askedAt += Math.min(3 * (performance.now() - now), intervals.ackTimeoutMs);
     }
   }
 
-  async #compareWithRecord(askedAt: number): Promise<void> {
-    const sent = this.reflectors.all.flatMap(({ sender }) => sender?.position ?? []);
-    const { epoch, streams, managed, heardAt = 0 } = await this.#settings.control.positions(this.#ended.signal);
-    if (epoch?.epoch !== this.#start.epoch) return this.end();
-    this.#managed = managed;
-    const heardBefore = this.heartbeats.heardUpTo;
-    this.heartbeats.heard(heardAt, askedAt);
-    const { heardUpTo } = this.heartbeats;
-    // While heartbeats are late too, the queue is long or nothing gets through, and sending again helps with neither.
-    // When they leap ahead, what was queued just before them may still be being stored, and gets one more turn.
-    const deliveredUpTo = Math.min(heardUpTo, heardBefore + 2 * this.#settings.intervals.heartbeatMs);
-    await this.reflectors.rewindLost(streams, deliveredUpTo);
-    if (this.ready || heardUpTo < (this.#settledAt ?? Infinity)) return;
-    // A busy stream always has a batch on its way, so it is enough that the record has reached where it settled.
-    const recorded = new Map(streams.map((position) => [position.resource, position]));
-    this.ready = sent.every((position) => {
-      const there = recorded.get(position.resource);
-      const settled = this.#settled.find(({ resource }) => resource === position.resource);
-      return hasArrived(position, there) || hasArrived(settled ?? position, there);
-    });
+  async #pollPositions(askedAt: number): Promise<void> {
+    const sent = this.reflectors.all.flatMap(({ progress }) => progress?.position ?? []);
+    const recorded = await this.#settings.control.positions(this.#ended.signal);
+    if (recorded.epoch?.epoch !== this.#start.epoch) return this.end();
+    this.#managed = recorded.managed;
+    await this.acknowledgements.compare(sent, recorded, askedAt);
   }
 
-  /** Runs tasks, and logs only when they begin and cease to fail. */
+  /** Returns a runner for a repeated task, which logs only when the task starts to fail and when it recovers. */
   #failureLogger(began: string, ceased: string): (task: () => Promise<void>) => Promise<void> {
     const { log, cluster } = this.#settings;
     let failing = false;

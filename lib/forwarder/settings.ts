@@ -11,11 +11,13 @@ export interface Intervals {
   windowMs: number;
   /** How long what was sent may stay unrecorded before it is sent again. */
   ackTimeoutMs: number;
-  /** The server sends a bookmark just before a watch ends, so this is how far a quiet stream's version can trail. */
+  /** How long a watch lasts. The server sends a bookmark just before its end, so an idle stream lags by this much. */
   watchSeconds: number;
 }
 
-/** For a resource of which a bundle has had objects, since a repair may be waiting. */
+/**
+ * The batching window for a resource of which a bundle has had objects. It is short because a repair may be waiting.
+ */
 export const MANAGED_WINDOW_MS = 250;
 
 const BEHIND_AT_HEARTBEATS = 2;
@@ -25,7 +27,7 @@ export function isBehind(unheardHeartbeats: number): boolean {
   return unheardHeartbeats >= BEHIND_AT_HEARTBEATS;
 }
 
-/** A batch costs `ingest` about the same however much it holds, so one that is behind gets fewer and larger ones. */
+/** A batch costs `ingest` about the same whatever its size, so it gets fewer and larger ones while it is behind. */
 export function leastWindowFor(unheardHeartbeats: number): number {
   return isBehind(unheardHeartbeats) ? Math.min(unheardHeartbeats * SECOND, MAX_WINDOW_MS) : 0;
 }

@@ -13,7 +13,7 @@ function afterSendingAt(time: number, ...changes: Change[]) {
   return batcher;
 }
 
-test('a change waits for the end of the window, which after a quiet spell has passed', () => {
+test('a change waits for the end of the window, which after an idle period has passed', () => {
   expect(afterSendingAt(1000, change('ADDED', 1), change('MODIFIED', 2)).next(1010)).toEqual({ at: 1250, count: 2 });
 });
 

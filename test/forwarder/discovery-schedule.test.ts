@@ -1,7 +1,7 @@
 import { expect, test } from 'vitest';
 import { DiscoverySchedule } from '../../lib/forwarder/discovery-schedule.ts';
 
-/** The times of the discoveries up to `end`, when CRDs change at the times for which `changes` holds. */
+/** Returns the times of the discoveries up to `end`, given that CRDs change whenever `changes` returns true. */
 function discoveries(end: number, changes: (time: number) => boolean): number[] {
   const schedule = new DiscoverySchedule(0);
   return Array.from({ length: end / 100 }, (_, i) => 100 * (i + 1)).filter((time) => {
@@ -10,7 +10,7 @@ function discoveries(end: number, changes: (time: number) => boolean): number[] 
   });
 }
 
-test('a quiet cluster is asked once a minute', () => {
+test('an idle cluster is asked once a minute', () => {
   expect(discoveries(150_000, () => false)).toEqual([60_000, 120_000]);
 });
 

@@ -12,7 +12,7 @@ let proxy: ClusterProxy;
 let tidemark: TestTidemark;
 let path: string;
 
-// Events share a lease, and so a deletion, for a twentieth of their lifetime.
+// Events created within a twentieth of their lifetime share an etcd lease, and so are deleted at one version.
 beforeAll(async () => {
   cluster = await startCluster({ extraArgs: ['--event-ttl=20s'] });
 });
@@ -41,7 +41,7 @@ const stopForwarder = () => tidemark.local.forwarders.get('c')!.stop();
 const startForwarder = (bus?: Bus) =>
   tidemark.local.forwarders.set('c', tidemark.local.forward('c', proxy.client, bus));
 
-/** A time after all that has happened, and before all that will. */
+/** Returns a time strictly between everything that has happened and everything that happens next. */
 async function instant() {
   await sleep(3);
   const time = new Date().toISOString();
@@ -63,7 +63,7 @@ test('a watch that stays open and silent is given up, and resumed with no gap', 
   expect(await report()).toMatchObject({ gapCount: 0, epoch: 1 });
 });
 
-test('a time at which the forwarder was away is answered with a warning', async () => {
+test('a time at which the forwarder was disconnected is answered with a warning', async () => {
   await start();
   await expectRecorded(await create('before'));
   await stopForwarder();
@@ -151,7 +151,7 @@ test('a baseline that outlasts what the server remembers is followed by every ch
   for (const version of versions) await expectRecorded(version);
 });
 
-test('Events that expire at one version are all gone from it on, and a quiet Events stream still moves on', async () => {
+test('Events that expire at one version are all gone from it on, and an idle Events stream still moves on', async () => {
   await start(undefined, { include: ['events', 'configmaps'] });
   const events = path.replace('configmaps', 'events');
   const namespace = path.split('/')[4];
@@ -212,7 +212,7 @@ test('heartbeats, batches and discovery go on when the clock steps back', async 
   await start();
   await stopForwarder();
   const sent: string[] = [];
-  // The group is asked for again after a pause.
+  // The failing group makes the forwarder retry discovery after a backoff, which must survive the clock's step.
   const down = proxy.inject(({ path: asked }) => asked === '/apis/batch/v1', { fail: { status: 503 } });
   startForwarder({ send: (entry) => (sent.push(entry.DetailType), tidemark.local.runtime.bus.send(entry)) });
   await expectRecorded(await create('before'));
@@ -305,7 +305,7 @@ test('a restored etcd, a rebuilt cluster and a reset each open an epoch, and the
   expect((await history(`/at/${then}${path}`)).body).toEqual(before);
 });
 
-test('a resource that counts in an etcd of its own opens no epoch', async () => {
+test('a resource that is stored in a separate etcd opens no epoch', async () => {
   await start();
   const behind = (body: string) => body.replace(/"resourceVersion":"\d+"/, '"resourceVersion":"1"');
   const asked = proxy.inject((request) => request.path.includes('kube-system'), { rewrite: behind });
