@@ -7,7 +7,7 @@ import { StatusError } from '../lib/common/errors.ts';
 import type { Services } from '../lib/store/services.ts';
 import { deadlineOf, logFailures, type Invocation } from './middleware.ts';
 
-/** Lambda never says that a client has left. The local listener does, through `clientGone`. */
+/** Lambda never reports that a client has disconnected. The local listener does, through `clientGone`. */
 export type ApiInvocation = Invocation & { clientGone?: AbortSignal };
 
 /** Needs the `awslambda` global of the streaming runtime. */

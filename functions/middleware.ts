@@ -1,3 +1,5 @@
+// This folder has one thin Lambda handler per function, which parses the event and calls lib/api or lib/workers. Local
+// mode runs the same handlers. The files in entry/ give them their services on AWS, and only those import lib/aws.
 import type middy from '@middy/core';
 import type { Context, SQSBatchResponse, SQSEvent, SQSRecord } from 'aws-lambda';
 import { messageOf, StatusError } from '../lib/common/errors.ts';
@@ -17,8 +19,8 @@ export function logFailures(log: Log): middy.MiddlewareObj {
 }
 
 /**
- * Handles an SQS batch, and reports each message that failed. Groups run side by side. Within one, a failure stops
- * the rest, as a FIFO queue requires; on a standard queue each message is its own group.
+ * Handles an SQS batch, and reports each message that failed. Message groups run concurrently. Within a group, a
+ * failure stops the rest, as a FIFO queue requires. On a standard queue each message is its own group.
  */
 export async function eachMessage(
   log: Log,
@@ -27,8 +29,8 @@ export async function eachMessage(
   handle: (body: unknown) => Promise<void>,
 ): Promise<SQSBatchResponse> {
   const halfTime = context.getRemainingTimeInMillis() / 2;
-  // SQS brings a failed message back only after minutes, and holds up its group until then. A passing fault is
-  // cheaper to wait out here, while there is time for the work to be done again.
+  // SQS redelivers a failed message only after minutes, and blocks its group until then. So a transient error is
+  // retried here, as long as half of the invocation's time is left for doing the work again.
   const handleWithRetries = async (messageId: string, body: unknown): Promise<void> => {
     for (let attempt = 1; ; attempt++) {
       try {

@@ -9,7 +9,7 @@ import { deadlineOf, eachMessage, logFailures } from './middleware.ts';
 
 type SyncEvent = ScheduledEvent | SQSEvent;
 
-/** The schedule queues a message per cluster, and each comes back to this function. */
+/** A scheduled event queues one message per cluster, and this same function then handles each of those messages. */
 export function syncHandler(services: ClusterServices): middy.MiddyfiedHandler<SyncEvent, SQSBatchResponse> {
   return middy<SyncEvent, SQSBatchResponse>()
     .use(logFailures(services.log))

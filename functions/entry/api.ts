@@ -7,7 +7,7 @@ const eventBridge = onFirstUse(async () =>
   (await import('../../lib/aws/eventbridge.ts')).eventBridgeBus(setting('TIDEMARK_BUS')),
 );
 
-// PutEvents reports success for a bus that does not exist, so each probe asks for the bus first.
+// PutEvents reports success even for a bus that does not exist, so each probe first checks that the bus exists.
 const bus: Bus = {
   async send(entry) {
     const client = await eventBridge();

@@ -1,4 +1,4 @@
-// What the owner of the AWS account can do without a token.
+// These operations use the AWS account's own credentials, so they need no Tidemark token.
 import { randomBytes } from 'node:crypto';
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { GetSecretValueCommand, PutSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
@@ -14,14 +14,15 @@ export function tableOf({ TableName }: StackOutputs): Table {
   return new DynamoTable(new DynamoDBClient(CLIENT_SETTINGS), TableName);
 }
 
-/** Adds a key to the stack's secret, and gives its id. */
+/** Adds a key to the stack's secret, and returns its id. */
 export async function addDeployedKey({ KeysSecretArn: SecretId }: StackOutputs): Promise<string> {
   const client = new SecretsManagerClient(CLIENT_SETTINGS);
   const { SecretString = '' } = await client.send(new GetSecretValueCommand({ SecretId }));
   const keys = validate(v.record(v.string(), v.string()), parseJson(SecretString), 'the secret that holds the keys');
   const id = `k${Math.max(0, ...Object.keys(keys).map((name) => Number(name.slice(1)))) + 1}`;
   const next = JSON.stringify({ ...keys, [id]: randomBytes(48).toString('base64url') });
-  // The token names the version, so of two rotations at once the second fails instead of replacing the first's key.
+  // The request token becomes the id of the secret's new version. So if two rotations run at once, the second fails
+  // instead of replacing the first one's key.
   const ClientRequestToken = `tidemark-key-${id}`.padEnd(32, '-');
   await client.send(new PutSecretValueCommand({ SecretId, SecretString: next, ClientRequestToken }));
   return id;

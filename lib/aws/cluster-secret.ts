@@ -1,7 +1,7 @@
 import { CreateSecretCommand, PutSecretValueCommand, SecretsManagerClient } from '@aws-sdk/client-secrets-manager';
 import { CLIENT_SETTINGS } from './deployed.ts';
 
-/** Makes or replaces a secret with the user's own AWS credentials, and gives its ARN. */
+/** Creates or replaces a secret with the user's own AWS credentials, and returns its ARN. */
 export async function storeClusterSecret(Name: string, SecretString: string): Promise<string> {
   const client = new SecretsManagerClient(CLIENT_SETTINGS);
   const Description = 'The kubeconfig with which Tidemark writes to a cluster';

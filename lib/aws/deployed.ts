@@ -1,3 +1,6 @@
+// This folder adapts the AWS SDK to the interfaces in store, wire and clusters, and holds the command's own calls to
+// AWS. It may import only from the layers below it, and only the entry points (functions, local and cli) import it.
+// This file puts together the services of a deployed function.
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { HttpsAgent } from '../common/https-agent.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
@@ -7,7 +10,7 @@ import { DynamoTable } from './dynamodb.ts';
 import type { ReadSecret } from './secrets.ts';
 import { powertools, type Telemetry } from './telemetry.ts';
 
-/** The SDK has no timeouts of its own, and ignores HTTPS_PROXY. */
+/** Every client needs these, because by default the SDK has no timeouts and ignores HTTPS_PROXY. */
 export const CLIENT_SETTINGS = {
   maxAttempts: 5,
   requestHandler: {
@@ -18,7 +21,7 @@ export const CLIENT_SETTINGS = {
   },
 };
 
-/** The schedule in serverless.yml. */
+/** This must match the schedule in serverless.yml. */
 export const SYNC_EVERY = MINUTE;
 
 export type DeployedServices = Services & Telemetry & { readSecret: ReadSecret };
@@ -29,13 +32,16 @@ export function setting(name: string): string {
   return value;
 }
 
-/** For code that many invocations never need, and that a cold start should not wait for. */
+/** Defers loading code that many invocations never need, so that a cold start does not wait for it. */
 export function onFirstUse<T>(load: () => Promise<T>): () => Promise<T> {
   let loaded: Promise<T> | undefined;
   return () => (loaded ??= load());
 }
 
-/** A function's services. The stack gives it the address of a queue or of the keys only if its role may use them. */
+/**
+ * Builds a function's services. The address of a queue or of the keys is read only on use, because the stack sets it
+ * only for functions whose role may use it.
+ */
 export function deployedServices(): DeployedServices {
   const sqs = onFirstUse(async () => {
     const { sqsClient, sqsQueues } = await import('./sqs.ts');

@@ -20,16 +20,19 @@ import { ReadBatcher } from './read-batcher.ts';
 const MAX_BATCH_ATTEMPTS = 8;
 const ITEMS_PER_STEP = 100;
 
-/** DynamoDB refuses a longer sort key, even in a read. A name from a cluster can be longer: no item has such a key. */
+/**
+ * DynamoDB refuses a longer sort key, even in a read. A name from a cluster can be longer, so such a read is answered
+ * here as not found.
+ */
 const MAX_SORT_KEY_BYTES = 1024;
-/** The last character that takes 0, 1, 2 or 3 bytes. */
+/** The highest character of 0, 1, 2 and 3 bytes in UTF-8. It ends the range of a prefix that has no room for `LAST`. */
 const LAST_BY_BYTES = ['', '\u007F', '\u07FF', '\uFFFF'];
 
 function roomAfter(sortKey: string): number {
   return MAX_SORT_KEY_BYTES - Buffer.byteLength(sortKey);
 }
 
-/** The table, on DynamoDB or on a server that speaks its protocol. */
+/** Implements the table on DynamoDB, or on a server that speaks its protocol. */
 export class DynamoTable implements Table {
   readonly #client: DynamoDBClient;
   readonly #name: string;
@@ -160,7 +163,9 @@ export class DynamoTable implements Table {
   }
 }
 
-/** `send` returns what DynamoDB left unprocessed, which goes again. Only attempts without progress count. */
+/**
+ * `send` returns what DynamoDB left unprocessed, which is retried. Only attempts with no progress count as failures.
+ */
 async function inBatches<T>(all: readonly T[], size: number, send: (batch: T[]) => Promise<T[]>): Promise<void> {
   for (let batch of chunked(all, size)) {
     for (let stalled = 0; batch.length > 0;) {

@@ -5,15 +5,15 @@ import { MINUTE } from '../common/time.ts';
 
 const PREFIX = 'k8s-aws-v1.';
 const MAX_TOKEN_BYTES = 4096;
-/** EKS takes a token for 15 minutes from its date, whatever its expiry says. Signing is cheap, and clocks differ. */
+/** EKS accepts a token for 15 minutes, whatever its expiry says. It is renewed much sooner because clocks differ. */
 const RENEW_AFTER = 5 * MINUTE;
 
-/** Bearer tokens for one EKS cluster, signed with the function's own role. No call is made. */
+/** Makes bearer tokens for one EKS cluster. They are signed locally with the function's role, with no call to AWS. */
 export function eksTokens(eksName: string, region: string): () => Promise<string> {
   let last: { token: string; accessKeyId: string; until: number } | undefined;
   return async () => {
     const credentials = await fromEnv()();
-    // A token dies with the credentials that signed it.
+    // A token stops working when the credentials that signed it expire, so new credentials get a new token.
     if (last?.accessKeyId === credentials.accessKeyId && Date.now() < last.until) return last.token;
 
     const hostname = `sts.${region}.amazonaws.com${region.startsWith('cn-') ? '.cn' : ''}`;

@@ -2,7 +2,7 @@ import { DescribeClusterCommand, EKSClient } from '@aws-sdk/client-eks';
 import { messageOf, StatusError } from '../common/errors.ts';
 import { CLIENT_SETTINGS } from './deployed.ts';
 
-/** An EKS cluster's endpoint, and its CA as PEM, read with the user's own AWS credentials. */
+/** Reads an EKS cluster's endpoint, and its CA as PEM, with the user's own AWS credentials. */
 export async function describeEks(name: string, region: string): Promise<{ server: string; ca: string }> {
   const client = new EKSClient({ ...CLIENT_SETTINGS, region });
   const { cluster } = await client.send(new DescribeClusterCommand({ name })).catch((error: unknown) => {

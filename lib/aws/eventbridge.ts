@@ -6,13 +6,13 @@ import type { Bus, BusEntry } from '../wire/bus.ts';
 import { CLIENT_SETTINGS } from './deployed.ts';
 
 export interface EventBridgeBus extends Bus {
-  /** Refuses a bus that is known to be unusable. Gives the reason if it could not find out. */
+  /** Throws if the bus is known to be unusable. If the check itself could not be made, it returns the reason. */
   check(): Promise<string | undefined>;
 }
 
 const MAX_ATTEMPTS = 5;
 const RETRYABLE = new Set(['InternalFailure', 'InternalException', 'ThrottlingException']);
-/** Under the megabyte of a call, and with its envelope still within that of an SQS message. */
+/** This fits in the 1 MB of a PutEvents call and, with the event's envelope, in the 1 MB of an SQS message. */
 const MAX_ENTRY_BYTES = 960_000;
 
 /** `bus` is a name, or an ARN, whose region is then used. */
@@ -22,7 +22,10 @@ export function eventBridgeBus(bus: string): EventBridgeBus {
   return { send: (entry) => put(client, bus, entry), check: () => check(client, bus) };
 }
 
-/** One entry to a call: more would cost the same. The SDK retries a failed call, but not a failed entry in a 200. */
+/**
+ * Sends one entry per call, since batching costs the same. The SDK retries a failed call, but not an entry that failed
+ * within a 200 reply, so that is retried here.
+ */
 async function put(client: EventBridgeClient, EventBusName: string, entry: BusEntry): Promise<void> {
   const size = Buffer.byteLength(entry.Source + entry.DetailType + entry.Detail);
   if (size > MAX_ENTRY_BYTES) throw new Error(`an event of ${size} bytes is over the limit of ${MAX_ENTRY_BYTES}`);
@@ -38,7 +41,7 @@ async function put(client: EventBridgeClient, EventBusName: string, entry: BusEn
   }
 }
 
-/** PutEvents reports success for a bus that does not exist, so it has to be asked for. */
+/** PutEvents reports success even for a bus that does not exist, so only DescribeEventBus can tell. */
 async function check(client: EventBridgeClient, Name: string): Promise<string | undefined> {
   const region = await client.config.region().catch(() => {
     throw new StatusError(`the region of the bus "${Name}" is not known: give the bus's ARN, or set AWS_REGION`);

@@ -62,7 +62,7 @@ export class Expressions {
       .join(' ');
   }
 
-  /** DynamoDB refuses an empty map. */
+  /** Leaves out a map that is empty, because DynamoDB refuses one. */
   placeholders(): {
     ExpressionAttributeNames?: Record<string, string>;
     ExpressionAttributeValues?: Record<string, AttributeValue>;

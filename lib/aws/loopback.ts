@@ -1,7 +1,7 @@
 import { CreateTableCommand, DescribeTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { sleep } from '../common/wait.ts';
 
-/** A client for a DynamoDB server on this machine. It takes nothing from the user's AWS configuration. */
+/** Makes a client for a DynamoDB server on this machine. It takes nothing from the user's AWS configuration. */
 export function loopbackClient(port: number, accessKeyId: string): DynamoDBClient {
   process.env['AWS_EC2_METADATA_DISABLED'] = 'true';
   // The SDK's notice about Node 20 concerns its own later releases, not the one in this bundle.

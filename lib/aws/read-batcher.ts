@@ -4,7 +4,10 @@ const MAX_KEYS = 100;
 
 const idOf = ({ pk, sk }: Keyed): string => `${pk.length} ${pk}${sk}`;
 
-/** Reads that are asked for in one turn go out as one request. It is sent after all of them, so each stays consistent. */
+/**
+ * Combines the reads of one tick of the event loop into one request. The request is sent only after all of them were
+ * asked for, so each is still strongly consistent.
+ */
 export class ReadBatcher<Key extends Keyed, Item extends Keyed> {
   readonly #fetch: (keys: Key[]) => Promise<Item[]>;
   #open: { keys: Map<string, Key>; items: Promise<Map<string, Item>> } | undefined;

@@ -9,9 +9,10 @@ import {
 } from '@aws-sdk/client-sqs';
 import { messageOf, StatusError } from '../common/errors.ts';
 
-/** Each dead-letter queue and where its messages belong, without the stack's name. */
+/** Pairs each dead-letter queue with the queue that its messages go back to. The names lack the stack's prefix. */
 export const REDRIVES = {
-  // SQS's own redrive takes only what came from another queue. A rule's dead letter is the event, as ingest reads it.
+  // SQS's own redrive cannot move these, because they came from an EventBridge rule and not from a queue. Each is the
+  // event itself, in the form that `ingest` reads.
   rule: ['rule-dead', 'ingest'],
   ingest: ['ingest-dead', 'ingest'],
   compact: ['compact-dead.fifo', 'compact.fifo'],
@@ -30,7 +31,7 @@ export async function redrive(client: SQSClient, stack: string, which: keyof typ
     await client.send(new SendMessageCommand({ QueueUrl: to, MessageBody: Body, ...fifo }));
     await client.send(new DeleteMessageCommand({ QueueUrl: from, ReceiptHandle }));
   };
-  // No more than were there at the start, since a message that fails again comes back.
+  // Only as many are moved as were there at the start, because a message that fails again comes back.
   const waiting = await countIn(client, from);
   let moved = 0;
   while (moved < waiting) {

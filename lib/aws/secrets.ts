@@ -13,7 +13,7 @@ import type { Keys, KeySource } from '../store/keyring.ts';
 
 export type ReadSecret = (id: string, options?: { fresh: boolean }) => Promise<string>;
 
-/** A dynamic import of the SDK itself would bundle every command that it has. */
+/** Callers import this file lazily instead of the SDK, because a dynamic import of the SDK bundles all its commands. */
 export function secretsClient(settings: SecretsManagerClientConfig): SecretsManagerClient {
   return new SecretsManagerClient(settings);
 }

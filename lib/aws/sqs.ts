@@ -13,7 +13,7 @@ import type { QueueName, Queues } from '../store/services.ts';
 
 const MAX_ATTEMPTS = 5;
 
-// SQS takes 128 characters of a narrow alphabet.
+// SQS allows only 128 characters from a small alphabet in a group or deduplication id, so the text is hashed.
 function idOf(text: string): string {
   return createHash('sha256').update(text).digest('hex');
 }
@@ -23,7 +23,7 @@ function textOf(body: object): string {
   return printReadableJson(body).replaceAll('\uFFFE', '\\ufffe').replaceAll('\uFFFF', '\\uffff');
 }
 
-/** A dynamic import of the SDK itself would bundle every command that it has. */
+/** Callers import this file lazily instead of the SDK, because a dynamic import of the SDK bundles all its commands. */
 export function sqsClient(settings: SQSClientConfig): SQSClient {
   return new SQSClient(settings);
 }

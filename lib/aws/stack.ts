@@ -16,7 +16,7 @@ const OutputsSchema = v.object({
 });
 export type StackOutputs = v.InferOutput<typeof OutputsSchema>;
 
-/** What a deployed stack says of itself, read with the user's own AWS credentials and region. */
+/** Reads a deployed stack's outputs with the user's own AWS credentials and region. */
 export async function stackOutputs(StackName: string): Promise<StackOutputs> {
   const client = new CloudFormationClient(CLIENT_SETTINGS);
   const { Stacks } = await client.send(new DescribeStacksCommand({ StackName })).catch((error: unknown) => {

@@ -12,7 +12,7 @@ export interface Telemetry {
 /** CloudWatch bills for each metric, so only those with an alarm are published. The others are log lines. */
 const ALARMED = ['SilentForwarders', 'WatermarkLag', 'FailedObjects', 'ContestedObjects', 'UnreachableClusters'];
 
-/** JSON lines for CloudWatch Logs, and metrics embedded in them, so that neither needs a call to AWS. */
+/** Logs JSON lines for CloudWatch Logs, with metrics embedded in them, so that neither needs a call to AWS. */
 export function powertools(serviceName: string): Telemetry {
   const logger = new Logger({ serviceName });
   const metrics = new Metrics({ namespace: 'Tidemark', serviceName, singleMetric: true });

@@ -2,19 +2,20 @@ import { createHash } from 'node:crypto';
 import * as v from 'valibot';
 import { compress, decompress } from './format.ts';
 
-/** In base64, a part is just under four of the 64 KB units by which EventBridge and SQS bill. */
+/** EventBridge and SQS bill in units of 64 KB. In base64, a part of this size is just under four units. */
 export const PART_BYTES = 190_000;
 export const MAX_PARTS = 999;
 
 /**
- * Names immutable bytes of any size. With its owner, `version` and `hash` are the blob's id: two writers' parts
- * never mix, and bytes written again for a later version are another blob, safe from the deletion of the first.
+ * Refers to immutable bytes of any size. A blob is identified by its owner, `version` and `hash`. The hash keeps two
+ * writers' parts from mixing. The version makes the same bytes a different blob when they are written again later, so
+ * deleting the earlier blob does not harm the later one.
  */
 export const BlobRefSchema = v.object({
-  /** What the blob was written for. An owner's blobs sort by it. */
+  /** The version that the blob was written for. An owner's blobs are sorted by it. */
   version: v.pipe(v.string(), v.regex(/^[\w.-]{1,80}$/)),
   hash: v.pipe(v.string(), v.regex(/^[0-9a-f]{32}$/)),
-  /** As stored, that is, compressed. */
+  /** The size in bytes after compression. */
   size: v.pipe(v.number(), v.integer(), v.minValue(1), v.maxValue(PART_BYTES * MAX_PARTS)),
 });
 export type BlobRef = v.InferOutput<typeof BlobRefSchema>;

@@ -6,6 +6,6 @@ export interface BusEntry {
 }
 
 export interface Bus {
-  /** Resolves once the bus has taken the entry, which does not prove that it will arrive. */
+  /** Resolves once the bus has accepted the entry, which does not prove that it will arrive. */
   send(entry: BusEntry): Promise<void>;
 }

@@ -2,6 +2,7 @@ import * as v from 'valibot';
 import { validate } from '../common/validate.ts';
 import { objectKey, resourceId, type Resource } from '../kube/resource.ts';
 import { membersOf } from '../kube/scan.ts';
+import { isSensitiveResource } from '../kube/sensitive.ts';
 import { VersionSchema } from '../kube/version.ts';
 import { typePrefix, type Entry } from './entries.ts';
 import { withReadDefaults } from './read-defaults.ts';
@@ -20,12 +21,12 @@ const Metadata = v.object({
 
 export type Capture = (object: Buffer) => Entry;
 
-/** The one way from a server's object, in a list or a watch, to an entry. Secrets are redacted here. */
+/** Every object from a list or a watch becomes an entry through this function, so Secrets are redacted here. */
 export function captureFor(resource: Resource, digestKey: Buffer): Capture {
   const prefix = Buffer.from(typePrefix(resource));
   const id = resourceId(resource);
   return (object) => {
-    // The server puts this before a built-in object in a watch, and not in a list.
+    // A built-in object has `kind` and `apiVersion` in a watch, but not in a list. Entries keep the list's form.
     const typed = prefix.compare(object, 0, Math.min(prefix.length, object.length)) === 0;
     const body = typed ? Buffer.concat([Buffer.from('{'), object.subarray(prefix.length)]) : object;
     let bare = true;
@@ -34,7 +35,7 @@ export function captureFor(resource: Resource, digestKey: Buffer): Capture {
       if (name !== 'metadata') continue;
       const metadata = validate(Metadata, JSON.parse(value.toString()), `an object of ${id}: metadata`);
       const key = objectKey(metadata.namespace, metadata.name);
-      const kept = id === 'secrets' ? redactSecret(body, key, digestKey) : withReadDefaults(id, body);
+      const kept = isSensitiveResource(id) ? redactSecret(body, key, digestKey) : withReadDefaults(id, body);
       return { key, version: metadata.resourceVersion, labels: metadata.labels, bare, body: kept };
     }
     throw new Error(`an object of ${id} has no metadata`);

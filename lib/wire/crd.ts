@@ -29,7 +29,7 @@ export function isSameCrd(a: CrdId | undefined, b: CrdId | undefined): boolean {
   return a?.uid === b?.uid && a?.generation === b?.generation;
 }
 
-/** What a CRD declares for one of its versions. Undefined if it has no such version. */
+/** Returns what a CRD declares for one of its versions, or undefined if it has no such version. */
 export function customResourceIn(crd: Json, version: string): ApiResource['custom'] {
   const served = listIn(crd, 'spec', 'versions').find((entry) => textIn(entry, 'name') === version);
   if (served === undefined) return undefined;

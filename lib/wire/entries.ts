@@ -5,26 +5,27 @@ import { parseJson, type JsonObject } from '../kube/json.ts';
 import { apiVersionOf, type Resource } from '../kube/resource.ts';
 import { VersionSchema, type Version } from '../kube/version.ts';
 
-/** One version of one object. What a LIST filters by is beside the body, so that the body is never parsed. */
+/** One version of one object. The fields that a LIST filters by are kept beside the body, so it need not be parsed. */
 export interface Entry {
   /** `namespace/name`, or the name alone. */
   key: string;
   version: Version;
   labels: Record<string, string>;
-  /** The object as an item of the server's LIST. */
+  /** The object's JSON, as it appears in the server's LIST. */
   body: Buffer;
-  /** The body has no `kind` and `apiVersion`, like any item of a built-in kind. */
+  /** Is true if the body has no `kind` and `apiVersion`, as is usual for list items of a built-in kind. */
   bare: boolean;
 }
 
-/** In a page. `trail` holds the object's versions in the log that no trail item lists yet. */
+/** An entry in a page of a snapshot. */
 export interface PageEntry extends Entry {
+  /** The object's versions in the log that no key index item lists yet (see history/model/key-index.ts). */
   trail: Version[];
 }
 
 export const CHANGE_TYPES = ['ADDED', 'MODIFIED', 'DELETED'] as const;
 
-/** In a batch. A deletion has the object's last content, at the deletion's version. */
+/** An entry in a batch. A deletion has the object's last content, at the deletion's version. */
 export interface Change extends Entry {
   type: (typeof CHANGE_TYPES)[number];
   /** When the forwarder first saw it. */
@@ -35,7 +36,7 @@ export function typePrefix(resource: Resource): string {
   return `{"kind":${JSON.stringify(resource.kind)},"apiVersion":${JSON.stringify(apiVersionOf(resource))},`;
 }
 
-/** The object as a GET or a watch gives it: with `kind` and `apiVersion`. */
+/** Returns the object as a GET or a watch gives it, with `kind` and `apiVersion`. */
 export function typedBody(entry: Entry, resource: Resource): Buffer {
   return entry.bare ? Buffer.concat([Buffer.from(typePrefix(resource)), entry.body.subarray(1)]) : entry.body;
 }
@@ -111,7 +112,7 @@ const ChangeRows = v.array(
   ]),
 );
 
-/** `unpackChanges` for bytes from outside. */
+/** Works like `unpackChanges`, but first validates the bytes, which come from outside. */
 export function checkChanges(raw: Buffer): Change[] {
   const bodiesAt = raw.indexOf('\n') + 1;
   const rows = validate(ChangeRows, parseJson(raw.subarray(0, bodiesAt)), 'the batch');
@@ -124,7 +125,7 @@ export function checkChanges(raw: Buffer): Change[] {
 const PAGE_BYTES = 2 ** 20;
 const PAGE_ENTRIES = 250;
 
-/** Cuts ordered entries into pages of about equal size, so that a page that grows by one leaves no sliver. */
+/** Splits ordered entries into pages of about equal size, so that a page that outgrows the limit leaves no tiny one. */
 export function cutPages<E extends Entry>(entries: readonly E[]): E[][] {
   const share = (entry: E): number => Math.max(entry.body.length / PAGE_BYTES, 1 / PAGE_ENTRIES);
   const total = entries.reduce((sum, entry) => sum + share(entry), 0);

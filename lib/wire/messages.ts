@@ -1,4 +1,9 @@
-// What a forwarder sends. Each message is the detail of one EventBridge event, whose source names the cluster.
+// This folder defines what a forwarder sends, and how batches, pages and blobs are encoded. The forwarder and the
+// history store both use it, and it imports only common and kube.
+//
+// Each message is the detail of one EventBridge event, whose source names the cluster. Messages are a released format
+// that older forwarders still send, so no member may be renamed or removed. That is why `shape` (an ApiResource) and
+// `away` (a Disconnect) differ from the names of their types.
 import * as v from 'valibot';
 import { Time } from '../common/validate.ts';
 import { ResourceIdSchema, ResourceSchema } from '../kube/resource.ts';
@@ -8,17 +13,17 @@ import { CODEC, FORMAT } from './format.ts';
 
 export const SOURCE_PREFIX = 'tidemark.cluster/';
 
-/** Heartbeats hold a row for each. */
+/** The number of streams is limited because a heartbeat has a row for each. */
 export const MAX_STREAMS = 5000;
 
 const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const Bytes = v.pipe(v.string(), v.maxLength(Math.ceil(PART_BYTES / 3) * 4));
 
-/** One of the two changes whenever a CRD's spec does. */
+/** Identifies one form of a CRD. Its UID or its generation changes whenever its spec does. */
 export const CrdIdSchema = v.object({ uid: v.string(), generation: Count });
 export type CrdId = v.InferOutput<typeof CrdIdSchema>;
 
-/** What a baseline keeps of discovery and of the CRD, so that the stream stays readable after both are gone. */
+/** A baseline keeps this much of discovery and of the CRD, so that the stream stays readable after both are gone. */
 const ApiResourceSchema = v.object({
   ...ResourceSchema.entries,
   /** The CRD that the objects were listed under. */
@@ -49,23 +54,27 @@ export const CustomResourceSchema = ApiResourceSchema.entries.custom.wrapped;
 export const IndexSchema = v.array(v.object({ first: v.string(), last: v.string(), count: Count, ref: BlobRefSchema }));
 export type PageRef = v.InferOutput<typeof IndexSchema>[number];
 
-/** A time in which no watch was open. What happened then was seen afterwards, and carries that later time. */
+/** An interval in which no watch was open. Changes made during it were seen afterwards, and carry that later time. */
 const DisconnectSchema = v.object({ from: Time, to: Time });
 export type Disconnect = v.InferOutput<typeof DisconnectSchema>;
 
-/** "After `end`, where my last batch ended, nothing happened up to `version` and up to `time`." */
+/**
+ * Like a watch's BOOKMARK, this reports progress without a change. It says that the stream's last batch ended at `end`,
+ * and that nothing happened from there up to `version` and up to `time`.
+ */
 const BookmarkSchema = v.object({
   end: VersionSchema,
   version: VersionSchema,
   time: Time,
+  /** The stream's most recent disconnect interval. */
   away: v.optional(DisconnectSchema),
 });
 export type Bookmark = v.InferOutput<typeof BookmarkSchema>;
 
-/** The problem of a stream that is only starting. It is void as soon as the stream has a head. */
+/** The problem reported for a stream that is still starting. It is ignored as soon as the stream has a head. */
 export const NO_BASELINE_YET = 'its first baseline is not complete yet';
 
-/** The problem of a resource that the user chose not to record. */
+/** The problem reported for a resource that the user chose not to record. */
 export const EXCLUDED = 'excluded by a flag';
 
 export const HeartbeatSchema = v.object({
@@ -73,7 +82,7 @@ export const HeartbeatSchema = v.object({
   everyMs: Count,
   /** The server's `/version`. */
   server: v.record(v.string(), v.string()),
-  /** Connected streams. */
+  /** A bookmark for each connected stream. */
   streams: v.pipe(v.array(v.tuple([ResourceIdSchema, BookmarkSchema])), v.maxLength(MAX_STREAMS)),
   /** Resources, or whole groups as `group/*`, that are not being recorded, each with the reason. */
   problems: v.pipe(v.array(v.tuple([v.string(), v.string()])), v.maxLength(MAX_STREAMS)),
@@ -89,7 +98,7 @@ const header = {
 };
 const ofStream = { ...header, resource: ResourceIdSchema, ref: BlobRefSchema };
 
-/** Without `bytes`, the blob that `ref` names travels in parts, which may come before or after. */
+/** Without `bytes`, the blob that `ref` names is sent in `part` messages, which may arrive before or after this one. */
 const inlineOrInParts = { ...ofStream, bytes: v.optional(Bytes) };
 
 export const BusMessageSchema = v.variant('type', [
@@ -100,6 +109,7 @@ export const BusMessageSchema = v.variant('type', [
     apiVersion: ResourceIdSchema,
     from: VersionSchema,
     to: VersionSchema,
+    /** The most recent disconnect interval, in the first batch that follows it. */
     away: v.optional(DisconnectSchema),
   }),
   v.object({
@@ -107,6 +117,7 @@ export const BusMessageSchema = v.variant('type', [
     ...inlineOrInParts,
     version: VersionSchema,
     time: Time,
+    /** The resource's discovery entry and, for a custom resource, what its CRD declares. */
     shape: ApiResourceSchema,
   }),
   v.object({ type: v.literal('heartbeat'), ...header, bytes: Bytes }),

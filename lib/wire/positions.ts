@@ -3,7 +3,7 @@ import { Time } from '../common/validate.ts';
 import { VersionSchema } from '../kube/version.ts';
 import { CrdIdSchema } from './messages.ts';
 
-/** Where a forwarder takes up a stream: it watches from `version`, and its next batch starts at `end`. */
+/** Where a forwarder resumes a stream: it watches from `version`, and its next batch starts at `end`. */
 const StreamPositionSchema = v.object({
   resource: v.string(),
   apiVersion: v.string(),
@@ -16,11 +16,12 @@ const StreamPositionSchema = v.object({
 });
 export type StreamPosition = v.InferOutput<typeof StreamPositionSchema>;
 
-/** All that a forwarder needs to know, since it keeps nothing itself. */
+/** Tidemark's reply to a forwarder, which stores nothing itself. It says where to resume and acknowledges batches. */
 export const PositionsSchema = v.object({
   epoch: v.optional(v.object({ epoch: v.number(), uid: v.string() })),
-  /** In base64. */
+  /** The key for the digests that replace the values of Secrets, in base64. */
   digestKey: v.string(),
+  /** The time in the newest heartbeat that Tidemark has stored. */
   heardAt: v.optional(Time),
   streams: v.array(StreamPositionSchema),
   /** Resources of which bundles have had objects. */

@@ -2,7 +2,7 @@
 // that step. History must hold what a LIST gives, so the same edits are made here. They leave a listed object as it is.
 import { getIn, isObject, listIn, parseJson, printJson, textIn, type JsonObject } from '../kube/json.ts';
 
-/** Gives the spec itself if there is nothing to edit. */
+/** Returns the same object if there is nothing to edit. */
 type SpecEdit = (spec: JsonObject) => JsonObject;
 
 const EDITS = new Map<string, SpecEdit>([
@@ -30,7 +30,7 @@ function serviceSpec(spec: JsonObject): JsonObject {
   const stored = listIn(spec, 'clusterIPs');
   const clusterIPs = stored.length > 0 || !clusterIP ? stored : [clusterIP];
   const plural = clusterIPs === stored ? spec : { ...spec, clusterIPs };
-  // The families of a headless one come from the server's flags, which cannot be seen from here.
+  // A headless Service's IP families come from the API server's flags, which the forwarder cannot see.
   if (listIn(spec, 'ipFamilies').length > 0 || clusterIP === 'None' || clusterIPs.length === 0) return plural;
   const ipFamilies = clusterIPs.map((ip) => (typeof ip === 'string' && ip.includes(':') ? 'IPv6' : 'IPv4'));
   return { ...plural, ipFamilies, ipFamilyPolicy: ipFamilies.length === 1 ? 'SingleStack' : 'RequireDualStack' };

@@ -1,4 +1,5 @@
 import { createHmac } from 'node:crypto';
+import { PAUSED_ANNOTATION, STAMP_ANNOTATION } from '../kube/annotations.ts';
 import { getIn, isObject, parseJson, printJson, setOwn, type Json } from '../kube/json.ts';
 import { REDACTED } from '../kube/sensitive.ts';
 
@@ -13,13 +14,14 @@ const HARMLESS_ANNOTATIONS = new Set([
   'kubernetes.io/service-account.uid',
   'meta.helm.sh/release-name',
   'meta.helm.sh/release-namespace',
-  'tidemark.dev/last-sync',
-  'tidemark.dev/paused',
+  STAMP_ANNOTATION,
+  PAUSED_ANNOTATION,
 ]);
 
 /**
- * Replaces a Secret's values with keyed digests, which show that a value changed and nothing else. A digest covers
- * the value's place too, so that nobody can confirm a guess by storing it in a Secret of their own.
+ * Replaces a Secret's values with keyed digests, which show that a value changed and nothing else. A digest also covers
+ * the Secret's namespace and name and the value's path, so that nobody can confirm a guess by storing it in a Secret of
+ * their own.
  */
 export function redactSecret(body: Buffer, key: string, digestKey: Buffer): Buffer {
   const secret = parseJson(body);
@@ -30,7 +32,7 @@ export function redactSecret(body: Buffer, key: string, digestKey: Buffer): Buff
       if (!exempt?.has(name)) setOwn(values, name, encode(digest(digestKey, [key, ...path, name, value])));
     }
   };
-  // Clients decode `data` before they show it.
+  // Clients decode `data` from base64 before they show it, so its digests must be in base64 too.
   replace(['data'], (text) => Buffer.from(text).toString('base64'));
   replace(['stringData'], String);
   replace(['metadata', 'annotations'], String, HARMLESS_ANNOTATIONS);
