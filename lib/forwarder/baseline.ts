@@ -65,7 +65,7 @@ export async function sendBaseline(
     ...(await outbox.carry(id, makeIndex(version, pages))),
     version,
     time,
-    shape: apiResource,
+    shape: apiResource, // The released format has this name for it.
   });
 }
 

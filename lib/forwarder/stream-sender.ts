@@ -82,7 +82,7 @@ export class StreamSender {
         if (step.done) break;
         for (const event of step.value.events) await this.#take(event);
         hadEvents ||= step.value.events.length > 0;
-        // On a busy watch the read always beats the timer, so a batch that is due is sent here too.
+        // On a busy watch the read always comes before the timer, so a batch that is due is sent here too.
         const ready = this.#batcher.next(Infinity);
         if (ready !== undefined && ready.at <= performance.now()) await this.#send(ready.count);
         silentSince = step.value.partial ? Infinity : performance.now();
