@@ -1,10 +1,11 @@
 import { clusterKey, findCluster, type Cluster } from '../clusters/clusters.ts';
 import { timeFor, type HasTime } from '../common/deadline.ts';
 import { compactStream } from '../history/maintain/compact.ts';
-import { GRACE, needsCompaction, purgeEpoch, purgeStream, retain } from '../history/maintain/retention.ts';
+import { purgeEpoch, purgeStream } from '../history/maintain/purge.ts';
+import { needsCompaction, retain } from '../history/maintain/retention.ts';
 import { epochKey, expireEpoch, findEpoch, listEpochs, type Epoch } from '../history/model/epochs.ts';
 import { readForwarderStatus } from '../history/model/forwarder-status.ts';
-import { listHeads, readHead } from '../history/model/head.ts';
+import { GRACE, listHeads, readHead } from '../history/model/head.ts';
 import type { StreamId } from '../history/model/keys.ts';
 import { apiResourceKey } from '../history/model/streams.ts';
 import { forgetCluster } from '../service/cleanup.ts';

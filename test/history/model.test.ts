@@ -1,8 +1,7 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { collect } from '../../lib/common/streams.ts';
 import { MINUTE } from '../../lib/common/time.ts';
-import { GRACE } from '../../lib/history/maintain/retention.ts';
-import { headKey } from '../../lib/history/model/head.ts';
+import { GRACE, headKey } from '../../lib/history/model/head.ts';
 import { changesBetween } from '../../lib/history/read/ranges.ts';
 import { resolveTime } from '../../lib/history/read/version-at-time.ts';
 import { openView } from '../../lib/history/read/view.ts';

@@ -1,27 +1,12 @@
 import type { HasTime } from '../../common/deadline.ts';
-import { DAY, HOUR } from '../../common/time.ts';
+import { DAY } from '../../common/time.ts';
 import { isBefore, padVersion } from '../../kube/version.ts';
 import { blobIdOf, blobPartition } from '../../store/blobs.ts';
 import type { Item, Key, Query, Table } from '../../store/table.ts';
 import { blobId } from '../../wire/blob.ts';
-import { FORMAT } from '../../wire/format.ts';
-import { headKey, type Head } from '../model/head.ts';
-import {
-  clockKey,
-  epochPartition,
-  padTime,
-  forwarderStatusKey,
-  STREAM_PARTITIONS,
-  streamName,
-  streamPartition,
-  type EpochId,
-  type StreamId,
-} from '../model/keys.ts';
+import { GRACE, headKey, type Head } from '../model/head.ts';
+import { padTime, streamName, streamPartition, type StreamId } from '../model/keys.ts';
 import { pointAtTime, readSnapshotIndex, snapshotsFrom } from '../model/snapshots.ts';
-import { apiResourceKey } from '../model/streams.ts';
-
-/** Longer than any function runs, so that whoever read the old floor has finished. */
-export const GRACE = HOUR;
 
 /** Upkeep is a snapshot, a look at the floor and a sweep. History outlives its retention by about two periods. */
 export function needsCompaction(head: Head, retentionMs: number, now: number): boolean {
@@ -106,40 +91,4 @@ async function sweepBelow(
     if (stoppedAt !== undefined) return { deleted, resume: { pk: query.pk, sk: stoppedAt } };
   }
   return { deleted };
-}
-
-function markerKey(id: StreamId): Key {
-  return { pk: epochPartition('streams', id), sk: id.resource };
-}
-
-/** Comes before a stream's first item, so that a purge finds even a stream whose baseline was never completed. */
-export async function markStream(table: Table, id: StreamId): Promise<void> {
-  await table.put({ ...markerKey(id), format: FORMAT });
-}
-
-/** False if the time was up first. Another call goes on. */
-export async function purgeEpoch(table: Table, id: EpochId, hasTime: HasTime): Promise<boolean> {
-  for await (const { sk } of table.query({ pk: epochPartition('streams', id) })) {
-    if (!(await purgeStream(table, { ...id, resource: sk }, hasTime)) || !hasTime()) return false;
-  }
-  for (const key of [clockKey(id), forwarderStatusKey(id)]) await table.delete(key);
-  return true;
-}
-
-/**
- * The shape goes first, which hides the stream from readers. The head and the marker, by which it is found, go last.
- * False if the time was up first.
- */
-export async function purgeStream(table: Table, id: StreamId, hasTime: HasTime): Promise<boolean> {
-  await table.delete(apiResourceKey(id));
-  const partitions = [...STREAM_PARTITIONS.map((kind) => streamPartition(kind, id)), blobPartition(streamName(id))];
-  if (
-    !(await table.clear(
-      hasTime,
-      partitions.map((pk) => ({ pk })),
-    ))
-  )
-    return false;
-  for (const key of [headKey(id), markerKey(id)]) await table.delete(key);
-  return true;
 }

@@ -77,3 +77,9 @@ export async function clockWarning(table: Table, id: EpochId, asked: readonly Pe
   const when = `${touched.length > 1 ? 'at times ' : ''}from ${rfc3339(from)} to ${rfc3339(to)}`;
   return `the forwarder's clock was wrong, or its events were held up, ${when}: changes made then may appear at another time`;
 }
+
+/** EventBridge gives whole seconds, and no two clocks agree exactly. */
+const MAX_AHEAD = 2 * SECOND;
+export function isAhead(time: number, of: number): boolean {
+  return time > of + MAX_AHEAD;
+}

@@ -1,4 +1,5 @@
 import { collect } from '../../common/streams.ts';
+import { HOUR } from '../../common/time.ts';
 import { unpadVersion, type Version } from '../../kube/version.ts';
 import type { Attributes, Item, Key, Table } from '../../store/table.ts';
 import { checkFormat } from '../../wire/format.ts';
@@ -68,3 +69,6 @@ export async function readHead(table: Table, id: StreamId): Promise<Head | undef
 export async function listHeads(table: Table, id: EpochId): Promise<Head[]> {
   return (await collect(table.query({ pk: epochPartition('heads', id) }))).map((item) => toHead(id, item));
 }
+
+/** Longer than any function runs, so that whoever read the old floor has finished. */
+export const GRACE = HOUR;

@@ -2,7 +2,8 @@ import { collect } from '../../common/streams.ts';
 import { laterOf, type Version } from '../../kube/version.ts';
 import { queryDocs, readDoc, toDoc } from '../../store/documents.ts';
 import type { Key, Table } from '../../store/table.ts';
-import { NO_BASELINE_YET, type Bookmark, type ApiResource } from '../../wire/messages.ts';
+import { FORMAT } from '../../wire/format.ts';
+import { NO_BASELINE_YET, type ApiResource, type Bookmark } from '../../wire/messages.ts';
 import { cacheOf, SMALL_BYTES } from './cache.ts';
 import { readForwarderStatus, type ForwarderStatus } from './forwarder-status.ts';
 import { headKey, listHeads, toHead, type Head } from './head.ts';
@@ -83,4 +84,13 @@ export async function listStreams(table: Table, id: EpochId): Promise<Stream[]> 
     const shape = shapes.get(head.id.resource);
     return shape === undefined ? [] : toStream(head, shape, pulse);
   });
+}
+
+export function markerKey(id: StreamId): Key {
+  return { pk: epochPartition('streams', id), sk: id.resource };
+}
+
+/** Comes before a stream's first item, so that a purge finds even a stream whose baseline was never completed. */
+export async function markStream(table: Table, id: StreamId): Promise<void> {
+  await table.put({ ...markerKey(id), format: FORMAT });
 }

@@ -1,8 +1,8 @@
 import type { Services } from '../../store/services.ts';
+import { isAhead } from '../model/clock-faults.ts';
 import { currentEpoch, type Epoch } from '../model/epochs.ts';
 import { isStale, readForwarderStatus } from '../model/forwarder-status.ts';
 import { listStreams, type Stream } from '../model/streams.ts';
-import { isAhead } from '../write/clock.ts';
 
 export interface RecordingHealth {
   /** Absent until a forwarder has connected. */

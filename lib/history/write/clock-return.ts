@@ -2,11 +2,10 @@
 // steps back and leaves it in the future.
 import type { Table } from '../../store/table.ts';
 import { cacheOf } from '../model/cache.ts';
-import { addClockFault, endClockFaults, readClockFaults, type Period } from '../model/clock-faults.ts';
+import { addClockFault, endClockFaults, isAhead, readClockFaults, type Period } from '../model/clock-faults.ts';
 import { isStale, type ForwarderStatus } from '../model/forwarder-status.ts';
 import { headKey, type Head } from '../model/head.ts';
 import { streamPartition, type EpochId } from '../model/keys.ts';
-import { isAhead } from './clock.ts';
 
 /** Of one stream. Past this, the times stay as they are, and reads are warned. */
 const MAX_BATCHES = 5000;

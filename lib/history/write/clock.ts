@@ -4,20 +4,14 @@ import { SECOND } from '../../common/time.ts';
 import { isBefore, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import type { Disconnect, Heartbeat } from '../../wire/messages.ts';
-import { addClockFault, readClockFaults, swapLateHeartbeat } from '../model/clock-faults.ts';
+import { addClockFault, isAhead, readClockFaults, swapLateHeartbeat } from '../model/clock-faults.ts';
 import { findEpoch } from '../model/epochs.ts';
 import { isStale, readForwarderStatus, type ForwarderStatus } from '../model/forwarder-status.ts';
 import type { Head } from '../model/head.ts';
 import type { EpochId, StreamId } from '../model/keys.ts';
 
-/** EventBridge gives whole seconds, and no two clocks agree exactly. */
-const MAX_AHEAD = 2 * SECOND;
 /** A message is gathered, compressed and perhaps retried before the bus has it. */
 const MAX_DELAY = 10 * SECOND;
-
-export function isAhead(time: number, of: number): boolean {
-  return time > of + MAX_AHEAD;
-}
 
 function isLate(time: number, sentAt: number): boolean {
   return time < sentAt - MAX_DELAY;

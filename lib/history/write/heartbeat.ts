@@ -1,14 +1,15 @@
 import { isBefore } from '../../kube/version.ts';
 import { changeDoc } from '../../store/documents.ts';
 import type { Table } from '../../store/table.ts';
-import { NO_BASELINE_YET, type Heartbeat, type Bookmark } from '../../wire/messages.ts';
+import { NO_BASELINE_YET, type Bookmark, type Heartbeat } from '../../wire/messages.ts';
+import { isAhead } from '../model/clock-faults.ts';
 import { putDisconnect } from '../model/disconnects.ts';
 import { isStale, type ForwarderStatus } from '../model/forwarder-status.ts';
 import { listHeads, type Head } from '../model/head.ts';
 import { forwarderStatusKey, type EpochId } from '../model/keys.ts';
 import { putBatch } from '../model/log.ts';
 import { checkJump, checkStored } from './clock-return.ts';
-import { checkDisconnect, checkHeartbeat, isAhead, type CheckedHeartbeat } from './clock.ts';
+import { checkDisconnect, checkHeartbeat, type CheckedHeartbeat } from './clock.ts';
 
 /** When the bus took the heartbeat, and the clock of `ingest`. */
 export interface Arrival {

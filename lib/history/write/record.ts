@@ -10,13 +10,13 @@ import { blobId, hashOf, partCount, type BlobRef } from '../../wire/blob.ts';
 import { checkChanges } from '../../wire/entries.ts';
 import { decompress } from '../../wire/format.ts';
 import { IndexSchema, type MessageOf } from '../../wire/messages.ts';
-import { markStream } from '../maintain/retention.ts';
 import { putDisconnect } from '../model/disconnects.ts';
 import { readHead, type Head } from '../model/head.ts';
 import { streamName, streamPartition, type StreamId } from '../model/keys.ts';
 import { logBytesOf } from '../model/log-size.ts';
 import { putBatch, type Batch } from '../model/log.ts';
 import { putSnapshot, sizeOfPages } from '../model/snapshots.ts';
+import { markStream } from '../model/streams.ts';
 import { checkDisconnect, checkTimes } from './clock.ts';
 import { catchUp, moveOver, moveToBaseline, type OnPassed } from './log-end.ts';
 
