@@ -2,16 +2,21 @@ import type { Bus } from '../wire/bus.ts';
 import { busEvent } from './lambda.ts';
 import type { LocalQueue } from './queue.ts';
 
-/** For each cluster. A second is normal, since a forwarder sometimes sends one ahead of its time. */
-const MOST_HEARTBEATS = 2;
+/**
+ * The most heartbeats of one cluster that may be queued. Two are normal, since a forwarder sometimes sends one early.
+ */
+const MAX_HEARTBEATS = 2;
 
-/** EventBridge and its rule. Data waits for room in the queue. A heartbeat never waits, but may be dropped. */
+/**
+ * An in-memory stand-in for EventBridge and its rule. Batches, baselines and parts wait for room in the ingest queue. A
+ * heartbeat never waits, but it may be dropped.
+ */
 export class LocalBus implements Bus {
   readonly #ingest: LocalQueue;
   readonly #onHeartbeatDone: () => void;
   /** How many heartbeats of each source are in the queue. */
   readonly #heartbeats = new Map<string, number>();
-  /** The sources that have had a heartbeat dropped since the queue last held none of theirs. */
+  /** A source is here from when one of its heartbeats is dropped until the queue holds none of them. */
   readonly #overflowing = new Set<string>();
 
   constructor(ingest: LocalQueue, onHeartbeatDone: () => void) {
@@ -19,7 +24,7 @@ export class LocalBus implements Bus {
     this.#ingest = ingest;
   }
 
-  /** Whether heartbeats come faster than `ingest` gets to them. */
+  /** Whether heartbeats arrive faster than `ingest` handles them. */
   get isBehind(): boolean {
     return this.#overflowing.size > 0;
   }
@@ -31,8 +36,9 @@ export class LocalBus implements Bus {
       return this.#ingest.send(event());
     }
     const count = (): number => this.#heartbeats.get(Source) ?? 0;
-    // It must not take an earlier one's place: a forwarder takes a batch for lost when a later heartbeat has arrived.
-    if (count() >= MOST_HEARTBEATS) return void this.#overflowing.add(Source);
+    // The new heartbeat is dropped, not merged into a queued one. That would let it overtake batches, and a forwarder
+    // treats a batch as lost once a heartbeat that it sent later has arrived.
+    if (count() >= MAX_HEARTBEATS) return void this.#overflowing.add(Source);
     this.#ingest.send(event(), undefined, () => {
       this.#heartbeats.set(Source, count() - 1);
       if (count() === 0) this.#overflowing.delete(Source);

@@ -1,3 +1,5 @@
+// lib/local runs the whole product in one process for `tidemark up`, with stand-ins for the AWS services. It may import
+// the handlers in functions/, the forwarder, api, aws and the layers below them (see docs/architecture.md).
 import { storeToken } from '../auth/tokens.ts';
 import type { Cluster, ClusterSettings } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
@@ -20,11 +22,11 @@ import { startRuntime, type Runtime } from './runtime.ts';
 export interface LocalOptions {
   folder: DataFolder;
   table: Table;
-  /** By cluster name. */
+  /** The key is the cluster's name. */
   clients: ReadonlyMap<string, KubeClient>;
   settings: Pick<ClusterSettings, 'retentionMs'>;
   selection: ResourceSelection;
-  /** Absent: the last one used, or any. */
+  /** Without this, the last port used or the default is tried, and then any free one. */
   port?: number;
   syncEveryMs: number;
   log: Log;
@@ -32,7 +34,7 @@ export interface LocalOptions {
 
 export interface Local {
   runtime: Runtime;
-  /** For the client configuration. */
+  /** What the command needs in order to connect. */
   access: { endpoint: string; token: string; ca: string };
   forwarders: Map<string, Forwarder>;
   /** Starts a forwarder for a cluster, as `startLocal` does for each. */
@@ -43,12 +45,12 @@ export interface Local {
 }
 
 const DEFAULT_PORT = 7443;
-/** What is cut off after this is as safe as after a crash. */
+/** How long `stop` waits for running work. Cutting it off is safe, because all work must survive a crash anyway. */
 const STOP_WAIT = 3 * SECOND;
 
 const FIRST_CHECK_WAIT = 3 * SECOND;
 
-/** The forwarders and the five functions, in this process. */
+/** Starts the forwarders and the five functions in this process. */
 export async function startLocal(options: LocalOptions): Promise<Local> {
   const { folder, table, clients, selection, syncEveryMs, log } = options;
   const { identity } = folder;
@@ -97,9 +99,9 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
     async ready(signal) {
       while (!signal?.aborted && ![...forwarders.values()].every(({ session }) => session?.ready))
         await sleep(20, signal);
-      // Work that was queued when the last run ended is found by this check.
+      // The queues do not survive a restart. This check finds the work that was in them when the last run ended.
       await runtime.tick().catch(() => undefined);
-      // Until it has ended, status is `Unknown` for a bundle that was last checked long ago.
+      // Wait for that check, because a bundle that was last checked long ago has the status `Unknown` until it ends.
       const { sync, reconcile } = runtime.queues;
       const end = performance.now() + FIRST_CHECK_WAIT;
       while (!signal?.aborted && sync.size + reconcile.size > 0 && performance.now() < end) await sleep(20, signal);

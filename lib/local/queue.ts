@@ -10,9 +10,9 @@ export interface QueueOptions {
   name: string;
   batchSize: number;
   concurrency: number;
-  /** While this holds, one invocation runs at a time. Call `deliver` when it no longer does. */
-  givesWay?: () => boolean;
-  /** One body for two of the same topic, or undefined to keep both. The default keeps the later. */
+  /** While this returns true, only one invocation runs at a time. Call `deliver` when it may have become false. */
+  isThrottled?: () => boolean;
+  /** Merges two waiting bodies of one topic, or returns undefined to keep both. By default the later one wins. */
   merge?: (earlier: string, later: string) => string | undefined;
   invoke: (event: SQSEvent) => Promise<SQSBatchResponse>;
   log: Log;
@@ -21,33 +21,33 @@ export interface QueueOptions {
 interface QueuedMessage {
   id: string;
   body: string;
-  /** Absent on a standard queue. */
+  /** The FIFO message group. A standard queue has none. */
   group?: string;
-  /** With the group. */
+  /** The group and the topic, joined. Waiting messages are merged by this key. */
   topic?: string;
   receives: number;
-  /** By `performance.now()`, which does not jump when the machine's clock is set. */
+  /** This is on the clock of `performance.now()`, which does not jump when the machine's clock is set. */
   visibleAt: number;
   onDone?: () => void;
 }
 
 const MAX_RECEIVES = 5;
 const REDELIVER_AFTER = SECOND;
-/** Above this, `send` waits. */
+/** Above this, `hasRoom` waits. */
 const BUSY_BYTES = 4 * 2 ** 20;
-/** Above this, `send` fails. A handler that queues work must not wait for a queue that is waiting for it. */
+/** Above this, `send` throws. It never waits, because a handler that waited for its own queue would deadlock. */
 const MAX_MESSAGES = 50_000;
 
 /**
- * SQS and its Lambda trigger, in memory: redelivery, partial failures and, for messages with a group, FIFO order and
- * five minutes of deduplication. Nothing needs to survive a restart: the forwarder resumes, and `sync` checks all.
- * Unlike SQS, it merges waiting messages of one topic.
+ * An in-memory stand-in for SQS and its Lambda trigger. It has redelivery and partial batch failures, and messages with
+ * a group get FIFO order and five minutes of deduplication. Unlike SQS, it merges waiting messages of one topic.
+ * Nothing needs to survive a restart, because the forwarder resumes from stored history and `sync` checks every bundle.
  */
 export class LocalQueue {
   readonly #options: QueueOptions;
   readonly #waiting = new Set<QueuedMessage>();
   readonly #inFlight = new Set<QueuedMessage>();
-  /** By topic, the newest message that no handler has had yet. */
+  /** For each topic, this holds the newest message that has not been delivered yet. */
   readonly #byTopic = new Map<string, QueuedMessage>();
   readonly #seen = new LRUCache<string, true>({ max: 20_000, ttl: 5 * MINUTE });
   readonly #events = new EventEmitter().setMaxListeners(0);
@@ -59,7 +59,7 @@ export class LocalQueue {
     this.#options = options;
   }
 
-  /** Messages that are waiting or being handled. */
+  /** The number of messages that are waiting or being handled. */
   get size(): number {
     return this.#waiting.size;
   }
@@ -88,13 +88,13 @@ export class LocalQueue {
     queueMicrotask(() => this.deliver());
   }
 
-  /** Resolves when the consumers have caught up enough. */
+  /** Resolves when the backlog is small enough for a producer to send more. */
   async hasRoom(): Promise<void> {
     while (!this.#stopped && (this.#bytes > BUSY_BYTES || this.size > MAX_MESSAGES / 100))
       await once(this.#events, 'done');
   }
 
-  /** Delivers no more, and waits for the handlers that are running. */
+  /** Stops delivering, and waits for the handlers that are running. */
   async stop(): Promise<void> {
     this.#stopped = true;
     this.#events.emit('done');
@@ -102,8 +102,8 @@ export class LocalQueue {
   }
 
   deliver(): void {
-    const { concurrency, givesWay } = this.#options;
-    while (!this.#stopped && this.#invocations < (givesWay?.() ? 1 : concurrency)) {
+    const { concurrency, isThrottled } = this.#options;
+    while (!this.#stopped && this.#invocations < (isThrottled?.() ? 1 : concurrency)) {
       const batch = this.#nextBatch();
       if (batch.length === 0) return;
       this.#invocations++;

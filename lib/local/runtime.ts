@@ -13,20 +13,20 @@ import { LocalBus } from './bus.ts';
 import { busEvent, invocation } from './lambda.ts';
 import { LocalQueue, type QueueOptions } from './queue.ts';
 
-/** The bus, the queues and the four functions behind them. */
+/** Local mode's stand-in for AWS: the bus, the queues and the four functions that consume them. */
 export interface Runtime {
   services: ClusterServices;
   bus: Bus;
   queues: Record<QueueName | 'ingest', LocalQueue>;
   /** Fires the schedule once. */
   tick(): Promise<void>;
-  /** All the functions share one thread here, so periodic work gives way to recording. */
+  /** Skips the tick while `ingest` has a backlog, for up to a minute, because all the functions share one thread. */
   tickUnlessBehind(): Promise<void>;
   stop(): Promise<void>;
 }
 
 const TIMEOUT = 5 * MINUTE;
-const LONGEST_WITHOUT_TICK = MINUTE;
+const MAX_TIME_BETWEEN_TICKS = MINUTE;
 
 export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
   const send: Queues['send'] = async (name, messages) => {
@@ -37,7 +37,7 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
     name: string,
     handler: (event: SQSEvent, context: Context) => Promise<SQSBatchResponse>,
     concurrency: number,
-    options: Pick<QueueOptions, 'givesWay' | 'merge'> = {},
+    options: Pick<QueueOptions, 'isThrottled' | 'merge'> = {},
   ): LocalQueue =>
     new LocalQueue({
       name,
@@ -50,12 +50,12 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
 
   const sync = syncHandler(services);
   const reconcile = reconcileHandler(services);
-  const givesWay = (): boolean => bus.isBehind;
+  const isThrottled = (): boolean => bus.isBehind;
   const queues = {
     ingest: queue('ingest', ingestHandler(services), 4),
-    compact: queue('compact', compactHandler(services), 2, { givesWay }),
-    reconcile: queue('reconcile', reconcile, 32, { givesWay }),
-    repair: queue('repair', reconcile, 32, { givesWay, merge: mergeRepairs }),
+    compact: queue('compact', compactHandler(services), 2, { isThrottled }),
+    reconcile: queue('reconcile', reconcile, 32, { isThrottled }),
+    repair: queue('repair', reconcile, 32, { isThrottled, merge: mergeRepairs }),
     sync: queue('sync', sync, 16),
   };
 
@@ -73,7 +73,7 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
     queues,
     tick,
     async tickUnlessBehind() {
-      if (!bus.isBehind || performance.now() - tickedAt >= LONGEST_WITHOUT_TICK) await tick();
+      if (!bus.isBehind || performance.now() - tickedAt >= MAX_TIME_BETWEEN_TICKS) await tick();
     },
     async stop() {
       await Promise.all(Object.values(queues).map((one) => one.stop()));

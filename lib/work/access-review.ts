@@ -1,4 +1,5 @@
-// Reaches a cluster and asks what Tidemark may do there. The API server stores nothing for a SelfSubjectAccessReview.
+// Connects to a cluster and asks what Tidemark may do there, like `kubectl auth can-i`. This changes nothing, because
+// the API server does not store a SelfSubjectAccessReview.
 import pMap from 'p-map';
 import * as v from 'valibot';
 import { messageOf } from '../common/errors.ts';
@@ -16,12 +17,12 @@ export const RightSchema = v.object({
     v.object({ group: v.string(), resource: v.string() }),
   ]),
   namespace: v.optional(v.string()),
-  /** One of the objects, since a role can be limited to names. */
+  /** The name of one of the objects, because a role can be limited with `resourceNames`. */
   name: v.optional(v.string()),
 });
 export type Right = v.InferOutput<typeof RightSchema>;
 
-export interface ReviewRequest {
+interface ReviewRequest {
   rights: readonly Right[];
   timeoutMs: number;
 }
@@ -31,17 +32,18 @@ export interface ClusterFailure {
   cause: 'credentials' | 'network' | 'unauthorized' | 'server';
 }
 
-export interface ReviewedRights {
+interface ReviewedRights {
   allowed: number;
-  /** Such as `patch deployments.apps in shop`. */
+  /** Each entry reads like `patch deployments.apps in shop`. */
   denied: string[];
-  /** Kinds that discovery does not list, so that nothing could be asked about them. */
+  /** These kinds are not in discovery, so their rights could not be checked. */
   unknownKinds: string[];
 }
 
 export interface ClusterReview {
+  /** The result of connecting and asking for `/version`, and how long that took. */
   reach: { ms: number } & ({ version: string } | ClusterFailure);
-  /** Absent if the cluster was not reached. */
+  /** This is absent if the cluster could not be reached. */
   rights?: { ms: number } & (ReviewedRights | ClusterFailure);
 }
 

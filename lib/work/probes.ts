@@ -1,5 +1,5 @@
-// A probe is a message that asks a worker only to show that it got it. `api` writes an empty item, sends the probe,
-// waits for the worker to put its answer in that item, and deletes the item.
+// A probe is a test message that `tidemark doctor` uses to show that a worker receives its messages. `api` writes an
+// empty item, sends the probe, waits for the worker to put its answer in that item, and deletes the item.
 import * as v from 'valibot';
 import { timedId, timeKey } from '../bundles/contents.ts';
 import { timeFor } from '../common/deadline.ts';
@@ -13,21 +13,26 @@ import type { BusEntry } from '../wire/bus.ts';
 import { SOURCE_PREFIX } from '../wire/messages.ts';
 import { RightSchema, type ClusterReview } from './access-review.ts';
 
-/** The forwarders' rule matches this source. No cluster's name starts with "-", so it cannot be used to write history. */
+/**
+ * The EventBridge rule for forwarders also matches this source. No cluster's name starts with "-", so the right to send
+ * probes cannot be used to write history.
+ */
 export const PROBE_SOURCE = `${SOURCE_PREFIX}-doctor`;
 
 export const ProbeSchema = v.object({
   type: v.literal('probe'),
   id: v.string(),
-  /** The worker passes the probe on to a queue that `api` may not send to: `sync` to compact, `ingest` to repair. */
+  /**
+   * Asks the worker to forward the probe to a queue that `api` cannot send to: `sync` to compact, `ingest` to repair.
+   */
   relay: v.optional(v.boolean()),
-  /** The worker also reaches this cluster, and asks it about these rights. */
+  /** Asks the worker to connect to this cluster, and to check these rights there. */
   review: v.optional(v.object({ cluster: ClusterName, rights: v.array(RightSchema), timeoutMs: v.number() })),
 });
 export type Probe = v.InferOutput<typeof ProbeSchema>;
 
 export interface ProbeAnswer {
-  /** Why the worker could not pass the probe on. */
+  /** Why the worker could not forward the probe. */
   relayError?: string;
   review?: ClusterReview;
 }
@@ -42,7 +47,7 @@ function keyOf(id: string): Key {
   return { pk: PARTITION, sk: id };
 }
 
-/** A probe has a group to itself, so it holds up no other message. */
+/** Each probe has its own message group, so it delays no other message. */
 export function probeMessage(probe: Probe): QueueMessage {
   return { group: `probe#${probe.id}`, cause: probe.id, body: probe };
 }
@@ -66,7 +71,7 @@ export async function hasProbeItem(table: Table, id: string): Promise<boolean> {
   return (await table.get(keyOf(id))) !== undefined;
 }
 
-/** Undefined if no answer came within `ms`. */
+/** Returns undefined if no answer came within `ms`. */
 export async function awaitAnswer(table: Table, id: string, ms: number): Promise<ProbeAnswer | undefined> {
   const hasTime = timeFor(ms);
   for (let attempt = 0; ; attempt++) {
@@ -77,7 +82,7 @@ export async function awaitAnswer(table: Table, id: string, ms: number): Promise
   }
 }
 
-/** Does nothing for a probe that was answered or given up on, so a late or repeated message leaves no item behind. */
+/** Does nothing if the probe was answered or its item is gone, so a late or repeated message leaves no item behind. */
 export async function answerProbe(
   table: Table,
   id: string,

@@ -1,5 +1,5 @@
 // lib/work defines the messages of the work queues and the functions that send them. lib/workers handles them. It may
-// import layers 0 to 2 (see docs/architecture.md).
+// import history, clusters, bundles, inventory, store and the layers below those (see docs/architecture.md).
 import * as v from 'valibot';
 import { isActiveIn, listBundles } from '../bundles/bundles.ts';
 import type { Cluster } from '../clusters/clusters.ts';
@@ -54,10 +54,10 @@ const CHANGES_PER_MESSAGE = 100;
 function bundleMessage(body: CheckMessage | ChangedMessage, cause: string): QueueMessage {
   const message = { group: `${body.cluster}#${body.bundle}`, cause, body };
   if (body.type === 'changed') return { ...message, topic: resourceId(body.resource) };
-  return isPlain(body) ? { ...message, topic: 'due' } : message;
+  return isPeriodic(body) ? { ...message, topic: 'due' } : message;
 }
 
-/** One message for two of a topic, unless it would be too large. */
+/** Merges two waiting messages for the same bundle and resource. Returns undefined if the result is too large. */
 export function mergeChanged(earlier: ChangedMessage, later: ChangedMessage): ChangedMessage | undefined {
   const changes = [...latestOf([...earlier.changes, ...later.changes])].map(([key, version]) => ({ key, version }));
   return changes.length <= CHANGES_PER_MESSAGE ? { ...later, changes } : undefined;
@@ -69,8 +69,8 @@ function latestOf(changes: readonly { key: string; version: Version }[]): Map<st
   return latest;
 }
 
-/** Any check that starts late enough will do for this one. */
-function isPlain({ dueAt, askedAt, retry, resume }: CheckMessage): boolean {
+/** Whether the message asks for nothing but a check after `dueAt`, so that a later one like it can replace it. */
+function isPeriodic({ dueAt, askedAt, retry, resume }: CheckMessage): boolean {
   return dueAt !== undefined && askedAt === undefined && !retry && resume === undefined;
 }
 
@@ -79,8 +79,8 @@ async function send(services: Services, messages: readonly QueueMessage[]): Prom
 }
 
 /**
- * Starts a repair: it queues the changed objects for the bundles that own them. Call it only after the watermark has
- * passed the changes, so that the worker finds them in history.
+ * Starts a repair: it queues the changed objects for the bundles that own them. workers/ingest.ts calls it, and only
+ * after the log's end has moved over the changes, so that the worker finds them in history.
  */
 export async function queueChanged(
   services: Services,
@@ -113,13 +113,13 @@ export async function queueChecks(
   cause: string,
   { unlessWithinMs = 0, ...how }: Pick<CheckMessage, 'dueAt' | 'retry'> & { unlessWithinMs?: number } = {},
 ): Promise<void> {
-  const [bundles, placed] = await Promise.all([
+  const [bundles, placements] = await Promise.all([
     listBundles(services.table),
     listPlacements(services.table, cluster.name),
   ]);
   const active = bundles.filter((revision) => isActiveIn(revision, cluster));
-  const names = new Set([...active, ...placed].map(({ bundle }) => bundle));
-  for (const { bundle, finished, askedAt, checkedAt = 0 } of placed) {
+  const names = new Set([...active, ...placements].map(({ bundle }) => bundle));
+  for (const { bundle, finished, askedAt, checkedAt = 0 } of placements) {
     const age = services.now() - checkedAt;
     if (age < 0 || age >= unlessWithinMs || askedAt !== undefined) continue;
     if (active.some((revision) => revision.bundle === bundle && revision.number === finished)) names.delete(bundle);

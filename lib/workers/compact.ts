@@ -14,7 +14,10 @@ import type { Services } from '../store/services.ts';
 import type { Table } from '../store/table.ts';
 import { queueCompaction, queuePurge, type CompactMessage } from '../work/compact.ts';
 
-/** Queues the cluster's streams that are due, and expires the epochs that ended before its retention began. */
+/**
+ * Queues the streams that are due for compaction, expires the epochs that ended longer ago than the retention, and
+ * queues a purge of what expired more than `GRACE` ago. `sync` calls this once a period.
+ */
 export async function queueDueCompactions(services: Services, cluster: Cluster, cause: string): Promise<void> {
   const { table } = services;
   const now = services.now();
@@ -41,14 +44,16 @@ function mayPurge({ expiredAt }: Epoch, now: number): boolean {
   return expiredAt !== undefined && expiredAt + GRACE <= now;
 }
 
-/** The work of the `compact` function. What it leaves undone, `sync` queues again. */
+/** The `compact` worker. If it runs out of time, `sync` queues the rest again. */
 export async function compact(services: Services, message: CompactMessage, deadline: number): Promise<void> {
-  // The last fifth is for the step that is under way.
+  // A fifth of the time is reserved for finishing the current step.
   const hasTime = timeFor((deadline - Date.now()) * 0.8);
-  await (message.type === 'purge' ? purge(services, message.cluster, hasTime) : keepStream(services, message, hasTime));
+  await (message.type === 'purge'
+    ? purge(services, message.cluster, hasTime)
+    : maintainStream(services, message, hasTime));
 }
 
-async function keepStream({ table, log, now }: Services, id: StreamId, hasTime: HasTime): Promise<void> {
+async function maintainStream({ table, log, now }: Services, id: StreamId, hasTime: HasTime): Promise<void> {
   const [cluster, epoch, head] = await Promise.all([
     findCluster(table, id.cluster),
     findEpoch(table, id),
@@ -57,7 +62,7 @@ async function keepStream({ table, log, now }: Services, id: StreamId, hasTime: 
   if (cluster === undefined || epoch === undefined || head === undefined) return;
   const isDue = needsCompaction(head, cluster.retentionMs, now());
   if (!isDue && head.weight < head.compactAt) return;
-  if (isDue && (await isOver(table, id, now() - cluster.retentionMs))) {
+  if (isDue && (await shouldPurge(table, id, now() - cluster.retentionMs))) {
     await purgeStream(table, id, hasTime);
     return;
   }
@@ -65,11 +70,14 @@ async function keepStream({ table, log, now }: Services, id: StreamId, hasTime: 
   if (isDue) log.metric('ItemsExpired', await retain(table, head, cluster.retentionMs, now(), hasTime));
 }
 
-/** The resource was gone before `time`, or its purge has begun: heartbeats may no longer name it by then. */
-async function isOver(table: Table, id: StreamId, time: number): Promise<boolean> {
-  const [pulse, shape] = await Promise.all([readForwarderStatus(table, id), table.get(apiResourceKey(id))]);
-  const goneAt = pulse?.gone.find(([resource]) => resource === id.resource)?.[1];
-  return shape === undefined || (goneAt !== undefined && goneAt < time);
+/**
+ * Whether the cluster stopped serving the resource before `time`, or a purge has already deleted its ApiResource. The
+ * second test is needed because heartbeats may stop listing the resource before the purge has finished.
+ */
+async function shouldPurge(table: Table, id: StreamId, time: number): Promise<boolean> {
+  const [status, apiResource] = await Promise.all([readForwarderStatus(table, id), table.get(apiResourceKey(id))]);
+  const goneAt = status?.gone.find(([resource]) => resource === id.resource)?.[1];
+  return apiResource === undefined || (goneAt !== undefined && goneAt < time);
 }
 
 async function purge(services: Services, name: string, hasTime: HasTime): Promise<void> {

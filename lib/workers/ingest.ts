@@ -1,3 +1,16 @@
+// lib/workers holds what each queue's function does with one message. The handlers in functions/ only unwrap the event.
+// It may import service, reconcile, stamps and the layers below them, but not api or aws (see docs/architecture.md).
+//
+// This file is the `ingest` worker. A repair starts here, when a change to a managed object becomes readable:
+//
+//   1. functions/ingest.ts        takes a forwarder's bus event from the queue
+//   2. `ingest`, below            drops it if its cluster or epoch is not kept
+//   3. history/write/record.ts    checks the batch of changes, and stores it in the log
+//   4. history/write/log-end.ts   moves the log's end over it, unless an earlier batch is missing, and calls back
+//   5. `followUpWorkFor`, below   is that callback: it reads the changes, if Tidemark manages objects of that resource
+//   6. work/reconcile.ts          `queueChanged` finds each object's bundle, and sends a message to the repair queue
+//
+// workers/reconcile.ts handles that message. Drift that this flow misses is found by the periodic check (sync.ts).
 import * as v from 'valibot';
 import { findCluster, type Cluster } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
@@ -9,7 +22,7 @@ import { readHead, type Head } from '../history/model/head.ts';
 import { changesIn } from '../history/model/log.ts';
 import { apiResourceOf } from '../history/model/streams.ts';
 import { recordHeartbeat } from '../history/write/heartbeat.ts';
-import { record, unpacked, type RecordListener } from '../history/write/record.ts';
+import { record, decompressMessage, type FollowUpWork } from '../history/write/record.ts';
 import { parseJson } from '../kube/json.ts';
 import type { Services } from '../store/services.ts';
 import { HeartbeatSchema, BusMessageSchema, SOURCE_PREFIX, type BusMessage } from '../wire/messages.ts';
@@ -19,7 +32,7 @@ import { queueChanged, queueChecks } from '../work/reconcile.ts';
 export interface Delivery {
   cluster: string;
   message: BusMessage;
-  /** When the bus took the event, by its own clock. Without it, the forwarder's times are not checked. */
+  /** When the bus accepted the event, by its own clock. Without it, the forwarder's times are not checked. */
   sentAt?: number;
 }
 
@@ -31,7 +44,7 @@ const BusTime = v.pipe(
 );
 const Envelope = v.object({ source: v.string(), time: v.optional(BusTime), detail: BusMessageSchema });
 
-/** The cluster is taken from the event's source alone, which is all that IAM can pin to a forwarder. */
+/** The cluster's name comes only from the event's source, because that is the one field that IAM can restrict. */
 export function parseDelivery(event: unknown): Delivery {
   const { source, time, detail } = validate(Envelope, event, 'the event');
   if (!source.startsWith(SOURCE_PREFIX))
@@ -53,16 +66,28 @@ export async function ingest(services: Services, { cluster: name, message, sentA
     return log.warn('dropped an event of a cluster or an epoch that is not kept', id);
   }
   if (message.type !== 'heartbeat')
-    return record(table, name, { ...message, sentAt }, head, listenerFor(services, cluster));
-  const beat = validate(HeartbeatSchema, parseJson(unpacked(Buffer.from(message.bytes, 'base64'))), 'the heartbeat');
-  await recordHeartbeat(table, id, beat, sentAt === undefined ? undefined : { sentAt, now });
+    return record(table, name, { ...message, sentAt }, head, followUpWorkFor(services, cluster));
+  const json = parseJson(decompressMessage(Buffer.from(message.bytes, 'base64')));
+  const heartbeat = validate(HeartbeatSchema, json, 'the heartbeat');
+  await recordHeartbeat(table, id, heartbeat, sentAt === undefined ? undefined : { sentAt, now });
 }
 
-function listenerFor(services: Services, cluster: Cluster): RecordListener {
+/**
+ * Returns the callbacks with which history/write queues repairs, checks and compactions.
+ *
+ * They are callbacks because the work must be queued straight after each move of the log's end. Before the move, the
+ * repair would not find the change in history. If `record` returned the batches instead, any failure before it returned
+ * could lose repairs: one message can move the end over other batches that arrived early, and only that one message is
+ * redelivered. And a redelivered part would find its batch's pending item deleted, and report nothing.
+ *
+ * The same batch can be reported twice, by a redelivery or by a second worker. That is harmless, because the queue
+ * drops duplicates and a repair decides from current state.
+ */
+function followUpWorkFor(services: Services, cluster: Cluster): FollowUpWork {
   const { table } = services;
   const isManaged = ({ id }: Head): boolean => cluster.managed.includes(id.resource);
   return {
-    async onPassed(head, batches) {
+    async queueRepairsAndCompaction(head, batches) {
       if (isManaged(head)) {
         const shape = await apiResourceOf(table, head);
         const changes = (await Promise.all(batches.map((batch) => changesIn(table, head.id, batch)))).flat();
@@ -70,9 +95,9 @@ function listenerFor(services: Services, cluster: Cluster): RecordListener {
       }
       if (head.weight >= head.compactAt) await queueCompaction(services, [head], `weight ${head.compactAt}`);
     },
-    async onBaseline(head) {
+    async queueChecks(head) {
       const { epoch, resource } = head.id;
-      // Anything may have changed in the gap before it.
+      // A baseline follows a gap in which any object may have drifted, so every bundle is checked.
       if (isManaged(head)) await queueChecks(services, cluster, `baseline ${epoch} ${resource}@${head.baseline}`);
     },
   };

@@ -1,4 +1,4 @@
-// What each worker does with a probe.
+// How each worker answers a probe, which is the test message that `tidemark doctor` sends (see work/probes.ts).
 import * as v from 'valibot';
 import { requireCluster, type ClusterServices } from '../clusters/clusters.ts';
 import { messageOf } from '../common/errors.ts';
@@ -37,14 +37,14 @@ export async function probeReconcile(services: ClusterServices, probe: Probe): P
   await answer(services, probe.id, () => review(services, probe));
 }
 
-/** Never throws. When SQS brought the message back, nobody would be waiting for the answer. */
+/** This never throws, because nobody would still be waiting for the answer by the time SQS redelivered the probe. */
 async function answer(services: Services, id: string, work: () => Promise<ProbeAnswer | undefined>): Promise<void> {
   await answerProbe(services.table, id, work).catch((error: unknown) =>
     services.log.error('a probe could not be answered', { reason: messageOf(error) }),
   );
 }
 
-/** If the probe was passed on, the next worker answers it. */
+/** Gives an answer only if sending failed. Otherwise the worker that receives the probe answers it. */
 async function relayed(sending: Promise<void>): Promise<ProbeAnswer | undefined> {
   return sending.then(
     () => undefined,
@@ -52,7 +52,7 @@ async function relayed(sending: Promise<void>): Promise<ProbeAnswer | undefined>
   );
 }
 
-/** This goes around the breaker, so that it tries a cluster that is marked offline, and does not mark one. */
+/** This bypasses the circuit breaker, so it tries a cluster that is marked offline, and never marks one offline. */
 async function review(services: ClusterServices, { review: request }: Probe): Promise<ProbeAnswer> {
   if (request === undefined) return {};
   const cluster = await requireCluster(services.table, request.cluster);

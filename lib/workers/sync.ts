@@ -1,3 +1,5 @@
+// The `sync` worker does the periodic work, like a controller's resync: it queues checks and compactions, deletes
+// expired items, and writes stamps.
 import { clusterKey, listClusters, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
 import { timeFor } from '../common/deadline.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
@@ -10,8 +12,10 @@ import { queueChecks } from '../work/reconcile.ts';
 import { queueSync, type SyncMessage } from '../work/sync.ts';
 import { queueDueCompactions } from './compact.ts';
 
+/** While `ingest` has a backlog, an unchanged bundle is checked only once in this many periods. */
 const PERIODS_WHILE_BEHIND = 5;
 
+/** Turns one tick of the schedule into one message per cluster, including removed ones that still need purging. */
 export async function fanOut(services: Services, tick: string): Promise<void> {
   const clusters = await listClusters(services.table, { removed: true });
   await queueSync(
@@ -21,7 +25,7 @@ export async function fanOut(services: Services, tick: string): Promise<void> {
   );
 }
 
-/** One period's work for one cluster. */
+/** Does one period's work for one cluster. */
 export async function syncCluster(services: ClusterServices, message: SyncMessage, deadline: number): Promise<void> {
   const cluster = (await readDoc<Cluster>(services.table, clusterKey(message.cluster)))?.value;
   if (cluster === undefined) return;
@@ -33,7 +37,7 @@ export async function syncCluster(services: ClusterServices, message: SyncMessag
     ? Math.max(PERIODS_WHILE_BEHIND * services.syncEveryMs, MINUTE)
     : 0;
   await queueChecks(services, cluster, cause, { dueAt: services.now(), unlessWithinMs });
-  // Most of the time is for the stamps.
+  // Deleting gets a quarter of the time, which leaves the rest for the stamps.
   const hasTime = timeFor((deadline - Date.now()) / 4);
   await Promise.all([measure(services, cluster), deleteExpired(services, cluster, hasTime)]);
   await writeStamps(services, cluster, deadline);

@@ -34,8 +34,11 @@ async function start() {
       await world.deliverAt(sentAt, await world.batch(end, second, changes));
       end = second;
     },
-    beat: async (second: number, time = timeOf(second), claimed = time, sentAt = timeOf(second)) => {
-      await world.deliverAt(sentAt, await world.heartbeatAt(time, { end: `${end}`, version: `${end}`, time: claimed }));
+    heartbeat: async (second: number, time = timeOf(second), bookmarkTime = time, sentAt = timeOf(second)) => {
+      await world.deliverAt(
+        sentAt,
+        await world.heartbeatAt(time, { end: `${end}`, version: `${end}`, time: bookmarkTime }),
+      );
     },
     /** The version of the object at that second, and the warning. */
     read: async (second: number) => {
@@ -61,7 +64,7 @@ async function run(wall: Clock, stamps: Clock = wall, bus: Clock = timeOf) {
   const rig = await start();
   for (let second = 2; second <= 20; second++) {
     if (second % 4 === 3) await rig.write(second, stamps(second), bus(second));
-    if (second % 2 === 0) await rig.beat(second, wall(second), stamps(second), bus(second));
+    if (second % 2 === 0) await rig.heartbeat(second, wall(second), stamps(second), bus(second));
   }
   return rig;
 }
@@ -114,8 +117,8 @@ test('a forwarder whose times stay ahead after its clock has come back is correc
 });
 
 test('a forwarder whose times stand still, and which sends no heartbeat, is corrected', async () => {
-  const { write, beat, read } = await start();
-  await beat(4);
+  const { write, heartbeat, read } = await start();
+  await heartbeat(4);
   await write(30, timeOf(4));
   await write(50, timeOf(4));
   expect(await Promise.all([20, 40].map(read))).toEqual([
@@ -124,11 +127,11 @@ test('a forwarder whose times stand still, and which sends no heartbeat, is corr
   ]);
 });
 
-test.each([2 * HOUR, -2 * HOUR])('a baseline, a batch in parts and an absence that are off by %d ms', async (by) => {
-  const { world, write, beat, read } = await start();
-  await beat(4);
+test.each([2 * HOUR, -2 * HOUR])('a baseline, a batch in parts and a disconnect that are off by %d ms', async (by) => {
+  const { world, write, heartbeat, read } = await start();
+  await heartbeat(4);
   await write(7, timeOf(7) + by, timeOf(7), seeded(1).bytes(200_000).toString('base64'));
-  await beat(9);
+  await heartbeat(9);
   world.truth.write(15, 'a/x', '15');
   await world.deliverAt(timeOf(20), await world.baseline(20, timeOf(20) + by));
   await world.deliverAt(
@@ -151,11 +154,11 @@ test.each([2 * HOUR, -2 * HOUR])('a baseline, a batch in parts and an absence th
 });
 
 test('a batch and a baseline that were only held up keep their times', async () => {
-  const { world, write, beat, read } = await start();
-  await beat(58, timeOf(58), timeOf(5));
+  const { world, write, heartbeat, read } = await start();
+  await heartbeat(58, timeOf(58), timeOf(5));
   await write(5, timeOf(5), timeOf(60));
-  await beat(70);
-  await beat(128, timeOf(128), timeOf(70));
+  await heartbeat(70);
+  await heartbeat(128, timeOf(128), timeOf(70));
   world.truth.write(75, 'a/x', '75');
   await world.deliverAt(timeOf(130), await world.baseline(80));
   const time = timeOf(131);
@@ -167,8 +170,8 @@ test('a batch and a baseline that were only held up keep their times', async () 
 });
 
 test('old heartbeats that are sent again do not bring a dead forwarder to life', async () => {
-  const { beat, isAliveAt } = await start();
-  for (const second of [2, 3, 4]) await beat(60, timeOf(second));
+  const { heartbeat, isAliveAt } = await start();
+  for (const second of [2, 3, 4]) await heartbeat(60, timeOf(second));
   expect(await isAliveAt(60)).toEqual([false, false]);
 });
 

@@ -36,7 +36,7 @@ async function worldWith(versions: number[], retentionMs?: number) {
   return world;
 }
 
-/** `right`, or how the read was refused. Nothing is cached. */
+/** Reads with an empty cache. Returns `right`, or how the read was refused. */
 async function read(world: World, version: number) {
   const table = store.table();
   const opened = await openView(table, await world.stream(), `${version}`);
@@ -56,7 +56,7 @@ async function itemCount({ id, services }: World) {
 }
 
 describe('reading', () => {
-  test('a version is served inside the cover, expired before it or in a gap, and future after it', async () => {
+  test('a version is served inside the log, expired before it or in a gap, and future after it', async () => {
     const world = await worldWith([5, 25, 30, 31, 40, 55, 75]);
     await world.deliver(
       await world.baseline(10),
@@ -97,7 +97,7 @@ describe('reading', () => {
     expect(await reads(world, [15, 50, 51])).toEqual(['right', 'right', 'future']);
   });
 
-  test('a quiet range stays readable, by version and by time, when a gap follows it', async () => {
+  test('a range that only a bookmark gave stays readable, by version and by time, when a gap follows it', async () => {
     const world = await worldWith([20, 600]);
     await world.deliver(await world.baseline(10), await world.batch(10, 20), await world.heartbeat(20, 500));
     await world.deliver(await world.baseline(900), await world.heartbeat(900, 950));
@@ -158,14 +158,14 @@ describe('reading', () => {
 
 describe('Events at a version', () => {
   /** ConfigMaps change at versions 20 and 40. Each Event is a version and the second at which it was seen. */
-  async function eventsAt(pin: number, seen: [number, number][], away?: { from: number; to: number }) {
+  async function eventsAt(maxVersion: number, seen: [number, number][], away?: { from: number; to: number }) {
     const world = await worldWith([20, 40]);
     await world.deliver(await world.baseline(10), await world.batch(10, 40), await world.heartbeat(40, 60));
     const events = streamIn(world.services, world.id.cluster, { ...SHAPE, name: 'events', kind: 'Event' });
     for (const [version] of seen) events.truth.write(version, `a/${version}`, '');
     const changes = events.truth.changes.map((change, i) => ({ ...change, time: timeOf(seen[i]![1]) }));
     await events.deliver(await events.baseline(10), await events.batch(10, seen.at(-1)![0], changes, away));
-    const { body } = await world.call('GET', `/clusters/${world.id.cluster}/at/${pin}/api/v1/events`);
+    const { body } = await world.call('GET', `/clusters/${world.id.cluster}/at/${maxVersion}/api/v1/events`);
     return body.items?.map(({ metadata }) => Number(metadata.name)) ?? `${body.code} ${body.message}`;
   }
   const times = (...pairs: string[]) => pairs.map((pair) => pair.split('@').map(Number) as [number, number]);
@@ -175,13 +175,13 @@ describe('Events at a version', () => {
     ['count faster', 40, times('15@11', '45@12')],
     ['have not reached it', 40, times('15@50')],
     ['have reached one that only a bookmark gave', 50, times('35@70', '55@80')],
-  ])('are refused where they have their own etcd, and %s', async (_how, pin, seen) => {
-    expect(await eventsAt(pin, seen)).toMatch(/^410 .* etcd of their own: ask by time/);
+  ])('are refused where they have their own etcd, and %s', async (_how, maxVersion, seen) => {
+    expect(await eventsAt(maxVersion, seen)).toMatch(/^410 .* etcd of their own: ask by time/);
   });
 
-  test('are served where they share it, also when they were seen late after an absence', async () => {
+  test('are served where they share it, also when they were seen late after a disconnect', async () => {
     const seen = times('15@15', '30@31', '55@55');
-    expect(await Promise.all([20, 30, 40, 50].map((pin) => eventsAt(pin, seen)))).toEqual([
+    expect(await Promise.all([20, 30, 40, 50].map((maxVersion) => eventsAt(maxVersion, seen)))).toEqual([
       [15],
       [15, 30],
       [15, 30],
@@ -248,16 +248,18 @@ describe('retention', () => {
   });
 
   describe('with no time to spare', () => {
-    /** 250 trails that lie below version 20, among 250 that do not. */
+    /** Stores 250 key index items below version 20, mixed with 250 above it. */
     async function crowded(isGone = false) {
       const world = await worldWith([20], DAY);
       await world.deliver(await world.baseline(10), await world.batch(10, 20), await world.heartbeat(20, 20, isGone));
-      const trails = Array.from({ length: 500 }, (_, n) => keyIndexItems(world.id, `a/${n}`, [n % 2 ? '15' : '25']));
-      await world.services.table.putMany(trails.flat());
+      const indexItems = Array.from({ length: 500 }, (_, n) =>
+        keyIndexItems(world.id, `a/${n}`, [n % 2 ? '15' : '25']),
+      );
+      await world.services.table.putMany(indexItems.flat());
       return world;
     }
 
-    /** What is left after each period, until nothing more goes. */
+    /** Runs up to ten periods, checks that each deletes only a few items, and returns how many are left. */
     async function leftAfterEach(count: () => Promise<number>, period: () => Promise<unknown>) {
       const left = [await count()];
       for (let n = 0; n < 10 && left.at(-1) !== 0; n++) left.push((await period(), await count()));
@@ -270,8 +272,8 @@ describe('retention', () => {
       const world = await crowded();
       for (const later of [DAY / 2, 2 * DAY]) await syncAt(world, timeOf(20) + later);
       const pk = streamPartition('trails', world.id);
-      const trails = async () => (await collect(world.services.table.query({ pk }))).length;
-      expect(await leftAfterEach(trails, () => syncAt(world, timeOf(20) + 2 * DAY + GRACE, 0))).toBe(250);
+      const indexItems = async () => (await collect(world.services.table.query({ pk }))).length;
+      expect(await leftAfterEach(indexItems, () => syncAt(world, timeOf(20) + 2 * DAY + GRACE, 0))).toBe(250);
       expect([(await world.stream()).sweep, await read(world, 20)]).toEqual([undefined, 'right']);
     });
 

@@ -20,7 +20,7 @@ beforeAll(async () => {
 });
 afterAll(() => store.stop());
 
-/** Writes, some too large for one event, quiet spells, and deletions that share a version. */
+/** Writes, some too large for one event, idle periods, and deletions that share a version. */
 function live({ truth }: World, random: Random) {
   for (let version = 2; version <= LAST; version++) {
     if (random.chance(0.3)) continue;
@@ -60,14 +60,15 @@ function jumble(entries: BusEntry[], random: Random, loss: number) {
     .map(({ entry }) => entry);
 }
 
-/** The checker of P1: each way of reading at `version` is right, or refused. Gives which. */
+/** Checks that each way of reading at `version` is either right or refused, and returns which. */
 async function check(world: World, table: Table, version: number, random: Random) {
   const stream = await world.stream(table);
   if (stream === undefined) return 'future';
   const { truth } = world;
 
-  const moment = await resolveTime(table, stream, timeOf(version) + 1);
-  if (moment.kind === 'version') expect(summary(truth.at(Number(moment.version)))).toEqual(summary(truth.at(version)));
+  const resolved = await resolveTime(table, stream, timeOf(version) + 1);
+  if (resolved.kind === 'version')
+    expect(summary(truth.at(Number(resolved.version)))).toEqual(summary(truth.at(version)));
 
   const upTo = Math.min(Number(stream.watermark), version + 10);
   const steps = version < upTo ? await collect(changesBetween(table, stream, `${version}`, `${upTo}`)) : [];
@@ -103,7 +104,7 @@ async function run(seed: number, faults: { loss: number; gaps: boolean; retentio
   while (deliveries.length > 0) {
     const { clock } = world.services;
     clock.now = Math.max(clock.now, timeOf(watermark));
-    // The floor follows the stream's time. Grace is then cut short, as if it had passed.
+    // The floor follows the stream's time. The sweep is moved earlier, as if the grace period had passed.
     if (faults.retention && random.chance(0.2))
       await table.update(headKey(world.id), { add: { sweepAt: -GRACE } }, { present: 'sweepAt' });
     const atOnce = deliveries.splice(0, 1 + random.below(4)).map((entry) => world.deliver(entry));
@@ -113,7 +114,7 @@ async function run(seed: number, faults: { loss: number; gaps: boolean; retentio
     watermark = now;
     await check(world, table, Math.max(1, watermark + 2 - random.below(20)), random);
   }
-  // A claim counts only if it arrives after its batches, and a forwarder repeats it.
+  // A bookmark counts only if it arrives after its batches, and a forwarder repeats it.
   await world.deliver(first.slice(-1));
 
   const cold = store.table();

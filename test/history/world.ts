@@ -82,9 +82,9 @@ export async function newWorld(table: Table, cluster: string, retentionMs?: numb
 }
 
 /** One resource of a cluster that `newWorld` has made. */
-export function streamIn(services: ReturnType<typeof testServices>, cluster: string, shape: ApiResource) {
+export function streamIn(services: ReturnType<typeof testServices>, cluster: string, apiResource: ApiResource) {
   const { table } = services;
-  const id = { cluster, epoch: 1, resource: shape.name };
+  const id = { cluster, epoch: 1, resource: apiResource.name };
   const truth = new Truth();
 
   async function sent(send: (outbox: Outbox) => Promise<void>) {
@@ -111,7 +111,7 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
             made.map(({ page }) => page),
           ),
         );
-        await outbox.send({ type: 'baseline', ...index, version, time, shape });
+        await outbox.send({ type: 'baseline', ...index, version, time, shape: apiResource });
       }),
     batch: (from: number, to: number, changes = truth.between(from, to), away?: Disconnect) =>
       sent(async (outbox) => {
@@ -121,22 +121,29 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
     heartbeat: (end: number, version: number, isGone = false) =>
       sent((outbox) => {
         const time = timeOf(version) + 500;
-        const claim = { end: `${end}`, version: `${version}`, time };
+        const bookmark = { end: `${end}`, version: `${version}`, time };
         return outbox.sendBeat({
           time,
           everyMs: 1000,
           server: {},
-          streams: [[id.resource, claim]],
+          streams: [[id.resource, bookmark]],
           problems: [],
           gone: isGone ? [id.resource] : [],
         });
       }),
     /** A heartbeat with the times of a clock that may be wrong. */
-    heartbeatAt: (time: number, claim: Bookmark) =>
+    heartbeatAt: (time: number, bookmark: Bookmark) =>
       sent((outbox) =>
-        outbox.sendBeat({ time, everyMs: 1000, server: {}, streams: [[id.resource, claim]], problems: [], gone: [] }),
+        outbox.sendBeat({
+          time,
+          everyMs: 1000,
+          server: {},
+          streams: [[id.resource, bookmark]],
+          problems: [],
+          gone: [],
+        }),
       ),
-    /** As a bus delivers them, with the time at which it took them. */
+    /** Delivers entries as the bus does, with the time at which it accepted them. */
     async deliverAt(sentAt: number, entries: BusEntry[]) {
       services.clock.now = sentAt;
       for (const { Source, Detail } of entries) {

@@ -1,3 +1,6 @@
+// history/maintain keeps reads cheap and storage bounded. This file folds the log into snapshots, retention.ts deletes
+// old versions, and purge.ts deletes whole streams and epochs. workers/compact.ts calls all three. It may import
+// history/model, common, kube, wire and store.
 import pMap from 'p-map';
 import { apiVersionOf } from '../../kube/resource.ts';
 import { padVersion, type Version } from '../../kube/version.ts';
@@ -22,26 +25,26 @@ import {
 } from '../model/snapshots.ts';
 
 /** An object's changes since the last snapshot. */
-interface Touched {
+interface ObjectChanges {
   last: Change;
   versions: Version[];
 }
 
-export interface Compaction {
-  /** Also write a snapshot of a log that is still short, so that retention can free it. */
+export interface CompactionOptions {
+  /** Write a snapshot even if the log is still short, so that retention can later delete that log. */
   force: boolean;
-  /** Asked after each snapshot. */
+  /** This is checked after each snapshot. */
   hasTime: () => boolean;
 }
 
-/** Writes a snapshot wherever the log has outgrown the one before. Returns how many it wrote. */
-export async function compactStream(table: Table, head: Head, { force, hasTime }: Compaction): Promise<number> {
+/** Writes a snapshot each time the log since the last one reaches `snapshotThreshold`. Returns how many it wrote. */
+export async function compactStream(table: Table, head: Head, { force, hasTime }: CompactionOptions): Promise<number> {
   const { id } = head;
   let snapshot = await snapshotAt(table, id, head.logEnd);
   if (snapshot === undefined) return 0;
-  let touched = new Map<string, Touched>();
+  let touched = new Map<string, ObjectChanges>();
   let at: Point = snapshot;
-  let weight = 0;
+  let logBytes = 0;
   let written = 0;
 
   const walk = { apiVersion: apiVersionOf(snapshot.shape), after: snapshot.version, upTo: head.logEnd };
@@ -52,19 +55,19 @@ export async function compactStream(table: Table, head: Head, { force, hasTime }
       touched.set(last.key, { last, versions });
       at = { version: last.version, time: Math.max(at.time, last.time) };
     }
-    weight += batch.weight;
-    if (weight < snapshotThreshold(snapshot.bytes) || touched.size === 0) continue;
+    logBytes += batch.weight;
+    if (logBytes < snapshotThreshold(snapshot.bytes) || touched.size === 0) continue;
     snapshot = await writeSnapshot(table, id, snapshot, touched, at);
-    [touched, weight, written] = [new Map(), 0, written + 1];
-    // The head still says that a snapshot is due, so the work will be taken up again.
+    [touched, logBytes, written] = [new Map(), 0, written + 1];
+    // `compactAt` has not moved, so `sync` queues the stream again.
     if (!hasTime()) return written;
   }
   if (force && touched.size > 0) {
     snapshot = await writeSnapshot(table, id, snapshot, touched, at);
-    [weight, written] = [0, written + 1];
+    [logBytes, written] = [0, written + 1];
   }
-  const compactAt = head.weight + Math.max(1, snapshotThreshold(snapshot.bytes) - weight);
-  // A newer baseline has set its own mark.
+  const compactAt = head.weight + Math.max(1, snapshotThreshold(snapshot.bytes) - logBytes);
+  // If a newer baseline has arrived, it has set its own `compactAt`, which must not be overwritten.
   await table.update(
     headKey(id),
     { set: { compactAt, snapshotBytes: snapshot.bytes } },
@@ -76,13 +79,13 @@ export async function compactStream(table: Table, head: Head, { force, hasTime }
 /** A run of neighbouring pages that are rewritten together, so that pages which have shrunk merge. */
 interface PageRun {
   pages: PageRef[];
-  touched: Touched[];
+  touched: ObjectChanges[];
 }
 
 const MAX_PAGES_PER_RUN = 4;
 
 /** Each change goes to the first page that ends at or after its key, or else to the last. */
-function planRuns(pages: readonly PageRef[], touched: Iterable<Touched>): PageRun[] {
+function planRuns(pages: readonly PageRef[], touched: Iterable<ObjectChanges>): PageRun[] {
   const sorted = [...touched].sort((a, b) => compareKeys(a.last.key, b.last.key));
   if (pages.length === 0) return [{ pages: [], touched: sorted }];
   const runs: PageRun[] = [];
@@ -106,7 +109,7 @@ async function writeSnapshot(
   table: Table,
   id: StreamId,
   parent: Snapshot,
-  touched: Map<string, Touched>,
+  touched: Map<string, ObjectChanges>,
   at: Point,
 ): Promise<Snapshot> {
   const runs = planRuns(await readSnapshotIndex(table, id, parent), touched.values());
@@ -121,15 +124,16 @@ async function rewrite(table: Table, id: StreamId, run: PageRun, version: Versio
   if (run.touched.length === 0) return run.pages;
   const before = await Promise.all(run.pages.map((page) => readPage(table, id, page)));
   const entries = new Map<string, PageEntry>(before.flat().map((entry) => [entry.key, entry]));
-  const trails: Item[] = [];
+  const indexItems: Item[] = [];
   for (const { last, versions } of run.touched) {
-    const trail = [...(entries.get(last.key)?.trail ?? []), ...versions];
-    const spills = last.type === 'DELETED' || trail.length > MAX_VERSIONS_IN_PAGE;
-    if (spills) trails.push(...keyIndexItems(id, last.key, trail));
+    const unindexed = [...(entries.get(last.key)?.trail ?? []), ...versions];
+    // The versions move from the page to the key index if there are too many, or if the object leaves the page.
+    const spills = last.type === 'DELETED' || unindexed.length > MAX_VERSIONS_IN_PAGE;
+    if (spills) indexItems.push(...keyIndexItems(id, last.key, unindexed));
     if (last.type === 'DELETED') entries.delete(last.key);
-    else entries.set(last.key, { ...last, trail: spills ? [] : trail });
+    else entries.set(last.key, { ...last, trail: spills ? [] : unindexed });
   }
-  await table.putMany(trails);
+  await table.putMany(indexItems);
   const sorted = [...entries.values()].sort((a, b) => compareKeys(a.key, b.key));
   return pMap(
     cutPages(sorted),

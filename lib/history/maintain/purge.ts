@@ -14,7 +14,7 @@ import {
 } from '../model/keys.ts';
 import { apiResourceKey, markerKey } from '../model/streams.ts';
 
-/** False if the time was up first. Another call goes on. */
+/** Deletes all the history of an epoch. Returns false if time ran out, and the next call then continues. */
 export async function purgeEpoch(table: Table, id: EpochId, hasTime: HasTime): Promise<boolean> {
   for await (const { sk } of table.query({ pk: epochPartition('streams', id) })) {
     if (!(await purgeStream(table, { ...id, resource: sk }, hasTime)) || !hasTime()) return false;
@@ -24,19 +24,14 @@ export async function purgeEpoch(table: Table, id: EpochId, hasTime: HasTime): P
 }
 
 /**
- * The shape goes first, which hides the stream from readers. The head and the marker, by which it is found, go last.
- * False if the time was up first.
+ * Deletes a stream, and returns false if time ran out. The ApiResource is deleted first, which hides the stream from
+ * readers. The head and the marker are deleted last, because the next call finds the stream by them.
  */
 export async function purgeStream(table: Table, id: StreamId, hasTime: HasTime): Promise<boolean> {
   await table.delete(apiResourceKey(id));
   const partitions = [...STREAM_PARTITIONS.map((kind) => streamPartition(kind, id)), blobPartition(streamName(id))];
-  if (
-    !(await table.clear(
-      hasTime,
-      partitions.map((pk) => ({ pk })),
-    ))
-  )
-    return false;
+  const queries = partitions.map((pk) => ({ pk }));
+  if (!(await table.clear(hasTime, queries))) return false;
   for (const key of [headKey(id), markerKey(id)]) await table.delete(key);
   return true;
 }

@@ -8,7 +8,10 @@ import { GRACE, headKey, type Head } from '../model/head.ts';
 import { padTime, streamName, streamPartition, type StreamId } from '../model/keys.ts';
 import { pointAtTime, readSnapshotIndex, snapshotsFrom } from '../model/snapshots.ts';
 
-/** Upkeep is a snapshot, a look at the floor and a sweep. History outlives its retention by about two periods. */
+/**
+ * Whether the periodic maintenance is due, which writes a snapshot and calls `retain`. History outlives its retention
+ * by about two of these periods.
+ */
 export function needsCompaction(head: Head, retentionMs: number, now: number): boolean {
   return (
     now - head.maintainedAt >= Math.min(DAY, retentionMs / 4) || (head.sweep !== undefined && head.sweep.at <= now)
@@ -16,8 +19,9 @@ export function needsCompaction(head: Head, retentionMs: number, now: number): b
 }
 
 /**
- * Raises the floor to the newest snapshot that is older than the retention, and deletes what lay below an earlier
- * floor once the grace has passed. Returns the number of items deleted. A sweep that runs out of time stays due.
+ * Applies retention in two steps. It raises the floor to the newest snapshot that is older than the retention, which
+ * makes older versions unreadable. A later call, after `GRACE`, sweeps (deletes) the items below that floor. A sweep
+ * that runs out of time stays due. Returns the number of items deleted. With a retention of 30 days:
  *
  *   snapshot@10 (40 days old)   snapshot@50 (31 days)   snapshot@90 (2 days)      floor: 50
  */
@@ -50,7 +54,7 @@ export async function retain(
   if (point !== undefined && isBefore(head.floor, point.version) && !isBefore(head.logEnd, point.version)) {
     const floor = padVersion(point.version);
     const scheduled = sweep === undefined ? { sweepTo: floor, sweepAt: now + GRACE } : {};
-    // A slower worker must not lower the floor over what a faster one deletes.
+    // The condition stops a slow worker from lowering the floor into data that a faster one is deleting.
     await table.update(key, { set: { floor, floorTime: point.time, ...scheduled } }, { below: ['floor', floor] });
   }
   await table.update(key, { set: { maintainedAt: now } }, { present: 'floor' });
@@ -81,7 +85,8 @@ async function sweepBelow(
     [{ pk: streamPartition('trails', id) }, (item) => versionIn(item) > to],
     [{ pk: blobPartition(streamName(id)), to }, (part) => needed.has(blobIdOf(part))],
   ];
-  // Starting over would not do: reading the trails that stay can alone take longer than a function runs.
+  // The sweep resumes where it stopped. If it started over, merely reading the key index items that are kept could take
+  // longer than a function may run.
   const first = steps.findIndex(([{ pk }]) => pk === resume?.pk);
   let deleted = 0;
   for (const [query, keep] of steps.slice(Math.max(0, first))) {

@@ -5,13 +5,14 @@ import { blobId, openBlob, type BlobRef } from '../../wire/blob.ts';
 import { streamName, type StreamId } from './keys.ts';
 
 export const CACHE_BYTES = 128 * 2 ** 20;
-/** About what a decoded entry takes beside its body. */
+/** The approximate memory that a decoded entry needs in addition to its body. */
 const ROW_BYTES = 500;
 
-/** About what a shape or a snapshot's record takes. */
+/** The approximate memory that an ApiResource or a Snapshot needs. */
 export const SMALL_BYTES = 2000;
 
-// Only what never changes is kept, such as blobs by their hash, and which batch follows a version.
+// The cache is never invalidated, so it holds only immutable values, such as blobs by their hash and the batch that
+// follows a version. (The one exception is `retime` in write/clock-return.ts, which clears it.)
 const caches = new WeakMap<Table, Cache<object>>();
 
 export function cacheOf(table: Table): Cache<object> {
@@ -20,12 +21,12 @@ export function cacheOf(table: Table): Cache<object> {
   return cache;
 }
 
-/** What entries that came from one blob take in the cache. */
+/** Estimates the memory that the entries of one blob need in the cache. */
 export function cachedSize(entries: readonly { body: Buffer }[]): number {
   return entries.reduce((sum, { body }) => sum + body.length + ROW_BYTES, 0);
 }
 
-/** A blob's rows, decoded once. `stored` is the blob itself, where an item holds it inline. */
+/** Reads and decodes a blob through the cache. `stored` holds the blob's bytes if they were inline in an item. */
 export async function cachedRows<Row>(
   table: Table,
   id: StreamId,

@@ -1,4 +1,4 @@
-// The periods of an epoch in which a clock was wrong, so that the times in its history cannot be relied on.
+// A clock fault is a period of an epoch in which a clock was wrong, so the times in its history are unreliable.
 import { rfc3339, SECOND } from '../../common/time.ts';
 import { changeDoc, readDoc } from '../../store/documents.ts';
 import type { Table } from '../../store/table.ts';
@@ -10,19 +10,21 @@ export interface Period {
 }
 
 export interface ClockFaults {
-  /** Oldest first. They do not overlap. */
+  /** The periods are sorted oldest first, and do not overlap. */
   periods: Period[];
   /** The time in the last heartbeat that reached the bus late, and how late it was. */
   late?: { time: number; by: number };
 }
 
 const MAX_PERIODS = 200;
+/** EventBridge gives whole seconds, and no two clocks agree exactly. */
+const MAX_AHEAD = 2 * SECOND;
 
 export async function readClockFaults(table: Table, id: EpochId): Promise<ClockFaults> {
   return (await readDoc<ClockFaults>(table, clockKey(id)))?.value ?? { periods: [] };
 }
 
-/** Periods end on a whole second, so that a busy cluster with a wrong clock costs about one write a second. */
+/** Adds a period. Its end is rounded up to a second, so a busy cluster with a wrong clock costs one write a second. */
 export async function addClockFault(table: Table, id: EpochId, { from, to }: Period): Promise<void> {
   await changeDoc<ClockFaults>(table, clockKey(id), (faults = { periods: [] }) => {
     if (faults.periods.some((known) => known.from <= from && to <= known.to)) return faults;
@@ -30,7 +32,7 @@ export async function addClockFault(table: Table, id: EpochId, { from, to }: Per
   });
 }
 
-/** For when the times after `now` have been put right. */
+/** Cuts every period off at `now`. Call it once the stored times that were later than `now` have been corrected. */
 export async function endClockFaults(table: Table, id: EpochId, now: number): Promise<void> {
   await changeDoc<ClockFaults>(table, clockKey(id), (faults = { periods: [] }) => {
     const begun = faults.periods.filter(({ from }) => from <= now);
@@ -38,7 +40,7 @@ export async function endClockFaults(table: Table, id: EpochId, now: number): Pr
   });
 }
 
-/** Returns the late heartbeat that came before this one. */
+/** Stores a late heartbeat, and returns the previous one. */
 export async function swapLateHeartbeat(
   table: Table,
   id: EpochId,
@@ -52,34 +54,36 @@ export async function swapLateHeartbeat(
   return previous;
 }
 
-/** When there are too many, the two oldest become one. That warns of more, never of less. */
+/** If there are too many periods, the two oldest are merged. That can add warnings, but never loses one. */
 function withPeriod(periods: readonly Period[], added: Period): Period[] {
   const touched = [added, ...periods.filter((period) => overlap(period, added))];
-  const all = [...periods.filter((period) => !touched.includes(period)), hullOf(touched)];
+  const all = [...periods.filter((period) => !touched.includes(period)), spanOf(touched)];
   all.sort((a, b) => a.from - b.from);
-  return all.length > MAX_PERIODS ? [hullOf(all.slice(0, 2)), ...all.slice(2)] : all;
+  return all.length > MAX_PERIODS ? [spanOf(all.slice(0, 2)), ...all.slice(2)] : all;
 }
 
 function overlap(a: Period, b: Period): boolean {
   return a.from <= b.to && b.from <= a.to;
 }
 
-function hullOf(periods: readonly Period[]): Period {
+function spanOf(periods: readonly Period[]): Period {
   return { from: Math.min(...periods.map(({ from }) => from)), to: Math.max(...periods.map(({ to }) => to)) };
 }
 
-/** For an answer that depends on the times in any of `asked`. Call it after reading the history that it is about. */
+/**
+ * Returns a warning if a clock fault overlaps any of the `asked` periods. Call it after reading the history: a fault is
+ * stored before the data that it affects, so this order cannot miss one.
+ */
 export async function clockWarning(table: Table, id: EpochId, asked: readonly Period[]): Promise<string | undefined> {
   const { periods } = await readClockFaults(table, id);
   const touched = periods.filter((period) => asked.some((one) => overlap(period, one)));
   if (touched.length === 0) return undefined;
-  const { from, to } = hullOf(touched);
+  const { from, to } = spanOf(touched);
   const when = `${touched.length > 1 ? 'at times ' : ''}from ${rfc3339(from)} to ${rfc3339(to)}`;
   return `the forwarder's clock was wrong, or its events were held up, ${when}: changes made then may appear at another time`;
 }
 
-/** EventBridge gives whole seconds, and no two clocks agree exactly. */
-const MAX_AHEAD = 2 * SECOND;
+/** Whether `time` is later than `of` by more than normal clock skew explains. */
 export function isAhead(time: number, of: number): boolean {
   return time > of + MAX_AHEAD;
 }

@@ -3,12 +3,16 @@ import { queryDocs, readDoc, toItem, writeDoc } from '../../store/documents.ts';
 import type { Key, Table } from '../../store/table.ts';
 import { padEpoch, type EpochId } from './keys.ts';
 
+/** A span of a cluster's life in which resourceVersions are comparable. A restore or a rebuild starts a new one. */
 export interface Epoch extends EpochId {
-  /** Of the `kube-system` namespace: which cluster this is. */
+  /** The UID of the `kube-system` namespace, which identifies the cluster. */
   uid: string;
   startedAt: number;
   reason: string;
-  /** Set before its items are deleted. The last epoch of a removed cluster stays so, and no number is used twice. */
+  /**
+   * This is set before the epoch's items are deleted. The last epoch of a removed cluster is kept in this state, so
+   * that its number is not used again if the cluster is added back.
+   */
   expiredAt?: number;
 }
 
@@ -24,7 +28,7 @@ async function newestEpoch(table: Table, cluster: string): Promise<Epoch | undef
   return (await firstOf(queryDocs<Epoch>(table, { pk: partition(cluster), descending: true, pageSize: 1 })))?.value;
 }
 
-/** Undefined until a forwarder has connected. */
+/** Returns undefined until a forwarder has connected. */
 export async function currentEpoch(table: Table, cluster: string): Promise<Epoch | undefined> {
   const epoch = await newestEpoch(table, cluster);
   return epoch?.expiredAt === undefined ? epoch : undefined;
@@ -35,7 +39,7 @@ export async function findEpoch(table: Table, id: EpochId): Promise<Epoch | unde
   return epoch?.expiredAt === undefined ? epoch : undefined;
 }
 
-/** Oldest first, expired ones too. */
+/** Lists the epochs oldest first, including the expired ones. */
 export async function listEpochs(table: Table, cluster: string): Promise<Epoch[]> {
   return (await collect(queryDocs<Epoch>(table, { pk: partition(cluster) }))).map(({ value }) => value);
 }
@@ -46,7 +50,7 @@ export async function epochAt(table: Table, cluster: string, time: number): Prom
   return epoch?.expiredAt === undefined ? epoch : undefined;
 }
 
-/** Opens an epoch only while `after` is the current one, so that two forwarders who see one restore open one epoch. */
+/** Does nothing if an epoch other than `after` is current, so two forwarders that see one restore open one epoch. */
 export async function openEpoch(table: Table, after: number | undefined, next: Omit<Epoch, 'epoch'>): Promise<void> {
   const newest = await newestEpoch(table, next.cluster);
   if (newest !== undefined && newest.expiredAt === undefined && newest.epoch !== after) return;

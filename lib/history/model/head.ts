@@ -5,20 +5,28 @@ import type { Attributes, Item, Key, Table } from '../../store/table.ts';
 import { checkFormat } from '../../wire/format.ts';
 import { epochPartition, type EpochId, type StreamId } from './keys.ts';
 
-/** The one item of a stream that changes with each batch. It is kept under a write unit. */
+/**
+ * A stream's mutable state: the only item that is updated for every batch. It is kept below 1 KB, so that an update
+ * costs one DynamoDB write unit. The members are named after the stored attributes.
+ */
 export interface Head {
   id: StreamId;
-  /** The end of the unbroken cover of batches from the newest baseline. */
+  /**
+   * The version up to which batches follow the newest baseline without a hole. Only stored data moves it (see
+   * write/log-end.ts), so it stands still on an idle stream. The watermark also counts bookmarks (see streams.ts).
+   */
   logEnd: Version;
   /** When the forwarder saw the stream at `logEnd`. */
   time: number;
+  /** The apiVersion and the resourceVersion of the newest baseline. */
   apiVersion: string;
   baseline: Version;
-  /** The oldest version that may be read, and its time. */
+  /** The oldest version that may be read (etcd's compact revision), and its time. */
   floor: Version;
   floorTime: number;
-  /** Totals since `since`, for deciding when to compact and for estimating cost. */
+  /** The time of the first baseline. The next three are totals since then, for compaction and for cost estimates. */
   since: number;
+  /** The log's size in bytes, as `logBytesOf` counts them. */
   weight: number;
   events: number;
   batches: number;
@@ -26,8 +34,12 @@ export interface Head {
   compactAt: number;
   /** The size of the newest snapshot, for estimating cost. */
   snapshotBytes: number;
+  /** When retention last ran. */
   maintainedAt: number;
-  /** What lies below `to` may be deleted from the time `at`. One that ran out of time has a partition and a key to resume at. */
+  /**
+   * A scheduled deletion: items below the version `to` may be deleted from the time `at` on. If a sweep ran out of
+   * time, `resume` is the key at which it stopped.
+   */
   sweep?: { to: Version; at: number; resume?: Key };
 }
 
@@ -60,7 +72,7 @@ export function toHead(id: EpochId, item: Item): Head {
   };
 }
 
-/** Undefined until the stream's first baseline is complete. */
+/** Returns undefined until the stream's first baseline is complete. */
 export async function readHead(table: Table, id: StreamId): Promise<Head | undefined> {
   const item = await table.get(headKey(id));
   return item && toHead(id, item);
@@ -70,5 +82,5 @@ export async function listHeads(table: Table, id: EpochId): Promise<Head[]> {
   return (await collect(table.query({ pk: epochPartition('heads', id) }))).map((item) => toHead(id, item));
 }
 
-/** Longer than any function runs, so that whoever read the old floor has finished. */
+/** How long deletion waits after data becomes unreadable. No function runs this long, so every reader has finished. */
 export const GRACE = HOUR;

@@ -1,6 +1,7 @@
-// Where each object's versions are in the log, so that its history costs no more when its neighbours are busy.
-// An item per version would cost more than the log itself. So a page carries each object's latest versions for free,
-// and only a trail that has grown long, or whose object is deleted, becomes an item.
+// The key index lists the versions of each object, as etcd's does, so that reading one object's history does not mean
+// scanning the whole log. One item per version would cost more than the log itself. So an object's latest versions are
+// kept in its entry in a snapshot page, and move to an item of their own (in the partition `trails`) only when the list
+// grows long or the object is deleted.
 import { chunked, firstOf } from '../../common/streams.ts';
 import { padVersion, type Version } from '../../kube/version.ts';
 import { queryDocs, toItem } from '../../store/documents.ts';
@@ -11,7 +12,7 @@ import { streamPartition, type StreamId } from './keys.ts';
 export const MAX_VERSIONS_IN_PAGE = 32;
 const MAX_VERSIONS_IN_ITEM = 2000;
 
-// A name can be long, and can hold `#`.
+// The key is hashed because a name can be long, and can contain `#`.
 function prefixOf(key: string): string {
   return `${hashOf(Buffer.from(key))}#`;
 }
@@ -22,7 +23,10 @@ export function keyIndexItems(id: StreamId, key: string, versions: readonly Vers
   );
 }
 
-/** The items that hold the object's versions up to `upTo`, newest first. They can overlap, and the first can reach higher. */
+/**
+ * Yields the lists of the object's versions up to `upTo`, newest first. Lists can overlap, and the first one can
+ * include versions above `upTo`.
+ */
 export async function* readKeyIndex(table: Table, id: StreamId, key: string, upTo: Version): AsyncGenerator<Version[]> {
   const all = { pk: streamPartition('trails', id), prefix: prefixOf(key) };
   const bound = prefixOf(key) + padVersion(upTo);

@@ -1,3 +1,5 @@
+// The table keys of history. They are stored, so some keep older names: `trails` is the key index, `away` holds
+// disconnects, `shapes` holds ApiResources, and `pulses` holds the forwarder's status.
 import type { Key } from '../../store/table.ts';
 
 export interface EpochId {
@@ -18,19 +20,21 @@ export function padTime(time: number): string {
   return String(Math.max(0, time)).padStart(15, '0');
 }
 
-/** The stream's name in keys, and the owner of its blobs. */
+/** Names the stream in keys. It is also the owner of the stream's blobs. */
 export function streamName(id: StreamId): string {
   return `${id.cluster}#${padEpoch(id.epoch)}#${id.resource}`;
 }
 
-/** Each stream has a partition of each of these, and one of blobs. */
+/**
+ * Each stream has one partition of each kind, and one for blobs. `pending` holds messages that wait for their parts.
+ */
 export const STREAM_PARTITIONS = ['log', 'snapshots', 'pending', 'trails', 'away'] as const;
 
 export function streamPartition(kind: (typeof STREAM_PARTITIONS)[number], id: StreamId): string {
   return `${kind}#${streamName(id)}`;
 }
 
-/** An item per stream in each. */
+/** Each of these partitions holds one item per stream of the epoch. */
 export function epochPartition(kind: 'streams' | 'heads' | 'shapes', id: EpochId): string {
   return `${kind}#${id.cluster}#${padEpoch(id.epoch)}`;
 }

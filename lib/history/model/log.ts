@@ -8,31 +8,31 @@ import { cachedRows, cacheOf } from './cache.ts';
 import { streamPartition, type StreamId } from './keys.ts';
 import { baselinesAfter } from './snapshots.ts';
 
-/** Every event of a stream in (from, to]. */
+/** A batch holds every watch event of a stream with a version in (from, to]. A stream's batches are its log. */
 export interface Batch {
   from: Version;
   to: Version;
-  /** Of the bodies. Empty for a sealed quiet range, which holds at any apiVersion. */
+  /** The apiVersion of the objects. It is '' in an empty batch made from a bookmark, which suits any apiVersion. */
   apiVersion: string;
   /** When the forwarder saw the stream at `to`. */
   time: number;
-  /** The times in the body came from a wrong clock. Every change has the batch's `time` instead. */
+  /** If this is set, the times in the body came from a wrong clock, and every change gets the batch's `time`. */
   retimed?: true;
   count: number;
-  /** What it adds to the cost of a read. */
+  /** The batch's size in bytes, as `logBytesOf` counts them. */
   weight: number;
-  /** `stored` is absent when the bytes are too many for one item, and are a blob. */
+  /** `stored` is absent if the bytes do not fit in one item. They are then stored as a blob. */
   body?: { ref: BlobRef; stored?: Buffer };
 }
 
-/** The first of two equal batches stays, so that the times in it never change. */
+/** Stores a batch. If one with the same range and apiVersion exists, it is kept, so that its times never change. */
 export async function putBatch(table: Table, id: StreamId, batch: Batch): Promise<void> {
   const { from, to, apiVersion, time, retimed, count, weight, body } = batch;
   const key = { pk: streamPartition('log', id), sk: `${padVersion(to)}#${padVersion(from)}#${apiVersion}` };
   const content = { retimed, hash: body?.ref.hash, size: body?.ref.size, bytes: body?.stored };
   const isFirst = await table.put({ ...key, format: FORMAT, codec: CODEC, time, count, weight, ...content }, IS_NEW);
-  // In local mode the next reader is in this process.
-  if (isFirst) rememberLink(table, id, apiVersion, { after: from, batch });
+  // In local mode the readers share this process, so this saves them a query.
+  if (isFirst) cacheSegment(table, id, apiVersion, { after: from, batch });
 }
 
 function toBatch(item: Item): Batch {
@@ -52,7 +52,7 @@ function toBatch(item: Item): Batch {
   };
 }
 
-/** The batch's changes in (after, upTo]. */
+/** Returns the batch's changes in (after, upTo]. */
 export async function changesIn(
   table: Table,
   id: StreamId,
@@ -67,7 +67,7 @@ export async function changesIn(
   return changes.filter(({ version }) => isBefore(after, version) && !isBefore(upTo, version));
 }
 
-/** A batch of a cover, of which only the changes above `after` are new. */
+/** One step of a walk through the log. Batches can overlap, so only the changes above `after` are new. */
 export interface Segment {
   after: Version;
   batch: Batch;
@@ -76,60 +76,62 @@ export interface Segment {
 export interface LogRange {
   apiVersion: string;
   after: Version;
-  /** Stop at the batch that reaches this. Absent: go as far as the log does. */
+  /** The walk ends with the batch that reaches this version. Without it, the walk goes as far as it can. */
   upTo?: Version;
 }
 
 /** How many batches past a hole are searched for one that spans it. */
 const LOOKAHEAD = 1000;
-const LINK_BYTES = 600;
+const SEGMENT_BYTES = 600;
 
-function linkKey(id: StreamId, apiVersion: string, after: Version): string {
+function segmentKey(id: StreamId, apiVersion: string, after: Version): string {
   return `${streamPartition('log', id)}#${apiVersion}#${after}`;
 }
 
-function rememberLink(table: Table, id: StreamId, apiVersion: string, { after, batch }: Segment): void {
-  const size = LINK_BYTES + (batch.body?.stored?.buffer.byteLength ?? 0);
-  cacheOf(table).values.set(linkKey(id, apiVersion, after), batch, { size });
+function cacheSegment(table: Table, id: StreamId, apiVersion: string, { after, batch }: Segment): void {
+  const size = SEGMENT_BYTES + (batch.body?.stored?.buffer.byteLength ?? 0);
+  cacheOf(table).values.set(segmentKey(id, apiVersion, after), batch, { size });
 }
 
 /**
- * The unbroken cover from `after`. Batches sort by (to, from), and overlap when a forwarder restarts:
+ * Yields the batches that follow `after` without a hole. Batches are sorted by (to, from), and they overlap when a
+ * forwarder restarts:
  *
  *   after 10:   (10,25]  (30,35]  (20,40]  (38,45]  (50,60]
- *               link     skipped  link     link     a hole: the cover ends at 45
+ *               yielded  skipped  yielded  yielded  follows a hole, so the walk ends at 45
  */
 export async function* walkLog(table: Table, id: StreamId, walk: LogRange): AsyncGenerator<Segment> {
   const { values } = cacheOf(table);
-  let reach = walk.after;
-  const done = (): boolean => walk.upTo !== undefined && !isBefore(reach, walk.upTo);
+  let end = walk.after;
+  const done = (): boolean => walk.upTo !== undefined && !isBefore(end, walk.upTo);
 
   while (!done()) {
-    const batch = values.get(linkKey(id, walk.apiVersion, reach)) as Batch | undefined;
+    const batch = values.get(segmentKey(id, walk.apiVersion, end)) as Batch | undefined;
     if (batch === undefined) break;
-    yield { after: reach, batch };
-    reach = batch.to;
+    yield { after: end, batch };
+    end = batch.to;
   }
   if (done()) return;
 
   let skipped = 0;
   let nextBaseline: Version | undefined;
-  for await (const batch of batchesAbove(table, id, reach, walk.upTo)) {
-    if (!isBefore(reach, batch.to)) continue;
-    if (isBefore(reach, batch.from) || ![walk.apiVersion, ''].includes(batch.apiVersion)) {
-      if (skipped++ === 0) nextBaseline = (await firstOf(baselinesAfter(table, id, reach)))?.version;
+  for await (const batch of batchesAbove(table, id, end, walk.upTo)) {
+    if (!isBefore(end, batch.to)) continue;
+    if (isBefore(end, batch.from) || ![walk.apiVersion, ''].includes(batch.apiVersion)) {
+      if (skipped++ === 0) nextBaseline = (await firstOf(baselinesAfter(table, id, end)))?.version;
       if (skipped > LOOKAHEAD || (nextBaseline !== undefined && !isBefore(batch.from, nextBaseline))) return;
       continue;
     }
     skipped = 0;
-    rememberLink(table, id, walk.apiVersion, { after: reach, batch });
-    yield { after: reach, batch };
-    reach = batch.to;
+    cacheSegment(table, id, walk.apiVersion, { after: end, batch });
+    yield { after: end, batch };
+    end = batch.to;
     if (done()) return;
   }
 }
 
-// The batch that holds `upTo` ends above it, and is fetched apart so that a read does not pay for all that follows.
+// The batch that contains `upTo` can end above it. A second query with small pages finds that one, so that a read does
+// not pay for the rest of the log.
 async function* batchesAbove(table: Table, id: StreamId, after: Version, upTo?: Version): AsyncGenerator<Batch> {
   const pk = streamPartition('log', id);
   const above = (version: Version): string => `${padVersion(version)}#${LAST}`;
@@ -142,19 +144,19 @@ async function* batchesAbove(table: Table, id: StreamId, after: Version, upTo?: 
 
 const MAX_OVERLAPS = 50;
 
-/** One change, by an object's key and version, without reading the log around it. */
+/** Finds one change by its object's key and its version, without reading the log around it. */
 export async function changeAt(table: Table, id: StreamId, key: string, version: Version): Promise<Change | undefined> {
-  let looked = 0;
+  let searched = 0;
   for await (const item of table.query({ pk: streamPartition('log', id), from: padVersion(version), pageSize: 1 })) {
     const batch = toBatch(item);
     const changes = isBefore(batch.from, version) ? await changesIn(table, id, batch) : [];
     const change = changes.find((one) => one.version === version && one.key === key);
-    if (change !== undefined || ++looked === MAX_OVERLAPS) return change;
+    if (change !== undefined || ++searched === MAX_OVERLAPS) return change;
   }
   return undefined;
 }
 
-/** The latest time at which a batch, a sealed quiet range included, saw the stream at `version`. */
+/** Returns the latest time of any batch that ends at `version`, including empty batches made from bookmarks. */
 export async function lastSeenAt(table: Table, id: StreamId, version: Version): Promise<number> {
   let time = 0;
   const query = { pk: streamPartition('log', id), prefix: `${padVersion(version)}#`, only: ['time'] };

@@ -17,19 +17,26 @@ export interface Point {
   time: number;
 }
 
+/** All objects of a stream at one version, in pages. A baseline comes from a LIST, and the others from compaction. */
 export interface Snapshot extends Point {
-  /** The snapshot whose pages it shares. A baseline has none. */
+  /** The snapshot that this one was built from, and shares unchanged pages with. A baseline has none. */
   parent?: Version;
+  /** The resource's discovery entry and columns. `shape` is the stored name. */
   shape: ApiResource;
+  /** The blob that lists the pages. */
   index: BlobRef;
-  /** Of its pages, as stored. */
+  /** The total stored size of the pages. */
   bytes: number;
 }
 
-// Sort keys:  v#<version> is the snapshot;  t#<time>#<version> and, for a baseline, b#<version> point to it.
+// A snapshot is stored under the sort key v#<version>. The item t#<time>#<version> points to it, and so does
+// b#<version> if it is a baseline.
 const [BY_VERSION, BY_TIME, BASELINES] = ['v#', 't#', 'b#'];
 
-/** Of two for one version the first stays, and is returned. It is stored before its pointers, so none leads nowhere. */
+/**
+ * Stores a snapshot, unless there is one for that version already, and returns the one that is stored. The pointers are
+ * written afterwards, so that none points to a missing snapshot.
+ */
 export async function putSnapshot(table: Table, id: StreamId, offered: Snapshot): Promise<Snapshot> {
   const pk = streamPartition('snapshots', id);
   const padded = padVersion(offered.version);
@@ -57,7 +64,7 @@ export async function pointAtTime(table: Table, id: StreamId, time: number): Pro
   return firstOf(values<Point>(table, id, { prefix: BY_TIME, to, descending: true, pageSize: 1 }));
 }
 
-/** For a version at or above the floor, which only a reader that outlasts retention's grace can miss. */
+/** `version` must be at or above the floor. Then only a reader that runs for longer than `GRACE` can get the 410. */
 export async function requireSnapshot(table: Table, id: StreamId, version: Version): Promise<Snapshot> {
   const snapshot = await snapshotAt(table, id, version);
   if (snapshot === undefined) throw new StatusError(`version ${version} of ${id.resource} is no longer kept`, 410);
@@ -73,7 +80,7 @@ export function snapshotsFrom(table: Table, id: StreamId, version: Version): Asy
   return values(table, id, { prefix: BY_VERSION, from: BY_VERSION + padVersion(version) });
 }
 
-/** Baselines above `version`, oldest first. */
+/** Yields the baselines above `version`, oldest first. */
 export function baselinesAfter(table: Table, id: StreamId, version: Version): AsyncGenerator<Point> {
   return values(table, id, { prefix: BASELINES, from: `${BASELINES}${padVersion(version)}#`, pageSize: 10 });
 }
@@ -90,7 +97,7 @@ export async function readPage(table: Table, id: StreamId, page: PageRef): Promi
   return cachedRows(table, id, page, unpackPage);
 }
 
-/** For a page that would be pushed out of the cache before it is read again. */
+/** Bypasses the cache. Use it for a page that would be pushed out of the cache before it is read again. */
 export async function readPageOnce(table: Table, id: StreamId, { ref }: PageRef): Promise<PageEntry[]> {
   return unpackPage(await getBlob(table, streamName(id), ref));
 }

@@ -1,3 +1,6 @@
+// history/model defines the stored items of history, and the functions that get and put them. A stream is the history
+// of one resource in one epoch of a cluster: a head (head.ts), a log of batches (log.ts) and snapshots (snapshots.ts).
+// It may import common, kube, wire and store, and nothing from history's write, read or maintain.
 import { collect } from '../../common/streams.ts';
 import { laterOf, type Version } from '../../kube/version.ts';
 import { queryDocs, readDoc, toDoc } from '../../store/documents.ts';
@@ -9,18 +12,18 @@ import { readForwarderStatus, type ForwarderStatus } from './forwarder-status.ts
 import { headKey, listHeads, toHead, type Head } from './head.ts';
 import { epochPartition, forwarderStatusKey, streamName, type EpochId, type StreamId } from './keys.ts';
 
-/** A stream as a reader needs it. It is read first, and the immutable items that it points to afterwards. */
+/** A stream's current state. A reader loads this first, and then the immutable items that it points to. */
 export interface Stream extends Head {
-  /** As of the newest baseline. A view has the shape at its own version. */
+  /** The resource as of the newest baseline. A view of an older version has the one that applied then. */
   apiResource: ApiResource;
-  /** `logEnd`, or further if a heartbeat says that nothing has happened since. */
+  /** The newest version that can be read. It is never below `logEnd`, and is not stored: see `toStream`. */
   watermark: Version;
   /** When the stream was last known to be at the watermark. */
   seenAt: number;
   bookmark?: Bookmark;
-  /** Why it is not being recorded now. */
+  /** Why the stream is not being recorded now. */
   problem?: string;
-  /** Since when the cluster no longer has this resource. */
+  /** When the cluster stopped serving this resource. */
   goneAt?: number;
   forwarder?: ForwarderStatus;
 }
@@ -29,60 +32,69 @@ export function apiResourceKey(id: StreamId): Key {
   return { pk: epochPartition('shapes', id), sk: id.resource };
 }
 
-/** It changes only with a new baseline. */
+/** The ApiResource changes only with a new baseline, so it is cached by the baseline's version. */
 export async function apiResourceOf(table: Table, { id, baseline }: Head): Promise<ApiResource | undefined> {
   const { values } = cacheOf(table);
   const key = `shape#${streamName(id)}#${baseline}`;
-  const shape =
+  const apiResource =
     (values.get(key) as ApiResource | undefined) ?? (await readDoc<ApiResource>(table, apiResourceKey(id)))?.value;
-  if (shape !== undefined) values.set(key, shape, { size: SMALL_BYTES });
-  return shape;
+  if (apiResource !== undefined) values.set(key, apiResource, { size: SMALL_BYTES });
+  return apiResource;
 }
 
 /** The reason that the forwarder gave for not recording a resource, or its whole group. */
-export function problemOf(pulse: ForwarderStatus | undefined, resource: string): string | undefined {
+export function problemOf(status: ForwarderStatus | undefined, resource: string): string | undefined {
   const group = `${resource.slice(0, resource.indexOf('/') + 1)}*`;
-  return pulse?.problems.find(([name]) => name === resource || name === group)?.[1];
+  return status?.problems.find(([name]) => name === resource || name === group)?.[1];
 }
 
-function toStream(head: Head, shape: ApiResource, pulse: ForwarderStatus | undefined): Stream {
+/**
+ * Computes the watermark. `logEnd` is where the stored batches end, and only moves when an object changes. The
+ * watermark is how far history is known to be complete. It is higher than `logEnd` when a heartbeat's bookmark says
+ * that nothing has happened since:
+ *
+ *   logEnd 100, no bookmark                       watermark 100
+ *   logEnd 100, bookmark "nothing in (100,500]"   watermark 500
+ *   logEnd 600, the same bookmark                 watermark 600
+ */
+function toStream(head: Head, apiResource: ApiResource, status: ForwarderStatus | undefined): Stream {
   const isThis = ([name]: [string, unknown]): boolean => name === head.id.resource;
-  const quiet = pulse?.streams.find(isThis)?.[1];
-  const problem = problemOf(pulse, head.id.resource);
+  const bookmark = status?.streams.find(isThis)?.[1];
+  const problem = problemOf(status, head.id.resource);
   return {
     ...head,
-    apiResource: shape,
-    watermark: laterOf(head.logEnd, quiet?.version ?? head.logEnd),
-    seenAt: Math.max(head.time, quiet?.time ?? 0),
-    bookmark: quiet,
+    apiResource,
+    watermark: laterOf(head.logEnd, bookmark?.version ?? head.logEnd),
+    seenAt: Math.max(head.time, bookmark?.time ?? 0),
+    bookmark,
     problem: problem === NO_BASELINE_YET ? undefined : problem,
-    goneAt: pulse?.gone.find(isThis)?.[1],
-    forwarder: pulse,
+    goneAt: status?.gone.find(isThis)?.[1],
+    forwarder: status,
   };
 }
 
-/** Undefined until its first baseline is complete. */
+/** Returns undefined until the stream's first baseline is complete. */
 export async function readStream(table: Table, id: StreamId): Promise<Stream | undefined> {
   const keys = [headKey(id), apiResourceKey(id), forwarderStatusKey(id)];
   const items = await table.getMany(keys);
-  const [head, shape, pulse] = keys.map(({ pk }) => items.find((item) => item.pk === pk));
+  const [head, apiResource, status] = keys.map(({ pk }) => items.find((item) => item.pk === pk));
   return (
     head &&
-    shape &&
-    toStream(toHead(id, head), toDoc<ApiResource>(shape).value, pulse && toDoc<ForwarderStatus>(pulse).value)
+    apiResource &&
+    toStream(toHead(id, head), toDoc<ApiResource>(apiResource).value, status && toDoc<ForwarderStatus>(status).value)
   );
 }
 
 export async function listStreams(table: Table, id: EpochId): Promise<Stream[]> {
-  const [heads, docs, pulse] = await Promise.all([
+  const [heads, docs, status] = await Promise.all([
     listHeads(table, id),
     collect(queryDocs<ApiResource>(table, { pk: epochPartition('shapes', id) })),
     readForwarderStatus(table, id),
   ]);
-  const shapes = new Map(docs.map(({ key, value }) => [key.sk, value]));
+  const apiResources = new Map(docs.map(({ key, value }) => [key.sk, value]));
   return heads.flatMap((head) => {
-    const shape = shapes.get(head.id.resource);
-    return shape === undefined ? [] : toStream(head, shape, pulse);
+    const apiResource = apiResources.get(head.id.resource);
+    return apiResource === undefined ? [] : toStream(head, apiResource, status);
   });
 }
 
@@ -90,7 +102,7 @@ export function markerKey(id: StreamId): Key {
   return { pk: epochPartition('streams', id), sk: id.resource };
 }
 
-/** Comes before a stream's first item, so that a purge finds even a stream whose baseline was never completed. */
+/** Call this before storing a stream's first item, so that a purge finds the stream even if it never gets a head. */
 export async function markStream(table: Table, id: StreamId): Promise<void> {
   await table.put({ ...markerKey(id), format: FORMAT });
 }

@@ -8,63 +8,90 @@ import { isStale, type ForwarderStatus } from '../model/forwarder-status.ts';
 import { listHeads, type Head } from '../model/head.ts';
 import { forwarderStatusKey, type EpochId } from '../model/keys.ts';
 import { putBatch } from '../model/log.ts';
-import { checkJump, checkStored } from './clock-return.ts';
+import { checkJumpAhead, checkStepBack } from './clock-return.ts';
 import { checkDisconnect, checkHeartbeat, type CheckedHeartbeat } from './clock.ts';
 
-/** When the bus took the heartbeat, and the clock of `ingest`. */
+/** `sentAt` is when the bus accepted the heartbeat, and `now` is the clock of `ingest`. */
 export interface Arrival {
   sentAt: number;
   now: () => number;
 }
 
+/**
+ * Merges a heartbeat into the forwarder's status. Its bookmarks raise the watermarks of idle streams, but it never
+ * moves a head's `logEnd`. It can also append an empty batch to a stream's log: see `replaceBookmark`.
+ */
 export async function recordHeartbeat(table: Table, id: EpochId, stated: Heartbeat, arrival?: Arrival): Promise<void> {
-  const beat: CheckedHeartbeat =
+  const heartbeat: CheckedHeartbeat =
     arrival === undefined ? stated : await checkHeartbeat(table, id, stated, arrival.sentAt);
-  // A stored time that has not come yet must not hold back the right ones that follow it.
+  // A stored time in the future came from a wrong clock. It must not make later, correct times look out of date.
   const isPast = ({ time }: { time: number }): boolean => arrival === undefined || !isAhead(time, arrival.now());
-  await changeDoc<ForwarderStatus>(table, forwarderStatusKey(id), async (pulse) => {
+  await changeDoc<ForwarderStatus>(table, forwarderStatusKey(id), async (status) => {
     const heads = await listHeads(table, id);
-    if (arrival !== undefined) await checkStored(table, id, pulse, heads, arrival.now());
+    if (arrival !== undefined) await checkStepBack(table, id, status, heads, arrival.now());
     const headOf = new Map(heads.map((head) => [head.id.resource, head]));
-    const streams = new Map(pulse?.streams.filter(([resource]) => headOf.has(resource)));
-    for (const [resource, claim] of beat.streams) {
+    const streams = new Map(status?.streams.filter(([resource]) => headOf.has(resource)));
+    for (const [resource, bookmark] of heartbeat.streams) {
       const head = headOf.get(resource);
-      // Batches are still on their way. The next heartbeat will say it again.
-      if (head === undefined || isBefore(head.logEnd, claim.end)) continue;
+      // The bookmark follows batches that have not arrived, so it proves nothing yet. The next heartbeat repeats it.
+      if (head === undefined || isBefore(head.logEnd, bookmark.end)) continue;
       const old = streams.get(resource);
-      if (claim.away !== undefined && claim.away.to !== old?.away?.to) {
+      if (bookmark.away !== undefined && bookmark.away.to !== old?.away?.to) {
         const lastSeen = Math.max(head.time, old?.time ?? 0);
-        await putDisconnect(table, head.id, checkDisconnect(claim.away, lastSeen, arrival?.sentAt, beat !== stated));
+        const disconnect = checkDisconnect(bookmark.away, lastSeen, arrival?.sentAt, heartbeat !== stated);
+        await putDisconnect(table, head.id, disconnect);
       }
-      streams.set(resource, await supersede(table, head, old && (isPast(old) ? old : { ...old, time: 0 }), claim));
+      const previous = old && (isPast(old) ? old : { ...old, time: 0 });
+      streams.set(resource, await replaceBookmark(table, head, previous, bookmark));
     }
-    if (pulse !== undefined && beat.time < pulse.time && isPast(pulse)) return { ...pulse, streams: [...streams] };
-    const goneSince = new Map(pulse?.gone);
-    const gone = beat.gone.map((resource): [string, number] => [resource, goneSince.get(resource) ?? beat.time]);
-    const starting = beat.streams.flatMap(([resource]): Heartbeat['problems'] =>
+    // A heartbeat that arrives out of order contributes only its bookmarks.
+    if (status !== undefined && heartbeat.time < status.time && isPast(status))
+      return { ...status, streams: [...streams] };
+    const goneSince = new Map(status?.gone);
+    const gone = heartbeat.gone.map((resource): [string, number] => [
+      resource,
+      goneSince.get(resource) ?? heartbeat.time,
+    ]);
+    const starting = heartbeat.streams.flatMap(([resource]): Heartbeat['problems'] =>
       headOf.has(resource) ? [] : [[resource, NO_BASELINE_YET]],
     );
-    const wasSilent = pulse !== undefined && pulse.time < beat.time && isStale(pulse.time, pulse, beat.time);
-    const silence = wasSilent ? { from: pulse.time, to: beat.time } : undefined;
-    if (silence !== undefined) await checkJump(table, id, silence);
-    const lastSilence = silence ?? pulse?.lastSilence;
+    const wasSilent =
+      status !== undefined && status.time < heartbeat.time && isStale(status.time, status, heartbeat.time);
+    const silence = wasSilent ? { from: status.time, to: heartbeat.time } : undefined;
+    if (silence !== undefined) await checkJumpAhead(table, id, silence);
+    const lastSilence = silence ?? status?.lastSilence;
     const waited = arrival === undefined ? 0 : arrival.now() - arrival.sentAt;
-    const delayMs = waited > beat.everyMs ? waited : undefined;
-    return { ...beat, streams: [...streams], gone, problems: [...beat.problems, ...starting], lastSilence, delayMs };
+    const delayMs = waited > heartbeat.everyMs ? waited : undefined;
+    return {
+      ...heartbeat,
+      streams: [...streams],
+      gone,
+      problems: [...heartbeat.problems, ...starting],
+      lastSilence,
+      delayMs,
+    };
   });
 }
 
 /**
- * A claim that a new baseline replaces is sealed into the log first, so that a quiet week stays readable:
+ * Returns the newer of two bookmarks. This is the log's second writer, besides record.ts. After a new baseline, the old
+ * bookmark is the only proof that nothing happened in its range. So it is appended to the log as an empty batch before
+ * it is replaced, or that range would turn into a gap:
  *
- *   log ends at 100,  claim (100,500],  ···lost···  baseline@900   →   the log gains the empty batch (100,500]
+ *   log ends at 100,  bookmark (100,500],  ···lost···  baseline@900   →   the log gains the empty batch (100,500]
  */
-async function supersede(table: Table, head: Head, old: Bookmark | undefined, claim: Bookmark): Promise<Bookmark> {
-  if (old === undefined) return claim;
-  if (isBefore(claim.version, old.version) || (claim.version === old.version && claim.time <= old.time)) return old;
-  if (isBefore(old.end, head.baseline) && old.end !== claim.end) {
+async function replaceBookmark(
+  table: Table,
+  head: Head,
+  old: Bookmark | undefined,
+  bookmark: Bookmark,
+): Promise<Bookmark> {
+  if (old === undefined) return bookmark;
+  if (isBefore(bookmark.version, old.version) || (bookmark.version === old.version && bookmark.time <= old.time))
+    return old;
+  if (isBefore(old.end, head.baseline) && old.end !== bookmark.end) {
     const { end: from, version: to, time } = old;
     await putBatch(table, head.id, { from, to, time, apiVersion: '', count: 0, weight: 0 });
   }
-  return { ...claim, time: Math.max(claim.time, old.time) };
+  return { ...bookmark, time: Math.max(bookmark.time, old.time) };
 }

@@ -1,3 +1,6 @@
+// Moves a head's `logEnd`: the version up to which the stored batches have no hole. This is not the watermark, which
+// model/streams.ts computes as the later of `logEnd` and the last heartbeat's bookmark. Moving `logEnd` over a batch
+// makes its changes readable, and so it is also the point at which their repairs are queued.
 import { apiVersionOf } from '../../kube/resource.ts';
 import { isBefore, padVersion } from '../../kube/version.ts';
 import { toItem } from '../../store/documents.ts';
@@ -10,14 +13,25 @@ import { walkLog, type Batch } from '../model/log.ts';
 import type { Snapshot } from '../model/snapshots.ts';
 import { apiResourceKey } from '../model/streams.ts';
 
-/** Told of batches once the watermark has passed them, and perhaps more than once. */
-export type OnPassed = (head: Head, batches: readonly Batch[]) => Promise<void>;
+/**
+ * Is called with batches as soon as `logEnd` has moved over them, and may be called again with the same ones.
+ * workers/ingest.ts supplies it, and explains why it is a callback.
+ */
+export type QueueRepairsAndCompaction = (head: Head, batches: readonly Batch[]) => Promise<void>;
 
 const BATCHES_PER_MOVE = 200;
 const MAX_RACES = 20;
 
-/** Moves the head over `batches`, which continue its cover. Returns the head as it then is, whoever moved it. */
-export async function moveOver(table: Table, head: Head, batches: readonly Batch[], onPassed: OnPassed): Promise<Head> {
+/**
+ * Moves `logEnd` over `batches`, which must follow it without a hole, and queues their repairs. It queues them even if
+ * another worker moved `logEnd` first. Returns the head as it is afterwards.
+ */
+export async function moveOver(
+  table: Table,
+  head: Head,
+  batches: readonly Batch[],
+  queueRepairsAndCompaction: QueueRepairsAndCompaction,
+): Promise<Head> {
   const last = batches.at(-1);
   if (last === undefined) return head;
   const sum = (name: 'weight' | 'count'): number => batches.reduce((total, batch) => total + batch[name], 0);
@@ -28,25 +42,29 @@ export async function moveOver(table: Table, head: Head, batches: readonly Batch
       set: { logEnd, time: Math.max(head.time, last.time) },
       add: { weight: sum('weight'), events: sum('count'), batches: batches.length },
     },
-    // A slower ingest must not lower the watermark, nor raise it with bodies of an apiVersion that was replaced.
+    // A slow worker must not lower `logEnd`, or raise it with objects of an apiVersion that a baseline has replaced.
     { all: [{ below: ['logEnd', logEnd] }, { equals: ['apiVersion', head.apiVersion] }] },
   );
   const moved = item === undefined ? ((await readHead(table, head.id)) ?? head) : toHead(head.id, item);
-  await onPassed(moved, batches);
+  await queueRepairsAndCompaction(moved, batches);
   return moved;
 }
 
 /**
- * Moves the head as far as the log is unbroken. Each ingest looks here after its own last write, so of two batches
- * that arrive at once and out of order, at least one ingest sees both.
+ * Moves `logEnd` over the batches that arrived early and are already stored. Every worker calls this after its own last
+ * write, so if two batches arrive at once and out of order, at least one of the two workers sees both.
  */
-export async function catchUp(table: Table, start: Head, onPassed: OnPassed): Promise<Head> {
+export async function catchUp(
+  table: Table,
+  start: Head,
+  queueRepairsAndCompaction: QueueRepairsAndCompaction,
+): Promise<Head> {
   for (let head = start; ;) {
     const batches: Batch[] = [];
     for await (const { batch } of walkLog(table, head.id, { apiVersion: head.apiVersion, after: head.logEnd })) {
       if (batches.push(batch) === BATCHES_PER_MOVE) break;
     }
-    const moved = await moveOver(table, head, batches, onPassed);
+    const moved = await moveOver(table, head, batches, queueRepairsAndCompaction);
     if (moved.logEnd === head.logEnd) return moved;
     head = moved;
   }
@@ -62,7 +80,7 @@ export async function moveToBaseline(table: Table, id: StreamId, baseline: Snaps
     { any: [IS_NEW, { below: ['version', version] }] },
   );
 
-  // Below a first baseline there may be the parts of earlier tries.
+  // Earlier attempts at a first baseline may have left parts below this version, so a sweep is scheduled for them.
   const abandoned = { sweepTo: version, sweepAt: time + GRACE };
 
   for (let race = 0; race < MAX_RACES; race++) {

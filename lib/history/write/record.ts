@@ -1,3 +1,6 @@
+// history/write stores what forwarders send. This file stores batches and baselines, log-end.ts makes them readable,
+// heartbeat.ts stores heartbeats, and clock.ts checks the times in all three. workers/ingest.ts shows the whole flow.
+// It may import history/model, common, kube, wire and store. It cannot import lib/work, so it is given `FollowUpWork`.
 import { messageOf, StatusError } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
 import { parseJson } from '../../kube/json.ts';
@@ -18,32 +21,38 @@ import { putBatch, type Batch } from '../model/log.ts';
 import { putSnapshot, sizeOfPages } from '../model/snapshots.ts';
 import { markStream } from '../model/streams.ts';
 import { checkDisconnect, checkTimes } from './clock.ts';
-import { catchUp, moveOver, moveToBaseline, type OnPassed } from './log-end.ts';
+import { catchUp, moveOver, moveToBaseline, type QueueRepairsAndCompaction } from './log-end.ts';
 
-export interface RecordListener {
-  onPassed: OnPassed;
-  onBaseline: (head: Head) => Promise<void>;
+/** Queues the work that newly readable history calls for. workers/ingest.ts implements it. */
+export interface FollowUpWork {
+  queueRepairsAndCompaction: QueueRepairsAndCompaction;
+  /** Is called after a baseline has been stored. */
+  queueChecks: (head: Head) => Promise<void>;
 }
 
-/** A message, and when the bus took it. One that the first release left waiting for its parts has no such time. */
+/** `sentAt` is when the bus accepted the message. It is absent from pending messages that the first release stored. */
 type TimedMessage<Type extends 'part' | 'batch' | 'baseline'> = MessageOf<Type> & { sentAt?: number };
-type Whole = TimedMessage<'batch' | 'baseline'>;
+/** A message whose content is a blob. The blob is either inline, or sent separately in `part` messages. */
+type BlobMessage = TimedMessage<'batch' | 'baseline'>;
 
-/** A batch as the forwarder gave it, with the range of its changes' times. */
-interface Offered {
+/** A batch as the forwarder sent it, with the earliest and the latest time of its changes. */
+interface ReceivedBatch {
   batch: Batch;
   earliest: number;
   latest: number;
 }
 
-/** Stores one message of a stream. It may come late, twice, or beside any other. Malformed ones are a `Refusal`. */
+/**
+ * Stores one message of a stream. Messages may arrive late, twice, or at the same time as any other. A malformed one
+ * throws a `StatusError`.
+ */
 export async function record(
   table: Table,
   cluster: string,
   message: TimedMessage<'part' | 'batch' | 'baseline'>,
-  /** For a batch: its stream's head, read after the message came. */
+  /** If the message is a batch, this is its stream's head, which must have been read after the message arrived. */
   head: Head | undefined,
-  listener: RecordListener,
+  followUp: FollowUpWork,
 ): Promise<void> {
   const id = { cluster, epoch: message.epoch, resource: message.resource };
   const { ref } = message;
@@ -53,8 +62,8 @@ export async function record(
     if (message.n >= partCount(ref)) throw new StatusError(`part ${message.n} is beyond the end of its blob`);
     await markStream(table, id);
     await putPart(table, streamName(id), ref, message.n, Buffer.from(message.bytes, 'base64'));
-    for await (const { key, value } of queryDocs<Whole>(table, { pk, prefix: `${ref.version}#` })) {
-      await complete(table, id, key, value, listener);
+    for await (const { key, value } of queryDocs<BlobMessage>(table, { pk, prefix: `${ref.version}#` })) {
+      await recordIfComplete(table, id, key, value, followUp);
     }
     return;
   }
@@ -67,17 +76,18 @@ export async function record(
     if (hashOf(stored) !== ref.hash || stored.length !== ref.size)
       throw new StatusError(`the ${message.type} is damaged`);
     if (message.type === 'batch')
-      return recordBatch(table, id, toBatch(message, unpacked(stored), stored), message, head, listener);
+      return recordBatch(table, id, toBatch(message, decompressMessage(stored), stored), message, head, followUp);
   }
   await markStream(table, id);
   if (stored !== undefined) await putBlob(table, streamName(id), { ref, stored });
-  // This and each part first write and then look for the other, so whichever comes last completes the whole.
+  // The message and each of its parts first store themselves and then look for the others, so whichever arrives last
+  // finds the blob complete.
   const key = { pk, sk: `${blobId(ref)}#${message.type}` };
   await table.put(toItem(key, { ...message, bytes: undefined }));
-  await complete(table, id, key, message, listener);
+  await recordIfComplete(table, id, key, message, followUp);
 }
 
-export function unpacked(stored: Buffer): Buffer {
+export function decompressMessage(stored: Buffer): Buffer {
   try {
     return decompress(stored);
   } catch (error) {
@@ -85,22 +95,33 @@ export function unpacked(stored: Buffer): Buffer {
   }
 }
 
-async function complete(table: Table, id: StreamId, key: Key, message: Whole, listener: RecordListener): Promise<void> {
+/** Records a pending message if all its parts are stored. The pending item is deleted last, so a crash is retried. */
+async function recordIfComplete(
+  table: Table,
+  id: StreamId,
+  key: Key,
+  message: BlobMessage,
+  followUp: FollowUpWork,
+): Promise<void> {
   const { ref } = message;
   const isStored = (refs: BlobRef[]): Promise<boolean> => hasBlobs(table, streamName(id), ref.version, refs);
   if (!(await isStored([ref]))) return;
   const raw = await getBlob(table, streamName(id), ref);
   if (message.type === 'batch') {
-    await recordBatch(table, id, toBatch(message, raw, undefined), message, await readHead(table, id), listener);
+    await recordBatch(table, id, toBatch(message, raw, undefined), message, await readHead(table, id), followUp);
   } else {
     const pages = validate(IndexSchema, parseJson(raw), "the baseline's index");
     if (!(await isStored(pages.map((page) => page.ref)))) return;
-    await recordBaseline(table, id, message, sizeOfPages(pages), listener);
+    await recordBaseline(table, id, message, sizeOfPages(pages), followUp);
   }
   await table.delete(key);
 }
 
-function toBatch({ from, to, apiVersion, ref }: MessageOf<'batch'>, raw: Buffer, stored: Buffer | undefined): Offered {
+function toBatch(
+  { from, to, apiVersion, ref }: MessageOf<'batch'>,
+  raw: Buffer,
+  stored: Buffer | undefined,
+): ReceivedBatch {
   const changes = checkChanges(raw);
   const last = changes.at(-1);
   const inOrder = changes.every(
@@ -120,32 +141,35 @@ function toBatch({ from, to, apiVersion, ref }: MessageOf<'batch'>, raw: Buffer,
 async function recordBatch(
   table: Table,
   id: StreamId,
-  { batch: stated, ...times }: Offered,
+  { batch: stated, ...times }: ReceivedBatch,
   { away, sentAt }: TimedMessage<'batch'>,
   seen: Head | undefined,
-  { onPassed }: RecordListener,
+  { queueRepairsAndCompaction }: FollowUpWork,
 ): Promise<void> {
   let head = seen;
   if (head === undefined) await markStream(table, id);
   const isKnown = head !== undefined && addsNothing(head, stated);
-  const stands =
+  const timesAreValid =
     isKnown ||
     sentAt === undefined ||
     (await checkTimes(table, id, head, { type: 'batch', version: stated.to, ...times }, sentAt));
-  const batch: Batch = stands ? stated : { ...stated, time: sentAt, retimed: true };
-  if (away !== undefined) await putDisconnect(table, id, checkDisconnect(away, head?.time ?? 0, sentAt, !stands));
+  const batch: Batch = timesAreValid ? stated : { ...stated, time: sentAt, retimed: true };
+  if (away !== undefined)
+    await putDisconnect(table, id, checkDisconnect(away, head?.time ?? 0, sentAt, !timesAreValid));
   if (head !== undefined && isKnown) {
-    // An earlier delivery may have stopped before it told anyone, or before it looked further.
-    await onPassed(head, [batch]);
+    // An earlier delivery may have moved `logEnd`, and then crashed before it queued the repairs or ran `catchUp`.
+    await queueRepairsAndCompaction(head, [batch]);
   } else {
     await putBatch(table, id, batch);
     const continues = head?.apiVersion === batch.apiVersion && !isBefore(head.logEnd, batch.from);
-    head = head && continues ? await moveOver(table, head, [batch], onPassed) : await readHead(table, id);
+    head =
+      head && continues ? await moveOver(table, head, [batch], queueRepairsAndCompaction) : await readHead(table, id);
   }
-  if (head !== undefined) await catchUp(table, head, onPassed);
+  if (head !== undefined) await catchUp(table, head, queueRepairsAndCompaction);
 }
 
-// Storing a second forwarder's copy would cost as much again, and could change which version a time resolves to.
+// Whether retention has already passed the batch, or the log already has its range. Storing a second forwarder's copy
+// would double the cost, and could change which version a time resolves to.
 function addsNothing(head: Head, batch: Batch): boolean {
   if (!isBefore(head.floor, batch.to) && head.floorTime > head.since) return true;
   return (
@@ -158,20 +182,21 @@ async function recordBaseline(
   id: StreamId,
   { version, time, shape, ref, sentAt }: TimedMessage<'baseline'>,
   bytes: number,
-  listener: RecordListener,
+  followUp: FollowUpWork,
 ): Promise<void> {
   if (resourceId(shape) !== id.resource)
     throw new StatusError(`the baseline of ${id.resource} describes another resource`);
   const before = await readHead(table, id);
-  // The log already covers it. If that is at another apiVersion, the forwarder will see so and send a later one.
+  // The log already includes this version. If the log has another apiVersion, the forwarder notices that and sends a
+  // later baseline.
   const isCovered = before !== undefined && isBefore(before.baseline, version) && !isBefore(before.logEnd, version);
   if (isCovered || isBefore(version, before?.floor ?? version)) return;
-  const stands =
+  const timesAreValid =
     before?.baseline === version ||
     sentAt === undefined ||
     (await checkTimes(table, id, before, { type: 'baseline', version, earliest: time, latest: time }, sentAt));
-  const baseline = { version, time: stands ? time : sentAt, shape, index: ref, bytes };
+  const baseline = { version, time: timesAreValid ? time : sentAt, shape, index: ref, bytes };
   await putSnapshot(table, id, baseline);
   const head = await moveToBaseline(table, id, baseline);
-  await listener.onBaseline(await catchUp(table, head, listener.onPassed));
+  await followUp.queueChecks(await catchUp(table, head, followUp.queueRepairsAndCompaction));
 }
