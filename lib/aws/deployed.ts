@@ -1,6 +1,6 @@
 // This folder adapts the AWS SDK to the interfaces in store, wire and clusters, and holds the command's own calls to
-// AWS. It may import only from the layers below it, and only the entry points (functions, local and cli) import it.
-// This file puts together the services of a deployed function.
+// AWS. Besides those three folders it may import only the pure ones, such as common and kube. Only the entry points
+// (functions, local and cli) import it. This file puts together the services of a deployed function.
 import { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { HttpsAgent } from '../common/https-agent.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
