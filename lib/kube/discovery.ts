@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import * as v from 'valibot';
-import { messageOf } from '../common/errors.ts';
+import { messageOf, StatusError } from '../common/errors.ts';
 import { validate } from '../common/validate.ts';
 import { getJson, ApiServerError, type KubeClient } from './client.ts';
 import { groupVersionPath, splitApiVersion, type Resource } from './resource.ts';
@@ -69,7 +69,22 @@ export async function discoverAgain(
   return undefined;
 }
 
+/** The lines of `/readyz` that fail only while the server starts, such as `[-]poststarthook/crd-informer-synced failed`. */
+const STARTING = /^\[-\](poststarthook\/|autoregister-completion )/m;
+
+/**
+ * For a moment after it starts, kube-apiserver answers `/apis` with a 200 and only some of its groups. The others would
+ * be taken for removed: history would answer 404 for them, and pruning would not see what a deletion takes with it.
+ * Any other answer of `/readyz` is ignored, since an unready server or a proxy that hides the path still has all groups.
+ */
+async function checkStarted(client: KubeClient, signal?: AbortSignal): Promise<void> {
+  const { status, body } = await client.send({ path: '/readyz', signal });
+  if (status === 500 && STARTING.test(body.toString())) throw new StatusError('the API server is still starting', 503);
+}
+
+/** Lists every resource. A resource that is missing, in a group that has not `failed`, is surely not served. */
 export async function discover(client: KubeClient, signal?: AbortSignal): Promise<Discovery> {
+  await checkStarted(client, signal);
   const { groups } = validate(GroupList, await getJson(client, { path: '/apis', signal }), 'discovery');
   const failed = new Map<string, string>();
   const perGroup = await pMap(
