@@ -165,7 +165,7 @@ async function* versionsIn(
     }
     yield recent;
     if (last.version === start.version) return;
-    yield (await snapshotEntry(table, id, last, key))?.trail ?? [];
+    yield (await snapshotEntry(table, id, last, key))?.unindexedVersions ?? [];
     yield* readKeyIndex(table, id, key, last.version);
   }
   let maxVersion = upTo;

@@ -40,7 +40,7 @@ export async function sendBaseline(
   const pages: PageRef[] = [];
   let [version, time] = ['', 0];
   for await (const listed of listPages(client, { path: resourcePath(resource), signal })) {
-    const entries = listed.items.map((item) => ({ ...capture(item), trail: [] }));
+    const entries = listed.items.map((item) => ({ ...capture(item), unindexedVersions: [] }));
     checkVersions(listed.version, entries, source.after);
     if (version === '') {
       [version, time] = [listed.version, source.now()];

@@ -41,7 +41,7 @@ export class Outbox {
     return { resource, ref: blob.ref };
   }
 
-  async sendBeat(heartbeat: Heartbeat): Promise<void> {
+  async sendHeartbeat(heartbeat: Heartbeat): Promise<void> {
     await this.send({ type: 'heartbeat', bytes: compress(Buffer.from(JSON.stringify(heartbeat))).toString('base64') });
   }
 }

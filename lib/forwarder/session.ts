@@ -16,7 +16,7 @@ import { DiscoverySchedule } from './discovery-schedule.ts';
 import { Heartbeats } from './heartbeats.ts';
 import { Outbox } from './outbox.ts';
 import { Reflectors } from './reflectors.ts';
-import { AWS_INTERVALS, isBehind, leastWindowFor, type ForwarderSettings } from './settings.ts';
+import { AWS_INTERVALS, isBehind, minWindowFor, type ForwarderSettings } from './settings.ts';
 
 interface SessionStart {
   epoch: number;
@@ -57,7 +57,7 @@ export class Session {
       ...start,
       outbox: this.#outbox,
       isManaged: (resource: string) => this.#managed.includes(resource),
-      minWindowMs: () => leastWindowFor(this.heartbeats.unheard),
+      minWindowMs: () => minWindowFor(this.heartbeats.unheard),
       baselines: pLimit(4),
       crds: new CrdWatch(settings.client, this.#ended.signal),
       sendHeartbeat: (signal: AbortSignal) => this.#sendHeartbeat(signal),
@@ -138,7 +138,7 @@ export class Session {
         const version = await getJson(client, { path: '/version', timeoutMs: PROBE_TIMEOUT, signal });
         const texts = Object.entries(isObject(version) ? version : {}).filter((pair) => v.is(v.string(), pair[1]));
         const server = Object.fromEntries(texts) as Record<string, string>;
-        await this.#outbox.sendBeat({ time, everyMs: intervals.heartbeatMs, server, ...report });
+        await this.#outbox.sendHeartbeat({ time, everyMs: intervals.heartbeatMs, server, ...report });
         this.heartbeats.sent(time, at);
       });
       const isDue = (): boolean => performance.now() >= at + intervals.heartbeatMs || at < this.#heartbeatWantedAt;

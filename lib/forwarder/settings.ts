@@ -28,7 +28,7 @@ export function isBehind(unheardHeartbeats: number): boolean {
 }
 
 /** A batch costs `ingest` about the same whatever its size, so it gets fewer and larger ones while it is behind. */
-export function leastWindowFor(unheardHeartbeats: number): number {
+export function minWindowFor(unheardHeartbeats: number): number {
   return isBehind(unheardHeartbeats) ? Math.min(unheardHeartbeats * SECOND, MAX_WINDOW_MS) : 0;
 }
 

@@ -20,7 +20,7 @@ export interface Entry {
 /** An entry in a page of a snapshot. */
 export interface PageEntry extends Entry {
   /** The object's versions in the log that no key index item lists yet (see history/model/key-index.ts). */
-  trail: Version[];
+  unindexedVersions: Version[];
 }
 
 export const CHANGE_TYPES = ['ADDED', 'MODIFIED', 'DELETED'] as const;
@@ -70,17 +70,17 @@ function unpack<Rest extends unknown[], E>(raw: Buffer, build: (row: PackedRow<R
 }
 
 export function packPage(entries: readonly PageEntry[]): Buffer {
-  return pack(entries, ({ trail }) => [trail]);
+  return pack(entries, ({ unindexedVersions }) => [unindexedVersions]);
 }
 
 export function unpackPage(raw: Buffer): PageEntry[] {
-  return unpack<[Version[]], PageEntry>(raw, ([key, version, labels, bare, , trail], body) => ({
+  return unpack<[Version[]], PageEntry>(raw, ([key, version, labels, bare, , unindexedVersions], body) => ({
     key,
     version,
     labels,
     bare,
     body,
-    trail,
+    unindexedVersions,
   }));
 }
 

@@ -7,7 +7,7 @@ import { rfc3339 } from '../../lib/common/time.ts';
 import { headKey } from '../../lib/history/model/head.ts';
 import { snapshotsFrom } from '../../lib/history/model/snapshots.ts';
 import type { Table } from '../../lib/store/table.ts';
-import { newWorld, SHAPE, streamIn, timeOf, type World } from '../history/world.ts';
+import { newWorld, API_RESOURCE, streamIn, timeOf, type World } from '../history/world.ts';
 import { seeded } from '../support/random.ts';
 import { meter, startStore, type TestStore } from '../support/store.ts';
 
@@ -103,7 +103,7 @@ beforeAll(async () => {
     if (end === RELISTED) await world.deliver(await world.batch(end - 10, end));
     if ((end < LOST_FROM || end >= LOST_TO) && end !== RELISTED - 10)
       await world.deliver(await world.batch(end, end + 10));
-    if (world.services.queued.compact.splice(0).length > 0) await world.upkeep();
+    if (world.services.queued.compact.splice(0).length > 0) await world.compact();
   }
 });
 afterAll(() => store.stop());
@@ -205,7 +205,7 @@ describe("an object's history", () => {
           );
         }
         await busy.deliver(await busy.batch(end, end + 20));
-        await busy.upkeep();
+        await busy.compact();
       }
       const client = store.client();
       const usage = meter(client);
@@ -241,7 +241,7 @@ describe('while history lags', () => {
   test('one warning gives each resource the time at which its own record stops', async () => {
     const { services } = await newWorld(store.table(), 'stopped');
     for (const [name, version] of Object.entries({ a: 30, b: 10, c: 20, d: 20, e: 40, f: 60, g: 50 })) {
-      const stream = streamIn(services, 'stopped', { ...SHAPE, name });
+      const stream = streamIn(services, 'stopped', { ...API_RESOURCE, name });
       await stream.deliver(await stream.baseline(version));
     }
     const [t10, t20, t30, t40, t60] = [10, 20, 30, 40, 60].map((version) => rfc3339(timeOf(version)));

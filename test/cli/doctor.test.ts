@@ -13,7 +13,7 @@ import { TABLE_NAME } from '../../lib/local/database.ts';
 import { freePort } from '../../lib/local/sandbox/ports.ts';
 import { checkClusterLinks } from '../../lib/service/doctor/cluster.ts';
 import { checkServer } from '../../lib/service/doctor/server.ts';
-import { Table } from '../../lib/store/table.ts';
+import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { SOURCE_PREFIX } from '../../lib/wire/messages.ts';
 import { PROBE_SOURCE } from '../../lib/work/probes.ts';
 import { sharedCluster } from '../support/cluster.ts';
@@ -52,7 +52,7 @@ beforeAll(async () => {
     selection: { include: ['cm'] },
     async table({ port, accessKeyId }) {
       dynamo = await startFaultProxy({ server: `http://127.0.0.1:${port}` });
-      return new Table(loopbackClient(Number(new URL(dynamo.url).port), accessKeyId), TABLE_NAME);
+      return new DynamoTable(loopbackClient(Number(new URL(dynamo.url).port), accessKeyId), TABLE_NAME);
     },
   });
   gateway = await startFaultProxy({ server: tidemark.endpoint, ca: tidemark.ca }, { key, cert });

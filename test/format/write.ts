@@ -84,7 +84,7 @@ await eventually(async () =>
   assert.partialDeepStrictEqual((await call('GET', '/v1/clusters')).clusters, [{ epoch: 2, resources: 3 }]),
 );
 
-// Batches, and a snapshot after a deletion, which leaves a trail.
+// Batches, and a snapshot after a deletion, which leaves an item of the key index.
 await askAt(await recorded(await write('POST', MAPS, configMap('brief'))));
 await cluster.ok('DELETE', `${MAPS}/brief`);
 await askAt(await recorded(await edit('before the snapshot')));

@@ -21,7 +21,7 @@ import { compact, queueDueCompactions } from '../../lib/workers/compact.ts';
 import { syncCluster } from '../../lib/workers/sync.ts';
 import { seeded } from '../support/random.ts';
 import { startStore, type TestStore } from '../support/store.ts';
-import { entriesOf, newWorld, SHAPE, streamIn, summary, timeOf, type World } from './world.ts';
+import { entriesOf, newWorld, API_RESOURCE, streamIn, summary, timeOf, type World } from './world.ts';
 
 let store: TestStore;
 let count = 0;
@@ -128,7 +128,14 @@ describe('reading', () => {
 
   test('of two snapshots for one version, both writers go on from the first', async () => {
     const { id, services } = await worldWith([]);
-    const snapshot = { version: '30', time: 0, parent: '10', shape: SHAPE, index: makeIndex('30', []).ref, bytes: 0 };
+    const snapshot = {
+      version: '30',
+      time: 0,
+      parent: '10',
+      shape: API_RESOURCE,
+      index: makeIndex('30', []).ref,
+      bytes: 0,
+    };
     await putSnapshot(services.table, id, snapshot);
     expect(await putSnapshot(services.table, id, { ...snapshot, parent: '20' })).toEqual(snapshot);
   });
@@ -161,7 +168,7 @@ describe('Events at a version', () => {
   async function eventsAt(maxVersion: number, seen: [number, number][], away?: { from: number; to: number }) {
     const world = await worldWith([20, 40]);
     await world.deliver(await world.baseline(10), await world.batch(10, 40), await world.heartbeat(40, 60));
-    const events = streamIn(world.services, world.id.cluster, { ...SHAPE, name: 'events', kind: 'Event' });
+    const events = streamIn(world.services, world.id.cluster, { ...API_RESOURCE, name: 'events', kind: 'Event' });
     for (const [version] of seen) events.truth.write(version, `a/${version}`, '');
     const changes = events.truth.changes.map((change, i) => ({ ...change, time: timeOf(seen[i]![1]) }));
     await events.deliver(await events.baseline(10), await events.batch(10, seen.at(-1)![0], changes, away));

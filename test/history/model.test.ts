@@ -108,7 +108,7 @@ async function run(seed: number, faults: { loss: number; gaps: boolean; retentio
     if (faults.retention && random.chance(0.2))
       await table.update(headKey(world.id), { add: { sweepAt: -GRACE } }, { present: 'sweepAt' });
     const atOnce = deliveries.splice(0, 1 + random.below(4)).map((entry) => world.deliver(entry));
-    await Promise.all([...atOnce, ...(random.chance(0.3) ? [world.upkeep(), world.upkeep()] : [])]);
+    await Promise.all([...atOnce, ...(random.chance(0.3) ? [world.compact(), world.compact()] : [])]);
     const now = Number((await world.stream())?.watermark ?? 0);
     expect(now, 'the watermark never falls').toBeGreaterThanOrEqual(watermark);
     watermark = now;

@@ -22,7 +22,7 @@ async function churn(batches: number, pick = () => random.below(OBJECTS)) {
   for (let i = 0; i < batches; i++, end += BATCH) {
     for (let version = end + 1; version <= end + BATCH; version++) write(version, pick());
     await world.deliver(await world.batch(end, end + BATCH));
-    if (world.services.queued.compact.splice(0).length > 0) await world.upkeep();
+    if (world.services.queued.compact.splice(0).length > 0) await world.compact();
   }
 }
 

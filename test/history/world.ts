@@ -18,7 +18,7 @@ import { compact } from '../../lib/workers/compact.ts';
 import { ingest, parseDelivery } from '../../lib/workers/ingest.ts';
 import { testServices } from '../support/store.ts';
 
-export const SHAPE: ApiResource = {
+export const API_RESOURCE: ApiResource = {
   group: '',
   version: 'v1',
   name: 'configmaps',
@@ -78,7 +78,7 @@ export async function newWorld(table: Table, cluster: string, retentionMs?: numb
   const services = testServices(table, { now: START });
   await putCluster(services, cluster, { retentionMs });
   await openEpoch(table, undefined, { cluster, uid: 'uid', reason: 'test', startedAt: START });
-  return streamIn(services, cluster, SHAPE);
+  return streamIn(services, cluster, API_RESOURCE);
 }
 
 /** One resource of a cluster that `newWorld` has made. */
@@ -100,7 +100,7 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
     baseline: (at: number, time = timeOf(at)) =>
       sent(async (outbox) => {
         const version = `${at}`;
-        const entries = truth.at(at).map((entry) => ({ ...entry, trail: [] }));
+        const entries = truth.at(at).map((entry) => ({ ...entry, unindexedVersions: [] }));
         const pages = cutPages(entries.sort((a, b) => compareKeys(a.key, b.key)));
         const made = await Promise.all(pages.map((some) => makePage(version, some)));
         for (const { blob } of made) await outbox.sendParts(id.resource, blob);
@@ -122,7 +122,7 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
       sent((outbox) => {
         const time = timeOf(version) + 500;
         const bookmark = { end: `${end}`, version: `${version}`, time };
-        return outbox.sendBeat({
+        return outbox.sendHeartbeat({
           time,
           everyMs: 1000,
           server: {},
@@ -134,7 +134,7 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
     /** A heartbeat with the times of a clock that may be wrong. */
     heartbeatAt: (time: number, bookmark: Bookmark) =>
       sent((outbox) =>
-        outbox.sendBeat({
+        outbox.sendHeartbeat({
           time,
           everyMs: 1000,
           server: {},
@@ -176,7 +176,7 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
         await ingest(services, parseDelivery({ source: Source, detail: JSON.parse(Detail) }));
       }
     },
-    upkeep: () => compact(services, { type: 'stream', ...id }, Infinity),
+    compact: () => compact(services, { type: 'stream', ...id }, Infinity),
     stream: async (from = table) => (await readStream(from, id))!,
   };
 }

@@ -6,7 +6,7 @@ import { controlFor } from '../../lib/forwarder/control.ts';
 import { Forwarder } from '../../lib/forwarder/forwarder.ts';
 import { Heartbeats } from '../../lib/forwarder/heartbeats.ts';
 import { Outbox } from '../../lib/forwarder/outbox.ts';
-import { leastWindowFor, LOCAL_INTERVALS } from '../../lib/forwarder/settings.ts';
+import { minWindowFor, LOCAL_INTERVALS } from '../../lib/forwarder/settings.ts';
 import { createClient } from '../../lib/kube/client.ts';
 import { discoverVersion } from '../../lib/kube/discovery.ts';
 import type { BusEntry } from '../../lib/wire/bus.ts';
@@ -126,7 +126,7 @@ test('while heartbeats go unheard, even urgent changes are gathered', () => {
   const heartbeats = new Heartbeats();
   const batcher = new Batcher(
     () => 250,
-    () => leastWindowFor(heartbeats.unheard),
+    () => minWindowFor(heartbeats.unheard),
   );
   const body = Buffer.from('{"manager":"tidemark"}');
   batcher.sent(0, 0);
@@ -151,7 +151,7 @@ test('heartbeats do not pile up behind ingest, and the schedule waits for it', a
   await start(20);
   const { bus, queues } = tidemark.local.runtime;
   const release = holdQueries('heads#');
-  for (let n = 0; n < 50; n++) await new Outbox(bus, 'c', 1).sendBeat(beat(Date.now()));
+  for (let n = 0; n < 50; n++) await new Outbox(bus, 'c', 1).sendHeartbeat(beat(Date.now()));
   expect(queues.ingest.size).toBe(2);
 
   const ticks = vi.spyOn(tidemark.local.runtime, 'tickUnlessBehind');
@@ -218,7 +218,7 @@ test('periodic checks are rarer while ingest is behind, but not while the forwar
     const time = new Date(began + madeAt).toISOString();
     const send = ({ Source, Detail }: BusEntry) =>
       ingest(at(storedAt), parseDelivery({ source: Source, time, detail: JSON.parse(Detail) }));
-    await new Outbox({ send }, 'c', 1).sendBeat(beat(began + madeAt));
+    await new Outbox({ send }, 'c', 1).sendHeartbeat(beat(began + madeAt));
   }
   async function checksAt(ms: number) {
     const queued: object[] = [];

@@ -33,10 +33,10 @@ function jump(name: string, by: number): FaultKind {
 /** Each strikes the workload alone. What it leaves in the table then meets the other faults. */
 export const JUMPS = [jump('ahead for a while', JUMP), jump('behind for a while', -JUMP)] as const;
 
-/** At rest: a day passes at once, as for a laptop that slept, and the upkeep that falls due is done. */
+/** At rest: a day passes at once, as for a laptop that slept, and the compaction that falls due is done. */
 export async function leap(world: World): Promise<void> {
   world.clock.leaps++;
   await setClock(world, 0);
-  await insist('P5: upkeep does not end', () => world.product.order({ sync: true }));
+  await insist('P5: compaction does not end', () => world.product.order({ sync: true }));
   world.tally.count('work', 'days that passed');
 }

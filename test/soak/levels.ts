@@ -1,4 +1,4 @@
-// Whether memory and disk level off. Each is measured at rest, just after a leap and its upkeep.
+// Whether memory and disk level off. Each is measured at rest, just after a leap and its compaction.
 import type { Verdict } from './checkers.ts';
 import type { World } from './world.ts';
 

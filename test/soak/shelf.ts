@@ -12,7 +12,7 @@ export interface Shelved {
 export interface Standing {
   /** A 410 has a cause: a gap, or retention. */
   mayBeLost: boolean;
-  /** It is older than the retention, and upkeep has run since. */
+  /** It is older than the retention, and compaction has run since. */
   mustBeLost?: boolean;
   /** No fault is in force, and history has passed it. */
   atRest: boolean;

@@ -11,7 +11,7 @@ export function addForwardCommand(program: Command): void {
     .addOption(bus.makeOptionMandatory())
     .option('--kubeconfig <file>', "default: as kubectl finds it, else the pod's service account")
     .option('--context <name>', 'default: the current context')
-    .option('--heartbeat <duration>', "how far a quiet resource's record may trail, from 1s to 1m", '30s')
+    .option('--heartbeat <duration>', "how far an unchanged resource's history may lag, from 1s to 1m", '30s')
     .option('--port <number>', 'for /healthz, /readyz and /metrics; 0 takes a free one, and logs it', parsePort, 0)
     .option('--bind <address>', 'the address of that port', '127.0.0.1');
   withSelectionOptions(forward)

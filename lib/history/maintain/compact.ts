@@ -126,12 +126,12 @@ async function rewrite(table: Table, id: StreamId, run: PageRun, version: Versio
   const entries = new Map<string, PageEntry>(before.flat().map((entry) => [entry.key, entry]));
   const indexItems: Item[] = [];
   for (const { last, versions } of run.touched) {
-    const unindexed = [...(entries.get(last.key)?.trail ?? []), ...versions];
+    const unindexed = [...(entries.get(last.key)?.unindexedVersions ?? []), ...versions];
     // The versions move from the page to the key index if there are too many, or if the object leaves the page.
     const spills = last.type === 'DELETED' || unindexed.length > MAX_VERSIONS_IN_PAGE;
     if (spills) indexItems.push(...keyIndexItems(id, last.key, unindexed));
     if (last.type === 'DELETED') entries.delete(last.key);
-    else entries.set(last.key, { ...last, trail: spills ? [] : unindexed });
+    else entries.set(last.key, { ...last, unindexedVersions: spills ? [] : unindexed });
   }
   await table.putMany(indexItems);
   const sorted = [...entries.values()].sort((a, b) => compareKeys(a.key, b.key));
