@@ -47,7 +47,7 @@ export interface ClusterReview {
   rights?: { ms: number } & (ReviewedRights | ClusterFailure);
 }
 
-interface Attributes {
+interface ReviewAttributes {
   verb: string;
   group: string;
   resource: string;
@@ -97,7 +97,7 @@ async function reviewRights(client: KubeClient, rights: readonly Right[]): Promi
   ];
   const discovery = new Map(await pMap(apiVersions, discover, { concurrency: CONCURRENCY }));
   const unknownKinds = new Set<string>();
-  const questions = rights.flatMap(({ verbs, on, namespace, name }): Attributes[] => {
+  const questions = rights.flatMap(({ verbs, on, namespace, name }): ReviewAttributes[] => {
     if (!('kind' in on)) return verbs.map((verb) => ({ verb, ...on, namespace }));
     const found = discovery.get(on.apiVersion)?.find(({ kind }) => kind === on.kind);
     if (found === undefined) {
@@ -114,7 +114,7 @@ async function reviewRights(client: KubeClient, rights: readonly Right[]): Promi
   return { allowed: questions.length - denied.length, denied, unknownKinds: [...unknownKinds] };
 }
 
-async function isAllowed(client: KubeClient, resourceAttributes: Attributes): Promise<boolean> {
+async function isAllowed(client: KubeClient, resourceAttributes: ReviewAttributes): Promise<boolean> {
   const review = { apiVersion: 'authorization.k8s.io/v1', kind: 'SelfSubjectAccessReview' };
   const body = JSON.stringify({ ...review, spec: { resourceAttributes } });
   const reply = await client.send({ method: 'POST', path: REVIEWS, body });
@@ -122,6 +122,6 @@ async function isAllowed(client: KubeClient, resourceAttributes: Attributes): Pr
   return getIn(parseJson(reply.body), 'status', 'allowed') === true;
 }
 
-function describe({ verb, group, resource, namespace }: Attributes): string {
+function describe({ verb, group, resource, namespace }: ReviewAttributes): string {
   return `${verb} ${resource}${group && `.${group}`}${namespace === undefined ? '' : ` in ${namespace}`}`;
 }

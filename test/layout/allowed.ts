@@ -37,13 +37,30 @@ export const ALLOWED: Record<string, string[]> = {
 
   // The programs. Only these put the parts together, and only these import the AWS adapters.
   functions: [...STORED, 'api', 'workers', 'aws'],
-  local: [...STORED, 'auth', 'service', 'api', 'forwarder', 'aws', 'functions'],
+  local: [...STORED, 'auth', 'stamps', 'service', 'api', 'forwarder', 'aws', 'functions'],
   cli: [...PURE, 'clusters', 'auth', 'forwarder', 'aws', 'local'],
   web: [...BASE, 'manifests', 'contract'],
 };
+
+/** The imports from outside `lib/`: the page's build when running from source, and the command's version. */
+export const EXCEPTIONS = [
+  'lib/api/page-files.ts imports scripts/build-page.ts',
+  'lib/cli/program.ts imports package.json',
+];
 
 /** Packages that only one folder may import. */
 export const CONFINED: Record<string, string> = { '@aws-sdk/': 'aws', '@smithy/': 'aws', '@middy/': 'functions' };
 
 /** The folders of `test/` that try the product as a whole, or help other tests. Every other one mirrors `lib/`. */
-export const WHOLE_PRODUCT = ['clients', 'compatibility', 'docs', 'e2e', 'format', 'fuzz', 'layout', 'soak', 'support'];
+export const WHOLE_PRODUCT = [
+  'clients',
+  'compatibility',
+  'docs',
+  'e2e',
+  'format',
+  'fuzz',
+  'layout',
+  'soak',
+  'support',
+  'versions',
+];

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from 'node:fs';
 import { join, posix } from 'node:path';
 import { describe, expect, test } from 'vitest';
-import { ALLOWED, CONFINED, WHOLE_PRODUCT } from './allowed.ts';
+import { ALLOWED, CONFINED, EXCEPTIONS, WHOLE_PRODUCT } from './allowed.ts';
 
 const ROOT = join(import.meta.dirname, '../..');
 type Sources = Record<string, string>;
@@ -30,10 +30,11 @@ function forbiddenImports(sources: Sources) {
     const isAllowed = (path: string) =>
       path.startsWith('npm:')
         ? Object.entries(CONFINED).every(([prefix, home]) => !path.startsWith(`npm:${prefix}`) || folder === home)
-        : [folder, ...allowed, 'package.json'].includes(folderOf(path));
+        : [folder, ...allowed].includes(folderOf(path));
     return importsOf(file, text)
       .filter((path) => !isAllowed(path))
-      .map((path) => `${file} imports ${path}`);
+      .map((path) => `${file} imports ${path}`)
+      .filter((line) => !EXCEPTIONS.includes(line));
   });
 }
 
@@ -76,7 +77,7 @@ describe('the source', () => {
     const tested = readdirSync(join(ROOT, 'test'), { withFileTypes: true }).filter((entry) => entry.isDirectory());
     expect(tested.map(({ name }) => name).filter((name) => ![...folders, ...WHOLE_PRODUCT].includes(name))).toEqual([]);
     const manual = readFileSync(join(ROOT, 'docs/architecture.md'), 'utf8');
-    expect(folders.filter((folder) => !manual.includes(`| \`${folder}\``))).toEqual([]);
+    expect(folders.filter((folder) => !manual.includes(`| \`${folder}\` `))).toEqual([]);
   });
 
   test('has every file that docs/architecture.md links to, with the names that it gives beside the link', () => {
