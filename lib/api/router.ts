@@ -1,5 +1,6 @@
 // lib/api is the HTTP edge. It authenticates a request, finds its route, parses the input, calls a use case in
-// lib/service and renders the result. It may import layers 0 to 4 (see docs/architecture.md).
+// lib/service and renders the result. It may import service, auth, changes and the folders that hold stored state, but
+// nothing that writes to a cluster.
 import { checkRole } from '../auth/policy.ts';
 import { checkCluster } from '../auth/scope.ts';
 import { findToken } from '../auth/tokens.ts';

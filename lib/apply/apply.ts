@@ -17,7 +17,7 @@ import {
 } from './cached-outcome.ts';
 import { CONTESTED, WHOLE_OBJECT } from './contested.ts';
 import { RejectedRequest } from './errors.ts';
-import { changeOf, contestedOutcome, readable, sameContent, unmanagedIn } from './outcome.ts';
+import { changeOf, contestedOutcome, readable, sameContent, leftAloneIn } from './outcome.ts';
 import { mergeInputFor, planPatch, resolvedManifest, schemaFor } from './plan.ts';
 import { createObject, fetchObject } from './requests.ts';
 import { sendPatch } from './send.ts';
@@ -48,7 +48,7 @@ export async function applyObject(input: ApplyInput): Promise<ApplyResult> {
 async function startFromHistory(state: ApplyState): Promise<Outcome | undefined> {
   const isCurrent = isHistoryCurrent(state);
   const cached =
-    (state.input.live.kind === 'unknown' ? undefined : cachedFailure(state)) ??
+    (state.input.recorded.kind === 'unknown' ? undefined : cachedFailure(state)) ??
     (isCurrent && state.live ? cachedInSync(state, state.live) : undefined);
   if (cached || (isCurrent && !(state.live && isOpaque(state, state.live)))) return cached;
   await fetchLive(state);
@@ -166,7 +166,7 @@ async function finalOutcome(state: ApplyState, live: JsonObject, report: MergeRe
   const skipped = new Set(report.ignored.filter(({ reason }) => reason === CONTESTED).map(({ path }) => path));
   const contested = contestedOutcome(state.contested.filter(({ path }) => skipped.has(path)));
   if (contested) return contested;
-  const unmanaged = unmanagedIn(report);
+  const unmanaged = leftAloneIn(report);
   const [first, ...later] = state.writes;
   if (first && state.dryRun) return { kind: 'would-patch', ...changeOf(state, first, later), ...unmanaged };
   await cacheInSync(state, live, unmanaged);

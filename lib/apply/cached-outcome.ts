@@ -10,15 +10,18 @@ import { isSensitive } from '../kube/sensitive.ts';
 import { isBefore } from '../kube/version.ts';
 import { withoutServerFields } from '../patch/prepare.ts';
 import type { RejectedRequest } from './errors.ts';
-import type { UnmanagedFields } from './last-applied.ts';
+import type { FieldsLeftAlone } from './last-applied.ts';
 import { mayBeCustom } from './schemas.ts';
 import { uidOf, versionOf, type ApplyState } from './state.ts';
 import type { Outcome } from './types.ts';
 
 /** Whether history is recent enough to plan from: it has seen our last write, and no later write may have happened. */
-export function isHistoryCurrent({ input: { live, epoch }, lastApplied: { intent, written } }: ApplyState): boolean {
-  if (live.kind === 'unknown' || intent) return false;
-  return written?.epoch !== String(epoch) || !isBefore(live.version, written.version);
+export function isHistoryCurrent({
+  input: { recorded, epoch },
+  lastApplied: { intent, written },
+}: ApplyState): boolean {
+  if (recorded.kind === 'unknown' || intent) return false;
+  return written?.epoch !== String(epoch) || !isBefore(recorded.version, written.version);
 }
 
 /** Whether history's copy cannot be compared with the manifest, because it is redacted or in another apiVersion. */
@@ -29,11 +32,11 @@ export function isOpaque({ input: { manifest } }: ApplyState, recorded: JsonObje
 /** `content` stands for the object's state: its resourceVersion, or the part of it that matters. */
 function inputHashOf(state: ApplyState, live: JsonObject | undefined, content?: Json): string {
   const { input, manifestDigest, nulls } = state;
-  const { epoch, ignore, force } = input;
-  // Stored hashes must go on matching, and in those an observer's mode is `dry-run`. So a diff needs another name.
+  const { epoch, ignore, takeOver } = input;
+  // An observer's stored hashes say `dry-run`, and must go on matching. A diff is hashed as `diff` to stay distinct.
   const mode = input.mode === 'dry-run' && !input.observe ? 'diff' : input.mode;
   const object = live ? [uidOf(live), content ?? null] : null;
-  return digest([nulls || manifestDigest, JSON.stringify(ignore), String(epoch), mode, force, object]);
+  return digest([nulls || manifestDigest, JSON.stringify(ignore), String(epoch), mode, takeOver, object]);
 }
 
 /** The object's status is left out, so that a controller's updates to it do not cut the backoff short. */
@@ -82,8 +85,8 @@ export function cachedInSync(state: ApplyState, recorded: JsonObject): Outcome |
   return { kind: 'unchanged', version: versionOf(recorded), ...inSync.findings };
 }
 
-export async function cacheInSync(state: ApplyState, live: JsonObject, findings: UnmanagedFields): Promise<void> {
-  const recorded = state.input.live.kind === 'found' ? state.input.live.object : undefined;
+export async function cacheInSync(state: ApplyState, live: JsonObject, findings: FieldsLeftAlone): Promise<void> {
+  const recorded = state.input.recorded.kind === 'found' ? state.input.recorded.object : undefined;
   if (!isOpaque(state, recorded ?? live)) return;
   const caughtUp = recorded && !isSensitive(live) && versionOf(recorded) === versionOf(live);
   const inputHash = inputHashOf(state, live, caughtUp ? contentOf(recorded) : versionOf(live));

@@ -28,8 +28,8 @@ const ECHO_MS = 750;
 const MOST_ECHOES = 10;
 const NEW_VALUE_WEIGHT = 1 / 3;
 
-const FIRST_PAUSE = 30 * SECOND;
-const LONGEST_PAUSE = 15 * MINUTE;
+const FIRST_SUSPENSION = 30 * SECOND;
+const LONGEST_SUSPENSION = 15 * MINUTE;
 const MOST_FIELDS = 20;
 
 export interface RepairedField {
@@ -81,7 +81,7 @@ function count(
   const level = echoes >= MOST_ECHOES ? limit.repairs : Math.min(limit.repairs, unforgiven + weight);
   const trips = unforgiven > 0 ? (last?.trips ?? 0) : 0;
   const opens = level > limit.repairs - 1;
-  const retryAt = opens ? now + Math.min(LONGEST_PAUSE, FIRST_PAUSE * 2 ** trips) : 0;
+  const retryAt = opens ? now + Math.min(LONGEST_SUSPENSION, FIRST_SUSPENSION * 2 ** trips) : 0;
   return { path, manager, pair, echoes, level, repairedAt: now, trips: opens ? trips + 1 : trips, retryAt };
 }
 

@@ -34,7 +34,7 @@ export interface LastApplied {
    * History's copy of a Secret, or of an object in another apiVersion, cannot be compared with the manifest. This says
    * that the object was in sync, which still holds while the hash of the inputs is the same: see cached-outcome.ts.
    */
-  inSync?: { inputHash: string; findings: UnmanagedFields };
+  inSync?: { inputHash: string; findings: FieldsLeftAlone };
   /** The object is a Job that the cluster removes once it has finished. */
   expires?: true;
   failure?: Failure;
@@ -56,7 +56,7 @@ export interface DroppedFields {
 }
 
 /** The fields that were left alone, at most 20 of each kind. A path reads like `spec.containers[name=web].image`. */
-export interface UnmanagedFields {
+export interface FieldsLeftAlone {
   /** Others set these, and the manifest does not name them. */
   extra: { path: string; manager: string }[];
   /** The manifest has another value for these, but they are someone else's to write. */

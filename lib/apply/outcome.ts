@@ -5,7 +5,7 @@ import { maskPatch, maskSecret } from '../patch/mask.ts';
 import type { MergeReport } from '../patch/ownership.ts';
 import { withoutServerFields } from '../patch/prepare.ts';
 import { WHOLE_OBJECT } from './contested.ts';
-import type { RepairCounter, UnmanagedFields } from './last-applied.ts';
+import type { RepairCounter, FieldsLeftAlone } from './last-applied.ts';
 import { versionOf, type ApplyState, type SentPatch } from './state.ts';
 import type { AppliedChange, Outcome } from './types.ts';
 
@@ -22,7 +22,7 @@ export function readable(object: JsonObject, before: JsonObject = object): JsonO
   return isSensitive(object) ? maskSecret(content, before) : content;
 }
 
-export function unmanagedIn({ extra, ignored }: MergeReport): UnmanagedFields {
+export function leftAloneIn({ extra, ignored }: MergeReport): FieldsLeftAlone {
   const cut = <T extends { path: string }>(all: T[]): T[] =>
     all.slice(0, MOST_LISTED).map((one) => ({ ...one, path: one.path.slice(0, LONGEST_PATH) }));
   return { extra: cut(extra), yielded: cut(ignored) };

@@ -68,7 +68,7 @@ export class ApplyState {
   constructor(input: ApplyInput) {
     this.input = input;
     this.dryRun = input.mode === 'dry-run';
-    this.live = input.live.kind === 'found' ? input.live.object : undefined;
+    this.live = input.recorded.kind === 'found' ? input.recorded.object : undefined;
     this.#lastApplied = { ...input.lastApplied, ...(input.retry && { failure: undefined }) };
     this.manifestDigest = manifestDigestOf(input.manifest);
     const { manifest, nulls, intent, warnings, repairCounters = [] } = this.#lastApplied;
@@ -106,9 +106,9 @@ export class ApplyState {
 
   /** The other tool that manages the object, unless Tidemark has taken it over. */
   otherTool(live: JsonObject): ReturnType<typeof managingTool> {
-    const { force, observe, manifest } = this.input;
+    const { takeOver, observe, manifest } = this.input;
     const adopted = this.#lastApplied.uid === uidOf(live);
-    if (observe ? force && adopted : force || adopted) return undefined;
+    if (observe ? takeOver && adopted : takeOver || adopted) return undefined;
     return managingTool(live, this.#lastApplied.applied ? manifest : undefined);
   }
 

@@ -4,7 +4,7 @@ import type { Resource } from '../kube/resource.ts';
 import type { Version } from '../kube/version.ts';
 import type { IgnoreRule } from '../patch/ignore.ts';
 import type { Operation } from '../patch/operations.ts';
-import type { LastApplied, UnmanagedFields } from './last-applied.ts';
+import type { LastApplied, FieldsLeftAlone } from './last-applied.ts';
 
 /** What history holds of one object. `version` is the stream's watermark. */
 export type Recorded =
@@ -19,7 +19,7 @@ export interface ApplyInput {
   /** What the previous call for this object returned, or saved as its intent. */
   lastApplied: LastApplied | undefined;
   /** History's copy of the object. It takes the place of a GET. */
-  live: Recorded;
+  recorded: Recorded;
   /** The cluster's epoch. resourceVersions from two epochs cannot be compared. */
   epoch: string | number;
   /** All the bundle's ignore rules. Those for other objects are skipped. */
@@ -34,7 +34,7 @@ export interface ApplyInput {
   /** If the last write failed, try again now and do not wait for its backoff to end. */
   retry?: boolean;
   /** Take the object over even if Helm, Argo CD or Flux manages it. */
-  force: boolean;
+  takeOver: boolean;
   now: number;
   /** Stores the last-applied state durably before a write. If it throws, nothing is written. A dry run never calls it. */
   saveIntent: (lastApplied: LastApplied) => Promise<void>;
@@ -58,11 +58,11 @@ export interface AppliedChange {
 }
 
 export type Outcome = (
-  | ({ kind: 'unchanged'; version: Version } & UnmanagedFields)
+  | ({ kind: 'unchanged'; version: Version } & FieldsLeftAlone)
   | { kind: 'created'; after: JsonObject; cause: AppliedChange['cause']; version: Version }
-  | ({ kind: 'patched'; version: Version } & AppliedChange & UnmanagedFields)
+  | ({ kind: 'patched'; version: Version } & AppliedChange & FieldsLeftAlone)
   | { kind: 'would-create'; after: JsonObject }
-  | ({ kind: 'would-patch' } & AppliedChange & UnmanagedFields)
+  | ({ kind: 'would-patch' } & AppliedChange & FieldsLeftAlone)
   /** `code` is the server's status. A call before `retryAt` sends nothing, unless the manifest or the object has changed. */
   | { kind: 'failed'; message: string; code: number; retryAt: number }
   /** Someone keeps undoing the repairs of `fields`. With `deleted`, someone keeps deleting the whole object. */

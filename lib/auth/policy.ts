@@ -1,7 +1,8 @@
-// Who may do what. lib/auth holds the tokens, and every rule about their roles and scopes. It may import layers 0 to 2
-// (see docs/architecture.md).
+// Who may do what. lib/auth holds the tokens, and every rule about their roles and scopes. It may import bundles,
+// clusters, store and the pure folders.
 //
-// Each use case in lib/service starts by calling `authorize`, so the rules hold for a worker as they do for a route.
+// Each use case in lib/service that acts for a token starts by calling `authorize`, so the rules do not depend on a
+// route.
 import { requireBundle, type Desired, type Revision } from '../bundles/bundles.ts';
 import { requireCluster } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
@@ -104,6 +105,9 @@ export function checkRole(token: Token, roles: readonly Role[]): void {
  *   a bundle in a cluster  →  it includes that cluster, and every namespace of the current revision
  *   a cluster              →  it includes that cluster, and is not limited to namespaces
  *   everything             →  it has no limit at all
+ *
+ * A selector may match any cluster, so a bundle that has one needs a token for all clusters. Anyone who may annotate an
+ * object in the cluster can also pause that object, with no token: see `isPausedByAnnotation`.
  */
 export async function authorizePause(table: Table, token: Token, { cluster, bundle }: PauseScope): Promise<void> {
   authorize(token, 'pause');

@@ -1,5 +1,5 @@
-// lib/bundles stores the desired state: bundles, their revisions and manifests, and pauses. It may import layers 0 to 2
-// (see docs/architecture.md).
+// lib/bundles stores the desired state: bundles, their revisions and manifests, and pauses. It may import clusters,
+// store and the pure folders.
 import * as v from 'valibot';
 import type { Cluster } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';

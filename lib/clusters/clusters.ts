@@ -1,5 +1,5 @@
 // lib/clusters stores the registered clusters: their labels, their retention and how to connect to them. It may import
-// layers 0 to 2 (see docs/architecture.md).
+// store and the pure folders.
 import { randomBytes } from 'node:crypto';
 import * as v from 'valibot';
 import { StatusError } from '../common/errors.ts';
@@ -26,8 +26,8 @@ export interface Cluster {
   /** The HMAC key for the digests that replace Secret values in history. It is stored encrypted. */
   digestKey: string;
   /**
-   * The ids of the resources in which a bundle owns an object. `ingest` looks up the owner of a changed object only for
-   * these resources.
+   * The ids of the resources in which a bundle has ever owned an object. `ingest` looks up the owner of a changed
+   * object only for these resources.
    */
   managed: string[];
   /** This is set while the cluster's stored items are being deleted. All other code treats the cluster as gone. */

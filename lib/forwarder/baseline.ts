@@ -10,7 +10,7 @@ import type { PageRef, ApiResource } from '../wire/messages.ts';
 import { makeIndex, makePage } from '../wire/pages.ts';
 import type { StreamPosition } from '../wire/positions.ts';
 import { Unrecordable } from './continuity.ts';
-import { CrdChanged, readCrd } from './crd-guard.ts';
+import { CrdChanged, readCrd } from './crd-changes.ts';
 import type { Outbox } from './outbox.ts';
 
 export interface BaselineSource {

@@ -6,7 +6,7 @@
 //   session.ts           repeats discovery (discovery-schedule.ts), sends heartbeats, and polls for what has arrived.
 //   reflectors.ts        runs one reflector for each selected resource (selection.ts).
 //   reflector.ts         lists the resource if it cannot resume (baseline.ts), and then watches it, with retries. For
-//                        a custom resource it lists again when the CRD changes (crd-guard.ts, crd-watch.ts).
+//                        a custom resource it lists again when the CRD changes (crd-changes.ts, crd-watch.ts).
 //   watcher.ts           makes one watch request, and makes up for missing bookmarks (progress-probe.ts).
 //   stream-sender.ts     turns events into entries (wire/capture.ts, which redacts Secrets), sends them in batches
 //                        (batcher.ts), and notes how far it has got (stream-progress.ts).

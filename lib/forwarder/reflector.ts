@@ -11,7 +11,7 @@ import { crdStateOf, type CrdState } from '../wire/crd.ts';
 import type { StreamPosition } from '../wire/positions.ts';
 import { sendBaseline, type BaselineSource } from './baseline.ts';
 import { checkCluster, checkStream, EpochEnded, Unrecordable } from './continuity.ts';
-import { CrdChanged, CrdGuard, readCrd, wasListedUnder } from './crd-guard.ts';
+import { CrdChanged, CrdChangeDetector, readCrd, wasListedUnder } from './crd-changes.ts';
 import type { CrdWatch } from './crd-watch.ts';
 import type { ForwarderSettings } from './settings.ts';
 import type { StreamProgress } from './stream-progress.ts';
@@ -121,7 +121,7 @@ export class Reflector {
     const { resource } = this;
     if (old !== undefined)
       await checkStream(client, uid, { ...old.position, apiVersion: apiVersionOf(resource) }, signal);
-    const guard = state && new CrdGuard(client, crds, state, signal);
+    const guard = state && new CrdChangeDetector(client, crds, state, signal);
     if ((await guard?.start()) !== undefined) throw new CrdChanged('its CRD keeps changing');
     if (oldSender !== undefined && !this.#needsBaseline) return this.#follow(oldSender, guard, signal);
 
@@ -140,7 +140,7 @@ export class Reflector {
    */
   async #baseline(
     source: BaselineSource,
-    guard: CrdGuard | undefined,
+    guard: CrdChangeDetector | undefined,
   ): Promise<{ sender: StreamSender; following: Promise<void> }> {
     const { outbox, baselines } = this.#deps;
     let begun: { sender: StreamSender; following: Promise<void> } | undefined;
@@ -157,7 +157,11 @@ export class Reflector {
   }
 
   /** Works like `#follow`, but resumes a watch that is cut while the baseline is still being sent. */
-  async #followWhileListing(sender: StreamSender, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
+  async #followWhileListing(
+    sender: StreamSender,
+    guard: CrdChangeDetector | undefined,
+    signal: AbortSignal,
+  ): Promise<void> {
     const { client, uid } = this.#deps;
     const isListing = (): boolean => this.sender !== sender && guard?.change === undefined && !signal.aborted;
     for (let attempt = 0; ; attempt++) {
@@ -165,7 +169,7 @@ export class Reflector {
         if (attempt > 0) await checkCluster(client, uid, [sender.progress.position], signal);
         await this.#follow(sender, guard, signal);
       } catch (error) {
-        if (!isListing() || !isTransient(error)) throw error;
+        if (!isListing() || !isClusterHiccup(error)) throw error;
       }
       sender.progress.disconnect();
       if (!isListing()) return;
@@ -180,7 +184,7 @@ export class Reflector {
   }
 
   /** Opens one watch after another, until one ends early or the CRD changes. */
-  async #follow(sender: StreamSender, guard: CrdGuard | undefined, signal: AbortSignal): Promise<void> {
+  async #follow(sender: StreamSender, guard: CrdChangeDetector | undefined, signal: AbortSignal): Promise<void> {
     sender.progress.guard = guard;
     const watchOnce = (own: AbortSignal): Promise<boolean> => this.#watcher.watchOnce(this.resource, sender, own);
     while (guard?.change === undefined && (await withSignal(signal, watchOnce))) {
@@ -201,7 +205,7 @@ export class Reflector {
     if (isLost && !this.#needsBaseline) log.info('the watch cannot resume, so a new baseline follows a gap', fields);
     this.#needsBaseline ||= isLost || error instanceof Unrecordable;
     if (error instanceof OutOfOrder) this.#wrongAt = this.progress?.position.end;
-    const mayBeTransient = isLost || isTransient(error) || error instanceof CrdChanged;
+    const mayBeTransient = isLost || isClusterHiccup(error) || error instanceof CrdChanged;
     if (++this.#failures < MAX_TRANSIENT_FAILURES && mayBeTransient) return;
     if (status === 404) this.#deps.rediscover();
     else if (this.problem === undefined) log.warn('not recording a resource', fields);
@@ -220,6 +224,6 @@ async function waitForServer(old: StreamProgress, crd: CrdState | undefined, sig
   old.guard = undefined;
 }
 
-function isTransient(error: unknown): boolean {
+function isClusterHiccup(error: unknown): boolean {
   return error instanceof Unreachable || (error instanceof ApiServerError && error.status === 429);
 }

@@ -1,7 +1,7 @@
 import { isBefore, type Version } from '../kube/version.ts';
 import type { Bookmark, Disconnect } from '../wire/messages.ts';
 import type { StreamPosition } from '../wire/positions.ts';
-import type { CrdGuard } from './crd-guard.ts';
+import type { CrdChangeDetector } from './crd-changes.ts';
 
 const SMALL_CLOCK_STEP_MS = 1000;
 
@@ -11,7 +11,7 @@ const SMALL_CLOCK_STEP_MS = 1000;
  */
 export class StreamProgress {
   /** Is set for a custom resource. Nothing after a change to its CRD may be sent, or covered by a bookmark. */
-  guard: CrdGuard | undefined;
+  guard: CrdChangeDetector | undefined;
   #position: StreamPosition;
   /** With a guard, the position follows the watch's last bookmark only as far as the CRD is known to be unchanged. */
   #watchBookmark: Version | undefined;

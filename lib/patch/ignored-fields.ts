@@ -1,4 +1,4 @@
-// The fields that Tidemark leaves to others even though the manifest names them, each with the reason that status shows:
+// The fields that Tidemark leaves to others even though a manifest names or named them, each with the reason that status shows:
 // those under an `--ignore` rule, replicas that an autoscaler sets, `kubectl rollout restart`'s annotation, values that
 // the cluster assigns, aggregated ClusterRole rules, and injected CA bundles.
 import { digest } from '../kube/digest.ts';

@@ -1,9 +1,10 @@
-// The rules by which a merge writes a field, removes it or leaves it alone. A field is left alone for one of three
+// The rules by which a merge writes a field, removes it or leaves it alone. A field is left alone for one of four
 // reasons, and each is noted in the report:
 //
-//   the manifest has never named it                   →  `unmanaged`, and `extra` if someone set it on purpose
-//   it is someone else's to write (ignored-fields.ts) →  `ignored`
-//   it differs only in how the server stores it       →  `normalized`
+//   no manifest has named it                             →  `unmanaged`, and `extra` if someone set it on purpose
+//   it is someone else's to write (ignored-fields.ts)    →  `ignored`, which status calls `yielded`
+//   someone keeps undoing its repair (apply/contested.ts) →  `ignored`, with the reason `contested`
+//   the server or a webhook stores its value differently →  `normalized`
 import { digest } from '../kube/digest.ts';
 import type { Json } from '../kube/json.ts';
 import { fieldsIn, othersAt, pathId, printPath, type Field, type PathStep } from './field.ts';
@@ -97,9 +98,12 @@ export class FieldOwnership {
   }
 
   /**
-   * An atomic element's id is a hash of its content. The server makes its `routine` changes, such as `0.5` to `500m`,
-   * in every element alike. So their digests omit the id, or editing one field of an element would discard what was
-   * learned about its other fields. A webhook may treat each element differently, so its changes keep the id:
+   * True unless the difference is a known normalization, or the field is ignored.
+   *
+   * A normalization is known by a digest that includes the field's path. An atomic element's id is a hash of its
+   * content, and the server makes its `routine` changes, such as `0.5` to `500m`, in every element alike. So their
+   * digests omit the id, or editing one field of an element would discard what was learned about its other fields. A
+   * webhook may treat each element differently, so its changes keep the id:
    *
    *   sent [a, b, b], stored [a, b]   →   the second b may be missing, and the first may not
    */

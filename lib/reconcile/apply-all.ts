@@ -23,7 +23,7 @@ const MOST_ROUNDS = 5;
 /** Reconciles all of a revision's objects, a wave at a time: see order.ts. */
 export class ApplyAll {
   /** Some object got its first record. */
-  adopted = false;
+  madeFirstRecord = false;
   /**
    * Ids that have a namespace by mistake. While a kind is unknown it is taken to have namespaces, and these turned out
    * not to.
@@ -109,9 +109,9 @@ export class ApplyAll {
       // If the object has this revision already, the repair that came first is doing the same work, and it is not tried
       // again.
       const isApplied = record?.value.desiredHash === desiredHashOf(object.entry, context.desired.options);
-      if (status === 'superseded' && (!isApplied || this.#cancellation.reason === 'outdated')) return [object];
+      if (status === 'superseded' && (!isApplied || this.#cancellation.reason === 'superseded')) return [object];
       this.#states.set(object.entry, status === 'superseded' ? record?.value.status.state : status?.state);
-      this.adopted ||= record === undefined && status !== undefined;
+      this.madeFirstRecord ||= record === undefined && status !== undefined;
       if (object.resource && object.id !== objectId(object.entry)) this.misplaced.add(objectId(object.entry));
       return [];
     };

@@ -8,7 +8,7 @@ const LONGEST_MARGIN = 30 * SECOND;
 
 /** Tells a check or a repair when to stop: at a new revision, at the start or end of a pause, or near the deadline. */
 export class Cancellation {
-  reason: 'deadline' | 'outdated' | undefined;
+  reason: 'deadline' | 'superseded' | undefined;
   readonly #context: WritingContext;
   readonly #stopAt: number;
   #checkedAt: number;
@@ -37,13 +37,13 @@ export class Cancellation {
       this.#checking = this.#recheck();
     }
     await this.#checking;
-    return this.reason !== 'outdated';
+    return this.reason !== 'superseded';
   }
 
   async #recheck(): Promise<void> {
     const { services, cluster, bundle, revision, paused } = this.#context;
     const [current, pauses] = await Promise.all([findBundle(services.table, bundle), readPauses(services)]);
     const isPaused = pauseOver(pauses, cluster.name, bundle) !== undefined;
-    if (current?.number !== revision || isPaused !== paused) this.reason = 'outdated';
+    if (current?.number !== revision || isPaused !== paused) this.reason = 'superseded';
   }
 }

@@ -67,7 +67,7 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
     result = { kind: 'failed', problem };
   }
 
-  if (result.kind === 'outdated') return;
+  if (result.kind === 'superseded') return;
   if (result.kind === 'released' && revision.action === 'delete') {
     const latest = await readPlacement(table, name, bundle);
     // Another worker may have given the cluster a newer revision meanwhile.
@@ -110,7 +110,7 @@ type CheckResult =
   /** Time ran out, and another message goes on from there. */
   | { kind: 'interrupted' }
   /** A newer revision or a pause cut in. */
-  | { kind: 'outdated' }
+  | { kind: 'superseded' }
   | { kind: 'failed'; problem: string };
 
 async function applyAndPrune(
@@ -144,9 +144,10 @@ async function applyAndPrune(
   }
   // `ingest` queues no repair for an object that has no record. A change just before an object's first record would go
   // unnoticed, so one more check follows.
-  if (applyAll.adopted && !cancellation.reason) await queueBundles(services, [next], `adopted ${crypto.randomUUID()}`);
+  if (applyAll.madeFirstRecord && !cancellation.reason)
+    await queueBundles(services, [next], `adopted ${crypto.randomUUID()}`);
 
-  if (cancellation.reason) return { kind: cancellation.reason === 'deadline' ? 'interrupted' : 'outdated' };
+  if (cancellation.reason) return { kind: cancellation.reason === 'deadline' ? 'interrupted' : 'superseded' };
   if (context.paused) return { kind: 'compared' };
   if (!active && remaining === 0) return { kind: 'released' };
   const pruned = deleted.length > 0 ? { count: deleted.length, first: deleted.slice(0, NAMED) } : undefined;

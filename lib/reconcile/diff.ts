@@ -6,11 +6,11 @@ import type { DiffResult, ObjectDiff } from '../contract/diff.ts';
 import { readRecords, type ObjectRecord } from '../inventory/records.ts';
 import { defines, identityOf } from '../manifests/manifests.ts';
 import { applyInputFor, withoutSecretsInErrors } from './apply-input.ts';
+import { isOwnedElsewhere } from './bundle-owners.ts';
 import { isObjectFailure, type ReconcileContext } from './context.ts';
 import { locate, manifestFor, type LocatedObject } from './locate.ts';
 import { CONCURRENCY, inWaves } from './order.ts';
-import { isOwnedElsewhere } from './ownership.ts';
-import { droppedObjects } from './prune/plan.ts';
+import { droppedObjects } from './prune/preview.ts';
 import { readRecorded, type RecordedCopy } from './recorded.ts';
 import { diffOf, type ExpectedChange } from './status.ts';
 

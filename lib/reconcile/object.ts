@@ -13,7 +13,7 @@ import { applyInputFor, withoutSecretsInErrors } from './apply-input.ts';
 import type { Cancellation } from './cancellation.ts';
 import { isObjectFailure, type ReconcileContext, type WritingContext } from './context.ts';
 import type { LocatedObject, ServedObject } from './locate.ts';
-import { isOwnedElsewhere } from './ownership.ts';
+import { isOwnedElsewhere } from './bundle-owners.ts';
 import { RecordWriter, Superseded } from './record-writer.ts';
 import type { RecordedCopy } from './recorded.ts';
 import { failure, isWritten, namingTool, repairOf, statusOf, type WrittenOutcome } from './status.ts';
@@ -93,7 +93,7 @@ async function applyAndSave(
   const { outcome, toStore } = await withoutSecretsInErrors(object, async () =>
     applyObject({
       ...(await applyInputFor(context, object, observed.record?.value, observed.copy)),
-      client: writer.guard(context.client, cancellation),
+      client: writer.fence(context.client, cancellation),
       retry: context.retry,
       saveIntent: (intent) => writer.save({ status: { state: 'Pending', reason: 'it is being written' } }, intent),
     }),

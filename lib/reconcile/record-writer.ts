@@ -60,7 +60,7 @@ export class RecordWriter {
    * A check writes the record before the object. So if the record is still the same after the object was read, no
    * check's write is in that copy. The record is read again only when the copy may be the newer of the two.
    */
-  guard(client: KubeClient, cancellation: Cancellation): KubeClient {
+  fence(client: KubeClient, cancellation: Cancellation): KubeClient {
     return {
       ...client,
       send: async (request) => {

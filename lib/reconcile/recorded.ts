@@ -2,7 +2,7 @@ import pMap from 'p-map';
 import type { Recorded } from '../apply/types.ts';
 import { currentEpoch } from '../history/model/epochs.ts';
 import { readStream } from '../history/model/streams.ts';
-import { listLive, liveViewOf, readLive, type LiveView } from '../history/read/live.ts';
+import { openLatest, latestViewOf, readLatest, type LatestView } from '../history/read/latest.ts';
 import { getJson } from '../kube/client.ts';
 import { listIn, parseJson, textIn, type Json } from '../kube/json.ts';
 import { objectKey, resourceId, resourcePath, splitApiVersion, type Resource } from '../kube/resource.ts';
@@ -22,10 +22,10 @@ export interface RecordedCopy {
 export async function readRecorded(
   { services, cluster }: ReconcileContext,
   objects: readonly LocatedObject[],
-  opened?: { resource: Resource; view: LiveView },
+  opened?: { resource: Resource; view: LatestView },
 ): Promise<(object: LocatedObject) => Promise<RecordedCopy>> {
   const resources = new Set(objects.flatMap(({ resource }) => resource ?? []));
-  const open = async (resource: Resource): Promise<[Resource, LiveView]> => [
+  const open = async (resource: Resource): Promise<[Resource, LatestView]> => [
     resource,
     opened && resourcePath(opened.resource) === resourcePath(resource)
       ? opened.view
@@ -35,19 +35,19 @@ export async function readRecorded(
   let epoch: Promise<{ epoch: number } | undefined> | undefined;
   return async ({ resource, identity }) => {
     const view = resource && views.get(resource);
-    const live = view && (await readLive(view, objectKey(identity.namespace, identity.name)));
-    if (live !== undefined && live.kind !== 'unknown') return { recorded: live, epoch: live.epoch };
+    const copy = view && (await readLatest(view, objectKey(identity.namespace, identity.name)));
+    if (copy !== undefined && copy.kind !== 'unknown') return { recorded: copy, epoch: copy.epoch };
     epoch ??= currentEpoch(services.table, cluster.name);
     return { recorded: { kind: 'unknown' }, epoch: (await epoch)?.epoch ?? 0 };
   };
 }
 
 /** A copy in another apiVersion cannot be compared with a manifest, but it shows whether the object has changed. */
-async function listInAnyVersion(services: Services, cluster: string, resource: Resource): Promise<LiveView> {
+async function listInAnyVersion(services: Services, cluster: string, resource: Resource): Promise<LatestView> {
   const id = resourceId(resource);
   const epoch = await currentEpoch(services.table, cluster);
   const stream = epoch && (await readStream(services.table, { cluster, epoch: epoch.epoch, resource: id }));
-  return liveViewOf(services, id, stream);
+  return latestViewOf(services, id, stream);
 }
 
 const AUTOSCALERS = { group: 'autoscaling', version: 'v2', name: 'horizontalpodautoscalers' };
@@ -63,13 +63,13 @@ export async function isAutoscaled(
     const groups = [ref('apiVersion') || object.apiVersion, object.apiVersion].map((at) => splitApiVersion(at).group);
     return ref('kind') === object.kind && ref('name') === object.name && groups[0] === groups[1];
   };
-  const live = await listLive(services, cluster.name, AUTOSCALERS);
-  if (live.kind === 'unknown') {
+  const latest = await openLatest(services, cluster.name, AUTOSCALERS);
+  if (latest.kind === 'unknown') {
     return listIn(await getJson(client, { path: resourcePath(AUTOSCALERS, object.namespace) }), 'items').some(
       targetsIt,
     );
   }
-  for await (const entries of live.view.scan({ prefix: `${object.namespace}/` })) {
+  for await (const entries of latest.view.scan({ prefix: `${object.namespace}/` })) {
     if (entries.some(({ body }) => targetsIt(parseJson(body)))) return true;
   }
   return false;

@@ -1,12 +1,11 @@
-// A repair answers a watch event for a managed object. `ingest` queues one when it records such a change: see
-// `queueChanged`
-// in work/reconcile.ts. A repair only puts back a manifest that a check has applied already. New revisions and
-// pruning need the whole bundle in order, so it leaves those to a check.
+// A repair answers a watch event for a managed object: workers/ingest.ts shows how it starts. It only puts back a
+// manifest that a check has applied already. New revisions and pruning need the whole bundle in order, so it leaves
+// those to a check.
 import pMap from 'p-map';
 import { findBundle, isActiveIn } from '../bundles/bundles.ts';
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import { findCluster, type ClusterServices } from '../clusters/clusters.ts';
-import { listLive, type LiveView } from '../history/read/live.ts';
+import { openLatest, type LatestView } from '../history/read/latest.ts';
 import { readBreaker, readPlacement } from '../inventory/placements.ts';
 import { desiredHashOf, idAt, readRecords, type Records } from '../inventory/records.ts';
 import { isTransient } from '../store/errors.ts';
@@ -33,7 +32,7 @@ export async function repairObjects(
     findBundle(table, bundle),
     readPauses(services),
     readRecords(table, name, ids),
-    listLive(services, name, resource),
+    openLatest(services, name, resource),
     stored,
   ]);
   if (cluster === undefined || revision === undefined || !isActiveIn(revision, cluster)) return;
@@ -46,7 +45,7 @@ export async function repairObjects(
       retry: false,
       readAt,
     };
-    if (await repairEach(context, message, { records, view }, deadline)) return;
+    if (!(await repairEach(context, message, { records, view }, deadline)).includes('needs-check')) return;
   } catch (error) {
     if (isTransient(error)) throw error;
     // A check will meet the same problem and store it in the placement. If one has done so already, the schedule
@@ -56,13 +55,14 @@ export async function repairObjects(
   await queueBundles(services, [{ cluster: name, bundle, dueAt: services.now() }], `changed ${crypto.randomUUID()}`);
 }
 
-/** Returns false if something is left that only a check can do. */
+type RepairResult = 'done' | 'needs-check';
+
 async function repairEach(
   context: WritingContext,
   { resource, changes }: ChangedMessage,
-  { records, view }: { records: Records; view: LiveView },
+  { records, view }: { records: Records; view: LatestView },
   deadline: number,
-): Promise<boolean> {
+): Promise<RepairResult[]> {
   const { bundle, index, desired, paused } = context;
   const versions = new Map(changes.map(({ key, version }) => [idAt(resource, key), version]));
   const entries = [...records].flatMap(([id, { value }]) => (value.bundle === bundle && index.find(id)) || []);
@@ -71,18 +71,20 @@ async function repairEach(
   const copyOf = await readRecorded(context, objects, { resource, view });
   const cancellation = new Cancellation(context, deadline);
 
-  const repair = async (object: LocatedObject): Promise<boolean> => {
+  const repair = async (object: LocatedObject): Promise<RepairResult> => {
     const record = records.get(object.id);
     // The object is waiting for a new revision, which a check must write in order. Otherwise a change to a Deployment's
     // status could give it its new manifest before its ConfigMap has its own. During a pause no check is needed.
     if (record?.value.desiredHash !== desiredHashOf(object.entry, desired.options) || record.value.intent)
-      return paused;
-    if (!(await cancellation.allowsNext())) return false;
+      return paused ? 'done' : 'needs-check';
+    if (!(await cancellation.allowsNext())) return 'needs-check';
     const observed = { record, copy: await copyOf(object), changedAt: versions.get(object.id) };
     const status = await reconcileObject(context, object, observed, cancellation);
-    if (status === 'superseded') return false;
+    if (status === 'superseded') return 'needs-check';
     // Pruning waits until every object is in sync, so an object that has just come into sync calls for a check.
-    return !(desired.options.prune && !paused && status?.state === 'InSync' && record.value.status.state !== 'InSync');
+    const mayUnblockPruning =
+      desired.options.prune && !paused && status?.state === 'InSync' && record.value.status.state !== 'InSync';
+    return mayUnblockPruning ? 'needs-check' : 'done';
   };
-  return (await pMap(objects, repair, { concurrency: CONCURRENCY })).every(Boolean);
+  return pMap(objects, repair, { concurrency: CONCURRENCY });
 }

@@ -1,5 +1,5 @@
 // Turns the outcome of applying an object into what `status` and `diff` show.
-import type { UnmanagedFields } from '../apply/last-applied.ts';
+import type { FieldsLeftAlone } from '../apply/last-applied.ts';
 import type { Outcome } from '../apply/types.ts';
 import type { ObjectDiff } from '../contract/diff.ts';
 import type { Repair, SyncStatus, WriteRecord } from '../contract/status.ts';
@@ -33,7 +33,7 @@ function stateOf(outcome: Outcome): SyncStatus {
   switch (outcome.kind) {
     case 'unchanged':
     case 'patched':
-      return { state: 'InSync', ...unmanagedIn(outcome) };
+      return { state: 'InSync', ...leftAloneIn(outcome) };
     case 'created':
       return { state: 'InSync' };
     case 'finished':
@@ -41,7 +41,7 @@ function stateOf(outcome: Outcome): SyncStatus {
     case 'would-create':
       return { state: 'Drifted', reason: 'it does not exist' };
     case 'would-patch':
-      return { state: 'Drifted', reason: `it differs in ${outcome.fields.join(', ')}`, ...unmanagedIn(outcome) };
+      return { state: 'Drifted', reason: `it differs in ${outcome.fields.join(', ')}`, ...leftAloneIn(outcome) };
     case 'failed':
       return failure(outcome.message, outcome.retryAt);
     case 'refused':
@@ -75,7 +75,7 @@ export function diffOf(outcome: Outcome): ExpectedChange {
   return { action: state === 'Failed' ? 'fail' : 'skip', reason, warnings };
 }
 
-function unmanagedIn({ extra, yielded }: UnmanagedFields): Pick<SyncStatus, 'extra' | 'yielded'> {
+function leftAloneIn({ extra, yielded }: FieldsLeftAlone): Pick<SyncStatus, 'extra' | 'yielded'> {
   return { extra: extra.length > 0 ? extra : undefined, yielded: yielded.length > 0 ? yielded : undefined };
 }
 

@@ -1,6 +1,6 @@
-// lib/service holds the use cases, which routes and workers both call. Each takes a `Caller` and validated input,
-// enforces the rules of auth/policy.ts, and returns a type of lib/contract. It may import layers 0 to 3 (see
-// docs/architecture.md), so it knows nothing of HTTP requests.
+// lib/service holds the use cases. Each takes a `Caller` and validated input, enforces the rules of auth/policy.ts, and
+// returns a type of lib/contract. It may import every folder below api and workers, so it knows nothing of HTTP, and a
+// worker can call it as a route does.
 import type { Token } from '../contract/tokens.ts';
 import type { Services } from '../store/services.ts';
 

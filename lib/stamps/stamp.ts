@@ -9,12 +9,11 @@ import { describePause } from '../contract/pauses.ts';
 import type { StampRule, StampRun } from '../contract/stamps.ts';
 import { currentEpoch } from '../history/model/epochs.ts';
 import { readStream } from '../history/model/streams.ts';
-import { liveViewOf } from '../history/read/live.ts';
+import { latestViewOf } from '../history/read/latest.ts';
 import { STAMP_FIELD_MANAGER } from '../kube/annotations.ts';
 import { statusMessage, Unreachable, type KubeClient } from '../kube/client.ts';
 import { OBJECT_METADATA } from '../kube/list.ts';
-import { resourceId, resourcePath, splitObjectKey, type Resource } from '../kube/resource.ts';
-import { isSensitiveResource } from '../kube/sensitive.ts';
+import { resourcePath, splitObjectKey, type Resource } from '../kube/resource.ts';
 import { readDoc, writeDoc, type Doc } from '../store/documents.ts';
 import { stampPatch } from './due.ts';
 import { Retries } from './retries.ts';
@@ -86,7 +85,7 @@ async function runRule(
   const { table } = services;
   const epoch = await currentEpoch(table, cluster.name);
   const stream = epoch && (await readStream(table, { ...epoch, resource: rule.resource }));
-  const live = await liveViewOf(services, rule.resource, stream);
+  const live = await latestViewOf(services, rule.resource, stream);
   if (live.kind === 'unknown') throw new StopRun(live.reason);
 
   let pauses = await readPauses(services);
@@ -140,8 +139,8 @@ async function stamp(client: KubeClient, resource: Resource, target: StampTarget
   if (status === 200) return { type: 'stamped' };
   // The object may have been deleted since history recorded it.
   if (status === 404) return { type: 'gone' };
-  // The API server's message about a Secret can quote its values.
-  const detail = isSensitiveResource(resourceId(resource)) ? '' : `: ${statusMessage(body).slice(0, 300)}`;
+  // The API server's message about a Secret can quote its values. A custom resource of that name is treated alike.
+  const detail = resource.kind === 'Secret' ? '' : `: ${statusMessage(body).slice(0, 300)}`;
   return { type: 'refused', problem: `${target.key}: the API server answered ${status}${detail}` };
 }
 

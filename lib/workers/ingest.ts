@@ -5,12 +5,14 @@
 //
 //   1. functions/ingest.ts        takes a forwarder's bus event from the queue
 //   2. `ingest`, below            drops it if its cluster or epoch is not kept
-//   3. history/write/record.ts    checks the batch of changes, and stores it in the log
+//   3. history/write/store-message.ts  checks the batch of changes, and stores it in the log
 //   4. history/write/log-end.ts   moves the log's end over it, unless an earlier batch is missing, and calls back
-//   5. `followUpWorkFor`, below   is that callback: it reads the changes, if Tidemark manages objects of that resource
+//   5. `followUpWorkFor`, below   makes that callback, which reads the changes if a bundle manages that resource
 //   6. work/reconcile.ts          `queueChanged` finds each object's bundle, and sends a message to the repair queue
 //
-// workers/reconcile.ts handles that message. Drift that this flow misses is found by the periodic check (sync.ts).
+// Any change of such an object starts a repair, even to its status. Whether it is drift is decided later, when
+// workers/reconcile.ts handles the message. A new baseline may hide changes, so it queues a check of every bundle. Any
+// other drift that this flow misses is found by the periodic check (sync.ts).
 import * as v from 'valibot';
 import { findCluster, type Cluster } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
@@ -22,7 +24,7 @@ import { readHead, type Head } from '../history/model/head.ts';
 import { changesIn } from '../history/model/log.ts';
 import { apiResourceOf } from '../history/model/streams.ts';
 import { recordHeartbeat } from '../history/write/heartbeat.ts';
-import { record, decompressMessage, type FollowUpWork } from '../history/write/record.ts';
+import { storeMessage, decompressMessage, type FollowUpWork } from '../history/write/store-message.ts';
 import { parseJson } from '../kube/json.ts';
 import type { Services } from '../store/services.ts';
 import { HeartbeatSchema, BusMessageSchema, SOURCE_PREFIX, type BusMessage } from '../wire/messages.ts';
@@ -66,7 +68,7 @@ export async function ingest(services: Services, { cluster: name, message, sentA
     return log.warn('dropped an event of a cluster or an epoch that is not kept', id);
   }
   if (message.type !== 'heartbeat')
-    return record(table, name, { ...message, sentAt }, head, followUpWorkFor(services, cluster));
+    return storeMessage(table, name, { ...message, sentAt }, head, followUpWorkFor(services, cluster));
   const json = parseJson(decompressMessage(Buffer.from(message.bytes, 'base64')));
   const heartbeat = validate(HeartbeatSchema, json, 'the heartbeat');
   await recordHeartbeat(table, id, heartbeat, sentAt === undefined ? undefined : { sentAt, now });
@@ -76,7 +78,7 @@ export async function ingest(services: Services, { cluster: name, message, sentA
  * Returns the callbacks with which history/write queues repairs, checks and compactions.
  *
  * They are callbacks because the work must be queued straight after each move of the log's end. Before the move, the
- * repair would not find the change in history. If `record` returned the batches instead, any failure before it returned
+ * repair would not find the change in history. If `storeMessage` returned the batches instead, any failure before it returned
  * could lose repairs: one message can move the end over other batches that arrived early, and only that one message is
  * redelivered. And a redelivered part would find its batch's pending item deleted, and report nothing.
  *

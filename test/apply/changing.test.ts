@@ -144,8 +144,8 @@ test('a value that was once ours is repaired like any other', async () => {
 test('a field that is rolled back before its event arrives is gone', async () => {
   const it = await created(configMap({ a: '1' }));
   const live = await it.recorded();
-  await it.apply(configMap({ a: '1', b: '2' }), { live });
-  await it.apply(configMap({ a: '1' }), { live });
+  await it.apply(configMap({ a: '1', b: '2' }), { recorded: live });
+  await it.apply(configMap({ a: '1' }), { recorded: live });
   expect(it.methods()).toEqual(['GET', 'PATCH']);
   expect((await it.get()).data).toEqual({ a: '1' });
 });

@@ -17,7 +17,7 @@ test('a scale between the plan and the patch is neither a conflict nor undone', 
   const it = await created(scaled(1));
   const live = await it.recorded();
   await it.scale(5, 'kube-controller-manager');
-  await it.apply(scaled(1, 'web:2'), { live });
+  await it.apply(scaled(1, 'web:2'), { recorded: live });
   expect(it.methods()).toEqual(['PATCH']);
   expect((await it.get()).spec.replicas).toBe(5);
 });
@@ -116,7 +116,7 @@ test('a rule appended while the first one is being changed is removed, and never
   const it = await created(role(rule('pods', 'get')));
   const live = await it.recorded();
   await it.edit([{ op: 'add', path: '/rules/-', value: rule('secrets', '*') }]);
-  await it.apply(role(rule('pods', 'get', 'list')), { live });
+  await it.apply(role(rule('pods', 'get', 'list')), { recorded: live });
   expect((await it.get()).rules).toEqual([rule('pods', 'get', 'list')]);
   expect(it.lastApplied?.normalized).toBeUndefined();
 });
@@ -234,9 +234,9 @@ test.each([
   const it = await subject(configMap({}));
   const live = await it.recorded();
   await it.kubectlApply(configMap({ a: 'theirs' }, metadata), '--server-side');
-  expect(await it.apply(configMap({ a: 'ours' }), { live })).toMatchObject({ kind: 'refused', tool });
+  expect(await it.apply(configMap({ a: 'ours' }), { recorded: live })).toMatchObject({ kind: 'refused', tool });
   expect([(await it.get()).data.a, it.lastApplied?.uid]).toEqual(['theirs', undefined]);
-  expect((await it.again({ force: true })).kind).toBe('patched');
+  expect((await it.again({ takeOver: true })).kind).toBe('patched');
   expect(await it.recheck()).toEqual(QUIET);
 });
 

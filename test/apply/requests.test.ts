@@ -56,7 +56,7 @@ test('a list that shifted since history saw it costs one GET, and the right elem
   const it = await created(deployment({ container: { env: [{ name: 'A', value: 'x' }] } }));
   const live = await it.recorded();
   await it.edit([{ op: 'add', path: `${CONTAINER}/env/0`, value: { name: 'THEIRS', value: 'x' } }]);
-  await it.apply(deployment({ container: { env: [{ name: 'A', value: 'y' }] } }), { live });
+  await it.apply(deployment({ container: { env: [{ name: 'A', value: 'y' }] } }), { recorded: live });
   expect(it.methods()).toEqual(['PATCH', 'GET', 'PATCH']);
   expect(containerOf(await it.get()).env).toEqual([
     { name: 'THEIRS', value: 'x' },
@@ -68,7 +68,7 @@ test('an object that was deleted since history saw it is created', async () => {
   const it = await created(configMap({ a: '1' }));
   const live = await it.recorded();
   await it.cluster.ok('DELETE', it.path);
-  expect((await it.apply(configMap({ a: '2' }), { live })).kind).toBe('created');
+  expect((await it.apply(configMap({ a: '2' }), { recorded: live })).kind).toBe('created');
   expect(it.methods()).toEqual(['PATCH', 'GET', 'POST']);
 });
 
@@ -76,15 +76,15 @@ test('history that is unknown, or of another apiVersion, is replaced by a GET', 
   const it = await created(configMap({ a: '1' }));
   const found: Loose = await it.recorded();
   for (const live of [{ kind: 'unknown' }, { ...found, object: { ...found.object, apiVersion: 'v2', data: {} } }]) {
-    expect(await it.recheck({ live })).toMatchObject({ kind: 'unchanged', requests: ['GET'] });
+    expect(await it.recheck({ recorded: live })).toMatchObject({ kind: 'unchanged', requests: ['GET'] });
   }
 });
 
 test('a lower version in a new epoch is not taken for a history that lags', async () => {
   const it = await created(configMap({ a: '1' }));
   const live: Loose = { ...(await it.recorded()), version: '1' };
-  expect((await it.recheck({ live })).requests).toEqual(['GET']);
-  expect(await it.recheck({ live, epoch: 2 })).toEqual(QUIET);
+  expect((await it.recheck({ recorded: live })).requests).toEqual(['GET']);
+  expect(await it.recheck({ recorded: live, epoch: 2 })).toEqual(QUIET);
 });
 
 test('an object that changes before every patch is given up on for a while', async () => {
@@ -124,7 +124,7 @@ describe.each(['a create', 'a patch', 'an adoption'])('a crash during %s', (writ
     expect(ended.message).toMatch(/crashed|504/);
 
     it.onRequest = (_, send) => send();
-    await it.apply(configMap({ kept: '1' }), { live });
+    await it.apply(configMap({ kept: '1' }), { recorded: live });
     expect((await it.get()).data).toEqual({ kept: '1' });
     expect(await it.recheck()).toEqual(QUIET);
   });

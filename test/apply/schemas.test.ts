@@ -70,7 +70,7 @@ test('an object that history holds in another version gets no request while it s
   const it = await created({ apiVersion: 'autoscaling/v1', kind: 'HorizontalPodAutoscaler', spec });
   const look = async () => {
     const object = await it.cluster.ok('GET', it.path.replace('/v1/', '/v2/'));
-    return it.recheck({ live: { kind: 'found', object, version: object.metadata.resourceVersion } });
+    return it.recheck({ recorded: { kind: 'found', object, version: object.metadata.resourceVersion } });
   };
   await look();
   expect(await look()).toEqual(QUIET);

@@ -69,7 +69,7 @@ export async function subject(first: Loose) {
     },
 
     async apply(manifest: Loose, { ignore = [], ...options }: Options = {}): Promise<Loose> {
-      const live = options.live ?? (await self.recorded());
+      const recorded = options.recorded ?? (await self.recorded());
       Object.assign(self, { manifest, requests: [], intents: 0 });
       const prepared = prepare(placed(manifest), 'keep');
       if (!namespace) delete (prepared as Loose).metadata.namespace;
@@ -83,14 +83,14 @@ export async function subject(first: Loose) {
         ignore: ignore.map(parseIgnoreRule),
         autoscaled: async () => false,
         mode: 'write',
-        force: false,
+        takeOver: false,
         now: Date.now(),
         async saveIntent(intent) {
           self.intents++;
           self.lastApplied = JSON.parse(JSON.stringify(intent));
         },
         ...options,
-        live,
+        recorded,
       });
       // As the table would give it back.
       self.lastApplied = toStore ? parseLastApplied(printLastApplied(toStore)) : lastApplied;

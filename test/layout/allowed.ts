@@ -10,7 +10,7 @@ export const ALLOWED: Record<string, string[]> = {
 
   wire: BASE,
   patch: BASE,
-  manifests: [...BASE, 'wire', 'patch'],
+  manifests: BASE,
   contract: [...BASE, 'wire', 'patch', 'manifests'],
 
   // These two run with nothing but a cluster's client, and so never see the table.

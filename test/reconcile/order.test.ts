@@ -115,9 +115,10 @@ describe("one object's failure", () => {
   ] as const)('holds up no later wave when its request %s, and is not tried again at once', async (_, fault) => {
     await rig.commit('app', release(1), { namespace });
     const struck = rig.proxy.inject(({ method, path }) => method === 'POST' && path.includes('configmaps'), fault);
-    // A deadline this near shortens the wait for an answer. The clock then goes back, so that no retry falls due.
+    // The clock stands still, so that no retry falls due. A deadline this near shortens the wait for an answer.
+    const now = rig.services.now();
+    rig.services.now = () => now;
     await rig.work(rig.queue.shift()!, 3000);
-    rig.clock.ahead = -HOUR;
     await rig.drain();
     expect(await imageOfWeb()).toBe('app:1');
     expect(await rig.status('app')).toMatchObject({

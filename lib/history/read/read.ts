@@ -2,14 +2,14 @@
 // answer. `openSource` finds the epoch and the stream and turns a time into a version, and `viewOf` opens that version.
 // This folder may import the rest of lib/history, and store, wire, contract, kube and common.
 //
-// 410: the answer is lost, and asking again will not help.
+// 410: the answer is not in history, and waiting will not help.
 //   The time is in no epoch that is still kept.                        epochOf
 //   A continue token names an epoch that is no longer kept.            epochOf
 //   The time is before the stream's floor, or inside a gap.            resolveTime (version-at-time.ts)
 //   The version is below the stream's floor.                           openView (view.ts), changesBetween (ranges.ts)
 //   The version is inside a gap.                                       checkLogReaches (ranges.ts)
-//   The time or version is after the end of a stream that has ended,   hasEnded, called by openSource and viewOf
-//     because its resource was removed or a new epoch began.
+//   The time or version is past what was recorded of a stream that     hasEnded, called by openSource and viewOf
+//     has ended, because its resource was removed or a new epoch began.
 //   /at/VERSION is asked of a resource that has its own etcd.          countsApart (own-versions.ts), called by viewOf
 //   During a watch, the resource is removed or changes its apiVersion. checkContinues (follow.ts)
 //   During a watch, a new epoch begins.                                refresh (follow.ts)
@@ -18,6 +18,10 @@
 //   Nothing after the time has been recorded.                          resolveTime, called by openSource
 //   The version is above the watermark, or the log stops short of it.  openView and checkLogReaches, called by viewOf
 //   The request's resourceVersion is newer than its /at/.              viewOf
+//
+// A resource that the cluster no longer had at that time is a 404 (`wasGone`), as it was in the cluster. One that exists
+// but is not recorded is a 503 (`requireStream`). A watch sends its 410 as an ERROR event inside a 200, and waits for a
+// future version without a 504, as the API server does.
 //
 // `requireView` gives the same 410 and 504 for a version without waiting. Outside this folder there are two more causes
 // of a 410. Retention can delete something that a reader was about to use (history/model/snapshots.ts,

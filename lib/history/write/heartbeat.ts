@@ -74,7 +74,7 @@ export async function recordHeartbeat(table: Table, id: EpochId, stated: Heartbe
 }
 
 /**
- * Returns the newer of two bookmarks. This is the log's second writer, besides record.ts. After a new baseline, the old
+ * Returns the newer of two bookmarks. This is the log's second writer, besides store-message.ts. After a new baseline, the old
  * bookmark is the only proof that nothing happened in its range. So it is appended to the log as an empty batch before
  * it is replaced, or that range would turn into a gap:
  *

@@ -9,10 +9,10 @@ import { MissingBlob } from '../../store/blobs.ts';
 import type { Services } from '../../store/services.ts';
 import type { BlobRef } from '../../wire/blob.ts';
 import { readResult } from '../../work/jobs.ts';
+import { readActiveBundles } from '../bundle-owners.ts';
 import { openContext } from '../context.ts';
-import { readOtherOwners } from '../ownership.ts';
 import { mayBeOurs, pruneActionOf } from './dropped.ts';
-import { droppedObjects } from './plan.ts';
+import { droppedObjects } from './preview.ts';
 
 export type DraftHeader = Header & Pick<IndexEntry, 'leftOut'>;
 
@@ -54,7 +54,7 @@ export async function pruneCandidates(
   const writes = isActiveIn(current, cluster) && !current.options.observe;
   const [inventory, stored, wanted] = await Promise.all([
     listInventory(table, cluster.name, bundle),
-    readOtherOwners({ services, cluster }),
+    readActiveBundles({ services, cluster }),
     writes ? readRevisionIndex(services, current) : new RevisionIndex([]),
   ]);
   const records = [...(await readRecords(table, cluster.name, inventory)).values()].map(({ value }) => value);

@@ -5,7 +5,7 @@ import type { ObjectRecord } from '../../inventory/records.ts';
 import { missingConsent } from '../../manifests/guarded.ts';
 import { defines, kindId, objectId, type Identity } from '../../manifests/manifests.ts';
 import { isWithinReach, type ReconcileContext } from '../context.ts';
-import type { OtherOwner } from '../ownership.ts';
+import type { ActiveBundle } from '../bundle-owners.ts';
 
 /** The object goes on running and stays in the inventory, so a later `--prune` can still delete it. */
 export interface KeepAction {
@@ -26,18 +26,22 @@ export interface KeepAction {
 export type PruneAction =
   | { kind: 'delete' }
   /** Another bundle names it. */
-  | { kind: 'hand-over'; to: string }
+  | { kind: 'transfer'; to: string }
   | KeepAction
   /** The object goes on running, and Tidemark forgets it. */
   | { kind: 'release' };
 
 type PruneContext = Pick<ReconcileContext, 'cluster' | 'bundle' | 'desired' | 'asked'>;
 
-export function pruneActionOf(context: PruneContext, record: ObjectRecord, owners: readonly OtherOwner[]): PruneAction {
+export function pruneActionOf(
+  context: PruneContext,
+  record: ObjectRecord,
+  owners: readonly ActiveBundle[],
+): PruneAction {
   const { options, target, index } = context.desired;
   const others = owners.filter(({ bundle }) => bundle !== context.bundle);
   const nextOwner = others.find((other) => other.index.find(objectId(record)) !== undefined);
-  if (nextOwner !== undefined) return { kind: 'hand-over', to: nextOwner.bundle };
+  if (nextOwner !== undefined) return { kind: 'transfer', to: nextOwner.bundle };
   // An object that Tidemark never wrote is not deleted. Nor is anything deleted when a bundle is pointed at other
   // clusters.
   if (!mayBeOurs(record) || !targets(target, context.cluster)) return { kind: 'release' };
@@ -58,9 +62,8 @@ export function pruneActionOf(context: PruneContext, record: ObjectRecord, owner
 }
 
 /**
- * A deletion that was held back never goes ahead by itself:
- *
- *   `delete app --prune --allow-delete Namespace` is held for `tenant`; `delete tenant`  →  tenant's objects stay
+ * A deletion that was held back never goes ahead by itself. Suppose that a Namespace is held because the bundle
+ * `tenant` has objects in it. When `tenant` is deleted, the Namespace still stays until a user repeats the command.
  */
 export function holdFor(occupant: string, remedy: string = 'deal with that, then repeat the command'): KeepAction {
   return { kind: 'keep', reason: `deleting it would have taken ${occupant} with it: ${remedy}`, held: true };

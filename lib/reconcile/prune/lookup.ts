@@ -2,7 +2,7 @@
 import { sendPatiently } from '../../apply/requests.ts';
 import { StatusError } from '../../common/errors.ts';
 import { backoff, sleep } from '../../common/wait.ts';
-import { listLive, readLive, type RecordedObject } from '../../history/read/live.ts';
+import { openLatest, readLatest, type RecordedObject } from '../../history/read/latest.ts';
 import { ApiServerError, statusMessage, type KubeReply } from '../../kube/client.ts';
 import { isObject, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
 import { OBJECT_METADATA } from '../../kube/list.ts';
@@ -87,7 +87,7 @@ async function readRecorded(
   resource: Resource,
   object: Identity,
 ): Promise<RecordedObject> {
-  return readLive(await listLive(services, cluster.name, resource), objectKey(object.namespace, object.name));
+  return readLatest(await openLatest(services, cluster.name, resource), objectKey(object.namespace, object.name));
 }
 
 /** A webhook's refusal may quote the object, so for a Secret only the status code is kept. */

@@ -1,29 +1,26 @@
-// Decides what becomes of each object that a bundle has dropped. `diff` prints these decisions, and prune.ts acts on them.
+// Decides what becomes of each object that a bundle has dropped. preview.ts shows these decisions, and prune.ts acts on
+// them.
 import pMap from 'p-map';
-import { StatusError } from '../../common/errors.ts';
 import { listSome } from '../../common/text.ts';
-import type { ObjectDiff } from '../../contract/diff.ts';
-import { listAllInventories, listInventory } from '../../inventory/inventory.ts';
+import { listAllInventories } from '../../inventory/inventory.ts';
 import { readRecords, type ObjectRecord } from '../../inventory/records.ts';
 import { REFERABLE_KINDS, referencesOf } from '../../kube/references.ts';
 import { missingConsent } from '../../manifests/guarded.ts';
-import { describeObject, identityOf, kindId, objectId, type Identity } from '../../manifests/manifests.ts';
-import { isObjectFailure, isWithinReach, type ReconcileContext } from '../context.ts';
-import { CONCURRENCY, inWaves, mayRunPods } from '../order.ts';
-import { readOtherOwners, type OtherOwner } from '../ownership.ts';
+import { describeObject, kindId, objectId, type Identity } from '../../manifests/manifests.ts';
+import type { ActiveBundle } from '../bundle-owners.ts';
+import type { ReconcileContext } from '../context.ts';
+import { CONCURRENCY, mayRunPods } from '../order.ts';
 import { cascadeOf, type Cascade } from './cascade.ts';
 import { goesWith, holdFor, mayBeOurs, pruneActionOf, type KeepAction, type PruneAction } from './dropped.ts';
 import { Listings, summarize, type ListedObject } from './listings.ts';
 import { lookUp, type LiveObject } from './lookup.ts';
 import { inspect } from './safeguards.ts';
-import { firstUnwritten, isLastWritten } from './unwritten.ts';
 
 export type DeleteAction = { kind: 'delete'; cascade: Cascade } & LiveObject;
 export type PruneDecision = Exclude<PruneAction, { kind: 'delete' }> | DeleteAction;
 
-/** How many objects of a cascade a diff names in its text, and in its JSON. */
+/** A message names at most this many objects of a cascade. */
 const NAMED_IN_TEXT = 20;
-const NAMED_IN_JSON = 1000;
 
 /**
  * The decisions of one round of pruning. This only reads, and no decision depends on the order in which they are made.
@@ -32,7 +29,7 @@ export class PrunePlan {
   /** The ids of objects that could not be deleted in this round, and so must not go by cascade either. */
   readonly failed = new Set<string>();
   readonly #context: ReconcileContext;
-  readonly #owners: readonly OtherOwner[];
+  readonly #owners: readonly ActiveBundle[];
   readonly #dropped: ReadonlySet<string>;
   readonly #records: readonly ObjectRecord[];
   readonly #listings: Listings;
@@ -43,7 +40,7 @@ export class PrunePlan {
   constructor(
     context: ReconcileContext,
     dropped: readonly ObjectRecord[],
-    owners: readonly OtherOwner[],
+    owners: readonly ActiveBundle[],
     expected: (object: ListedObject) => ListedObject = (object) => object,
   ) {
     this.#context = context;
@@ -135,92 +132,6 @@ export class PrunePlan {
   }
 }
 
-function describeSome(objects: readonly Identity[]): string {
+export function describeSome(objects: readonly Identity[]): string {
   return listSome(objects.map(describeObject), NAMED_IN_TEXT);
-}
-
-export interface DiffContext {
-  /** What the diff found for the objects that the revision names. */
-  differences: readonly ObjectDiff[];
-  deadline: number;
-}
-
-/** What would become of the objects that the revision no longer names. It writes nothing. */
-export async function droppedObjects(
-  context: ReconcileContext,
-  failing: boolean,
-  { differences, deadline }: DiffContext = { differences: [], deadline: Infinity },
-): Promise<ObjectDiff[]> {
-  const { services, cluster, bundle, index } = context;
-  const ids = (await listInventory(services.table, cluster.name, bundle)).filter((id) => index.find(id) === undefined);
-  if (ids.length === 0) return [];
-  const [records, stored] = await Promise.all([
-    readRecords(services.table, cluster.name, ids),
-    readOtherOwners(context),
-  ]);
-  const owners = [...stored.filter((other) => other.bundle !== bundle), { bundle, index }];
-  const owned = ids
-    .flatMap((id) => records.get(id)?.value ?? [])
-    .filter((record) => record.bundle === bundle && isWithinReach(context.desired, record.namespace));
-  const plan = new PrunePlan(context, owned, owners, afterPatches(differences));
-
-  // A deletion that has to wait goes ahead later with no further command, so the diff must show it.
-  const skipped = differences.flatMap(
-    ({ action, object }) => (action === 'skip' && index.find(objectId(object))) || [],
-  );
-  const unwritten = await firstUnwritten(context, skipped, isLastWritten);
-  const wait = failing
-    ? 'once no object of the bundle fails'
-    : unwritten && `once ${describeObject(unwritten)} has been written`;
-
-  const compare = async (record: ObjectRecord): Promise<ObjectDiff[]> => {
-    if (services.now() > deadline)
-      throw new StatusError('the bundle is too large to compare in the time that a job has');
-    const object = identityOf(record);
-    try {
-      const decision = await plan.decide(record);
-      if (decision.kind === 'keep') return [{ object, action: 'keep', reason: decision.reason }];
-      return decision.kind === 'delete' ? [{ object, action: 'delete', ...explain(context, decision, wait) }] : [];
-    } catch (error) {
-      if (isObjectFailure(error)) return [{ object, action: 'fail', reason: error.message }];
-      throw error;
-    }
-  };
-  const inOrder = inWaves(owned, (record) => record).reverse();
-  return (await pMap(inOrder.flat(), compare, { concurrency: CONCURRENCY })).flat();
-}
-
-/**
- * Pruning comes after the revision's writes. Those can remove an owner or a keep mark, or retain a volume, so a diff
- * judges each object as its patch will leave it.
- */
-function afterPatches(differences: readonly ObjectDiff[]): (object: ListedObject) => ListedObject {
-  const patched = new Map(
-    differences.map(({ object, action, after }) => [objectId(object), action === 'patch' && after]),
-  );
-  return (object) => {
-    const after = patched.get(objectId(object));
-    return after ? { ...summarize(object, after), uid: object.uid } : object;
-  };
-}
-
-function explain(
-  context: ReconcileContext,
-  { cascade }: DeleteAction,
-  wait: string | undefined,
-): Pick<ObjectDiff, 'reason' | 'cascade'> {
-  const isData = (object: ListedObject): number => Number(missingConsent(object, []) !== undefined);
-  const taken = cascade.objects
-    .filter(({ generated, namespace }) => !generated && isWithinReach(context.desired, namespace))
-    .toSorted((a, b) => isData(b) - isData(a));
-  const unlisted = cascade.unlisted.map(({ name }) => name).sort();
-  const parts = [
-    wait,
-    taken.length > 0 && `it takes along ${describeSome(taken)}`,
-    unlisted.length > 0 && `it may take along objects that could not be listed: ${listSome(unlisted, 3)}`,
-  ];
-  return {
-    reason: parts.filter(Boolean).join('; ') || undefined,
-    cascade: taken.length > 0 ? taken.slice(0, NAMED_IN_JSON).map(identityOf) : undefined,
-  };
 }

@@ -1,11 +1,15 @@
-// Pruning deletes objects that a bundle has dropped. An object is deleted only if it passes all four of these, in order:
+// Pruning deletes objects that a bundle has dropped. A check does it last, and not during a pause. An object is deleted
+// only if it passes all four of these, in order:
 //
-//   1. dropped.ts     The revisions allow it: `--prune`, `--allow-delete`, and no bundle names it or anything in it.
+//   1. dropped.ts     The revisions allow it: `--prune` and any `--allow-delete` are given, the bundle still targets the
+//                     cluster and does not only observe, the author's token may touch the namespace, no bundle names
+//                     the object or anything in it, it is no hook, and no earlier hold stands.
 //   2. unwritten.ts   Every object of the current revision is in place.
 //   3. safeguards.ts  The live object is the one that Tidemark wrote, and has no keep mark, pause or other tool.
 //   4. plan.ts        No dropped workload that stays uses it, and its cascade (cascade.ts) takes nothing protected.
 //
-// This file carries those decisions out, in the reverse of the order in which objects are written.
+// This file carries those decisions out, in the reverse of the order in which objects are written. preview.ts shows
+// them in a diff. `--max-prune` is checked earlier, before the revision is stored (count.ts).
 import pMap from 'p-map';
 import { sendPatiently } from '../../apply/requests.ts';
 import { StatusError } from '../../common/errors.ts';
@@ -22,7 +26,7 @@ import { queueBundles } from '../../work/reconcile.ts';
 import type { Cancellation } from '../cancellation.ts';
 import { isObjectFailure, type ReconcileContext, type WritingContext } from '../context.ts';
 import { CONCURRENCY, inWaves } from '../order.ts';
-import { readOtherOwners, type OtherOwner } from '../ownership.ts';
+import { readActiveBundles, type ActiveBundle } from '../bundle-owners.ts';
 import { failure } from '../status.ts';
 import { pruneActionOf, type KeepAction } from './dropped.ts';
 import { isKnownGone, recordedVersion, errorOf } from './lookup.ts';
@@ -44,14 +48,14 @@ export interface PruneResult {
 
 /** What one round of pruning knows, and has done. */
 interface PruneRound {
-  owners: readonly OtherOwner[];
+  owners: readonly ActiveBundle[];
   plan: PrunePlan;
   cancellation: Cancellation;
   unwritten: () => Promise<Identity | undefined>;
   deleted: Identity[];
 }
 
-/** Deletes, keeps, hands over or forgets each object of the inventory that the revision does not name. */
+/** Deletes, keeps, transfers or forgets each object of the inventory that the revision does not name. */
 export async function pruneDropped(
   context: WritingContext,
   ids: readonly string[],
@@ -61,7 +65,7 @@ export async function pruneDropped(
   const { services, cluster, bundle } = context;
   const [records, owners] = await Promise.all([
     readRecords(services.table, cluster.name, ids),
-    readOtherOwners(context),
+    readActiveBundles(context),
   ]);
   const owned = [...records.values()].filter(({ value }) => value.bundle === bundle);
   const dropped = owned.map(({ value }) => value);
@@ -95,7 +99,7 @@ export async function pruneDropped(
 /** Returns true if the object's record no longer belongs to this bundle. So do the functions that it calls. */
 async function disposeOf(context: WritingContext, seen: StoredRecord, round: PruneRound): Promise<boolean> {
   const action = pruneActionOf(context, seen.value, round.owners);
-  if (action.kind === 'hand-over') return handOver(context, seen, action.to);
+  if (action.kind === 'transfer') return transfer(context, seen, action.to);
   if (action.kind === 'release') return deleteRecord(context.services.table, context.cluster.name, seen);
   if (action.kind === 'keep') return keep(context, seen, action);
   if (await isStillKept(context, seen.value)) return false;
@@ -137,7 +141,7 @@ async function saveStatus(
   return writeRecord(services.table, cluster.name, { ...seen.value, desiredHash: undefined, status }, seen);
 }
 
-async function handOver({ services, cluster }: ReconcileContext, seen: StoredRecord, bundle: string): Promise<boolean> {
+async function transfer({ services, cluster }: ReconcileContext, seen: StoredRecord, bundle: string): Promise<boolean> {
   const { table } = services;
   await changeDoc<Placement>(table, placementKey(cluster.name, bundle), (placement) => placement ?? { bundle });
   await addToInventory(table, cluster.name, bundle, [seen.key.sk]);
@@ -170,7 +174,7 @@ async function deleteIfAllowed(context: WritingContext, seen: StoredRecord, roun
       const claimed = await claim(context, latest);
       if (claimed === undefined) return false;
       latest = claimed;
-      const owners = await readOtherOwners(context);
+      const owners = await readActiveBundles(context);
       if (owners.some((other) => other.bundle === bundle && other.index.find(seen.key.sk))) return false;
       if (pruneActionOf(context, claimed.value, owners).kind !== 'delete') {
         return await disposeOf(context, claimed, { ...round, owners });

@@ -11,7 +11,7 @@ import { listIn, textIn, type JsonObject } from '../../kube/json.ts';
 import { keepMarkOf } from '../../manifests/keep-marks.ts';
 import { objectId } from '../../manifests/manifests.ts';
 import { isObjectFailure, type ReconcileContext } from '../context.ts';
-import type { OtherOwner } from '../ownership.ts';
+import type { ActiveBundle } from '../bundle-owners.ts';
 import type { KeepAction } from './dropped.ts';
 import { lookUp, type LiveObject } from './lookup.ts';
 
@@ -24,7 +24,7 @@ const MOST_REVISIONS = 100;
 export async function inspect(
   context: ReconcileContext,
   record: ObjectRecord,
-  owners: readonly OtherOwner[],
+  owners: readonly ActiveBundle[],
 ): Promise<Inspection> {
   const found = await lookUp(context, record);
   if (found === undefined) return { kind: 'release' };
@@ -56,7 +56,7 @@ async function isNamedByAlias(
   context: ReconcileContext,
   record: ObjectRecord,
   uid: string,
-  owners: readonly OtherOwner[],
+  owners: readonly ActiveBundle[],
 ): Promise<boolean> {
   const namesakes = owners
     .flatMap(({ index }) => index.all.filter(({ name }) => name === record.name))

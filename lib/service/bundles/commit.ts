@@ -1,3 +1,4 @@
+// This folder has the use cases for bundles. An apply, a rollback and a deletion each end here, as a new revision.
 import { checkCovers } from '../../auth/policy.ts';
 import { authorOf } from '../../auth/tokens.ts';
 import { commitRevision, targets, type NewRevision, type Revision } from '../../bundles/bundles.ts';

@@ -1,6 +1,4 @@
-// The use cases behind `tidemark changes` and `tidemark history`; export.ts holds that of `tidemark export`. They check
-// the token's namespaces, and the caller must have checked its clusters. This folder may import lib/changes and the
-// layers below it, and nothing from lib/api.
+// The use cases behind `tidemark changes` and `tidemark history`. export.ts holds that of `tidemark export`.
 import * as v from 'valibot';
 import { authorize } from '../../auth/policy.ts';
 import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
@@ -56,7 +54,6 @@ export async function listChanges(
   if (namespace !== undefined) checkNamespace(token, namespace);
   const namespaces = namespace === undefined ? token.namespaces : [namespace];
 
-  authorize(token, 'readHistory', input.cluster);
   const epochs = await loadEpochs(table, (await requireCluster(table, input.cluster)).name, since, until);
   const resources = input.kind?.split(',').map((kind) => resourceNamed(epochs, kind.trim()));
   const isWithin = ({ id, apiResource }: Stream): boolean =>
@@ -103,6 +100,7 @@ export async function listObjectHistory(
   input: ObjectHistoryInput,
   { cursor, tokenFor }: Paging<TimelinePosition>,
 ): Promise<TimelinePage> {
+  authorize(token, 'readHistory', input.cluster);
   const epochs = await loadEpochs(table, (await requireCluster(table, input.cluster)).name, 0, Infinity);
   const resource = resourceNamed(epochs, input.kind);
   const newest = epochs.flatMap(({ streams }) => streams.filter(({ id }) => id.resource === resource)).slice(-1);

@@ -1,3 +1,4 @@
+// This folder has the use cases for clusters: adding, changing and removing them here, and reporting on them in report.ts.
 import { authorize } from '../../auth/policy.ts';
 import { authorOf, listTokens } from '../../auth/tokens.ts';
 import {

@@ -1,3 +1,4 @@
+// This folder gives the columns and cells that `kubectl get` shows for each kind, as the API server's printers do.
 import { parseRfc3339 } from '../../../common/time.ts';
 import { printJson, type Json } from '../../../kube/json.ts';
 import { resourceId } from '../../../kube/resource.ts';

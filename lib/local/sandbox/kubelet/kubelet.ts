@@ -1,3 +1,4 @@
+// This folder is the sandbox's simulated node. It writes the statuses that a kubelet would, and runs no container.
 import { messageOf } from '../../../common/errors.ts';
 import type { Log } from '../../../common/log.ts';
 import { SECOND } from '../../../common/time.ts';

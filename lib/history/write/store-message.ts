@@ -46,7 +46,7 @@ interface ReceivedBatch {
  * Stores one message of a stream. Messages may arrive late, twice, or at the same time as any other. A malformed one
  * throws a `StatusError`.
  */
-export async function record(
+export async function storeMessage(
   table: Table,
   cluster: string,
   message: TimedMessage<'part' | 'batch' | 'baseline'>,

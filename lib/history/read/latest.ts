@@ -18,23 +18,27 @@ export type RecordedObject =
   | { kind: 'absent'; version: Version; epoch: number }
   | Unknown;
 
-export type LiveView = { kind: 'view'; view: View; epoch: number } | Unknown;
+export type LatestView = { kind: 'view'; view: View; epoch: number } | Unknown;
 
 /** A view of a resource at its watermark, or `unknown` if the stream is not current. One view serves many objects. */
-export async function listLive(
+export async function openLatest(
   services: Services,
   cluster: string,
   resource: Pick<Resource, 'group' | 'version' | 'name'>,
-): Promise<LiveView> {
+): Promise<LatestView> {
   const id = resourceId(resource);
   const epoch = await currentEpoch(services.table, cluster);
   const stream = epoch && (await readStream(services.table, { cluster, epoch: epoch.epoch, resource: id }));
-  if (stream === undefined || stream.apiVersion === apiVersionOf(resource)) return liveViewOf(services, id, stream);
+  if (stream === undefined || stream.apiVersion === apiVersionOf(resource)) return latestViewOf(services, id, stream);
   return { kind: 'unknown', reason: `${id} is recorded as ${stream.apiVersion}` };
 }
 
 /** Like `listLive`, but it accepts whichever apiVersion the stream is recorded at. */
-export async function liveViewOf({ table, now }: Services, id: string, stream: Stream | undefined): Promise<LiveView> {
+export async function latestViewOf(
+  { table, now }: Services,
+  id: string,
+  stream: Stream | undefined,
+): Promise<LatestView> {
   const unknown = (reason: string): Unknown => ({ kind: 'unknown', reason: `${id} ${reason}` });
   if (stream === undefined) return unknown('is not recorded');
   if (stream.goneAt !== undefined) return unknown('is no longer served by the cluster');
@@ -45,9 +49,9 @@ export async function liveViewOf({ table, now }: Services, id: string, stream: S
 }
 
 /** Reads one object from a view that `listLive` returned. A Secret's values are redacted. */
-export async function readLive(live: LiveView, key: string): Promise<RecordedObject> {
-  if (live.kind === 'unknown') return live;
-  const { view, epoch } = live;
+export async function readLatest(latest: LatestView, key: string): Promise<RecordedObject> {
+  if (latest.kind === 'unknown') return latest;
+  const { view, epoch } = latest;
   const entry = await view.get(key);
   if (entry === undefined) return { kind: 'absent', version: view.version, epoch };
   return { kind: 'found', object: objectOf(entry, view.apiResource), version: view.version, epoch };

@@ -17,19 +17,19 @@ export async function isOwnedElsewhere(context: ReconcileContext, record: Object
   return (await readRevisionIndex(context.services, owner)).find(objectId(record)) !== undefined;
 }
 
-export interface OtherOwner {
+export interface ActiveBundle {
   bundle: string;
   index: RevisionIndex;
 }
 
 /** What each bundle wants in the cluster right now. */
-export async function readOtherOwners({
+export async function readActiveBundles({
   services,
   cluster,
 }: {
   services: Services;
   cluster: Cluster;
-}): Promise<OtherOwner[]> {
+}): Promise<ActiveBundle[]> {
   const active = (await listBundles(services.table)).filter((revision) => isActiveIn(revision, cluster));
   return Promise.all(
     active.map(async (revision) => ({ bundle: revision.bundle, index: await readRevisionIndex(services, revision) })),

@@ -46,7 +46,7 @@ export function wasListedUnder(position: StreamPosition, crd: CrdState | undefin
 }
 
 /** Tells whether a resource's CRD is still the one that its baseline was listed under. */
-export class CrdGuard {
+export class CrdChangeDetector {
   change: CrdChange | undefined;
   readonly #client: KubeClient;
   readonly #watch: CrdWatch;
