@@ -18,6 +18,7 @@ import type { DataFolder } from './data-folder.ts';
 import { startListener } from './listener.ts';
 import { register } from './register.ts';
 import { startRuntime, type Runtime } from './runtime.ts';
+import { lastHeartbeatTime, trustedClock } from './trusted-clock.ts';
 
 export interface LocalOptions {
   folder: DataFolder;
@@ -29,6 +30,8 @@ export interface LocalOptions {
   /** Without this, the last port used or the default is tried, and then any free one. */
   port?: number;
   syncEveryMs: number;
+  /** How long a jump ahead of the clock must last before anything expires by it. See trusted-clock.ts. */
+  trustAfterMs?: number;
   log: Log;
 }
 
@@ -62,7 +65,8 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
     return client;
   };
   const keyring = new Keyring(async () => keys);
-  const runtime = startRuntime({ table, keyring, log, now: () => Date.now(), syncEveryMs, connect });
+  const trustedNow = trustedClock(await lastHeartbeatTime(table), options.trustAfterMs);
+  const runtime = startRuntime({ table, keyring, log, now: () => Date.now(), trustedNow, syncEveryMs, connect });
   const { services } = runtime;
 
   const port = { number: options.port ?? identity.port ?? DEFAULT_PORT, isRequired: options.port !== undefined };

@@ -29,10 +29,17 @@ export interface Services {
   keyring: Keyring;
   log: Log;
   now: () => number;
+  /** The time by which data expires. It stays behind `now` after a jump ahead. Only local mode has it. */
+  trustedNow?: () => number;
   /** The resync period: every bundle is checked this often. */
   syncEveryMs: number;
   /** The CloudFormation stack's name. Absent in local mode. */
   stack?: string;
   /** Only `api` has it, for the probes of `doctor`. */
   bus?: Bus;
+}
+
+/** Returns the services for work that expires data, which must not go by a clock that has just jumped. */
+export function withTrustedClock(services: Services): Services {
+  return { ...services, now: services.trustedNow ?? services.now };
 }

@@ -2,7 +2,7 @@ import { clusterKey, findCluster, type Cluster } from '../clusters/clusters.ts';
 import { timeFor, type HasTime } from '../common/deadline.ts';
 import { compactStream } from '../history/maintain/compact.ts';
 import { purgeEpoch, purgeStream } from '../history/maintain/purge.ts';
-import { needsCompaction, retain } from '../history/maintain/retention.ts';
+import { finishRetention, needsCompaction, retain } from '../history/maintain/retention.ts';
 import { epochKey, expireEpoch, findEpoch, listEpochs, type Epoch } from '../history/model/epochs.ts';
 import { readForwarderStatus } from '../history/model/forwarder-status.ts';
 import { GRACE, listHeads, readHead } from '../history/model/head.ts';
@@ -10,7 +10,7 @@ import type { StreamId } from '../history/model/keys.ts';
 import { apiResourceKey } from '../history/model/streams.ts';
 import { forgetCluster } from '../service/cleanup.ts';
 import { deleteDoc, readDoc } from '../store/documents.ts';
-import type { Services } from '../store/services.ts';
+import { withTrustedClock, type Services } from '../store/services.ts';
 import type { Table } from '../store/table.ts';
 import { queueCompaction, queuePurge, type CompactMessage } from '../work/compact.ts';
 
@@ -49,8 +49,8 @@ export async function compact(services: Services, message: CompactMessage, deadl
   // A fifth of the time is reserved for finishing the current step.
   const hasTime = timeFor((deadline - Date.now()) * 0.8);
   await (message.type === 'purge'
-    ? purge(services, message.cluster, hasTime)
-    : maintainStream(services, message, hasTime));
+    ? purge(withTrustedClock(services), message.cluster, hasTime)
+    : maintainStream(withTrustedClock(services), message, hasTime));
 }
 
 async function maintainStream({ table, log, now }: Services, id: StreamId, hasTime: HasTime): Promise<void> {
@@ -66,8 +66,12 @@ async function maintainStream({ table, log, now }: Services, id: StreamId, hasTi
     await purgeStream(table, id, hasTime);
     return;
   }
+  // Retention comes first, because a snapshot cannot stop halfway and may outlast the function.
+  const retained = isDue ? await retain(table, head, cluster.retentionMs, now(), hasTime) : undefined;
+  if (retained !== undefined) log.metric('ItemsExpired', retained.deleted);
+  if (retained?.ranOutOfTime) return;
   log.metric('SnapshotsWritten', await compactStream(table, head, { force: isDue, hasTime }));
-  if (isDue) log.metric('ItemsExpired', await retain(table, head, cluster.retentionMs, now(), hasTime));
+  if (retained !== undefined) await finishRetention(table, retained.head, cluster.retentionMs, now());
 }
 
 /**

@@ -15,6 +15,7 @@
 // other drift that this flow misses is found by the periodic check (sync.ts).
 import * as v from 'valibot';
 import { findCluster, type Cluster } from '../clusters/clusters.ts';
+import { timeFor, type HasTime } from '../common/deadline.ts';
 import { StatusError } from '../common/errors.ts';
 import { parseRfc3339 } from '../common/time.ts';
 import { Time, validate } from '../common/validate.ts';
@@ -56,7 +57,13 @@ export function parseDelivery(event: unknown): Delivery {
 }
 
 /** Stores one message from a forwarder, and queues the work that it calls for. */
-export async function ingest(services: Services, { cluster: name, message, sentAt }: Delivery): Promise<void> {
+export async function ingest(
+  services: Services,
+  { cluster: name, message, sentAt }: Delivery,
+  deadline: number = Infinity,
+): Promise<void> {
+  // A third of the time is reserved for finishing the current step.
+  const hasTime = timeFor(((deadline - Date.now()) * 2) / 3);
   const { table, log, now } = services;
   const id = { cluster: name, epoch: message.epoch };
   const [cluster, epoch, head] = await Promise.all([
@@ -68,7 +75,7 @@ export async function ingest(services: Services, { cluster: name, message, sentA
     return log.warn('dropped an event of a cluster or an epoch that is not kept', id);
   }
   if (message.type !== 'heartbeat')
-    return storeMessage(table, name, { ...message, sentAt }, head, followUpWorkFor(services, cluster));
+    return storeMessage(table, name, { ...message, sentAt }, head, followUpWorkFor(services, cluster, hasTime));
   const json = parseJson(decompressMessage(Buffer.from(message.bytes, 'base64')));
   const heartbeat = validate(HeartbeatSchema, json, 'the heartbeat');
   await recordHeartbeat(table, id, heartbeat, sentAt === undefined ? undefined : { sentAt, now });
@@ -85,10 +92,11 @@ export async function ingest(services: Services, { cluster: name, message, sentA
  * The same batch can be reported twice, by a redelivery or by a second worker. That is harmless, because the queue
  * drops duplicates and a repair decides from current state.
  */
-function followUpWorkFor(services: Services, cluster: Cluster): FollowUpWork {
+function followUpWorkFor(services: Services, cluster: Cluster, hasTime: HasTime): FollowUpWork {
   const { table } = services;
   const isManaged = ({ id }: Head): boolean => cluster.managed.includes(id.resource);
   return {
+    hasTime,
     async queueRepairsAndCompaction(head, batches) {
       if (isManaged(head)) {
         const shape = await apiResourceOf(table, head);

@@ -7,7 +7,7 @@ import { clusterHealth, isIngestBehind, lagOf } from '../history/read/health.ts'
 import { deleteExpired } from '../service/cleanup.ts';
 import { writeStamps } from '../stamps/stamp.ts';
 import { readDoc } from '../store/documents.ts';
-import type { Services } from '../store/services.ts';
+import { withTrustedClock, type Services } from '../store/services.ts';
 import { queueChecks } from '../work/reconcile.ts';
 import { queueSync, type SyncMessage } from '../work/sync.ts';
 import { queueDueCompactions } from './compact.ts';
@@ -30,7 +30,7 @@ export async function syncCluster(services: ClusterServices, message: SyncMessag
   const cluster = (await readDoc<Cluster>(services.table, clusterKey(message.cluster)))?.value;
   if (cluster === undefined) return;
   const cause = `tick ${message.tick}`;
-  await queueDueCompactions(services, cluster, cause);
+  await queueDueCompactions(withTrustedClock(services), cluster, cause);
   if (cluster.removedAt !== undefined) return;
   // Without current history a check costs a GET for each object, which would add to the load that delays `ingest`.
   const unlessWithinMs = (await isIngestBehind(services, cluster.name))
@@ -39,7 +39,7 @@ export async function syncCluster(services: ClusterServices, message: SyncMessag
   await queueChecks(services, cluster, cause, { dueAt: services.now(), unlessWithinMs });
   // Deleting gets a quarter of the time, which leaves the rest for the stamps.
   const hasTime = timeFor((deadline - Date.now()) / 4);
-  await Promise.all([measure(services, cluster), deleteExpired(services, cluster, hasTime)]);
+  await Promise.all([measure(services, cluster), deleteExpired(withTrustedClock(services), cluster, hasTime)]);
   await writeStamps(services, cluster, deadline);
 }
 

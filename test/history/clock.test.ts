@@ -199,3 +199,15 @@ test.each([2 * HOUR, -2 * HOUR])(
     expect([await isAliveAt(21), await isAliveAt(40)].flat()).toEqual([true, true, false, false]);
   },
 );
+
+test.each<[string, Clock]>([
+  ['one jump only in part', (second) => timeOf(second) + (second < 6 ? 0 : second < 14 ? 2 * HOUR : MINUTE)],
+  ['two jumps at once', (second) => off(HOUR, 6, 14)(second) + (10 <= second && second < 14 ? HOUR : 0)],
+])('a step back that undoes %s is warned of from the first jump on', async (_name, clock) => {
+  const { read } = await run(clock, clock, clock);
+  expect(await Promise.all([2, 8, 12].map(read))).toEqual([
+    [1, undefined],
+    [3, WARNED],
+    [3, WARNED],
+  ]);
+});

@@ -1,12 +1,13 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { changeCluster, clusterKey } from '../../lib/clusters/clusters.ts';
 import { StatusError } from '../../lib/common/errors.ts';
 import { collect } from '../../lib/common/streams.ts';
-import { DAY } from '../../lib/common/time.ts';
+import { DAY, HOUR } from '../../lib/common/time.ts';
 import { listEpochs, openEpoch } from '../../lib/history/model/epochs.ts';
 import { GRACE } from '../../lib/history/model/head.ts';
 import { keyIndexItems } from '../../lib/history/model/key-index.ts';
 import { STREAM_PARTITIONS, streamName, streamPartition } from '../../lib/history/model/keys.ts';
+import { putBatch } from '../../lib/history/model/log.ts';
 import { putSnapshot } from '../../lib/history/model/snapshots.ts';
 import { gapsOf } from '../../lib/history/read/gaps.ts';
 import { clusterHealth } from '../../lib/history/read/health.ts';
@@ -18,6 +19,7 @@ import { NO_BASELINE_YET } from '../../lib/wire/messages.ts';
 import { makeIndex } from '../../lib/wire/pages.ts';
 import type { CompactMessage } from '../../lib/work/compact.ts';
 import { compact, queueDueCompactions } from '../../lib/workers/compact.ts';
+import { ingest, parseDelivery } from '../../lib/workers/ingest.ts';
 import { syncCluster } from '../../lib/workers/sync.ts';
 import { seeded } from '../support/random.ts';
 import { startStore, type TestStore } from '../support/store.ts';
@@ -140,6 +142,19 @@ describe('reading', () => {
     expect(await putSnapshot(services.table, id, { ...snapshot, parent: '20' })).toEqual(snapshot);
   });
 
+  test('with no time to spare, a long run of early batches is made readable over several deliveries', async () => {
+    const world = await worldWith([11]);
+    await world.deliver(await world.baseline(10));
+    const empty = { apiVersion: 'v1', time: timeOf(11), count: 0, weight: 0 };
+    for (let from = 11; from < 213; from++)
+      await putBatch(world.services.table, world.id, { ...empty, from: `${from}`, to: `${from + 1}` });
+    const { Source, Detail } = (await world.batch(10, 11))[0]!;
+    const deliver = () => ingest(world.services, parseDelivery({ source: Source, detail: JSON.parse(Detail) }), 0);
+    await expect(deliver()).rejects.toThrow('time ran out');
+    await deliver();
+    expect((await world.stream()).logEnd).toBe('213');
+  });
+
   test('a damaged or malformed message is refused, and stores nothing', async () => {
     const world = await worldWith([20, 30]);
     await world.deliver(await world.baseline(10));
@@ -198,6 +213,44 @@ describe('Events at a version', () => {
   });
 });
 
+describe('Pods at a version', () => {
+  /** Each stream has a baseline at version 10 and second 10. Each change is a version and the second of it. */
+  async function clusterWith(streams: Record<string, string>) {
+    const world = await worldWith([]);
+    for (const [name, text] of Object.entries(streams)) {
+      const seen = text.split(' ').map((pair) => pair.split('@').map(Number) as [number, number]);
+      const stream = streamIn(world.services, world.id.cluster, { ...API_RESOURCE, name });
+      for (const [version] of seen) stream.truth.write(version, `a/${version}`, '');
+      const changes = stream.truth.changes.map((change, i) => ({ ...change, time: timeOf(seen[i]![1]) }));
+      await stream.deliver(await stream.baseline(10), await stream.batch(10, seen.at(-1)![0], changes));
+    }
+    world.services.clock.now = timeOf(5000);
+    return (version: number) =>
+      Promise.all(
+        Object.keys(streams).map(
+          async (name) =>
+            (await world.call('GET', `/clusters/${world.id.cluster}/at/${version}/api/v1/${name}`)).status,
+        ),
+      );
+  }
+  const others = { configmaps: '20@20 900@900', secrets: '40@40 901@901', events: '25@25 902@902' };
+
+  test.each([
+    ['slower', '15@500 35@2000'],
+    ['faster', '28@11 5000@12'],
+  ])('are refused where their own etcd counts %s, and get no other read refused', async (_how, pods) => {
+    expect(await (await clusterWith({ pods, ...others }))(30)).toEqual([410, 200, 200, 200]);
+  });
+
+  test.each([
+    ['was far behind and has caught up', '15@500 950@950'],
+    ['is a little behind', '15@15 890@930'],
+    ['has a time from a clock that was ahead', '15@9000 35@9001'],
+  ])('are served where they share it, and their watch %s', async (_how, pods) => {
+    expect((await (await clusterWith({ pods, ...others }))(30)).slice(0, 3)).toEqual([200, 200, 200]);
+  });
+});
+
 describe('retention', () => {
   /** One sync period at `now`, with the work that it queues. */
   async function syncAt({ services, id }: World, now: number, deadline = Infinity) {
@@ -243,6 +296,48 @@ describe('retention', () => {
     for (const later of [2 * DAY, 2 * DAY + GRACE]) await syncAt(world, timeOf(30) + later);
     expect(await itemCount(world)).toBe(0);
     expect((await listEpochs(table, world.id.cluster)).map(({ epoch }) => epoch)).toEqual([2]);
+  });
+
+  test('expires nothing by a clock that is not trusted yet', async () => {
+    const world = await worldWith([20], HOUR);
+    const { services, id } = world;
+    await world.deliver(await world.baseline(10), await world.batch(10, 20));
+    const write = { at: timeOf(20), bundle: 'b', revision: 1, cause: 'repair', action: 'patch' } as const;
+    await noteWrite(services.table, id.cluster, 'x', { ...write, writtenVersion: '1' });
+    await openEpoch(services.table, 1, { cluster: id.cluster, uid: 'new', reason: 'rebuilt', startedAt: timeOf(30) });
+    const ahead = { ...services, now: () => timeOf(40) + 365 * DAY, trustedNow: () => timeOf(40) };
+    await compact(ahead, { type: 'stream', ...id }, Infinity);
+    await syncCluster(ahead as never, { cluster: id.cluster, tick: 't' }, Infinity);
+    expect([
+      await read(world, 10),
+      (await listEpochs(services.table, id.cluster))[0]!.expiredAt,
+      (await collect(writesOn(services.table, id.cluster, write.at, ''))).length,
+    ]).toEqual(['right', undefined, 1]);
+  });
+
+  test('goes on after it has run by a clock that was a year ahead', async () => {
+    const world = await worldWith([20, 30], DAY);
+    await world.deliver(await world.baseline(10), await world.batch(10, 20));
+    await syncAt(world, timeOf(20) + 365 * DAY);
+    await world.deliver(await world.batch(20, 30));
+    await syncAt(world, timeOf(40));
+    expect((await world.stream()).sweep).toEqual({ to: '20', at: timeOf(40) + GRACE });
+    await syncAt(world, timeOf(40) + 2 * DAY);
+    expect(await reads(world, [20, 30])).toEqual(['expired', 'right']);
+  });
+
+  test('goes on while a snapshot cannot be finished', async () => {
+    const world = await worldWith([20, 30], DAY);
+    await world.deliver(await world.baseline(10), await world.batch(10, 20));
+    await syncAt(world, timeOf(20) + DAY / 2);
+    await world.deliver(await world.batch(20, 30));
+    const before = await itemCount(world);
+    const stuck = vi.spyOn(world.services.table, 'putMany').mockRejectedValue(new Error('timed out'));
+    for (const later of [0, GRACE])
+      await expect(syncAt(world, timeOf(30) + 2 * DAY + later)).rejects.toThrow('timed out');
+    stuck.mockRestore();
+    expect(await reads(world, [10, 20, 30])).toEqual(['expired', 'right', 'right']);
+    expect(await itemCount(world)).toBeLessThan(before);
   });
 
   test('deletes a resource that has been gone for the whole retention', async () => {

@@ -49,6 +49,8 @@ const { runtime, access, forwarders } = await startLocal({
   selection,
   port: 0,
   syncEveryMs: SYNC_EVERY,
+  // The soak expects expiry at the first sync after a leap.
+  trustAfterMs: 0,
   log,
 });
 await forwarders.get(CLUSTER)?.stop();

@@ -4,24 +4,34 @@ import { isBefore, padVersion } from '../../kube/version.ts';
 import { blobIdOf, blobPartition } from '../../store/blobs.ts';
 import type { Item, Key, Query, Table } from '../../store/table.ts';
 import { blobId } from '../../wire/blob.ts';
+import { isAhead } from '../model/clock-faults.ts';
 import { GRACE, headKey, type Head } from '../model/head.ts';
 import { padTime, streamName, streamPartition, type StreamId } from '../model/keys.ts';
 import { pointAtTime, readSnapshotIndex, snapshotsFrom } from '../model/snapshots.ts';
 
 /**
  * Whether the periodic maintenance is due, which writes a snapshot and calls `retain`. History outlives its retention
- * by about two of these periods.
+ * by about two of these periods. It is also due if it last ran by a clock that was ahead, so that the times which that
+ * clock stored are replaced.
  */
 export function needsCompaction(head: Head, retentionMs: number, now: number): boolean {
-  return (
-    now - head.maintainedAt >= Math.min(DAY, retentionMs / 4) || (head.sweep !== undefined && head.sweep.at <= now)
-  );
+  const { maintainedAt, sweep } = head;
+  if (now - maintainedAt >= Math.min(DAY, retentionMs / 4) || isAhead(maintainedAt, now)) return true;
+  return sweep !== undefined && (sweep.at <= now || isAhead(sweep.at, now + GRACE));
+}
+
+interface Retained {
+  /** The head with the sweep that was left over from earlier calls, if any. */
+  head: Head;
+  /** The number of items deleted. */
+  deleted: number;
+  ranOutOfTime: boolean;
 }
 
 /**
  * Applies retention in two steps. It raises the floor to the newest snapshot that is older than the retention, which
  * makes older versions unreadable. A later call, after `GRACE`, sweeps (deletes) the items below that floor. A sweep
- * that runs out of time stays due. Returns the number of items deleted. With a retention of 30 days:
+ * that runs out of time stays due. With a retention of 30 days:
  *
  *   snapshot@10 (40 days old)   snapshot@50 (31 days)   snapshot@90 (2 days)      floor: 50
  */
@@ -31,15 +41,20 @@ export async function retain(
   retentionMs: number,
   now: number,
   hasTime: HasTime,
-): Promise<number> {
+): Promise<Retained> {
   const key = headKey(head.id);
   let { sweep } = head;
   let deleted = 0;
+  let ranOutOfTime = false;
+  if (sweep !== undefined && isAhead(sweep.at, now + GRACE)) {
+    await table.update(key, { set: { sweepAt: now + GRACE } }, { equals: ['sweepAt', sweep.at] });
+  }
   if (sweep !== undefined && sweep.at <= now) {
     const swept = await sweepBelow(table, head.id, sweep, hasTime);
     const { resume } = swept;
     const was = padVersion(sweep.to);
     deleted = swept.deleted;
+    ranOutOfTime = resume !== undefined;
     if (resume === undefined) sweep = isBefore(sweep.to, head.floor) ? { to: head.floor, at: now + GRACE } : undefined;
     const set = {
       sweepTo: sweep && padVersion(sweep.to),
@@ -49,16 +64,28 @@ export async function retain(
     };
     await table.update(key, { set }, { equals: ['sweepTo', was] });
   }
+  const afterSweep = { ...head, sweep };
+  await raiseFloor(table, afterSweep, retentionMs, now);
+  return { head: afterSweep, deleted, ranOutOfTime };
+}
 
+/**
+ * Ends the periodic maintenance, given the head that `retain` returned. The floor may rise once more, because the
+ * snapshot that was written in between can itself be older than the retention.
+ */
+export async function finishRetention(table: Table, head: Head, retentionMs: number, now: number): Promise<void> {
+  await raiseFloor(table, head, retentionMs, now);
+  await table.update(headKey(head.id), { set: { maintainedAt: now } }, { present: 'floor' });
+}
+
+async function raiseFloor(table: Table, head: Head, retentionMs: number, now: number): Promise<void> {
   const point = await pointAtTime(table, head.id, now - retentionMs);
-  if (point !== undefined && isBefore(head.floor, point.version) && !isBefore(head.logEnd, point.version)) {
-    const floor = padVersion(point.version);
-    const scheduled = sweep === undefined ? { sweepTo: floor, sweepAt: now + GRACE } : {};
-    // The condition stops a slow worker from lowering the floor into data that a faster one is deleting.
-    await table.update(key, { set: { floor, floorTime: point.time, ...scheduled } }, { below: ['floor', floor] });
-  }
-  await table.update(key, { set: { maintainedAt: now } }, { present: 'floor' });
-  return deleted;
+  if (point === undefined || !isBefore(head.floor, point.version) || isBefore(head.logEnd, point.version)) return;
+  const floor = padVersion(point.version);
+  const scheduled = head.sweep === undefined ? { sweepTo: floor, sweepAt: now + GRACE } : {};
+  const set = { floor, floorTime: point.time, ...scheduled };
+  // The condition stops a slow worker from lowering the floor into data that a faster one is deleting.
+  await table.update(headKey(head.id), { set }, { below: ['floor', floor] });
 }
 
 async function sweepBelow(

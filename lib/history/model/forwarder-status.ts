@@ -2,6 +2,7 @@ import { SECOND } from '../../common/time.ts';
 import { readDoc } from '../../store/documents.ts';
 import type { Table } from '../../store/table.ts';
 import type { Heartbeat, Bookmark } from '../../wire/messages.ts';
+import type { Period } from './clock-faults.ts';
 import { forwarderStatusKey, type EpochId } from './keys.ts';
 
 /** The heartbeats of an epoch, merged into one stored item. write/heartbeat.ts writes it. */
@@ -16,6 +17,8 @@ export interface ForwarderStatus extends Pick<Heartbeat, 'time' | 'everyMs' | 's
   delayMs?: number;
   /** The times of the heartbeats before and after the last long silence. A clock that jumps ahead looks the same. */
   lastSilence?: { from: number; to: number };
+  /** The last few such silences, oldest first, without those that the clock has since stepped back into. */
+  silences?: Period[];
 }
 
 export async function readForwarderStatus(table: Table, id: EpochId): Promise<ForwarderStatus | undefined> {

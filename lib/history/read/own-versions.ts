@@ -1,11 +1,13 @@
-// Events can be kept in a separate etcd, and so can an aggregated API. Their resourceVersions then come from another
-// counter than the cluster's. No API reports this, but history shows it: two streams reached one version at two times.
+// Events are often kept in a separate etcd, and so is an aggregated API. Any other built-in resource can be too. Their
+// resourceVersions then come from another counter than the cluster's. No API reports this, but history shows it: two
+// streams reached one version at two times.
 import pMap from 'p-map';
 import { firstOf } from '../../common/streams.ts';
 import { MINUTE, SECOND } from '../../common/time.ts';
 import { apiVersionOf } from '../../kube/resource.ts';
 import { isBefore, laterOf, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
+import { clockWarning, isAhead } from '../model/clock-faults.ts';
 import { disconnectsAfter } from '../model/disconnects.ts';
 import { changesIn, walkLog } from '../model/log.ts';
 import { baselinesAfter, snapshotAt, type Point } from '../model/snapshots.ts';
@@ -15,6 +17,8 @@ import { listStreams, type Stream } from '../model/streams.ts';
 const SLACK = 2 * SECOND;
 /** A watch may take this long to catch up after a disconnect. */
 const CATCH_UP = 10 * SECOND;
+/** A busy watch may be this far behind the others. */
+const MAX_LAG = 5 * MINUTE;
 /** Only this many logs are read. The busiest are chosen, because they show most exactly when a version was reached. */
 const STREAMS_READ = 8;
 
@@ -25,7 +29,7 @@ interface Reached {
   to: number;
 }
 
-function mayCountApart({ apiResource: { group, name, custom } }: Stream): boolean {
+function oftenCountsApart({ apiResource: { group, name, custom } }: Stream): boolean {
   const isAggregated = custom === undefined && group.includes('.') && !group.endsWith('.k8s.io');
   return isAggregated || (name === 'events' && custom === undefined);
 }
@@ -36,9 +40,14 @@ function mayCountApart({ apiResource: { group, name, custom } }: Stream): boolea
  *   configmaps   change@500 at 03:00
  *   events       change@499 at 07:00       in one etcd, 499 would have come before 500
  */
-export async function countsApart(table: Table, stream: Stream, version: Version): Promise<boolean> {
-  if (!mayCountApart(stream)) return false;
-  const others = (await listStreams(table, stream.id)).filter((other) => !mayCountApart(other));
+export async function countsApart(table: Table, stream: Stream, version: Version, now: number): Promise<boolean> {
+  // A custom resource is always in the cluster's own etcd.
+  if (stream.apiResource.custom !== undefined) return false;
+  const usual = (await listStreams(table, stream.id)).filter((other) => !oftenCountsApart(other));
+  const conflictOf = conflictsAmong(usual, now);
+  // Any other resource needs this second proof, so that an ordinary read walks no logs and a late watch refuses nothing.
+  if (!oftenCountsApart(stream) && !(await isProof(table, conflictOf(stream)))) return false;
+  const others = usual.filter((other) => other.id.resource !== stream.id.resource && conflictOf(other) === undefined);
   // No version after the last recorded change has a known time, so that change is compared instead.
   const last = others.reduce((highest, { logEnd }) => laterOf(highest, logEnd), '1');
   const probe = isBefore(last, version) ? last : version;
@@ -52,6 +61,47 @@ export async function countsApart(table: Table, stream: Stream, version: Version
     if ((await isLater(table, ours, theirs)) || (await isLater(table, theirs, ours))) return true;
   }
   return false;
+}
+
+/** `behind` has still not reached a version that another stream had reached at `since`, though it has changed since. */
+interface Conflict {
+  behind: Stream;
+  since: number;
+}
+
+/**
+ * Returns a function that finds, from the heads alone, a sign that a stream has another counter than most of `streams`.
+ * Of two streams in conflict, that is the one whose watermark is further from the median. Here it is `pods`:
+ *
+ *   configmaps   change@900 at 03:00       secrets   watermark 901
+ *   pods         change@35 at 07:00, watermark 35
+ */
+function conflictsAmong(streams: readonly Stream[], now: number): (stream: Stream) => Conflict | undefined {
+  // Two streams have no majority.
+  if (streams.length < 3) return () => undefined;
+  const median = streams.map(({ watermark }) => Number(watermark)).sort((a, b) => a - b)[streams.length >> 1] ?? 0;
+  const distance = ({ watermark }: Stream): number => Math.abs(Number(watermark) - median);
+  const conflict = (behind: Stream, { floor, floorTime, logEnd, time }: Stream): Conflict | undefined => {
+    if (behind.logEnd === behind.baseline || isAhead(behind.time, now)) return undefined;
+    const since = isBefore(behind.watermark, floor) ? floorTime : isBefore(behind.watermark, logEnd) ? time : Infinity;
+    return behind.time > since + MAX_LAG ? { behind, since } : undefined;
+  };
+  return (stream) => {
+    for (const other of streams) {
+      const found = distance(other) < distance(stream) && (conflict(stream, other) ?? conflict(other, stream));
+      if (found) return found;
+    }
+    return undefined;
+  };
+}
+
+/** A disconnect or a wrong clock explains a conflict too. */
+async function isProof(table: Table, conflict: Conflict | undefined): Promise<boolean> {
+  if (conflict === undefined) return false;
+  const { id, time } = conflict.behind;
+  const periods = [time, conflict.since].map((at) => ({ from: at, to: at }));
+  const disconnects = await disconnectsAfter(table, id, time - MAX_LAG, time);
+  return disconnects.length === 0 && (await clockWarning(table, id, periods)) === undefined;
 }
 
 /**

@@ -178,7 +178,11 @@ export async function viewOf(
   const versionIn = ({ watermark }: Stream): Version =>
     exact ?? (asked && isBefore(watermark, asked) ? asked : watermark);
   const { stream, answer } = await awaitRecord(context, first, (fresh) => openView(table, fresh, versionIn(fresh)));
-  if (isByVersion && maxVersion !== undefined && (await countsApart(table, stream, maxVersion))) {
+  if (
+    isByVersion &&
+    maxVersion !== undefined &&
+    (await countsApart(table, stream, maxVersion, context.services.now()))
+  ) {
     const why = `resourceVersion ${maxVersion} is another time for ${stream.id.resource} than for the rest of the cluster`;
     throw new StatusError(`${why}, as when they are kept in an etcd of their own: ask by time instead`, 410);
   }

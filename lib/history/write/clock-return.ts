@@ -9,14 +9,18 @@ import { streamPartition, type EpochId } from '../model/keys.ts';
 
 /** The most batches of one stream that are corrected. Any others keep their times, and reads get a warning. */
 const MAX_BATCHES = 5000;
+/** Every heartbeat writes the silences again, so only a few are kept. */
+const MAX_SILENCES = 4;
 
 /**
  * Detects that the clock has stepped back, and records a clock fault. If the step undoes the last jump ahead, that jump
  * was the error, so the batches stored since then get corrected times. Otherwise there is no telling which time was
- * right, and the fault covers everything between the two. For heartbeats at these times:
+ * right, and the fault covers everything between the two. It also covers each jump whose end is in the future again,
+ * because the changes made since that jump are dated too late. For heartbeats at these times:
  *
  *   03:00:00  05:00:01  05:00:04  03:00:05      times are corrected; fault from 03:00:00 to 03:00:05
  *   05:00:00  05:00:01  05:00:04  03:00:05      fault from 03:00:05 to 05:00:04
+ *   03:00:00  05:00:01  05:00:04  03:01:05      fault from 03:00:00 to 05:00:04
  */
 export async function checkStepBack(
   table: Table,
@@ -29,7 +33,8 @@ export async function checkStepBack(
   if (!isAhead(latest, now)) return;
   const jump = status?.lastSilence;
   const isUndone = jump !== undefined && !isStale(undone(latest, jump), status, now);
-  const from = Math.min(now, isUndone ? jump.from : Infinity) - (status?.everyMs ?? 0);
+  const starts = (status?.silences ?? []).filter(({ to }) => isAhead(to, now)).map(({ from }) => from);
+  const from = Math.min(now, isUndone ? jump.from : Infinity, ...starts) - (status?.everyMs ?? 0);
   await addClockFault(table, id, { from, to: latest });
   // If the clock was ahead for longer than the size of its jump, the wrong times overlap the right ones. They cannot be
   // told apart, so none is corrected.
@@ -42,6 +47,17 @@ export async function checkStepBack(
 export async function checkJumpAhead(table: Table, id: EpochId, jump: Period): Promise<void> {
   const { periods } = await readClockFaults(table, id);
   if (periods.some(({ from, to }) => from < jump.from && isAhead(to, jump.from))) await addClockFault(table, id, jump);
+}
+
+/**
+ * Returns the silences to store with a heartbeat. One that ends after `time` is dropped, because `checkStepBack` has made
+ * a clock fault of it. If there are too many, the two oldest are merged, which can add warnings but never loses one.
+ */
+export function silencesAt(time: number, stored: readonly Period[] = [], added?: Period): Period[] | undefined {
+  const all = [...stored.filter(({ to }) => !isAhead(to, time)), ...(added ? [added] : [])];
+  const [first, second, ...rest] = all;
+  if (first === undefined) return undefined;
+  return second !== undefined && all.length > MAX_SILENCES ? [{ from: first.from, to: second.to }, ...rest] : all;
 }
 
 /** Returns what `time` would have been without the jump. */

@@ -8,7 +8,7 @@ import { isStale, type ForwarderStatus } from '../model/forwarder-status.ts';
 import { listHeads, type Head } from '../model/head.ts';
 import { forwarderStatusKey, type EpochId } from '../model/keys.ts';
 import { putBatch } from '../model/log.ts';
-import { checkJumpAhead, checkStepBack } from './clock-return.ts';
+import { checkJumpAhead, checkStepBack, silencesAt } from './clock-return.ts';
 import { checkDisconnect, checkHeartbeat, type CheckedHeartbeat } from './clock.ts';
 
 /** `sentAt` is when the bus accepted the heartbeat, and `now` is the clock of `ingest`. */
@@ -68,6 +68,7 @@ export async function recordHeartbeat(table: Table, id: EpochId, stated: Heartbe
       gone,
       problems: [...heartbeat.problems, ...starting],
       lastSilence,
+      silences: silencesAt(heartbeat.time, status?.silences, silence),
       delayMs,
     };
   });

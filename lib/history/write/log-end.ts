@@ -1,6 +1,7 @@
 // Moves a head's `logEnd`: the version up to which the stored batches have no hole. This is not the watermark, which
 // model/streams.ts computes as the later of `logEnd` and the last heartbeat's bookmark. Moving `logEnd` over a batch
 // makes its changes readable, and so it is also the point at which their repairs are queued.
+import type { HasTime } from '../../common/deadline.ts';
 import { apiVersionOf } from '../../kube/resource.ts';
 import { isBefore, padVersion } from '../../kube/version.ts';
 import { toItem } from '../../store/documents.ts';
@@ -52,12 +53,14 @@ export async function moveOver(
 
 /**
  * Moves `logEnd` over the batches that arrived early and are already stored. Every worker calls this after its own last
- * write, so if two batches arrive at once and out of order, at least one of the two workers sees both.
+ * write, so if two batches arrive at once and out of order, at least one of the two workers sees both. If time runs
+ * out it throws, so that the message is delivered again and the next call goes on from the new `logEnd`.
  */
 export async function catchUp(
   table: Table,
   start: Head,
   queueRepairsAndCompaction: QueueRepairsAndCompaction,
+  hasTime: HasTime,
 ): Promise<Head> {
   for (let head = start; ;) {
     const batches: Batch[] = [];
@@ -66,6 +69,8 @@ export async function catchUp(
     }
     const moved = await moveOver(table, head, batches, queueRepairsAndCompaction);
     if (moved.logEnd === head.logEnd) return moved;
+    if (batches.length === BATCHES_PER_MOVE && !hasTime())
+      throw new Error(`time ran out while the log of ${head.id.resource} was catching up, at ${moved.logEnd}`);
     head = moved;
   }
 }

@@ -1,6 +1,7 @@
 // history/write stores what forwarders send. This file stores batches and baselines, log-end.ts makes them readable,
 // heartbeat.ts stores heartbeats, and clock.ts checks the times in all three. workers/ingest.ts shows the whole flow.
 // It may import history/model, common, kube, wire and store. It cannot import lib/work, so it is given `FollowUpWork`.
+import type { HasTime } from '../../common/deadline.ts';
 import { messageOf, StatusError } from '../../common/errors.ts';
 import { validate } from '../../common/validate.ts';
 import { parseJson } from '../../kube/json.ts';
@@ -28,6 +29,8 @@ export interface FollowUpWork {
   queueRepairsAndCompaction: QueueRepairsAndCompaction;
   /** Is called after a baseline has been stored. */
   queueChecks: (head: Head) => Promise<void>;
+  /** Says whether there is time to make more batches readable and to queue their work. */
+  hasTime: HasTime;
 }
 
 /** `sentAt` is when the bus accepted the message. It is absent from pending messages that the first release stored. */
@@ -144,7 +147,7 @@ async function recordBatch(
   { batch: stated, ...times }: ReceivedBatch,
   { away, sentAt }: TimedMessage<'batch'>,
   seen: Head | undefined,
-  { queueRepairsAndCompaction }: FollowUpWork,
+  { queueRepairsAndCompaction, hasTime }: FollowUpWork,
 ): Promise<void> {
   let head = seen;
   if (head === undefined) await markStream(table, id);
@@ -165,7 +168,7 @@ async function recordBatch(
     head =
       head && continues ? await moveOver(table, head, [batch], queueRepairsAndCompaction) : await readHead(table, id);
   }
-  if (head !== undefined) await catchUp(table, head, queueRepairsAndCompaction);
+  if (head !== undefined) await catchUp(table, head, queueRepairsAndCompaction, hasTime);
 }
 
 // Whether retention has already passed the batch, or the log already has its range. Storing a second forwarder's copy
@@ -198,5 +201,5 @@ async function recordBaseline(
   const baseline = { version, time: timesAreValid ? time : sentAt, shape, index: ref, bytes };
   await putSnapshot(table, id, baseline);
   const head = await moveToBaseline(table, id, baseline);
-  await followUp.queueChecks(await catchUp(table, head, followUp.queueRepairsAndCompaction));
+  await followUp.queueChecks(await catchUp(table, head, followUp.queueRepairsAndCompaction, followUp.hasTime));
 }
