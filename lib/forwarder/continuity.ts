@@ -68,6 +68,9 @@ export async function identify(client: KubeClient, signal?: AbortSignal): Promis
  * Throws `EpochEnded` if the cluster was rebuilt or restored. `positions` must have been observed before this call, or
  * a lower version from the server would not prove a restore. A resource may be stored in a separate etcd, so a stream
  * that is ahead of the list of namespaces is checked against a list of its own resource.
+ *
+ * Every reflector waits for this check, so it lists only built-in resources. Any other list can hang on an aggregated
+ * API or a conversion webhook, and is left to the `checkStream` of that resource's own reflector.
  */
 export async function checkCluster(
   client: KubeClient,
@@ -78,6 +81,7 @@ export async function checkCluster(
   const now = await identify(client, signal);
   if (now.uid !== uid) throw new EpochEnded('the cluster was rebuilt', now.uid);
   for (const position of positions.filter(({ version }) => isBefore(now.version, version))) {
+    if (!isBuiltIn(splitApiVersion(position.apiVersion).group)) continue;
     await checkStream(client, uid, position, signal).catch((error: unknown) => {
       // One resource that cannot be listed must not stop all the others.
       if (error instanceof EpochEnded || error instanceof Unreachable) throw error;

@@ -11,6 +11,7 @@ import { resourcePath, type Resource } from '../kube/resource.ts';
 import { isBefore, versionBefore, type Version } from '../kube/version.ts';
 import { crdNameOf, CRDS, crdStateOf, isSameCrd, type CrdState } from '../wire/crd.ts';
 import type { StreamPosition } from '../wire/positions.ts';
+import { isBuiltIn } from './continuity.ts';
 import type { CrdWatch } from './crd-watch.ts';
 
 /** A list may have been served partly under one CRD and partly under the next. */
@@ -29,10 +30,19 @@ export interface CrdChange {
  */
 const WAIT_FOR_WATCH = 5 * SECOND;
 
-/** Returns undefined if the resource has no CRD, or if the forwarder may not read it. */
-export async function readCrd(client: KubeClient, resource: Resource, signal: AbortSignal): Promise<Json | undefined> {
+/**
+ * Returns undefined if the resource has no CRD, or if the forwarder may not read it. In the second case it calls
+ * `onForbidden`, unless the resource is built in.
+ */
+export async function readCrd(
+  client: KubeClient,
+  resource: Resource,
+  signal: AbortSignal,
+  onForbidden?: () => void,
+): Promise<Json | undefined> {
   if (!resource.group.includes('.')) return undefined;
   const reply = await client.send({ path: resourcePath(CRDS, undefined, crdNameOf(resource)), signal });
+  if (reply.status === 403 && !isBuiltIn(resource.group)) onForbidden?.();
   if (reply.status === 404 || reply.status === 403) return undefined;
   if (reply.status !== 200) throw new ApiServerError(reply);
   return parseJson(reply.body);

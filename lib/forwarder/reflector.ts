@@ -10,13 +10,13 @@ import { captureFor, type Capture } from '../wire/capture.ts';
 import { crdStateOf, type CrdState } from '../wire/crd.ts';
 import type { StreamPosition } from '../wire/positions.ts';
 import { sendBaseline, type BaselineSource } from './baseline.ts';
-import { checkCluster, checkStream, EpochEnded, Unrecordable } from './continuity.ts';
+import { checkCluster, checkStream, EpochEnded, isBuiltIn, Unrecordable } from './continuity.ts';
 import { CrdChanged, CrdChangeDetector, readCrd, wasListedUnder } from './crd-changes.ts';
 import type { CrdWatch } from './crd-watch.ts';
 import type { ForwarderSettings } from './settings.ts';
 import type { StreamProgress } from './stream-progress.ts';
 import { OutOfOrder, StreamSender, type SenderDeps } from './stream-sender.ts';
-import { Watcher, type WatcherDeps } from './watcher.ts';
+import { Watcher, type WatchEnd, type WatcherDeps } from './watcher.ts';
 
 /** The reflectors of one epoch share these. */
 export interface ReflectorDeps extends ForwarderSettings, SenderDeps, WatcherDeps {
@@ -29,6 +29,8 @@ export interface ReflectorDeps extends ForwarderSettings, SenderDeps, WatcherDep
   /** Throws `EpochEnded` if the cluster was rebuilt or restored. */
   checkCluster: () => Promise<void>;
   rediscover: () => void;
+  /** Reports that the forwarder may not get the CRD of this resource. */
+  onCrdForbidden: (resource: string) => void;
 }
 
 const AFFECT_DISCOVERY = ['apiextensions.k8s.io/customresourcedefinitions', 'apiregistration.k8s.io/apiservices'];
@@ -110,7 +112,7 @@ export class Reflector {
 
   async #listAndWatch(signal: AbortSignal): Promise<void> {
     const { client, uid, crds } = this.#deps;
-    const crd = await readCrd(client, this.resource, signal);
+    const crd = await readCrd(client, this.resource, signal, () => this.#deps.onCrdForbidden(this.id));
     const state = crd === undefined ? undefined : crdStateOf(crd);
     const oldSender = this.sender;
     const old = oldSender?.progress;
@@ -166,7 +168,11 @@ export class Reflector {
     const isListing = (): boolean => this.sender !== sender && guard?.change === undefined && !signal.aborted;
     for (let attempt = 0; ; attempt++) {
       try {
-        if (attempt > 0) await checkCluster(client, uid, [sender.progress.position], signal);
+        if (attempt > 0) {
+          const { position } = sender.progress;
+          await checkCluster(client, uid, [position], signal);
+          if (!isBuiltIn(this.resource.group)) await checkStream(client, uid, position, signal);
+        }
         await this.#follow(sender, guard, signal);
       } catch (error) {
         if (!isListing() || !isClusterHiccup(error)) throw error;
@@ -186,8 +192,12 @@ export class Reflector {
   /** Opens one watch after another, until one ends early or the CRD changes. */
   async #follow(sender: StreamSender, guard: CrdChangeDetector | undefined, signal: AbortSignal): Promise<void> {
     sender.progress.guard = guard;
-    const watchOnce = (own: AbortSignal): Promise<boolean> => this.#watcher.watchOnce(this.resource, sender, own);
-    while (guard?.change === undefined && (await withSignal(signal, watchOnce))) {
+    const watchOnce = (own: AbortSignal): Promise<WatchEnd> => this.#watcher.watchOnce(this.resource, sender, own);
+    while (guard?.change === undefined) {
+      const end = await withSignal(signal, watchOnce);
+      // This counts as a lost connection: the watch resumes, and the resource is named only if it keeps happening.
+      if (end === 'empty' && guard?.change === undefined) throw new Unreachable('its watch ends early, with no event');
+      if (end !== 'timeout') break;
       // Failures are not reset while this sender's baseline is still being sent, because that may yet fail.
       if (sender === this.sender) [this.#attempt, this.#failures, this.problem] = [0, 0, undefined];
     }

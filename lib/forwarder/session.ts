@@ -29,6 +29,9 @@ interface SessionStart {
 const TICK_MS = 100;
 const MAX_WATCHES_PER_SECOND = 15;
 const PROBE_TIMEOUT = 5 * SECOND;
+const CRDS_FORBIDDEN =
+  'the forwarder may not get CRDs, so history can be wrong after one changes: ' +
+  'let it get, list and watch customresourcedefinitions.apiextensions.k8s.io, and restart it';
 
 /** Does a forwarder's work within one epoch: it runs the reflectors, the heartbeat loop and the supervising loop. */
 export class Session {
@@ -45,6 +48,7 @@ export class Session {
   /** If the last heartbeat was made before this time, the next one is sent at once. */
   #heartbeatWantedAt = -Infinity;
   #checking: Promise<void> | undefined;
+  #warnedOfCrds = false;
 
   constructor(settings: ForwarderSettings, start: SessionStart) {
     this.#settings = settings;
@@ -65,6 +69,10 @@ export class Session {
       highestVersion: () => this.reflectors.positions().reduce((most, { version }) => laterOf(most, version), '1'),
       watchSeconds: () => this.#watchSeconds(),
       rediscover: () => this.#discoveries.soon(performance.now()),
+      onCrdForbidden: (resource: string) => {
+        if (!this.#warnedOfCrds) settings.log.warn(CRDS_FORBIDDEN, { cluster: settings.cluster, resource });
+        this.#warnedOfCrds = true;
+      },
     };
     this.reflectors = new Reflectors(deps, start.streams, (error) => this.end(error));
     this.acknowledgements = new Acknowledgements(settings, this.reflectors, this.heartbeats);

@@ -16,6 +16,9 @@ export interface WatcherDeps {
   watchSeconds: () => number;
 }
 
+/** A watch ran until its timeout, or ended before it: `early` after some events, and `empty` with none. */
+export type WatchEnd = 'timeout' | 'early' | 'empty';
+
 /** The first watch after a disconnect is short, because the stream is not connected until it has an event or ends. */
 const RESUMED_WATCH_SECONDS = 2;
 
@@ -29,8 +32,8 @@ export class Watcher {
     this.#deps = deps;
   }
 
-  /** Returns true if the watch ran until its timeout. An early end may mean that the server is being replaced. */
-  async watchOnce(resource: Resource, sender: StreamSender, signal: AbortSignal): Promise<boolean> {
+  /** Says how the watch ended. An end before the timeout may mean that the server is being replaced. */
+  async watchOnce(resource: Resource, sender: StreamSender, signal: AbortSignal): Promise<WatchEnd> {
     const { client, uid } = this.#deps;
     const { progress } = sender;
     const path = resourcePath(resource);
@@ -47,13 +50,13 @@ export class Watcher {
     const startedAt = performance.now();
     const chunks = await openWatch(client, path, version, seconds, signal);
     const hadEvents = await sender.follow(chunks, isEvents ? (at) => probe.deletionsAt(at) : undefined);
-    if (performance.now() - startedAt < (seconds - 1) * SECOND) return false;
+    if (performance.now() - startedAt < (seconds - 1) * SECOND) return hadEvents ? 'early' : 'empty';
     this.#silentWatches = hadEvents ? 0 : this.#silentWatches + 1;
     if (!hadEvents && unchanged !== undefined) await progress.advance(unchanged);
     // An aggregated API's list can stay behind its watch, which makes it unrecordable. Checking after each watch that
     // had changes reports this now, instead of at the next reconnection.
     const isAggregated = progress.guard === undefined && !isBuiltIn(resource.group);
     if (isAggregated && progress.position.end !== end) await checkStream(client, uid, progress.position, signal);
-    return true;
+    return 'timeout';
   }
 }

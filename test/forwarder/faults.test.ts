@@ -178,12 +178,17 @@ test('Events that expire at one version are all gone from it on, and an idle Eve
   await expectRecorded(await create('elsewhere'), events);
 });
 
-test('a resource that is throttled for good is named, and holds up nothing', async () => {
-  await start();
+test('a resource that is throttled for good, or whose watches end at once, is named and holds up nothing', async () => {
+  await start(undefined, { include: ['configmaps', 'secrets'] });
   await stopForwarder();
+  proxy.inject((request) => isWatch(request) && request.path.includes('/secrets'), { fail: { status: 200 } });
   proxy.inject(isWatch, { fail: { status: 429, body: { message: 'storage is initializing' } } });
-  startForwarder();
+  const sent: string[] = [];
+  startForwarder({ send: (entry) => (sent.push(entry.DetailType), tidemark.local.runtime.bus.send(entry)) });
+  const empty = { resource: 'secrets', reason: expect.stringContaining('with no event') };
+  await eventually(async () => expect((await report()).unrecorded).toContainEqual(empty), { timeoutMs: 20_000 });
   await tidemark.local.ready();
+  expect(sent).not.toContain('baseline');
   expect((await report()).unrecorded).toContainEqual({
     resource: 'configmaps',
     reason: expect.stringContaining('429'),
@@ -253,7 +258,9 @@ test('two forwarders at once, one on a failing bus, make one right history', asy
 
 test('a forbidden resource, a failing group and an excluded resource are named, and the rest is recorded', async () => {
   const selection = { exclude: ['apps/*', 'secrets'] };
-  await start(() => {
+  await start(async () => {
+    await Promise.all([installWidgets(cluster, 'Gadget'), installWidgets(cluster, 'Gizmo')]);
+    proxy.inject(({ path: asked }) => asked.startsWith(`${CRDS}/`), { fail: { status: 403 } });
     proxy.inject(({ path: asked }) => asked.startsWith('/api/v1/pods'), {
       fail: { status: 403, body: { message: 'pods is forbidden' } },
     });
@@ -269,6 +276,10 @@ test('a forbidden resource, a failing group and an excluded resource are named, 
   });
   expect((await tidemark.cli(['status'])).stdout).toContain('pods is forbidden');
   expect(proxy.requests.filter(({ path: asked }) => /secrets|leases/.test(asked))).toEqual([]);
+  expect(tidemark.log.lines.filter(({ message }) => message.includes('may not get CRDs'))).toMatchObject([
+    { level: 'warn', resource: expect.stringMatching(/^example.com/) },
+  ]);
+  await Promise.all(['gadgets', 'gizmos'].map((name) => cluster.ok('DELETE', `${CRDS}/${name}.example.com`)));
 });
 
 test('a group whose discovery failed once is recorded well before the next regular discovery', async () => {
