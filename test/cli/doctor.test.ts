@@ -5,7 +5,7 @@ import { timedId } from '../../lib/bundles/contents.ts';
 import { runChecks } from '../../lib/cli/doctor/run.ts';
 import { putCluster } from '../../lib/clusters/clusters.ts';
 import { collect } from '../../lib/common/streams.ts';
-import { HOUR } from '../../lib/common/time.ts';
+import { HOUR, MINUTE } from '../../lib/common/time.ts';
 import { ClusterName } from '../../lib/contract/clusters.ts';
 import type { LinkCheck } from '../../lib/contract/doctor.ts';
 import { createClient } from '../../lib/kube/client.ts';
@@ -18,6 +18,7 @@ import { SOURCE_PREFIX } from '../../lib/wire/messages.ts';
 import { PROBE_SOURCE } from '../../lib/work/probes.ts';
 import { sharedCluster } from '../support/cluster.ts';
 import { proxyCluster, startFaultProxy, type FaultProxy, type ProxiedRequest } from '../support/fault-proxy.ts';
+import { editForwarderStatus } from '../support/forwarder-status.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 import { cert, key } from './support.ts';
 
@@ -49,7 +50,7 @@ beforeAll(async () => {
   });
   tidemark = await startTidemark({
     clusters: { limited, 'eu/prod': kube },
-    selection: { include: ['cm'] },
+    selection: { include: ['cm', 'namespaces'] },
     async table({ port, accessKeyId }) {
       dynamo = await startFaultProxy({ server: `http://127.0.0.1:${port}` });
       return new DynamoTable(loopbackClient(Number(new URL(dynamo.url).port), accessKeyId), TABLE_NAME);
@@ -98,12 +99,12 @@ function holdProbes(name: string) {
   return () => held.forEach((args) => send(...args));
 }
 
-async function apply(bundle: string, to: string, object: object, options = {}) {
+async function apply(bundle: string, to: string | string[], object: object, options = {}) {
   const { body } = await tidemark.request('POST', `/v1/bundles/${bundle}/pieces`, {
     manifests: [{ object, source: 'a' }],
   });
   const objects = [{ source: 'a', digest: body.digests[0] }];
-  const revision = { target: { clusters: [to] }, pieces: [body.piece], objects, options };
+  const revision = { target: { clusters: [to].flat() }, pieces: [body.piece], objects, options };
   const reply = await tidemark.request('POST', `/v1/bundles/${bundle}/revisions`, revision);
   expect(reply.status, reply.body.message).toBeLessThan(300);
   await tidemark.idle();
@@ -259,6 +260,14 @@ describe('a cluster', () => {
     expect(find(checks, 'eu/prod cluster').detail).toContain(detail);
   });
 
+  test('whose credentials cannot be read, with the cause for an admin alone', async () => {
+    vi.spyOn(tidemark.services, 'connect').mockRejectedValue(new Error('no secret for account 123'));
+    expect(find(await doctor({ cluster: 'limited' }), 'limited cluster').detail).toContain('account 123');
+    const scoped = await doctor({ token: await tidemark.newToken({ role: 'operator', clusters: ['limited'] }) });
+    expect(having(scoped, 'Failed')).toEqual(['limited cluster']);
+    expect(JSON.stringify(scoped)).not.toContain('account 123');
+  });
+
   test('whose request fails does not keep the others from being checked', async () => {
     const fail = { status: 500, body: { kind: 'Status', message: 'it failed' } };
     gateway.inject(({ path }) => path === '/v1/clusters/eu%2Fprod/doctor', { fail });
@@ -295,8 +304,17 @@ describe('a cluster', () => {
     const token = await tidemark.newToken({ role: 'operator', clusters: ['limited'], namespaces: [mine] });
     const scoped = await doctor({ token });
     expect(trouble(scoped)).toEqual([]);
+    expect(find(scoped, 'limited rights').detail).toContain("only bundles wholly within this token's namespaces");
     expect(JSON.stringify(scoped)).not.toMatch(new RegExp(`${theirs}|eu/prod|stamps`));
     await expect(doctor({ token, cluster: 'eu/prod' })).rejects.toThrow('no access to the cluster');
+  });
+
+  test('has the rights of a bundle that it shares reviewed for a token that sees only this cluster', async () => {
+    const account = { ...configMap('shared', mine), kind: 'ServiceAccount' };
+    await apply('shared', ['limited', 'eu/prod'], account, { observe: true });
+    const checks = await doctor({ token: await tidemark.newToken({ role: 'operator', clusters: ['limited'] }) });
+    expect(find(checks, 'limited rights').detail).toContain(`get serviceaccounts in ${mine}`);
+    expect(JSON.stringify(checks)).not.toContain('eu/prod');
   });
 
   test('none at all is no failure, and an unknown one or a viewer is refused', async () => {
@@ -305,5 +323,37 @@ describe('a cluster', () => {
     await expect(doctor({ cluster: 'absent' })).rejects.toThrow('there is no cluster "absent"');
     const token = await tidemark.newToken({ role: 'viewer' });
     await expect(doctor({ token })).rejects.toThrow('needs the role operator or admin');
+  });
+});
+
+// These come last, because they stop a forwarder.
+describe('a recording', () => {
+  const now = Date.now() + HOUR;
+  async function checkWith(edit: Parameters<typeof editForwarderStatus>[2]) {
+    await editForwarderStatus(tidemark, 'limited', edit);
+    const services = { ...tidemark.services, now: () => now };
+    return (
+      await checkClusterLinks({ services, token: admin, timeoutMs: 30_000 }, 'limited', ['reconcile', 'sync'])
+    )[0]!;
+  }
+
+  test('that is late because ingest is behind is not blamed on the forwarder', async () => {
+    expect(await checkWith(() => ({ time: now - 3 * MINUTE, delayMs: 2 * MINUTE }))).toMatchObject({
+      state: 'Failed',
+      detail: expect.stringMatching(/^the ingest worker is behind/),
+      remedy: expect.not.stringMatching(AWS_WORDS),
+    });
+  });
+
+  test('with one stale stream fails, unless the forwarder has said why', async () => {
+    const stuck = await checkWith(({ streams }) => ({
+      time: now,
+      streams: streams.map(([id, bookmark]) => [id, id === 'configmaps' ? { ...bookmark, time: now } : bookmark]),
+    }));
+    expect(stuck).toMatchObject({ state: 'Failed', detail: expect.stringMatching(/out of date.*: namespaces$/) });
+    expect(await checkWith(() => ({ problems: [['namespaces', 'excluded by a flag']] }))).toMatchObject({
+      state: 'OK',
+      detail: expect.stringContaining('1 resource up to date, 1 not recorded'),
+    });
   });
 });

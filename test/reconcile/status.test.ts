@@ -1,10 +1,11 @@
 // P7, with a live forwarder: status says what is, or that it cannot tell.
 import { afterAll, afterEach, beforeAll, expect, it, vi } from 'vitest';
-import { HOUR } from '../../lib/common/time.ts';
+import { HOUR, MINUTE } from '../../lib/common/time.ts';
 import { updatePlacement } from '../../lib/inventory/placements.ts';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { proxyCluster, type ClusterProxy } from '../support/fault-proxy.ts';
+import { editForwarderStatus } from '../support/forwarder-status.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 import { configMap, secret } from './samples.ts';
 
@@ -142,4 +143,15 @@ it('lists a cluster that was left behind, until the bundle targets it again or i
   expect(await to('one')).toMatchObject({ clusters: [{ cluster: 'one' }], leftBehind: [{ cluster: 'two' }] });
   expect((await tidemark.cli(['delete', 'moved'])).code).toBe(0);
   expect((await tidemark.request('GET', '/v1/bundles/moved')).status).toBe(404);
+});
+
+// This comes last, because it stops a forwarder.
+it('tells a backlog of ingest from a silent forwarder', async () => {
+  await apply('late', [configMap('late')], '--cluster', 'two');
+  const reasonWith = async (delayMs?: number) => {
+    await editForwarderStatus(tidemark, 'two', () => ({ time: Date.now() - 3 * MINUTE, delayMs }));
+    return (await statusOf('late')).clusters[0].reason;
+  };
+  expect(await reasonWith(undefined)).toMatch(/^the forwarder has been silent for 3m/);
+  expect(await reasonWith(2 * MINUTE)).toMatch(/^the ingest worker is behind: .* 3m/);
 });

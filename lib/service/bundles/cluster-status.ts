@@ -16,7 +16,7 @@ import {
   type SyncStatus,
 } from '../../contract/status.ts';
 import type { Token } from '../../contract/tokens.ts';
-import { isCurrent, type RecordingHealth } from '../../history/read/health.ts';
+import { isCurrent, isIngestBehind, type RecordingHealth } from '../../history/read/health.ts';
 import { listInventory } from '../../inventory/inventory.ts';
 import type { Placement } from '../../inventory/placements.ts';
 import { desiredHashOf, readRecords, type ObjectRecord } from '../../inventory/records.ts';
@@ -91,7 +91,7 @@ async function objectsOf(
   ]);
   const records = await readRecords(services.table, cluster, inventory);
   const finished = placement?.finished === revision.number;
-  const unknownReason = whyUnknown(services, loaded, health);
+  const unknownReason = await whyUnknown(services, loaded, health);
   const recordingOf = recordingCaveats(health, services.now());
 
   const objects = index.entries
@@ -133,15 +133,20 @@ function describeDrift(objects: readonly ObjectStatus[]): string | undefined {
 }
 
 /** Returns the reason, if there is one, why no object's stored status can be trusted in this cluster. */
-function whyUnknown(
+async function whyUnknown(
   services: Services,
-  { placement, revision }: LoadedPlacement,
+  { cluster, placement, revision }: LoadedPlacement,
   health: RecordingHealth,
-): string | undefined {
+): Promise<string | undefined> {
   const now = services.now();
   if (placement?.problem !== undefined) return placement.problem;
   if (health.heardAt === undefined) return 'no forwarder has reported yet';
-  if (!health.alive) return `the forwarder has been silent for ${formatDuration(now - health.heardAt)}`;
+  if (!health.alive) {
+    const age = formatDuration(now - health.heardAt);
+    return (await isIngestBehind(services, cluster))
+      ? `the ingest worker is behind: the last heartbeat that it has stored is ${age} old`
+      : `the forwarder has been silent for ${age}`;
+  }
   // A placement stored in format 1 may lack `checkedAt`. If its check finished, that was after the revision was made.
   const checkedAt = placement?.checkedAt ?? (placement?.finished === undefined ? now : revision.createdAt);
   // The limit allows for three missed checks, and some slack for a slow one.

@@ -5,17 +5,20 @@ import { listSome, plural } from '../../common/text.ts';
 import { formatDuration } from '../../common/time.ts';
 import { blockedBy, failed, msSince, passed, timed, type Finding } from '../../contract/doctor-checks.ts';
 import type { LinkCheck, ServerLink } from '../../contract/doctor.ts';
-import { clusterHealth, isCurrent } from '../../history/read/health.ts';
+import { clusterHealth, isCurrent, isIngestBehind } from '../../history/read/health.ts';
 import type { ClusterFailure, ClusterReview, Right } from '../../work/access-review.ts';
 import { probeMessage } from '../../work/probes.ts';
 import { bundleRights, MAX_RIGHTS, stampRights } from './needed-rights.ts';
-import { forwarderRemedy, reachRemedy, rightsRemedy, type ForwarderProblem } from './remedies.ts';
-import { sendProbe, type Doctor } from './send-probe.ts';
+import { backlogRemedy, forwarderRemedy, reachRemedy, rightsRemedy, type ForwarderProblem } from './remedies.ts';
+import { causeFor, sendProbe, type Doctor } from './send-probe.ts';
 
 type Worker = 'reconcile' | 'sync';
 
 /** With no bundle there is nothing to require, but the user still wants to know whether the first one can be written. */
 const WRITE_ANYTHING: Right = { verbs: ['get', 'create', 'patch'], on: { group: '*', resource: '*' } };
+
+/** This is said whether or not a bundle was left out, so that it tells the token nothing of other namespaces. */
+const ONLY_IN_SCOPE = "only bundles wholly within this token's namespaces are checked";
 
 /** `broken` names the shared links that did not pass. What depends on them is not tried. */
 export async function checkClusterLinks(
@@ -43,9 +46,14 @@ async function checkForwarder({ services }: Doctor, name: string): Promise<Findi
   if (heardAt === undefined) return fail('neverHeard', 'it has connected, but no heartbeat has arrived');
   const now = services.now();
   const heard = `last heartbeat ${formatDuration(now - heardAt)} ago`;
+  if (!alive && (await isIngestBehind(services, name))) {
+    return failed(`the ingest worker is behind: ${heard}`, backlogRemedy(services.stack));
+  }
   if (!alive) return fail('silent', heardAt > now ? 'its last heartbeat is dated in the future' : `silent: ${heard}`);
   const current = streams.filter((stream) => isCurrent(stream, now)).length;
   if (current === 0) return fail('notRecording', `${heard}, but no resource is up to date`);
+  const stale = streams.filter((one) => one.problem === undefined && !isCurrent(one, now)).map(({ id }) => id.resource);
+  if (stale.length > 0) return fail('stale', `${heard}, but out of date with no reason given: ${listSome(stale)}`);
   const others = unrecorded.length === 0 ? '' : `, ${unrecorded.length} not recorded: see "tidemark cluster list"`;
   return passed(`${heard}, ${plural(current, 'resource')} up to date${others}`);
 }
@@ -63,10 +71,14 @@ async function checkAccess(doctor: Doctor, cluster: Cluster, broken: readonly Se
   if ('state' in outcome) return both(outcome, blockedBy('cluster'));
   const reached = { ...passed(`Kubernetes ${outcome.version}`), ms: outcome.ms };
   const { rights } = outcome;
-  if (needed.length > 0 || 'error' in rights) return both(reached, judge(doctor, 'reconcile', cluster, needed, rights));
+  if (needed.length > 0 || 'error' in rights) {
+    const found = judge(doctor, 'reconcile', cluster, needed, rights);
+    const isPartial = found.state === 'OK' && general.length === 0;
+    return both(reached, isPartial ? { ...found, detail: `${found.detail}; ${ONLY_IN_SCOPE}` } : found);
+  }
   const detail =
     general.length === 0
-      ? "no bundle within this token's scope needs any"
+      ? `nothing was reviewed: ${ONLY_IN_SCOPE}`
       : `no bundle needs any yet; it may ${rights.denied.length === 0 ? '' : 'not '}write every kind everywhere`;
   return both(reached, { ...passed(detail), ms: rights.ms });
 }
@@ -106,8 +118,13 @@ async function review(
   return { ...found.reach, rights: found.rights };
 }
 
-function unreached({ services }: Doctor, { access }: Cluster, failure: ClusterFailure & { ms: number }): Finding {
-  return { ...failed(failure.error, reachRemedy(services.stack, access, failure.cause)), ms: failure.ms };
+function unreached(
+  doctor: Doctor,
+  { access }: Cluster,
+  { error, cause, ms }: ClusterFailure & { ms: number },
+): Finding {
+  const detail = cause === 'credentials' ? `cannot get its credentials: ${causeFor(doctor, error)}` : error;
+  return { ...failed(detail, reachRemedy(doctor.services.stack, access, cause)), ms };
 }
 
 function judge(doctor: Doctor, worker: Worker, cluster: Cluster, needed: readonly Right[], rights: Rights): Finding {

@@ -20,7 +20,9 @@ function verbsFor({ observe, prune }: Options): string[] {
 export async function bundleRights({ services, token }: Caller, cluster: Cluster): Promise<Right[]> {
   const rights = new Map<string, Right>();
   for (const revision of await listBundles(services.table)) {
-    if (!isActiveIn(revision, cluster) || !covers(token, revision)) continue;
+    // The rights are those in this cluster, so the token need not see the bundle's other clusters.
+    const here = { target: { clusters: [cluster.name] }, namespaces: revision.namespaces };
+    if (!isActiveIn(revision, cluster) || !covers(token, here)) continue;
     const verbs = verbsFor(revision.options);
     for (const { apiVersion, kind, namespace, name } of (await readRevisionIndex(services, revision)).entries) {
       const key = JSON.stringify([apiVersion, kind, namespace, verbs]);

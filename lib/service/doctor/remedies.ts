@@ -37,17 +37,27 @@ export function workerRemedy(stack: Stack, queue: ProbedQueue): string {
   );
 }
 
+export function backlogRemedy(stack: Stack): string {
+  const check =
+    stack === undefined
+      ? 'this machine has CPU to spare'
+      : `neither the function ${stack}-ingest nor the table is throttled`;
+  return `Wait for it to catch up. If it does not, check that ${check}, or record fewer resources with --exclude.`;
+}
+
 const FORWARDER_LOG = 'kubectl logs -n tidemark deployment/tidemark-forwarder';
 const FORWARDER_REMEDIES = {
   neverConnected: `Install the forwarder: ${STEPS} If it runs, check its endpoint and token, and read "${FORWARDER_LOG}".`,
   neverHeard: `Check the bus's ARN that the forwarder was given, and its AWS identity and policy. Read "${FORWARDER_LOG}".`,
   silent: `Check that the forwarder runs, and that it reaches its API server and the bus. Read "${FORWARDER_LOG}".`,
   notRecording: 'If it has just started, try again. "tidemark cluster list" says why a resource is not recorded.',
+  stale: `Try again in a minute. If the same resources are named, read "${FORWARDER_LOG}", and restart the forwarder.`,
 };
 export type ForwarderProblem = keyof typeof FORWARDER_REMEDIES;
 
 export function forwarderRemedy(stack: Stack, problem: ForwarderProblem): string {
   if (stack !== undefined || problem === 'notRecording') return FORWARDER_REMEDIES[problem];
+  if (problem === 'stale') return `${LOCAL_LOG}. If the same resources are named a minute later, restart it.`;
   return `Check that "tidemark up" was given this cluster's context, and that kubectl reaches it. ${LOCAL_LOG}.`;
 }
 
