@@ -193,10 +193,9 @@ describe('under /at/', () => {
     await eventually(async () => expect(namesOf((await rig.get(`/at/${time}${path}`)).body)).toEqual(['before']));
     await rig.reach(path, (await cluster.ok('POST', path, { metadata: { name: 'later' } })).metadata.resourceVersion);
     expect(namesOf((await rig.get(`/at/${encodeURIComponent(time)}${path}`)).body)).toEqual(['before']);
-    expect((await rig.get(`/at/2999-01-01T00:00:00+01:00${path}`)).body).toMatchObject({
-      code: 504,
-      message: expect.stringContaining('not recorded yet'),
-    });
+    const future = (await rig.get(`/at/2999-01-01T00:00:00+01:00${path}`)).body;
+    expect(future).toMatchObject({ code: 504, message: expect.stringContaining('not recorded yet') });
+    expect(future.message, 'local mode has no bus').not.toMatch(/\bbus\b/i);
     expect((await rig.get(`/at/yesterday${path}`)).body).toMatchObject({
       code: 400,
       message: expect.stringContaining('RFC 3339'),
