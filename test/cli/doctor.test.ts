@@ -237,6 +237,13 @@ describe('the server', () => {
 describe('a cluster', () => {
   const isVersion = ({ path }: ProxiedRequest) => path === '/version';
 
+  // Each heartbeat also asks for `/version`. The forwarder bypasses the proxy, or the faults below would silence it.
+  beforeAll(async () => {
+    const { local } = tidemark;
+    await local.forwarders.get('eu/prod')!.stop();
+    local.forwarders.set('eu/prod', local.forward('eu/prod', cluster.client));
+  });
+
   test('whose forwarder has gone silent', async () => {
     const services = { ...tidemark.services, now: () => Date.now() + HOUR };
     const checks = await checkClusterLinks({ services, token: admin, timeoutMs: 30_000 }, 'limited', []);
