@@ -12,6 +12,8 @@ export default defineConfig({
     globalSetup: ['test/support/global-setup.ts'],
     // Enough to keep two cores busy, since some tests mostly wait.
     maxWorkers: 3,
+    // The tests make much short-lived garbage, which a larger young generation collects more cheaply.
+    execArgv: ['--max-semi-space-size=64'],
     // Tests start real servers, and poll for states rather than time them.
     testTimeout: 120_000,
     hookTimeout: 180_000,
