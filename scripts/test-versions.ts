@@ -11,7 +11,7 @@ import { EXIT, note, print, printTable } from '../lib/cli/output.ts';
 import { untilInterrupted } from '../lib/cli/signals.ts';
 import { messageOf, StatusError } from '../lib/common/errors.ts';
 import { validate } from '../lib/common/validate.ts';
-import { findBinaries, findKubectl } from '../lib/local/sandbox/binaries.ts';
+import { findBinaries } from '../lib/local/sandbox/binaries.ts';
 import { findCondaTools, installPackages } from '../lib/local/sandbox/conda.ts';
 import { findProgram } from '../lib/local/sandbox/programs.ts';
 
@@ -58,7 +58,9 @@ async function testVersions(): Promise<boolean> {
     .parse()
     .opts<{ etcd?: string; file?: string[] }>();
   const versions = (program.processedArgs[0] as string[]).map((text) => validate(Version, text, `version ${text}`));
-  const [etcd, kubectl] = [await findEtcd(flags.etcd), await findKubectl(note)];
+  const etcd = await findEtcd(flags.etcd);
+  // Asked for alone, kubectl would be the one on PATH, which may be of any release.
+  const { kubectl } = await findBinaries(['kube-apiserver', 'etcd', 'kubectl'], note);
   const run = { etcd, kubectl, files: flags.file ?? [], signal: untilInterrupted() };
 
   const outcomes: Outcome[] = [];

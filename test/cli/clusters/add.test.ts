@@ -173,6 +173,14 @@ describe('a function refuses a secret', () => {
     );
   });
 
+  test('that cannot be read, without naming the account', async () => {
+    const one = await putCluster(tidemark.services, 'x', { access: { type: 'secret', secretId: 'x' } });
+    const denied = 'User: arn:aws:sts::123456789012:assumed-role/reconcile/f is not authorized';
+    expect(await connector(() => Promise.reject(new Error(denied)))(one).catch(String)).toBe(
+      'Refusal: cannot read the kubeconfig in the secret of "x": User: (an ARN) is not authorized',
+    );
+  });
+
   async function refusalOf(secret: string) {
     const one = await putCluster(tidemark.services, 'x', { access: { type: 'secret', secretId: 'x' } });
     return connector(async () => secret)(one).catch(String);
