@@ -1,5 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { expect, test } from 'vitest';
+import { sharedCluster } from '../support/cluster.ts';
+import { atLeast, serverVersion } from '../support/server-version.ts';
 import { configMap, CONTAINER, containerOf, deployment, env, job, names, role, rule, secret } from './manifests.ts';
 import { created, QUIET, subject, unique, type Loose } from './subject.ts';
 
@@ -116,7 +118,9 @@ test('one edit in 600 KB of HTML is applied', async () => {
 });
 
 test('awkward keys, values and names are repaired with one guarded patch', async () => {
-  const data = JSON.parse('{"__proto__":"p","constructor":"c","0":"z","-":"d","text":"<a> & é\\u2028\\b😀"}');
+  // A guard is compared as text, and before 1.30 the server writes a backspace as \u0008. There it costs a second patch.
+  const backspace = atLeast(await serverVersion(await sharedCluster()), '1.30') ? '\\b' : '';
+  const data = JSON.parse(`{"__proto__":"p","constructor":"c","0":"z","-":"d","text":"<a> & é\\u2028${backspace}😀"}`);
   const it = await created(configMap(data, { annotations: { 'example.com/a': 'x' } }));
   const spoiled = Object.fromEntries(Object.entries(data).map(([key, value]) => [key, `${value as string}<`]));
   await it.edit({ data: spoiled, metadata: { annotations: { 'example.com/a': 'y' } } });
