@@ -1,4 +1,4 @@
-import { StatusError } from '../common/errors.ts';
+import type { StatusError } from '../common/errors.ts';
 import { DetailedStatusError, statusOf } from '../kube/status-errors.ts';
 import { json, type ApiResponse } from './http.ts';
 
