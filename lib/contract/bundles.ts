@@ -16,6 +16,10 @@ export const TargetSchema = v.union([
 ]);
 export type Target = v.InferOutput<typeof TargetSchema>;
 
+function rules(longest: number): v.GenericSchema<string[]> {
+  return v.pipe(v.array(v.pipe(v.string(), v.maxLength(longest))), v.minLength(1), v.maxLength(100));
+}
+
 export const OptionsSchema = v.strictObject({
   observe: v.optional(v.boolean(), false),
   prune: v.optional(v.boolean(), false),
@@ -23,6 +27,15 @@ export const OptionsSchema = v.strictObject({
   /** Manage objects that Helm, Argo CD or Flux manages. */
   takeOver: v.optional(v.boolean(), false),
   ignore: v.optional(v.pipe(v.array(v.pipe(v.string(), v.maxLength(500))), v.maxLength(100)), []),
+  // Each of the rest is absent when it is not used, as it is in the revisions of earlier releases.
+  /** Each is `KIND[/NAME]:CEL`. */
+  healthyWhen: v.optional(rules(2500)),
+  degradedWhen: v.optional(rules(2500)),
+  substitute: v.optional(v.literal(true)),
+  strict: v.optional(v.literal(true)),
+  /** Each is `KIND[/NAME]`. */
+  recreate: v.optional(rules(500)),
+  createOnly: v.optional(rules(500)),
 });
 export type Options = v.InferOutput<typeof OptionsSchema>;
 
@@ -68,6 +81,8 @@ export interface RevisionInfo {
   objects: number;
   /** The revision that a rollback went back to. */
   restores?: number;
+  /** The revision whose failed rollout made this rollback, through `--rollback-on-failure`. */
+  undoes?: number;
   /** The message that its author gave with `-m`. */
   message?: string | undefined;
   author: string;

@@ -12,7 +12,7 @@ import type { Cancellation } from './cancellation.ts';
 import type { WritingContext } from './context.ts';
 import { locate, type LocatedObject } from './locate.ts';
 import { reconcileObject } from './object.ts';
-import { CONCURRENCY, inWaves } from './order.ts';
+import { CONCURRENCY, inInstallOrder } from './order.ts';
 import { readRecorded } from './recorded.ts';
 
 /** This many records and copies of objects are held in memory at once. */
@@ -20,7 +20,7 @@ const SLICE = 300;
 /** An object is tried this many times while repairs keep writing its record first. */
 const MOST_ROUNDS = 5;
 
-/** Reconciles all of a revision's objects, a wave at a time: see order.ts. */
+/** Reconciles all of a revision's objects, a group at a time: see order.ts. */
 export class ApplyAll {
   /** Some object got its first record. */
   madeFirstRecord = false;
@@ -42,12 +42,12 @@ export class ApplyAll {
 
   /** Skips the first `start` objects. Returns how many are done, which is where an interrupted check continues. */
   async run(start: number): Promise<number> {
-    const waves = inWaves(this.#context.index.entries, (entry) => entry);
-    const todo = waves.flat().slice(start);
-    for (const wave of inWaves(todo, (entry) => entry)) {
+    const groups = inInstallOrder(this.#context.index.entries, (entry) => entry);
+    const todo = groups.flat().slice(start);
+    for (const group of inInstallOrder(todo, (entry) => entry)) {
       if (this.#cancellation.reason) break;
-      await this.#awaitDefinitions(wave);
-      for (const slice of chunked(wave, SLICE)) if (!this.#cancellation.reason) await this.#reconcileSlice(slice);
+      await this.#awaitDefinitions(group);
+      for (const slice of chunked(group, SLICE)) if (!this.#cancellation.reason) await this.#reconcileSlice(slice);
     }
     const states = [...this.#states.values()];
     for (const state of ['Failed', 'Contested'] as const) {
@@ -58,13 +58,13 @@ export class ApplyAll {
     return start + (next < 0 ? todo.length : next);
   }
 
-  async #awaitDefinitions(wave: readonly IndexEntry[]): Promise<void> {
+  async #awaitDefinitions(group: readonly IndexEntry[]): Promise<void> {
     const { index, desired, kinds, paused } = this.#context;
     if (desired.options.observe || paused) return;
     const definitions = index.entries.filter(
       (entry) => kindId(entry) === CRD && (this.#states.get(entry) ?? 'InSync') === 'InSync',
     );
-    await kinds.waitFor(wave.filter((entry) => definitions.some((crd) => defines(crd, entry))));
+    await kinds.waitFor(group.filter((entry) => definitions.some((crd) => defines(crd, entry))));
   }
 
   async #reconcileSlice(entries: readonly IndexEntry[]): Promise<void> {
@@ -87,7 +87,7 @@ export class ApplyAll {
     ]);
     let todo = objects;
     for (let round = 0; todo.length > 0 && !this.#cancellation.reason; round++) {
-      // Skipping the object would let the next wave start before this one is written, so the check fails.
+      // Skipping the object would let the next group start before this one is written, so the check fails.
       if (round === MOST_ROUNDS) throw new Error(`other workers keep changing the record of ${todo[0]?.id}`);
       if (round > 0) await sleep(backoff(round, 25, 400));
       todo = await this.#tryOnce(todo);

@@ -9,7 +9,7 @@ import { applyInputFor, withoutSecretsInErrors } from './apply-input.ts';
 import { isOwnedElsewhere } from './bundle-owners.ts';
 import { isObjectFailure, type ReconcileContext } from './context.ts';
 import { locate, manifestFor, type LocatedObject } from './locate.ts';
-import { CONCURRENCY, inWaves } from './order.ts';
+import { CONCURRENCY, inInstallOrder } from './order.ts';
 import { droppedObjects } from './prune/preview.ts';
 import { readRecorded, type RecordedCopy } from './recorded.ts';
 import { diffOf, type ExpectedChange } from './status.ts';
@@ -20,7 +20,7 @@ export async function diffBundle(context: ReconcileContext, deadline: number): P
   const differences: ObjectDiff[] = [];
   const managed: DiffResult['managed'] = [];
   let unchanged = 0;
-  for (const entries of chunked(inWaves(index.entries, (entry) => entry).flat(), 100)) {
+  for (const entries of chunked(inInstallOrder(index.entries, (entry) => entry).flat(), 100)) {
     if (services.now() > deadline)
       throw new StatusError('the bundle is too large to compare in the time that a job has');
     const objects = await pMap(entries, (entry) => locate(context, entry), { concurrency: CONCURRENCY });

@@ -112,7 +112,7 @@ describe("one object's failure", () => {
   it.each([
     ['times out', { silent: true }],
     ['is cut off', { cut: true }],
-  ] as const)('holds up no later wave when its request %s, and is not tried again at once', async (_, fault) => {
+  ] as const)('holds up no later group when its request %s, and is not tried again at once', async (_, fault) => {
     await rig.commit('app', release(1), { namespace });
     const struck = rig.proxy.inject(({ method, path }) => method === 'POST' && path.includes('configmaps'), fault);
     // The clock stands still, so that no retry falls due. A deadline this near shortens the wait for an answer.

@@ -9,7 +9,7 @@ import { missingConsent } from '../../manifests/guarded.ts';
 import { describeObject, identityOf, objectId } from '../../manifests/manifests.ts';
 import { readActiveBundles } from '../bundle-owners.ts';
 import { isObjectFailure, isWithinReach, type ReconcileContext } from '../context.ts';
-import { CONCURRENCY, inWaves } from '../order.ts';
+import { CONCURRENCY, inInstallOrder } from '../order.ts';
 import { summarize, type ListedObject } from './listings.ts';
 import { describeSome, PrunePlan, type DeleteAction } from './plan.ts';
 import { firstUnwritten, isLastWritten } from './unwritten.ts';
@@ -63,7 +63,7 @@ export async function droppedObjects(
       throw error;
     }
   };
-  const inOrder = inWaves(owned, (record) => record).reverse();
+  const inOrder = inInstallOrder(owned, (record) => record).reverse();
   return (await pMap(inOrder.flat(), compare, { concurrency: CONCURRENCY })).flat();
 }
 

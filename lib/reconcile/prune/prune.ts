@@ -25,7 +25,7 @@ import { changeDoc, type Doc } from '../../store/documents.ts';
 import { queueBundles } from '../../work/reconcile.ts';
 import type { Cancellation } from '../cancellation.ts';
 import { isObjectFailure, type ReconcileContext, type WritingContext } from '../context.ts';
-import { CONCURRENCY, inWaves } from '../order.ts';
+import { CONCURRENCY, inInstallOrder } from '../order.ts';
 import { readActiveBundles, type ActiveBundle } from '../bundle-owners.ts';
 import { failure } from '../status.ts';
 import { pruneActionOf, type KeepAction } from './dropped.ts';
@@ -78,9 +78,9 @@ export async function pruneDropped(
     deleted: [],
   };
   const remaining = new Set(owned.map(({ key }) => key.sk));
-  for (const wave of inWaves(owned, ({ value }) => value).reverse()) {
+  for (const group of inInstallOrder(owned, ({ value }) => value).reverse()) {
     await pMap(
-      wave,
+      group,
       async (seen) => {
         if ((await cancellation.allowsNext()) && (await disposeOf(context, seen, round))) remaining.delete(seen.key.sk);
       },
