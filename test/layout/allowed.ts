@@ -1,7 +1,7 @@
 // The one list of who may import whom. A folder may import its own files, and the folders in its row.
 // A folder that has no row fails the test, and so does a row that allows a circle.
 const BASE = ['common', 'kube'];
-const PURE = [...BASE, 'wire', 'patch', 'manifests', 'contract'];
+const PURE = [...BASE, 'wire', 'patch', 'manifests', 'health', 'contract'];
 const STORED = [...PURE, 'store', 'history', 'clusters', 'bundles', 'inventory', 'work'];
 
 export const ALLOWED: Record<string, string[]> = {
@@ -11,7 +11,8 @@ export const ALLOWED: Record<string, string[]> = {
   wire: BASE,
   patch: BASE,
   manifests: BASE,
-  contract: [...BASE, 'wire', 'patch', 'manifests'],
+  health: BASE,
+  contract: [...BASE, 'wire', 'patch', 'manifests', 'health'],
 
   // These two run with nothing but a cluster's client, and so never see the table.
   apply: [...BASE, 'patch'],
@@ -39,7 +40,7 @@ export const ALLOWED: Record<string, string[]> = {
   functions: [...STORED, 'api', 'workers', 'aws'],
   local: [...STORED, 'auth', 'stamps', 'service', 'api', 'forwarder', 'aws', 'functions'],
   cli: [...PURE, 'clusters', 'auth', 'forwarder', 'aws', 'local'],
-  web: [...BASE, 'manifests', 'contract'],
+  web: [...BASE, 'manifests', 'health', 'contract'],
 };
 
 /** The imports from outside `lib/`: the page's build when running from source, and the command's version. */
