@@ -8,6 +8,7 @@ import { meaningOf, meaningOfType } from './words.ts';
 const SUMMARY = /^(ready|available|healthy|succeeded|successful|completed?|synced|reconciled|programmed)$/i;
 /** These are true early on, or say nothing about success. */
 const EARLY = /(running|created|active|exists)$/i;
+const ASIDE = /^Last[A-Z]|(Paused|Suspended)$/;
 
 /** Returns what each condition says about the object. Many say nothing. */
 export function judgeConditions(object: JsonObject, conditions: StatusCondition[]): Health[] {
@@ -29,6 +30,8 @@ function judgeCondition(condition: StatusCondition, hasSummary: boolean): Health
   const why = meaningOf(condition.reason);
   const unmet = why === 'failed' && status !== 'Unknown' ? degraded(text) : progressing(text);
   const meaning = meaningOfType(type);
+  // A pause would hold a gate for ever, and `LastBackupFailed` is no fault of this revision.
+  if (ASIDE.test(type)) return status === 'True' && meaning !== 'good' ? unjudged(text) : undefined;
 
   if (meaning === 'good') {
     if (status === 'True') return why === 'failed' ? unjudged(text) : EARLY.test(type) ? undefined : healthy(text);

@@ -20,7 +20,7 @@ export function customHealth(object: JsonObject): Health {
   const parts = partsOf(status, 1);
   // A route has no conditions of its own, only those of each of its parents.
   const ofParts = parts.flatMap((part) => judgeConditions(object, conditionsIn(part)));
-  const answers = own.length > 0 ? own : ofParts;
+  const answers = own.length > 0 ? own : [...ofParts, ...nestedStatuses(status).flatMap(judgeFields)];
   // Trouble in a part may be old or harmless, so it never fails the object. It only keeps it from being Healthy.
   const doubts = [...ofParts, ...parts.flatMap(judgePart)].filter(({ state }) => state !== 'Healthy');
   const all = [...answers, ...doubts.map(({ reason }) => unjudged(`in a part of its status, ${reason}`))];
@@ -43,6 +43,9 @@ export function olderConditions(object: JsonObject): Health | undefined {
 
 function judgeFields(status: JsonObject): Health[] {
   const hasReady = conditionsIn(status).some((each) => each.type === 'Ready' && each.status === 'True');
+  // Beside a summary, a field such as `backupStatus` speaks only for a part.
+  const hasSummary =
+    hasReady || Object.keys(status).some((field) => MAIN_PHASE_FIELD.test(field) && textIn(status, field));
   return Object.entries(status).flatMap(([field, value]): Health | Health[] => {
     if (/^ready(ToUse)?$/.test(field) && typeof value === 'boolean') {
       return (value ? healthy : progressing)(`${field} is ${value}`);
@@ -57,7 +60,7 @@ function judgeFields(status: JsonObject): Health[] {
     const isMain = MAIN_PHASE_FIELD.test(field);
     if (meaning === undefined) return isMain && !hasReady ? unjudged(text) : [];
     if (NOT_THE_PRESENT.test(field)) return meaning === 'good' ? [] : unjudged(text);
-    if (meaning === 'failed') return degraded(text);
+    if (meaning === 'failed') return isMain || !hasSummary ? degraded(text) : unjudged(text);
     if (meaning !== 'good') return isMain || meaning === 'busy' ? progressing(text) : unjudged(text);
     // For something that started and is meant to end, such as a workflow, running is not yet success.
     const isRun =
@@ -74,6 +77,15 @@ function judgeReplicas(object: JsonObject): Health[] {
     if (count === undefined) return [];
     const text = `${count} of ${wanted} replicas are ${word}`;
     return count < wanted ? progressing(text) : word === 'updated' ? [] : healthy(text);
+  });
+}
+
+/** Some keep their phase one or two levels down, as in `jobState: {state: Failed}` or `statuses: {east: {state: Ready}}`. */
+function nestedStatuses(status: JsonObject): JsonObject[] {
+  return Object.entries(status).flatMap(([field, value]) => {
+    if (!isObject(value) || NOT_THE_PRESENT.test(field)) return [];
+    if (field === 'statuses') return Object.values(value).filter(isObject);
+    return PHASE_FIELD.test(field) ? [value] : [];
   });
 }
 

@@ -86,7 +86,10 @@ function containerFault(status: Json, container: string, image: string): PodFaul
     return { cause: 'start', reason: joined(waiting, container, message), isLasting: NEVER_PULLED.includes(waiting) };
   }
   // Between two back-offs a crashing container runs for a moment, so its last exit still gives the reason.
-  if (exit !== undefined && exit.code !== 0) return { cause: 'crash', reason: joined(exit.reason, exit.text) };
+  if (exit !== undefined && exit.code !== 0) {
+    const isLasting = ended !== undefined && restarts >= LASTING_RESTARTS;
+    return { cause: 'crash', reason: joined(exit.reason, exit.text), isLasting };
+  }
   return ended === undefined
     ? { cause: 'unready', reason: `NotReady: ${container} is running, but not ready` }
     : undefined;

@@ -10,14 +10,14 @@ const FAILED = setOf(`
   rejected denied refused forbidden unauthorized aborted exceeded timeout crash crashed faulted misconfigured red lost`);
 const LACKING = setOf(`
   unready unavailable unreachable unschedulable unknown missing incomplete insufficient inactive offline down
-  disconnected stopped paused blocked orphan orphaned expired canceled cancelled yellow partial partially`);
+  disconnected stopped paused blocked orphan orphaned expired canceled cancelled yellow partial partially already`);
 const BUSY = setOf(`
   pending progress progressing inprogress reconciling creating updating upgrading installing provisioning deploying
   initializing initialising starting restarting issuing waiting scaling resizing migrating deleting terminating queued`);
 const GOOD = setOf(`
   ready healthy available succeeded success successful successfully complete completed synced synchronized reconciled
   established programmed accepted deployed installed provisioned applied valid active bound running online ok green
-  created exists operational`);
+  created exists operational admitted stable`);
 const NEGATIONS = setOf('not no non cannot unable without');
 
 /** `ErrImagePull`, `HEALTH_OK` and `In-progress` give `err image pull`, `health ok` and `in progress`. */
