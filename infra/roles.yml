@@ -130,6 +130,14 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: [clusters]
+              # A rollout is stored in its bundle's item, and a rollback after a failure is a new revision.
+              - Sid: AdvanceRollouts
+                Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [bundles, revisions#*]
 
   SyncRole:
     Type: AWS::IAM::Role

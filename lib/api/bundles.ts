@@ -2,10 +2,12 @@ import * as v from 'valibot';
 import { rolesFor } from '../auth/policy.ts';
 import { Name, validate } from '../common/validate.ts';
 import { PauseRequestSchema, PauseScopeSchema } from '../contract/pauses.ts';
+import { PromoteRequestSchema } from '../contract/rollouts.ts';
 import { applyBundle } from '../service/bundles/apply.ts';
 import { deleteBundle } from '../service/bundles/delete.ts';
 import { startDiff, startRollbackDiff } from '../service/bundles/diff.ts';
 import { pause, previewResume, resume } from '../service/bundles/pauses.ts';
+import { promote } from '../service/bundles/promote.ts';
 import {
   ApplyRequestSchema,
   ChunkRequestSchema,
@@ -86,6 +88,13 @@ export const bundleRoutes: Route[] = [
     summary: "A page of a revision's manifests, with Secret values hidden",
     query: ['revision', 'cluster', 'from'],
     handle: manifests,
+  },
+  {
+    method: 'POST',
+    path: '/v1/bundles/:bundle/promote',
+    roles: rolesFor('writeBundle'),
+    summary: "End the current stage of the bundle's rollout, if its clusters are healthy",
+    ...withBody(PromoteRequestSchema, promote),
   },
   {
     method: 'POST',

@@ -39,7 +39,7 @@ const POLICY = {
   /** List changes, read an object's history, or export. The Kubernetes read API has the same rule. */
   readHistory: { roles: READERS, scope: 'cluster' },
   readRevisions: { roles: READERS, scope: 'bundle' },
-  /** Upload, apply, roll back or delete a bundle, or ask what one of these would do. */
+  /** Upload, apply, promote, roll back or delete a bundle, or ask what one of these would do. */
   writeBundle: { roles: WRITERS, scope: 'bundle' },
   /** Pause, resume, or ask what resuming would do. */
   pause: { roles: WRITERS, scope: 'pause' },

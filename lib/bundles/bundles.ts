@@ -6,8 +6,9 @@ import { StatusError } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
 import { Name } from '../common/validate.ts';
 import type { Options, RevisionInfo, Target } from '../contract/bundles.ts';
+import type { RolloutInfo } from '../contract/rollouts.ts';
 import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
-import { changeDoc, queryDocs, readDoc, toItem } from '../store/documents.ts';
+import { changeDoc, queryDocs, readDoc, toItem, writeDoc } from '../store/documents.ts';
 import type { Key, Table } from '../store/table.ts';
 import type { BlobRef } from '../wire/blob.ts';
 
@@ -22,13 +23,38 @@ export interface Desired {
   namespaces?: string[];
   /** The namespaces that its author's token is limited to. Nothing outside them is written or deleted for it. */
   confinedTo?: string[];
+  /**
+   * This is a rollback to a revision whose rollout finished. It goes to all its clusters at once, waits for health only
+   * before it prunes, and runs no hooks.
+   */
+  atOnce?: true | undefined;
+}
+
+/** A rollout as it is stored. */
+export interface Rollout extends RolloutInfo {
+  /** The revision that each cluster keeps until its stage starts. It is 0 for one that had none. */
+  earlier: { revision: number; clusters: string[] }[];
+  /** The last earlier revision that finished, or 0. */
+  lastFinished: number;
+  /** One cluster that holds up the current stage. */
+  waitsFor?: string | undefined;
+  /** Goes up with every change. */
+  generation: number;
 }
 
 /**
- * A revision never changes. The current one is stored in the bundle's own item, and is copied to an item of its own
- * when the next one replaces it.
+ * A revision never changes, but for its rollout while it is the current one. The current one is stored in the bundle's
+ * own item, and is copied to an item of its own when the next one replaces it.
  */
-export interface Revision extends Desired, RevisionInfo {}
+export interface Revision extends Desired, RevisionInfo {
+  rollout?: Rollout | undefined;
+}
+
+export type RevisionWithRollout = Revision & { rollout: Rollout };
+
+export function hasRollout(revision: Revision): revision is RevisionWithRollout {
+  return revision.rollout !== undefined;
+}
 
 const PARTITION = 'bundles';
 
@@ -96,11 +122,58 @@ export async function commitRevision(
     const change = await decide(current);
     changed = change !== undefined;
     if (change === undefined) return current;
-    if (current !== undefined) await table.put(toItem(revisionKey(bundle, current.number), current));
+    if (current !== undefined) await copyRevision(table, current);
     return { ...change, bundle, number: (current?.number ?? 0) + 1 };
   });
   if (revision === undefined) throw unknownBundle(bundle);
   return { revision, changed };
+}
+
+async function copyRevision(table: Table, revision: Revision): Promise<void> {
+  const key = revisionKey(revision.bundle, revision.number);
+  const { rollout } = revision;
+  if (rollout === undefined) return void (await table.put(toItem(key, revision)));
+  // The loser of a race may have read the rollout before it ended, and must not overwrite the winner's copy.
+  await changeDoc<Revision>(table, key, (copy) =>
+    copy !== undefined && (copy.rollout?.generation ?? 0) >= rollout.generation ? copy : revision,
+  );
+}
+
+/** Returns what it stored, or undefined if the revision or its rollout is no longer the one that was `seen`. */
+export async function replaceRollout(
+  table: Table,
+  seen: RevisionWithRollout,
+  next: Rollout,
+): Promise<Rollout | undefined> {
+  const key = bundleKey(seen.bundle);
+  const { generation } = seen.rollout;
+  const stored = await readDoc<Revision>(table, key);
+  if (stored?.value.number !== seen.number || stored.value.rollout?.generation !== generation) return undefined;
+  return (await writeDoc(table, key, { ...stored.value, rollout: { ...next, generation: generation + 1 } }, stored))
+    ?.value.rollout;
+}
+
+/** What a rollback to `earlier` asks for. `confinedTo` is the namespace limit of whoever rolls back. */
+export function desiredToRestore(earlier: Revision, confinedTo: string[] | undefined): Desired {
+  const { target, index, objects, namespaces } = earlier;
+  return {
+    target,
+    index,
+    objects,
+    namespaces,
+    // The namespace limit of the earlier revision is kept, so that a rollback by an admin writes nothing that the
+    // revision's author could not.
+    confinedTo: confinedTo ?? earlier.confinedTo,
+    // `--allow-delete` was consent to delete what that revision dropped. It does not extend to objects added since.
+    options: { ...earlier.options, allowDelete: [] },
+    // A revision that never finished must pass through its stages again (P9).
+    atOnce: (earlier.options.rollout !== undefined && isProven(earlier)) || undefined,
+  };
+}
+
+/** Whether the revision may go to any cluster without passing through stages. */
+export function isProven({ rollout, atOnce }: Revision): boolean {
+  return rollout === undefined || rollout.phase === 'Finished' || atOnce === true;
 }
 
 /** Whether the target includes the cluster. A selector never matches a cluster that is only recorded. */

@@ -5,7 +5,7 @@ import pMap from 'p-map';
 import { Cache } from '../common/cache.ts';
 import { StatusError } from '../common/errors.ts';
 import { getIn, isObject, parseJson, printReadableJson, type JsonObject } from '../kube/json.ts';
-import { leftOutReason } from '../manifests/hooks.ts';
+import { leftOutReason, type Hook } from '../manifests/hooks.ts';
 import { keepMarkOf } from '../manifests/keep-marks.ts';
 import { objectId, type Header } from '../manifests/manifests.ts';
 import { getBlob, putBlob } from '../store/blobs.ts';
@@ -28,12 +28,16 @@ export interface IndexEntry extends Header {
   leftOut?: string | undefined;
   /** The manifest's mark against pruning: see `keepMarkOf`. */
   keepMark?: string | undefined;
+  /** Only a revision with `--rollout` has this and `hook`. The wave is absent if it is 0. */
+  wave?: number | undefined;
+  hook?: Hook | undefined;
   /** Set when `leftOut` and `keepMark` have been computed. The first release stored entries without them. */
   marked?: true;
   /** Set when the manifest could not be read, so `leftOut` and `keepMark` are unknown. This is never stored. */
   unread?: true;
 }
 
+export type HookIndexEntry = IndexEntry & { hook: Hook };
 export type LeftOutIndexEntry = IndexEntry & { leftOut: string };
 
 /** `plain` maps digests to manifests. `sealed` is the same map for the chunk's Secrets, encrypted. */
@@ -104,20 +108,24 @@ function sealContext(bundle: string): string {
 export class RevisionIndex {
   /** Every object that the revision was given, in its order. */
   readonly all: readonly IndexEntry[];
-  /** The objects that are applied, which excludes those that are left out. `find` searches only these. */
+  /** The objects that are kept as their manifests say. `find` searches these and the hooks. */
   readonly entries: readonly IndexEntry[];
+  /** The hooks that a rollout runs. Without `--rollout` there are none, and such manifests are among `entries`. */
+  readonly hooks: readonly HookIndexEntry[];
   readonly leftOut: readonly LeftOutIndexEntry[];
   readonly hasUnread: boolean;
   readonly #byId = new Map<string, IndexEntry>();
 
   constructor(all: readonly IndexEntry[]) {
     this.all = all;
-    this.entries = all.filter((entry) => entry.leftOut === undefined);
+    const applied = all.filter((entry) => entry.leftOut === undefined);
+    this.entries = applied.filter((entry) => entry.hook === undefined);
+    this.hooks = applied.filter((entry): entry is HookIndexEntry => entry.hook !== undefined);
     this.leftOut = all.filter((entry): entry is LeftOutIndexEntry => entry.leftOut !== undefined);
     this.hasUnread = all.some((entry) => entry.unread);
     // Only a cluster knows for sure whether a kind is namespaced, so each entry is indexed both with and without its
     // namespace. In any one cluster, only one of the two ids exists.
-    for (const entry of this.entries) for (const id of possibleIds(entry)) this.#byId.set(id, entry);
+    for (const entry of applied) for (const id of possibleIds(entry)) this.#byId.set(id, entry);
   }
 
   find(id: string): IndexEntry | undefined {

@@ -11,10 +11,11 @@ import type { Stream } from '../history/model/streams.ts';
 import { gapBefore } from '../history/read/gaps.ts';
 import { requireView } from '../history/read/read.ts';
 import { snapshotEntry } from '../history/read/view.ts';
+import type { JsonObject } from '../kube/json.ts';
 import { apiVersionOf } from '../kube/resource.ts';
 import { isBefore, versionBefore, type Version } from '../kube/version.ts';
 import type { Table } from '../store/table.ts';
-import type { Change, Entry } from '../wire/entries.ts';
+import { objectOf, type Change, type Entry } from '../wire/entries.ts';
 import { endOf, type LoadedEpoch } from './epochs.ts';
 import { comparePositions, type TimelinePosition } from './position.ts';
 import { costOf, stateOf, type TimelineStep } from './steps.ts';
@@ -52,6 +53,15 @@ export async function* objectHistory(
     const item: GapItem = { type: 'gap', time: endOf(previous), until: stream.floorTime, reason: 'new epoch' };
     yield* [{ position: positionOf(stream, stream.floor, GAP), cost: 0, item }].filter(isOlder);
   }
+}
+
+/** The object's newest state in this stream, even if it was deleted afterwards. */
+export async function lastStateOf(table: Table, stream: Stream, key: string): Promise<JsonObject | undefined> {
+  for await (const { item } of historyIn(table, stream, key, stream.logEnd)) {
+    const state = item?.type === 'transition' ? (item.after ?? item.before) : undefined;
+    if (item !== undefined) return state && objectOf(state.entry, state.apiResource);
+  }
+  return undefined;
 }
 
 async function* historyIn(table: Table, stream: Stream, key: string, top: Version): AsyncGenerator<TimelineStep> {

@@ -6,6 +6,7 @@ import { GUARDED_KINDS } from '../manifests/guarded.ts';
 import type { BlobRef } from '../wire/blob.ts';
 import { ClusterName } from './clusters.ts';
 import type { LeftOut } from './diff.ts';
+import { RolloutOptionsSchema, type RolloutInfo } from './rollouts.ts';
 
 export const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 
@@ -28,6 +29,7 @@ export const OptionsSchema = v.strictObject({
   takeOver: v.optional(v.boolean(), false),
   ignore: v.optional(v.pipe(v.array(v.pipe(v.string(), v.maxLength(500))), v.maxLength(100)), []),
   // Each of the rest is absent when it is not used, as it is in the revisions of earlier releases.
+  rollout: v.optional(RolloutOptionsSchema),
   /** Each is `KIND[/NAME]:CEL`. */
   healthyWhen: v.optional(rules(2500)),
   degradedWhen: v.optional(rules(2500)),
@@ -83,6 +85,7 @@ export interface RevisionInfo {
   restores?: number;
   /** The revision whose failed rollout made this rollback, through `--rollback-on-failure`. */
   undoes?: number;
+  rollout?: RolloutInfo | undefined;
   /** The message that its author gave with `-m`. */
   message?: string | undefined;
   author: string;

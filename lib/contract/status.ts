@@ -1,10 +1,16 @@
+import type { HealthState } from '../health/health.ts';
 import type { Version } from '../kube/version.ts';
 import type { Identity } from '../manifests/manifests.ts';
 import type { Target } from './bundles.ts';
 import type { LeftOut } from './diff.ts';
 import type { Pause } from './pauses.ts';
+import type { ClusterRollout, RolloutInfo } from './rollouts.ts';
 
 export interface ObjectStatus extends Identity, SyncStatus {
+  health: HealthState;
+  healthReason: string;
+  /** The object is a hook of a rollout. It is run once for each revision, and is never compared or repaired. */
+  hook?: true | undefined;
   /** The state that was last observed, when `state` has been overridden with `Unknown` or `Paused`. */
   lastKnown?: SyncState | undefined;
   lastRepair?: Repair | undefined;
@@ -20,8 +26,11 @@ export interface ClusterStatus {
   cluster: string;
   state: SyncState;
   reason?: string | undefined;
-  /** The revision that the cluster is to have. */
+  /** The worst health of its objects. */
+  health: HealthState;
+  /** The revision that the cluster is to have. It is 0 while the cluster waits for its first. */
   revision: number;
+  rollout?: ClusterRollout | undefined;
   /** When the last check ended. */
   checkedAt?: number | undefined;
   /** Every object of the current revision has been written or has failed. */
@@ -31,7 +40,7 @@ export interface ClusterStatus {
   /** Nothing more will happen for now: the check that was asked about has ended, or the bundle is paused. */
   atRest: boolean;
   counts: Partial<Record<SyncState, number>>;
-  /** In the list of all bundles, this holds only a few objects, and only ones that are not in sync. */
+  /** In the list of all bundles, this holds only a few objects, and only ones that are not in sync or not healthy. */
   objects: ObjectStatus[];
   dropped: DroppedObject[];
   /** What the check that was asked about deleted. */
@@ -45,8 +54,13 @@ export interface BundleStatus {
   createdAt: number;
   state: SyncState;
   reason?: string | undefined;
-  /** Absent for a token that sees only a part of the bundle. */
+  /** The worst health of its clusters. */
+  health: HealthState;
+  /** This and the next two are absent for a token that sees only a part of the bundle. */
   target?: Target | undefined;
+  rollout?: RolloutInfo | undefined;
+  /** The failed rollout that the current revision rolled back. */
+  rolledBack?: RolloutInfo | undefined;
   observe: boolean;
   deleted: boolean;
   clusters: ClusterStatus[];
@@ -99,6 +113,8 @@ export interface SyncStatus {
   state: SyncState;
   reason?: string | undefined;
   retryAt?: number | undefined;
+  /** The write was refused for a reason that waiting will not change. */
+  permanent?: true | undefined;
   /** This object's deletion waits until the object named here, and in `reason`, has been written. */
   waitsFor?: Identity | undefined;
   /** How often in a row its deletion has failed. */

@@ -32,6 +32,7 @@ const WITHOUT_STATUS: Record<string, string> = {
   'storage.k8s.io/': 'StorageClass CSIDriver CSINode CSIStorageCapacity VolumeAttributesClass',
 };
 
+const withoutStatus: KindRule = () => healthy('its kind has no status');
 const inEffect: KindRule = () => healthy('it takes effect once it exists');
 
 /** These controllers always write `status.observedGeneration`, so without it they have not seen the object. */
@@ -45,7 +46,7 @@ const WORKLOAD_RULES = new Map<string, KindRule>([
 
 const RULES = new Map<string, KindRule>([
   ...Object.entries(WITHOUT_STATUS).flatMap(([group, kinds]) =>
-    kinds.split(' ').map((kind): [string, KindRule] => [group + kind, () => healthy('its kind has no status')]),
+    kinds.split(' ').map((kind): [string, KindRule] => [group + kind, withoutStatus]),
   ),
   ...WORKLOAD_RULES,
   ['batch/Job', jobHealth],
@@ -75,6 +76,10 @@ const RULES = new Map<string, KindRule>([
 
 export function builtInRuleFor(object: JsonObject): KindRule | undefined {
   return RULES.get(groupKindOf(object));
+}
+
+export function hasNoStatus({ apiVersion, kind }: { apiVersion: string; kind: string }): boolean {
+  return builtInRuleFor({ apiVersion, kind }) === withoutStatus;
 }
 
 export function alwaysReportsGeneration(object: JsonObject): boolean {

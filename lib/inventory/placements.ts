@@ -1,4 +1,5 @@
 import { collect } from '../common/streams.ts';
+import type { Holdup } from '../contract/rollouts.ts';
 import type { Pruned } from '../contract/status.ts';
 import { changeDoc, queryDocs, readDoc, toDoc, type Doc } from '../store/documents.ts';
 import type { Key, Table } from '../store/table.ts';
@@ -30,6 +31,31 @@ export interface Placement {
   problem?: string | undefined;
   /** When the bundle stopped managing its objects here, because it no longer targets the cluster. */
   leftAt?: number | undefined;
+  /** It counts only for the revision that it names. */
+  progress?: Progress | undefined;
+}
+
+/** How far one cluster has come through the steps of a revision that has `--rollout`: see reconcile/rollout/steps.ts. */
+export interface Progress {
+  revision: number;
+  /** How many steps it has passed. */
+  step: number;
+  /** The name of the step that it waits at. */
+  stepName?: string | undefined;
+  /** It has passed them all. */
+  done?: boolean;
+  /** No revision had been written here in full when this one began. */
+  install: boolean;
+  /** The revisions, newest first, whose manifests the objects that it has not reached may have. */
+  earlier: number[];
+  /** The first few things that it waits for. Once it is done, these are what has stopped being healthy. */
+  holdups: Holdup[];
+  /** When it reached its step. Once it is done, when it last became healthy or stopped being so. */
+  since: number;
+  /** When a check last looked. */
+  seenAt: number;
+  /** The generation at which each object was last seen healthy, by its position in the revision. */
+  generations: Record<string, number>;
 }
 
 /** A cluster's circuit breaker, which is stored while the cluster does not answer: see reconcile/breaker.ts. */

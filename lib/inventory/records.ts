@@ -3,12 +3,13 @@
 // last-applied state), store, and the layers below those.
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
-import type { IndexEntry } from '../bundles/contents.ts';
+import { possibleIds, type IndexEntry } from '../bundles/contents.ts';
 import { chunked } from '../common/streams.ts';
 import type { Options } from '../contract/bundles.ts';
 import type { Repair, SyncStatus } from '../contract/status.ts';
 import { digest } from '../kube/digest.ts';
 import { apiVersionOf, splitObjectKey, type Resource } from '../kube/resource.ts';
+import type { Version } from '../kube/version.ts';
 import { objectId, type Header } from '../manifests/manifests.ts';
 import { deleteDoc, toDoc, writeDoc, type Doc } from '../store/documents.ts';
 import type { Item, Key, Table } from '../store/table.ts';
@@ -27,6 +28,8 @@ export interface ObjectRecord extends Header {
   intent?: true | undefined;
   /** The keep mark in a dropped object's last manifest. It is copied here because that revision is not searched for ever. */
   keepMark?: string | undefined;
+  /** The first version at which the object was seen to have that manifest, or else Tidemark's last write of it. */
+  applied?: { desiredHash: string; epoch: number; version: Version } | undefined;
   lastApplied?: StoredLastApplied | undefined;
   lastRepair?: Repair | undefined;
 }
@@ -70,6 +73,21 @@ export async function readRecords(table: Table, cluster: string, ids: readonly s
   const keys = [...new Set(ids)].map((id) => recordKey(cluster, id));
   const batches = await pMap(chunked(keys, 100), (some) => table.getMany(some), { concurrency: 4 });
   return new Map(batches.flat().map((item) => [item.sk, toRecord(item)]));
+}
+
+/** Reads the records of a revision's objects, and returns a function that gives each one's. */
+export async function readRecordsOf(
+  table: Table,
+  cluster: string,
+  entries: readonly Header[],
+): Promise<(entry: Header) => ObjectRecord | undefined> {
+  const records = await readRecords(table, cluster, entries.flatMap(possibleIds));
+  return (entry) => recordAmong(records, entry);
+}
+
+/** A manifest may name a namespace though its kind has none in this cluster, so its record has one of two ids. */
+export function recordAmong(records: Records, entry: Header): ObjectRecord | undefined {
+  return possibleIds(entry).flatMap((id) => records.get(id)?.value ?? [])[0];
 }
 
 /** The id of the object that has this key (`namespace/name`) in a resource. */

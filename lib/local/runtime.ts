@@ -4,9 +4,9 @@ import { ingestHandler } from '../../functions/ingest.ts';
 import { reconcileHandler } from '../../functions/reconcile.ts';
 import { syncHandler } from '../../functions/sync.ts';
 import type { ClusterServices } from '../clusters/clusters.ts';
-import { MINUTE } from '../common/time.ts';
+import { DAY, MINUTE } from '../common/time.ts';
 import { printReadableJson } from '../kube/json.ts';
-import type { QueueName, Queues } from '../store/services.ts';
+import type { QueueMessage, QueueName, Queues } from '../store/services.ts';
 import type { Bus } from '../wire/bus.ts';
 import { mergeChanged, type ChangedMessage } from '../work/reconcile.ts';
 import { LocalBus } from './bus.ts';
@@ -32,7 +32,17 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
   const send: Queues['send'] = async (name, messages) => {
     for (const { body, ...fifo } of messages) queues[name].send(printReadableJson(body), fifo);
   };
-  const services = { ...base, queues: { send } };
+  const timers = new Map<string, NodeJS.Timeout>();
+  const sendAt = (name: QueueName, message: QueueMessage, time: number): void => {
+    clearTimeout(timers.get(message.group));
+    const fire = (): void => {
+      timers.delete(message.group);
+      // If the queue is full, the schedule sends the message.
+      send(name, [message]).catch(() => undefined);
+    };
+    timers.set(message.group, setTimeout(fire, Math.min(time - base.now() + 1, DAY)).unref());
+  };
+  const services = { ...base, queues: { send, sendAt } };
   const queue = (
     name: string,
     handler: (event: SQSEvent, context: Context) => Promise<SQSBatchResponse>,
@@ -76,6 +86,7 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
       if (!bus.isBehind || performance.now() - tickedAt >= MAX_TIME_BETWEEN_TICKS) await tick();
     },
     async stop() {
+      for (const timer of timers.values()) clearTimeout(timer);
       await Promise.all(Object.values(queues).map((one) => one.stop()));
     },
   };

@@ -3,6 +3,17 @@ import { textIn, type JsonObject } from '../kube/json.ts';
 const HELM = 'helm.sh/hook';
 const ARGO = 'argocd.argoproj.io/hook';
 
+/** `sync` is Argo CD's: the hook runs after the objects of its wave are written, and before they must be healthy. */
+export type HookPhase = 'pre' | 'sync' | 'post';
+
+/** When and how a rollout runs a hook. */
+export interface Hook {
+  /** The phases in which it runs when a cluster gets the bundle for the first time. */
+  install: HookPhase[];
+  /** The phases in which it runs for every later revision. */
+  upgrade: HookPhase[];
+}
+
 /** Hooks that run when a release is installed, upgraded or synced. `crd-install` is Helm 2's. */
 const APPLIED = {
   [HELM]: ['pre-install', 'post-install', 'pre-upgrade', 'post-upgrade', 'crd-install'],

@@ -20,7 +20,7 @@ const SLICE = 300;
 /** An object is tried this many times while repairs keep writing its record first. */
 const MOST_ROUNDS = 5;
 
-/** Reconciles all of a revision's objects, a group at a time: see order.ts. */
+/** Reconciles a revision's objects, a group of kinds at a time: see order.ts. */
 export class ApplyAll {
   /** Some object got its first record. */
   madeFirstRecord = false;
@@ -33,29 +33,38 @@ export class ApplyAll {
   readonly #cancellation: Cancellation;
   readonly #inventory: ReadonlySet<string>;
   readonly #states = new Map<IndexEntry, SyncState | undefined>();
+  readonly #start: number;
+  /** The objects of every call of `run`, in order. */
+  #order: readonly IndexEntry[] = [];
 
-  constructor(context: WritingContext, cancellation: Cancellation, inventory: ReadonlySet<string>) {
+  /** It skips the first `start` objects, which an interrupted check has done. */
+  constructor(context: WritingContext, cancellation: Cancellation, inventory: ReadonlySet<string>, start: number = 0) {
     this.#context = context;
     this.#cancellation = cancellation;
     this.#inventory = inventory;
+    this.#start = start;
   }
 
-  /** Skips the first `start` objects. Returns how many are done, which is where an interrupted check continues. */
-  async run(start: number): Promise<number> {
-    const groups = inInstallOrder(this.#context.index.entries, (entry) => entry);
-    const todo = groups.flat().slice(start);
+  /** How many objects are done, which is where an interrupted check continues. */
+  get position(): number {
+    const next = this.#order.findIndex((entry, i) => i >= this.#start && !this.#states.has(entry));
+    return next < 0 ? Math.max(this.#order.length, this.#start) : next;
+  }
+
+  /** A rollout calls this once for each wave. */
+  async run(entries: readonly IndexEntry[]): Promise<void> {
+    const ordered = inInstallOrder(entries, (entry) => entry).flat();
+    const todo = ordered.slice(Math.max(0, this.#start - this.#order.length));
+    this.#order = this.#order.concat(ordered);
     for (const group of inInstallOrder(todo, (entry) => entry)) {
       if (this.#cancellation.reason) break;
       await this.#awaitDefinitions(group);
       for (const slice of chunked(group, SLICE)) if (!this.#cancellation.reason) await this.#reconcileSlice(slice);
     }
-    const states = [...this.#states.values()];
     for (const state of ['Failed', 'Contested'] as const) {
-      const count = states.filter((other) => other === state).length;
+      const count = todo.filter((entry) => this.#states.get(entry) === state).length;
       if (count > 0) this.#context.services.log.metric(`${state}Objects`, count, 'Count');
     }
-    const next = todo.findIndex((entry) => !this.#states.has(entry));
-    return start + (next < 0 ? todo.length : next);
   }
 
   async #awaitDefinitions(group: readonly IndexEntry[]): Promise<void> {

@@ -1,4 +1,4 @@
-import { findBundle } from '../bundles/bundles.ts';
+import { readAssignment } from '../bundles/assignment.ts';
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import { SECOND } from '../common/time.ts';
 import type { WritingContext } from './context.ts';
@@ -6,7 +6,10 @@ import type { WritingContext } from './context.ts';
 const RECHECK_MS = 200;
 const LONGEST_MARGIN = 30 * SECOND;
 
-/** Tells a check or a repair when to stop: at a new revision, at the start or end of a pause, or near the deadline. */
+/**
+ * Tells a check or a repair when to stop: at a new revision, when its rollout halts, at the start or end of a pause, or
+ * near the deadline.
+ */
 export class Cancellation {
   reason: 'deadline' | 'superseded' | undefined;
   readonly #context: WritingContext;
@@ -41,9 +44,13 @@ export class Cancellation {
   }
 
   async #recheck(): Promise<void> {
-    const { services, cluster, bundle, revision, paused } = this.#context;
-    const [current, pauses] = await Promise.all([findBundle(services.table, bundle), readPauses(services)]);
+    const { services, cluster, bundle, revision, paused, halted } = this.#context;
+    const [assigned, pauses] = await Promise.all([
+      readAssignment(services.table, bundle, cluster),
+      readPauses(services),
+    ]);
     const isPaused = pauseOver(pauses, cluster.name, bundle) !== undefined;
-    if (current?.number !== revision || isPaused !== paused) this.reason = 'superseded';
+    const isSame = assigned?.revision?.number === revision && assigned.halted === halted && isPaused === paused;
+    if (!isSame) this.reason = 'superseded';
   }
 }

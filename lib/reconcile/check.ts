@@ -3,25 +3,22 @@
 //   checkBundle (here)          the whole bundle, in order: after an apply, and on the schedule
 //   repairObjects (repair.ts)   the few objects that a watch event is about, at once
 //
-// Both call reconcileObject (object.ts) for each object. Only a check writes a new revision, prunes (prune/), and
-// writes the placement. This folder imports apply, inventory, bundles, clusters, history, work and the layers below
-// those.
+// Both call reconcileObject (object.ts) for each object. Only a check writes a new revision, waits for health (rollout/),
+// prunes (prune/), and writes the placement. This folder imports apply, changes, inventory, bundles, clusters, history,
+// work and the layers below those.
+import { assignmentOf, type Assignment } from '../bundles/assignment.ts';
 import { findBundle, isActiveIn, type Revision } from '../bundles/bundles.ts';
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import { findCluster, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
 import { messageOf } from '../common/errors.ts';
-import { listInventory } from '../inventory/inventory.ts';
-import { readBreaker, readPlacement, updatePlacement, type Placement } from '../inventory/placements.ts';
+import { readBreaker, readPlacement, updatePlacement, type Placement, type Progress } from '../inventory/placements.ts';
 import { deleteDoc, type Doc } from '../store/documents.ts';
 import { isTransient } from '../store/errors.ts';
-import { queueBundles, type CheckMessage } from '../work/reconcile.ts';
-import { ApplyAll } from './apply-all.ts';
-import { Cancellation } from './cancellation.ts';
+import type { CheckMessage } from '../work/reconcile.ts';
+import { queueRollout } from '../work/rollout.ts';
+import { applyAndPrune, type CheckResult } from './apply-and-prune.ts';
 import { openContext, type WritingContext } from './context.ts';
-import { pruneDropped } from './prune/prune.ts';
-
-/** A placement names at most this many pruned objects. */
-const NAMED = 20;
+import { isNews, laterProgress, progressAt, withHoldups } from './rollout/progress.ts';
 
 /** Checks every object of a bundle in one cluster, deals with those that it has dropped, and records how that went. */
 export async function checkBundle(services: ClusterServices, message: CheckMessage, deadline: number): Promise<void> {
@@ -29,36 +26,49 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
   const { cluster: name, bundle } = message;
   const [startedAt, readAt] = [now(), performance.now()];
   const stored = readBreaker(table, name);
-  const [cluster, revision, pauses, placement] = await Promise.all([
+  const [cluster, current, pauses, doc] = await Promise.all([
     findCluster(table, name),
     findBundle(table, bundle),
     readPauses(services),
     readPlacement(table, name, bundle),
     stored,
   ]);
-  if (cluster === undefined || revision === undefined || isRedundant(message, placement?.value, startedAt)) return;
+  const placement = doc?.value;
+  if (cluster === undefined || current === undefined || isRedundant(message, placement, startedAt)) return;
+  const assignment = await assignmentOf(table, current, cluster);
+  const { revision, halted, watched } = assignment;
+  if (revision === undefined) return;
   const active = isActiveIn(revision, cluster);
-  if (!active && placement === undefined) return;
-  if (!active && placement?.value.leftAt !== undefined) return forgetIfOld(services, cluster, revision, placement);
+  if (!active && doc === undefined) return;
+  if (!active && doc?.value.leftAt !== undefined) return forgetIfOld(services, cluster, revision, doc);
+
   // A user's command is stored before it is carried out, so that a pause or an outage does not lose it.
-  const askedAt = (message.keepsHolds ? undefined : message.askedAt) ?? placement?.value.askedAt;
+  const askedAt = askedAtOf(message, { ...assignment, revision }, placement);
+  const progress = active ? progressAt(revision, placement, startedAt) : undefined;
   const start = { askedAt, ...(active && { revision: revision.number, leftAt: undefined }) };
-  if (Object.entries(start).some(([field, value]) => placement?.value[field as keyof Placement] !== value)) {
-    await updatePlacement(table, name, bundle, () => start);
+  if (Object.entries(start).some(([field, value]) => placement?.[field as keyof Placement] !== value)) {
+    await updatePlacement(table, name, bundle, (was) => ({
+      ...start,
+      progress: laterProgress(was.progress, progress),
+    }));
   }
 
-  const answer = (current: Placement): number => Math.max(current.answered ?? 0, askedAt ?? 0, message.askedAt ?? 0);
+  // A rollout takes many checks. Only the first retries and learns anew for the user, since that costs requests.
+  const isFresh = askedAt !== undefined && (progress === undefined || (placement?.answered ?? 0) < askedAt);
   let result: CheckResult;
   try {
     const context: WritingContext = {
       ...(await openContext(services, cluster, bundle, revision, { deadline, stored })),
       revision: revision.number,
       paused: pauseOver(pauses, name, bundle) !== undefined,
+      halted,
+      watched,
       readAt,
-      asked: askedAt !== undefined,
-      retry: (askedAt ?? message.askedAt) !== undefined || message.retry === true,
+      asked: isFresh,
+      retry: isFresh || message.askedAt !== undefined || message.retry === true,
     };
-    result = await applyAndPrune(context, revision, message, deadline);
+    const asked = askedAt !== undefined;
+    result = await applyAndPrune(context, { message, current, active, progress, asked, deadline });
   } catch (error) {
     if (isTransient(error)) throw error;
     const problem = messageOf(error).slice(0, 1000);
@@ -74,84 +84,73 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
     if (latest !== undefined && (latest.value.revision ?? 0) < revision.number) await deleteDoc(table, latest);
     return;
   }
-  const times = { checkedAt: now(), ...(message.resume === undefined && { startedAt }) };
-  await updatePlacement(table, name, bundle, (current) => {
-    switch (result.kind) {
-      case 'failed':
-        // A failed check must not make a scheduled one redundant, so `startedAt` is not set.
-        return { checkedAt: times.checkedAt, problem: result.problem, answered: answer(current) };
-      case 'interrupted':
-      case 'compared':
-        return { ...times, problem: undefined };
-      case 'released':
-        return {
-          ...times,
-          problem: undefined,
-          askedAt: undefined,
-          leftAt: now(),
-          revision: current.revision ?? current.finished,
-        };
-      case 'finished': {
-        const isNews = current.finished !== revision.number || askedAt !== undefined;
-        const pruned = isNews ? result.pruned : current.pruned;
-        const done = { finished: revision.number, answered: answer(current), askedAt: undefined };
-        return { ...times, ...done, problem: undefined, pruned };
-      }
-    }
+  const ended = { result, message, revision: revision.number, askedAt, startedAt, checkedAt: now() };
+  let after: Progress | undefined;
+  await updatePlacement(table, name, bundle, (was) => {
+    after = progress && progressAfter(was.progress ?? progress, ended);
+    return { ...placementAfter(was, ended), ...(after && { progress: after }) };
   });
+  if (watched && after !== undefined && (message.reports || isNews(progress, after))) {
+    await queueRollout(services, { bundle, cluster: name }, `checked ${crypto.randomUUID()}`);
+  }
 }
 
-type CheckResult =
-  | { kind: 'finished'; pruned: Placement['pruned'] }
-  /** The bundle is paused, so objects were only compared. */
-  | { kind: 'compared' }
-  /** The bundle wants nothing in the cluster, and has no record there any more. */
-  | { kind: 'released' }
-  /** Time ran out, and another message goes on from there. */
-  | { kind: 'interrupted' }
-  /** A newer revision or a pause cut in. */
-  | { kind: 'superseded' }
-  | { kind: 'failed'; problem: string };
-
-async function applyAndPrune(
-  context: WritingContext,
-  revision: Revision,
+/** The time of the user's command that this check is to carry out, if there is one. */
+function askedAtOf(
   message: CheckMessage,
-  deadline: number,
-): Promise<CheckResult> {
-  const { services, cluster, bundle, index } = context;
-  const { askedAt, keepsHolds, retry, resume } = message;
-  const active = isActiveIn(revision, cluster);
-  const inventory = await listInventory(services.table, cluster.name, bundle);
-  const cancellation = new Cancellation(context, deadline);
-  const applyAll = new ApplyAll(context, cancellation, new Set(inventory));
-  // A check that ran out of time continues where it stopped. It starts again if the revision has changed, or if a pause
-  // has begun or ended: objects that were only compared during a pause must still be written in order.
-  const goesOn = resume?.revision === revision.number && (resume.paused ?? false) === context.paused;
-  const position = active ? await applyAll.run(goesOn ? resume.position : 0) : 0;
-  const dropped = inventory.filter((id) => !active || index.find(id) === undefined || applyAll.misplaced.has(id));
-  const toPrune = cancellation.reason || context.paused ? [] : dropped;
-  const { remaining, deleted } = await pruneDropped(context, toPrune, cancellation);
+  { revision, halted }: Assignment & { revision: Revision },
+  placement: Placement | undefined,
+): number | undefined {
+  if (halted) return undefined;
+  const asked = (message.keepsHolds ? undefined : message.askedAt) ?? placement?.askedAt;
+  // No user asked for a rollback after a failure, and a command for the failed revision does not carry over to it.
+  if (revision.undoes !== undefined) return asked !== undefined && asked > revision.createdAt ? asked : undefined;
+  // The command's own message goes only to the clusters of the first stage.
+  const begins = revision.rollout !== undefined && (placement?.revision ?? 0) < revision.number;
+  return begins ? Math.max(asked ?? 0, revision.createdAt) : asked;
+}
 
-  const next = { cluster: cluster.name, bundle };
-  if (cancellation.reason === 'deadline') {
-    const from = { revision: revision.number, position, paused: context.paused };
-    await queueBundles(
-      services,
-      [{ ...next, askedAt, keepsHolds, retry, resume: from }],
-      `resume ${crypto.randomUUID()}`,
-    );
+interface EndedCheck {
+  result: Exclude<CheckResult, { kind: 'superseded' }>;
+  message: CheckMessage;
+  revision: number;
+  askedAt: number | undefined;
+  startedAt: number;
+  checkedAt: number;
+}
+
+function progressAfter(stored: Progress, { result, revision, checkedAt }: EndedCheck): Progress | undefined {
+  if (result.kind !== 'failed') return laterProgress(stored, result.progress);
+  if (stored.revision !== revision) return stored;
+  return withHoldups(stored, [{ health: 'Unknown', reason: result.problem }], checkedAt);
+}
+
+function placementAfter(current: Placement, check: EndedCheck): Partial<Placement> {
+  const { result, message, revision, askedAt, startedAt, checkedAt } = check;
+  const answered = Math.max(current.answered ?? 0, askedAt ?? 0, message.askedAt ?? 0);
+  const went = { checkedAt, ...(message.resume === undefined && { startedAt }), problem: undefined };
+  switch (result.kind) {
+    case 'failed':
+      // A failed check must not make a scheduled one redundant, so `startedAt` is not set.
+      return { checkedAt, problem: result.problem, answered };
+    case 'interrupted':
+    case 'compared':
+      return went;
+    case 'waiting':
+      return { ...went, answered };
+    case 'released':
+      return { ...went, askedAt: undefined, leftAt: checkedAt, revision: current.revision ?? current.finished };
+    case 'finished': {
+      const hasNews = current.finished !== revision || askedAt !== undefined;
+      return {
+        ...went,
+        finished: revision,
+        answered,
+        askedAt: undefined,
+        pruned: hasNews ? result.pruned : current.pruned,
+      };
+    }
   }
-  // `ingest` queues no repair for an object that has no record. A change just before an object's first record would go
-  // unnoticed, so one more check follows.
-  if (applyAll.madeFirstRecord && !cancellation.reason)
-    await queueBundles(services, [next], `adopted ${crypto.randomUUID()}`);
-
-  if (cancellation.reason) return { kind: cancellation.reason === 'deadline' ? 'interrupted' : 'superseded' };
-  if (context.paused) return { kind: 'compared' };
-  if (!active && remaining === 0) return { kind: 'released' };
-  const pruned = deleted.length > 0 ? { count: deleted.length, first: deleted.slice(0, NAMED) } : undefined;
-  return { kind: 'finished', pruned };
 }
 
 /**

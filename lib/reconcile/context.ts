@@ -1,4 +1,5 @@
-import type { Desired } from '../bundles/bundles.ts';
+import type { Assignment } from '../bundles/assignment.ts';
+import type { Desired, Revision } from '../bundles/bundles.ts';
 import { readRevisionIndex, type RevisionIndex } from '../bundles/contents.ts';
 import type { Cluster, ClusterServices } from '../clusters/clusters.ts';
 import { ApiServerError, Unreachable, type KubeClient } from '../kube/client.ts';
@@ -22,12 +23,14 @@ export interface ReconcileContext {
 }
 
 /** The context of a check or a repair. Unlike a diff, these work from a stored revision. */
-export interface WritingContext extends ReconcileContext {
+export interface WritingContext extends ReconcileContext, Pick<Assignment, 'halted' | 'watched'> {
   revision: number;
   /** A pause is in force, so objects are only compared. */
   paused: boolean;
   /** Objects that failed are tried without waiting for their backoff, since the cause may be gone. */
   retry: boolean;
+  /** An object is written only if this is the manifest that it was last given. */
+  onlyRepairs?: boolean;
   /** When the revision and the pauses were read, by the monotonic clock. */
   readAt: number;
 }
@@ -46,6 +49,14 @@ export async function openContext(
   const client = withBreaker(services, cluster, connection, breaker);
   const ignore = desired.options.ignore.map(parseIgnoreRule);
   return { services, cluster, client, kinds: new Kinds(client, connection), bundle, desired, index, ignore };
+}
+
+/** The same context for another revision of the bundle. */
+export async function atRevision(context: WritingContext, revision: Revision): Promise<WritingContext> {
+  if (revision.number === context.revision) return context;
+  const index = await readRevisionIndex(context.services, revision);
+  const ignore = revision.options.ignore.map(parseIgnoreRule);
+  return { ...context, revision: revision.number, desired: revision, index, ignore, asked: false };
 }
 
 /**

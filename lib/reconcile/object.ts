@@ -1,6 +1,7 @@
 // One object of a bundle: decides whether this bundle may touch it, has lib/apply do the work, and records the result.
 import { applyObject } from '../apply/apply.ts';
 import { describeDrift } from '../apply/compare.ts';
+import type { Outcome } from '../apply/types.ts';
 import type { SyncState, SyncStatus, WriteRecord } from '../contract/status.ts';
 import { desiredHashOf, type ObjectRecord } from '../inventory/records.ts';
 import { noteWrite } from '../inventory/writes.ts';
@@ -44,9 +45,11 @@ export async function reconcileObject(
 ): Promise<SyncStatus | 'superseded' | undefined> {
   const desiredHash = desiredHashOf(object.entry, context.desired.options);
   const before = observed.record?.value;
-  if (context.paused) {
+  if (context.paused || context.onlyRepairs) {
     if (before?.bundle !== context.bundle || before.desiredHash !== desiredHash) return undefined;
-    if (!COMPARED_WHILE_PAUSED.includes(before.status.state)) return before.status;
+    if (context.paused && !COMPARED_WHILE_PAUSED.includes(before.status.state)) return before.status;
+    // Another worker may be writing the new revision to it.
+    if (!context.paused && before.intent && !context.halted) return undefined;
   }
   if (await isOwnedElsewhere(context, before)) return undefined;
 
@@ -103,7 +106,8 @@ async function applyAndSave(
   if (outcome.kind === 'failed' && outcome.code === 404) context.kinds.forget(object.entry);
   const drift = outcome.kind === 'paused' ? await driftOf(context, object, observed) : undefined;
   if (drift !== undefined) status.reason = `${status.reason}, and ${drift}`;
-  const changes = { desiredHash: desiredHashOf(object.entry, desired.options), status };
+  const desiredHash = desiredHashOf(object.entry, desired.options);
+  const changes = { desiredHash, status, applied: appliedAfter(outcome, desiredHash, observed) };
   if (!isWritten(outcome)) {
     await writer.save(changes, toStore);
     return status;
@@ -126,6 +130,16 @@ async function applyAndSave(
     await queueChecks(services, cluster, `restored ${object.id}@${outcome.version}`, { retry: true });
   }
   return status;
+}
+
+/** This changes only with a write, a manifest or an epoch, so that an object which stays in sync rewrites no record. */
+function appliedAfter(outcome: Outcome, desiredHash: string, { record, copy }: Observed): ObjectRecord['applied'] {
+  const { applied, intent } = record?.value ?? {};
+  if (outcome.kind === 'finished') return applied && { ...applied, desiredHash };
+  if (!isWritten(outcome) && outcome.kind !== 'unchanged') return applied;
+  const stillHolds =
+    !isWritten(outcome) && !intent && applied?.desiredHash === desiredHash && applied.epoch === copy.epoch;
+  return stillHolds ? applied : { desiredHash, epoch: copy.epoch, version: outcome.version };
 }
 
 async function compareAndSave(

@@ -32,7 +32,7 @@ export class RecordWriter {
 
   /** Throws `Superseded` if another worker came first. It writes nothing if there is nothing new to store. */
   async save(
-    changes: Pick<ObjectRecord, 'status' | 'desiredHash' | 'lastRepair'>,
+    changes: Pick<ObjectRecord, 'status' | 'desiredHash' | 'applied' | 'lastRepair'>,
     lastApplied?: LastApplied,
   ): Promise<void> {
     const { services, cluster, bundle } = this.#context;
@@ -81,6 +81,6 @@ export class RecordWriter {
 }
 
 /** The parts of a record whose change is worth a write. */
-function summaryOf({ bundle, apiVersion, desiredHash, status, lastRepair }: ObjectRecord): string {
-  return JSON.stringify([bundle, apiVersion, desiredHash, status, lastRepair]);
+function summaryOf({ bundle, apiVersion, desiredHash, applied, status, lastRepair }: ObjectRecord): string {
+  return JSON.stringify([bundle, apiVersion, desiredHash, applied, status, lastRepair]);
 }

@@ -2,6 +2,7 @@
 // manifest that a check has applied already. New revisions and pruning need the whole bundle in order, so it leaves
 // those to a check.
 import pMap from 'p-map';
+import { assignmentOf } from '../bundles/assignment.ts';
 import { findBundle, isActiveIn } from '../bundles/bundles.ts';
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import { findCluster, type ClusterServices } from '../clusters/clusters.ts';
@@ -27,7 +28,7 @@ export async function repairObjects(
   const ids = message.changes.map(({ key }) => idAt(resource, key));
   const readAt = performance.now();
   const stored = readBreaker(table, name);
-  const [cluster, revision, pauses, records, view] = await Promise.all([
+  const [cluster, current, pauses, records, view] = await Promise.all([
     findCluster(table, name),
     findBundle(table, bundle),
     readPauses(services),
@@ -35,17 +36,22 @@ export async function repairObjects(
     openLatest(services, name, resource),
     stored,
   ]);
-  if (cluster === undefined || revision === undefined || !isActiveIn(revision, cluster)) return;
+  if (cluster === undefined || current === undefined) return;
+  const { revision, halted, watched } = await assignmentOf(table, current, cluster);
+  if (revision === undefined || !isActiveIn(revision, cluster)) return;
 
   try {
     const context: WritingContext = {
       ...(await openContext(services, cluster, bundle, revision, { deadline, stored })),
       revision: revision.number,
       paused: pauseOver(pauses, name, bundle) !== undefined,
+      halted,
+      watched,
       retry: false,
       readAt,
     };
-    if (!(await repairEach(context, message, { records, view }, deadline)).includes('needs-check')) return;
+    const results = await repairEach(context, message, { records, view }, deadline);
+    if (!results.includes('needs-check') && !(await awaitsHealth(context))) return;
   } catch (error) {
     if (isTransient(error)) throw error;
     // A check will meet the same problem and store it in the placement. If one has done so already, the schedule
@@ -53,6 +59,14 @@ export async function repairObjects(
     if ((await readPlacement(table, name, bundle))?.value.problem !== undefined) return;
   }
   await queueBundles(services, [{ cluster: name, bundle, dueAt: services.now() }], `changed ${crypto.randomUUID()}`);
+}
+
+/** During a rollout any change may open a gate or end a soak, which only a check decides. */
+async function awaitsHealth(context: WritingContext): Promise<boolean> {
+  const { services, cluster, bundle, revision, desired, watched, halted } = context;
+  if (watched || desired.options.rollout === undefined || halted) return watched;
+  const progress = (await readPlacement(services.table, cluster.name, bundle))?.value.progress;
+  return progress?.revision !== revision || progress.done !== true;
 }
 
 type RepairResult = 'done' | 'needs-check';
@@ -72,6 +86,7 @@ async function repairEach(
   const cancellation = new Cancellation(context, deadline);
 
   const repair = async (object: LocatedObject): Promise<RepairResult> => {
+    if (object.entry.hook !== undefined) return 'done';
     const record = records.get(object.id);
     // The object is waiting for a new revision, which a check must write in order. Otherwise a change to a Deployment's
     // status could give it its new manifest before its ConfigMap has its own. During a pause no check is needed.

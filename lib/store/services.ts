@@ -20,6 +20,8 @@ export type QueueName = 'compact' | 'reconcile' | 'repair' | 'sync';
 /** The FIFO work queues. */
 export interface Queues {
   send(queue: QueueName, messages: readonly QueueMessage[]): Promise<void>;
+  /** Sends a message at a later time, in place of any that waits for its group. It is lost at a restart. */
+  sendAt?(queue: QueueName, message: QueueMessage, time: number): void;
 }
 
 /** The dependencies that every function is given, both on AWS and in local mode. */

@@ -32,6 +32,8 @@ export const ReconcileMessageSchema = v.variant('type', [
     dueAt: v.optional(Time),
     /** Retry failed objects now, without waiting for their backoff. */
     retry: v.optional(v.boolean()),
+    /** The bundle's rollout waits to hear what this check finds, even if that is nothing new. */
+    reports: v.optional(v.boolean()),
     /** Where a worker that ran out of time stopped. */
     resume: v.optional(v.object({ revision: Count, position: Count, paused: v.optional(v.boolean()) })),
   }),
@@ -43,11 +45,19 @@ export const ReconcileMessageSchema = v.variant('type', [
     resource: ResourceSchema,
     changes: v.array(v.object({ key: v.string(), version: VersionSchema })),
   }),
+  /** Decide whether the bundle's rollout can go on. */
+  v.object({
+    type: v.literal('rollout'),
+    bundle: Name,
+    /** The cluster whose check has news. Without it, time has passed or a stage has begun. */
+    cluster: v.optional(ClusterName),
+  }),
   v.object({ type: v.literal('job'), cluster: ClusterName, id: v.string() }),
 ]);
 export type ReconcileMessage = v.InferOutput<typeof ReconcileMessageSchema>;
 export type CheckMessage = Extract<ReconcileMessage, { type: 'check' }>;
 export type ChangedMessage = Extract<ReconcileMessage, { type: 'changed' }>;
+export type RolloutMessage = Extract<ReconcileMessage, { type: 'rollout' }>;
 
 const CHANGES_PER_MESSAGE = 100;
 

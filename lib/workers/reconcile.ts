@@ -1,6 +1,7 @@
 import type { ClusterServices } from '../clusters/clusters.ts';
 import { checkBundle } from '../reconcile/check.ts';
 import { repairObjects } from '../reconcile/repair.ts';
+import { advanceRollout } from '../rollouts/advance.ts';
 import type { ReconcileMessage } from '../work/reconcile.ts';
 import { runJob } from './jobs.ts';
 
@@ -11,6 +12,8 @@ export async function reconcile(services: ClusterServices, message: ReconcileMes
       return checkBundle(services, message, deadline);
     case 'changed':
       return repairObjects(services, message, deadline);
+    case 'rollout':
+      return advanceRollout(services, message);
     case 'job':
       return runJob(services, message.cluster, message.id, deadline);
   }

@@ -9,13 +9,17 @@ import { writeStamps } from '../stamps/stamp.ts';
 import { readDoc } from '../store/documents.ts';
 import { withTrustedClock, type Services } from '../store/services.ts';
 import { queueChecks } from '../work/reconcile.ts';
+import { queueRollouts } from '../work/rollout.ts';
 import { queueSync, type SyncMessage } from '../work/sync.ts';
 import { queueDueCompactions } from './compact.ts';
 
 /** While `ingest` has a backlog, an unchanged bundle is checked only once in this many periods. */
 const PERIODS_WHILE_BEHIND = 5;
 
-/** Turns one tick of the schedule into one message per cluster, including removed ones that still need purging. */
+/**
+ * Turns one tick of the schedule into one message per cluster, including removed ones that still need purging, and one
+ * per rollout.
+ */
 export async function fanOut(services: Services, tick: string): Promise<void> {
   const clusters = await listClusters(services.table, { removed: true });
   await queueSync(
@@ -23,6 +27,7 @@ export async function fanOut(services: Services, tick: string): Promise<void> {
     clusters.map(({ name }) => name),
     tick,
   );
+  await queueRollouts(services, `tick ${tick}`);
 }
 
 /** Does one period's work for one cluster. */

@@ -28,12 +28,13 @@ export const ALLOWED: Record<string, string[]> = {
 
   stamps: STORED,
   changes: STORED,
-  reconcile: [...STORED, 'apply'],
+  reconcile: [...STORED, 'apply', 'changes'],
+  rollouts: [...STORED, 'changes', 'reconcile'],
 
-  service: [...STORED, 'auth', 'stamps', 'changes', 'reconcile'],
+  service: [...STORED, 'auth', 'stamps', 'changes', 'reconcile', 'rollouts'],
 
   api: [...STORED, 'auth', 'changes', 'service'],
-  workers: [...STORED, 'stamps', 'reconcile', 'service'],
+  workers: [...STORED, 'stamps', 'reconcile', 'rollouts', 'service'],
   aws: [...PURE, 'store', 'clusters'],
 
   // The programs. Only these put the parts together, and only these import the AWS adapters.

@@ -41,6 +41,8 @@ async function isSame(
 ): Promise<boolean> {
   const summary = ({ target, options }: typeof next, objects: readonly IndexEntry[]): string =>
     digest([target, options, objects.map((entry) => `${objectId(entry)} ${entry.digest}`).sort()]);
+  // Applying the same again after a failure is a new attempt.
+  if (current.rollout?.phase === 'Failed') return false;
   // A token with another namespace limit may write objects that the current revision could not, so it needs a new one.
   if (current.confinedTo !== undefined && current.confinedTo.join() !== next.confinedTo?.join()) return false;
   return summary(current, (await readRevisionIndex(services, current)).all) === summary(next, entries);

@@ -1,7 +1,7 @@
 import { covers } from '../../auth/policy.ts';
 import { seesNamespace } from '../../auth/scope.ts';
 import type { Revision } from '../../bundles/bundles.ts';
-import { possibleIds, readRevisionIndex, RevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
+import { readRevisionIndex, RevisionIndex } from '../../bundles/contents.ts';
 import { messageOf } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
 import { formatDuration, SECOND } from '../../common/time.ts';
@@ -16,14 +16,16 @@ import {
   type SyncStatus,
 } from '../../contract/status.ts';
 import type { Token } from '../../contract/tokens.ts';
-import { isCurrent, isIngestBehind, type RecordingHealth } from '../../history/read/health.ts';
+import { worstHealth } from '../../health/health.ts';
+import { isIngestBehind, type RecordingHealth } from '../../history/read/health.ts';
 import { listInventory } from '../../inventory/inventory.ts';
 import type { Placement } from '../../inventory/placements.ts';
-import { desiredHashOf, readRecords, type ObjectRecord } from '../../inventory/records.ts';
-import { apiVersionOf } from '../../kube/resource.ts';
-import { identityOf, kindId } from '../../manifests/manifests.ts';
+import { readRecords, recordAmong, type ObjectRecord } from '../../inventory/records.ts';
+import { identityOf } from '../../manifests/manifests.ts';
 import { isTransient } from '../../store/errors.ts';
 import type { Services } from '../../store/services.ts';
+import { objectStatuses, type ClusterHistory } from './object-status.ts';
+import { clusterRolloutOf, describeStep } from './rollout-status.ts';
 
 /**
  * One bundle in one cluster. The placement is read before the objects' records. In the other order, it could say that a
@@ -31,7 +33,11 @@ import type { Services } from '../../store/services.ts';
  */
 export interface LoadedPlacement {
   cluster: string;
+  /** The bundle's newest revision. */
+  current: Revision;
+  /** The revision that the cluster is to have. */
   revision: Revision;
+  halted: boolean;
   active: boolean;
   placement: Placement | undefined;
   pause: Pause | undefined;
@@ -39,8 +45,8 @@ export interface LoadedPlacement {
   askedAt: number;
 }
 
-export function isAtRest({ revision, placement, pause, askedAt }: LoadedPlacement): boolean {
-  if (pause !== undefined) return true;
+export function isAtRest({ current, revision, halted, placement, pause, askedAt }: LoadedPlacement): boolean {
+  if (pause !== undefined || halted || revision !== current) return true;
   if (placement === undefined || (placement.answered ?? 0) < askedAt) return false;
   return placement.problem !== undefined || (placement.finished ?? 0) >= revision.number;
 }
@@ -50,7 +56,7 @@ export async function clusterStatus(
   services: Services,
   token: Token,
   loaded: LoadedPlacement,
-  health: RecordingHealth,
+  history: ClusterHistory,
 ): Promise<ClusterStatus> {
   const { cluster, revision, placement, pause } = loaded;
   const progress = {
@@ -64,11 +70,13 @@ export async function clusterStatus(
   const answered = loaded.askedAt > 0 && progress.atRest && !progress.blocked;
   const pruned = answered && covers(token, revision) ? visiblePruned(token, placement?.pruned) : undefined;
   try {
-    return { ...progress, ...(await objectsOf(services, token, loaded, health)), pruned };
+    const found = await objectsOf(services, token, loaded, history);
+    const rollout = covers(token, loaded.current) ? clusterRolloutOf(loaded, found.objects) : undefined;
+    return { ...progress, ...found, pruned, rollout };
   } catch (error) {
     if (isTransient(error)) throw error;
     const reason = `its stored state cannot be read: ${messageOf(error)}`;
-    return { ...progress, state: 'Unknown', reason, counts: {}, objects: [], dropped: [] };
+    return { ...progress, state: 'Unknown', health: 'Unknown', reason, counts: {}, objects: [], dropped: [] };
   }
 }
 
@@ -82,8 +90,8 @@ async function objectsOf(
   services: Services,
   token: Token,
   loaded: LoadedPlacement,
-  health: RecordingHealth,
-): Promise<Pick<ClusterStatus, 'state' | 'reason' | 'counts' | 'objects' | 'dropped'>> {
+  history: ClusterHistory,
+): Promise<Pick<ClusterStatus, 'state' | 'health' | 'reason' | 'counts' | 'objects' | 'dropped'>> {
   const { cluster, revision, active, placement, pause } = loaded;
   const [index, inventory] = await Promise.all([
     active ? readRevisionIndex(services, revision) : new RevisionIndex([]),
@@ -91,25 +99,18 @@ async function objectsOf(
   ]);
   const records = await readRecords(services.table, cluster, inventory);
   const finished = placement?.finished === revision.number;
-  const unknownReason = await whyUnknown(services, loaded, health);
-  const recordingOf = recordingCaveats(health, services.now());
+  const unknownReason = await whyUnknown(services, loaded, history.recording);
 
-  const objects = index.entries
-    .map((entry): ObjectStatus => {
-      const record = possibleIds(entry).flatMap((id) => records.get(id)?.value ?? [])[0];
-      const stored = objectStatus(revision, entry, record, finished);
-      if (unknownReason !== undefined) return { ...stored, state: 'Unknown', lastKnown: stored.state };
-      const status = stored.state === 'InSync' ? { ...stored, ...recordingOf(entry) } : stored;
-      const isPaused = pause !== undefined && !WORSE_THAN_A_PAUSE.includes(status.state);
-      return isPaused ? { ...status, state: 'Paused', lastKnown: status.state } : status;
-    })
-    .filter(({ namespace }) => seesNamespace(token, namespace));
+  const objects = await objectStatuses(
+    index.entries.filter((entry) => seesNamespace(token, (recordAmong(records, entry) ?? entry).namespace)),
+    { revision, records, history, finished, paused: pause !== undefined, unknownReason, now: services.now() },
+  );
   const dropped = [...records]
     .filter(
       ([id, { value }]) => value.bundle === revision.bundle && !index.find(id) && seesNamespace(token, value.namespace),
     )
     .sort(([a], [b]) => (a < b ? -1 : 1))
-    .map(([, { value }]) => droppedObject(token, value, finished));
+    .map(([, { value }]) => droppedObject(token, value, finished, revision));
 
   const counts: ClusterStatus['counts'] = {};
   for (const { state } of objects) counts[state] = (counts[state] ?? 0) + 1;
@@ -119,12 +120,20 @@ async function objectsOf(
   if (!finished) states.push('Pending');
   if (dropped.some(({ failed }) => failed)) states.push('Failed');
   const reasons = [unknownReason, ...(pause === undefined ? [] : [describePause(pause), describeDrift(objects)])];
-  const due = finished ? undefined : `a check of revision ${revision.number} is due`;
-  return { state: worstOf(states), reason: reasons.filter(Boolean).join('; ') || due, counts, objects, dropped };
+  const due = finished ? undefined : (describeStep(loaded) ?? `a check of revision ${revision.number} is due`);
+  const health = worstHealth([
+    ...objects.map((one) => one.health),
+    unknownReason === undefined ? 'Healthy' : 'Unknown',
+  ]);
+  return {
+    state: worstOf(states),
+    health,
+    reason: reasons.filter(Boolean).join('; ') || due,
+    counts,
+    objects,
+    dropped,
+  };
 }
-
-/** An object in one of these states keeps it while the bundle is paused. */
-const WORSE_THAN_A_PAUSE: readonly SyncState[] = ['Contested', 'Failed', 'Unknown'];
 
 /** Says how many drifted objects are waiting for the pause to end. */
 function describeDrift(objects: readonly ObjectStatus[]): string | undefined {
@@ -156,42 +165,12 @@ async function whyUnknown(
   return `no check has ended for ${formatDuration(now - checkedAt)}: the reconcile worker is stalled or behind`;
 }
 
-function objectStatus(
-  revision: Revision,
-  entry: IndexEntry,
-  record: ObjectRecord | undefined,
-  finished: boolean,
-): ObjectStatus {
-  const identity = identityOf({ ...entry, namespace: (record ?? entry).namespace });
-  if (record !== undefined && record.bundle !== revision.bundle && finished) {
-    return { ...identity, state: 'Failed', reason: `it belongs to the bundle ${record.bundle}: drop it there first` };
-  }
-  if (record?.bundle !== revision.bundle) return { ...identity, state: 'Pending' };
-  const isUpToDate = record.desiredHash === desiredHashOf(entry, revision.options);
-  return { ...identity, ...(isUpToDate ? record.status : { state: 'Pending' }), lastRepair: record.lastRepair };
-}
-
-/**
- * `InSync` is only current if the object's kind is being recorded. The function that this returns adds a caveat for a
- * kind that is never recorded, and gives `Unknown` for one whose stream has fallen behind.
- */
-function recordingCaveats({ streams }: RecordingHealth, now: number): (entry: IndexEntry) => Partial<ObjectStatus> {
-  const byKind = new Map(
-    streams.map((one) => [kindId({ apiVersion: apiVersionOf(one.apiResource), kind: one.apiResource.kind }), one]),
-  );
-  return (entry) => {
-    const stream = byKind.get(kindId(entry));
-    if (stream !== undefined && isCurrent(stream, now)) return {};
-    if (stream === undefined) return { reason: 'as of the last periodic check: its kind is not recorded' };
-    const reason = `${stream.id.resource} is not being recorded: ${stream.problem ?? 'it has not been heard of lately'}`;
-    return { state: 'Unknown', lastKnown: 'InSync', reason };
-  };
-}
-
 /** Until the current revision's check has finished, the stored status may come from a revision with other flags. */
-function droppedObject(token: Token, record: ObjectRecord, finished: boolean): DroppedObject {
+function droppedObject(token: Token, record: ObjectRecord, finished: boolean, { options }: Revision): DroppedObject {
   const status: SyncStatus = finished && record.desiredHash === undefined ? record.status : { state: 'Pending' };
-  const { state, reason = 'a check is due', waitsFor } = status;
+  const due =
+    options.rollout && options.prune && !finished ? 'it is pruned once the revision is healthy' : 'a check is due';
+  const { state, reason = due, waitsFor } = status;
   const namesHidden = waitsFor !== undefined && !seesNamespace(token, waitsFor.namespace);
   return {
     ...identityOf(record),

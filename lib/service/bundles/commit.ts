@@ -1,21 +1,24 @@
 // This folder has the use cases for bundles. An apply, a rollback and a deletion each end here, as a new revision.
 import { checkCovers } from '../../auth/policy.ts';
 import { authorOf } from '../../auth/tokens.ts';
-import { commitRevision, targets, type NewRevision, type Revision } from '../../bundles/bundles.ts';
+import { commitRevision, targets, type NewRevision, type Revision, type Rollout } from '../../bundles/bundles.ts';
 import { pauseOver, readPauses } from '../../bundles/pauses.ts';
 import { listClusters } from '../../clusters/clusters.ts';
 import type { Committed, Notices, RevisionInfo } from '../../contract/bundles.ts';
 import { describePause } from '../../contract/pauses.ts';
-import { queueBundles } from '../../work/reconcile.ts';
+import type { RolloutInfo } from '../../contract/rollouts.ts';
+import { firstRollout } from '../../rollouts/stages.ts';
+import { queueRevision } from '../../work/rollout.ts';
 import type { Caller } from '../caller.ts';
 
 /** Strips the fields of a revision that replies do not show. */
-export function infoOf({
-  index: _index,
-  namespaces: _namespaces,
-  confinedTo: _confinedTo,
-  ...info
-}: Revision): RevisionInfo {
+export function infoOf(revision: Revision): RevisionInfo {
+  const { index: _index, namespaces: _namespaces, confinedTo: _confinedTo, atOnce: _atOnce, ...info } = revision;
+  return { ...info, rollout: revision.rollout && rolloutInfoOf(revision.rollout) };
+}
+
+export function rolloutInfoOf(rollout: Rollout): RolloutInfo {
+  const { earlier: _earlier, lastFinished: _last, waitsFor: _waitsFor, generation: _generation, ...info } = rollout;
   return info;
 }
 
@@ -26,8 +29,8 @@ interface CommitDecision {
 }
 
 /**
- * Stores the next revision and queues a check in each cluster that it or the previous revision targets. Apply, rollback
- * and deletion all end here.
+ * Stores the next revision and queues a check in each cluster that it concerns now. Apply, rollback and deletion all end
+ * here.
  *
  * `decide` runs again after a write conflict, so its checks always hold for the revision that is replaced. The checks
  * are queued even when nothing changed, so that applying again makes up for a lost message.
@@ -43,17 +46,20 @@ export async function commit(
     checkCovers(token, (before = current));
     const { change, ...decision } = await decide(current);
     notices = decision.notices;
-    const confinedTo = token.namespaces ?? change?.confinedTo;
-    return change && { ...change, confinedTo, author: authorOf(token), createdAt: services.now() };
+    if (change === undefined) return undefined;
+    const [confinedTo, createdAt] = [token.namespaces ?? change.confinedTo, services.now()];
+    const rollout =
+      change.options.rollout && firstRollout(change, current, await listClusters(services.table), createdAt);
+    return { ...change, confinedTo, rollout, author: authorOf(token), createdAt };
   });
   const askedAt = services.now();
   const [clusters, pauses] = await Promise.all([listClusters(services.table), readPauses(services)]);
   const keepsHolds =
     !changed && token.namespaces !== undefined && token.namespaces.join() !== revision.confinedTo?.join();
-  const checks = clusters
-    .filter((cluster) => [revision, before].some((one) => one !== undefined && targets(one.target, cluster)))
-    .map(({ name }) => ({ cluster: name, bundle, askedAt, keepsHolds }));
-  await queueBundles(services, checks, `revision ${revision.number} ${askedAt}`);
+  await queueRevision(services, { revision, before, clusters }, `revision ${revision.number} ${askedAt}`, {
+    askedAt,
+    keepsHolds,
+  });
   if (changed)
     services.log.info('new revision', {
       bundle,

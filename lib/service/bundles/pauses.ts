@@ -1,6 +1,8 @@
 // Pausing and resuming. `authorizePause` in auth/policy.ts says who may do either.
+import pMap from 'p-map';
 import { authorizePause, covers, visiblePauses } from '../../auth/policy.ts';
 import { authorOf } from '../../auth/tokens.ts';
+import { assignmentOf } from '../../bundles/assignment.ts';
 import { isActiveIn, listBundles, targets, type Revision } from '../../bundles/bundles.ts';
 import { pauseOver, putPause, readPauses, removePause } from '../../bundles/pauses.ts';
 import { listClusters } from '../../clusters/clusters.ts';
@@ -36,15 +38,17 @@ function hasScope(scope: PauseScope): (other: PauseScope) => boolean {
   return ({ cluster, bundle }) => cluster === scope.cluster && bundle === scope.bundle;
 }
 
+interface ResumedBundle {
+  cluster: string;
+  revision: Revision;
+  active: boolean;
+}
+
 /** Lists each pair of a bundle and a cluster that no other pause stops once the pause at `scope` ends. */
-async function resumedBy(
-  services: Services,
-  scope: PauseScope,
-  pauses: readonly Pause[],
-): Promise<{ cluster: string; revision: Revision; active: boolean }[]> {
+async function resumedBy(services: Services, scope: PauseScope, pauses: readonly Pause[]): Promise<ResumedBundle[]> {
   const [bundles, clusters] = await Promise.all([listBundles(services.table), listClusters(services.table)]);
   const [ending, others] = [pauses.filter(hasScope(scope)), pauses.filter((other) => !hasScope(scope)(other))];
-  return clusters.flatMap((cluster) =>
+  const pairs = clusters.flatMap((cluster) =>
     bundles
       .filter(
         ({ bundle, target }) =>
@@ -52,8 +56,13 @@ async function resumedBy(
           pauseOver(ending, cluster.name, bundle) &&
           !pauseOver(others, cluster.name, bundle),
       )
-      .map((revision) => ({ cluster: cluster.name, revision, active: isActiveIn(revision, cluster) })),
+      .map((current) => ({ cluster, current })),
   );
+  const assign = async ({ cluster, current }: (typeof pairs)[number]): Promise<ResumedBundle[]> => {
+    const { revision } = await assignmentOf(services.table, current, cluster);
+    return revision === undefined ? [] : [{ cluster: cluster.name, revision, active: isActiveIn(revision, cluster) }];
+  };
+  return (await pMap(pairs, assign, { concurrency: 8 })).flat();
 }
 
 /** Starts a diff of each revision that could write to a cluster once the pause ends. */

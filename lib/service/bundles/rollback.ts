@@ -1,5 +1,12 @@
 import { authorize, checkCovers } from '../../auth/policy.ts';
-import { requireBundle, requireRevision, unknownBundle, type Desired, type Revision } from '../../bundles/bundles.ts';
+import {
+  desiredToRestore,
+  requireBundle,
+  requireRevision,
+  unknownBundle,
+  type Desired,
+  type Revision,
+} from '../../bundles/bundles.ts';
 import { readRevisionIndex } from '../../bundles/contents.ts';
 import { StatusError } from '../../common/errors.ts';
 import type { Committed, RollbackPlan } from '../../contract/bundles.ts';
@@ -8,6 +15,7 @@ import { commit } from './commit.ts';
 import { checkGuards, largePrunes } from './guards.ts';
 import { findEndings, noticesOf, type StoredDraft } from './notices.ts';
 import type { RollbackPlanRequest, RollbackRequest } from './requests.ts';
+import { checkRollout } from './rollout-checks.ts';
 import { countApplied } from './validate.ts';
 
 interface RollbackDraft extends StoredDraft {
@@ -30,18 +38,10 @@ export async function draftRollback(
   checkCovers(token, earlier);
   if (earlier.action === 'delete')
     throw new StatusError(`revision ${number} deleted the bundle: pass --to with another`, 409);
-  const { target, index, namespaces } = earlier;
   const headers = (await readRevisionIndex(services, earlier)).all;
-  const objects = countApplied(bundle, headers);
-  // The namespace limit of the earlier revision is kept, so that a rollback by an admin writes nothing that the
-  // revision's author could not.
-  const confinedTo = token.namespaces ?? earlier.confinedTo;
-  // `--allow-delete` was consent to delete what that revision dropped. It does not extend to objects added since.
-  const options = { ...earlier.options, allowDelete: [] };
-  const desired =
-    number === current.number
-      ? { ...current, confinedTo }
-      : { target, index, objects, namespaces, confinedTo, options };
+  const restored = { ...desiredToRestore(earlier, token.namespaces), objects: countApplied(bundle, headers) };
+  const desired = number === current.number ? { ...current, confinedTo: restored.confinedTo } : restored;
+  if (number !== current.number) await checkRollout(caller, desired, current);
   const draft = { bundle, desired, headers, restores: number };
   await checkGuards(caller, draft, current, guards);
   return draft;

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { authorize, covers, visiblePauses } from '../../auth/policy.ts';
 import { checkCluster, seesCluster, seesNamespace } from '../../auth/scope.ts';
+import { assignmentOf } from '../../bundles/assignment.ts';
 import { isActiveIn, listBundles, requireBundle, unknownBundle, type Revision } from '../../bundles/bundles.ts';
 import { readRevisionIndex } from '../../bundles/contents.ts';
 import { pauseOver, readPauses } from '../../bundles/pauses.ts';
@@ -15,25 +16,29 @@ import {
   type ClusterStatus,
   type FleetStatus,
 } from '../../contract/status.ts';
-import { clusterHealth, type RecordingHealth } from '../../history/read/health.ts';
+import { worstHealth } from '../../health/health.ts';
+import { clusterHealth } from '../../history/read/health.ts';
 import { placementsOf } from '../../inventory/placements.ts';
 import { identityOf } from '../../manifests/manifests.ts';
+import { RecordedHealth } from '../../reconcile/recorded-health.ts';
 import type { Services } from '../../store/services.ts';
 import type { Caller } from '../caller.ts';
 import { clusterStatus, isAtRest, type LoadedPlacement } from './cluster-status.ts';
+import type { ClusterHistory } from './object-status.ts';
+import { awaitingFirstRevision, rolloutsOf, rolloutState } from './rollout-status.ts';
 
 const CONCURRENCY = 4;
 const SHOWN_IN_LIST = 5;
 const LONG_POLL = 1.5 * SECOND;
 
-/** The clusters that one caller can see, and the pauses in force. It reads each cluster's health at most once. */
+/** The clusters that one caller can see, and the pauses in force. It reads what history says of each at most once. */
 class Fleet {
   readonly clusters: Cluster[];
   readonly pauses: Pause[];
   /** Set when the caller asked about one cluster only. */
   readonly filtered: boolean;
   readonly #services: Services;
-  readonly #health = new Map<string, Promise<RecordingHealth>>();
+  readonly #history = new Map<string, Promise<ClusterHistory>>();
 
   constructor(services: Services, clusters: Cluster[], pauses: Pause[], filtered: boolean) {
     this.#services = services;
@@ -53,30 +58,39 @@ class Fleet {
     return new Fleet(services, visible, pauses, only !== undefined);
   }
 
-  async health(cluster: string): Promise<RecordingHealth> {
-    const health = this.#health.get(cluster) ?? clusterHealth(this.#services, cluster);
-    this.#health.set(cluster, health);
-    return health;
+  async history(cluster: string): Promise<ClusterHistory> {
+    const open = async (): Promise<ClusterHistory> => {
+      const recording = await clusterHealth(this.#services, cluster);
+      return { recording, objects: new RecordedHealth(this.#services, recording) };
+    };
+    const history = this.#history.get(cluster) ?? open();
+    this.#history.set(cluster, history);
+    return history;
   }
 
   async unrecorded(clusters: readonly string[]): Promise<FleetStatus['unrecorded']> {
     const list = async (cluster: string): Promise<FleetStatus['unrecorded']> =>
-      (await this.health(cluster)).unrecorded.map((one) => ({ cluster, ...one }));
+      (await this.history(cluster)).recording.unrecorded.map((one) => ({ cluster, ...one }));
     return (await pMap(clusters, list, { concurrency: CONCURRENCY })).flat();
   }
 
   /** Loads the bundle's placement in each cluster that it targets, or in which it still has records. */
-  async loadPlacements(revision: Revision, askedAt: number): Promise<LoadedPlacement[]> {
+  async loadPlacements(current: Revision, askedAt: number): Promise<LoadedPlacement[]> {
+    const { table } = this.#services;
     const placements = await placementsOf(
-      this.#services.table,
-      revision.bundle,
+      table,
+      current.bundle,
       this.clusters.map(({ name }) => name),
     );
-    return this.clusters.flatMap((cluster) => {
+    const load = async (cluster: Cluster): Promise<LoadedPlacement[]> => {
+      const { revision, halted } = await assignmentOf(table, current, cluster);
+      if (revision === undefined) return [];
       const [active, placement] = [isActiveIn(revision, cluster), placements.get(cluster.name)];
-      const pause = pauseOver(this.pauses, cluster.name, revision.bundle);
-      return active || placement ? { cluster: cluster.name, revision, active, placement, pause, askedAt } : [];
-    });
+      const pause = pauseOver(this.pauses, cluster.name, current.bundle);
+      const loaded = { cluster: cluster.name, current, revision, halted, active, placement, pause, askedAt };
+      return active || placement ? [loaded] : [];
+    };
+    return (await pMap(this.clusters, load, { concurrency: 4 * CONCURRENCY })).flat();
   }
 }
 
@@ -86,19 +100,26 @@ function isManaged({ active, placement }: LoadedPlacement): boolean {
 
 /** Returns undefined if the bundle is gone, or if the token sees nothing of it. */
 async function bundleStatus(
-  { services, token }: Caller,
+  caller: Caller,
   fleet: Fleet,
   revision: Revision,
   placements: readonly LoadedPlacement[],
 ): Promise<BundleStatus | undefined> {
+  const { services, token } = caller;
   const seesAll = covers(token, revision);
   const deleted = revision.action === 'delete';
   const read = async (loaded: LoadedPlacement): Promise<ClusterStatus> =>
-    clusterStatus(services, token, loaded, await fleet.health(loaded.cluster));
+    clusterStatus(services, token, loaded, await fleet.history(loaded.cluster));
   const found = await pMap(placements.filter(isManaged), read, { concurrency: CONCURRENCY });
-  const clusters = found.filter(({ objects, dropped }) => seesAll || objects.length + dropped.length > 0);
+  const managed = new Set(found.map(({ cluster }) => cluster));
+  const empty = fleet.clusters
+    .filter((one) => isActiveIn(revision, one) && !managed.has(one.name))
+    .map(({ name }) => name);
+  const clusters = [...found, ...empty.map((name) => awaitingFirstRevision(revision, name))]
+    .filter(({ objects, dropped }) => seesAll || objects.length + dropped.length > 0)
+    .sort((a, b) => (a.cluster < b.cluster ? -1 : 1));
   const leftBehind = placements.flatMap(({ cluster, active, placement }) =>
-    seesAll && !deleted && !active && placement?.leftAt !== undefined
+    seesAll && !deleted && !active && placement?.leftAt !== undefined && !empty.includes(cluster)
       ? { cluster, revision: placement.revision, since: placement.leftAt }
       : [],
   );
@@ -117,15 +138,18 @@ async function bundleStatus(
         : undefined;
   const targetState = reason === undefined ? 'InSync' : removed.length > 0 ? 'Unknown' : 'Pending';
   const { bundle, number, author, createdAt, target, options } = revision;
-  const state = worstOf([targetState, ...clusters.map((cluster) => cluster.state)]);
+  const rolling = rolloutState(revision, clusters);
+  const state = worstOf([targetState, rolling?.state ?? 'InSync', ...clusters.map((cluster) => cluster.state)]);
   return {
     bundle,
     revision: number,
     state,
-    reason,
+    reason: reason ?? rolling?.reason,
+    health: worstHealth([reason === undefined ? 'Healthy' : 'Unknown', ...clusters.map(({ health }) => health)]),
     author,
     createdAt,
     target: seesAll ? target : undefined,
+    ...(await rolloutsOf(caller, revision)),
     observe: options.observe,
     deleted,
     clusters,
@@ -175,6 +199,9 @@ export async function getFleetStatus(caller: Caller, only?: string): Promise<Fle
 }
 
 function abridged(status: ClusterStatus): ClusterStatus {
-  const objects = status.objects.filter(({ state, lastKnown }) => (lastKnown ?? state) !== 'InSync');
+  const objects = status.objects.filter(
+    ({ state, lastKnown, health }) =>
+      (lastKnown ?? state) !== 'InSync' || health === 'Degraded' || health === 'Progressing',
+  );
   return { ...status, objects: objects.slice(0, SHOWN_IN_LIST), dropped: status.dropped.slice(0, SHOWN_IN_LIST) };
 }

@@ -12,6 +12,7 @@ import type { DraftHeader } from '../../reconcile/prune/count.ts';
 import type { Caller } from '../caller.ts';
 import { resolveKinds, withFullKinds } from './kinds.ts';
 import type { BundleSettings } from './requests.ts';
+import { checkRollout, healthRulesOf } from './rollout-checks.ts';
 
 interface ValidatedBundle<T> {
   current: Revision | undefined;
@@ -60,11 +61,10 @@ export async function validateBundle<T extends DraftHeader & { source: string }>
   const namespaces = inNamespaces
     ? [...new Set(objects.flatMap((object) => object.namespace ?? []))].sort()
     : undefined;
-  return {
-    current,
-    objects,
-    desired: { target, options: { ...options, ignore }, objects: count, namespaces, confinedTo },
-  };
+  const resolved = { ...options, ignore, ...(await healthRulesOf(caller.services, options, clusters, headers)) };
+  const desired = { target, options: resolved, objects: count, namespaces, confinedTo };
+  await checkRollout(caller, desired, current);
+  return { current, objects, desired };
 }
 
 /** Counts the objects to apply. A bundle with none is refused, since with `--prune` it would delete everything. */

@@ -1,0 +1,47 @@
+import {
+  commitRevision,
+  desiredToRestore,
+  findRevision,
+  requireRevision,
+  type Revision,
+  type RevisionWithRollout,
+} from '../bundles/bundles.ts';
+import { listClusters } from '../clusters/clusters.ts';
+import type { Services } from '../store/services.ts';
+import { queueRevision } from '../work/rollout.ts';
+import { rulesOf } from './decide.ts';
+import { firstRollout } from './stages.ts';
+
+/** The revision that `--rollback-on-failure` goes back to. A deletion is not one: it would delete the new objects. */
+export async function revisionToRestore({ table }: Services, failed: RevisionWithRollout): Promise<number | undefined> {
+  if (!rulesOf(failed).rollbackOnFailure) return undefined;
+  const finished = await findRevision(table, failed, failed.rollout.lastFinished);
+  return finished?.action === 'delete' ? undefined : finished?.number;
+}
+
+/** Makes the rollback that a failed rollout calls for. It does nothing if any newer revision exists, so it runs once. */
+export async function rollBackAfterFailure(services: Services, failed: RevisionWithRollout): Promise<void> {
+  const { table, now } = services;
+  const { bundle, number } = failed;
+  const restores = failed.rollout.failure?.restores;
+  if (restores === undefined) return;
+  const [earlier, clusters] = await Promise.all([requireRevision(table, failed, restores), listClusters(table)]);
+  const desired = desiredToRestore(earlier, failed.confinedTo);
+  const { revision, changed } = await commitRevision(table, bundle, async (current: Revision | undefined) =>
+    current?.number !== number
+      ? undefined
+      : {
+          ...desired,
+          rollout: firstRollout(desired, current, clusters, now()),
+          action: 'rollback',
+          restores,
+          undoes: number,
+          message: `the rollout of revision ${number} failed`,
+          author: failed.author,
+          createdAt: now(),
+        },
+  );
+  if (!changed) return;
+  services.log.warn('rolled back', { bundle, revision: revision.number, restores, undoes: number });
+  await queueRevision(services, { revision, before: failed, clusters }, `revision ${revision.number}`);
+}

@@ -1,0 +1,88 @@
+import pMap from 'p-map';
+import type { Revision } from '../../bundles/bundles.ts';
+import type { IndexEntry } from '../../bundles/contents.ts';
+import type { ObjectStatus, SyncState } from '../../contract/status.ts';
+import type { Health } from '../../health/health.ts';
+import { isCurrent, type RecordingHealth } from '../../history/read/health.ts';
+import { desiredHashOf, recordAmong, type ObjectRecord, type Records } from '../../inventory/records.ts';
+import { apiVersionOf } from '../../kube/resource.ts';
+import { identityOf, kindId } from '../../manifests/manifests.ts';
+import type { RecordedHealth } from '../../reconcile/recorded-health.ts';
+
+type ObjectSync = Omit<ObjectStatus, 'health' | 'healthReason'>;
+
+/** An object in one of these states keeps it while the bundle is paused. */
+const WORSE_THAN_A_PAUSE: readonly SyncState[] = ['Contested', 'Failed', 'Unknown'];
+const CONCURRENCY = 8;
+
+/** What history holds of one cluster. The bundles of one request share it. */
+export interface ClusterHistory {
+  recording: RecordingHealth;
+  objects: RecordedHealth;
+}
+
+interface ObjectsInCluster {
+  revision: Revision;
+  records: Records;
+  history: ClusterHistory;
+  /** A check of this revision has tried every object. */
+  finished: boolean;
+  paused: boolean;
+  /** Why nothing that is stored about the cluster can be trusted. */
+  unknownReason: string | undefined;
+  now: number;
+}
+
+export async function objectStatuses(entries: readonly IndexEntry[], known: ObjectsInCluster): Promise<ObjectStatus[]> {
+  const { revision, records, history, finished, paused, unknownReason, now } = known;
+  const recordingOf = recordingCaveats(history.recording, now);
+  const syncOf = (entry: IndexEntry, record: ObjectRecord | undefined): ObjectSync => {
+    const stored = syncStatusOf(revision, entry, record, finished);
+    if (unknownReason !== undefined) return { ...stored, state: 'Unknown', lastKnown: stored.state };
+    const status = stored.state === 'InSync' ? { ...stored, ...recordingOf(entry) } : stored;
+    const isPaused = paused && !WORSE_THAN_A_PAUSE.includes(status.state);
+    return isPaused ? { ...status, state: 'Paused', lastKnown: status.state } : status;
+  };
+  const statusOf = async (entry: IndexEntry): Promise<ObjectStatus> => {
+    const record = recordAmong(records, entry);
+    const sync = syncOf(entry, record);
+    const health: Health =
+      sync.state === 'Unknown'
+        ? { state: 'Unknown', reason: unknownReason ?? sync.reason ?? 'it cannot be seen' }
+        : await history.objects.of(entry, record?.bundle === revision.bundle ? record : undefined, revision.options);
+    return { ...sync, health: health.state, healthReason: health.reason };
+  };
+  return pMap(entries, statusOf, { concurrency: CONCURRENCY });
+}
+
+function syncStatusOf(
+  revision: Revision,
+  entry: IndexEntry,
+  record: ObjectRecord | undefined,
+  finished: boolean,
+): ObjectSync {
+  const identity = identityOf({ ...entry, namespace: (record ?? entry).namespace });
+  if (record !== undefined && record.bundle !== revision.bundle && finished) {
+    return { ...identity, state: 'Failed', reason: `it belongs to the bundle ${record.bundle}: drop it there first` };
+  }
+  if (record?.bundle !== revision.bundle) return { ...identity, state: 'Pending' };
+  const isUpToDate = record.desiredHash === desiredHashOf(entry, revision.options);
+  return { ...identity, ...(isUpToDate ? record.status : { state: 'Pending' }), lastRepair: record.lastRepair };
+}
+
+/**
+ * `InSync` is only current if the object's kind is being recorded. The function that this returns adds a caveat for a
+ * kind that is never recorded, and gives `Unknown` for one whose stream has fallen behind.
+ */
+function recordingCaveats({ streams }: RecordingHealth, now: number): (entry: IndexEntry) => Partial<ObjectSync> {
+  const byKind = new Map(
+    streams.map((one) => [kindId({ apiVersion: apiVersionOf(one.apiResource), kind: one.apiResource.kind }), one]),
+  );
+  return (entry) => {
+    const stream = byKind.get(kindId(entry));
+    if (stream !== undefined && isCurrent(stream, now)) return {};
+    if (stream === undefined) return { reason: 'as of the last periodic check: its kind is not recorded' };
+    const reason = `${stream.id.resource} is not being recorded: ${stream.problem ?? 'it has not been heard of lately'}`;
+    return { state: 'Unknown', lastKnown: 'InSync', reason };
+  };
+}
