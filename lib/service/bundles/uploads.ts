@@ -15,8 +15,8 @@ import type { Uploaded, UploadPlan } from '../../contract/bundles.ts';
 import { digest } from '../../kube/digest.ts';
 import { isObject, jsonEqual, type JsonObject } from '../../kube/json.ts';
 import { isSensitive } from '../../kube/sensitive.ts';
-import { leftOutReason } from '../../manifests/hooks.ts';
-import { checkManifest, headerOf } from '../../manifests/manifests.ts';
+import { leftOutReason, waveAndHookOf } from '../../manifests/hooks.ts';
+import { checkManifest, describeObject, headerOf } from '../../manifests/manifests.ts';
 import { MissingBlob } from '../../store/blobs.ts';
 import type { BlobRef } from '../../wire/blob.ts';
 import type { Caller } from '../caller.ts';
@@ -100,7 +100,9 @@ export async function draftApply(
     const manifest = chunk && (await readChunk(caller.services, bundle, chunk))[id];
     if (chunk === undefined || !isObject(manifest))
       throw new StatusError(`${source}: its manifest was not uploaded`, 409);
-    return { ...headerOf(manifest, source), leftOut: leftOutReason(manifest), digest: id, piece: chunk, source };
+    const header = headerOf(manifest, source);
+    const order = request.options.rollout && waveAndHookOf(manifest, `${source}: ${describeObject(header)}`);
+    return { ...header, ...order, leftOut: leftOutReason(manifest), digest: id, piece: chunk, source };
   };
   const { objects, desired, current } = await validateBundle(
     caller,
