@@ -31,7 +31,8 @@ export async function* stepsBetween(
   const fromCursor = cursor === undefined ? -1 : comparePositions(cursor, { ...base, key: cursor.key });
   if (fromCursor > 0) return;
   const range: KeyRange = {
-    prefix: namespaces?.length === 1 && versions.stream.apiResource.namespaced ? `${namespaces[0]}/` : undefined,
+    // The prefix holds whichever scope the resource had at either version. Only a Namespace is wanted without it.
+    prefix: namespaces?.length === 1 && versions.stream.id.resource !== 'namespaces' ? `${namespaces[0]}/` : undefined,
     after: fromCursor === 0 ? cursor?.key : undefined,
   };
   const { newFrom, ...common } = versions;

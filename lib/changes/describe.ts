@@ -11,10 +11,6 @@ export function objectIn(state: ObjectVersion | undefined): JsonObject | undefin
   return state && objectOf(state.entry, state.apiResource);
 }
 
-function uidOf(object: JsonObject | undefined): string | undefined {
-  return textIn(object, 'metadata', 'uid');
-}
-
 /** The fields that differ. A Secret's digests are decoded: they are stored in base64 only because clients expect it. */
 export function fieldsBetween(
   was: JsonObject | undefined,
@@ -52,7 +48,7 @@ export function describe(transition: Transition, include: readonly Noise[]): Obj
     apiVersion: apiVersionOf(apiResource),
     kind: apiResource.kind,
     ...splitObjectKey(key),
-    uid: uidOf(is ?? was),
+    uid: textIn(is ?? was, 'metadata', 'uid'),
     action,
     inGap: summarises === 'gap' || undefined,
     // Whoever created the new object wrote all of it, even the fields that equal the old object's.
@@ -65,5 +61,5 @@ export function describe(transition: Transition, include: readonly Noise[]): Obj
 function actionOf(was: JsonObject | undefined, is: JsonObject | undefined, isFirst: boolean): ObjectChange['action'] {
   if (is === undefined) return 'deleted';
   if (was === undefined) return isFirst ? 'existing' : 'created';
-  return uidOf(was) === uidOf(is) ? 'modified' : 'replaced';
+  return textIn(was, 'metadata', 'uid') === textIn(is, 'metadata', 'uid') ? 'modified' : 'replaced';
 }

@@ -16,6 +16,7 @@ import { apiVersionOf } from '../kube/resource.ts';
 import { isBefore, versionBefore, type Version } from '../kube/version.ts';
 import type { Table } from '../store/table.ts';
 import { objectOf, type Change, type Entry } from '../wire/entries.ts';
+import type { ApiResource } from '../wire/messages.ts';
 import { endOf, type LoadedEpoch } from './epochs.ts';
 import { comparePositions, type TimelinePosition } from './position.ts';
 import { costOf, stateOf, type TimelineStep } from './steps.ts';
@@ -25,9 +26,12 @@ const LOOKUP_COST = 32 * 2 ** 10;
 
 /**
  * These stand in for the key of a position, to order the items at one version: first a change in the log, then the gap,
- * then what differed after the gap.
+ * then the end of an object of the other scope, then what differed after the gap.
  */
-const [IN_LOG, GAP, AT_BASELINE] = ['1', '2', '3'];
+const [IN_LOG, GAP, OTHER_SCOPE, AT_BASELINE] = ['1', '2', '2a', '3'];
+
+/** The object's key, which depends on the scope that its resource had at the time. */
+type KeyIn = (apiResource: ApiResource) => string;
 
 function positionOf({ id }: Stream, version: Version, key: string): TimelinePosition {
   return { time: 0, epoch: id.epoch, version, resource: '', key };
@@ -37,7 +41,7 @@ export async function* objectHistory(
   table: Table,
   epochs: readonly LoadedEpoch[],
   resource: string,
-  key: string,
+  keyIn: KeyIn,
   before: TimelinePosition | undefined,
 ): AsyncGenerator<TimelineStep> {
   const isOlder = ({ position }: TimelineStep): boolean =>
@@ -47,7 +51,7 @@ export async function* objectHistory(
     if (stream === undefined || (before !== undefined && before.epoch < stream.id.epoch)) continue;
     const top =
       before?.epoch === stream.id.epoch && isBefore(before.version, stream.logEnd) ? before.version : stream.logEnd;
-    for await (const step of historyIn(table, stream, key, top)) if (isOlder(step)) yield step;
+    for await (const step of historyIn(table, stream, keyIn, top)) if (isOlder(step)) yield step;
     const previous = epochs[i - 1];
     if (previous === undefined) continue;
     const item: GapItem = { type: 'gap', time: endOf(previous), until: stream.floorTime, reason: 'new epoch' };
@@ -57,19 +61,20 @@ export async function* objectHistory(
 
 /** The object's newest state in this stream, even if it was deleted afterwards. */
 export async function lastStateOf(table: Table, stream: Stream, key: string): Promise<JsonObject | undefined> {
-  for await (const { item } of historyIn(table, stream, key, stream.logEnd)) {
+  for await (const { item } of historyIn(table, stream, () => key, stream.logEnd)) {
     const state = item?.type === 'transition' ? (item.after ?? item.before) : undefined;
     if (item !== undefined) return state && objectOf(state.entry, state.apiResource);
   }
   return undefined;
 }
 
-async function* historyIn(table: Table, stream: Stream, key: string, top: Version): AsyncGenerator<TimelineStep> {
+async function* historyIn(table: Table, stream: Stream, keyIn: KeyIn, top: Version): AsyncGenerator<TimelineStep> {
   const { id, floor } = stream;
   const baselines = (await collect(baselinesAfter(table, id, floor))).map(({ version }) => version);
   let upTo = top;
   for (const version of [floor, ...baselines].filter((one) => !isBefore(top, one)).reverse()) {
     const start = await requireSnapshot(table, id, version);
+    const key = keyIn(start.shape);
     const entry = await snapshotEntry(table, id, start, key);
     yield* stepsInSpan(table, stream, key, { start, entry, upTo });
     const atStart = {
@@ -87,14 +92,16 @@ async function* historyIn(table: Table, stream: Stream, key: string, top: Versio
     upTo = gap?.from.version ?? version;
     if (gap === undefined) continue;
     const view = await requireView(table, stream, upTo);
-    const was = await view.get(key);
-    const item = {
-      ...atStart,
-      beforeVersion: upTo,
-      before: stateOf(was, view.apiResource),
-      summarises: 'gap',
-    } as const;
+    const earlierKey = keyIn(view.apiResource);
+    const earlier = stateOf(await view.get(earlierKey), view.apiResource);
+    const before = earlierKey === key ? earlier : undefined;
+    const was = before?.entry;
+    const item = { ...atStart, beforeVersion: upTo, before, summarises: 'gap' } as const;
     yield { position, cost: LOOKUP_COST, item: was?.version === entry?.version ? undefined : item };
+    if (earlierKey !== key && earlier !== undefined) {
+      const deleted = { ...item, key: earlierKey, before: earlier, after: undefined };
+      yield { position: positionOf(stream, version, OTHER_SCOPE), cost: 0, item: deleted };
+    }
     // An object with the same version on both sides of the gap did not change in it, so the gap is not shown.
     if (entry !== undefined && was?.version === entry.version) continue;
     const lost: GapItem = {

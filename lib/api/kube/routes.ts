@@ -5,7 +5,9 @@ import { rolesFor } from '../../auth/policy.ts';
 import { checkNamespace } from '../../auth/scope.ts';
 import { StatusError } from '../../common/errors.ts';
 import { readForwarderStatus } from '../../history/model/forwarder-status.ts';
+import { missingCrdBehind } from '../../history/read/crds.ts';
 import { epochOf } from '../../history/read/read.ts';
+import { resourceId } from '../../kube/resource.ts';
 import { json, type ApiResponse, type Call, type Route } from '../http.ts';
 import { addressOf } from './address.ts';
 import { apiResourcesAt } from './definition.ts';
@@ -15,6 +17,7 @@ import { listObjects } from './list.ts';
 import { openApiReply } from './openapi/reply.ts';
 import { flagIn } from './options.ts';
 import { parsePath, type ObjectsPath } from './paths.ts';
+import type { ObjectsRequest } from './request.ts';
 import { answerReview, isSelfReview } from './reviews.ts';
 import { withErrorWarnings } from './warning.ts';
 import { watchObjects } from './watch.ts';
@@ -63,10 +66,10 @@ async function serve(call: Call): Promise<ApiResponse> {
 
   if (path.type === 'objects') {
     checkNamespace(call.token, path.namespace);
-    const read = { call, cluster, asOf, path };
-    if (path.watch) return watchObjects(read);
-    if (path.name !== undefined) return getObject(read, path.name);
-    return flagIn(call.query, 'watch') ? watchObjects(read) : listObjects(read);
+    const resource = resourceId({ group: path.group, name: path.resource });
+    return readObjects({ call, cluster, asOf, path }).catch(async (error: unknown) => {
+      throw (await missingCrdBehind(error, table, { cluster, resource, asOf })) ?? error;
+    });
   }
   const epoch = await epochOf(table, cluster, asOf);
   if (path.type === 'openapi') return openApiReply(call, address, epoch, path);
@@ -75,6 +78,13 @@ async function serve(call: Call): Promise<ApiResponse> {
   const forwarder = await readForwarderStatus(table, epoch);
   if (forwarder === undefined) throw new StatusError(`the forwarder of "${cluster}" has not sent a heartbeat yet`, 503);
   return json(forwarder.server);
+}
+
+async function readObjects(read: ObjectsRequest): Promise<ApiResponse> {
+  const { call, path } = read;
+  if (path.watch) return watchObjects(read);
+  if (path.name !== undefined) return getObject(read, path.name);
+  return flagIn(call.query, 'watch') ? watchObjects(read) : listObjects(read);
 }
 
 function checkSubresource({ resource, subresource }: ObjectsPath): void {

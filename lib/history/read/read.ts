@@ -40,6 +40,7 @@ import { readForwarderStatus } from '../model/forwarder-status.ts';
 import type { EpochId, StreamId } from '../model/keys.ts';
 import { problemOf, readStream, type Stream } from '../model/streams.ts';
 import { countsApart } from './own-versions.ts';
+import { startOfHistory } from './start.ts';
 import { resolveTime } from './version-at-time.ts';
 import { openView, type View } from './view.ts';
 
@@ -87,8 +88,10 @@ const FUTURE_POLL = 100;
 export async function epochOf(table: Table, cluster: string, { time }: AsOf, named?: number): Promise<EpochId> {
   if (time !== undefined) {
     const epoch = await epochAt(table, cluster, time);
-    if (epoch === undefined) throw new StatusError(`the history of "${cluster}" does not hold ${rfc3339(time)}`, 410);
-    return { cluster, epoch: epoch.epoch };
+    if (epoch !== undefined) return { cluster, epoch: epoch.epoch };
+    const start = await startOfHistory(table, cluster);
+    const why = start === undefined ? 'no forwarder has connected' : `it starts at ${rfc3339(start)}`;
+    throw new StatusError(`the history of "${cluster}" does not hold ${rfc3339(time)}: ${why}`, 410);
   }
   const epoch = await (named === undefined
     ? currentEpoch(table, cluster)

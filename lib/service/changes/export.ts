@@ -10,11 +10,12 @@ import { rfc3339 } from '../../common/time.ts';
 import { NamespaceName, validate } from '../../common/validate.ts';
 import type { ExportPage } from '../../contract/changes.ts';
 import { listStreams, type Stream } from '../../history/model/streams.ts';
+import { missingCrdBehind } from '../../history/read/crds.ts';
 import { epochOf, openSource, viewOf, wasGone, type AsOf } from '../../history/read/read.ts';
 import type { View } from '../../history/read/view.ts';
 import { getIn } from '../../kube/json.ts';
 import { objectKey, splitObjectKey } from '../../kube/resource.ts';
-import { isBefore, VersionSchema } from '../../kube/version.ts';
+import { isBefore, VersionSchema, type Version } from '../../kube/version.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { objectOf, type Entry } from '../../wire/entries.ts';
 import { planExport, type ExportPart } from './export-plan.ts';
@@ -51,7 +52,7 @@ export async function exportObjects(
   const { name: cluster } = await requireCluster(table, input.cluster);
   const { epoch } = await epochOf(table, cluster, asOf, cursor?.epoch);
   const streams = await listStreams(table, { cluster, epoch });
-  const { parts, wholeNamespace } = planExport(streams, input);
+  const { parts, wholeNamespace } = await planExport(table, streams, input);
   const page: ExportPage = { objects: [], leftOut: [], warnings: [] };
 
   if (wholeNamespace === undefined) for (const { namespace } of parts) checkNamespace(caller.token, namespace);
@@ -79,14 +80,16 @@ export async function exportObjects(
     )
       continue;
     const resumed = cursor?.resource === resource ? cursor : undefined;
-    const source = await openSource(caller, { cluster, asOf, resource, epoch });
-    const view = await viewOf(
-      caller,
-      source,
-      resumed ? { match: 'exact', version: resumed.version } : { match: 'latest' },
-    );
-    if (source.warning !== undefined && !hasWarned) page.warnings.push(source.warning);
-    hasWarned ||= source.warning !== undefined;
+    const opened = await openPart(caller, { cluster, asOf, resource, epoch }, resumed?.version);
+    if ('missingCrd' in opened) {
+      if (wholeNamespace === undefined) throw opened.missingCrd;
+      continue;
+    }
+    const { view, warning } = opened;
+    if (wholeNamespace === undefined && view.apiResource.namespaced !== (namespace !== undefined))
+      throw new StatusError(`${resource} changed their scope during the export: try again`, 409);
+    if (warning !== undefined && !hasWarned) page.warnings.push(warning);
+    hasWarned ||= warning !== undefined;
     if (name !== undefined) {
       add(page, await named(view, part, input.at), view, wholeNamespace === undefined);
       continue;
@@ -100,6 +103,26 @@ export async function exportObjects(
     }
   }
   return page;
+}
+
+async function openPart(
+  caller: ReadCaller,
+  target: { cluster: string; resource: string; asOf: AsOf; epoch: number },
+  version: Version | undefined,
+): Promise<{ view: View; warning: string | undefined } | { missingCrd: StatusError }> {
+  try {
+    const source = await openSource(caller, target);
+    const view = await viewOf(
+      caller,
+      source,
+      version === undefined ? { match: 'latest' } : { match: 'exact', version },
+    );
+    return { view, warning: source.warning };
+  } catch (error) {
+    const missingCrd = await missingCrdBehind(error, caller.services.table, target);
+    if (missingCrd === undefined) throw error;
+    return { missingCrd };
+  }
 }
 
 /**

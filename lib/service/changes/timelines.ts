@@ -1,4 +1,5 @@
 // The use cases behind `tidemark changes` and `tidemark history`. export.ts holds that of `tidemark export`.
+import pMap from 'p-map';
 import * as v from 'valibot';
 import { authorize } from '../../auth/policy.ts';
 import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
@@ -13,15 +14,18 @@ import { clockWarnings, disconnectWarnings, lagWarnings, unrecordedWarnings } fr
 import { WriteMarker } from '../../changes/writes.ts';
 import { requireCluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
+import { collect } from '../../common/streams.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { Time } from '../../common/validate.ts';
 import { NOISES, type ChangeDetail, type TimelinePage } from '../../contract/changes.ts';
 import { findEpoch } from '../../history/model/epochs.ts';
 import { readStream, type Stream } from '../../history/model/streams.ts';
+import { apiResourcesBetween, wasNamespaced } from '../../history/read/past-resources.ts';
 import { requireView } from '../../history/read/read.ts';
 import type { JsonObject } from '../../kube/json.ts';
 import { objectKey } from '../../kube/resource.ts';
 import type { Version } from '../../kube/version.ts';
+import type { ApiResource } from '../../wire/messages.ts';
 import type { Paging, ReadCaller } from './input.ts';
 
 const EVENTS = ['events', 'events.k8s.io/events'];
@@ -55,23 +59,26 @@ export async function listChanges(
   const namespaces = namespace === undefined ? token.namespaces : [namespace];
 
   const epochs = await loadEpochs(table, (await requireCluster(table, input.cluster)).name, since, until);
-  const resources = input.kind?.split(',').map((kind) => resourceNamed(epochs, kind.trim()));
-  const isWithin = ({ id, apiResource }: Stream): boolean =>
+  const kinds = input.kind?.split(',');
+  const resources =
+    kinds && (await pMap(kinds, (kind) => resourceNamed(table, epochs, kind.trim()), { concurrency: 1 }));
+  const isOfKind = ({ id }: Stream): boolean =>
+    resources?.includes(id.resource) ?? (include.includes('events') || !EVENTS.includes(id.resource));
+  // This only picks the streams to read. Each object is then matched to the namespaces by its key (see `isWanted`).
+  const isWithin = async (stream: Stream): Promise<boolean> =>
     namespaces === undefined ||
-    apiResource.namespaced ||
-    (id.resource === 'namespaces' && seesNamespace(token, undefined));
-  const ofKind = epochs.flatMap(({ streams }) => streams.filter(({ id }) => resources?.includes(id.resource)));
+    (stream.id.resource === 'namespaces'
+      ? seesNamespace(token, undefined)
+      : wasNamespaced(table, stream, since, until));
+  const ofKind = epochs.flatMap(({ streams }) => streams.filter(isOfKind));
+  const wanted = (await pMap(ofKind, async (one) => ((await isWithin(one)) ? [one] : []), { concurrency: 16 })).flat();
   // A cluster-scoped kind within a namespace is an error, because an empty answer would mean that nothing changed.
-  const outside = resources?.find((resource) => !ofKind.some((one) => one.id.resource === resource && isWithin(one)));
+  const outside = resources?.find((resource) => !wanted.some(({ id }) => id.resource === resource));
   if (outside !== undefined) {
     checkNamespace(token, undefined);
     throw new StatusError(`${outside} are in no namespace: leave the namespace out`);
   }
-  const wantsStream = (stream: Stream): boolean =>
-    isWithin(stream) &&
-    (resources === undefined
-      ? include.includes('events') || !EVENTS.includes(stream.id.resource)
-      : ofKind.includes(stream));
+  const wantsStream = (stream: Stream): boolean => wanted.includes(stream);
   const steps = timeline(table, epochs, { since, until, namespaces, name, net, after: cursor?.after, wantsStream });
   const { items, last } = await fillPage(steps, new WriteMarker(table, epochs, false), input, deadline);
 
@@ -94,7 +101,10 @@ interface ObjectHistoryInput extends PageOptions {
   name: string;
 }
 
-/** Lists the changes of one object, newest first. */
+/**
+ * Lists the changes of one object, newest first. As with kubectl, the namespace is ignored for a cluster-scoped
+ * resource. So if a CRD was made again with the other scope, the name is followed through both.
+ */
 export async function listObjectHistory(
   { services: { table, now }, token, deadline }: ReadCaller,
   input: ObjectHistoryInput,
@@ -102,18 +112,30 @@ export async function listObjectHistory(
 ): Promise<TimelinePage> {
   authorize(token, 'readHistory', input.cluster);
   const epochs = await loadEpochs(table, (await requireCluster(table, input.cluster)).name, 0, Infinity);
-  const resource = resourceNamed(epochs, input.kind);
-  const newest = epochs.flatMap(({ streams }) => streams.filter(({ id }) => id.resource === resource)).slice(-1);
-  const namespace = newest[0]?.apiResource.namespaced ? (input.namespace ?? 'default') : undefined;
+  const resource = await resourceNamed(table, epochs, input.kind);
+  const ofKind = epochs.flatMap(({ streams }) => streams.filter(({ id }) => id.resource === resource));
+  const past = await pMap(ofKind, (one) => collect(apiResourcesBetween(table, one, 0, Infinity)), { concurrency: 4 });
+  const scopes = new Set(past.flat().map(({ namespaced }) => namespaced));
+  const namespace = scopes.has(true) ? (input.namespace ?? 'default') : undefined;
   checkNamespace(token, namespace);
-  const steps = objectHistory(table, epochs, resource, objectKey(namespace, input.name), cursor);
+  // A token that is limited to namespaces always gets a key with its namespace, which no cluster-scoped object has.
+  const seesAll = seesNamespace(token, undefined);
+  const keyIn = ({ namespaced }: ApiResource): string =>
+    objectKey(namespaced || !seesAll ? namespace : undefined, input.name);
+  const steps = objectHistory(table, epochs, resource, keyIn, cursor);
   const { items, last } = await fillPage(steps, new WriteMarker(table, epochs, true), input, deadline);
   const times = items.map(({ time }) => ({ from: time, to: time }));
   const warnings = [
-    ...(cursor === undefined ? lagWarnings(newest, now()) : []),
+    ...(cursor === undefined ? lagWarnings(ofKind.slice(-1), now()) : []),
+    ...(cursor === undefined && scopes.size > 1 ? [scopeWarning(resource, seesAll)] : []),
     ...(await clockWarnings(table, epochs, times)),
   ];
   return { items, continue: last && (await tokenFor(last)), warnings };
+}
+
+function scopeWarning(resource: string, seesAll: boolean): string {
+  const then = seesAll ? 'this shows the object of that name in no namespace' : 'this token cannot read them';
+  return `${resource} have been both namespaced and cluster-scoped: while they are cluster-scoped, ${then}`;
 }
 
 /** These members name a change in the same way as an item of a timeline does. */

@@ -55,6 +55,10 @@ async function discoveredAt(when: string): Promise<string[]> {
   return body.resources?.map(({ name }) => name) ?? [];
 }
 
+async function exported(query: string) {
+  return (await rig.tidemark.request('GET', `/v1${rig.prefix}/export?${query}`)).body;
+}
+
 describe('a custom resource', () => {
   it('is in discovery only while its CRD exists, and stays readable in the past', async () => {
     const before = await recordedNow();
@@ -85,6 +89,10 @@ describe('a custom resource', () => {
     for (const when of absent) expect(await discoveredAt(when), `at ${when}`).toEqual([]);
     await recordCustom('Widget');
     for (const when of absent) expect(await discoveredAt(when), `${when}, after its return`).toEqual([]);
+    for (const when of absent)
+      expect((await rig.get(`/at/${when}${path}`)).body.message, when).toContain('had no CRD widgets.example.com');
+    expect((await exported(`kind=widgets&at=${absent[3]}`)).message).toContain('had no CRD');
+    expect(await exported(`kind=ns&name=kube-public&at=${absent[3]}`)).toHaveProperty('objects');
     for (const when of [version, time]) expect(await discoveredAt(when), `at ${when}`).toEqual(['widgets']);
     // Before the history starts, nothing says that it did not exist.
     expect(await discoveredAt('1')).toEqual(['widgets']);
@@ -194,6 +202,7 @@ describe('a CRD that changes', () => {
     expect((await rig.get(`${all}/g`)).body.kind).toBe('Gear');
     expect((await rig.get(all)).body.kind).toBe('GearList');
     expect((await rig.get(exactly(path, version))).body.items).toMatchObject([{ kind: 'Cog' }]);
+    expect((await exported(`kind=cog&name=one&at=${version}`)).objects).toMatchObject([{ kind: 'Cog' }]);
   });
 
   // This runs alone, because another test's write would move the cluster's version on and hide the fault.
