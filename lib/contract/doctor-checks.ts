@@ -35,7 +35,7 @@ export function msSince(start: number): number {
   return Math.round(performance.now() - start);
 }
 
-export async function timed(link: Link, check: () => Promise<Finding>): Promise<LinkCheck> {
+export async function timed<F extends Finding>(link: Link, check: () => Promise<F>): Promise<F & LinkCheck> {
   const start = performance.now();
   const finding = await check();
   return { link, ms: msSince(start), ...finding };

@@ -251,6 +251,14 @@ describe('a cluster', () => {
     expect(checks[0]!.detail).toMatch(/^silent: last heartbeat 1h/);
   });
 
+  test('that is down gets the blame for its silent forwarder', async () => {
+    kube.inject(isVersion, { cut: true }, Infinity);
+    const services = { ...tidemark.services, now: () => Date.now() + HOUR };
+    const checks = await checkClusterLinks({ services, token: admin, timeoutMs: 30_000 }, 'eu/prod', []);
+    expect(having(checks, 'Failed')).toEqual(['eu/prod cluster']);
+    expect(checks[0]).toMatchObject({ state: 'NotChecked', detail: expect.stringMatching(/API server.*silent/) });
+  });
+
   test.each([
     ['cuts the connection', { cut: true } as const, 'cannot reach', 30_000],
     ['says nothing', { silent: true } as const, 'no complete answer', 4000],
@@ -314,6 +322,8 @@ describe('a cluster', () => {
     expect(find(scoped, 'limited rights').detail).toContain("only bundles wholly within this token's namespaces");
     expect(JSON.stringify(scoped)).not.toMatch(new RegExp(`${theirs}|eu/prod|stamps`));
     await expect(doctor({ token, cluster: 'eu/prod' })).rejects.toThrow('no access to the cluster');
+    const elsewhere = await tidemark.newToken({ role: 'operator', clusters: ['limited'], namespaces: ['empty'] });
+    expect(having(await doctor({ token: elsewhere }), 'NotChecked')).toEqual(['limited rights']);
   });
 
   test('has the rights of a bundle that it shares reviewed for a token that sees only this cluster', async () => {
@@ -329,7 +339,9 @@ describe('a cluster', () => {
     expect([trouble(checks), having(checks, 'NotNeeded')]).toEqual([[], ['forwarder', 'cluster', 'rights']]);
     await expect(doctor({ cluster: 'absent' })).rejects.toThrow('there is no cluster "absent"');
     const token = await tidemark.newToken({ role: 'viewer' });
-    await expect(doctor({ token })).rejects.toThrow('needs the role operator or admin');
+    const asViewer = await doctor({ token });
+    expect([having(asViewer, 'OK'), having(asViewer, 'Failed')]).toEqual([['url', 'names'], ['token']]);
+    expect(find(asViewer, 'token').remedy).toContain('operator');
   });
 });
 

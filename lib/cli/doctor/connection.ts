@@ -1,5 +1,6 @@
 // The links that only the command can check: the URL, the token, and what the URL does to a name.
 import { isDeepStrictEqual } from 'node:util';
+import { rolesFor } from '../../auth/policy.ts';
 import { messageOf, StatusError } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { blockedBy, failed, msSince, passed, timed, type Finding } from '../../contract/doctor-checks.ts';
@@ -25,9 +26,7 @@ export async function checkConnection(api: ApiClient): Promise<LinkCheck[]> {
   const ms = msSince(start);
   const url: LinkCheck = { link: 'url', ms, ...passed(endpoint) };
   if (!(reply instanceof Error)) {
-    const expiry = reply.expiresAt === undefined ? '' : `, until ${rfc3339(reply.expiresAt)}`;
-    const token: LinkCheck = { link: 'token', ms, ...passed(`${reply.name} (${reply.role})${expiry}`) };
-    return [url, token, await timed('names', () => checkNames(api, isLocal))];
+    return [url, { link: 'token', ms, ...checkToken(reply) }, await timed('names', () => checkNames(api, isLocal))];
   }
   const code = reply instanceof StatusError ? reply.code : undefined;
   // A Kubernetes API server also answers 401 with a Status, but says nothing of a token.
@@ -53,6 +52,16 @@ export async function checkConnection(api: ApiClient): Promise<LinkCheck[]> {
     { link: 'token', ...blockedBy('url') },
     { link: 'names', ...blockedBy('url') },
   ];
+}
+
+function checkToken({ name, role, expiresAt }: Token): Finding {
+  const detail = `${name} (${role})${expiresAt === undefined ? '' : `, until ${rfc3339(expiresAt)}`}`;
+  const roles = rolesFor('diagnose');
+  if (roles.includes(role)) return passed(detail);
+  return failed(
+    `${detail} is valid, but doctor needs the role ${roles.join(' or ')}`,
+    'Pass such a token with --token. An admin makes one with "tidemark token create NAME --role operator".',
+  );
 }
 
 async function checkNames(api: ApiClient, isLocal: boolean): Promise<Finding> {

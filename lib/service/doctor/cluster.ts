@@ -13,6 +13,15 @@ import { backlogRemedy, forwarderRemedy, reachRemedy, rightsRemedy, type Forward
 import { causeFor, sendProbe, type Doctor } from './send-probe.ts';
 
 type Worker = 'reconcile' | 'sync';
+type ForwarderFinding = Finding & { problem?: ForwarderProblem };
+
+/** `isDown` says that the API server gave no answer, or an error of its own. */
+interface AccessChecks {
+  checks: LinkCheck[];
+  isDown: boolean;
+}
+
+const NEED_THE_API_SERVER: readonly ForwarderProblem[] = ['silent', 'notRecording', 'stale'];
 
 /** With no bundle there is nothing to require, but the user still wants to know whether the first one can be written. */
 const WRITE_ANYTHING: Right = { verbs: ['get', 'create', 'patch'], on: { group: '*', resource: '*' } };
@@ -28,20 +37,28 @@ export async function checkClusterLinks(
 ): Promise<LinkCheck[]> {
   authorize(doctor.token, 'diagnoseCluster', name);
   const cluster = await requireCluster(doctor.services.table, name);
-  const checks = await Promise.all([
-    broken.includes('ingest')
-      ? { link: 'forwarder' as const, ...blockedBy('ingest') }
-      : timed('forwarder', () => checkForwarder(doctor, name)),
+  const [forwarder, access, stamps] = await Promise.all([
+    broken.includes('ingest') ? blockedBy('ingest') : timed('forwarder', () => checkForwarder(doctor, name)),
     checkAccess(doctor, cluster, broken),
     checkStamps(doctor, cluster, broken),
   ]);
-  return checks.flat().map((check) => ({ ...check, cluster: name }));
+  const checks = [{ link: 'forwarder', ...excused(forwarder, access.isDown) } as const, ...access.checks, ...stamps];
+  return checks.map((check) => ({ ...check, cluster: name }));
 }
 
-async function checkForwarder({ services }: Doctor, name: string): Promise<Finding> {
+/** No forwarder can record an API server that is down, so what that alone would explain is not its failure. */
+function excused({ problem, ...finding }: ForwarderFinding, isDown: boolean): Finding {
+  if (!isDown || problem === undefined || !NEED_THE_API_SERVER.includes(problem)) return finding;
+  const { state, detail } = blockedBy('cluster');
+  return { state, detail: `${detail} (${finding.detail})` };
+}
+
+async function checkForwarder({ services }: Doctor, name: string): Promise<ForwarderFinding> {
   const { epoch, alive, heardAt, streams, unrecorded } = await clusterHealth(services, name);
-  const fail = (problem: ForwarderProblem, detail: string): Finding =>
-    failed(detail, forwarderRemedy(services.stack, problem));
+  const fail = (problem: ForwarderProblem, detail: string): ForwarderFinding => ({
+    ...failed(detail, forwarderRemedy(services.stack, problem)),
+    problem,
+  });
   if (epoch === undefined) return fail('neverConnected', 'it has never connected');
   if (heardAt === undefined) return fail('neverHeard', 'it has connected, but no heartbeat has arrived');
   const now = services.now();
@@ -58,28 +75,30 @@ async function checkForwarder({ services }: Doctor, name: string): Promise<Findi
   return passed(`${heard}, ${plural(current, 'resource')} up to date${others}`);
 }
 
-async function checkAccess(doctor: Doctor, cluster: Cluster, broken: readonly ServerLink[]): Promise<LinkCheck[]> {
-  const both = (reach: Finding, rights: Finding = reach): LinkCheck[] => [
-    { link: 'cluster', ...reach },
-    { link: 'rights', ...rights },
-  ];
+async function checkAccess(doctor: Doctor, cluster: Cluster, broken: readonly ServerLink[]): Promise<AccessChecks> {
+  const both = (reach: Finding, rights: Finding = reach, isDown: boolean = false): AccessChecks => ({
+    checks: [
+      { link: 'cluster', ...reach },
+      { link: 'rights', ...rights },
+    ],
+    isDown,
+  });
   if (cluster.access.type === 'none') return both({ state: 'NotNeeded', detail: 'the cluster is only recorded' });
   if (broken.includes('reconcile')) return both(blockedBy('reconcile'));
   const needed = await bundleRights(doctor, cluster);
   const general = doctor.token.namespaces === undefined ? [WRITE_ANYTHING] : [];
   const outcome = await review(doctor, 'reconcile', cluster, needed.length > 0 ? needed : general);
-  if ('state' in outcome) return both(outcome, blockedBy('cluster'));
+  if ('failure' in outcome) return both(outcome.failure, blockedBy('cluster'), outcome.isDown);
   const reached = { ...passed(`Kubernetes ${outcome.version}`), ms: outcome.ms };
   const { rights } = outcome;
   if (needed.length > 0 || 'error' in rights) {
     const found = judge(doctor, 'reconcile', cluster, needed, rights);
-    const isPartial = found.state === 'OK' && general.length === 0;
+    const isPartial = found.state !== 'Failed' && general.length === 0;
     return both(reached, isPartial ? { ...found, detail: `${found.detail}; ${ONLY_IN_SCOPE}` } : found);
   }
-  const detail =
-    general.length === 0
-      ? `nothing was reviewed: ${ONLY_IN_SCOPE}`
-      : `no bundle needs any yet; it may ${rights.denied.length === 0 ? '' : 'not '}write every kind everywhere`;
+  if (general.length === 0)
+    return both(reached, { state: 'NotChecked', detail: `nothing was reviewed: ${ONLY_IN_SCOPE}` });
+  const detail = `no bundle needs any yet; it may ${rights.denied.length === 0 ? '' : 'not '}write every kind everywhere`;
   return both(reached, { ...passed(detail), ms: rights.ms });
 }
 
@@ -90,7 +109,10 @@ async function checkStamps(doctor: Doctor, cluster: Cluster, broken: readonly Se
   if (broken.includes('sync')) return [{ link: 'stamps', ...blockedBy('sync') }];
   const outcome = await review(doctor, 'sync', cluster, needed);
   return [
-    { link: 'stamps', ...('state' in outcome ? outcome : judge(doctor, 'sync', cluster, needed, outcome.rights)) },
+    {
+      link: 'stamps',
+      ...('failure' in outcome ? outcome.failure : judge(doctor, 'sync', cluster, needed, outcome.rights)),
+    },
   ];
 }
 
@@ -102,7 +124,7 @@ async function review(
   worker: Worker,
   cluster: Cluster,
   rights: Right[],
-): Promise<Finding | { version: string; ms: number; rights: Rights }> {
+): Promise<{ failure: Finding; isDown: boolean } | { version: string; ms: number; rights: Rights }> {
   const { queues } = doctor.services;
   // The worker gives up on a silent cluster while `api` is still waiting, so that the right link gets the blame.
   const request = { cluster: cluster.name, rights: rights.slice(0, MAX_RIGHTS), timeoutMs: doctor.timeoutMs / 2 };
@@ -111,9 +133,14 @@ async function review(
     const messages = [probeMessage({ ...probe, review: request })];
     return worker === 'sync' ? queues.send('sync', messages) : queues.send('reconcile', messages);
   });
-  if ('failure' in outcome) return { ...outcome.failure, ms: msSince(start) };
+  if ('failure' in outcome) return { failure: { ...outcome.failure, ms: msSince(start) }, isDown: false };
   const found = outcome.answer.review;
-  if (found !== undefined && 'error' in found.reach) return unreached(doctor, cluster, found.reach);
+  if (found !== undefined && 'error' in found.reach) {
+    return {
+      failure: unreached(doctor, cluster, found.reach),
+      isDown: ['network', 'server'].includes(found.reach.cause),
+    };
+  }
   if (found?.rights === undefined || 'error' in found.reach) throw new Error('the answer to a probe has no review');
   return { ...found.reach, rights: found.rights };
 }
@@ -138,5 +165,5 @@ function judge(doctor: Doctor, worker: Worker, cluster: Cluster, needed: readonl
     ...(unknownKinds.length > 0 ? [`the cluster has no kind ${listSome(unknownKinds)}`] : []),
     ...(needed.length > MAX_RIGHTS ? [`only the first ${MAX_RIGHTS} pairs of kind and namespace were reviewed`] : []),
   ];
-  return { ...passed(details.join('; ')), ms };
+  return { state: allowed === 0 ? 'NotChecked' : 'OK', detail: details.join('; '), ms };
 }

@@ -64,12 +64,15 @@ export function forwarderRemedy(stack: Stack, problem: ForwarderProblem): string
 export function reachRemedy(stack: Stack, { type }: Access, cause: ClusterFailure['cause']): string {
   if (cause === 'server') return 'Check the health of the API server, and of any proxy in front of it.';
   if (stack === undefined) {
-    return 'Check that kubectl reaches the cluster with the same context, then restart "tidemark up" with that context.';
+    const restart = 'restart "tidemark up" with that context.';
+    return cause === 'network'
+      ? `Check that the API server runs and answers kubectl with the same context. If only Tidemark fails, ${restart}`
+      : `Check that kubectl reaches the cluster with the same context, then ${restart}`;
   }
   if (cause === 'network') {
     return (
-      "Check the server's address and CA, and that it admits the functions. A private endpoint needs the stack's " +
-      'settings subnets and securityGroups.'
+      'Check that the API server runs and answers kubectl. If it does, check its address and CA, and that it admits ' +
+      "the functions. A private endpoint needs the stack's settings subnets and securityGroups."
     );
   }
   if (type === 'eks') return `Give the function's role an access entry in the EKS cluster: ${STEPS}`;
