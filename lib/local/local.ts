@@ -55,7 +55,10 @@ const FIRST_CHECK_WAIT = 3 * SECOND;
 
 /** Starts the forwarders and the five functions in this process. */
 export async function startLocal(options: LocalOptions): Promise<Local> {
-  const { folder, table, clients, selection, syncEveryMs, log } = options;
+  const { folder, table, clients, selection, syncEveryMs } = options;
+  // Work that `stop` cuts off goes on until it meets the closed table. That is no failure to tell the user of.
+  let isStopped = false;
+  const log = quietWhen(() => isStopped, options.log);
   const { identity } = folder;
   const keys = identity.keys.map(({ id, secret }) => ({ id, secret: Buffer.from(secret, 'base64') }));
   const connect = async ({ name }: Cluster): Promise<KubeClient> => {
@@ -118,8 +121,18 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
       const waited = new AbortController();
       await Promise.race([stopping, sleep(STOP_WAIT, waited.signal)]);
       waited.abort();
+      isStopped = true;
       api.close();
       await listener.stop();
     },
   };
+}
+
+function quietWhen(isQuiet: () => boolean, log: Log): Log {
+  const at =
+    (level: 'info' | 'warn' | 'error'): Log['info'] =>
+    (message, fields) => {
+      if (!isQuiet()) log[level](message, fields);
+    };
+  return { info: at('info'), warn: at('warn'), error: at('error'), metric: (...args) => log.metric(...args) };
 }

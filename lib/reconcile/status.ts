@@ -45,11 +45,11 @@ function stateOf(outcome: Outcome): SyncStatus {
     case 'failed':
       return failure(outcome.message, outcome.retryAt);
     case 'refused':
-      return failure(`${outcome.message} (pass --take-over to manage it all the same)`);
+      return failure(`${outcome.message} (apply with --take-over to manage it all the same)`);
     case 'contested': {
       const reason = outcome.deleted
         ? 'it keeps being deleted: stop whatever deletes it, or take it out of the bundle'
-        : `${outcome.manager} keeps changing ${outcome.fields.join(', ')}: stop it, or pass --ignore`;
+        : `${outcome.manager} keeps changing ${outcome.fields.join(', ')}: stop it, or apply with --ignore`;
       return { state: 'Contested', reason, retryAt: outcome.retryAt };
     }
     case 'paused':

@@ -56,6 +56,8 @@ test('credentials that the cluster rejects', async () => {
 
 test('a kubeconfig that is missing, malformed, or lacks the context', async () => {
   expect(await refusal(upWith(join(dir, 'nowhere')))).toContain('nowhere: there is no such file');
+  const none = await runCli(config, ['up'], { env: { HOME: dir, KUBECONFIG: '', KUBERNETES_SERVICE_HOST: '' } });
+  expect(none.stderr).toMatch(/found no kubeconfig.*--sandbox/);
   const malformed = await refusal(upWith(file('malformed', 'users:\n- user: {token: hunter2\n  x: [')));
   expect(malformed).toContain('cannot read the kubeconfig');
   expect(malformed).not.toContain('hunter2');

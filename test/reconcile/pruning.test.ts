@@ -20,7 +20,7 @@ describe('pruning', () => {
     await rig.apply('app', [a, b], { namespace });
     await rig.apply('app', [a], { namespace });
     expect(await liveNames()).toEqual(['a', 'b']);
-    expect((await rig.status('app')).dropped).toMatchObject([{ name: 'b', reason: 'pass --prune to delete it' }]);
+    expect((await rig.status('app')).dropped).toMatchObject([{ name: 'b', reason: 'apply with --prune to delete it' }]);
     await rig.apply('app', [a], pruning());
     expect(await liveNames()).toEqual(['a']);
     expect((await rig.status('app')).dropped).toEqual([]);
@@ -109,7 +109,9 @@ describe('pruning', () => {
     await rig.apply('app', [a], { namespace });
     await cluster.ok('PATCH', `${configMaps()}/b`, { metadata: { annotations: { 'meta.helm.sh/release-name': 'x' } } });
     await rig.apply('app', [a], pruning());
-    expect((await rig.status('app')).dropped).toMatchObject([{ reason: expect.stringMatching(/Helm.*--take-over/) }]);
+    expect((await rig.status('app')).dropped).toMatchObject([
+      { reason: expect.stringMatching(/Helm.*apply with --take/) },
+    ]);
     // A check always records its time in the placement.
     const stored = async () => (await rig.items()).filter(({ pk }) => pk !== 'placements#one');
     const before = await stored();

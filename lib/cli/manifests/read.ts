@@ -3,6 +3,7 @@
 import { StatusError } from '../../common/errors.ts';
 import { getIn, isObject, textIn, type Json, type JsonObject } from '../../kube/json.ts';
 import { checkManifest, describeObject, headerOf, MAX_OBJECTS, objectId } from '../../manifests/manifests.ts';
+import { FOUND_LIST, FOUND_VALUE } from './document.ts';
 import { readInputs } from './files.ts';
 import { jsonDocuments } from './json-in.ts';
 import { TOO_MANY } from './size.ts';
@@ -31,10 +32,7 @@ export async function readManifests(paths: string[]): Promise<Manifest[]> {
 
 /** Returns the items of a `List` kind, or else the value itself. */
 function unwrap(value: Json, source: string, itemSources: readonly string[] = []): Manifest[] {
-  if (!isObject(value)) {
-    const found = Array.isArray(value) ? 'a list (put it under "items" of a "kind: List")' : 'a single value';
-    throw new StatusError(`${source}: expected an object with apiVersion, kind and metadata, but found ${found}`);
-  }
+  if (!isObject(value)) throw new StatusError(`${source}: ${Array.isArray(value) ? FOUND_LIST : FOUND_VALUE}`);
   const kind = textIn(value, 'kind') ?? '';
   const isList = kind === 'List' || (kind.endsWith('List') && getIn(value, 'items') !== undefined);
   if (!isList) return [{ object: value, source }];

@@ -3,7 +3,7 @@
 // Whatever these checks let through is measured exactly after it is parsed.
 import { resolvePlain } from '../../kube/yaml-scalars.ts';
 import { MAX_MANIFEST_BYTES, MAX_OBJECTS } from '../../manifests/manifests.ts';
-import type { Refuse } from './document.ts';
+import { FOUND_LIST, FOUND_VALUE, type Refuse } from './document.ts';
 
 export const TOO_LARGE = `this object is larger than the ${MAX_MANIFEST_BYTES / 2 ** 20} MiB that an API server accepts: split it into smaller ones`;
 export const TOO_MANY = `there are more than ${MAX_OBJECTS} objects: split them into several bundles`;
@@ -14,6 +14,9 @@ const WORDS = /(?:#.*\s*){1,1000}|[,:[{]|[^\s#,:[\]{}]+/g;
 const SYNTAX = /^[#&!|>?]|\\|''/;
 /** Long words are quick to parse, so they are left to the exact check, whose error names the object. */
 const MAX_BYTES_PER_WORD = 32;
+
+/** Matches the first line that is not only a comment, a directive or a marker, and captures how its content starts. */
+const FIRST_CONTENT = /^(?:--- +|(?!%|(?:---|\.\.\.)\s) *)([^\s#]\s?)/m;
 
 /** Checks each document of a YAML file, and each item of a List that is laid out as kubectl prints it. */
 export function checkYamlSizes(text: string, refuse: Refuse): void {
@@ -29,7 +32,11 @@ export function checkYamlSizes(text: string, refuse: Refuse): void {
 }
 
 function checkDocument(document: string, refuse: Refuse): void {
-  if (isTooLarge(document)) refuse(Math.max(0, document.search(/^(?!---\s) *[^\s#]/m)), TOO_LARGE);
+  const opening = FIRST_CONTENT.exec(document);
+  const line = opening?.index ?? 0;
+  // What is no object at all would be refused at any size, so splitting it would not help.
+  if (/^(?:\[|-\s)/.test(opening?.[1] ?? '')) refuse(line, FOUND_LIST);
+  if (isTooLarge(document)) refuse(line, document.includes(':') ? TOO_LARGE : FOUND_VALUE);
   const itemsKey = document.search(/^items:\s/m);
   if (itemsKey < 0 || !/^kind: +["']?\w*List\b/m.test(document)) return;
 

@@ -39,7 +39,7 @@ export async function up(flags: UpFlags): Promise<void> {
   const settings = { retentionMs: flags.retention === undefined ? undefined : parseDuration(flags.retention) };
   const selection = { include: flags.include ?? [], exclude: flags.exclude ?? [] };
   const dir = resolve(flags.dataDir ?? defaultDataDir(flags.sandbox ? 'sandbox' : 'local'));
-  let clients = flags.sandbox ? undefined : clientsOf(flags.kubeconfig, flags.context);
+  let clients = flags.sandbox ? undefined : ownClients(flags);
 
   const cleanups: (() => unknown)[] = [];
   try {
@@ -99,6 +99,16 @@ function noteNoControllers(error: unknown): undefined {
 function defaultDataDir(name: string): string {
   const base = process.env['XDG_DATA_HOME'] || process.env['LOCALAPPDATA'] || join(homedir(), '.local', 'share');
   return join(base, 'tidemark', name);
+}
+
+/** Someone who names no cluster, and has none that can be used, may only want to try Tidemark. */
+function ownClients({ kubeconfig, context }: UpFlags): Map<string, KubeClient> {
+  try {
+    return clientsOf(kubeconfig, context);
+  } catch (error) {
+    if (!(error instanceof StatusError) || kubeconfig !== undefined || context !== undefined) throw error;
+    throw new StatusError(`${error.message}. To try Tidemark without a cluster, pass --sandbox`);
+  }
 }
 
 function clientsOf(file: string | undefined, contexts: string[] | undefined): Map<string, KubeClient> {

@@ -1,5 +1,5 @@
 // What the revisions alone say about a dropped object. Nothing here asks the cluster.
-import { targets } from '../../bundles/bundles.ts';
+import { targets, type Desired } from '../../bundles/bundles.ts';
 import { possibleIds } from '../../bundles/contents.ts';
 import type { ObjectRecord } from '../../inventory/records.ts';
 import { missingConsent } from '../../manifests/guarded.ts';
@@ -69,6 +69,11 @@ export function holdFor(occupant: string, remedy: string = 'deal with that, then
   return { kind: 'keep', reason: `deleting it would have taken ${occupant} with it: ${remedy}`, held: true };
 }
 
+/** `rollback` and `status` print this too, and have no such flags. So it names the command that does. */
+export function adviceToDelete({ index }: Desired, flags: string): string {
+  return index === undefined ? `pass ${flags} to delete it` : `apply with ${flags} to delete it`;
+}
+
 export function mayBeOurs({ uid, intent }: ObjectRecord): boolean {
   return uid !== undefined || intent === true;
 }
@@ -76,11 +81,11 @@ export function mayBeOurs({ uid, intent }: ObjectRecord): boolean {
 function reasonToKeep({ desired }: PruneContext, record: ObjectRecord): string | undefined {
   const { observe, prune, allowDelete } = desired.options;
   if (observe) return 'the bundle only observes';
-  if (!prune) return 'pass --prune to delete it';
+  if (!prune) return adviceToDelete(desired, '--prune');
   if (!isWithinReach(desired, record.namespace))
     return 'it is beyond the namespaces of the token that made the revision';
   const guarded = missingConsent(record, allowDelete);
-  return guarded && `pass --allow-delete ${guarded} to delete it`;
+  return guarded && adviceToDelete(desired, `--allow-delete ${guarded}`);
 }
 
 /** Whether `entry` is in the Namespace, or is of the CRD, that `record` is about. */

@@ -11,7 +11,15 @@ import type { ActiveBundle } from '../bundle-owners.ts';
 import type { ReconcileContext } from '../context.ts';
 import { CONCURRENCY, mayRunPods } from '../order.ts';
 import { cascadeOf, type Cascade } from './cascade.ts';
-import { goesWith, holdFor, mayBeOurs, pruneActionOf, type KeepAction, type PruneAction } from './dropped.ts';
+import {
+  adviceToDelete,
+  goesWith,
+  holdFor,
+  mayBeOurs,
+  pruneActionOf,
+  type KeepAction,
+  type PruneAction,
+} from './dropped.ts';
 import { Listings, summarize, type ListedObject } from './listings.ts';
 import { lookUp, type LiveObject } from './lookup.ts';
 import { inspect } from './safeguards.ts';
@@ -128,7 +136,8 @@ export class PrunePlan {
     if (kinds.size === 0) return undefined;
     const named = asking.filter((object) => missingConsent(object, allowDelete));
     const what = named.length > 0 ? describeSome(named) : `any ${[...kinds].join(' or ')} that it has`;
-    return holdFor(what, `pass ${[...kinds].map((kind) => `--allow-delete ${kind}`).join(' ')} to delete it`);
+    const flags = [...kinds].map((kind) => `--allow-delete ${kind}`).join(' ');
+    return holdFor(what, adviceToDelete(this.#context.desired, flags));
   }
 }
 

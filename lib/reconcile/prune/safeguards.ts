@@ -12,7 +12,7 @@ import { keepMarkOf } from '../../manifests/keep-marks.ts';
 import { objectId } from '../../manifests/manifests.ts';
 import { isObjectFailure, type ReconcileContext } from '../context.ts';
 import type { ActiveBundle } from '../bundle-owners.ts';
-import type { KeepAction } from './dropped.ts';
+import { adviceToDelete, type KeepAction } from './dropped.ts';
 import { lookUp, type LiveObject } from './lookup.ts';
 
 /** The kind is `release` if the object is gone or replaced, or if a revision names it under another API group. */
@@ -42,7 +42,10 @@ export async function inspect(
   // tool.
   const other = context.desired.options.takeOver ? undefined : managingTool(live, undefined);
   if (other !== undefined) {
-    return { ...keep, reason: `${other.tool} manages it: ${other.sign} (pass --take-over to delete it)` };
+    return {
+      ...keep,
+      reason: `${other.tool} manages it: ${other.sign} (${adviceToDelete(context.desired, '--take-over')})`,
+    };
   }
   return { kind: 'delete', ...found };
 }
