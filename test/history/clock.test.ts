@@ -1,5 +1,5 @@
 // A forwarder whose clock is wrong. The cluster makes version N at second N, and the bus's clock is right unless said.
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { HOUR, MINUTE, rfc3339 } from '../../lib/common/time.ts';
 import { clusterHealth, isCurrent } from '../../lib/history/read/health.ts';
 import { seeded } from '../support/random.ts';
@@ -210,4 +210,39 @@ test.each<[string, Clock]>([
     [3, WARNED],
     [3, WARNED],
   ]);
+});
+
+test('a change that arrives while times are being put right keeps its own', async () => {
+  const { world, write, heartbeat, read } = await start();
+  const ahead = (second: number) => timeOf(second) + 2 * HOUR;
+  await heartbeat(4);
+  await heartbeat(6, ahead(6), ahead(6), ahead(6));
+  await write(7, ahead(7), ahead(7));
+  // The table is slow: five seconds pass before the log is read for wrong times.
+  const { table } = world.services;
+  const query = table.query.bind(table);
+  const slow = vi.spyOn(table, 'query').mockImplementation(async function* (asked) {
+    if (asked.descending && asked.only?.includes('time')) {
+      slow.mockRestore();
+      await write(13, timeOf(13));
+    }
+    yield* query(asked);
+  });
+  await heartbeat(8);
+  const during = await read(10);
+  await heartbeat(14);
+  await heartbeat(16);
+  expect([during, await read(10), await read(15)]).toEqual([
+    [7, WARNED],
+    [7, WARNED],
+    [13, undefined],
+  ]);
+});
+
+test('a gap starts at the last heartbeat that arrived, even if nothing changed for a while after it', async () => {
+  const { world, heartbeat, read } = await start();
+  await heartbeat(4);
+  world.truth.write(9, 'a/x', '9');
+  await world.deliverAt(timeOf(10), await world.baseline(10));
+  expect((await Promise.all([3, 5].map(read))).map(([version]) => version)).toEqual([1, '410']);
 });

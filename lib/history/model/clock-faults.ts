@@ -32,9 +32,10 @@ export async function addClockFault(table: Table, id: EpochId, { from, to }: Per
   });
 }
 
-/** Cuts every period off at `now`. Call it once the stored times that were later than `now` have been corrected. */
-export async function endClockFaults(table: Table, id: EpochId, now: number): Promise<void> {
+/** Cuts every period off at the present. Call it once the stored times that were in the future have been corrected. */
+export async function endClockFaults(table: Table, id: EpochId, clock: () => number): Promise<void> {
   await changeDoc<ClockFaults>(table, clockKey(id), (faults = { periods: [] }) => {
+    const now = clock();
     const begun = faults.periods.filter(({ from }) => from <= now);
     return { ...faults, periods: begun.map(({ from, to }) => ({ from, to: Math.min(to, now) })) };
   });

@@ -27,8 +27,9 @@ export async function checkStepBack(
   id: EpochId,
   status: ForwarderStatus | undefined,
   heads: readonly Head[],
-  now: number,
+  clock: () => number,
 ): Promise<void> {
+  const now = clock();
   const latest = Math.max(status?.time ?? 0, ...heads.map(({ time }) => time));
   if (!isAhead(latest, now)) return;
   const jump = status?.lastSilence;
@@ -39,8 +40,8 @@ export async function checkStepBack(
   // If the clock was ahead for longer than the size of its jump, the wrong times overlap the right ones. They cannot be
   // told apart, so none is corrected.
   if (!isUndone || jump.to <= now) return;
-  for (const head of heads) if (isAhead(head.time, now) && !(await retime(table, head, jump, now))) return;
-  await endClockFaults(table, id, now);
+  for (const head of heads) if (isAhead(head.time, now) && !(await retime(table, head, jump, clock))) return;
+  await endClockFaults(table, id, clock);
 }
 
 /** A jump ahead that starts inside a clock fault may undo the step back that caused it, so it extends the fault. */
@@ -65,13 +66,16 @@ function undone(time: number, jump: Period): number {
   return Math.max(jump.from, time - (jump.to - jump.from));
 }
 
-/** Corrects the times of the batches stored since the jump. Returns false if there are too many. */
-async function retime(table: Table, head: Head, jump: Period, now: number): Promise<boolean> {
+/**
+ * Corrects the times of the batches stored since the jump. Returns false if there are too many. This can take seconds,
+ * in which batches with right times keep arriving. So the clock is read anew for each, or they would seem to be ahead.
+ */
+async function retime(table: Table, head: Head, jump: Period, clock: () => number): Promise<boolean> {
   let count = 0;
   const newestFirst = { pk: streamPartition('log', head.id), descending: true, only: ['time'], pageSize: 100 };
   try {
     for await (const item of table.query(newestFirst)) {
-      const time = Number(item['time']);
+      const [time, now] = [Number(item['time']), clock()];
       if (time < jump.from) break;
       if (++count > MAX_BATCHES) return false;
       if (!isAhead(time, now)) continue;
@@ -82,6 +86,6 @@ async function retime(table: Table, head: Head, jump: Period, now: number): Prom
     // The cache assumes that batches never change. In local mode every reader shares it, so clearing it is enough.
     cacheOf(table).values.clear();
   }
-  await table.update(headKey(head.id), { set: { time: now } }, { equals: ['time', head.time] });
+  await table.update(headKey(head.id), { set: { time: clock() } }, { equals: ['time', head.time] });
   return true;
 }

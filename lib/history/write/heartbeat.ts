@@ -28,7 +28,7 @@ export async function recordHeartbeat(table: Table, id: EpochId, stated: Heartbe
   const isPast = ({ time }: { time: number }): boolean => arrival === undefined || !isAhead(time, arrival.now());
   await changeDoc<ForwarderStatus>(table, forwarderStatusKey(id), async (status) => {
     const heads = await listHeads(table, id);
-    if (arrival !== undefined) await checkStepBack(table, id, status, heads, arrival.now());
+    if (arrival !== undefined) await checkStepBack(table, id, status, heads, arrival.now);
     const headOf = new Map(heads.map((head) => [head.id.resource, head]));
     const streams = new Map(status?.streams.filter(([resource]) => headOf.has(resource)));
     for (const [resource, bookmark] of heartbeat.streams) {
