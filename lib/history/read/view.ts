@@ -29,31 +29,33 @@ export async function openView(
 ): Promise<{ kind: 'view'; view: View } | Unreadable> {
   if (isBefore(version, stream.floor)) return expired(stream, version);
   if (isBefore(stream.watermark, version)) return { kind: 'future', watermark: stream.watermark };
-  const snapshot = await (version === stream.watermark
-    ? newestSnapshot(table, stream)
-    : snapshotAt(table, stream.id, version));
+  if (version !== stream.watermark)
+    return openFrom(table, stream, await snapshotAt(table, stream.id, version), version);
+  // An older snapshot gives the same answers at a higher cost, so the cached one is used until the head shows that a
+  // newer one was written. The head does not show a baseline that the log overtook, and a walk can end before one.
+  const { values } = cacheOf(table);
+  const key = `newest#${streamName(stream.id)}#${stream.baseline}#${stream.floor}#${stream.compactAt}`;
+  const known = values.get(key) as Snapshot | undefined;
+  if (known !== undefined && !isBefore(version, known.version)) {
+    const opened = await openFrom(table, stream, known, version);
+    if (opened.kind === 'view') return opened;
+  }
+  const snapshot = await snapshotAt(table, stream.id, version);
+  if (snapshot !== undefined) values.set(key, snapshot, { size: SMALL_BYTES });
+  return openFrom(table, stream, snapshot, version);
+}
+
+async function openFrom(
+  table: Table,
+  stream: Stream,
+  snapshot: Snapshot | undefined,
+  version: Version,
+): Promise<{ kind: 'view'; view: View } | Unreadable> {
   if (snapshot === undefined) return expired(stream, version);
   const log = await segmentsBetween(table, stream, apiVersionOf(snapshot.shape), snapshot.version, version);
   return log.kind === 'segments'
     ? { kind: 'view', view: new View(table, stream.id, snapshot, log.segments, version) }
     : log;
-}
-
-/**
- * The newest snapshot, from the cache if possible. An older snapshot gives the same answers at a higher cost, so the
- * cached one is safe to use until the stream's head shows that a newer one was written.
- */
-async function newestSnapshot(
-  table: Table,
-  { id, baseline, floor, compactAt, watermark }: Stream,
-): Promise<Snapshot | undefined> {
-  const { values } = cacheOf(table);
-  const key = `newest#${streamName(id)}#${baseline}#${floor}#${compactAt}`;
-  const known = values.get(key) as Snapshot | undefined;
-  if (known !== undefined && !isBefore(watermark, known.version)) return known;
-  const snapshot = await snapshotAt(table, id, watermark);
-  if (snapshot !== undefined) values.set(key, snapshot, { size: SMALL_BYTES });
-  return snapshot;
 }
 
 const MAX_PAGES_AHEAD = 4;
