@@ -13,8 +13,8 @@ import type { Reflectors } from './reflectors.ts';
 import type { ForwarderSettings } from './settings.ts';
 
 interface StreamAck {
-  /** The end of a batch that had been sent by the time `since`, and has not been acknowledged yet. */
-  awaited?: { end: Version; since: number };
+  /** How far the stream had been sent by the time `since`. That has not been acknowledged yet. */
+  awaited?: { sent: StreamPosition; since: number };
   /** Where the recorded log ended at the previous poll. */
   recordedEnd?: Version;
   /** How many times in a row the stream has been rewound. Each time doubles its ack timeout. */
@@ -81,11 +81,14 @@ export class Acknowledgements {
       ack.recordedEnd = position?.end;
       if (sent === undefined) continue;
       const timeoutMs = intervals.ackTimeoutMs * 2 ** Math.min(rewinds, MAX_TIMEOUT_DOUBLINGS);
-      if (awaited === undefined || hasArrived({ ...sent, end: awaited.end }, position)) {
-        if (awaited !== undefined && reflector.progress?.connected) ack.rewinds = 0;
-        ack.awaited = { end: sent.end, since: performance.now() };
+      // A new baseline replaces what was awaited, and gets the whole timeout to arrive.
+      if (awaited === undefined || awaited.sent.baseline !== sent.baseline) {
+        ack.awaited = { sent, since: performance.now() };
+      } else if (hasArrived(awaited.sent, position)) {
+        if (reflector.progress?.connected) ack.rewinds = 0;
+        ack.awaited = { sent, since: performance.now() };
       } else if (!isMoving && deliveredUpTo - awaited.since > timeoutMs) {
-        const fields = { cluster, resource: reflector.id, sent: awaited.end, recorded: position?.end };
+        const fields = { cluster, resource: reflector.id, sent: awaited.sent.end, recorded: position?.end };
         log.warn('what was sent has not arrived, so it is sent again', fields);
         this.#acks.set(await this.#reflectors.restart(reflector, position), { rewinds: rewinds + 1 });
       }

@@ -56,8 +56,10 @@ export class Reflector {
    * at this version would be taken for a duplicate of what is stored.
    */
   #wrongAt: Version | undefined;
+  /** These three count since the last watch that ran to its end. An outage of the cluster adds only attempts. */
   #attempt = 0;
   #failures = 0;
+  #baselines = 0;
   /** When this reflector last fetched its own discovery entry. */
   #discoveredAt = -Infinity;
 
@@ -89,25 +91,31 @@ export class Reflector {
   /** Runs until `signal` aborts. It retries every error except `EpochEnded`, which it throws. */
   async run(signal: AbortSignal): Promise<void> {
     for (; !signal.aborted; this.#attempt++) {
-      let isClusterUp = false;
+      let [isClusterUp, hasFailed] = [false, false];
       try {
         await this.#deps.checkCluster();
         isClusterUp = true;
         await withSignal(signal, (own) => this.#listAndWatch(own));
       } catch (error) {
         if (error instanceof EpochEnded) throw error;
-        if (isClusterUp && !signal.aborted) this.#failed(error);
+        hasFailed = isClusterUp && !signal.aborted;
+        if (hasFailed) this.#failed(error);
         if (error instanceof CrdChanged) await sleep(CRD_PROPAGATION_MS, signal);
       }
       this.progress?.disconnect();
-      await sleep(backoff(this.#attempt, 100, this.#maxBackoffMs()), signal);
+      await sleep(this.#backoffMs(hasFailed), signal);
     }
   }
 
-  #maxBackoffMs(): number {
-    if (this.problem === undefined) return 2 * SECOND;
+  /**
+   * Each longer wait grows only with its own cause. With one count for all, the attempts made while the API server
+   * restarts would turn its first error and the 410 that follows into minutes without recording.
+   */
+  #backoffMs(hasFailed: boolean): number {
+    if (!hasFailed || this.problem === undefined) return backoff(this.#attempt, 100, 2 * SECOND);
     // Baselines back off for longer, because one that keeps failing halfway loads the server and the table.
-    return this.#needsBaseline ? 5 * MINUTE : MINUTE / 2;
+    const forBaseline = this.#needsBaseline ? backoff(this.#baselines, 100, 5 * MINUTE) : 0;
+    return Math.max(forBaseline, backoff(this.#failures - 1, 100, MINUTE / 2));
   }
 
   async #listAndWatch(signal: AbortSignal): Promise<void> {
@@ -146,6 +154,7 @@ export class Reflector {
   ): Promise<{ sender: StreamSender; following: Promise<void> }> {
     const { outbox, baselines } = this.#deps;
     let begun: { sender: StreamSender; following: Promise<void> } | undefined;
+    this.#baselines++;
     await baselines(() =>
       sendBaseline(outbox, source, (position) => {
         const sender = new StreamSender(position, true, this.#capture, this.#deps);
@@ -199,10 +208,10 @@ export class Reflector {
       if (end === 'empty' && guard?.change === undefined) throw new Unreachable('its watch ends early, with no event');
       if (end !== 'timeout') break;
       // Failures are not reset while this sender's baseline is still being sent, because that may yet fail.
-      if (sender === this.sender) [this.#attempt, this.#failures, this.problem] = [0, 0, undefined];
+      if (sender === this.sender) [this.#attempt, this.#failures, this.#baselines, this.problem] = [0, 0, 0, undefined];
     }
     if (guard?.change === undefined || sender !== this.sender) return;
-    this.#attempt = 0;
+    [this.#attempt, this.#baselines] = [0, 0];
     // This heartbeat makes the time up to the CRD's change readable. One sent after the new baseline could not.
     await this.#deps.sendHeartbeat(signal);
   }
