@@ -39,6 +39,14 @@ export async function discoverVersion(
   apiVersion: string,
   signal?: AbortSignal,
 ): Promise<Resource[]> {
+  // A server that is starting lists an apiVersion whole or not at all, so only an empty answer is in doubt.
+  const resources = await resourcesAt(client, apiVersion, signal);
+  if (resources.length > 0) return resources;
+  await checkStarted(client, signal);
+  return resourcesAt(client, apiVersion, signal);
+}
+
+async function resourcesAt(client: KubeClient, apiVersion: string, signal?: AbortSignal): Promise<Resource[]> {
   const at = splitApiVersion(apiVersion);
   try {
     const reply = await getJson(client, { path: groupVersionPath(at), signal });
@@ -61,9 +69,10 @@ export async function discoverAgain(
   { group, name }: Resource,
   signal: AbortSignal,
 ): Promise<Resource | undefined> {
+  await checkStarted(client, signal);
   const reply = await getJson(client, { path: `/apis/${group}`, signal });
   for (const apiVersion of apiVersionsOf(validate(Group, reply, `discovery of ${group}`))) {
-    const found = (await discoverVersion(client, apiVersion, signal)).find((resource) => resource.name === name);
+    const found = (await resourcesAt(client, apiVersion, signal)).find((resource) => resource.name === name);
     if (found !== undefined) return found;
   }
   return undefined;
@@ -93,7 +102,7 @@ export async function discover(client: KubeClient, signal?: AbortSignal): Promis
       const found = new Map<string, Resource>();
       for (const apiVersion of apiVersions) {
         try {
-          for (const resource of await discoverVersion(client, apiVersion, signal)) {
+          for (const resource of await resourcesAt(client, apiVersion, signal)) {
             if (!found.has(resource.name)) found.set(resource.name, resource);
           }
         } catch (error) {

@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from 'vitest';
 import { sleep } from '../../lib/common/wait.ts';
-import { discover } from '../../lib/kube/discovery.ts';
+import { discover, discoverAgain, discoverVersion } from '../../lib/kube/discovery.ts';
 import { resourceId } from '../../lib/kube/resource.ts';
 import { sharedCluster, startCluster } from '../support/cluster.ts';
 
@@ -32,4 +32,17 @@ test.each([
   const send: typeof client.send = async (request) =>
     request.path === '/readyz' ? { status, headers: {}, body: Buffer.from(text) } : client.send(request);
   expect((await discover({ ...client, send })).resources.map(resourceId)).toContain('apps/deployments');
+});
+
+test('nor is one resource or apiVersion taken to be missing while the server starts', async () => {
+  const { client } = await sharedCluster();
+  const body = Buffer.from('[-]poststarthook/crd-informer-synced failed: reason withheld\n');
+  const send: typeof client.send = async (request) =>
+    request.path === '/readyz' ? { status: 500, headers: {}, body } : client.send(request);
+  const starting = { ...client, send };
+  const [deployments] = await discoverVersion(starting, 'apps/v1');
+  const { signal } = new AbortController();
+  await expect(discoverVersion(starting, 'late.example.com/v1')).rejects.toThrow('still starting');
+  await expect(discoverAgain(starting, { ...deployments, name: 'lates' }, signal)).rejects.toThrow('still starting');
+  expect(await discoverVersion(client, 'late.example.com/v1')).toEqual([]);
 });
