@@ -10,6 +10,8 @@ import { sleep } from '../../lib/common/wait.ts';
 import { controlFor } from '../../lib/forwarder/control.ts';
 import { Forwarder } from '../../lib/forwarder/forwarder.ts';
 import { cacheOf } from '../../lib/history/model/cache.ts';
+import { currentEpoch } from '../../lib/history/model/epochs.ts';
+import { listStreams } from '../../lib/history/model/streams.ts';
 import { createClient, type KubeClient } from '../../lib/kube/client.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
 import { startLocal } from '../../lib/local/local.ts';
@@ -84,7 +86,31 @@ const bus: Bus = {
   },
 };
 const control = controlFor(connect(access.endpoint, access.ca, identity.forwarderToken), CLUSTER);
-new Forwarder({ cluster: CLUSTER, client, bus, control, selection, intervals: PACE, log });
+const forwarder = new Forwarder({ cluster: CLUSTER, client, bus, control, selection, intervals: PACE, log });
+
+/** What is in memory comes first, since the table may be what is stuck. */
+async function explain(): Promise<void> {
+  const tell = (what: string, state: unknown): void =>
+    report({ said: 'log lines', text: `${what}: ${JSON.stringify(state)}` });
+  const { session } = forwarder;
+  tell('clocks', { now: Date.now(), monotonic: performance.now() });
+  tell(
+    'queues',
+    Object.entries(runtime.queues).map(([name, { size }]) => `${name} ${size}`),
+  );
+  const { last, heardUpTo, unheard } = session?.heartbeats ?? {};
+  tell('session', session && { last, heardUpTo, unheard, undelivered: session.acknowledgements.undelivered });
+  for (const { id, problem, progress } of session?.reflectors.all ?? []) {
+    const { position, connected, guard } = progress ?? {};
+    tell(`reflector of ${id}`, { problem, connected, position, crdChange: guard?.change });
+  }
+  const { table } = runtime.services;
+  const epoch = await currentEpoch(table, CLUSTER);
+  const streams = epoch === undefined ? [] : await listStreams(table, epoch);
+  tell('stored status', { ...streams[0]?.forwarder, streams: undefined, server: undefined });
+  for (const { id, apiResource, forwarder: _status, ...head } of streams)
+    tell(`stored ${id.resource}`, { epoch: id.epoch, ...head, crd: apiResource.crd });
+}
 
 /** A queue that is stuck must fail a check, and not hang the soak. */
 const LONGEST_SYNC = 60 * SECOND;
@@ -92,6 +118,7 @@ const LONGEST_SYNC = 60 * SECOND;
 async function obey(order: Order): Promise<boolean> {
   if ('dropAll' in order) dropsAll = order.dropAll;
   if ('clockOffset' in order) setup.clockOffset = order.clockOffset;
+  if ('explain' in order) await explain();
   if ('measure' in order) {
     // This cache has a bound of its own, which the soak's small history would take hours to reach.
     cacheOf(runtime.services.table).values.clear();

@@ -1,6 +1,7 @@
 import { fork, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { join } from 'node:path';
+import { SECOND } from '../../lib/common/time.ts';
 import { sleep } from '../../lib/common/wait.ts';
 import { createClient, type KubeClient, type KubeRequest } from '../../lib/kube/client.ts';
 import { eventsOf, type WatchEvent } from './events.ts';
@@ -20,6 +21,7 @@ interface Reply {
 
 const MOST_STARTS = 20;
 const MOST_BACKLOG = 25;
+const KEPT_LOG_LINES = 80;
 
 /** The product's process, through its restarts. */
 export class Product {
@@ -32,6 +34,7 @@ export class Product {
   #orders = 0;
   #heldBytes = 0;
   #backlog = 0;
+  #log: string[] = [];
 
   constructor(setup: Setup, listener: Listener) {
     this.#setup = setup;
@@ -102,6 +105,18 @@ export class Product {
     await this.order({ clockOffset });
   }
 
+  /** The last lines of its log, which end with its state if it can still tell that. */
+  async explain(): Promise<string[]> {
+    const over = new AbortController();
+    const hasTold = await Promise.race([this.order({ explain: true }), sleep(10 * SECOND, over.signal)]);
+    over.abort();
+    return hasTold ? this.#log : [...this.#log, `the product ${this.isUp ? 'did not tell all its state' : 'is down'}`];
+  }
+
+  #keep(line: string): void {
+    this.#log = [...this.#log, `${new Date().toISOString()} ${line}`].slice(-KEPT_LOG_LINES);
+  }
+
   async heldBytes(): Promise<number> {
     if (!(await this.order({ measure: true }))) throw new Error("cannot measure the product's memory");
     return this.#heldBytes;
@@ -130,6 +145,7 @@ export class Product {
     for (const stream of [child.stdout, child.stderr]) stream?.on('data', (text) => (output += text));
     return new Promise((resolve) => {
       child.on('message', (report: Report) => {
+        if ('said' in report && report.said === 'log lines') this.#keep(report.text);
         if ('said' in report) return this.#listener.said(report.said, report.text);
         if (this.#child !== child) return;
         if ('backlog' in report) return void (this.#backlog = report.backlog);
@@ -139,6 +155,7 @@ export class Product {
           this.#waiting.delete(report.answered);
           return;
         }
+        this.#keep('the product has started');
         const access = { ca: tls.cert, headers: { authorization: `Bearer ${adminToken}` } };
         this.#api = createClient(report.endpoint, async () => access);
         resolve(undefined);

@@ -30,6 +30,8 @@ export type Order =
   | { clockOffset: number }
   /** Reports the memory that the process holds, before it answers. */
   | { measure: true }
+  /** Logs all that the table and the forwarder know of each stream, before it answers. */
+  | { explain: true }
   | { dropAll: boolean }
   /** Checks and repairs are held back, as by a worker that is stalled, and later let go in their order. */
   | { stall: boolean };

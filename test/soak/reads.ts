@@ -1,9 +1,9 @@
 import pMap from 'p-map';
-import type { Random } from '../support/random.ts';
 import { KINDS, pathOf, type Body, type Kind } from './objects.ts';
 import { CLUSTER } from './protocol.ts';
 import { checkRead } from './read-checkers.ts';
-import { Shelf, type Shelved, type Standing } from './shelf.ts';
+import { Sampler } from './sampler.ts';
+import type { Shelved, Standing } from './shelf.ts';
 import type { World } from './world.ts';
 
 interface Sample extends Shelved {
@@ -31,48 +31,41 @@ export async function exactList({ cluster, widgets }: World, kind: Kind, version
 }
 
 /** Takes the server's own exact LISTs while it still has them, and asks Tidemark for the same, then and later. */
-export class Reads {
+export class Reads extends Sampler<Sample> {
   /** Whether the faults in force can leave a gap. */
   mayLose = false;
   /** By kind, the version of the last write that `catchUp` saw recorded. */
   readonly recorded = new Map<Kind, number>();
-  readonly shelf: Shelf<Sample>;
-  readonly #world: World;
-  readonly #random: Random;
+  /** The reads that were refused in the last `catchUp`. */
+  refused: string[] = [];
   #marks = 0;
 
-  constructor(world: World, random: Random) {
-    this.#world = world;
-    this.#random = random;
-    this.shelf = new Shelf(world.clock, random, (sample, standing) => this.#read(sample, standing));
-  }
-
   async step(): Promise<void> {
-    if (!this.#world.product.isUp) return;
-    if (this.#random.chance(0.4)) return this.shelf.readAny();
-    const [kind, version] = [this.#random.pick(KINDS), await this.recentVersion()];
+    if (!this.world.product.isUp) return;
+    if (this.random.chance(0.4)) return this.shelf.readAny();
+    const [kind, version] = [this.random.pick(KINDS), await this.recentVersion()];
     const sample = version === undefined ? undefined : await this.sample(kind, version);
     if (sample !== undefined) await this.shelf.read(sample);
   }
 
   /** Never one from before the last `catchUp`, where earlier faults may have left a gap. */
   async recentVersion(): Promise<number | undefined> {
-    const [back, latest] = [this.#random.below(RECENT), await latestVersion(this.#world)];
+    const [back, latest] = [this.random.below(RECENT), await latestVersion(this.world)];
     return latest === undefined ? undefined : Math.max(...this.recorded.values(), latest - back);
   }
 
   async sample(kind: Kind, version: number): Promise<Sample | undefined> {
-    const selector = this.#random.pick(SELECTORS);
-    const truth = await exactList(this.#world, kind, version, selector);
+    const selector = this.random.pick(SELECTORS);
+    const truth = await exactList(this.world, kind, version, selector);
     if (truth === undefined) return undefined;
-    const shelved = { takenAt: this.#world.clock.now(), mayBeLost: this.mayLose };
+    const shelved = { takenAt: this.world.clock.now(), mayBeLost: this.mayLose };
     return this.shelf.add({ path: pathOf(kind), selector, truth: JSON.stringify(truth), ...shelved });
   }
 
   /** Writes to the kind's marker, and gives the version. */
   async mark(kind: Kind): Promise<number> {
     const patch = { metadata: { labels: { mark: `${++this.#marks}` } } };
-    const { metadata } = await this.#world.cluster.ok('PATCH', pathOf(kind, undefined, 'marker'), patch);
+    const { metadata } = await this.world.cluster.ok('PATCH', pathOf(kind, undefined, 'marker'), patch);
     return Number(metadata.resourceVersion);
   }
 
@@ -80,21 +73,27 @@ export class Reads {
   async catchUp(): Promise<boolean> {
     const marks = await pMap(KINDS, async (kind) => {
       const version = await this.mark(kind);
-      const { status } = await this.#world.product.request('GET', `/clusters/${CLUSTER}/at/${version}${pathOf(kind)}`);
-      return { kind, version, status };
+      const { status, body } = await this.world.product.request(
+        'GET',
+        `/clusters/${CLUSTER}/at/${version}${pathOf(kind)}`,
+      );
+      return { kind, version, status, message: body?.message };
     });
-    if (marks.some(({ status }) => status !== 200)) return false;
+    this.refused = marks
+      .filter(({ status }) => status !== 200)
+      .map(({ kind, version, status, message }) => `${pathOf(kind)} at ${version} is a ${status}: ${message}`);
+    if (this.refused.length > 0) return false;
     for (const { kind, version } of marks) this.recorded.set(kind, version);
     return true;
   }
 
-  async #read(sample: Sample, standing: Standing): Promise<void> {
-    const { product, tally } = this.#world;
+  protected override async read(sample: Sample, standing: Standing): Promise<void> {
+    const { product, tally } = this.world;
     const { path, selector } = sample;
     const truth = JSON.parse(sample.truth);
     const version = truth.metadata.resourceVersion;
-    const isPinned = this.#random.chance(0.5);
-    const limit = this.#random.pick([0, 0, 2]);
+    const isPinned = this.random.chance(0.5);
+    const limit = this.random.pick([0, 0, 2]);
     const list = `/clusters/${CLUSTER}${isPinned ? `/at/${version}` : ''}${path}?${selector}limit=${limit}`;
     let reply = await product.request(
       'GET',

@@ -193,6 +193,31 @@ describe('a planted fault is caught', () => {
     }
   });
 
+  test('P5: a stream that is stuck, with all that is known of it', async () => {
+    const isOfSecrets = (request) => isWatch(request) && request.path.includes('/secrets');
+    const rule = world.toCluster.inject(isOfSecrets, { fail: { status: 403, body: { message: 'planted' } } });
+    world.toCluster.cutAll();
+    await eventually(() => expect(rule.hits).toBeGreaterThan(0));
+    const { message } = await soak.catchUp(0).catch((error) => error);
+    for (const part of [/secrets at \d+ is a 504/, /reflector of secrets: .*planted/, /stored secrets: .*logEnd/])
+      expect(message).toMatch(part);
+    rule.lift();
+    await soak.catchUp();
+  });
+
+  test('but no 410 for the times of a day that has just begun, when a gap follows at once', async () => {
+    await soak.passDay();
+    await world.product.order({ dropAll: true });
+    await soak.reads.mark('Endpoints');
+    const isOfEndpoints = (request) => isWatch(request) && request.path.includes('/endpoints');
+    const rule = world.toCluster.inject(isOfEndpoints, { fail: { status: 410, body: { message: 'planted' } } }, 1);
+    await eventually(() => expect(rule.hits).toBe(1));
+    await world.product.order({ dropAll: false });
+    await soak.catchUp();
+    await soak.moments.shelf.settle('new');
+    expect(world.tally.violations).toEqual([]);
+  });
+
   test('P1: an event that is recorded otherwise than it happened', async () => {
     const rewrite = (body: string) => body.replaceAll('what happened', 'what did not');
     const rule = world.toCluster.inject((request) => isWatch(request) && request.path.includes('/configmaps'), {

@@ -1,5 +1,6 @@
 import { SECOND } from '../../lib/common/time.ts';
 import { sleep } from '../../lib/common/wait.ts';
+import { discover } from '../../lib/kube/discovery.ts';
 import { seeded, type Random } from '../support/random.ts';
 import { Bundles } from './bundles.ts';
 import { checkBlind, checkOutcome, checkSize, checkStatus } from './checkers.ts';
@@ -12,7 +13,7 @@ import { Reads } from './reads.ts';
 import { isSettled, observeBlind, observeRest, probeQuiet, type Blindfold, type Rest } from './rest.ts';
 import { probeDiff, probeRace } from './revisions.ts';
 import { Watches } from './watches.ts';
-import { insist, RECOVERY, within } from './within.ts';
+import { RECOVERY, within } from './within.ts';
 import type { World } from './world.ts';
 
 const MEAN_PAUSE_MS = 220;
@@ -146,9 +147,17 @@ export class Soak {
     this.reads.mayLose = false;
     // Nothing has been written since history caught up, so these times have only one right answer.
     for (const kind of KINDS) await this.moments.sample(kind);
+    // A gap starts at the last news that was recorded. Unless history passes these times now, the next one may hold them.
+    await this.catchUp();
   }
 
-  catchUp(): Promise<void> {
-    return insist('P5: history does not catch up', () => this.reads.catchUp());
+  async catchUp(patienceMs: number = RECOVERY): Promise<void> {
+    const { reads, world } = this;
+    if (await within(patienceMs, () => reads.catchUp())) return;
+    const { resources, failed } = await discover(world.cluster.client);
+    const unlisted = KINDS.filter((kind) => !resources.some((resource) => resource.kind === kind));
+    const discovery = `the server's discovery: ${JSON.stringify({ unlisted, failed: [...failed] })}`;
+    const known = [...reads.refused, discovery, ...(await world.product.explain())];
+    throw new Error(['P5: history does not catch up', ...known].join('\n  '));
   }
 }
