@@ -2,6 +2,8 @@
 // The caller supplies history's copy of the object and stores the last-applied state, so nothing here reads the table.
 //
 //   applyObject → createMissing, or patchLive → planPatch (plan.ts) → sendPatch (send.ts)
+//
+// A patch that is refused may go on to strict.ts or recreate.ts.
 import { isPausedByAnnotation } from '../kube/annotations.ts';
 import { getIn, type JsonObject } from '../kube/json.ts';
 import { printPath } from '../patch/field.ts';
@@ -19,9 +21,11 @@ import { CONTESTED, WHOLE_OBJECT } from './contested.ts';
 import { RejectedRequest } from './errors.ts';
 import { changeOf, contestedOutcome, readable, sameContent, leftAloneIn } from './outcome.ts';
 import { mergeInputFor, planPatch, resolvedManifest, schemaFor } from './plan.ts';
-import { createObject, fetchObject } from './requests.ts';
+import { recreateOrThrow } from './recreate.ts';
+import { createObject, fetchLive } from './requests.ts';
 import { sendPatch } from './send.ts';
 import { ApplyState, versionOf } from './state.ts';
+import { removalFailure, spareHandEdits } from './strict.ts';
 import type { ApplyInput, ApplyResult, Outcome } from './types.ts';
 
 const MOST_ROUNDS = 6;
@@ -47,6 +51,8 @@ export async function applyObject(input: ApplyInput): Promise<ApplyResult> {
 /** Gives the previous outcome if it still holds. Otherwise it leaves `state.live` fit to plan from, by a GET if need be. */
 async function startFromHistory(state: ApplyState): Promise<Outcome | undefined> {
   const isCurrent = isHistoryCurrent(state);
+  // Even a redacted copy shows that the object exists.
+  if (isCurrent && state.live && state.input.createOnly) return undefined;
   const cached =
     (state.input.recorded.kind === 'unknown' ? undefined : cachedFailure(state)) ??
     (isCurrent && state.live ? cachedInSync(state, state.live) : undefined);
@@ -77,16 +83,11 @@ async function writeUntilInSync(state: ApplyState): Promise<Outcome> {
   throw new RejectedRequest(`the object changed ${MOST_ROUNDS} times while Tidemark was writing it`, 409);
 }
 
-async function fetchLive(state: ApplyState): Promise<void> {
-  state.live = await fetchObject(state.input);
-  state.fetched = true;
-}
-
 async function createMissing(state: ApplyState): Promise<Outcome> {
   const { lastApplied, cause } = state;
   if (lastApplied.expires && lastApplied.manifest === state.manifestDigest) return { kind: 'finished' };
   const contested = contestedOutcome(state.contested.filter(({ path }) => path === WHOLE_OBJECT));
-  if (contested) return contested;
+  if (contested && !state.deleted) return contested;
 
   if (state.dryRun) {
     const manifest = await resolvedManifest(state);
@@ -114,7 +115,7 @@ async function createMissing(state: ApplyState): Promise<Outcome> {
 
 /** After a write there is no outcome yet: the reply may hold someone's fresh edit, so the next round compares it too. */
 async function patchLive(state: ApplyState, live: JsonObject): Promise<Outcome | undefined> {
-  const untouchable = state.writes.length === 0 ? reasonNotToTouch(state, live) : undefined;
+  const untouchable = state.writes.length === 0 || state.deleted ? reasonNotToTouch(state, live) : undefined;
   if (untouchable) return untouchable;
 
   const { input, plan } = await planPatch(state, live);
@@ -125,7 +126,14 @@ async function patchLive(state: ApplyState, live: JsonObject): Promise<Outcome |
   }
 
   await state.saveIntent(input, 'patch');
-  const sent = await sendPatch(state, input, plan);
+  let sent;
+  try {
+    sent = await sendPatch(state, input, plan);
+  } catch (error) {
+    if (!(error instanceof RejectedRequest)) throw error;
+    if (spareHandEdits(state, plan.report, error)) return patchLive(state, live);
+    return recreateOrThrow(state, input, error);
+  }
   // A dry run keeps the resourceVersion, so another one means that history's copy was stale. A diff against that copy
   // would show other people's changes as ours.
   if (state.dryRun && !state.fetched && versionOf(sent.reply) !== versionOf(live)) {
@@ -146,6 +154,10 @@ async function patchLive(state: ApplyState, live: JsonObject): Promise<Outcome |
 
 function reasonNotToTouch(state: ApplyState, live: JsonObject): Outcome | undefined {
   if (getIn(live, 'metadata', 'deletionTimestamp')) return { kind: 'terminating' };
+  if (state.input.createOnly) {
+    state.markFound(live);
+    return { kind: 'unchanged', version: versionOf(live), extra: [], yielded: [] };
+  }
   if (isPausedByAnnotation(live)) return { kind: 'paused' };
   const other = state.input.observe ? undefined : state.otherTool(live);
   return other && { kind: 'refused', tool: other.tool, message: `${other.tool} manages it: ${other.sign}` };
@@ -168,9 +180,11 @@ async function finalOutcome(state: ApplyState, live: JsonObject, report: MergeRe
   if (contested) return contested;
   const unmanaged = leftAloneIn(report);
   const [first, ...later] = state.writes;
-  if (first && state.dryRun) return { kind: 'would-patch', ...changeOf(state, first, later), ...unmanaged };
-  await cacheInSync(state, live, unmanaged);
+  const refused = removalFailure(state);
+  if (refused && !first) throw refused;
+  const change = first && { ...changeOf(state, first, later), ...(refused && { shortfall: refused.message }) };
+  if (change && state.dryRun) return { kind: 'would-patch', ...change, ...unmanaged };
+  if (!refused) await cacheInSync(state, live, unmanaged);
   const version = versionOf(live);
-  if (first) return { kind: 'patched', version, ...changeOf(state, first, later), ...unmanaged };
-  return { kind: 'unchanged', version, ...unmanaged };
+  return change ? { kind: 'patched', version, ...change, ...unmanaged } : { kind: 'unchanged', version, ...unmanaged };
 }

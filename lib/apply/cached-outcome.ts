@@ -32,11 +32,13 @@ export function isOpaque({ input: { manifest } }: ApplyState, recorded: JsonObje
 /** `content` stands for the object's state: its resourceVersion, or the part of it that matters. */
 function inputHashOf(state: ApplyState, live: JsonObject | undefined, content?: Json): string {
   const { input, manifestDigest, nulls } = state;
-  const { epoch, ignore, takeOver } = input;
+  const { epoch, ignore, takeOver, strict, recreate, createOnly } = input;
   // An observer's stored hashes say `dry-run`, and must go on matching. A diff is hashed as `diff` to stay distinct.
   const mode = input.mode === 'dry-run' && !input.observe ? 'diff' : input.mode;
   const object = live ? [uidOf(live), content ?? null] : null;
-  return digest([nulls || manifestDigest, JSON.stringify(ignore), String(epoch), mode, takeOver, object]);
+  // These count only when one is used, so that the hashes that were stored before they existed go on matching.
+  const options = strict || recreate || createOnly ? [!!strict, recreate?.consent ?? null, !!createOnly] : [];
+  return digest([nulls || manifestDigest, JSON.stringify(ignore), String(epoch), mode, takeOver, object, ...options]);
 }
 
 /** The object's status is left out, so that a controller's updates to it do not cut the backoff short. */
@@ -54,10 +56,11 @@ export function cachedFailure(state: ApplyState): Outcome | undefined {
   const wait = failure.retryAt - state.input.now;
   // A wait that is longer than any backoff was set by a clock that was ahead.
   if (wait <= 0 || wait > longestBackoff(failure.code) || failure.inputHash !== failureHashOf(state)) return undefined;
-  return { kind: 'failed', message: failure.message, code: failure.code, retryAt: failure.retryAt };
+  const { message, code, retryAt, permanent } = failure;
+  return { kind: 'failed', message, code, retryAt, ...(permanent && { permanent }) };
 }
 
-export function cacheFailure(state: ApplyState, { code, message }: RejectedRequest): Outcome {
+export function cacheFailure(state: ApplyState, { code, message, denied }: RejectedRequest): Outcome {
   // After a 5xx the write may still have happened, so then the intent stays.
   if (code < 500) state.withdrawIntent();
   const { failure } = state.lastApplied;
@@ -65,10 +68,13 @@ export function cacheFailure(state: ApplyState, { code, message }: RejectedReque
   const count = failure?.inputHash === inputHash ? failure.count : 0;
   // An invalid object stays invalid, so it waits long, unless its CRD may be about to change. Other causes, such as a
   // missing namespace or a webhook that is down, often pass in seconds.
-  const first = isInvalid(code) && !mayBeCustom(state.input.resource) ? 5 * MINUTE : 2 * SECOND;
+  const staysInvalid = isInvalid(code) && !mayBeCustom(state.input.resource);
+  const first = staysInvalid ? 5 * MINUTE : 2 * SECOND;
   const retryAt = state.input.now + Math.round(backoff(count, first, longestBackoff(code)));
-  if (!state.dryRun) state.update({ failure: { inputHash, count: count + 1, code, message, retryAt } });
-  return { kind: 'failed', message, code, retryAt };
+  // A webhook or a policy may answer differently once something else is in place.
+  const result = { code, message, retryAt, ...(staysInvalid && !denied && { permanent: true as const }) };
+  if (!state.dryRun) state.update({ failure: { inputHash, count: count + 1, ...result } });
+  return { kind: 'failed', ...result };
 }
 
 /** Unlike the resourceVersion, this stays the same when only the status changes, as an autoscaler's does all day. */

@@ -18,10 +18,11 @@ export async function describeDrift(input: ApplyInput): Promise<string | undefin
   const current = isHistoryCurrent(state);
   let { live } = state;
   if (current && live && cachedInSync(state, live)) return undefined;
-  if (!current || (live && isOpaque(state, live))) live = await fetchObject(input);
+  if (!current || (live && !input.createOnly && isOpaque(state, live))) live = await fetchObject(input);
 
   if (live === undefined) return state.lastApplied.expires ? undefined : 'it does not exist';
   if (getIn(live, 'metadata', 'deletionTimestamp')) return 'it is being deleted';
+  if (input.createOnly) return undefined;
   const { edit, report } = merge(await mergeInputFor(state, live));
   if (edit === undefined) return undefined;
   const fields = new Set(report.drift.slice(0, MOST_FIELDS).map(({ path }) => printPath(path).slice(0, 100)));

@@ -2,19 +2,42 @@ import { statusMessage, type KubeReply } from '../kube/client.ts';
 import { getIn, listIn, parseJson, textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { isSensitive } from '../kube/sensitive.ts';
 import type { Cause } from '../patch/conflicts.ts';
+import { isImmutableChange } from './immutable.ts';
+
+/** What is known of a refusal that came from the API server itself. */
+interface RejectionFacts {
+  /** The `reason` of its Status, such as `AlreadyExists`. */
+  reason?: string | undefined;
+  missingNamespace?: boolean;
+  /** A webhook or an admission policy refused, and not the kind's own validation. */
+  denied?: boolean;
+  /** The fields that it will not change in an object that exists. These are safe to show. */
+  immutableFields?: string[];
+}
 
 /** The API server refused a request. The message is short, and is safe to show even for a Secret. */
 export class RejectedRequest extends Error {
   readonly code: number;
   /** These are in the server's own words, which may quote a Secret. They are private so that no log prints them. */
   readonly #causes: Cause[];
+  readonly reason: string | undefined;
   readonly missingNamespace: boolean;
+  readonly denied: boolean;
+  readonly immutableFields: string[];
 
-  constructor(message: string, code: number, causes: Cause[] = [], missingNamespace: boolean = false) {
+  constructor(message: string, code: number, causes: Cause[] = [], facts: RejectionFacts = {}) {
     super(message);
     this.code = code;
     this.#causes = causes;
-    this.missingNamespace = missingNamespace;
+    this.reason = facts.reason;
+    this.missingNamespace = facts.missingNamespace ?? false;
+    this.denied = facts.denied ?? false;
+    this.immutableFields = facts.immutableFields ?? [];
+  }
+
+  /** The same refusal with another message, which must be as safe to show. */
+  reworded(message: string): RejectedRequest {
+    return new RejectedRequest(message, this.code, this.#causes, this);
   }
 
   causes(): Cause[] {
@@ -31,9 +54,13 @@ export class RejectedRequest extends Error {
 }
 
 const MOST_CAUSES = 5;
+const DENIAL = /admission webhook "[^"]*" denied the request|ValidatingAdmissionPolicy '[^']*'.{0,300} denied request/;
+/** A webhook could put a Secret's value even in the name of a field, so only these names are shown for one. */
+const SECRET_FIELD = /^(type|immutable|data(\[[^\]]{1,253}\])?|metadata\.\w{1,30})$/;
 
 export function rejectionOf(reply: KubeReply, manifest: JsonObject): RejectedRequest {
-  const details = detailsOf(reply.body);
+  const status = statusIn(reply.body);
+  const details = getIn(status, 'details');
   const causes = listIn(details, 'causes').map((cause) => ({
     field: textIn(cause, 'field') ?? '',
     reason: textIn(cause, 'reason') ?? '',
@@ -51,12 +78,20 @@ export function rejectionOf(reply: KubeReply, manifest: JsonObject): RejectedReq
   if (reply.status === 500 && text.startsWith('duplicate ')) {
     return new RejectedRequest(message, 422, [{ field: '', reason: 'FieldValueDuplicate', message: text }]);
   }
-  return new RejectedRequest(message, reply.status, causes, missingNamespace);
+  const immutable = (reply.status === 422 ? causes : [])
+    .filter((cause) => isImmutableChange(cause) && (!isSensitive(manifest) || SECRET_FIELD.test(cause.field)))
+    .map(({ field }) => field.slice(0, 200));
+  return new RejectedRequest(message, reply.status, causes, {
+    reason: textIn(status, 'reason'),
+    missingNamespace,
+    denied: DENIAL.test(text),
+    immutableFields: [...new Set(immutable)].slice(0, MOST_CAUSES),
+  });
 }
 
-function detailsOf(body: Buffer): Json | undefined {
+function statusIn(body: Buffer): Json | undefined {
   try {
-    return getIn(parseJson(body), 'details');
+    return parseJson(body);
   } catch {
     return undefined;
   }
@@ -98,7 +133,7 @@ function describeForSecret(code: number, text: string, causes: Cause[], manifest
     .flatMap(([, field]) => (field && getIn(manifest, ...field.split('.')) !== undefined ? [field] : []))
     .map((field) => `unknown field "${field}"`);
   const invalid = causes
-    .filter(({ field }) => /^(type|immutable|data(\[[^\]]{1,253}\])?|metadata\.\w{1,30})$/.test(field))
+    .filter(({ field }) => SECRET_FIELD.test(field))
     .map(({ field, reason, message }) => {
       const problem = message.includes('field is immutable') ? 'field is immutable' : REASONS.get(reason);
       return `${field}: ${problem ?? 'is not valid'}`;

@@ -9,6 +9,8 @@ import type { HandoverDigests } from '../patch/ignored-fields.ts';
 export interface LastApplied {
   /** The object that Tidemark created or adopted. It is absent until then. */
   uid?: string;
+  /** The object that `--create-only` found in place of that one. It is the bundle's to prune, but was never adopted. */
+  foundUid?: string;
   /** The digest of the manifest last applied, without its nulls. */
   manifest?: string;
   /** Its digest with its nulls, or empty if it has none. The first release dropped nulls, and did not set this. */
@@ -39,6 +41,16 @@ export interface LastApplied {
   expires?: true;
   failure?: Failure;
   repairCounters?: RepairCounter[];
+  recreation?: Recreation;
+}
+
+/** `--recreate` set out to delete the object with this uid, and the manifest has not been written since. */
+export interface Recreation {
+  /** A digest of the manifest and of the consent to delete. */
+  inputHash: string;
+  uid: string;
+  /** Why the deletion was held back. It then waits until a user asks again. */
+  held?: string;
 }
 
 /** What others set in the object. It is kept here because managedFields forgets it after later writes. */
@@ -71,6 +83,8 @@ export interface Failure {
   code: number;
   message: string;
   retryAt: number;
+  /** As in the outcome. */
+  permanent?: true;
 }
 
 /** Counts the recent repairs of one field, to notice a fight with another controller: see contested.ts. */

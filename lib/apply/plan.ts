@@ -13,6 +13,7 @@ import { CONTESTED } from './contested.ts';
 import { returnedFields } from './dropped-fields.ts';
 import { mayBeCustom, publishedSchema } from './schemas.ts';
 import { uidOf, type ApplyState } from './state.ts';
+import { strictRules } from './strict.ts';
 import { recheckWebhooks } from './webhooks.ts';
 
 export interface PlannedPatch {
@@ -46,7 +47,7 @@ export async function planPatch(state: ApplyState, live: JsonObject): Promise<Pl
 
 export async function mergeInputFor(state: ApplyState, live: JsonObject): Promise<MergeInput> {
   const { ignore, observe } = state.input;
-  const { uid, handover, normalized, predecessors = [] } = state.lastApplied;
+  const { uid, handover, normalized } = state.lastApplied;
   const schema = await schemaFor(state, live, 'compare');
   const manifest = await resolvedManifest(state);
   const scalePath = scalePathOf(live, handover);
@@ -56,6 +57,7 @@ export async function mergeInputFor(state: ApplyState, live: JsonObject): Promis
   const ignored = ignoredFields({ manifest, live, ignore, autoscaled, handover, scaler: state.scaler(live) });
   const isContested = (field: Field): boolean => state.contested.some(({ path }) => path === printPath(field.path));
   const { keys } = state.theirs(live);
+  const predecessors = uid === uidOf(live) ? (state.lastApplied.predecessors ?? []) : predecessorsOf(live);
   const stage = uid !== undefined ? 'managing' : observe ? 'observing' : 'adopting';
   return {
     manifest,
@@ -63,12 +65,13 @@ export async function mergeInputFor(state: ApplyState, live: JsonObject): Promis
     schema,
     applied: ourFields(state, live, schema),
     normalized: new Set(normalized?.uid === uidOf(live) ? normalized.pairs : []),
-    predecessors: uid === uidOf(live) ? predecessors : predecessorsOf(live),
+    predecessors,
     ignoredBecause: (field) => ignored(field) ?? (isContested(field) ? CONTESTED : undefined),
     addedBy: (field) => keys?.[pathId(field.path)] ?? adderOf(field, stage),
     renamedBy: managerOfRenamed(live),
     revised: state.cause === 'manifest' && !observe,
     conflicting: new Set(),
+    strict: strictRules(state, { live, schema, predecessors }, (field) => ignored(field) !== undefined),
   };
 }
 

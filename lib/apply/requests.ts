@@ -2,10 +2,11 @@ import { SECOND } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
 import { FIELD_MANAGER } from '../kube/annotations.ts';
 import type { KubeClient, KubeReply, KubeRequest } from '../kube/client.ts';
-import { isObject, parseJson, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
+import { isObject, parseJson, printJson, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
 import { resourcePath } from '../kube/resource.ts';
 import type { PatchRequest } from '../patch/encode.ts';
 import { RejectedRequest, rejectionOf } from './errors.ts';
+import type { ApplyState } from './state.ts';
 import type { ApplyInput } from './types.ts';
 import { warningsIn } from './warnings.ts';
 
@@ -34,6 +35,24 @@ export async function sendPatiently(client: KubeClient, request: KubeRequest): P
 export async function fetchObject(target: RequestTarget): Promise<JsonObject | undefined> {
   const reply = await sendPatiently(target.client, { path: objectPath(target) });
   return reply.status === 404 ? undefined : objectIn(reply, target);
+}
+
+export async function fetchLive(state: ApplyState): Promise<void> {
+  state.live = await fetchObject(state.input);
+  state.fetched = true;
+}
+
+/** Gives false if the object is gone, or fails a precondition. Some kinds would leave their pods behind by default. */
+export async function deleteObject(
+  target: RequestTarget,
+  preconditions: { uid: string; resourceVersion: string | undefined },
+): Promise<boolean> {
+  const body = printJson({ preconditions, propagationPolicy: 'Background' });
+  const reply = await sendPatiently(target.client, { method: 'DELETE', path: objectPath(target), body });
+  if (reply.status === 404 || reply.status === 409) return false;
+  if (reply.status < 300) return true;
+  const rejection = rejectionOf(reply, target.manifest);
+  throw rejection.reworded(`it could not be deleted: ${rejection.message}`);
 }
 
 export async function createObject(writer: Writer, manifest: JsonObject, dryRun: boolean): Promise<JsonObject> {

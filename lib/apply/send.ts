@@ -29,8 +29,15 @@ export async function sendPatch(state: ApplyState, input: MergeInput, plan: Merg
     }
   }
 
+  /** Others' fields may give way to a manifest, but never to a removal that only `--strict` wants. */
+  async function isManifestRefused(): Promise<boolean> {
+    if (plan.report.handEdits.length === 0) return true;
+    const lenient = merge({ ...input, strict: undefined });
+    return lenient.edit !== undefined && (await send(lenient, true)) instanceof RejectedRequest;
+  }
+
   let result = await send(plan, state.dryRun);
-  if (result instanceof RejectedRequest && result.code === 422) {
+  if (result instanceof RejectedRequest && result.code === 422 && (await isManifestRefused())) {
     const cured = await withoutConflicts(input, plan, result, (trial) => send(trial, true));
     if (cured) result = state.dryRun ? cured : await send(cured.plan, false);
   }

@@ -3,6 +3,7 @@ import { digest } from '../kube/digest.ts';
 import { getIn, textIn, type JsonObject } from '../kube/json.ts';
 import { fieldsOf, union } from '../patch/applied.ts';
 import type { PatchForm, PatchRequest } from '../patch/encode.ts';
+import type { PathStep } from '../patch/field.ts';
 import { handoverDigests, scalePathOf, scalerOf } from '../patch/ignored-fields.ts';
 import type { MergeInput, MergePlan } from '../patch/merge.ts';
 import { hasNulls } from '../patch/nulls.ts';
@@ -11,6 +12,7 @@ import { prepare } from '../patch/prepare.ts';
 import { managingTool } from './adoption.ts';
 import { countRepairs, suspendedAt, type RepairedField } from './contested.ts';
 import { droppedAfter } from './dropped-fields.ts';
+import type { RejectedRequest } from './errors.ts';
 import type { LastApplied, RepairCounter, SetByOthers } from './last-applied.ts';
 import type { AppliedChange, ApplyInput } from './types.ts';
 import { addWarnings } from './warnings.ts';
@@ -58,6 +60,10 @@ export class ApplyState {
   /** A write or a dry run in this call has shown what webhooks do to the object now. */
   webhooksChecked = false;
   warnings: string[];
+  /** The hand edits that `--strict` was not allowed to remove in this call. */
+  readonly refusedRemovals: { paths: PathStep[][]; rejection: RejectedRequest }[] = [];
+  /** This call has deleted the object, in order to create it again. */
+  deleted = false;
 
   #lastApplied: LastApplied;
   /** What to go back to if the write turns out not to have happened. */
@@ -150,10 +156,13 @@ export class ApplyState {
    *   pruned meanwhile must fail here, and not bring the object back.
    * - One beside a key that someone has just added to an atomic map. The write can put the whole map in Tidemark's
    *   name, and then only this state says whose key it was.
+   *
+   * A deletion always stores, and its `notes` are withdrawn along with the intent.
    */
   async saveIntent(
     { manifest, schema, applied: inherited }: Pick<MergeInput, 'manifest' | 'schema' | 'applied'>,
-    verb: 'create' | 'patch',
+    verb: 'create' | 'patch' | 'delete',
+    notes: Partial<LastApplied> = {},
   ): Promise<void> {
     if (this.dryRun) return;
     const before = this.#lastApplied;
@@ -162,7 +171,7 @@ export class ApplyState {
     const sameKeys = isDeepStrictEqual(before.theirs?.keys, this.input.lastApplied?.theirs?.keys);
     if (verb === 'patch' && isKnown && sameKeys && isDeepStrictEqual(applied, before.applied)) return;
     this.#beforeIntent ??= before;
-    this.update({ applied, intent: true });
+    this.update({ ...notes, applied, intent: true });
     await this.input.saveIntent(this.#lastApplied);
     this.#savedIntent = true;
   }
@@ -170,6 +179,20 @@ export class ApplyState {
   /** The server refused the write, so its fields are not ours, and a later manifest must not remove them. */
   withdrawIntent(): void {
     this.#lastApplied = this.#beforeIntent ?? this.#lastApplied;
+    this.#beforeIntent = undefined;
+  }
+
+  /** The deletion has happened, so its intent stays even if the creation is then refused. */
+  markDeleted(): void {
+    this.#beforeIntent = undefined;
+    this.deleted = true;
+  }
+
+  /** The object exists, which is all that `--create-only` asks. */
+  markFound(live: JsonObject): void {
+    if (this.dryRun) return;
+    const foundUid = uidOf(live) === this.#lastApplied.uid ? undefined : uidOf(live);
+    this.update({ foundUid, intent: undefined, failure: undefined });
   }
 
   /** The object now has all that the manifest names, and nothing that only an earlier manifest named. */
@@ -182,6 +205,8 @@ export class ApplyState {
     this.#beforeIntent = undefined;
     this.update({
       uid: uidOf(live),
+      foundUid: undefined,
+      recreation: undefined,
       manifest: this.manifestDigest,
       nulls: this.nulls,
       applied,
@@ -190,7 +215,8 @@ export class ApplyState {
       handover: handoverDigests(manifest, scalePathOf(live, before.handover)),
       predecessors: predecessors.length > 0 ? [...predecessors] : undefined,
       expires: isJob && getIn(live, 'spec', 'ttlSecondsAfterFinished') !== undefined ? true : undefined,
-      failure: undefined,
+      // A removal that keeps being refused must go on backing off.
+      failure: this.refusedRemovals.length > 0 && how === 'found' ? before.failure : undefined,
       repairCounters: this.cause === 'drift' ? before.repairCounters : undefined,
       ...(how === 'written' && { written: { epoch: String(epoch), version: versionOf(live) } }),
     });

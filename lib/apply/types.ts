@@ -35,9 +35,28 @@ export interface ApplyInput {
   retry?: boolean;
   /** Take the object over even if Helm, Argo CD or Flux manages it. */
   takeOver: boolean;
+  /** Also remove what people added by hand, but for the labels and annotations with these keys. */
+  strict?: { keptKeys: readonly string[] } | undefined;
+  /** Delete the object and create it again if its change is refused as immutable. */
+  recreate?: RecreateInput | undefined;
+  /** Write the object only if it is absent. */
+  createOnly?: boolean | undefined;
   now: number;
   /** Stores the last-applied state durably before a write. If it throws, nothing is written. A dry run never calls it. */
   saveIntent: (lastApplied: LastApplied) => Promise<void>;
+}
+
+export interface RecreateInput {
+  /** The kinds that the user lets a deletion take. What was held back is looked at again when these change. */
+  consent: string[];
+  /** Says why the object must not be deleted, or else what would go with it. It is the last step before the deletion. */
+  inspect: (live: JsonObject) => Promise<{ hold: string } | TakenAlong>;
+}
+
+/** What Kubernetes would delete along with an object, in words and as a list. */
+export interface TakenAlong {
+  reason?: string | undefined;
+  cascade?: { apiVersion: string; kind: string; namespace?: string | undefined; name: string }[] | undefined;
 }
 
 /** What a write did or would do. A Secret's values are masked throughout. */
@@ -55,6 +74,8 @@ export interface AppliedChange {
   cause: 'manifest' | 'drift';
   /** The resourceVersion that the patch was computed from. */
   from: Version;
+  /** Why the object is still not in sync: the server would not let `--strict` remove something. */
+  shortfall?: string | undefined;
 }
 
 export type Outcome = (
@@ -63,8 +84,13 @@ export type Outcome = (
   | ({ kind: 'patched'; version: Version } & AppliedChange & FieldsLeftAlone)
   | { kind: 'would-create'; after: JsonObject }
   | ({ kind: 'would-patch' } & AppliedChange & FieldsLeftAlone)
-  /** `code` is the server's status. A call before `retryAt` sends nothing, unless the manifest or the object has changed. */
-  | { kind: 'failed'; message: string; code: number; retryAt: number }
+  /** The object would be deleted and created again, since its `fields` cannot be changed. */
+  | ({ kind: 'would-recreate' } & Pick<AppliedChange, 'fields' | 'before' | 'after'> & TakenAlong)
+  /**
+   * `code` is the server's status. A call before `retryAt` sends nothing, unless the manifest or the object has changed.
+   * `permanent` means that the server found a built-in kind's manifest invalid, so that waiting will not help.
+   */
+  | { kind: 'failed'; message: string; code: number; retryAt: number; permanent?: true }
   /** Someone keeps undoing the repairs of `fields`. With `deleted`, someone keeps deleting the whole object. */
   | { kind: 'contested'; manager: string; fields: string[]; retryAt: number; deleted: boolean }
   /** The object has the annotation `tidemark.dev/paused`. */

@@ -3,6 +3,7 @@ import { listSome, plural } from '../common/text.ts';
 import type { Ending } from '../contract/bundles.ts';
 import { describeObject, objectId, type Header } from '../manifests/manifests.ts';
 import { isActiveIn, targets, type Desired, type Revision } from './bundles.ts';
+import { objectOptionEndings } from './object-options.ts';
 
 type WithHeaders<T> = T & { headers: readonly Header[] };
 
@@ -44,6 +45,7 @@ export function endingsOf(
   if (before.takeOver && !after.takeOver) {
     add('takeOver', 'ends --take-over: objects are no longer taken from Helm, Argo CD or Flux');
   }
+  endings.push(...objectOptionEndings(current, next));
 
   const named = new Set(next.headers.map(objectId));
   const dropped = current.headers.filter((object) => !named.has(objectId(object))).map(describeObject);

@@ -43,8 +43,20 @@ export type Options = v.InferOutput<typeof OptionsSchema>;
 
 /** Something that the current revision does, and the next one does not. */
 export interface Ending {
-  what: 'clusters' | 'selector' | 'observe' | 'writing' | 'ignore' | 'prune' | 'allowDelete' | 'takeOver' | 'objects';
-  /** The clusters, rules or kinds, or the selector. */
+  what:
+    | 'clusters'
+    | 'selector'
+    | 'observe'
+    | 'writing'
+    | 'ignore'
+    | 'prune'
+    | 'allowDelete'
+    | 'takeOver'
+    | 'objects'
+    | 'strict'
+    | 'recreate'
+    | 'createOnly';
+  /** The clusters, rules, kinds or objects, or the selector. */
   names?: string[];
   /** The message completes a sentence that starts with "This revision". */
   message: string;

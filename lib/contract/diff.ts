@@ -10,6 +10,8 @@ export interface ObjectDiff {
    * or being deleted.
    */
   action: 'create' | 'patch' | 'delete' | 'keep' | 'skip' | 'fail';
+  /** With `delete`: the object is still in the bundle, and is created again as `after` shows it. */
+  recreate?: true;
   reason?: string | undefined;
   /** What the API server warned of in the dry run. */
   warnings?: string[] | undefined;

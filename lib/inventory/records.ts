@@ -4,6 +4,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import pMap from 'p-map';
 import { possibleIds, type IndexEntry } from '../bundles/contents.ts';
+import { objectOptionsOf } from '../bundles/object-options.ts';
 import { chunked } from '../common/streams.ts';
 import type { Options } from '../contract/bundles.ts';
 import type { Repair, SyncStatus } from '../contract/status.ts';
@@ -57,8 +58,10 @@ export type Records = Map<string, Doc<ObjectRecord>>;
  * A hash of what a revision asks of one object. A revision that leaves the object as it was keeps the hash, and so
  * rewrites no record.
  */
-export function desiredHashOf(entry: IndexEntry, { observe, takeOver, ignore }: Options): string {
-  return digest([entry.digest, observe, takeOver, ignore]);
+export function desiredHashOf(entry: IndexEntry, options: Options): string {
+  const { observe, takeOver, ignore } = options;
+  const own = objectOptionsOf(entry, options);
+  return digest([entry.digest, observe, takeOver, ignore, ...(own ? [{ ...own }] : [])]);
 }
 
 export function recordsPartition(cluster: string): string {

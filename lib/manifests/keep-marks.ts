@@ -11,6 +11,8 @@ const MARKS = {
   'kustomize.toolkit.fluxcd.io/ssa': ['Ignore'],
 };
 
+export const KEEP_MARK_KEYS: readonly string[] = Object.keys(MARKS);
+
 /**
  * Returns the annotation or label that forbids deleting the object, such as `helm.sh/resource-policy: keep`. Flux reads
  * labels as well as annotations, and Helm and Flux ignore case. We read every tool's mark in that lenient way, because

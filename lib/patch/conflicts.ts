@@ -45,9 +45,14 @@ function isQuoted({ path }: Field, message: string): boolean {
   return members.some(([key, value]) => words.has(key) && words.has(plainText(value)));
 }
 
+/** The steps of a field as the server names it: `spec.ports[0]` gives `spec`, `ports` and `0`. */
+export function stepsIn(field: string): string[] {
+  return [...field.matchAll(/\[([^\]]*)\]|[^.[]+/g)].map(([step, bracketed]) => bracketed ?? step);
+}
+
 function suspicion(field: Field, { field: blamed, message }: Cause): number {
   if (blamed === '') return isQuoted(field, message) ? 1 : 0;
-  const named = [...blamed.matchAll(/\[([^\]]*)\]|[^.[]+/g)].map(([step, bracketed]) => bracketed ?? step);
+  const named = stepsIn(blamed);
   const steps = field.path.map(({ at }) => String(at));
   const differsAt = steps.findIndex((step, depth) => step !== named[depth]);
   const isElement = field.path.at(-1)?.list !== undefined;

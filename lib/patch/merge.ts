@@ -95,10 +95,9 @@ function mergeObject(
 
 /** Handles a member of the live object that the manifest does not name. `parent` is the manifest's value around it. */
 function mergeUnnamed(ownership: FieldOwnership, field: Field, parent: JsonObject, live: Json): Edit | undefined {
-  if (!field.whole && !field.applied) {
-    return live !== null && ownership.removesUnmanaged(field, parent, live) ? { kind: 'remove' } : undefined;
-  }
-  if (ownership.keepsAddedKey(field)) return undefined;
+  if (!field.whole && !field.applied) return live === null ? undefined : ownership.editUnmanaged(field, parent, live);
+  const addedKey = ownership.judgeAddedKey(field, parent, live);
+  if (addedKey !== undefined) return addedKey === 'goes' ? { kind: 'remove' } : undefined;
   if (ownership.holdsOthers(field, live) && !ownership.isConflicting(field)) {
     ownership.noteUnmanaged(field);
     return mergeValue(ownership, field, Array.isArray(live) ? [] : {}, live);
@@ -137,7 +136,11 @@ function mergeList(ownership: FieldOwnership, field: Field, wanted: Json[], live
       const other = elementField(field, element, from, otherId(`-${id}`));
       // A second element with a key of ours would override the first, so it is ours too.
       const ours = other.whole || other.applied !== undefined || ourIds.has(id);
-      if (ours ? ownership.removes(other, wanted, element) : ownership.removesUnmanaged(other, wanted, element))
+      if (
+        ours
+          ? ownership.removes(other, wanted, element)
+          : ownership.editUnmanaged(other, wanted, element)?.kind === 'remove'
+      )
         continue;
       unmanaged.set(from, other);
     }

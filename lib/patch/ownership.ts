@@ -5,9 +5,14 @@
 //   it is someone else's to write (ignored-fields.ts)    →  `ignored`, which status calls `yielded`
 //   someone keeps undoing its repair (apply/contested.ts) →  `ignored`, with the reason `contested`
 //   the server or a webhook stores its value differently →  `normalized`
+//
+// `--strict` makes an exception to the first, for what people added by hand (hand-edits.ts).
 import { digest } from '../kube/digest.ts';
 import type { Json } from '../kube/json.ts';
+import type { Edit } from './edit.ts';
 import { fieldsIn, othersAt, pathId, printPath, type Field, type PathStep } from './field.ts';
+import { withoutHandEdits, type HandEditRules } from './hand-edits.ts';
+import { isPerson } from './managers.ts';
 import { isBookkeeping } from './prepare.ts';
 import { isRoutine } from './routine.ts';
 
@@ -30,6 +35,8 @@ export interface MergePolicy {
   revised?: boolean;
   /** Unmanaged fields to remove, by `pathId`, because the server refuses the manifest while they are there. */
   conflicting: ReadonlySet<string>;
+  /** With these rules, what people added by hand is removed too. */
+  strict?: HandEditRules | undefined;
 }
 
 export interface FieldDrift {
@@ -44,6 +51,8 @@ export interface FieldDrift {
 export interface MergeReport {
   /** The fields that the merge writes or removes. */
   drift: FieldDrift[];
+  /** Those of them that are removed only because of `strict`. */
+  handEdits: PathStep[][];
   /** The known normalizations that explained a difference. The others are out of date, and can be forgotten. */
   normalized: Set<string>;
   /** Those of `normalized` that look like the work of a mutating webhook, and so may stop being true. */
@@ -64,6 +73,7 @@ export interface MergeReport {
 export class FieldOwnership {
   readonly report: MergeReport = {
     drift: [],
+    handEdits: [],
     normalized: new Set(),
     rewritten: new Set(),
     ambiguous: false,
@@ -74,6 +84,7 @@ export class FieldOwnership {
   };
   readonly #policy: MergePolicy;
   readonly #used = new Set<string>();
+  readonly #handEdits = new Set<string>();
   readonly #digests = new Map<Json | undefined, string>();
 
   constructor(policy: MergePolicy) {
@@ -129,14 +140,16 @@ export class FieldOwnership {
     return true;
   }
 
-  /** Whether a key of an atomic map stays because someone else added it. If so, it is reported. */
-  keepsAddedKey(field: Field): boolean {
+  /** What becomes of a key that someone else added to an atomic map. It gives undefined for any other field. */
+  judgeAddedKey(field: Field, parent: Json, stored: Json): 'stays' | 'goes' | undefined {
     const manager = this.#addedBy(field);
-    if (manager === undefined || this.isConflicting(field)) return false;
+    if (manager === undefined || this.isConflicting(field)) return undefined;
     this.report.added[pathId(field.path)] = manager;
+    const isHandEdit = isPerson(manager) && this.#policy.strict?.stays(field) === false;
+    if (isHandEdit && this.#removesHandEdit(field, parent, stored)) return 'goes';
     this.report.extra.push({ path: printPath(field.path), manager });
     this.noteUnmanaged(field);
-    return true;
+    return 'stays';
   }
 
   #addedBy(field: Field): string | undefined {
@@ -156,12 +169,26 @@ export class FieldOwnership {
     return this.#policy.ignoredBecause(field) !== undefined;
   }
 
-  /** Whether to remove a field that no manifest has ever named. That happens only if it conflicts with the manifest. */
-  removesUnmanaged(field: Field, sent: Json, stored: Json): boolean {
-    if (this.isConflicting(field)) return this.removes(field, sent, stored);
+  /**
+   * The edit for a field that no manifest has ever named. There is one only if the field conflicts with the manifest, or
+   * if `strict` finds hand edits in it.
+   */
+  editUnmanaged(field: Field, sent: Json, stored: Json): Edit | undefined {
+    if (this.isConflicting(field)) return this.removes(field, sent, stored) ? { kind: 'remove' } : undefined;
+    const { strict } = this.#policy;
+    const edit =
+      strict && withoutHandEdits(strict, field, stored, (inner, value) => this.#removesHandEdit(inner, sent, value));
+    if (edit?.kind === 'remove') return edit;
     this.noteUnmanaged(field);
     this.#noteExtra(field, stored);
-    return false;
+    return edit;
+  }
+
+  #removesHandEdit(field: Field, sent: Json, stored: Json): boolean {
+    if (!this.removes(field, sent, stored)) return false;
+    this.report.handEdits.push(field.path);
+    this.#handEdits.add(pathId(field.path));
+    return true;
   }
 
   isConflicting(field: Field): boolean {
@@ -188,6 +215,7 @@ export class FieldOwnership {
   }
 
   #noteExtra(field: Field, stored: Json): void {
+    if (this.#handEdits.size > 0 && this.#handEdits.has(pathId(field.path))) return;
     const { extra } = this.report;
     const { at, list } = field.path.at(-1) ?? {};
     const { renamedBy } = this.#policy;

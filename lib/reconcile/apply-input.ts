@@ -1,10 +1,13 @@
 import type { ApplyInput } from '../apply/types.ts';
+import { objectOptionsOf } from '../bundles/object-options.ts';
 import { readLastApplied } from '../inventory/last-applied.ts';
 import type { ObjectRecord } from '../inventory/records.ts';
 import { isSensitive } from '../kube/sensitive.ts';
+import { KEEP_MARK_KEYS } from '../manifests/keep-marks.ts';
 import { isObjectFailure, type ReconcileContext } from './context.ts';
 import { manifestFor, type ServedObject } from './locate.ts';
 import { isAutoscaled, type RecordedCopy } from './recorded.ts';
+import { recreateInputFor } from './recreate.ts';
 
 /** Gathers what lib/apply needs for one object. A caller that means to write must supply its own `saveIntent`. */
 export async function applyInputFor(
@@ -15,6 +18,7 @@ export async function applyInputFor(
 ): Promise<ApplyInput> {
   const { services, cluster } = context;
   const { observe, takeOver } = context.desired.options;
+  const { strict, recreate, createOnly } = objectOptionsOf(object.entry, context.desired.options) ?? {};
   return {
     client: context.client,
     resource: object.resource,
@@ -28,6 +32,9 @@ export async function applyInputFor(
     observe,
     asked: context.asked,
     takeOver,
+    strict: strict && { keptKeys: KEEP_MARK_KEYS },
+    recreate: recreate && recreateInputFor(context, object),
+    createOnly,
     now: services.now(),
     saveIntent: () => Promise.reject(new Error('a comparison has no intent to save')),
   };

@@ -40,7 +40,7 @@ export class RecordWriter {
     const before = this.#record?.value;
     const record: ObjectRecord = { ...before, ...identity, defines: entry.defines, bundle, ...changes };
     if (lastApplied !== undefined) {
-      record.uid = lastApplied.uid;
+      record.uid = lastApplied.foundUid ?? lastApplied.uid;
       record.intent = lastApplied.intent;
       record.lastApplied = await packLastApplied(services, cluster.name, identity, lastApplied);
     } else if (before !== undefined && summaryOf(before) === summaryOf(record)) return;

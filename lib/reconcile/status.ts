@@ -31,8 +31,10 @@ function whose(tool: string): string {
 
 function stateOf(outcome: Outcome): SyncStatus {
   switch (outcome.kind) {
-    case 'unchanged':
     case 'patched':
+      if (outcome.shortfall !== undefined) return failure(outcome.shortfall);
+      return { state: 'InSync', ...leftAloneIn(outcome) };
+    case 'unchanged':
       return { state: 'InSync', ...leftAloneIn(outcome) };
     case 'created':
       return { state: 'InSync' };
@@ -42,10 +44,12 @@ function stateOf(outcome: Outcome): SyncStatus {
       return { state: 'Drifted', reason: 'it does not exist' };
     case 'would-patch':
       return { state: 'Drifted', reason: `it differs in ${outcome.fields.join(', ')}`, ...leftAloneIn(outcome) };
+    case 'would-recreate':
+      return { state: 'Drifted', reason: `it differs in ${outcome.fields.join(', ')}` };
     case 'failed':
-      return failure(outcome.message, outcome.retryAt);
+      return { ...failure(outcome.message, outcome.retryAt), permanent: outcome.permanent };
     case 'refused':
-      return failure(`${outcome.message} (apply with --take-over to manage it all the same)`);
+      return { ...failure(`${outcome.message} (apply with --take-over to manage it all the same)`), permanent: true };
     case 'contested': {
       const reason = outcome.deleted
         ? 'it keeps being deleted: stop whatever deletes it, or take it out of the bundle'
@@ -67,8 +71,14 @@ export function diffOf(outcome: Outcome): ExpectedChange {
   const { warnings, managedBy } = outcome;
   if (outcome.kind === 'would-create') return { action: 'create', warnings, after: outcome.after };
   if (outcome.kind === 'would-patch') {
-    const { fields, patch, before, after } = outcome;
-    return { action: 'patch', reason: managedBy && whose(managedBy), warnings, fields, patch, before, after };
+    const { fields, patch, before, after, shortfall } = outcome;
+    const reason = [shortfall, managedBy && whose(managedBy)].filter(Boolean).join('; ') || undefined;
+    return { action: 'patch', reason, warnings, fields, patch, before, after };
+  }
+  if (outcome.kind === 'would-recreate') {
+    const { fields, before, after, cascade } = outcome;
+    const reason = `--recreate then creates it again, since ${outcome.reason}`;
+    return { action: 'delete', recreate: true, reason, warnings, cascade, fields, before, after };
   }
   const { state, reason } = statusOf(outcome);
   if (state === 'InSync') return { action: 'none', managedBy };

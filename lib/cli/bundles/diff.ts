@@ -61,14 +61,19 @@ async function awaitDiffs(api: ApiClient, jobs: readonly StartedJob[], timeout: 
   return pMap(jobs, finish, { concurrency: 8 });
 }
 
-const ACTIONS: Record<ObjectDiff['action'], { what: string; counted: string; colour: Colour }> = {
+const ACTIONS: Record<ObjectDiff['action'] | 'recreate', { what: string; counted: string; colour: Colour }> = {
   create: { what: 'will be created', counted: 'to create', colour: 'green' },
   patch: { what: 'will be changed', counted: 'to change', colour: 'cyan' },
+  recreate: { what: 'will be deleted', counted: 'to recreate', colour: 'red' },
   delete: { what: 'will be deleted', counted: 'to delete', colour: 'red' },
   keep: { what: 'is no longer in the bundle, and will be left running', counted: 'left running', colour: 'yellow' },
   skip: { what: 'will be skipped', counted: 'skipped', colour: 'yellow' },
   fail: { what: 'will fail', counted: 'failing', colour: 'red' },
 };
+
+function actionOf({ action, recreate }: ObjectDiff): keyof typeof ACTIONS {
+  return recreate ? 'recreate' : action;
+}
 
 export function printDiff(diff: ClusterDiff): void {
   const where = `${diff.bundle} in ${diff.cluster}`;
@@ -77,7 +82,9 @@ export function printDiff(diff: ClusterDiff): void {
   for (const { object, managedBy } of diff.managed ?? []) {
     print(`${diff.cluster}: ${describeObject(object)} is in sync, and ${managedBy} manages it`);
   }
-  for (const { object, action, reason, warnings = [], before, after } of diff.differences) {
+  for (const difference of diff.differences) {
+    const { object, reason, warnings = [], before, after } = difference;
+    const action = actionOf(difference);
     print(
       `${diff.cluster}: ${describeObject(object)} ${ACTIONS[action].what}${reason ? `: ${reason}` : ''}`,
       ACTIONS[action].colour,
@@ -88,7 +95,7 @@ export function printDiff(diff: ClusterDiff): void {
     print();
   }
   const counts = Object.entries(ACTIONS).flatMap(([action, { counted }]) => {
-    const count = diff.differences.filter((difference) => difference.action === action).length;
+    const count = diff.differences.filter((difference) => actionOf(difference) === action).length;
     return count === 0 ? [] : `${count} ${counted}`;
   });
   print(`${where}: ${[...counts, `${diff.unchanged} unchanged`].join(', ')}`, 'bold');

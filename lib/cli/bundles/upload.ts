@@ -17,6 +17,7 @@ import { maxPruneOption, type GuardFlags, type PruneQuestion } from './guards.ts
 export interface PruneFlags {
   prune?: boolean;
   allowDelete?: string[];
+  recreate?: string[];
 }
 
 export interface BundleFlags extends PruneFlags, GuardFlags {
@@ -27,17 +28,24 @@ export interface BundleFlags extends PruneFlags, GuardFlags {
   observe?: boolean;
   takeOver?: boolean;
   ignore?: string[];
+  strict?: true;
+  createOnly?: string[];
   ifRevision?: number;
   message?: string;
 }
 
-export function allowDeleteOption(): Option {
-  const description = `let --prune delete a ${GUARDED_KINDS.join(', ')}; may repeat`;
+export function allowDeleteOption(deleters: string = '--prune'): Option {
+  const description = `let ${deleters} delete a ${GUARDED_KINDS.join(', ')}; may repeat`;
   return new Option('--allow-delete <kind>', description).argParser(commaSeparated);
 }
 
-export function pruneOptions({ prune = false, allowDelete = [] }: PruneFlags): Required<PruneFlags> {
-  if (allowDelete.length > 0 && !prune) throw new StatusError('--allow-delete needs --prune');
+export function pruneOptions({
+  prune = false,
+  allowDelete = [],
+  recreate,
+}: PruneFlags): Required<Omit<PruneFlags, 'recreate'>> {
+  if (allowDelete.length > 0 && !prune && !recreate)
+    throw new StatusError('--allow-delete needs --prune, or an apply with --recreate');
   const kinds = allowDelete.flatMap((text) => guardedKindNamed(text) ?? []);
   if (kinds.length < allowDelete.length)
     throw new StatusError(`--allow-delete takes one of ${GUARDED_KINDS.join(', ')}`);
@@ -55,10 +63,17 @@ export function withBundleFlags(command: Command): Command {
     )
     .option('-n, --namespace <name>', 'for objects that name none (default: "default")')
     .option('--prune', 'delete the objects that the bundle no longer names')
-    .addOption(allowDeleteOption())
+    .addOption(allowDeleteOption('--prune or --recreate'))
     .addOption(maxPruneOption())
     .option('--observe', 'report drift, and write nothing')
     .option('--ignore <rule>', 'leave a field to others, as KIND[/NAME]:PATH; may repeat', repeated)
+    .option('--strict', 'also remove the fields that people add by hand')
+    .option(
+      '--recreate <object>',
+      'delete and create KIND[/NAME] if its change is refused as immutable; may repeat',
+      repeated,
+    )
+    .option('--create-only <object>', 'write KIND[/NAME] only when it is absent; may repeat', repeated)
     .option('--take-over', 'manage objects even if Helm, Argo CD or Flux does');
 }
 
@@ -78,7 +93,8 @@ export async function uploadBundle(
   question?: PruneQuestion,
 ): Promise<object> {
   validate(Name, bundle, "the bundle's name");
-  const options = { ...pruneOptions(flags), observe: flags.observe, takeOver: flags.takeOver, ignore: flags.ignore };
+  const { observe, takeOver, ignore, strict, recreate, createOnly } = flags;
+  const options = { ...pruneOptions(flags), observe, takeOver, ignore, strict, recreate, createOnly };
   const manifests = (await readManifests(flags.filename)).map(measure);
   if (manifests.reduce((sum, { size }) => sum + size, 0) > MAX_BUNDLE_BYTES) {
     throw new StatusError(`the manifests are larger than ${MAX_BUNDLE_BYTES / 2 ** 20} MiB as JSON: split the bundle`);

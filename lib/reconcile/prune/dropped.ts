@@ -3,7 +3,7 @@ import { targets, type Desired } from '../../bundles/bundles.ts';
 import { possibleIds } from '../../bundles/contents.ts';
 import type { ObjectRecord } from '../../inventory/records.ts';
 import { missingConsent } from '../../manifests/guarded.ts';
-import { defines, kindId, objectId, type Identity } from '../../manifests/manifests.ts';
+import { defines, kindId, objectId, type Header, type Identity } from '../../manifests/manifests.ts';
 import { isWithinReach, type ReconcileContext } from '../context.ts';
 import type { ActiveBundle } from '../bundle-owners.ts';
 
@@ -89,6 +89,6 @@ function reasonToKeep({ desired }: PruneContext, record: ObjectRecord): string |
 }
 
 /** Whether `entry` is in the Namespace, or is of the CRD, that `record` is about. */
-export function goesWith(record: ObjectRecord, entry: Identity): boolean {
+export function goesWith(record: Header, entry: Identity): boolean {
   return kindId(record) === 'Namespace' ? entry.namespace === record.name : defines(record, entry);
 }

@@ -6,7 +6,7 @@ import { listAllInventories } from '../../inventory/inventory.ts';
 import { readRecords, type ObjectRecord } from '../../inventory/records.ts';
 import { REFERABLE_KINDS, referencesOf } from '../../kube/references.ts';
 import { missingConsent } from '../../manifests/guarded.ts';
-import { describeObject, kindId, objectId, type Identity } from '../../manifests/manifests.ts';
+import { describeObject, kindId, objectId, type Header, type Identity } from '../../manifests/manifests.ts';
 import type { ActiveBundle } from '../bundle-owners.ts';
 import type { ReconcileContext } from '../context.ts';
 import { CONCURRENCY, mayRunPods } from '../order.ts';
@@ -65,9 +65,15 @@ export class PrunePlan {
     if (root.terminating) return { ...found, cascade: { objects: [], unlisted: [], unseenKinds: [] } };
     const user = REFERABLE_KINDS.includes(kindId(record)) ? await this.#userOf(record) : undefined;
     if (user !== undefined) return { kind: 'keep', reason: `${describeObject(user)} is left running, and uses it` };
+    const cascade = await this.decideCascade(record, root);
+    return 'reason' in cascade ? cascade : { ...found, cascade };
+  }
+
+  /** What would go with an object, or why that holds its deletion back. `--recreate` asks this too. */
+  async decideCascade(header: Header, root: ListedObject): Promise<Cascade | KeepAction> {
     const cascade = await cascadeOf(this.#context, this.#listings, root, this.#dropped);
-    const hold = this.#holdForLive(cascade) ?? (await this.#holdForDropped(record, cascade));
-    return hold ?? this.#holdForConsent(root, cascade) ?? { ...found, cascade };
+    const hold = this.#holdForLive(cascade) ?? (await this.#holdForDropped(header, cascade));
+    return hold ?? this.#holdForConsent(root, cascade) ?? cascade;
   }
 
   async #decideAlone(
@@ -105,7 +111,7 @@ export class PrunePlan {
   }
 
   /** Holds the deletion back if its cascade has an object that some bundle has dropped and left running. */
-  async #holdForDropped(record: ObjectRecord, { objects }: Cascade): Promise<KeepAction | undefined> {
+  async #holdForDropped(record: Header, { objects }: Cascade): Promise<KeepAction | undefined> {
     const { services, cluster, bundle } = this.#context;
     const inCascade = new Set(objects.map(objectId));
     // Records also show what lies in a Namespace or belongs to a CRD, even where the cluster could not be listed.

@@ -10,8 +10,9 @@ import { describeObject, identityOf, objectId } from '../../manifests/manifests.
 import { readActiveBundles } from '../bundle-owners.ts';
 import { isObjectFailure, isWithinReach, type ReconcileContext } from '../context.ts';
 import { CONCURRENCY, inInstallOrder } from '../order.ts';
+import type { Cascade } from './cascade.ts';
 import { summarize, type ListedObject } from './listings.ts';
-import { describeSome, PrunePlan, type DeleteAction } from './plan.ts';
+import { describeSome, PrunePlan } from './plan.ts';
 import { firstUnwritten, isLastWritten } from './unwritten.ts';
 
 const NAMED_IN_JSON = 1000;
@@ -57,7 +58,9 @@ export async function droppedObjects(
     try {
       const decision = await plan.decide(record);
       if (decision.kind === 'keep') return [{ object, action: 'keep', reason: decision.reason }];
-      return decision.kind === 'delete' ? [{ object, action: 'delete', ...explain(context, decision, wait) }] : [];
+      return decision.kind === 'delete'
+        ? [{ object, action: 'delete', ...explainCascade(context, decision.cascade, wait) }]
+        : [];
     } catch (error) {
       if (isObjectFailure(error)) return [{ object, action: 'fail', reason: error.message }];
       throw error;
@@ -81,10 +84,10 @@ function afterPatches(differences: readonly ObjectDiff[]): (object: ListedObject
   };
 }
 
-function explain(
+export function explainCascade(
   context: ReconcileContext,
-  { cascade }: DeleteAction,
-  wait: string | undefined,
+  cascade: Cascade,
+  wait?: string,
 ): Pick<ObjectDiff, 'reason' | 'cascade'> {
   const isData = (object: ListedObject): number => Number(missingConsent(object, []) !== undefined);
   const taken = cascade.objects

@@ -11,6 +11,7 @@ import { parseIgnoreRule } from '../../patch/ignore.ts';
 import type { DraftHeader } from '../../reconcile/prune/count.ts';
 import type { Caller } from '../caller.ts';
 import { resolveKinds, withFullKinds } from './kinds.ts';
+import { resolveObjectOptions } from './object-options.ts';
 import type { BundleSettings } from './requests.ts';
 import { checkRollout, healthRulesOf } from './rollout-checks.ts';
 
@@ -54,6 +55,8 @@ export async function validateBundle<T extends DraftHeader & { source: string }>
     return object;
   });
 
+  const selectors = await resolveObjectOptions(caller.services, options, clusters, objects);
+
   // A kind that no cluster has reported may turn out to be cluster-scoped, so the revision cannot claim to stay within
   // namespaces. It can if the token is limited to namespaces, because nothing outside them will be written.
   const confinedTo = caller.token.namespaces;
@@ -61,7 +64,12 @@ export async function validateBundle<T extends DraftHeader & { source: string }>
   const namespaces = inNamespaces
     ? [...new Set(objects.flatMap((object) => object.namespace ?? []))].sort()
     : undefined;
-  const resolved = { ...options, ignore, ...(await healthRulesOf(caller.services, options, clusters, headers)) };
+  const resolved = {
+    ...options,
+    ...selectors,
+    ignore,
+    ...(await healthRulesOf(caller.services, options, clusters, headers)),
+  };
   const desired = { target, options: resolved, objects: count, namespaces, confinedTo };
   await checkRollout(caller, desired, current);
   return { current, objects, desired };
