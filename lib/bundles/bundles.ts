@@ -132,7 +132,10 @@ export async function commitRevision(
 async function copyRevision(table: Table, revision: Revision): Promise<void> {
   const key = revisionKey(revision.bundle, revision.number);
   const { rollout } = revision;
-  if (rollout === undefined) return void (await table.put(toItem(key, revision)));
+  if (rollout === undefined) {
+    await table.put(toItem(key, revision));
+    return;
+  }
   // The loser of a race may have read the rollout before it ended, and must not overwrite the winner's copy.
   await changeDoc<Revision>(table, key, (copy) =>
     copy !== undefined && (copy.rollout?.generation ?? 0) >= rollout.generation ? copy : revision,

@@ -29,7 +29,8 @@ export async function advanceRollout(services: Services, { bundle, cluster }: Ro
   const decision = decide(revision, await readStandings(services, revision), services.now());
   switch (decision.kind) {
     case 'pass':
-      return void (await passStage(services, revision));
+      await passStage(services, revision);
+      return;
     case 'fail':
       return fail(services, revision, decision.failure);
     case 'wait':

@@ -1,0 +1,111 @@
+import { describe, expect, test } from 'vitest';
+import { eventually } from '../support/eventually.ts';
+import { configMap, newBundle, prod, prodProxy, useFleet, web } from './fleet.ts';
+
+useFleet();
+
+const IN_PROD = { clusters: ['prod'] };
+const STUCK = [{ type: 'Progressing', status: 'False', reason: 'ProgressDeadlineExceeded' }];
+const waitingAt = (step: string) => ({ clusters: [{ rollout: { state: 'Rolling', step } }] });
+
+describe.concurrent('one cluster', () => {
+  test('a wave and the prune wait for health, at no request, and what they have not reached is still repaired', async () => {
+    const shop = await newBundle(IN_PROD);
+    const options = { rollout: {}, prune: true };
+    await shop.apply([configMap('old'), web('app:1'), configMap('late', '1', 1)], options);
+    await shop.until(waitingAt('wave 0'));
+    expect(await shop.valueIn(prod, 'late')).toBeUndefined();
+    await shop.reportInProd('app:1');
+    await shop.until({ state: 'InSync', health: 'Healthy', rollout: { phase: 'Finished' } });
+
+    // The Deployment's status still says that all is well, but it is that of the generation before.
+    await shop.apply([configMap('new'), web('app:2'), configMap('late', '2', 1)], options);
+    await shop.until({ health: 'Progressing', ...waitingAt('wave 0') });
+    await prod.ok('PATCH', shop.configMapPath('late'), { data: { value: 'by hand' } });
+    await prod.ok('DELETE', shop.configMapPath('old'));
+    await eventually(async () => {
+      expect([await shop.valueIn(prod, 'late'), await shop.valueIn(prod, 'old')]).toEqual(['1', '1']);
+    });
+
+    const requests = () =>
+      prodProxy.requests.filter(({ path }) => path.includes(shop.name)).map(({ method }) => method);
+    const before = requests().length;
+    await shop.reportInProd('app:2', 0);
+    await shop.until({ clusters: [{ rollout: { holdups: [{ reason: expect.stringContaining('available') }] } }] });
+    expect(requests().slice(before)).toEqual([]);
+
+    await shop.reportInProd('app:2');
+    await shop.until({ state: 'InSync', rollout: { phase: 'Finished' }, clusters: [{ dropped: [] }] });
+    expect([await shop.valueIn(prod, 'late'), await shop.valueIn(prod, 'old')]).toEqual(['2', undefined]);
+  });
+
+  test('a failure halts it for good, and the same apply is a new attempt', async () => {
+    const shop = await newBundle(IN_PROD);
+    const objects = [web('app:1'), configMap('late', '1', 1)];
+    await shop.apply(objects, { rollout: { rollbackOnFailure: true } });
+    await shop.reportInProd('app:1', 0, STUCK);
+    const { rollout } = await shop.until({ state: 'Failed', health: 'Degraded', rollout: { phase: 'Failed' } });
+    // No revision has finished, so there is none to go back to.
+    expect(rollout.failure).toMatchObject({ cluster: 'prod', timedOut: false });
+    expect(rollout.failure.restores).toBeUndefined();
+
+    await shop.reportInProd('app:1');
+    await shop.until({
+      revision: 1,
+      clusters: [{ rollout: { state: 'Halted' }, objects: [{ health: 'Healthy' }, {}] }],
+    });
+    expect((await shop.send('POST', '/promote', {})).body.message).toContain('has failed');
+    expect(await shop.valueIn(prod, 'late')).toBeUndefined();
+
+    expect(await shop.apply(objects, { rollout: { rollbackOnFailure: true } })).toMatchObject({ number: 2 });
+    await shop.until({ state: 'InSync', rollout: { phase: 'Finished' } });
+    expect(await shop.valueIn(prod, 'late')).toBe('1');
+  });
+
+  test('a manifest that the server calls invalid fails it without a wait', async () => {
+    const shop = await newBundle(IN_PROD);
+    await shop.apply([web('app:1', { replicas: -1 })], { rollout: {} });
+    const { rollout } = await shop.until({ rollout: { phase: 'Failed' } });
+    expect(rollout.failure.reason).toContain('spec.replicas');
+  });
+
+  test('a soak starts again when pods stop being ready, but not for a scaling or a stamp', async () => {
+    const shop = await newBundle(IN_PROD);
+    await shop.apply([web('app:1')], { rollout: { soakMs: 3_600_000 } });
+    await shop.reportInProd('app:1');
+    const { soakEndsAt } = (await shop.until({ rollout: { phase: 'Soaking' } })).rollout;
+
+    await prod.ok('PATCH', shop.webPath, { metadata: { annotations: { stamp: 'now' } }, spec: { replicas: 3 } });
+    await shop.reportInProd('app:1', 1);
+    const scaled = await shop.until({ clusters: [{ objects: [{ healthReason: expect.stringContaining('1 of 3') }] }] });
+    await shop.reportInProd('app:1', 3);
+    const { clusters } = await shop.until({ health: 'Healthy' });
+    await eventually(async () => {
+      expect((await shop.status()).clusters[0].checkedAt).toBeGreaterThan(scaled.clusters[0].checkedAt);
+    });
+    expect(clusters[0].rollout.state).toBe('Done');
+    expect((await shop.status()).rollout).toMatchObject({ phase: 'Soaking', soakEndsAt });
+
+    // Once a check has seen it healthy at this generation, fewer ready pods are a lapse.
+    await eventually(async () => {
+      await shop.reportInProd('app:1', 3);
+      await new Promise((resolve) => setTimeout(resolve, 300));
+      await shop.reportInProd('app:1', 2);
+      await eventually(async () => expect((await shop.status()).rollout.phase).toBe('Progressing'), {
+        timeoutMs: 3000,
+      });
+    });
+    expect((await shop.send('POST', '/promote', {})).body.message).toContain('prod is not healthy');
+    await shop.reportInProd('app:1', 3);
+    expect((await shop.until({ rollout: { phase: 'Soaking' } })).rollout.soakEndsAt).toBeGreaterThan(soakEndsAt);
+    expect((await shop.ok('POST', '/promote', {})).rollout.phase).toBe('Finished');
+  });
+
+  test('a rule overrides health, with or without a rollout', async () => {
+    const shop = await newBundle(IN_PROD);
+    await shop.apply([configMap('flag', 'off')], { healthyWhen: ['cm/flag:data.value == "on"'] });
+    await shop.until({ state: 'InSync', health: 'Progressing' });
+    await shop.apply([configMap('flag', 'bad')], { rollout: {}, degradedWhen: ['ConfigMap:data.value == "bad"'] });
+    await shop.until({ health: 'Degraded', rollout: { phase: 'Failed' } });
+  });
+});
