@@ -30,7 +30,7 @@ export interface ObjectRecord extends Header {
   /** The keep mark in a dropped object's last manifest. It is copied here because that revision is not searched for ever. */
   keepMark?: string | undefined;
   /** The first version at which the object was seen to have that manifest, or else Tidemark's last write of it. */
-  applied?: { desiredHash: string; epoch: number; version: Version } | undefined;
+  applied?: { desiredHash: string; epoch: number; version: Version; writtenAt?: number | undefined } | undefined;
   lastApplied?: StoredLastApplied | undefined;
   lastRepair?: Repair | undefined;
 }

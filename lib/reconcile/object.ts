@@ -107,7 +107,7 @@ async function applyAndSave(
   const drift = outcome.kind === 'paused' ? await driftOf(context, object, observed) : undefined;
   if (drift !== undefined) status.reason = `${status.reason}, and ${drift}`;
   const desiredHash = desiredHashOf(object.entry, desired.options);
-  const changes = { desiredHash, status, applied: appliedAfter(outcome, desiredHash, observed) };
+  const changes = { desiredHash, status, applied: appliedAfter(outcome, desiredHash, observed, services.now()) };
   if (!isWritten(outcome)) {
     await writer.save(changes, toStore);
     return status;
@@ -133,13 +133,19 @@ async function applyAndSave(
 }
 
 /** This changes only with a write, a manifest or an epoch, so that an object which stays in sync rewrites no record. */
-function appliedAfter(outcome: Outcome, desiredHash: string, { record, copy }: Observed): ObjectRecord['applied'] {
+function appliedAfter(
+  outcome: Outcome,
+  desiredHash: string,
+  { record, copy }: Observed,
+  now: number,
+): ObjectRecord['applied'] {
   const { applied, intent } = record?.value ?? {};
   if (outcome.kind === 'finished') return applied && { ...applied, desiredHash };
   if (!isWritten(outcome) && outcome.kind !== 'unchanged') return applied;
   const stillHolds =
     !isWritten(outcome) && !intent && applied?.desiredHash === desiredHash && applied.epoch === copy.epoch;
-  return stillHolds ? applied : { desiredHash, epoch: copy.epoch, version: outcome.version };
+  const writtenAt = isWritten(outcome) ? now : undefined;
+  return stillHolds ? applied : { desiredHash, epoch: copy.epoch, version: outcome.version, writtenAt };
 }
 
 async function compareAndSave(

@@ -33,6 +33,8 @@ export interface ObjectHealth extends Health {
   podsFail?: boolean;
   /** History does not have Tidemark's last write yet. */
   isBehind?: boolean;
+  /** When Tidemark wrote this custom resource, if nothing shows yet that its controller has seen the write. */
+  unansweredSince?: number | undefined;
 }
 
 /** One cluster's recorded objects, for one request or check. Each resource is opened once. */
@@ -68,7 +70,16 @@ export class RecordedHealth {
     if (applied !== undefined && applied.epoch === copy.epoch && isBefore(copy.version, applied.version)) {
       return { state: 'Progressing', reason: 'its write has not reached history yet', isBehind: true };
     }
-    return copy.kind === 'found' ? this.judge(copy.object, options) : this.#ofAbsent(record ?? entry, record, options);
+    if (copy.kind === 'absent') return this.#ofAbsent(record ?? entry, record, options);
+    const isCustom = this.#streams.get(kindId(entry))?.apiResource.custom !== undefined;
+    const isUnanswered =
+      isCustom &&
+      textIn(copy.object, 'metadata', 'resourceVersion') === applied?.version &&
+      numberIn(copy.object, 'status', 'observedGeneration') === undefined;
+    return {
+      ...(await this.judge(copy.object, options)),
+      unansweredSince: isUnanswered ? applied?.writtenAt : undefined,
+    };
   }
 
   async read(object: Identity): Promise<RecordedObject> {

@@ -15,11 +15,11 @@ export let canary: TestCluster;
 export let prod: TestCluster;
 export let prodProxy: ClusterProxy;
 
-export function useFleet() {
+export function useFleet(more: string[] = []) {
   beforeAll(async () => {
     [canary, prod] = await Promise.all([clusterWithControllers(), sharedCluster()]);
     prodProxy = await proxyCluster(prod);
-    const selection = { include: ['configmaps', 'deployments', 'pods'] };
+    const selection = { include: ['configmaps', 'deployments', 'pods', ...more] };
     tidemark = await startTidemark({ clusters: { canary, prod: prodProxy }, selection });
     await Promise.all([label('canary', 'env', 'canary'), label('prod', 'env', 'prod')]);
   });

@@ -1,8 +1,11 @@
+import { randomBytes } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
+import { readRecords } from '../../lib/inventory/records.ts';
 import { eventually } from '../support/eventually.ts';
-import { configMap, newBundle, prod, prodProxy, useFleet, web } from './fleet.ts';
+import { configMap, newBundle, prod, prodProxy, tidemark, useFleet, web } from './fleet.ts';
 
-useFleet();
+const GROUP = `g${randomBytes(4).toString('hex')}.example.com`;
+useFleet(['customresourcedefinitions', `${GROUP}/*`]);
 
 const IN_PROD = { clusters: ['prod'] };
 const STUCK = [{ type: 'Progressing', status: 'False', reason: 'ProgressDeadlineExceeded' }];
@@ -99,6 +102,41 @@ describe.concurrent('one cluster', () => {
     await shop.reportInProd('app:1', 3);
     expect((await shop.until({ rollout: { phase: 'Soaking' } })).rollout.soakEndsAt).toBeGreaterThan(soakEndsAt);
     expect((await shop.ok('POST', '/promote', {})).rollout.phase).toBe('Finished');
+  });
+
+  test('a custom resource is given time to answer a write, since its status may be from before', async () => {
+    const shop = await newBundle(IN_PROD);
+    const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+    const versions = [{ name: 'v1', served: true, storage: true, schema, subresources: { status: {} } }];
+    const crd = {
+      apiVersion: 'apiextensions.k8s.io/v1',
+      kind: 'CustomResourceDefinition',
+      metadata: { name: `stores.${GROUP}` },
+      spec: { group: GROUP, scope: 'Namespaced', names: { kind: 'Store', plural: 'stores' }, versions },
+    };
+    const store = (size: number) => ({
+      apiVersion: `${GROUP}/v1`,
+      kind: 'Store',
+      metadata: { name: 'db' },
+      spec: { size },
+    });
+    const path = `/apis/${GROUP}/v1/namespaces/${shop.name}/stores/db`;
+    const report = (status: string) =>
+      prod.ok('PATCH', `${path}/status`, { status: { conditions: [{ type: 'Ready', status }] } });
+
+    // With no controller it passes in the end, and is named.
+    await shop.apply([crd, store(1), configMap('late', '1', 1)], { rollout: {} });
+    await shop.until({ health: 'Unjudged', rollout: { phase: 'Finished' } });
+    await report('True');
+    await shop.until({ health: 'Healthy' });
+
+    await shop.apply([crd, store(2), configMap('late', '2', 1)], { rollout: {} });
+    await shop.until({ revision: 2, rollout: { phase: 'Finished' } });
+    const ids = [`${GROUP}/Store#${shop.name}/db`, `ConfigMap#${shop.name}/late`];
+    const records = await readRecords(tidemark.services.table, 'prod', ids);
+    const [first, second] = ids.map((id) => records.get(id)!.value.applied!.writtenAt!);
+    expect(second! - first!).toBeGreaterThanOrEqual(3000);
+    await prod.ok('DELETE', `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/stores.${GROUP}`);
   });
 
   test('a rule overrides health, with or without a rollout', async () => {

@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import type { IndexEntry } from '../../bundles/contents.ts';
 import { chunked } from '../../common/streams.ts';
+import { SECOND } from '../../common/time.ts';
 import type { Holdup } from '../../contract/rollouts.ts';
 import { clusterHealth } from '../../history/read/health.ts';
 import { readRecordsOf, type ObjectRecord } from '../../inventory/records.ts';
@@ -10,11 +11,18 @@ import { CONCURRENCY } from '../order.ts';
 import { RecordedHealth, type ObjectHealth } from '../recorded-health.ts';
 
 const SLICE = 300;
+/**
+ * A custom resource that reports no generation keeps its old status, or none, until its controller acts. It may have no
+ * controller at all, so a gate waits only this long for one.
+ */
+const CONTROLLER_WAIT = 3 * SECOND;
 
 /** Finds the objects that hold a rollout up. It reads only the table. */
 export class Gates {
   /** See `Progress.generations`. */
   readonly generations: Record<string, number>;
+  /** When the last wait for a controller ends. No event marks that moment. */
+  waitsUntil: number | undefined;
   readonly #context: WritingContext;
   readonly #positions: ReadonlyMap<IndexEntry, number>;
   readonly #judged = new Map<IndexEntry, Holdup | undefined>();
@@ -60,6 +68,11 @@ export class Gates {
       return { object, health: 'Degraded', reason: `it belongs to the bundle ${record.bundle}: drop it there first` };
     }
     const position = this.#positions.get(entry) ?? -1;
+    const left = (found.unansweredSince ?? -Infinity) + CONTROLLER_WAIT - this.#context.services.now();
+    if (left > 0 && left <= CONTROLLER_WAIT && this.generations[position] === undefined) {
+      this.waitsUntil = Math.max(this.waitsUntil ?? 0, performance.now() + left);
+      return { object, health: 'Progressing', reason: 'its controller has not yet answered the write' };
+    }
     if (health === 'Healthy' || health === 'Unjudged') {
       if (generation !== undefined) this.generations[position] = generation;
       // Its health may be that of whatever someone else keeps writing to it.

@@ -1,6 +1,8 @@
 import type { IndexEntry } from '../../bundles/contents.ts';
+import { sleep } from '../../common/wait.ts';
 import type { Holdup } from '../../contract/rollouts.ts';
 import type { Progress } from '../../inventory/placements.ts';
+import { queueBundles } from '../../work/reconcile.ts';
 import type { ApplyAll } from '../apply-all.ts';
 import type { Cancellation } from '../cancellation.ts';
 import type { WritingContext } from '../context.ts';
@@ -11,7 +13,7 @@ import { repairUnreached } from './unreached.ts';
 
 /**
  * One check's part of a rollout. It repairs the waves that were written before, and then takes steps until one has to
- * wait. It never waits itself: the next change to one of the objects queues the next check.
+ * wait. It does not wait for health itself: the next change to one of the objects queues the next check.
  */
 export async function takeSteps(
   context: WritingContext,
@@ -54,5 +56,14 @@ export async function takeSteps(
   if (paused) holdups = [{ health: 'Unknown', reason: 'it was paused when it was last checked' }];
   else if (waitsAt === undefined && watched) holdups = await gates.holdupsAmong(index.entries);
   else if (halted) holdups = progress.holdups;
-  return withHoldups({ ...progress, generations: gates.generations }, holdups, services.now());
+  const seenAt = services.now();
+  if (gates.waitsUntil !== undefined) await checkAgainAt(context, cancellation, gates.waitsUntil);
+  return withHoldups({ ...progress, generations: gates.generations }, holdups, seenAt);
+}
+
+/** A FIFO queue cannot delay one message, so this worker waits the few seconds itself. */
+async function checkAgainAt(context: WritingContext, cancellation: Cancellation, time: number): Promise<void> {
+  const { services, cluster, bundle } = context;
+  while (performance.now() < time && (await cancellation.isCurrent())) await sleep(250);
+  await queueBundles(services, [{ cluster: cluster.name, bundle }], `waited ${crypto.randomUUID()}`);
 }

@@ -1,5 +1,6 @@
 import { authorize, checkCovers, covers } from '../../auth/policy.ts';
 import { checkCluster } from '../../auth/scope.ts';
+import { assignedNumber } from '../../bundles/assignment.ts';
 import {
   findRevision,
   requireBundle,
@@ -74,7 +75,9 @@ async function revisionToShow(
   if (cluster !== undefined) checkCluster(token, cluster);
   const current = await requireBundle(table, bundle);
   checkCovers(token, current, cluster);
-  const revision = await requireRevision(table, current, number ?? current.number);
+  // A cluster that waits for its stage is shown what it has. If it has nothing, it is shown what it will get.
+  const assigned = cluster === undefined ? 0 : assignedNumber(current, await requireCluster(table, cluster));
+  const revision = await requireRevision(table, current, number ?? (assigned || current.number));
   checkCovers(token, revision, cluster);
   const what = `revision ${revision.number} of the bundle "${bundle}"`;
   if (cluster !== undefined && !targets(revision.target, await requireCluster(table, cluster))) {
