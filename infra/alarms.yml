@@ -49,6 +49,14 @@ Resources:
       AlarmDescription: Another writer keeps undoing Tidemark's repairs. Run "tidemark status".
       MetricName: ContestedObjects
 
+  FailedRolloutsAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      <<: *alarm
+      AlarmDescription: A rollout has failed. Run "tidemark status".
+      MetricName: FailedRollouts
+      EvaluationPeriods: 1
+
   UnreachableClusterAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:

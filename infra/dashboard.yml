@@ -13,6 +13,7 @@ Resources:
             "title": "Clusters and objects in trouble", "stat": "Maximum", "region": "${AWS::Region}", "metrics": [
               ["Tidemark", "SilentForwarders", "service", "${AWS::StackName}"],
               ["Tidemark", "UnreachableClusters", "service", "${AWS::StackName}"],
+              ["Tidemark", "FailedRollouts", "service", "${AWS::StackName}"],
               ["Tidemark", "FailedObjects", "service", "${AWS::StackName}"],
               ["Tidemark", "ContestedObjects", "service", "${AWS::StackName}"]]}},
           {"type": "metric", "width": 12, "height": 6, "properties": {

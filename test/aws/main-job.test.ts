@@ -225,6 +225,25 @@ describe('the packaged functions', () => {
     expect(await alarming('FailedObjects')).toBe(1);
   });
 
+  test('time a rollout out on the schedule, roll it back, and set off the alarm', async () => {
+    const flag = (value: string) => configMap('flag', { data: { value } });
+    const rollout = [
+      '--rollback-on-failure',
+      '--health-timeout',
+      '2s',
+      '--healthy-when',
+      'ConfigMap:data.value == "on"',
+    ];
+    await tidemark(['apply', 'flag', '-f', '-', '--wait'], flag('on'));
+    await tidemark(['apply', 'flag', '-f', '-', ...rollout], flag('off'));
+    expect(await alarming('FailedRollouts')).toBe(1);
+    await patient(async () => {
+      const { revisions } = JSON.parse(await tidemark(['revisions', 'flag', '-o', 'json']));
+      expect(revisions).toMatchObject([{ undoes: 2 }, { rollout: { failure: { timedOut: true } } }, { number: 1 }]);
+      expect((await cluster.ok('GET', `${CONFIG_MAPS}/flag`)).data.value).toBe('on');
+    });
+  });
+
   // On a slow machine the rival does not count as answering at once, and the fight takes 40 repairs instead of 10.
   test('set off the alarm for an object that another writer keeps changing', { timeout: 300_000 }, async () => {
     await tidemark(['apply', 'fought', '-f', '-', '--wait'], configMap('fought', { data: { a: 'ours' } }));

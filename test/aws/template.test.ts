@@ -149,7 +149,8 @@ test('only reconcile and sync can read cluster credentials, and only they go int
 
 test.each([
   ['tokens', ['api']],
-  ['bundles', ['api']],
+  ['bundles', ['reconcile', 'api']],
+  ['revisions#shop', ['reconcile', 'api']],
   ['blob#bundle#shop', ['api']],
   ['log#prod#000001#pods', ['ingest', 'compact']],
   ['blob#prod#000001#pods', ['ingest', 'compact']],
