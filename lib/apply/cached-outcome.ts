@@ -51,8 +51,8 @@ const isInvalid = (code: number): boolean => [400, 413, 422].includes(code);
 const longestBackoff = (code: number): number => (isInvalid(code) ? HOUR : MINUTE);
 
 export function cachedFailure(state: ApplyState): Outcome | undefined {
-  const { failure } = state.lastApplied;
-  if (failure === undefined) return undefined;
+  const { failure, recreation } = state.lastApplied;
+  if (failure === undefined || (recreation?.held !== undefined && state.isAskedToRecreate())) return undefined;
   const wait = failure.retryAt - state.input.now;
   // A wait that is longer than any backoff was set by a clock that was ahead.
   if (wait <= 0 || wait > longestBackoff(failure.code) || failure.inputHash !== failureHashOf(state)) return undefined;

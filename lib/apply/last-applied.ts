@@ -49,6 +49,8 @@ export interface Recreation {
   /** A digest of the manifest and of the consent to delete. */
   inputHash: string;
   uid: string;
+  /** Only a command that is given after this time asks again. */
+  at: number;
   /** Why the deletion was held back. It then waits until a user asks again. */
   held?: string;
 }

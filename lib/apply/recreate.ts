@@ -13,6 +13,7 @@ import { getIn, textIn, type JsonObject } from '../kube/json.ts';
 import type { MergeInput } from '../patch/merge.ts';
 import { managingTool } from './adoption.ts';
 import { RejectedRequest } from './errors.ts';
+import type { Recreation } from './last-applied.ts';
 import { readable, sameContent } from './outcome.ts';
 import { createObject, deleteObject, fetchLive } from './requests.ts';
 import { uidOf, versionOf, type ApplyState } from './state.ts';
@@ -41,7 +42,9 @@ export async function recreateOrThrow(
   }
 
   state.withdrawIntent();
-  const attempt = { inputHash: digest([state.manifestDigest, recreate.consent]), uid: uidOf(live) };
+  // A repair that meets the same refusal must not use up a command that a check has yet to carry out.
+  const at = (state.isAskedToRecreate() ? undefined : state.lastApplied.recreation?.at) ?? state.input.now;
+  const attempt = { inputHash: digest([state.manifestDigest, recreate.consent]), uid: uidOf(live), at };
   const hold = (why: string): RejectedRequest => {
     if (!state.dryRun) state.update({ recreation: { ...attempt, held: why.slice(0, 900) } });
     return refusal(`it is not recreated: ${why}`);
@@ -74,14 +77,15 @@ export async function recreateOrThrow(
  *
  *   Tidemark deletes it  →  an operator creates it first, with its own selector  →  Tidemark deletes it  →  …
  */
-function reasonNotToRepeat(state: ApplyState, attempt: { inputHash: string; uid: string }): string | undefined {
-  const { asked } = state.input;
+function reasonNotToRepeat(state: ApplyState, attempt: Recreation): string | undefined {
+  const asked = state.isAskedToRecreate();
   const { manifest, recreation } = state.lastApplied;
   if (recreation?.inputHash !== attempt.inputHash) {
     if (asked || manifest !== state.manifestDigest) return undefined;
     return `it was changed in the cluster, and only a new manifest deletes an object by itself; ${ASK_AGAIN}`;
   }
-  if (recreation.held !== undefined) return asked ? undefined : recreation.held;
+  if (asked) return undefined;
+  if (recreation.held !== undefined) return recreation.held;
   return recreation.uid === attempt.uid ? undefined : `it was deleted once, and came back different; ${ASK_AGAIN}`;
 }
 

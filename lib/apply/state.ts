@@ -118,6 +118,14 @@ export class ApplyState {
     return managingTool(live, this.#lastApplied.applied ? manifest : undefined);
   }
 
+  /** Whether a user's command has come since `--recreate` last deleted the object or held back. */
+  isAskedToRecreate(): boolean {
+    const { recreate, now } = this.input;
+    const at = this.#lastApplied.recreation?.at ?? -Infinity;
+    // A time in the future was noted by a clock that was ahead.
+    return recreate?.askedAt !== undefined && (recreate.askedAt > at || at > now);
+  }
+
   isAutoscaled(): Promise<boolean> {
     return (this.#autoscaled ??= this.input.autoscaled());
   }

@@ -49,6 +49,8 @@ export interface ApplyInput {
 export interface RecreateInput {
   /** The kinds that the user lets a deletion take. What was held back is looked at again when these change. */
   consent: string[];
+  /** When a user gave the command that is being carried out. In a rollout, that takes many checks. */
+  askedAt?: number | undefined;
   /** Says why the object must not be deleted, or else what would go with it. It is the last step before the deletion. */
   inspect: (live: JsonObject) => Promise<{ hold: string } | TakenAlong>;
 }

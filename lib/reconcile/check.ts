@@ -65,6 +65,7 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
       watched,
       readAt,
       asked: isFresh,
+      askedAt,
       retry: isFresh || message.askedAt !== undefined || message.retry === true,
     };
     const asked = askedAt !== undefined;

@@ -20,6 +20,8 @@ export interface ReconcileContext {
   ignore: IgnoreRule[];
   /** A user started this, and may have put right whatever held a deletion back. */
   asked?: boolean;
+  /** When the user's command came, for as long as it has not been carried out in full. */
+  askedAt?: number | undefined;
 }
 
 /** The context of a check or a repair. Unlike a diff, these work from a stored revision. */
@@ -56,7 +58,7 @@ export async function atRevision(context: WritingContext, revision: Revision): P
   if (revision.number === context.revision) return context;
   const index = await readRevisionIndex(context.services, revision);
   const ignore = revision.options.ignore.map(parseIgnoreRule);
-  return { ...context, revision: revision.number, desired: revision, index, ignore, asked: false };
+  return { ...context, revision: revision.number, desired: revision, index, ignore, asked: false, askedAt: undefined };
 }
 
 /**

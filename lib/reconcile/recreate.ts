@@ -15,7 +15,9 @@ import { explainCascade } from './prune/preview.ts';
 const plans = new WeakMap<ReconcileContext, Promise<PrunePlan>>();
 
 export function recreateInputFor(context: ReconcileContext, object: ServedObject): RecreateInput {
-  return { consent: context.desired.options.allowDelete, inspect: (live) => inspect(context, object, live) };
+  // A diff shows what a command that was given now would do.
+  const askedAt = context.askedAt ?? (context.asked ? context.services.now() : undefined);
+  return { consent: context.desired.options.allowDelete, askedAt, inspect: (live) => inspect(context, object, live) };
 }
 
 async function inspect(

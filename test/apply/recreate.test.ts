@@ -5,6 +5,7 @@ import { configMap, customKind, deployment, job, secret, service } from './manif
 import { created, define, QUIET, subject, type Loose } from './subject.ts';
 
 const RECREATE = { recreate: { consent: [], inspect: async () => ({}) } };
+const asking = () => ({ recreate: { ...RECREATE.recreate, askedAt: Date.now() } });
 const frozen = (value: string, metadata = {}) => ({ ...configMap({ a: value }, metadata), immutable: true });
 const uidOf = async (it: { get: () => Promise<Loose> }) => (await it.get()).metadata.uid;
 
@@ -128,11 +129,12 @@ describe('nothing is deleted', () => {
 
   test('for drift, until a user asks', async () => {
     const it = await created(configMap({ a: '1' }));
+    const earlier = asking();
     await it.edit({ immutable: true, data: { a: 'theirs' } });
-    for (const retry of [false, true]) {
-      expect((await it.again({ ...RECREATE, retry })).message).toContain('repeat the command to recreate it');
+    for (const options of [RECREATE, earlier]) {
+      expect((await it.again({ ...options, retry: true })).message).toContain('repeat the command to recreate it');
     }
-    expect(await it.again({ ...RECREATE, retry: true, asked: true })).toMatchObject({
+    expect(await it.again(asking())).toMatchObject({
       kind: 'created',
       cause: 'drift',
     });
@@ -140,6 +142,7 @@ describe('nothing is deleted', () => {
 
   test('twice, when someone else keeps creating it first', async () => {
     const it = await created(frozen('1'));
+    const command = asking();
     let deletions = 0;
     it.onRequest = async (request, send) => {
       if (request.method === 'DELETE') deletions++;
@@ -148,7 +151,7 @@ describe('nothing is deleted', () => {
       return send();
     };
     for (let checks = 0; checks < 3; checks++) {
-      expect((await it.apply(frozen('2'), { ...RECREATE, retry: true })).message).toContain('came back different');
+      expect((await it.apply(frozen('2'), { ...command, retry: true })).message).toContain('came back different');
     }
     expect(deletions).toBe(1);
   });

@@ -156,7 +156,7 @@ test('a stale copy removes neither the wrong element nor what a controller has s
 test('what cannot be removed fails the object, holds up nothing else, and recreates nothing', async () => {
   const it = await created(configMap({ a: '1' }));
   await it.edit({ immutable: true, data: { b: '2' }, metadata: { labels: { x: '1' } } });
-  const options = { ...STRICT, recreate: { consent: [], inspect: async () => ({}) }, asked: true };
+  const options = { ...STRICT, recreate: { consent: [], askedAt: Date.now(), inspect: async () => ({}) } };
   const shortfall = expect.stringMatching(/^--strict cannot remove data.b, immutable .*immutable/);
   expect(await it.again(options)).toMatchObject({ kind: 'patched', fields: ['metadata.labels.x'], shortfall });
   const failure = await it.again(options);
