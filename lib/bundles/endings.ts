@@ -4,6 +4,7 @@ import type { Ending } from '../contract/bundles.ts';
 import { describeObject, objectId, type Header } from '../manifests/manifests.ts';
 import { isActiveIn, targets, type Desired, type Revision } from './bundles.ts';
 import { objectOptionEndings } from './object-options.ts';
+import { rolloutEndings } from './rollout-endings.ts';
 
 type WithHeaders<T> = T & { headers: readonly Header[] };
 
@@ -46,6 +47,7 @@ export function endingsOf(
     add('takeOver', 'ends --take-over: objects are no longer taken from Helm, Argo CD or Flux');
   }
   endings.push(...objectOptionEndings(current, next));
+  endings.push(...rolloutEndings(before, after));
 
   const named = new Set(next.headers.map(objectId));
   const dropped = current.headers.filter((object) => !named.has(objectId(object))).map(describeObject);

@@ -41,9 +41,12 @@ export const OptionsSchema = v.strictObject({
 });
 export type Options = v.InferOutput<typeof OptionsSchema>;
 
+type RolloutEnding = 'rollout' | 'stages' | 'soak' | 'manual' | 'rollbackOnFailure' | 'healthyWhen' | 'degradedWhen';
+
 /** Something that the current revision does, and the next one does not. */
 export interface Ending {
   what:
+    | RolloutEnding
     | 'clusters'
     | 'selector'
     | 'observe'

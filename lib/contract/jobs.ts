@@ -1,4 +1,5 @@
 import type { Notices } from './bundles.ts';
+import type { Stage } from './rollouts.ts';
 
 export interface StartedJob {
   id: string;
@@ -12,4 +13,7 @@ export interface StartedJobs {
   jobs: StartedJob[];
 }
 
-export interface StartedDiffs extends StartedJobs, Notices {}
+export interface StartedDiffs extends StartedJobs, Notices {
+  /** The stages of the rollout, if the revision would have one. */
+  stages?: Stage[] | undefined;
+}

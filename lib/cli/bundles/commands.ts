@@ -1,15 +1,15 @@
 import { Option, type Command } from 'commander';
-import { oneLine } from '../../common/text.ts';
-import { rfc3339 } from '../../common/time.ts';
-import type { Committed, RevisionInfo, RevisionPage, RollbackPlan } from '../../contract/bundles.ts';
+import type { Committed, RollbackPlan } from '../../contract/bundles.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, outputOption } from '../options.ts';
-import { printTable, report, type OutputFlags } from '../output.ts';
 import { addDiffCommand, reportDiffs } from './diff.ts';
 import { maxPruneOption, pruneQuestion, revisionNumber, type GuardFlags } from './guards.ts';
 import { addPauseCommands } from './pause.ts';
+import { addPromoteCommand } from './promote.ts';
+import { addRevisionsCommand } from './revisions.ts';
+import { waitHealthyOption, withRolloutFlags } from './rollout-flags.ts';
 import { addShowCommand } from './show.ts';
-import { addStatusCommand, describeTarget } from './status.ts';
+import { addStatusCommand } from './status.ts';
 import {
   allowDeleteOption,
   pruneOptions,
@@ -19,9 +19,9 @@ import {
   type PruneFlags,
 } from './upload.ts';
 import { addVerifyCommand } from './verify.ts';
-import { reportCommit, timeoutOption, type WaitFlags } from './wait.ts';
+import { reportCommit, timeoutOption, waitFlagsOf, type WaitFlags } from './wait.ts';
 
-const WAIT = 'wait until every object is written or has failed';
+const WAIT = 'wait until every object is written or has failed, or for the rollout if there is one';
 
 export function addBundleCommands(program: Command): void {
   addApplyCommand(program);
@@ -29,6 +29,7 @@ export function addBundleCommands(program: Command): void {
   addStatusCommand(program);
   addRevisionsCommand(program);
   addShowCommand(program);
+  addPromoteCommand(program);
   addRollbackCommand(program);
   addDeleteCommand(program);
   addPauseCommands(program);
@@ -36,7 +37,7 @@ export function addBundleCommands(program: Command): void {
 }
 
 function addApplyCommand(program: Command): void {
-  withBundleFlags(program.command('apply'))
+  withRolloutFlags(withBundleFlags(program.command('apply')))
     .description('store manifests as the next revision of a bundle, and keep clusters at it')
     .option(
       '--if-revision <number>',
@@ -45,7 +46,7 @@ function addApplyCommand(program: Command): void {
     )
     .option('-m, --message <text>', 'kept with the revision, and shown by revisions')
     .option('--wait', WAIT)
-    .addOption(timeoutOption())
+    .addOption(timeoutOption(true))
     .addOption(outputOption())
     .addHelpText(
       'after',
@@ -53,6 +54,7 @@ function addApplyCommand(program: Command): void {
         'tidemark apply shop -f manifests/ --cluster prod --wait',
         'kustomize build . | tidemark apply shop -f - --cluster-selector env=staging --prune',
         'tidemark apply shop -f manifests/ --prune --max-prune 20% --if-revision 7 -m "Drop the old cache"',
+        'tidemark apply shop -f manifests/ --cluster-selector tier=web --stage env=canary --rollback-on-failure --wait-healthy',
       ),
     )
     .action(async (bundle: string, flags: BundleFlags & WaitFlags, command: Command) => {
@@ -61,55 +63,10 @@ function addApplyCommand(program: Command): void {
       const request = await uploadBundle(api, bundle, flags, question);
       await reportCommit(
         api,
-        flags,
+        waitFlagsOf(command),
         await api.send<Committed>('POST', route`/v1/bundles/${bundle}/revisions`, request),
       );
     });
-}
-
-function addRevisionsCommand(program: Command): void {
-  program
-    .command('revisions')
-    .description("list a bundle's revisions, newest first")
-    .argument('<bundle>', "the bundle's name")
-    .addOption(outputOption())
-    .addHelpText('after', examples('tidemark revisions shop'))
-    .action(async (bundle: string, flags: OutputFlags, command: Command) => {
-      const api = apiOf(command);
-      const revisions: RevisionInfo[] = [];
-      let before: string | undefined;
-      do {
-        const page = await api.get<RevisionPage>(route`/v1/bundles/${bundle}/revisions`, { before });
-        revisions.push(...page.revisions);
-        before = page.next?.toString();
-      } while (before !== undefined);
-      const header = ['REVISION', 'TIME', 'BY', 'ACTION', 'OBJECTS', 'CLUSTERS'];
-      if (revisions.some(({ message }) => message !== undefined)) header.push('MESSAGE');
-      report(flags, { bundle, revisions }, () => printTable(header, revisions.map(revisionRow)));
-    });
-}
-
-function revisionRow({
-  number,
-  createdAt,
-  author,
-  action,
-  restores,
-  options,
-  objects,
-  target,
-  message = '',
-}: RevisionInfo): (string | number)[] {
-  const words = [action, restores && `--to ${restores}`, options.prune && '--prune', options.observe && '--observe'];
-  return [
-    number,
-    rfc3339(createdAt),
-    author,
-    words.filter(Boolean).join(' '),
-    objects,
-    describeTarget(target),
-    oneLine(message),
-  ];
 }
 
 type RollbackFlags = WaitFlags & GuardFlags & { to?: number; dryRun?: boolean };
@@ -121,9 +78,10 @@ function addRollbackCommand(program: Command): void {
     .argument('<bundle>', "the bundle's name")
     .option('--to <revision>', 'by default, the one before the current one', revisionNumber('--to'))
     .addOption(maxPruneOption())
-    .addOption(new Option('--dry-run', 'only show what it would do, as diff does').conflicts('wait'))
+    .addOption(new Option('--dry-run', 'only show what it would do, as diff does').conflicts(['wait', 'waitHealthy']))
     .option('--wait', WAIT)
-    .addOption(timeoutOption())
+    .addOption(waitHealthyOption())
+    .addOption(timeoutOption(true))
     .addOption(outputOption())
     .addHelpText('after', examples('tidemark rollback shop --dry-run', 'tidemark rollback shop --to 3 --wait'))
     .action(async (bundle: string, flags: RollbackFlags, command: Command) => {
@@ -141,7 +99,7 @@ function addRollbackCommand(program: Command): void {
         body.to = plan.restores;
         body.maxPrune = await question.ask(plan);
       }
-      await reportCommit(api, flags, await api.send<Committed>('POST', path, body));
+      await reportCommit(api, waitFlagsOf(command), await api.send<Committed>('POST', path, body));
     });
 }
 

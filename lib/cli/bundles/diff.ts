@@ -10,14 +10,17 @@ import { printLineDiff } from '../line-diff.ts';
 import { examples, outputOption } from '../options.ts';
 import { EXIT, print, report, type Colour } from '../output.ts';
 import { awaitResult } from './jobs.ts';
+import { printAll } from './lines.ts';
 import { describeLeftOut, printNotices } from './notices.ts';
+import { withRolloutFlags } from './rollout-flags.ts';
+import { stageLines } from './rollout-text.ts';
 import { uploadBundle, withBundleFlags, type BundleFlags } from './upload.ts';
 import { timeoutOption, type WaitFlags } from './wait.ts';
 
 export type ClusterDiff = Omit<StartedJob, 'id'> & (DiffResult | { error: string });
 
 export function addDiffCommand(program: Command): void {
-  withBundleFlags(program.command('diff'))
+  withRolloutFlags(withBundleFlags(program.command('diff')))
     .description('show what apply would do; exits 1 if it would do anything')
     .addOption(timeoutOption())
     .addOption(outputOption())
@@ -40,6 +43,7 @@ export async function reportDiffs(
   // The hooks that are left out are not printed here, because each cluster's diff lists them.
   printNotices(flags, { ...notices, leftOut: [] });
   if (jobs.length === 0) throw new StatusError('no cluster matches the selector');
+  if (flags.output === 'text') printAll(stageLines(notices.stages ?? []));
   const clusters = await awaitDiffs(api, jobs, flags.timeout);
   report(flags, { bundle, ...notices, clusters }, () => clusters.forEach(printDiff));
   if (clusters.some((diff) => 'error' in diff)) process.exitCode = EXIT.error;

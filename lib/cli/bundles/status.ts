@@ -14,18 +14,25 @@ import type {
 import { describeObject } from '../../manifests/manifests.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, outputOption } from '../options.ts';
-import { EXIT, print, printTable, report, type OutputFlags } from '../output.ts';
+import { EXIT, note, print, printTable, report, type OutputFlags } from '../output.ts';
 import { describeUnrecorded } from '../unrecorded.ts';
+import { failureLines } from './failure-text.ts';
+import { colourOf, describeBundleHealth, describeClusterHealth, hasHealth, NO_HEALTH, passes } from './health-text.ts';
+import { printAll } from './lines.ts';
+import { describeOwnRevision, describePhase, howToPromote, rolloutLines } from './rollout-text.ts';
+
+type StatusFlags = OutputFlags & { cluster?: string; healthy?: boolean };
 
 export function addStatusCommand(program: Command): void {
   program
     .command('status')
-    .description('show whether bundles are in sync, and why not; exits 1 unless all are')
+    .description('show whether bundles are in sync and healthy, and why not; exits 1 unless all are in sync')
     .argument('[bundle]', 'show each object of this bundle')
     .option('--cluster <name>', 'only this cluster')
+    .option('--healthy', 'exit 1 unless all are healthy too')
     .addOption(outputOption())
-    .addHelpText('after', examples('tidemark status', 'tidemark status shop -o json'))
-    .action(async (bundle: string | undefined, flags: OutputFlags & { cluster?: string }, command: Command) => {
+    .addHelpText('after', examples('tidemark status', 'tidemark status shop --healthy', 'tidemark status shop -o json'))
+    .action(async (bundle: string | undefined, flags: StatusFlags, command: Command) => {
       const [api, query] = [apiOf(command), { cluster: flags.cluster }];
       let bundles: BundleStatus[];
       if (bundle === undefined) {
@@ -37,7 +44,9 @@ export function addStatusCommand(program: Command): void {
         report(flags, details, printBundle);
         bundles = [details];
       }
-      if (bundles.some(({ state }) => state !== 'InSync')) process.exitCode = EXIT.differences;
+      if (flags.healthy && !bundles.every(hasHealth)) note(NO_HEALTH);
+      if (bundles.some((one) => one.state !== 'InSync' || (flags.healthy && !passes(one))))
+        process.exitCode = EXIT.differences;
     });
 }
 
@@ -55,17 +64,37 @@ function describeCounts({ counts }: ClusterStatus): string {
     .join(', ');
 }
 
-function printFleet({ bundles, pauses, unrecorded }: FleetStatus): void {
+export function printFleet({ bundles, pauses, unrecorded }: FleetStatus): void {
   const rows = bundles.flatMap((status) => {
     const start = [status.bundle, describeRevision(status)];
-    const perCluster = status.clusters.map((at) => [...start, at.cluster, at.state, describeCounts(at), explain(at)]);
-    return status.reason === undefined ? perCluster : [...perCluster, [...start, '', status.state, '', status.reason]];
+    const perCluster = status.clusters.map((at) => [
+      ...start,
+      at.cluster,
+      at.state,
+      describeCounts(at),
+      explain(at),
+      ...(hasHealth(at) ? [at.revision || 'none', describeClusterHealth(at)] : []),
+    ]);
+    return status.reason === undefined
+      ? perCluster
+      : [...perCluster, [...start, '', status.state, '', status.reason, '', status.health ?? '']];
   });
+  const added = bundles.some(hasHealth) ? ['AT', 'HEALTH'] : [];
   if (rows.length === 0) print('There are no bundles. Make one with "tidemark apply".');
-  else printTable(['BUNDLE', 'REVISION', 'CLUSTER', 'STATE', 'OBJECTS', 'WHY'], rows);
+  else printTable(['BUNDLE', 'REVISION', 'CLUSTER', 'STATE', 'OBJECTS', 'WHY', ...added], rows);
+  bundles.forEach(printRolloutSummary);
   bundles.forEach(printLeftBehind);
   for (const pause of pauses) print(describePause(pause), 'yellow');
   printUnrecorded(unrecorded);
+}
+
+function printRolloutSummary({ bundle, rollout, rolledBack }: BundleStatus): void {
+  for (const one of [rolledBack, rollout]) {
+    if (one === undefined || one.phase === 'Finished') continue;
+    const end = one === rolledBack ? ', and was rolled back' : '';
+    const text = `${bundle}: the rollout of revision ${one.revision} ${describePhase(one, Date.now())}${end}`;
+    print(one.failure ? `${text}: ${one.failure.reason}` : text, one.failure ? 'red' : 'yellow');
+  }
 }
 
 function explain({ reason, objects, dropped }: ClusterStatus): string {
@@ -73,15 +102,20 @@ function explain({ reason, objects, dropped }: ClusterStatus): string {
   return [reason, first && `${describeObject(first)}: ${first.reason?.slice(0, 120)}`].filter(Boolean).join('; ');
 }
 
-function printBundle(status: BundleDetails): void {
+export function printBundle(status: BundleDetails): void {
   const made = `by ${status.author} at ${rfc3339(status.createdAt)}`;
   print(`${status.bundle}: ${status.state}, revision ${describeRevision(status)} ${made}`, 'bold');
   if (status.reason !== undefined) print(status.reason, 'yellow');
+  if (hasHealth(status)) print(`Health: ${describeBundleHealth(status)}`, colourOf(status));
+  printRollout(status);
   for (const cluster of status.clusters) {
     print();
     print(`${cluster.cluster}: ${cluster.state}${cluster.reason ? ` (${cluster.reason})` : ''}`, 'bold');
-    const rows = cluster.objects.map((object) => [describeObject(object), object.state, object.reason ?? '']);
-    if (rows.length > 0) printTable(['OBJECT', 'STATE', 'WHY'], rows);
+    if (hasHealth(cluster)) {
+      print(`Health: ${describeClusterHealth(cluster)}, with ${describeOwnRevision(cluster)}`, colourOf(cluster));
+    }
+    const rows = cluster.objects.map(objectRow);
+    if (rows.length > 0) printTable(['OBJECT', 'STATE', 'WHY', ...(hasHealth(cluster) ? ['HEALTH'] : [])], rows);
     for (const object of cluster.objects) printNotes(object);
     printDropped(cluster);
   }
@@ -89,6 +123,25 @@ function printBundle(status: BundleDetails): void {
     print(`${describeObject(object)} is left out: ${reason}`, 'yellow');
   printLeftBehind(status);
   printUnrecorded(status.unrecorded);
+}
+
+function objectRow(object: ObjectStatus): string[] {
+  const { state, reason = '', health, healthReason } = object;
+  const judged = healthReason ? `${health} (${healthReason})` : health;
+  return [describeObject(object), state, reason, ...(hasHealth(object) ? [judged] : [])];
+}
+
+function printRollout({ bundle, revision, rollout, rolledBack, clusters }: BundleStatus): void {
+  // The automatic rollback's own rollout is of interest only until it has finished.
+  if (rollout !== undefined && !(rolledBack && rollout.phase === 'Finished')) {
+    print();
+    printAll([...rolloutLines(rollout, clusters, Date.now()), ...failureLines(rollout)]);
+    if (rollout.phase === 'AwaitingPromotion') print(howToPromote(bundle));
+  }
+  if (rolledBack === undefined) return;
+  print();
+  print(`Revision ${revision} is an automatic rollback to revision ${rolledBack.failure?.restores}.`, 'yellow');
+  printAll(failureLines(rolledBack));
 }
 
 function printLeftBehind({ bundle, leftBehind }: BundleStatus): void {

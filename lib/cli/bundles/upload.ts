@@ -13,6 +13,7 @@ import { route, type ApiClient } from '../api-client.ts';
 import { readManifests, type Manifest } from '../manifests/read.ts';
 import { commaSeparated, repeated } from '../options.ts';
 import { maxPruneOption, type GuardFlags, type PruneQuestion } from './guards.ts';
+import { rolloutOptions, type RolloutFlags } from './rollout-flags.ts';
 
 export interface PruneFlags {
   prune?: boolean;
@@ -20,7 +21,7 @@ export interface PruneFlags {
   recreate?: string[];
 }
 
-export interface BundleFlags extends PruneFlags, GuardFlags {
+export interface BundleFlags extends PruneFlags, RolloutFlags, GuardFlags {
   filename: string[];
   cluster?: string[];
   clusterSelector?: string;
@@ -94,7 +95,16 @@ export async function uploadBundle(
 ): Promise<object> {
   validate(Name, bundle, "the bundle's name");
   const { observe, takeOver, ignore, strict, recreate, createOnly } = flags;
-  const options = { ...pruneOptions(flags), observe, takeOver, ignore, strict, recreate, createOnly };
+  const options = {
+    ...pruneOptions(flags),
+    ...rolloutOptions(flags),
+    observe,
+    takeOver,
+    ignore,
+    strict,
+    recreate,
+    createOnly,
+  };
   const manifests = (await readManifests(flags.filename)).map(measure);
   if (manifests.reduce((sum, { size }) => sum + size, 0) > MAX_BUNDLE_BYTES) {
     throw new StatusError(`the manifests are larger than ${MAX_BUNDLE_BYTES / 2 ** 20} MiB as JSON: split the bundle`);

@@ -1,24 +1,36 @@
-import { Option } from 'commander';
+import { Option, type Command } from 'commander';
 import { StatusError } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
 import { formatDuration, MINUTE, parseDuration, SECOND } from '../../common/time.ts';
 import { backoff, sleep } from '../../common/wait.ts';
 import type { Committed, RevisionPage } from '../../contract/bundles.ts';
+import { hasEnded } from '../../contract/rollouts.ts';
 import type { BundleDetails, ClusterStatus, ObjectStatus } from '../../contract/status.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { EXIT, note, print, report, type OutputFlags } from '../output.ts';
 import { GatewayError } from '../tidemark-client.ts';
+import { printAll } from './lines.ts';
 import { printNotices } from './notices.ts';
+import { describePhase, stageLines } from './rollout-text.ts';
 import { printDropped } from './status.ts';
+import { reportWatch } from './wait-healthy.ts';
 
 export interface WaitFlags extends OutputFlags {
   wait?: boolean;
+  waitHealthy?: boolean;
   timeout: number;
+  /** `timeout` is the user's own, and not the default. */
+  isTimeoutGiven?: boolean;
 }
 
-export function timeoutOption(): Option {
-  return new Option('--timeout <duration>', 'how long to wait').argParser(parseDuration).default(5 * MINUTE, '5m');
+export function waitFlagsOf(command: Command): WaitFlags {
+  return { ...command.opts<WaitFlags>(), isTimeoutGiven: command.getOptionValueSource('timeout') !== 'default' };
+}
+
+export function timeoutOption(mayWatchRollout: boolean = false): Option {
+  const usual = mayWatchRollout ? '5m, or as long as a rollout takes' : '5m';
+  return new Option('--timeout <duration>', 'how long to wait').argParser(parseDuration).default(5 * MINUTE, usual);
 }
 
 function lastKnownState({ state, lastKnown }: ObjectStatus): ObjectStatus['state'] {
@@ -27,9 +39,16 @@ function lastKnownState({ state, lastKnown }: ObjectStatus): ObjectStatus['state
 
 /** Reports a commit. With `--wait`, it also waits for the clusters and reports the outcome in each. */
 export async function reportCommit(api: ApiClient, flags: WaitFlags, committed: Committed): Promise<void> {
-  const { bundle, number } = committed;
+  const { bundle, number, rollout, askedAt } = committed;
   printNotices(flags, committed);
   if (flags.output === 'text') print(headline(committed));
+  if (flags.output === 'text' && rollout !== undefined && !hasEnded(rollout)) printAll(stageLines(rollout.stages));
+  if (flags.waitHealthy || (flags.wait && rollout !== undefined)) {
+    return reportWatch(api, flags, { revision: committed, reply: committed, askedAt });
+  }
+  if (flags.output === 'text' && rollout !== undefined && !hasEnded(rollout)) {
+    print(`The rollout ${describePhase(rollout)}: see "tidemark status ${bundle}".`);
+  }
   const status = flags.wait ? await awaitCheck(api, committed, flags.timeout) : undefined;
   const replaced = flags.wait ? await describeNewerRevision(api, committed) : undefined;
   // If a newer revision has replaced this one, the status describes that revision, so it is not printed.

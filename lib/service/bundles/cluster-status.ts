@@ -47,7 +47,9 @@ export interface LoadedPlacement {
 
 export function isAtRest({ current, revision, halted, placement, pause, askedAt }: LoadedPlacement): boolean {
   if (pause !== undefined || halted || revision !== current) return true;
-  if (placement === undefined || (placement.answered ?? 0) < askedAt) return false;
+  // Nobody asks for the check of a later stage, but one that finished the revision came after the revision was made.
+  const finishedAfter = revision.rollout && placement?.finished === revision.number ? revision.createdAt : 0;
+  if (placement === undefined || Math.max(placement.answered ?? 0, finishedAfter) < askedAt) return false;
   return placement.problem !== undefined || (placement.finished ?? 0) >= revision.number;
 }
 
