@@ -58,6 +58,8 @@ const POLICY = {
   listClusters: { roles: READERS, scope: 'filtered' },
   /** Change a cluster's retention, reset it or remove it. */
   manageCluster: { roles: ADMINS, scope: 'whole-cluster' },
+  /** Values change what is written to this cluster alone, in any namespace, and never which bundles it gets. */
+  setClusterValues: { roles: ADMINS, scope: 'whole-cluster' },
   // A cluster's name, access and labels decide which bundles are written to it, Secrets included. An admin of `dev`
   // could get production's bundles by adding the label `env=prod`, or by removing `env=dev` when a bundle selects
   // `env!=dev`. Every label counts, because a bundle may start to select it later.

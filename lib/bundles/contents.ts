@@ -35,6 +35,10 @@ export interface IndexEntry extends Header {
   marked?: true;
   /** Set when the manifest could not be read, so `leftOut` and `keepMark` are unknown. This is never stored. */
   unread?: true;
+  /** The manifest's variables. It is set only with `--substitute`, and only if that changes the manifest. */
+  variables?: string[] | undefined;
+  /** A digest of what those stand for in one cluster: see `readIndexFor`. This is never stored. */
+  valuesDigest?: string;
 }
 
 export type HookIndexEntry = IndexEntry & { hook: Hook };

@@ -48,6 +48,9 @@ export function endingsOf(
   }
   endings.push(...objectOptionEndings(current, next));
   endings.push(...rolloutEndings(before, after));
+  if (before.substitute && !after.substitute) {
+    add('substitute', 'ends --substitute: any ${cluster.…} in a manifest is written as it stands');
+  }
 
   const named = new Set(next.headers.map(objectId));
   const dropped = current.headers.filter((object) => !named.has(objectId(object))).map(describeObject);

@@ -1,5 +1,5 @@
-// lib/clusters stores the registered clusters: their labels, their retention and how to connect to them. It may import
-// store and the pure folders.
+// lib/clusters stores the registered clusters: their labels and values, their retention and how to connect to them.
+// It may import store and the pure folders.
 import { randomBytes } from 'node:crypto';
 import * as v from 'valibot';
 import { StatusError } from '../common/errors.ts';
@@ -21,6 +21,8 @@ export type Access =
 export interface Cluster {
   name: string;
   labels: Record<string, string>;
+  /** What `${cluster.values.KEY}` stands for. They are not secret, and are stored as they are. */
+  values?: Record<string, string> | undefined;
   access: Access;
   retentionMs: number;
   /** The HMAC key for the digests that replace Secret values in history. It is stored encrypted. */
@@ -71,7 +73,7 @@ export async function listClusters(table: Table, { removed } = { removed: false 
   return docs.map(({ value }) => value).filter((cluster) => removed || cluster.removedAt === undefined);
 }
 
-export type ClusterSettings = Partial<Pick<Cluster, 'labels' | 'access' | 'retentionMs'>>;
+export type ClusterSettings = Partial<Pick<Cluster, 'labels' | 'values' | 'access' | 'retentionMs'>>;
 
 /**
  * Adds the cluster, or changes the settings that are given. Pass a function if the new settings depend on the stored
@@ -88,6 +90,7 @@ export async function putCluster(
     return {
       name,
       labels: settings.labels ?? current?.labels ?? {},
+      values: settings.values ?? current?.values,
       access: settings.access ?? current?.access ?? { type: 'none' },
       retentionMs: settings.retentionMs ?? current?.retentionMs ?? DEFAULT_RETENTION,
       digestKey: current?.digestKey ?? (await services.keyring.seal(randomBytes(32), digestContext(name))),

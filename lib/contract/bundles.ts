@@ -56,6 +56,7 @@ export interface Ending {
     | 'allowDelete'
     | 'takeOver'
     | 'objects'
+    | 'substitute'
     | 'strict'
     | 'recreate'
     | 'createOnly';

@@ -1,6 +1,8 @@
 import * as v from 'valibot';
 import { SECOND } from '../common/time.ts';
+import { isObject } from '../kube/json.ts';
 import type { Version } from '../kube/version.ts';
+import { VALUE_KEY } from '../manifests/variables.ts';
 
 /**
  * The pattern admits context names such as `arn:aws:eks:…:cluster/prod`. It excludes `#`, which separates the parts of
@@ -48,9 +50,31 @@ const LABEL_NAME = '[A-Za-z0-9]([\\w.-]{0,61}[A-Za-z0-9])?';
 const LabelKey = v.pipe(v.string(), v.regex(new RegExp(`^([a-z0-9.-]{1,253}/)?${LABEL_NAME}$`), 'is not a label key'));
 const LabelValue = v.pipe(v.string(), v.regex(new RegExp(`^(${LABEL_NAME})?$`), 'is not a label value'));
 
+/** Values are stored in the cluster's item, which most requests read, so they are kept small. */
+export const MAX_VALUES = 100;
+export const MAX_VALUES_BYTES = 32_768;
+
+/** This is not a `v.record`, which drops the keys `constructor`, `prototype` and `__proto__` without a word. */
+const ValueChanges = v.pipe(
+  v.custom<Record<string, string | null>>(isObject, 'must be an object'),
+  v.rawCheck(({ dataset, addIssue }) => {
+    for (const [key, value] of Object.entries<unknown>(dataset.typed ? dataset.value : {})) {
+      if (!VALUE_KEY.test(key)) {
+        const rule = 'at most 63 letters, digits and _, with . - / allowed between them';
+        return addIssue({ message: `"${key.slice(0, 80)}" is not a key: it must be ${rule}` });
+      }
+      if (value !== null && (typeof value !== 'string' || /\p{Cs}/u.test(value))) {
+        return addIssue({ message: `${key}: must be Unicode text, or null` });
+      }
+    }
+  }),
+);
+
 export const ClusterUpdateSchema = v.strictObject({
   /** These are merged into the cluster's labels. A value of `null` removes the label. */
   labels: v.optional(v.record(LabelKey, v.nullable(LabelValue)), {}),
+  /** These are merged into the cluster's values in the same way. */
+  values: v.optional(ValueChanges),
   retentionMs: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(SECOND, 'must be at least a second'))),
   access: v.optional(GivenAccess),
   /** The uid of the `kube-system` namespace. The request is refused if history is of a cluster with another uid. */
@@ -65,6 +89,7 @@ type AccessType = GivenAccess['type'] | 'local';
 export interface ClusterSummary {
   name: string;
   labels: Record<string, string>;
+  values: Record<string, string>;
   retentionMs: number;
   access: AccessType;
   eks?: { name: string; region: string };
@@ -77,6 +102,7 @@ export interface ClusterSummary {
 export interface ClusterReport {
   name: string;
   labels: Record<string, string>;
+  values: Record<string, string>;
   access: AccessType;
   retentionMs: number;
   state: 'Recording' | 'Silent' | 'NeverConnected';

@@ -61,7 +61,7 @@ export type Records = Map<string, Doc<ObjectRecord>>;
 export function desiredHashOf(entry: IndexEntry, options: Options): string {
   const { observe, takeOver, ignore } = options;
   const own = objectOptionsOf(entry, options);
-  return digest([entry.digest, observe, takeOver, ignore, ...(own ? [{ ...own }] : [])]);
+  return digest([entry.digest + (entry.valuesDigest ?? ''), observe, takeOver, ignore, ...(own ? [{ ...own }] : [])]);
 }
 
 export function recordsPartition(cluster: string): string {

@@ -6,6 +6,7 @@ import { NamespaceName, validate } from '../common/validate.ts';
 import { getIn, isObject, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
 import { objectKey, splitApiVersion } from '../kube/resource.ts';
 import { isSensitive, REDACTED } from '../kube/sensitive.ts';
+import { OPENING } from './variables.ts';
 
 export const MAX_OBJECTS = 10_000;
 /** The most that the API server takes in one request. */
@@ -72,6 +73,11 @@ export function headerOf(manifest: JsonObject, source: string): Header {
     namespace: getIn(manifest, 'metadata', 'namespace') || undefined,
     name: getIn(manifest, 'metadata', 'name'),
   };
+  const varying = Object.entries(fields).find(([, value]) => typeof value === 'string' && value.includes(OPENING));
+  // Some kinds allow such a name, so only `--substitute` refuses one that is valid as it stands.
+  if (varying !== undefined && !v.is(HeaderSchema, fields)) {
+    throw new StatusError(`${source}: ${varying[0]} cannot vary by cluster, since it says which object this is`);
+  }
   const header = validate(HeaderSchema, fields, source);
   const group = textIn(manifest, 'spec', 'group') ?? '';
   if (kindId(header) === API_SERVICE) return { ...header, defines: { group } };

@@ -1,5 +1,6 @@
 // The work of one check. check.ts reads what it needs beforehand, and stores its result in the placement.
 import type { Revision } from '../bundles/bundles.ts';
+import { valuesDigestOf } from '../bundles/cluster-index.ts';
 import { readRevisionIndex } from '../bundles/contents.ts';
 import { listInventory } from '../inventory/inventory.ts';
 import type { Placement, Progress } from '../inventory/placements.ts';
@@ -47,9 +48,10 @@ export async function applyAndPrune(context: WritingContext, input: CheckInput):
   const { askedAt, keepsHolds, retry, reports, resume } = message;
   const inventory = await listInventory(services.table, cluster.name, bundle);
   const cancellation = new Cancellation(context, deadline);
-  // A check that ran out of time continues where it stopped. It starts again if the revision has changed, or if a pause
-  // has begun or ended: objects that were only compared during a pause must still be written in order.
-  const goesOn = resume?.revision === revision && (resume.paused ?? false) === paused;
+  // A check that ran out of time continues where it stopped. It starts again if the revision or a value has changed,
+  // or if a pause has begun or ended: objects that were only compared during a pause must still be written in order.
+  const values = valuesDigestOf(index, cluster);
+  const goesOn = resume?.revision === revision && resume.values === values && (resume.paused ?? false) === paused;
   const applyAll = new ApplyAll(context, cancellation, new Set(inventory), goesOn ? resume.position : 0);
   const progress = input.progress && (await takeSteps(context, applyAll, cancellation, input.progress));
   if (active && progress === undefined) await applyAll.run(index.entries);
@@ -65,7 +67,7 @@ export async function applyAndPrune(context: WritingContext, input: CheckInput):
 
   const next = { cluster: cluster.name, bundle };
   if (cancellation.reason === 'deadline') {
-    const from = { revision, position: applyAll.position, paused };
+    const from = { revision, position: applyAll.position, paused, values };
     const rest = { ...next, askedAt, keepsHolds, retry, reports, resume: from };
     await queueBundles(services, [rest], `resume ${crypto.randomUUID()}`);
   }

@@ -1,5 +1,7 @@
 import { readAssignment } from '../bundles/assignment.ts';
+import { valuesDigestOf } from '../bundles/cluster-index.ts';
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
+import { findCluster } from '../clusters/clusters.ts';
 import { SECOND } from '../common/time.ts';
 import type { WritingContext } from './context.ts';
 
@@ -7,8 +9,8 @@ const RECHECK_MS = 200;
 const LONGEST_MARGIN = 30 * SECOND;
 
 /**
- * Tells a check or a repair when to stop: at a new revision, when its rollout halts, at the start or end of a pause, or
- * near the deadline.
+ * Tells a check or a repair when to stop: at a new revision or value, when its rollout halts, at the start or end of a
+ * pause, or near the deadline.
  */
 export class Cancellation {
   reason: 'deadline' | 'superseded' | undefined;
@@ -51,6 +53,13 @@ export class Cancellation {
     ]);
     const isPaused = pauseOver(pauses, cluster.name, bundle) !== undefined;
     const isSame = assigned?.revision?.number === revision && assigned.halted === halted && isPaused === paused;
-    if (!isSame) this.reason = 'superseded';
+    if (!isSame || (await hasNewValues(this.#context))) this.reason = 'superseded';
   }
+}
+
+/** Whether a label or a value that the revision uses has changed. Whoever changed it has queued another check. */
+async function hasNewValues({ services, cluster, desired, index }: WritingContext): Promise<boolean> {
+  if (!desired.options.substitute) return false;
+  const latest = await findCluster(services.table, cluster.name);
+  return latest === undefined || valuesDigestOf(index, latest) !== valuesDigestOf(index, cluster);
 }

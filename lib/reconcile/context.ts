@@ -1,6 +1,7 @@
 import type { Assignment } from '../bundles/assignment.ts';
 import type { Desired, Revision } from '../bundles/bundles.ts';
-import { readRevisionIndex, type RevisionIndex } from '../bundles/contents.ts';
+import { readIndexFor } from '../bundles/cluster-index.ts';
+import type { RevisionIndex } from '../bundles/contents.ts';
 import type { Cluster, ClusterServices } from '../clusters/clusters.ts';
 import { ApiServerError, Unreachable, type KubeClient } from '../kube/client.ts';
 import { parseIgnoreRule, type IgnoreRule } from '../patch/ignore.ts';
@@ -46,7 +47,7 @@ export async function openContext(
 ): Promise<ReconcileContext> {
   const [connection, index] = await Promise.all([
     services.connect(cluster),
-    readRevisionIndex(services, { bundle, index: desired.index }),
+    readIndexFor(services, { ...desired, bundle }, cluster),
   ]);
   const client = withBreaker(services, cluster, connection, breaker);
   const ignore = desired.options.ignore.map(parseIgnoreRule);
@@ -56,7 +57,7 @@ export async function openContext(
 /** The same context for another revision of the bundle. */
 export async function atRevision(context: WritingContext, revision: Revision): Promise<WritingContext> {
   if (revision.number === context.revision) return context;
-  const index = await readRevisionIndex(context.services, revision);
+  const index = await readIndexFor(context.services, revision, context.cluster);
   const ignore = revision.options.ignore.map(parseIgnoreRule);
   return { ...context, revision: revision.number, desired: revision, index, ignore, asked: false, askedAt: undefined };
 }

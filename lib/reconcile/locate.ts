@@ -1,4 +1,5 @@
-import { readManifest, type IndexEntry } from '../bundles/contents.ts';
+import { readManifestFor } from '../bundles/cluster-index.ts';
+import type { IndexEntry } from '../bundles/contents.ts';
 import { isObject, type JsonObject } from '../kube/json.ts';
 import type { Resource } from '../kube/resource.ts';
 import { identityOf, objectId, type Identity } from '../manifests/manifests.ts';
@@ -50,7 +51,7 @@ export async function manifestFor(
   context: ReconcileContext,
   { entry, identity }: ObjectInCluster,
 ): Promise<JsonObject> {
-  const manifest = prepare(await readManifest(context.services, context.bundle, entry), 'keep');
+  const manifest = prepare(await readManifestFor(context.services, context.bundle, entry, context.cluster), 'keep');
   const metadata = omit(isObject(manifest['metadata']) ? manifest['metadata'] : {}, (key) => key === 'namespace');
   const { namespace } = identity;
   return { ...manifest, metadata: namespace === undefined ? metadata : { ...metadata, namespace } };

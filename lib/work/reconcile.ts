@@ -35,7 +35,9 @@ export const ReconcileMessageSchema = v.variant('type', [
     /** The bundle's rollout waits to hear what this check finds, even if that is nothing new. */
     reports: v.optional(v.boolean()),
     /** Where a worker that ran out of time stopped. */
-    resume: v.optional(v.object({ revision: Count, position: Count, paused: v.optional(v.boolean()) })),
+    resume: v.optional(
+      v.object({ revision: Count, position: Count, paused: v.optional(v.boolean()), values: v.optional(v.string()) }),
+    ),
   }),
   /** Reconcile only these objects, which changed in the cluster. */
   v.object({

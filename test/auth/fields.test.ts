@@ -73,6 +73,8 @@ const REQUESTS: [string, object | undefined, number, number][] = [
   [`PUT ${DEV}`, { access: { type: 'secret', secretId: 'prod' } }, 403, 403],
   [`PUT ${DEV}`, { access: { type: 'none' } }, 403, 403],
   [`PUT ${DEV}`, { retentionMs: 2 * DAY }, 200, 403],
+  [`PUT ${DEV}`, { values: { replicas: '2' } }, 200, 403],
+  ['PUT /v1/clusters/prod', { values: { replicas: '0' } }, 403, 403],
   [`PUT ${DEV}`, { uid: 'another' }, 409, 403],
   ['PUT /v1/clusters/gone', {}, 403, 403],
   ['PUT /v1/clusters/new', {}, 403, 403],

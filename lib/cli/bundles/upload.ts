@@ -8,6 +8,7 @@ import { isSensitive } from '../../kube/sensitive.ts';
 import { GUARDED_KINDS, guardedKindNamed } from '../../manifests/guarded.ts';
 import { leftOutReason } from '../../manifests/hooks.ts';
 import { checkManifest, headerOf } from '../../manifests/manifests.ts';
+import { findVariables } from '../../manifests/substitute.ts';
 import { prepare } from '../../patch/prepare.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { readManifests, type Manifest } from '../manifests/read.ts';
@@ -31,6 +32,7 @@ export interface BundleFlags extends PruneFlags, RolloutFlags, GuardFlags {
   ignore?: string[];
   strict?: true;
   createOnly?: string[];
+  substitute?: true;
   ifRevision?: number;
   message?: string;
 }
@@ -75,6 +77,7 @@ export function withBundleFlags(command: Command): Command {
       repeated,
     )
     .option('--create-only <object>', 'write KIND[/NAME] only when it is absent; may repeat', repeated)
+    .option('--substitute', 'fill in ${cluster.name}, ${cluster.labels.KEY} and ${cluster.values.KEY} for each cluster')
     .option('--take-over', 'manage objects even if Helm, Argo CD or Flux does');
 }
 
@@ -94,7 +97,7 @@ export async function uploadBundle(
   question?: PruneQuestion,
 ): Promise<object> {
   validate(Name, bundle, "the bundle's name");
-  const { observe, takeOver, ignore, strict, recreate, createOnly } = flags;
+  const { observe, takeOver, ignore, strict, recreate, createOnly, substitute } = flags;
   const options = {
     ...pruneOptions(flags),
     ...rolloutOptions(flags),
@@ -104,6 +107,7 @@ export async function uploadBundle(
     strict,
     recreate,
     createOnly,
+    substitute,
   };
   const manifests = (await readManifests(flags.filename)).map(measure);
   if (manifests.reduce((sum, { size }) => sum + size, 0) > MAX_BUNDLE_BYTES) {
@@ -114,6 +118,7 @@ export async function uploadBundle(
   const headers = manifests.map(({ object, source }) => ({
     ...headerOf(object, source),
     leftOut: leftOutReason(object),
+    variables: substitute && findVariables(object, source)?.variables,
     source,
   }));
   const plan = await api.send<UploadPlan>('POST', route`/v1/bundles/${bundle}/plans`, {

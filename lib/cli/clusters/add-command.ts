@@ -17,6 +17,11 @@ export function addClusterAddCommand(cluster: Command): void {
     .option('--context <name>', 'that context (default: the current one of --kubeconfig)')
     .addOption(recordOnly.conflicts(['eks', 'kubeconfig', 'context']))
     .option('--label <key=value>', 'for --cluster-selector; KEY- removes one; may repeat', repeated)
+    .option(
+      '--value <key=value>',
+      'for apply --substitute, and not for secrets; KEY- removes one; may repeat',
+      repeated,
+    )
     .option('--retention <duration>', 'how long history is kept (default: 30d)')
     .option('--yes', 'confirm a retention of less than a day')
     .option('--new-token', 'make a token for the forwarder even if it has one')

@@ -29,18 +29,30 @@ export function addClusterCommands(program: Command): void {
 
   cluster
     .command('set <name>')
-    .description("change a cluster's labels or retention")
+    .description("change a cluster's labels, values or retention")
     .option('--label <key=value>', 'for --cluster-selector; KEY- removes one; may repeat', repeated)
+    .option(
+      '--value <key=value>',
+      'for apply --substitute, and not for secrets; KEY- removes one; may repeat',
+      repeated,
+    )
     .option('--retention <duration>', 'how long history is kept')
     .option('--yes', 'confirm a retention of less than a day')
     .addOption(outputOption())
-    .addHelpText('after', examples('tidemark cluster set prod --label env=prod --retention 90d'))
+    .addHelpText(
+      'after',
+      examples(
+        'tidemark cluster set prod --label env=prod --retention 90d',
+        'tidemark cluster set prod --value replicas=5',
+      ),
+    )
     .action(async (name: string, flags: OutputFlags & SettingFlags, command: Command) => {
       const body = { ...settingsOf(flags), mustExist: true };
       const reply = await apiOf(command).send<ClusterSummary>('PUT', route`/v1/clusters/${name}`, body);
-      report(flags, reply, ({ retentionMs, labels }) =>
-        print(`${name}: retention ${formatDuration(retentionMs)}, labels ${labelText(labels)}`),
-      );
+      report(flags, reply, ({ retentionMs, labels, values = {} }) => {
+        const keys = Object.keys(values).length === 0 ? '' : `, values for ${Object.keys(values).join(',')}`;
+        print(`${name}: retention ${formatDuration(retentionMs)}, labels ${labelText(labels)}${keys}`);
+      });
     });
 
   cluster

@@ -3,25 +3,31 @@ import { DAY, parseDuration } from '../../common/time.ts';
 
 export interface SettingFlags {
   label?: string[];
+  value?: string[];
   retention?: string;
   yes?: boolean;
 }
 
 /** Turns the flags into the body of a request that adds or changes a cluster. */
-export function settingsOf({ label = [], retention, yes }: SettingFlags): object {
+export function settingsOf({ label = [], value, retention, yes }: SettingFlags): object {
   // `1m` is one minute. A user who meant one month would lose the history.
   if (retention !== undefined && parseDuration(retention) < DAY && !yes) {
     throw new StatusError(
       `a retention of ${retention} is less than a day, and deletes all older history: pass --yes to confirm`,
     );
   }
-  const labels = label.map((text) => {
-    const [, key, value] = /^([^=]+)(?:=(.*)|-)$/.exec(text) ?? [];
-    if (key === undefined) throw new StatusError(`--label takes KEY=VALUE or KEY-, not "${text}"`);
-    return [key, value ?? null];
-  });
   return {
-    labels: Object.fromEntries(labels),
+    labels: changesOf('--label', label),
+    values: value && changesOf('--value', value),
     retentionMs: retention === undefined ? undefined : parseDuration(retention),
   };
+}
+
+function changesOf(flag: string, texts: readonly string[]): Record<string, string | null> {
+  const pairs = texts.map((text): [string, string | null] => {
+    const [, key, value] = /^([^=]+)(?:=(.*)|-)$/s.exec(text) ?? [];
+    if (key === undefined) throw new StatusError(`${flag} takes KEY=VALUE or KEY-, not "${text}"`);
+    return [key, value ?? null];
+  });
+  return Object.fromEntries(pairs);
 }

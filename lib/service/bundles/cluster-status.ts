@@ -1,7 +1,8 @@
 import { covers } from '../../auth/policy.ts';
 import { seesNamespace } from '../../auth/scope.ts';
 import type { Revision } from '../../bundles/bundles.ts';
-import { readRevisionIndex, RevisionIndex } from '../../bundles/contents.ts';
+import { readIndexFor } from '../../bundles/cluster-index.ts';
+import { RevisionIndex } from '../../bundles/contents.ts';
 import { messageOf } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
 import { formatDuration, SECOND } from '../../common/time.ts';
@@ -22,6 +23,7 @@ import { listInventory } from '../../inventory/inventory.ts';
 import type { Placement } from '../../inventory/placements.ts';
 import { readRecords, recordAmong, type ObjectRecord } from '../../inventory/records.ts';
 import { identityOf } from '../../manifests/manifests.ts';
+import type { VariableSource } from '../../manifests/variables.ts';
 import { isTransient } from '../../store/errors.ts';
 import type { Services } from '../../store/services.ts';
 import { objectStatuses, type ClusterHistory } from './object-status.ts';
@@ -33,6 +35,8 @@ import { clusterRolloutOf, describeStep } from './rollout-status.ts';
  */
 export interface LoadedPlacement {
   cluster: string;
+  /** The cluster's name, labels and values, for `--substitute`. */
+  variables: VariableSource;
   /** The bundle's newest revision. */
   current: Revision;
   /** The revision that the cluster is to have. */
@@ -96,7 +100,7 @@ async function objectsOf(
 ): Promise<Pick<ClusterStatus, 'state' | 'health' | 'reason' | 'counts' | 'objects' | 'dropped'>> {
   const { cluster, revision, active, placement, pause } = loaded;
   const [index, inventory] = await Promise.all([
-    active ? readRevisionIndex(services, revision) : new RevisionIndex([]),
+    active ? readIndexFor(services, revision, loaded.variables) : new RevisionIndex([]),
     listInventory(services.table, cluster, revision.bundle),
   ]);
   const records = await readRecords(services.table, cluster, inventory);

@@ -5,6 +5,7 @@ import { NamespaceName } from '../../common/validate.ts';
 import { Count, OptionsSchema, PruneLimitSchema, TargetSchema } from '../../contract/bundles.ts';
 import { isObject, type JsonObject } from '../../kube/json.ts';
 import { HeaderSchema, MAX_OBJECTS } from '../../manifests/manifests.ts';
+import { isVariable } from '../../manifests/variables.ts';
 import { BlobRefSchema } from '../../wire/blob.ts';
 
 const MAX_CHUNKS = 200;
@@ -40,7 +41,12 @@ export const PlanRequestSchema = v.strictObject({
   ...SETTINGS,
   reportPrune: ReportPrune,
   objects: objectList(
-    v.object({ ...HeaderSchema.entries, leftOut: v.optional(v.pipe(v.string(), v.maxLength(500))), source: Source }),
+    v.object({
+      ...HeaderSchema.entries,
+      leftOut: v.optional(v.pipe(v.string(), v.maxLength(500))),
+      variables: v.optional(v.array(v.pipe(v.string(), v.check(isVariable, 'is not a variable')))),
+      source: Source,
+    }),
   ),
 });
 export type PlanRequest = v.InferOutput<typeof PlanRequestSchema>;

@@ -10,11 +10,13 @@ import {
   type Revision,
 } from '../../bundles/bundles.ts';
 import { readManifest, readRevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
-import { requireCluster } from '../../clusters/clusters.ts';
+import { requireCluster, type Cluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
 import type { ManifestPage, RevisionPage } from '../../contract/bundles.ts';
 import { isObject, printReadableJson, type JsonObject } from '../../kube/json.ts';
 import { isSensitive } from '../../kube/sensitive.ts';
+import { describeObject } from '../../manifests/manifests.ts';
+import { substitute } from '../../manifests/substitute.ts';
 import { omit } from '../../patch/prepare.ts';
 import type { Caller } from '../caller.ts';
 import { infoOf } from './commit.ts';
@@ -41,7 +43,7 @@ export async function listRevisions(
   return page;
 }
 
-/** Returns a page of a revision's manifests, with the values of Secrets hidden. */
+/** Returns a page of a revision's manifests, with the values of Secrets hidden. `cluster` fills in variables. */
 export async function getManifests(
   caller: Caller,
   bundle: string,
@@ -49,12 +51,13 @@ export async function getManifests(
 ): Promise<ManifestPage> {
   authorize(caller.token, 'readRevisions');
   const { services } = caller;
-  const revision = await revisionToShow(caller, bundle, number, cluster);
+  const { revision, forCluster } = await revisionToShow(caller, bundle, number, cluster);
   const { all: entries } = await readRevisionIndex(services, revision);
   const page: ManifestPage = { revision: revision.number, manifests: [] };
   let bytes = 0;
   for (const entry of entries.slice(from)) {
-    const object = asShown(await readManifest(services, revision.bundle, entry), entry);
+    const stored = await readManifest(services, revision.bundle, entry);
+    const object = asShown(forCluster ? withValues(stored, entry, forCluster) : stored, entry);
     page.manifests.push({ object, leftOut: entry.leftOut });
     bytes += printReadableJson(object).length;
     if (bytes > PAGE_BYTES) break;
@@ -70,7 +73,7 @@ async function revisionToShow(
   bundle: string,
   number: number | undefined,
   cluster: string | undefined,
-): Promise<Revision> {
+): Promise<{ revision: Revision; forCluster: Cluster | undefined }> {
   const { table } = services;
   if (cluster !== undefined) checkCluster(token, cluster);
   const current = await requireBundle(table, bundle);
@@ -80,11 +83,22 @@ async function revisionToShow(
   const revision = await requireRevision(table, current, number ?? (assigned || current.number));
   checkCovers(token, revision, cluster);
   const what = `revision ${revision.number} of the bundle "${bundle}"`;
-  if (cluster !== undefined && !targets(revision.target, await requireCluster(table, cluster))) {
+  const forCluster = cluster === undefined ? undefined : await requireCluster(table, cluster);
+  if (forCluster !== undefined && !targets(revision.target, forCluster)) {
     throw new StatusError(`${what} is not for the cluster "${cluster}"`, 404);
   }
   if (revision.action === 'delete') throw new StatusError(`${what} deleted it: pass --revision with another`, 404);
-  return revision;
+  return { revision, forCluster };
+}
+
+/** A manifest that is left out reaches no cluster, so it needs no values and is shown as it is stored. */
+function withValues(manifest: JsonObject, entry: IndexEntry, cluster: Cluster): JsonObject {
+  if (entry.variables === undefined || entry.leftOut !== undefined) return manifest;
+  try {
+    return substitute(manifest, cluster);
+  } catch (error) {
+    throw error instanceof StatusError ? new StatusError(`${describeObject(entry)}: ${error.message}`, 409) : error;
+  }
 }
 
 /** Fills in the namespace that `-n` gave the object, so that applying the output again addresses the same object. */

@@ -88,7 +88,7 @@ class Fleet {
       const [active, placement] = [isActiveIn(revision, cluster), placements.get(cluster.name)];
       const pause = pauseOver(this.pauses, cluster.name, current.bundle);
       const loaded = { cluster: cluster.name, current, revision, halted, active, placement, pause, askedAt };
-      return active || placement ? [loaded] : [];
+      return active || placement ? [{ ...loaded, variables: cluster }] : [];
     };
     return (await pMap(this.clusters, load, { concurrency: 4 * CONCURRENCY })).flat();
   }

@@ -25,11 +25,13 @@ import { checkGuards, largePrunes } from './guards.ts';
 import { findEndings, type StoredDraft } from './notices.ts';
 import type { ApplyRequest, ChunkRequest, PlanRequest } from './requests.ts';
 import { validateBundle } from './validate.ts';
+import { checkPlannedValues, withVariables } from './values.ts';
 
 /** The first step of an apply: it validates the objects' headers, and says which manifests need no upload. */
 export async function planUpload(caller: Caller, bundle: string, request: PlanRequest): Promise<UploadPlan> {
   authorize(caller.token, 'writeBundle');
   const { current, desired, objects } = await validateBundle(caller, bundle, request, request.objects);
+  await checkPlannedValues(caller.services, desired, objects);
   const draft = { bundle, desired, headers: objects };
   await checkGuards(caller, draft, current, request);
   const prunes = await largePrunes(caller, draft, current, request.reportPrune);
@@ -110,7 +112,7 @@ export async function draftApply(
     request,
     await pMap(request.objects, describe, { concurrency: 4 }),
   );
-  return { draft: { bundle, desired, headers: objects.map(({ source: _source, ...entry }) => entry) }, current };
+  return { draft: { bundle, desired, ...(await withVariables(caller.services, bundle, desired, objects)) }, current };
 }
 
 async function digestsIn(caller: Caller, bundle: string, chunk: BlobRef): Promise<string[]> {

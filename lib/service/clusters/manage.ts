@@ -21,6 +21,7 @@ import type { Services } from '../../store/services.ts';
 import { queueSync } from '../../work/sync.ts';
 import type { Caller } from '../caller.ts';
 import { forgetCluster } from '../cleanup.ts';
+import { nextValues, queueSubstituted } from './values.ts';
 
 const MAX_LABELS = 64;
 
@@ -43,6 +44,8 @@ export async function setCluster(
   }
 
   const cluster = await putCluster(services, name, settingsOver);
+  // This does not ask what has changed, so that repeating a request makes up for a crash just before this line.
+  await queueSubstituted(services, cluster);
   // Sync now, so that bundles which select the cluster need not wait for the schedule.
   await queueSync(services, [name], `settings ${services.now()}`);
   if (asked.access !== undefined) {
@@ -52,6 +55,10 @@ export async function setCluster(
       author: authorOf(token),
     });
   }
+  if (asked.values !== undefined) {
+    const keys = Object.keys(asked.values).join();
+    services.log.info("set a cluster's values", { cluster: name, keys, author: authorOf(token) });
+  }
   return summaryOf(services, cluster);
 }
 
@@ -59,7 +66,7 @@ export async function setCluster(
 function nextSettings(
   token: Token,
   name: string,
-  { mustExist, access, retentionMs, labels: changes }: ClusterUpdate,
+  { mustExist, access, retentionMs, values, labels: changes }: ClusterUpdate,
   current: Cluster | undefined,
 ): ClusterSettings {
   if (current === undefined && mustExist) throw unknownCluster(name);
@@ -72,7 +79,7 @@ function nextSettings(
   const labels = Object.fromEntries(merged.filter((pair): pair is [string, string] => pair[1] !== null));
   if (!jsonEqual(labels, current?.labels ?? {})) authorize(token, 'setClusterLabels');
   if (Object.keys(labels).length > MAX_LABELS) throw new StatusError(`a cluster may have ${MAX_LABELS} labels`);
-  return { access, retentionMs, labels };
+  return { access, retentionMs, labels, values: nextValues(token, name, values, current) };
 }
 
 async function checkSameCluster({ table }: Services, name: string, uid: string): Promise<void> {
@@ -85,7 +92,7 @@ async function checkSameCluster({ table }: Services, name: string, uid: string):
 }
 
 async function summaryOf({ table, now }: Services, cluster: Cluster): Promise<ClusterSummary> {
-  const { name, labels, retentionMs, access } = cluster;
+  const { name, labels, values = {}, retentionMs, access } = cluster;
   const forwarderTokens = (await listTokens(table))
     .filter(({ role, clusters }) => role === 'forwarder' && clusters?.length === 1 && clusters[0] === name)
     .filter(({ expiresAt = Infinity }) => expiresAt > now())
@@ -93,6 +100,7 @@ async function summaryOf({ table, now }: Services, cluster: Cluster): Promise<Cl
   return {
     name,
     labels,
+    values,
     retentionMs,
     access: access.type,
     eks: access.type === 'eks' ? { name: access.eksName, region: access.region } : undefined,

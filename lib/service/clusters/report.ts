@@ -24,7 +24,8 @@ async function visibleClusters({ services, token }: Caller): Promise<Cluster[]> 
   return (await listClusters(services.table)).filter(({ name }) => seesCluster(token, name));
 }
 
-async function reportOn(services: Services, { name, labels, access, retentionMs }: Cluster): Promise<ClusterReport> {
+async function reportOn(services: Services, cluster: Cluster): Promise<ClusterReport> {
+  const { name, labels, values = {}, access, retentionMs } = cluster;
   const health = await clusterHealth(services, name);
   const { epoch, alive, heardAt, streams, unrecorded } = health;
   const gaps: ClusterReport['gaps'] = [];
@@ -38,6 +39,7 @@ async function reportOn(services: Services, { name, labels, access, retentionMs 
   return {
     name,
     labels,
+    values,
     access: access.type,
     retentionMs,
     state: alive ? 'Recording' : epoch === undefined ? 'NeverConnected' : 'Silent',
