@@ -10,6 +10,9 @@ import { labelText, printClusters } from './print.ts';
 import { settingsOf, type SettingFlags } from './settings.ts';
 import { printSteps, removalSteps } from './steps.ts';
 
+/** The server of an earlier release sends no `values`. */
+type SetReply = Omit<ClusterSummary, 'values'> & Partial<Pick<ClusterSummary, 'values'>>;
+
 export function addClusterCommands(program: Command): void {
   const cluster = program
     .command('cluster')
@@ -49,7 +52,7 @@ export function addClusterCommands(program: Command): void {
     .action(async (name: string, flags: OutputFlags & SettingFlags, command: Command) => {
       const body = { ...settingsOf(flags), mustExist: true };
       const reply = await apiOf(command).send<ClusterSummary>('PUT', route`/v1/clusters/${name}`, body);
-      report(flags, reply, ({ retentionMs, labels, values = {} }) => {
+      report(flags, reply, ({ retentionMs, labels, values = {} }: SetReply) => {
         const keys = Object.keys(values).length === 0 ? '' : `, values for ${Object.keys(values).join(',')}`;
         print(`${name}: retention ${formatDuration(retentionMs)}, labels ${labelText(labels)}${keys}`);
       });
