@@ -28,6 +28,8 @@ export interface Desired {
    * before it prunes, and runs no hooks.
    */
   atOnce?: true | undefined;
+  /** No user saw a diff of this rollback, so it prunes only objects that a revision after this one created. */
+  prunesCreatedAfter?: number | undefined;
 }
 
 /** A rollout as it is stored. */
@@ -38,6 +40,8 @@ export interface Rollout extends RolloutInfo {
   lastFinished: number;
   /** One cluster that holds up the current stage. */
   waitsFor?: string | undefined;
+  /** When the clusters whose time is up were asked for one last check. */
+  recheckedAt?: number | undefined;
   /** Goes up with every change. */
   generation: number;
 }

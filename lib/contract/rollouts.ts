@@ -50,6 +50,8 @@ export interface Holdup {
   object?: Identity | undefined;
   health: Exclude<HealthState, 'Healthy' | 'Unjudged'>;
   reason: string;
+  /** One of the object's pods crashes or cannot start. Kubernetes calls such a workload Progressing for ever. */
+  podsFail?: true | undefined;
 }
 
 export interface RolloutFailure {
@@ -86,7 +88,7 @@ export interface ClusterRollout {
   /**
    * Waiting   It keeps its earlier revision, until its stage starts or, if it has none, until the rollout finishes.
    * Rolling   It is at `step`, or has passed every step and is no longer healthy.
-   * Halted    The rollout failed before it had passed every step.
+   * Halted    The rollout failed while it was at `step`, or while it was not healthy.
    * Done      It has passed every step.
    */
   state: 'Waiting' | 'Rolling' | 'Halted' | 'Done';
@@ -109,6 +111,11 @@ export interface Promoted {
 
 export function hasEnded({ phase }: Pick<RolloutInfo, 'phase'>): boolean {
   return phase === 'Finished' || phase === 'Failed';
+}
+
+/** Whether this is more than a delay. It then counts even at a gate or a stage that has been passed. */
+export function isFailing({ health, podsFail }: Holdup): boolean {
+  return health === 'Degraded' || podsFail === true;
 }
 
 export function describeHoldup({ object, health, reason }: Holdup): string {

@@ -44,6 +44,8 @@ export interface Progress {
   stepName?: string | undefined;
   /** It has passed them all. */
   done?: boolean;
+  /** When it passed the last. */
+  doneAt?: number | undefined;
   /** No revision had been written here in full when this one began. */
   install: boolean;
   /** The revisions, newest first, whose manifests the objects that it has not reached may have. */
@@ -54,6 +56,10 @@ export interface Progress {
   since: number;
   /** When a check last looked. */
   seenAt: number;
+  /** The clock went back, so neither `since` nor the time of that check can be trusted. */
+  clockWentBack?: true | undefined;
+  /** When the gate that it waits at stops waiting for controllers to answer: see `Gates.holdupsAt`. */
+  answersDueAt?: number | undefined;
   /** The generation at which each object was last seen healthy, by its position in the revision. */
   generations: Record<string, number>;
 }

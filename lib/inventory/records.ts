@@ -29,8 +29,10 @@ export interface ObjectRecord extends Header {
   intent?: true | undefined;
   /** The keep mark in a dropped object's last manifest. It is copied here because that revision is not searched for ever. */
   keepMark?: string | undefined;
-  /** The first version at which the object was seen to have that manifest, or else Tidemark's last write of it. */
-  applied?: { desiredHash: string; epoch: number; version: Version; writtenAt?: number | undefined } | undefined;
+  /** The first version at which the object was seen to have that manifest, or else Tidemark's last write of it, with the revision that made it. */
+  applied?: { desiredHash: string; epoch: number; version: Version; writtenBy?: number | undefined } | undefined;
+  /** The revision that first created the object. An object that was adopted has none. */
+  createdBy?: number | undefined;
   lastApplied?: StoredLastApplied | undefined;
   lastRepair?: Repair | undefined;
 }

@@ -37,6 +37,8 @@ interface CheckInput {
   /** The revision wants objects in this cluster. */
   active: boolean;
   progress: Progress | undefined;
+  /** See `Placement.finished`. */
+  finished: number | undefined;
   /** A user's command has not been carried out in full, so deletions that were held back may go ahead. */
   asked: boolean;
   deadline: number;
@@ -56,8 +58,10 @@ export async function applyAndPrune(context: WritingContext, input: CheckInput):
   const progress = input.progress && (await takeSteps(context, applyAll, cancellation, input.progress));
   if (active && progress === undefined) await applyAll.run(index.entries);
 
-  const waits = progress !== undefined && progress.done !== true;
-  // What the revision that this cluster waits for names is about to be wanted again.
+  // Old objects go only while all the new ones are healthy, though each may have passed its own gate earlier.
+  const isInDoubt = input.finished !== revision && (context.halted || (progress?.holdups.length ?? 0) > 0);
+  const waits = progress !== undefined && (progress.done !== true || isInDoubt);
+  // A cluster that waits for its stage keeps every object that the coming revision names.
   const awaited = current.number === revision ? undefined : await readRevisionIndex(services, current);
   const dropped = inventory
     .filter((id) => !active || index.find(id) === undefined || applyAll.misplaced.has(id))

@@ -15,6 +15,7 @@ const LONGEST_MARGIN = 30 * SECOND;
 export class Cancellation {
   reason: 'deadline' | 'superseded' | undefined;
   readonly #context: WritingContext;
+  readonly #deadline: number;
   readonly #stopAt: number;
   #checkedAt: number;
   #checking = Promise.resolve();
@@ -22,8 +23,14 @@ export class Cancellation {
 
   constructor(context: WritingContext, deadline: number) {
     this.#context = context;
+    this.#deadline = deadline;
     this.#checkedAt = context.readAt;
     this.#stopAt = deadline - Math.min(LONGEST_MARGIN, (deadline - context.services.now()) / 3);
+  }
+
+  /** For work that cannot resume. If it runs out of time it ends there, and the check does not count as interrupted. */
+  fork(): Cancellation {
+    return new Cancellation(this.#context, this.#deadline);
   }
 
   async allowsNext(): Promise<boolean> {

@@ -69,7 +69,15 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
       retry: isFresh || message.askedAt !== undefined || message.retry === true,
     };
     const asked = askedAt !== undefined;
-    result = await applyAndPrune(context, { message, current, active, progress, asked, deadline });
+    result = await applyAndPrune(context, {
+      message,
+      current,
+      active,
+      progress,
+      finished: placement?.finished,
+      asked,
+      deadline,
+    });
   } catch (error) {
     if (isTransient(error)) throw error;
     const problem = messageOf(error).slice(0, 1000);
@@ -107,7 +115,7 @@ function askedAtOf(
   // No user asked for a rollback after a failure, and a command for the failed revision does not carry over to it.
   if (revision.undoes !== undefined) return asked !== undefined && asked > revision.createdAt ? asked : undefined;
   // The command's own message goes only to the clusters of the first stage.
-  const begins = revision.rollout !== undefined && (placement?.revision ?? 0) < revision.number;
+  const begins = revision.rollout !== undefined && (placement?.progress?.revision ?? 0) < revision.number;
   return begins ? Math.max(asked ?? 0, revision.createdAt) : asked;
 }
 
@@ -120,8 +128,12 @@ interface EndedCheck {
   checkedAt: number;
 }
 
-function progressAfter(stored: Progress, { result, revision, checkedAt }: EndedCheck): Progress | undefined {
-  if (result.kind !== 'failed') return laterProgress(stored, result.progress);
+function progressAfter(stored: Progress, { result, revision, startedAt, checkedAt }: EndedCheck): Progress | undefined {
+  // Another worker found something wrong while this check ran, and may have seen the newer state.
+  const isContradicted =
+    stored.done && stored.holdups.length > 0 && stored.seenAt > startedAt && stored.seenAt <= checkedAt;
+  if (result.kind !== 'failed')
+    return isContradicted && stored.revision === revision ? stored : laterProgress(stored, result.progress);
   if (stored.revision !== revision) return stored;
   return withHoldups(stored, [{ health: 'Unknown', reason: result.problem }], checkedAt);
 }

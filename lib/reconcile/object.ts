@@ -51,6 +51,7 @@ export async function reconcileObject(
     // Another worker may be writing the new revision to it.
     if (!context.paused && before.intent && !context.halted) return undefined;
   }
+  if (context.halted && !hasBeenApplied(before, desiredHash)) return undefined;
   if (await isOwnedElsewhere(context, before)) return undefined;
 
   const writer = new RecordWriter(context, object, observed.record, isRecordNewerThanCopy(observed));
@@ -75,6 +76,12 @@ export async function reconcileObject(
     if (error instanceof Superseded) return 'superseded';
     throw error;
   }
+}
+
+/** Once a rollout has halted, a write that was refused is not tried again: no gate would watch it go through. */
+function hasBeenApplied(record: ObjectRecord | undefined, desiredHash: string): boolean {
+  if (record?.applied !== undefined) return record.applied.desiredHash === desiredHash;
+  return record?.desiredHash === desiredHash && record.uid !== undefined && record.status.state !== 'Failed';
 }
 
 /**
@@ -107,7 +114,7 @@ async function applyAndSave(
   const drift = outcome.kind === 'paused' ? await driftOf(context, object, observed) : undefined;
   if (drift !== undefined) status.reason = `${status.reason}, and ${drift}`;
   const desiredHash = desiredHashOf(object.entry, desired.options);
-  const changes = { desiredHash, status, applied: appliedAfter(outcome, desiredHash, observed, services.now()) };
+  const changes = { desiredHash, status, applied: appliedAfter(outcome, desiredHash, observed, context.revision) };
   if (!isWritten(outcome)) {
     await writer.save(changes, toStore);
     return status;
@@ -115,13 +122,16 @@ async function applyAndSave(
 
   const write = writeRecordOf(context, outcome, observed);
   const isRepair = write.cause === 'repair';
+  const isFirst =
+    write.action === 'create' && !isRepair && observed.copy.recorded.kind !== 'found' && !observed.record?.value.uid;
+  const created = isFirst ? { createdBy: context.revision } : {};
   services.log.info(isRepair ? 'repaired' : 'applied', {
     ...logFields(context, object),
     outcome: outcome.kind,
     version: outcome.version,
   });
   await Promise.all([
-    writer.save({ ...changes, ...(isRepair && { lastRepair: repairOf(outcome, write) }) }, toStore),
+    writer.save({ ...changes, ...created, ...(isRepair && { lastRepair: repairOf(outcome, write) }) }, toStore),
     noteWrite(services.table, cluster.name, object.id, write),
   ]);
   // Deleting a Namespace or a CRD deletes its objects, and those could not be put back while it was gone. They may be
@@ -137,15 +147,15 @@ function appliedAfter(
   outcome: Outcome,
   desiredHash: string,
   { record, copy }: Observed,
-  now: number,
+  revision: number,
 ): ObjectRecord['applied'] {
   const { applied, intent } = record?.value ?? {};
   if (outcome.kind === 'finished') return applied && { ...applied, desiredHash };
   if (!isWritten(outcome) && outcome.kind !== 'unchanged') return applied;
   const stillHolds =
     !isWritten(outcome) && !intent && applied?.desiredHash === desiredHash && applied.epoch === copy.epoch;
-  const writtenAt = isWritten(outcome) ? now : undefined;
-  return stillHolds ? applied : { desiredHash, epoch: copy.epoch, version: outcome.version, writtenAt };
+  const writtenBy = isWritten(outcome) || intent ? revision : undefined;
+  return stillHolds ? applied : { desiredHash, epoch: copy.epoch, version: outcome.version, writtenBy };
 }
 
 async function compareAndSave(

@@ -32,13 +32,15 @@ export class RecordWriter {
 
   /** Throws `Superseded` if another worker came first. It writes nothing if there is nothing new to store. */
   async save(
-    changes: Pick<ObjectRecord, 'status' | 'desiredHash' | 'applied' | 'lastRepair'>,
+    changes: Pick<ObjectRecord, 'status' | 'desiredHash' | 'applied' | 'createdBy' | 'lastRepair'>,
     lastApplied?: LastApplied,
   ): Promise<void> {
     const { services, cluster, bundle } = this.#context;
     const { identity, entry } = this.#object;
     const before = this.#record?.value;
     const record: ObjectRecord = { ...before, ...identity, defines: entry.defines, bundle, ...changes };
+    // Its number is that of another bundle's revision.
+    if (before !== undefined && before.bundle !== bundle) record.createdBy = undefined;
     if (lastApplied !== undefined) {
       record.uid = lastApplied.foundUid ?? lastApplied.uid;
       record.intent = lastApplied.intent;

@@ -1,5 +1,5 @@
 // Gives an object's health from history's copy of it, so health never costs a request to a cluster. Status and the gates
-// of a rollout both ask here, and so cannot disagree.
+// of a rollout both start from here.
 import type { IndexEntry } from '../bundles/contents.ts';
 import { lastStateOf } from '../changes/object-history.ts';
 import type { Options } from '../contract/bundles.ts';
@@ -33,8 +33,8 @@ export interface ObjectHealth extends Health {
   podsFail?: boolean;
   /** History does not have Tidemark's last write yet. */
   isBehind?: boolean;
-  /** When Tidemark wrote this custom resource, if nothing shows yet that its controller has seen the write. */
-  unansweredSince?: number | undefined;
+  /** It is a custom resource, and nothing shows that its controller has seen Tidemark's last write. */
+  isUnanswered?: boolean;
 }
 
 /** One cluster's recorded objects, for one request or check. Each resource is opened once. */
@@ -78,7 +78,7 @@ export class RecordedHealth {
       numberIn(copy.object, 'status', 'observedGeneration') === undefined;
     return {
       ...(await this.judge(copy.object, options)),
-      unansweredSince: isUnanswered ? applied?.writtenAt : undefined,
+      isUnanswered,
     };
   }
 

@@ -61,12 +61,11 @@ export async function repairObjects(
   await queueBundles(services, [{ cluster: name, bundle, dueAt: services.now() }], `changed ${crypto.randomUUID()}`);
 }
 
-/** During a rollout any change may open a gate or end a soak, which only a check decides. */
+/** During a rollout any change may open a gate, end a soak or be drift from an earlier revision. A check sees to those. */
 async function awaitsHealth(context: WritingContext): Promise<boolean> {
-  const { services, cluster, bundle, revision, desired, watched, halted } = context;
-  if (watched || desired.options.rollout === undefined || halted) return watched;
-  const progress = (await readPlacement(services.table, cluster.name, bundle))?.value.progress;
-  return progress?.revision !== revision || progress.done !== true;
+  const { services, cluster, bundle, revision, desired, watched } = context;
+  if (watched || desired.options.rollout === undefined) return watched;
+  return (await readPlacement(services.table, cluster.name, bundle))?.value.finished !== revision;
 }
 
 type RepairResult = 'done' | 'needs-check';

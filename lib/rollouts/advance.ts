@@ -8,13 +8,13 @@ import {
   type Rollout,
 } from '../bundles/bundles.ts';
 import { listClusters } from '../clusters/clusters.ts';
-import { describeStage, hasEnded, type RolloutFailure } from '../contract/rollouts.ts';
+import { describeStage, hasEnded, isFailing, type RolloutFailure } from '../contract/rollouts.ts';
 import type { Services } from '../store/services.ts';
 import { queueBundles, type RolloutMessage } from '../work/reconcile.ts';
 import { queueRollout, queueRolloutAt } from '../work/rollout.ts';
 import { afterStage, decide, rulesOf, type RolloutDecision } from './decide.ts';
 import { rollBackAfterFailure, revisionToRestore } from './roll-back.ts';
-import { isDegraded, readStandings } from './standing.ts';
+import { readStandings } from './standing.ts';
 
 /**
  * Takes a bundle's rollout one step further, if it can go on. Whoever wins the conditional write queues what follows.
@@ -24,7 +24,7 @@ export async function advanceRollout(services: Services, { bundle, cluster }: Ro
   const revision = await findBundle(services.table, bundle);
   if (revision === undefined || !hasRollout(revision)) return;
   if (hasEnded(revision.rollout)) return rollBackAfterFailure(services, revision);
-  if (cluster !== undefined && (await changesNothing(services, revision, cluster))) return;
+  if (cluster !== undefined && (await canSkipReport(services, revision, cluster))) return;
 
   const decision = decide(revision, await readStandings(services, revision), services.now());
   switch (decision.kind) {
@@ -42,13 +42,13 @@ export async function advanceRollout(services: Services, { bundle, cluster }: Ro
  * Each of a stage's 100 clusters reports that it is healthy, and reading all 100 each time would be 10,000 reads. So the
  * rollout remembers one cluster that it waits for. While that one still holds the stage, only a failure is news.
  */
-async function changesNothing(services: Services, revision: RevisionWithRollout, reporter: string): Promise<boolean> {
+async function canSkipReport(services: Services, revision: RevisionWithRollout, reporter: string): Promise<boolean> {
   const { waitsFor, soakEndsAt = 0 } = revision.rollout;
   if (waitsFor === undefined || waitsFor === reporter) return false;
   const standings = await readStandings(services, revision, [reporter, waitsFor]);
   const { healthTimeoutMs } = rulesOf(revision);
   const hasFailed = standings.some(
-    (one) => isDegraded(one) || (one.holdups.length > 0 && one.seenAt >= one.since + healthTimeoutMs),
+    (one) => one.holdups.some(isFailing) || (one.holdups.length > 0 && one.seenAt >= one.since + healthTimeoutMs),
   );
   const awaited = standings.find(({ cluster }) => cluster === waitsFor);
   return !hasFailed && awaited !== undefined && (awaited.holdups.length > 0 || awaited.seenAt < soakEndsAt);
@@ -94,15 +94,16 @@ async function fail(services: Services, revision: RevisionWithRollout, found: Ro
 async function wait(
   services: Services,
   revision: RevisionWithRollout,
-  { phase, soakEndsAt, waitsFor, until, recheck }: Extract<RolloutDecision, { kind: 'wait' }>,
+  { phase, soakEndsAt, waitsFor, recheckedAt, until, recheck }: Extract<RolloutDecision, { kind: 'wait' }>,
 ): Promise<void> {
   const { bundle, rollout } = revision;
-  const isNews = phase !== rollout.phase || soakEndsAt !== rollout.soakEndsAt || waitsFor !== rollout.waitsFor;
-  if (isNews && !(await store(services, revision, { ...rollout, phase, soakEndsAt, waitsFor }))) return;
+  const state = { phase, soakEndsAt, waitsFor, recheckedAt };
+  const isNews = Object.entries(state).some(([field, value]) => rollout[field as keyof Rollout] !== value);
+  if (isNews && !(await store(services, revision, { ...rollout, ...state }))) return;
   await queueBundles(
     services,
     recheck.map((cluster) => ({ cluster, bundle, reports: true })),
-    `last look ${revision.number} ${soakEndsAt ?? until}`,
+    `recheck ${revision.number} ${soakEndsAt ?? until}`,
   );
   if (until !== undefined) queueRolloutAt(services, bundle, until);
 }

@@ -8,15 +8,21 @@ import {
 } from '../bundles/bundles.ts';
 import { listClusters } from '../clusters/clusters.ts';
 import type { Services } from '../store/services.ts';
+import type { Table } from '../store/table.ts';
 import { queueRevision } from '../work/rollout.ts';
 import { rulesOf } from './decide.ts';
 import { firstRollout } from './stages.ts';
 
-/** The revision that `--rollback-on-failure` goes back to. A deletion is not one: it would delete the new objects. */
+/** The revision that `--rollback-on-failure` goes back to. */
 export async function revisionToRestore({ table }: Services, failed: RevisionWithRollout): Promise<number | undefined> {
   if (!rulesOf(failed).rollbackOnFailure) return undefined;
-  const finished = await findRevision(table, failed, failed.rollout.lastFinished);
-  return finished?.action === 'delete' ? undefined : finished?.number;
+  return (await findRestorable(table, failed, failed.rollout.lastFinished))?.number;
+}
+
+/** Going back to a deletion would delete the new objects, and going back to `--observe` would only stop repairing them. */
+export async function findRestorable(table: Table, current: Revision, number: number): Promise<Revision | undefined> {
+  const finished = await findRevision(table, current, number);
+  return finished?.action === 'delete' || finished?.options.observe ? undefined : finished;
 }
 
 /** Makes the rollback that a failed rollout calls for. It does nothing if any newer revision exists, so it runs once. */
@@ -33,6 +39,7 @@ export async function rollBackAfterFailure(services: Services, failed: RevisionW
       : {
           ...desired,
           rollout: firstRollout(desired, current, clusters, now()),
+          prunesCreatedAfter: restores,
           action: 'rollback',
           restores,
           undoes: number,

@@ -3,7 +3,8 @@
 //   stages.ts     fixes the stages when the revision is made
 //   standing.ts   reads how each cluster stands, from the placement that its checks write (reconcile/rollout/)
 //   decide.ts     decides what follows from that, as a pure function
-//   advance.ts    stores the decision, queues the next stage's checks, and rolls back after a failure
+//   advance.ts    stores the decision, and queues the next stage's checks
+//   roll-back.ts  makes the revision that undoes a failed one
 //
 // A rollout is stored in its bundle's own item. So one conditional write orders every step of it against a new
 // revision, a promotion and a second worker. This folder may import reconcile, changes and the layers below them.

@@ -37,8 +37,9 @@ describe.concurrent('stages', () => {
       [undefined, 'Finished'],
     ]);
 
-    // The revision before the current one is the bad one. Going back to it must not skip its stages.
-    expect((await shop.ok('POST', '/rollback', {})).rollout.stages).toHaveLength(2);
+    // The revision before the current one is the bad one. It must be asked for by number, and pass its stages.
+    expect((await shop.send('POST', '/rollback', {})).body.message).toContain('revision 2 failed: pass --to');
+    expect((await shop.ok('POST', '/rollback', { to: 2 })).rollout.stages).toHaveLength(2);
   });
 
   test('--manual waits for promote, and a newer revision or a rollback cuts in', async () => {

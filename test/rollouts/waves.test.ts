@@ -1,6 +1,8 @@
 import { randomBytes } from 'node:crypto';
 import { describe, expect, test } from 'vitest';
-import { readRecords } from '../../lib/inventory/records.ts';
+import { collect } from '../../lib/common/streams.ts';
+import { writesOn } from '../../lib/inventory/writes.ts';
+import { queueBundles } from '../../lib/work/reconcile.ts';
 import { eventually } from '../support/eventually.ts';
 import { configMap, newBundle, prod, prodProxy, tidemark, useFleet, web } from './fleet.ts';
 
@@ -63,6 +65,58 @@ describe.concurrent('one cluster', () => {
     expect(await shop.apply(objects, { rollout: { rollbackOnFailure: true } })).toMatchObject({ number: 2 });
     await shop.until({ state: 'InSync', rollout: { phase: 'Finished' } });
     expect(await shop.valueIn(prod, 'late')).toBe('1');
+  });
+
+  test('a failure from before a revision does not fail it', async () => {
+    const shop = await newBundle(IN_PROD);
+    await shop.apply([web('app:1')], { rollout: {} });
+    await shop.reportInProd('app:1', 0, STUCK);
+    await shop.until({ rollout: { phase: 'Failed' } });
+    await shop.apply([web('app:1'), configMap('was-missing')], { rollout: {} });
+    const holdups = [{ reason: expect.stringContaining('it had failed before this revision') }];
+    await shop.until({ rollout: { phase: 'Progressing' }, clusters: [{ rollout: { holdups } }] });
+    await shop.reportInProd('app:1');
+    await shop.until({ rollout: { phase: 'Finished' } });
+  });
+
+  test('a rollback after a failure deletes what the revision created, and not what it adopted', async () => {
+    const shop = await newBundle(IN_PROD);
+    await prod.ok('POST', shop.configMapPath('').slice(0, -1), configMap('adopted'));
+    await shop.apply([configMap('flag')], { prune: true });
+    const options = { rollout: { rollbackOnFailure: true }, degradedWhen: ['ConfigMap/flag:data.value == "bad"'] };
+    await shop.apply([configMap('flag', 'bad'), configMap('adopted'), configMap('created')], options);
+    await shop.until({ revision: 3, state: 'InSync', clusters: [{ dropped: [{ name: 'adopted' }] }] });
+    expect([await shop.valueIn(prod, 'adopted'), await shop.valueIn(prod, 'created')]).toEqual(['1', undefined]);
+  });
+
+  test('a write that was refused is not made once the rollout has failed', async () => {
+    const shop = await newBundle(IN_PROD);
+    const isIt = ({ method, path }) => method === 'POST' && path.includes(shop.name);
+    const refusal = prodProxy.inject(isIt, { fail: { status: 403, body: { message: 'not now' } } }, Infinity);
+    await shop.apply([configMap('flag')], { rollout: { healthTimeoutMs: 1000 } });
+    await shop.until({ rollout: { phase: 'Failed' } });
+    refusal.lift();
+    const { checkedAt } = (await shop.status()).clusters[0];
+    await queueBundles(tidemark.services, [{ cluster: 'prod', bundle: shop.name, retry: true }], 'test');
+    await eventually(async () => expect((await shop.status()).clusters[0].checkedAt).toBeGreaterThan(checkedAt));
+    expect(await shop.valueIn(prod, 'flag')).toBeUndefined();
+  });
+
+  test('nothing is pruned while a wave that had passed is no longer healthy', async () => {
+    const shop = await newBundle(IN_PROD);
+    await shop.apply([configMap('old')]);
+    await shop.until({ state: 'InSync' });
+    const options = { rollout: {}, prune: true, healthyWhen: ['ConfigMap/late:"ready" in data'] };
+    await shop.apply([web('app:1'), configMap('late', '1', 1)], options);
+    await shop.reportInProd('app:1');
+    await shop.until(waitingAt('wave 1'));
+    await shop.reportInProd('app:1', 0);
+    await shop.until({ clusters: [{ objects: [{ health: 'Progressing' }, {}] }] });
+    await prod.ok('PATCH', shop.configMapPath('late'), { data: { ready: 'yes' } });
+    await shop.until({ clusters: [{ rollout: { holdups: [{ object: { name: 'web' } }] } }] });
+    expect(await shop.valueIn(prod, 'old')).toBe('1');
+    await shop.reportInProd('app:1');
+    await shop.until({ state: 'InSync', clusters: [{ dropped: [] }] });
   });
 
   test('a manifest that the server calls invalid fails it without a wait', async () => {
@@ -132,9 +186,10 @@ describe.concurrent('one cluster', () => {
 
     await shop.apply([crd, store(2), configMap('late', '2', 1)], { rollout: {} });
     await shop.until({ revision: 2, rollout: { phase: 'Finished' } });
-    const ids = [`${GROUP}/Store#${shop.name}/db`, `ConfigMap#${shop.name}/late`];
-    const records = await readRecords(tidemark.services.table, 'prod', ids);
-    const [first, second] = ids.map((id) => records.get(id)!.value.applied!.writtenAt!);
+    const writes = await collect(writesOn(tidemark.services.table, 'prod', Date.now(), ''));
+    const [first, second] = ['db', 'late'].map(
+      (name) => writes.find(([id, { revision }]) => id.endsWith(`${shop.name}/${name}`) && revision === 2)![1].at,
+    );
     expect(second! - first!).toBeGreaterThanOrEqual(3000);
     await prod.ok('DELETE', `/apis/apiextensions.k8s.io/v1/customresourcedefinitions/stores.${GROUP}`);
   });

@@ -55,11 +55,14 @@ test('with every message lost the schedule goes on, and two workers roll back on
   const options = { rollout: { stages: ['stage=0'], rollbackOnFailure: true } };
   await rig.commit('shop', [flags('2')], { ...settings, options });
 
-  // No check ever reports, so the timeout passes.
+  // No check ever reports, not even the one that is asked for when the timeout passes.
   rig.queue.length = 0;
   rig.clock.ahead = 13 * 60_000;
   await queueRollouts(rig.services, 'tick');
   const [message] = rig.queue.splice(0);
+  await rig.work(message!);
+  expect(rig.queue.splice(0)).toMatchObject([{ type: 'check', cluster: 'all-0' }]);
+  rig.clock.ahead += 2 * 60_000;
   await Promise.all([rig.work(message!), rig.work(message!)]);
   await rig.work(message!);
   await rig.drain();

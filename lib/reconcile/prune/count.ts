@@ -1,3 +1,4 @@
+import { assignmentOf } from '../../bundles/assignment.ts';
 import { isActiveIn, type Desired, type Revision } from '../../bundles/bundles.ts';
 import { possibleIds, readRevisionIndex, RevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
 import type { Cluster, ClusterServices } from '../../clusters/clusters.ts';
@@ -51,11 +52,16 @@ export async function pruneCandidates(
   current: Revision,
 ): Promise<PruneCandidates> {
   const { table } = services;
-  const writes = isActiveIn(current, cluster) && !current.options.observe;
-  const [inventory, stored, wanted] = await Promise.all([
+  // A cluster that waits for its stage may still write its earlier revision, and then the current one.
+  const { revision: assigned = current } = await assignmentOf(table, current, cluster);
+  const writing = [...new Set([assigned, current])].filter((one) => isActiveIn(one, cluster) && !one.options.observe);
+  const [inventory, stored, indexes] = await Promise.all([
     listInventory(table, cluster.name, bundle),
     readActiveBundles({ services, cluster }),
-    writes ? readRevisionIndex(services, current) : new RevisionIndex([]),
+    Promise.all(writing.map((revision) => readRevisionIndex(services, revision))),
+  ]);
+  const wanted = new RevisionIndex([
+    ...new Map(indexes.flatMap(({ all }) => all).map((one) => [objectId(one), one])).values(),
   ]);
   const records = [...(await readRecords(table, cluster.name, inventory)).values()].map(({ value }) => value);
   const owned = records.filter((record) => record.bundle === bundle);

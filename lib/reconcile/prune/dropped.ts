@@ -78,10 +78,12 @@ export function mayBeOurs({ uid, intent }: ObjectRecord): boolean {
   return uid !== undefined || intent === true;
 }
 
-function reasonToKeep({ desired }: PruneContext, record: ObjectRecord): string | undefined {
+function reasonToKeep({ desired, asked }: PruneContext, record: ObjectRecord): string | undefined {
   const { observe, prune, allowDelete } = desired.options;
   if (observe) return 'the bundle only observes';
   if (!prune) return adviceToDelete(desired, '--prune');
+  if (!asked && (record.createdBy ?? 0) <= (desired.prunesCreatedAfter ?? -1))
+    return 'a rollback after a failure deletes only what the failed revisions created: apply again to delete it';
   if (!isWithinReach(desired, record.namespace))
     return 'it is beyond the namespaces of the token that made the revision';
   const guarded = missingConsent(record, allowDelete);

@@ -145,7 +145,13 @@ async function transfer({ services, cluster }: ReconcileContext, seen: StoredRec
   const { table } = services;
   await changeDoc<Placement>(table, placementKey(cluster.name, bundle), (placement) => placement ?? { bundle });
   await addToInventory(table, cluster.name, bundle, [seen.key.sk]);
-  const record: ObjectRecord = { ...seen.value, bundle, desiredHash: undefined, status: { state: 'Pending' } };
+  const record: ObjectRecord = {
+    ...seen.value,
+    bundle,
+    createdBy: undefined,
+    desiredHash: undefined,
+    status: { state: 'Pending' },
+  };
   const written = await writeRecord(table, cluster.name, record, seen);
   if (written !== undefined)
     await queueBundles(services, [{ cluster: cluster.name, bundle }], `handed ${written.serial}`);

@@ -5,7 +5,7 @@ import { SECOND } from '../../common/time.ts';
 import type { Holdup } from '../../contract/rollouts.ts';
 import { clusterHealth } from '../../history/read/health.ts';
 import { readRecordsOf, type ObjectRecord } from '../../inventory/records.ts';
-import { identityOf } from '../../manifests/manifests.ts';
+import { identityOf, objectId } from '../../manifests/manifests.ts';
 import type { WritingContext } from '../context.ts';
 import { CONCURRENCY } from '../order.ts';
 import { RecordedHealth, type ObjectHealth } from '../recorded-health.ts';
@@ -15,17 +15,22 @@ const SLICE = 300;
  * A custom resource that reports no generation keeps its old status, or none, until its controller acts. It may have no
  * controller at all, so a gate waits only this long for one.
  */
-const CONTROLLER_WAIT = 3 * SECOND;
+export const CONTROLLER_WAIT = 3 * SECOND;
+
+interface Judged {
+  holdup: Holdup | undefined;
+  found: ObjectHealth;
+  /** This revision wrote the object. Otherwise it had this manifest already. */
+  isWritten: boolean;
+}
 
 /** Finds the objects that hold a rollout up. It reads only the table. */
 export class Gates {
   /** See `Progress.generations`. */
   readonly generations: Record<string, number>;
-  /** When the last wait for a controller ends. No event marks that moment. */
-  waitsUntil: number | undefined;
   readonly #context: WritingContext;
   readonly #positions: ReadonlyMap<IndexEntry, number>;
-  readonly #judged = new Map<IndexEntry, Holdup | undefined>();
+  readonly #judged = new Map<IndexEntry, Judged>();
   #health: Promise<RecordedHealth> | undefined;
 
   constructor(context: WritingContext, generations: Record<string, number>) {
@@ -34,20 +39,49 @@ export class Gates {
     this.#positions = new Map(context.index.entries.map((entry, i) => [entry, i]));
   }
 
+  /** What is wrong with objects that have passed their gate. */
   async holdupsAmong(entries: readonly IndexEntry[]): Promise<Holdup[]> {
-    const { services, cluster, desired } = this.#context;
-    this.#health ??= clusterHealth(services, cluster.name).then((recording) => new RecordedHealth(services, recording));
+    return (await this.#judgeAll(entries)).flatMap(({ holdup }) => holdup ?? []);
+  }
+
+  /**
+   * What keeps a gate shut. `answersDueAt` ends the wait for controllers. That wait begins once history has all the
+   * writes, since an answer takes as long to reach history as the write did.
+   */
+  async holdupsAt(
+    entries: readonly IndexEntry[],
+    dueAt: number | undefined,
+  ): Promise<{ holdups: Holdup[]; answersDueAt: number | undefined }> {
+    const judged = await this.#judgeAll(entries);
+    // A failure from before this revision may be the very one that it mends, as by adding a missing Secret.
+    const holdups = judged.flatMap(({ holdup, found, isWritten }): Holdup[] =>
+      holdup?.health === 'Degraded' && !isWritten && found.generation !== undefined
+        ? [{ ...holdup, health: 'Progressing', reason: `it had failed before this revision: ${holdup.reason}` }]
+        : holdup
+          ? [holdup]
+          : [],
+    );
+    const unanswered = entries.find((_, i) => judged[i]?.isWritten && judged[i].found.isUnanswered);
+    if (unanswered === undefined || judged.some(({ found }) => found.isBehind)) return { holdups, answersDueAt: dueAt };
+    const now = this.#context.services.now();
+    const answersDueAt = Math.min(dueAt ?? Infinity, now + CONTROLLER_WAIT);
+    if (now >= answersDueAt) return { holdups, answersDueAt };
+    const reason = 'its controller has not yet answered the write';
+    const others = holdups.filter(({ object }) => object === undefined || objectId(object) !== objectId(unanswered));
+    return { holdups: [...others, { object: identityOf(unanswered), health: 'Progressing', reason }], answersDueAt };
+  }
+
+  async #judgeAll(entries: readonly IndexEntry[]): Promise<Judged[]> {
+    const { services, cluster, bundle, revision, desired } = this.#context;
     const unjudged = entries.filter((entry) => !this.#judged.has(entry));
     for (const slice of chunked(unjudged, SLICE)) {
+      this.#health ??= clusterHealth(services, cluster.name).then((found) => new RecordedHealth(services, found));
       const [health, recordOf] = await Promise.all([this.#health, readRecordsOf(services.table, cluster.name, slice)]);
       const judge = async (entry: IndexEntry): Promise<void> => {
         const record = recordOf(entry);
-        const found = await health.of(
-          entry,
-          record?.bundle === this.#context.bundle ? record : undefined,
-          desired.options,
-        );
-        this.#judged.set(entry, this.#holdupOf(entry, record, found));
+        const found = await health.of(entry, record?.bundle === bundle ? record : undefined, desired.options);
+        const isWritten = record?.applied?.writtenBy === revision;
+        this.#judged.set(entry, { found, isWritten, holdup: this.#holdupOf(entry, record, found) });
       };
       await pMap(slice, judge, { concurrency: CONCURRENCY });
     }
@@ -68,11 +102,6 @@ export class Gates {
       return { object, health: 'Degraded', reason: `it belongs to the bundle ${record.bundle}: drop it there first` };
     }
     const position = this.#positions.get(entry) ?? -1;
-    const left = (found.unansweredSince ?? -Infinity) + CONTROLLER_WAIT - this.#context.services.now();
-    if (left > 0 && left <= CONTROLLER_WAIT && this.generations[position] === undefined) {
-      this.waitsUntil = Math.max(this.waitsUntil ?? 0, performance.now() + left);
-      return { object, health: 'Progressing', reason: 'its controller has not yet answered the write' };
-    }
     if (health === 'Healthy' || health === 'Unjudged') {
       if (generation !== undefined) this.generations[position] = generation;
       // Its health may be that of whatever someone else keeps writing to it.
@@ -82,8 +111,8 @@ export class Gates {
     const healthyAt = this.generations[position];
     const isAdjusting = health === 'Progressing' && !podsFail && (isBehind || (generation ?? 0) > (healthyAt ?? 0));
     if (healthyAt !== undefined && isAdjusting) return undefined;
-    // Otherwise a later stamp would pass for the cause.
+    // Forget that it was healthy, or the next stamp would raise its generation and make this look like an adjustment.
     delete this.generations[position];
-    return { object, health, reason };
+    return { object, health, reason, podsFail: podsFail || undefined };
   }
 }

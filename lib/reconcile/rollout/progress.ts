@@ -1,9 +1,11 @@
 // How a cluster's progress changes. These functions are pure, but for `saveProgress`.
 import type { Revision } from '../../bundles/bundles.ts';
-import type { Holdup } from '../../contract/rollouts.ts';
+import { SECOND } from '../../common/time.ts';
+import { isFailing, type Holdup } from '../../contract/rollouts.ts';
 import { updatePlacement, type Placement, type Progress } from '../../inventory/placements.ts';
 import type { WritingContext } from '../context.ts';
 
+const CLOCK_SLACK = 5 * SECOND;
 const MOST_HOLDUPS = 5;
 /** An object that none of this many unfinished revisions wrote is not repaired until its wave is reached. */
 const MOST_EARLIER = 8;
@@ -32,7 +34,7 @@ export function progressAt(
 }
 
 export function afterStep(progress: Progress, now: number): Progress {
-  return { ...progress, step: progress.step + 1, holdups: [], since: now };
+  return { ...progress, step: progress.step + 1, holdups: [], since: now, answersDueAt: undefined };
 }
 
 /**
@@ -43,14 +45,22 @@ export function withHoldups(progress: Progress, found: readonly Holdup[], now: n
   const rank = ({ health }: Holdup): number => (health === 'Degraded' ? 0 : 1);
   const holdups = found.toSorted((a, b) => rank(a) - rank(b)).slice(0, MOST_HOLDUPS);
   const hasTurned = progress.done === true && (holdups.length === 0) !== (progress.holdups.length === 0);
-  // A start that lies in the future came from a clock that was ahead.
-  return { ...progress, holdups, seenAt: now, since: hasTurned ? now : Math.min(progress.since, now) };
+  // When the clock goes back, either this check's time or the last one's is wrong. So the wait restarts at both.
+  const clockWentBack = now < Math.max(progress.since, progress.seenAt) - CLOCK_SLACK || undefined;
+  const restarts = hasTurned || clockWentBack || progress.clockWentBack;
+  const doneAt = progress.doneAt !== undefined && (clockWentBack || progress.clockWentBack) ? now : progress.doneAt;
+  return { ...progress, holdups, seenAt: now, since: restarts ? now : progress.since, doneAt, clockWentBack };
 }
 
 /** Whether lib/rollouts must hear of the change. It learns of a cluster that merely goes on waiting by its timers. */
 export function isNews(before: Progress | undefined, after: Progress): boolean {
   if (after.holdups.some(({ health }) => health === 'Degraded')) return true;
-  return after.done === true && (before?.done !== true || before.since !== after.since);
+  return (
+    after.done === true &&
+    (before?.done !== true ||
+      before.since !== after.since ||
+      before.holdups.some(isFailing) !== after.holdups.some(isFailing))
+  );
 }
 
 /** A second worker may be further on, or at a newer revision. Its progress then stands. */

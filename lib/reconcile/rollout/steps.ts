@@ -24,7 +24,10 @@ export interface StepOptions {
  *
  * A rollback runs no hooks and has only one gate, at the end: a broken wave must not keep the later ones from going back.
  */
-export function stepsOf({ entries, hooks: allHooks }: RevisionIndex, { install, atOnce }: StepOptions): RolloutStep[] {
+export function stepsOf({ entries, hooks: allHooks }: RevisionIndex, options: StepOptions): RolloutStep[] {
+  const { install } = options;
+  // A cluster that joins after a rollback has nothing to go back from, and needs the hooks and the order.
+  const atOnce = options.atOnce && !install;
   const hooksIn = (phase: HookPhase): HookIndexEntry[] =>
     atOnce ? [] : allHooks.filter(({ hook }) => (install ? hook.install : hook.upgrade).includes(phase));
   const [pre, sync] = [hooksIn('pre'), hooksIn('sync')];

@@ -13,13 +13,14 @@ import type { Caller } from '../caller.ts';
 
 /** Strips the fields of a revision that replies do not show. */
 export function infoOf(revision: Revision): RevisionInfo {
-  const { index: _index, namespaces: _namespaces, confinedTo: _confinedTo, atOnce: _atOnce, ...info } = revision;
+  const { index: _index, namespaces: _namespaces, confinedTo: _confinedTo, ...rest } = revision;
+  const { atOnce: _atOnce, prunesCreatedAfter: _after, ...info } = rest;
   return { ...info, rollout: revision.rollout && rolloutInfoOf(revision.rollout) };
 }
 
 export function rolloutInfoOf(rollout: Rollout): RolloutInfo {
-  const { earlier: _earlier, lastFinished: _last, waitsFor: _waitsFor, generation: _generation, ...info } = rollout;
-  return info;
+  const { revision, phase, stages, stage, stageStartedAt, soakEndsAt, endedAt, failure } = rollout;
+  return { revision, phase, stages, stage, stageStartedAt, soakEndsAt, endedAt, failure };
 }
 
 interface CommitDecision {

@@ -10,6 +10,7 @@ import { parseIgnoreRule } from '../../patch/ignore.ts';
 import { prepare } from '../../patch/prepare.ts';
 import type { DraftRevision } from '../../reconcile/prune/count.ts';
 import type { Services } from '../../store/services.ts';
+import { rollbackWarnings } from './rollout-checks.ts';
 import { describeUnresolved, substitutedClusters } from './values.ts';
 
 /** A revision that is not committed yet, but whose manifests are uploaded. */
@@ -47,6 +48,7 @@ export async function noticesOf(
     const why = await whyUnmatched(services, draft, rule, clusters);
     if (why !== undefined) warnings.push(`--ignore ${rule} matches nothing: ${why}`);
   }
+  warnings.push(...(await rollbackWarnings(services, draft.desired, current)));
   const leftOut = new RevisionIndex(draft.headers).leftOut.map((one) => ({
     object: identityOf(one),
     reason: one.leftOut,

@@ -1,11 +1,17 @@
 import { authorize, checkCovers } from '../../auth/policy.ts';
 import { authorOf } from '../../auth/tokens.ts';
-import { hasRollout, requireBundle, type Revision, type RevisionWithRollout } from '../../bundles/bundles.ts';
+import {
+  findRevision,
+  hasRollout,
+  requireBundle,
+  type Revision,
+  type RevisionWithRollout,
+} from '../../bundles/bundles.ts';
 import { StatusError } from '../../common/errors.ts';
 import { listSome } from '../../common/text.ts';
 import { describeHoldup, describeStage, type Promoted, type PromoteRequest } from '../../contract/rollouts.ts';
 import { passStage } from '../../rollouts/advance.ts';
-import { isDegraded, readStandings } from '../../rollouts/standing.ts';
+import { answerable, readStandings } from '../../rollouts/standing.ts';
 import type { Caller } from '../caller.ts';
 import { rolloutInfoOf } from './commit.ts';
 
@@ -24,16 +30,16 @@ export async function promote(
     checkCovers(token, current);
     const revision = promotable(current, ifRevision ?? first?.number);
     first ??= revision;
+    // The next stage prunes what its clusters' earlier revisions named, which may lie beyond this revision's namespaces.
+    for (const { revision: number } of revision.rollout.earlier)
+      checkCovers(token, await findRevision(services.table, current, number));
     // The stage ended meanwhile, and the user has not seen the next one.
     if (revision.rollout.stage !== first.rollout.stage) return { bundle, rollout: rolloutInfoOf(revision.rollout) };
 
     const standings = await readStandings(services, revision);
-    const members = standings.filter(({ stage }) => stage === revision.rollout.stage);
-    const [holder, ...others] = standings.filter(
-      (one) => isDegraded(one) || (members.includes(one) && one.holdups.length > 0),
-    );
+    const [holder, ...others] = answerable(revision.rollout, standings).filter(({ holdups }) => holdups.length > 0);
     const stage = describeStage(revision.rollout);
-    if (members.length === 0) throw new StatusError(`${stage} has no cluster left: apply again`, 409);
+    if (standings.length === 0) throw new StatusError(`${stage} has no cluster left: apply again`, 409);
     if (holder !== undefined) {
       const why = holder.holdups.slice(0, 1).map(describeHoldup).join();
       const also = others.length === 0 ? '' : `. Nor is ${listSome(others.map(({ cluster }) => cluster))}`;

@@ -36,6 +36,14 @@ export async function draftRollback(
   if (number === 0) throw new StatusError(`the bundle "${bundle}" has no earlier revision`, 409);
   const earlier = await requireRevision(services.table, current, number);
   checkCovers(token, earlier);
+  if (to === undefined && earlier.rollout?.phase === 'Failed') {
+    const { lastFinished } = earlier.rollout;
+    const hint = lastFinished === 0 ? '' : `, such as ${lastFinished}, the last that had finished by then`;
+    throw new StatusError(
+      `the rollout of revision ${number} failed: pass --to with the revision that you mean${hint}`,
+      409,
+    );
+  }
   if (earlier.action === 'delete')
     throw new StatusError(`revision ${number} deleted the bundle: pass --to with another`, 409);
   const headers = (await readRevisionIndex(services, earlier)).all;

@@ -2,7 +2,7 @@
 import { covers } from '../../auth/policy.ts';
 import { stageOf } from '../../bundles/assignment.ts';
 import { findRevision, hasRollout, isProven, type Revision } from '../../bundles/bundles.ts';
-import { describeStage, type ClusterRollout, type Holdup, type RolloutInfo } from '../../contract/rollouts.ts';
+import type { ClusterRollout, Holdup, RolloutInfo } from '../../contract/rollouts.ts';
 import type { BundleStatus, ClusterStatus, ObjectStatus, SyncState } from '../../contract/status.ts';
 import type { Placement, Progress } from '../../inventory/placements.ts';
 import { objectId } from '../../manifests/manifests.ts';
@@ -40,8 +40,8 @@ export function clusterRolloutOf(placed: PlacedRevision, objects: readonly Objec
   if (!active) return undefined;
   const progress = progressOf(placed);
   const { holdups } = standingOf(current, placement, pause);
-  const isOver = halted || current.rollout.phase === 'Finished';
-  if (progress?.done && (isOver || holdups.length === 0)) return { stage, state: 'Done', holdups: [] };
+  if (progress?.done && (current.rollout.phase === 'Finished' || holdups.length === 0))
+    return { stage, state: 'Done', holdups: [] };
 
   // A change to a pod starts no check, so the stored reasons may be older than those in `objects`.
   const latest = new Map(objects.map((one) => [objectId(one), one]));
@@ -80,7 +80,7 @@ export function rolloutState(
   if (rollout === undefined || isProven(current)) return undefined;
   if (rollout.phase === 'Failed') return { state: 'Failed', reason: `the rollout of revision ${number} has failed` };
   if (clusters.every(({ revision }) => revision === number)) return undefined;
-  return { state: 'Pending', reason: `the rollout is at ${describeStage(rollout)}` };
+  return { state: 'Pending', reason: `the rollout is at stage ${rollout.stage} of ${rollout.stages.length}` };
 }
 
 /** A failure's evidence may name any object of its revision, so the token must cover that revision. */
