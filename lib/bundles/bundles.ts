@@ -6,6 +6,7 @@ import { StatusError } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
 import { Name } from '../common/validate.ts';
 import type { Options, RevisionInfo, Target } from '../contract/bundles.ts';
+import type { RolloutEvidence } from '../contract/evidence.ts';
 import type { RolloutInfo } from '../contract/rollouts.ts';
 import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
 import { changeDoc, queryDocs, readDoc, toItem, writeDoc } from '../store/documents.ts';
@@ -158,6 +159,22 @@ export async function replaceRollout(
   if (stored?.value.number !== seen.number || stored.value.rollout?.generation !== generation) return undefined;
   return (await writeDoc(table, key, { ...stored.value, rollout: { ...next, generation: generation + 1 } }, stored))
     ?.value.rollout;
+}
+
+/** Adds the evidence to a failed revision, in its own item if a rollback has replaced it meanwhile. */
+export async function attachEvidence(
+  table: Table,
+  { bundle, number }: Revision,
+  evidence: RolloutEvidence,
+): Promise<void> {
+  const withEvidence = (stored: Revision | undefined): Revision | undefined => {
+    if (stored?.number !== number || stored.rollout?.failure === undefined) return stored;
+    const { failure, generation } = stored.rollout;
+    return { ...stored, rollout: { ...stored.rollout, failure: { ...failure, evidence }, generation: generation + 1 } };
+  };
+  const current = await changeDoc<Revision, Revision | undefined>(table, bundleKey(bundle), withEvidence);
+  if (current?.number === number) return;
+  await changeDoc<Revision, Revision | undefined>(table, revisionKey(bundle, number), withEvidence);
 }
 
 /** What a rollback to `earlier` asks for. `confinedTo` is the namespace limit of whoever rolls back. */

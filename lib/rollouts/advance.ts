@@ -1,5 +1,6 @@
 import { assignedNumber } from '../bundles/assignment.ts';
 import {
+  attachEvidence,
   findBundle,
   hasRollout,
   replaceRollout,
@@ -8,11 +9,13 @@ import {
   type Rollout,
 } from '../bundles/bundles.ts';
 import { listClusters } from '../clusters/clusters.ts';
+import { messageOf } from '../common/errors.ts';
 import { describeStage, hasEnded, isFailing, type RolloutFailure } from '../contract/rollouts.ts';
 import type { Services } from '../store/services.ts';
 import { queueBundles, type RolloutMessage } from '../work/reconcile.ts';
 import { queueRollout, queueRolloutAt } from '../work/rollout.ts';
 import { afterStage, decide, rulesOf, type RolloutDecision } from './decide.ts';
+import { gatherEvidence } from './evidence.ts';
 import { rollBackAfterFailure, revisionToRestore } from './roll-back.ts';
 import { readStandings } from './standing.ts';
 
@@ -88,7 +91,18 @@ async function fail(services: Services, revision: RevisionWithRollout, found: Ro
   if (rollout === undefined) return;
   services.log.warn('rollout failed', { bundle: revision.bundle, revision: revision.number, reason: failure.reason });
   services.log.metric('FailedRollouts', 1, 'Count');
-  await rollBackAfterFailure(services, { ...revision, rollout });
+  // The rollback does not wait for the evidence. The evidence is kept even if the rollback has to be tried again.
+  const keeping = keepEvidence(services, revision, failure);
+  await rollBackAfterFailure(services, { ...revision, rollout }).finally(() => keeping);
+}
+
+async function keepEvidence(services: Services, revision: RevisionWithRollout, failure: RolloutFailure): Promise<void> {
+  try {
+    const evidence = await gatherEvidence(services, revision, failure);
+    if (evidence !== undefined) await attachEvidence(services.table, revision, evidence);
+  } catch (error) {
+    services.log.warn('evidence was not stored', { bundle: revision.bundle, error: messageOf(error) });
+  }
 }
 
 async function wait(

@@ -10,6 +10,8 @@ import type { ProgressDisplay } from './progress.ts';
 
 /** How long the server may be away, or late with a step that is due. */
 const PATIENCE = 5 * MINUTE;
+/** The evidence is stored after the halt and the rollback, so that it delays neither. */
+const EVIDENCE_WAIT = 10 * SECOND;
 const ROLLBACK_WAIT = 2 * MINUTE;
 /** Once a rollback is written, it gets this long to become healthy and to prune. */
 const SETTLING = 15 * SECOND;
@@ -95,23 +97,28 @@ export class RevisionWatch {
     }
   }
 
-  /** Waits for the rollback, if there is to be one. Whatever happens now, the failure is reported. */
-  async #afterFailure(rollout: RolloutInfo, first: BundleDetails | undefined): Promise<Watched> {
+  /** Waits for the evidence, and for the rollback if there is to be one. Whatever happens, the failure is reported. */
+  async #afterFailure(failed: RolloutInfo, first: BundleDetails | undefined): Promise<Watched> {
     const { number, bundle } = this.#revision;
-    const restores = rollout.failure?.restores;
+    const { restores, cluster } = failed.failure ?? {};
     const since = this.#elapsed();
-    let status = first;
+    let [rollout, status] = [failed, first];
     if (restores !== undefined) {
       this.#settings.display.say(`${bundle}: revision ${number} failed, and is being rolled back to ${restores}`);
     }
-    for (let writtenAt = Infinity; restores !== undefined && status !== undefined;) {
-      const isRolledBack = status.rolledBack?.revision === number;
-      if (!isRolledBack && status.revision !== number) break;
-      if (isRolledBack && status.clusters.every(isWritten)) writtenAt = Math.min(writtenAt, this.#elapsed());
-      if (isRolledBack && status.clusters.every(({ atRest }) => atRest)) break;
-      if (this.#isTimeUp() || this.#elapsed() > Math.min(since + ROLLBACK_WAIT, writtenAt + SETTLING)) break;
+    for (let writtenAt = Infinity; status !== undefined;) {
+      const latest = [status.rollout, status.rolledBack].find((one) => one?.revision === number);
+      if (latest === undefined) break;
+      rollout = latest;
+      const isRolledBack = latest === status.rolledBack;
+      const now = this.#elapsed();
+      if (isRolledBack && status.clusters.every(isWritten)) writtenAt = Math.min(writtenAt, now);
+      const isAtRest = restores === undefined || (isRolledBack && status.clusters.every(({ atRest }) => atRest));
+      const awaitsRollback = !isAtRest && now < Math.min(since + ROLLBACK_WAIT, writtenAt + SETTLING);
+      const awaitsEvidence = cluster !== undefined && !latest.failure?.evidence && now < since + EVIDENCE_WAIT;
+      if (this.#isTimeUp() || !(awaitsRollback || awaitsEvidence)) break;
       await this.#pause(since);
-      const last = status;
+      const last: BundleDetails = status;
       status = await this.#getStatus().catch(() => last);
     }
     return { outcome: 'Failed', rollout, status };

@@ -7,6 +7,7 @@ import { ApiServerError, type KubeClient } from '../../../kube/client.ts';
 import { jsonEqual, parseJson, printJson } from '../../../kube/json.ts';
 import { listPages } from '../../../kube/list.ts';
 import { openWatch } from '../../../kube/watch.ts';
+import { writeEvents } from './events.ts';
 import { NODE_LABELS, NODE_NAME, write } from './node.ts';
 import { nextPodStatus, withConditions } from './pod-status.ts';
 import type { Pod, PodStatus } from './pod.ts';
@@ -16,7 +17,7 @@ const PODS = '/api/v1/pods';
 const RESYNC_SECONDS = 10;
 
 /**
- * Simulates the scheduler and the kubelet until `signal` aborts. It only writes statuses, and runs no container. It
+ * Simulates the scheduler and the kubelet until `signal` aborts. It writes statuses and Events, and runs no container. It
  * keeps no state: each write moves a pod one step, and the watch event for that write triggers the next step.
  */
 export async function runKubelet(client: KubeClient, log: Log, signal: AbortSignal): Promise<void> {
@@ -60,7 +61,10 @@ async function syncPod(client: KubeClient, pod: Pod): Promise<void> {
   const path = `/api/v1/namespaces/${namespace}/pods/${name}`;
   const differs = (status: PodStatus): boolean =>
     !jsonEqual(parseJson(printJson(status)), parseJson(printJson(pod.status)));
-  const report = (status: PodStatus): Promise<void> => write(client, 'PUT', `${path}/status`, { ...pod, status });
+  const report = async (status: PodStatus): Promise<void> => {
+    await writeEvents(client, pod, status);
+    await write(client, 'PUT', `${path}/status`, { ...pod, status });
+  };
 
   if (nodeName === NODE_NAME) {
     const status = nextPodStatus(pod, Date.now());
