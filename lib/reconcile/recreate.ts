@@ -25,6 +25,10 @@ async function inspect(
   { identity, entry }: ServedObject,
   live: JsonObject,
 ): ReturnType<RecreateInput['inspect']> {
+  // A changed value of the cluster makes a new manifest too, but one that no diff has shown (P8).
+  if (entry.valuesDigest !== undefined && context.askedAt === undefined && !context.asked) {
+    return { hold: "a change to the cluster's values deletes nothing by itself; apply again to recreate it" };
+  }
   if (entry.keepMark !== undefined) return { hold: `its manifest has ${entry.keepMark}` };
   const mark = keepMarkOf(live);
   if (mark !== undefined) return { hold: `it has ${mark}; remove that, then repeat the command` };

@@ -32,7 +32,10 @@ export async function rollBackAfterFailure(services: Services, failed: RevisionW
   const restores = failed.rollout.failure?.restores;
   if (restores === undefined) return;
   const [earlier, clusters] = await Promise.all([requireRevision(table, failed, restores), listClusters(table)]);
-  const desired = desiredToRestore(earlier, failed.confinedTo);
+  const restored = desiredToRestore(earlier, failed.confinedTo);
+  // What had to be recreated on the way forward must be recreated on the way back.
+  const recreate = [...new Set([...(earlier.options.recreate ?? []), ...(failed.options.recreate ?? [])])];
+  const desired = { ...restored, options: { ...restored.options, ...(recreate.length > 0 && { recreate }) } };
   const { revision, changed } = await commitRevision(table, bundle, async (current: Revision | undefined) =>
     current?.number !== number
       ? undefined

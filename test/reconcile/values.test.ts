@@ -207,3 +207,13 @@ it('merges values of any key and text, within the limits', async () => {
   await expect(set(...Array.from({ length: 97 }, (_, i) => `k${i}=`))).rejects.toThrow('may have 100 values');
   expect(await listed()).toEqual(kept);
 });
+
+it('recreates an object for a new value only when a user applies again', async () => {
+  const args = ['app', [{ ...regional(), immutable: true }], substituting({ recreate: ['ConfigMap'] })] as const;
+  await rig.apply(...args);
+  await set('region=us');
+  await rig.drain();
+  expect(await dataOf('regional')).toEqual({ region: 'eu' });
+  await rig.apply(...args);
+  expect(await dataOf('regional')).toEqual({ region: 'us' });
+});

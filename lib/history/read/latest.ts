@@ -33,7 +33,7 @@ export async function openLatest(
   return { kind: 'unknown', reason: `${id} is recorded as ${stream.apiVersion}` };
 }
 
-/** Like `listLive`, but it accepts whichever apiVersion the stream is recorded at. */
+/** Like `openLatest`, but it accepts whichever apiVersion the stream is recorded at. */
 export async function latestViewOf(
   { table, now }: Services,
   id: string,
@@ -48,7 +48,7 @@ export async function latestViewOf(
   return opened.kind === 'view' ? { ...opened, epoch: stream.id.epoch } : unknown('cannot be read at its watermark');
 }
 
-/** Reads one object from a view that `listLive` returned. A Secret's values are redacted. */
+/** Reads one object from a view that `openLatest` returned. A Secret's values are redacted. */
 export async function readLatest(latest: LatestView, key: string): Promise<RecordedObject> {
   if (latest.kind === 'unknown') return latest;
   const { view, epoch } = latest;
