@@ -40,7 +40,7 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
       // If the queue is full, the schedule sends the message.
       send(name, [message]).catch(() => undefined);
     };
-    timers.set(message.group, setTimeout(fire, Math.min(time - base.now() + 1, DAY)).unref());
+    timers.set(message.group, setTimeout(fire, Math.min(Math.max(time - base.now(), 0) + 1, DAY)).unref());
   };
   const services = { ...base, queues: { send, sendAt } };
   const queue = (
