@@ -1,4 +1,5 @@
 import type { JsonObject } from '../kube/json.ts';
+import type { HookPhase } from '../manifests/hooks.ts';
 import type { Identity } from '../manifests/manifests.ts';
 import type { Operation } from '../patch/operations.ts';
 
@@ -32,12 +33,27 @@ export interface LeftOut {
   reason: string;
 }
 
+/** One run of a hook. A Secret's values are masked. */
+export interface HookDiff extends Pick<ObjectDiff, 'object' | 'reason' | 'cascade' | 'after'> {
+  phase: HookPhase;
+  /** `keep` means that its object may not be deleted and needs no change, so it is not created anew. */
+  action: 'run' | 'keep' | 'fail';
+  /** An object of its name exists, and is deleted before the hook is created. `cascade` is what goes with that. */
+  deletesFirst?: boolean | undefined;
+  /** The endings after which its object is deleted. */
+  deletedAfter?: ('succeeded' | 'failed')[] | undefined;
+}
+
 export interface DiffResult {
   differences: ObjectDiff[];
   /** How many objects need no change. */
   unchanged: number;
   /** Absent in the answer of an earlier release. */
   leftOut?: LeftOut[];
+  /** The hooks that will run, in order. This and `newRevision` are absent if there are none. */
+  hooks?: HookDiff[];
+  /** Applying would make a new revision. Otherwise `hooks` holds those that the current one has yet to run. */
+  newRevision?: boolean;
   /** With `--observe`, this lists the unchanged objects that another tool manages. */
   managed?: { object: Identity; managedBy: string }[];
 }

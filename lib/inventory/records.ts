@@ -14,6 +14,7 @@ import type { Version } from '../kube/version.ts';
 import { objectId, type Header } from '../manifests/manifests.ts';
 import { deleteDoc, toDoc, writeDoc, type Doc } from '../store/documents.ts';
 import type { Item, Key, Table } from '../store/table.ts';
+import type { HookRun } from './hook-runs.ts';
 import { deleteLastApplied, type StoredLastApplied } from './last-applied.ts';
 
 /** What Tidemark knows of one object of a cluster. There is one record, however many bundles name the object. */
@@ -35,6 +36,9 @@ export interface ObjectRecord extends Header {
   createdBy?: number | undefined;
   lastApplied?: StoredLastApplied | undefined;
   lastRepair?: Repair | undefined;
+  /** The wave of its last manifest, by which it is pruned. */
+  wave?: number | undefined;
+  hookRun?: HookRun | undefined;
 }
 
 /** The same under the names that the stored format has. */

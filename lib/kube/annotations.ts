@@ -10,6 +10,12 @@ export const STAMP_FIELD_MANAGER = 'tidemark-stamp';
 /** Stamp rules write the current time to this annotation. */
 export const STAMP_ANNOTATION = 'tidemark.dev/last-sync';
 
+/** A hook's object is created with this annotation, which holds the id of the request that created it. */
+export const HOOK_RUN_ANNOTATION = 'tidemark.dev/hook-run';
+
+/** A user sets this annotation to choose an object's wave in a rollout. */
+export const WAVE_ANNOTATION = 'tidemark.dev/wave';
+
 /** A user sets this annotation to stop repairs, pruning and stamps for one object. */
 export const PAUSED_ANNOTATION = 'tidemark.dev/paused';
 

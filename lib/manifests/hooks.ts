@@ -1,4 +1,5 @@
 import { StatusError } from '../common/errors.ts';
+import { WAVE_ANNOTATION } from '../kube/annotations.ts';
 import { getIn, textIn, type JsonObject } from '../kube/json.ts';
 
 const HELM = 'helm.sh/hook';
@@ -22,8 +23,8 @@ export interface Hook {
   deletePolicies: DeletePolicy[];
 }
 
-const PHASES: readonly HookPhase[] = ['pre', 'sync', 'post'];
-const WAVES = ['tidemark.dev/wave', 'argocd.argoproj.io/sync-wave'];
+export const HOOK_PHASES: readonly HookPhase[] = ['pre', 'sync', 'post'];
+const WAVES = [WAVE_ANNOTATION, 'argocd.argoproj.io/sync-wave'];
 const WEIGHT = 'helm.sh/hook-weight';
 
 const DELETE_POLICIES: Record<Hook['tool'], { key: string; names: Record<string, DeletePolicy> }> = {
@@ -80,6 +81,19 @@ export function hasHookAnnotation(object: JsonObject): boolean {
 }
 
 /**
+ * The name of a hook that has `generateName` and no name. It is the same for every run, so that the hook has one record:
+ *
+ *   generateName: migrate-   →  migrate-hook
+ */
+export function derivedNameOf(manifest: JsonObject): string | undefined {
+  const prefix = textIn(manifest, 'metadata', 'generateName');
+  if (!prefix || getIn(manifest, 'metadata', 'name')) return undefined;
+  const isHook = phasesOf(manifest) !== undefined || leftOutReason(manifest) !== undefined;
+  // A Job's name is also the value of a label, which has at most 63 characters.
+  return isHook ? `${prefix.slice(0, 59)}hook` : undefined;
+}
+
+/**
  * Reads where a manifest goes in a rollout. `where` names the manifest in errors. They never quote a value, because the
  * manifest may be a Secret's.
  */
@@ -94,6 +108,8 @@ export function waveAndHookOf(manifest: JsonObject, where: string): { wave?: num
   const [helm, argo] = [deletePoliciesOf(manifest, 'helm', where), deletePoliciesOf(manifest, 'argo', where)];
   const policies = phases.tool === 'argo' ? [argo, helm] : [helm, argo];
   const deletePolicies = policies.find((some) => some.length > 0) ?? ['before-creation'];
+  // With `generateName` each run would have had a new name, so an earlier run's object was never in the way.
+  if (derivedNameOf(manifest) && !deletePolicies.includes('before-creation')) deletePolicies.push('before-creation');
   return {
     ...(phases.tool === 'argo' && weight !== 0 && { wave: weight }),
     hook: { ...phases, weight, deletePolicies },
@@ -103,7 +119,7 @@ export function waveAndHookOf(manifest: JsonObject, where: string): { wave?: num
 /** Argo CD's annotation wins over Helm's, as in Argo CD. Helm 2's `crd-install` marks an ordinary object. */
 function phasesOf(manifest: JsonObject): Pick<Hook, 'tool' | 'install' | 'upgrade'> | undefined {
   const named = (key: string, nameOf: (phase: HookPhase) => string): HookPhase[] =>
-    PHASES.filter((phase) => wordsOf(manifest, key).includes(nameOf(phase)));
+    HOOK_PHASES.filter((phase) => wordsOf(manifest, key).includes(nameOf(phase)));
   const argo = named(ARGO, (phase) => (phase === 'sync' ? phase : `${phase}sync`));
   if (argo.length > 0) return { tool: 'argo', install: argo, upgrade: argo };
   const helm = (action: string): HookPhase[] =>

@@ -6,6 +6,7 @@ import { NamespaceName, validate } from '../common/validate.ts';
 import { getIn, isObject, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
 import { objectKey, splitApiVersion } from '../kube/resource.ts';
 import { isSensitive, REDACTED } from '../kube/sensitive.ts';
+import { derivedNameOf } from './hooks.ts';
 import { OPENING } from './variables.ts';
 
 export const MAX_OBJECTS = 10_000;
@@ -71,7 +72,7 @@ export function headerOf(manifest: JsonObject, source: string): Header {
     apiVersion: manifest['apiVersion'],
     kind: manifest['kind'],
     namespace: getIn(manifest, 'metadata', 'namespace') || undefined,
-    name: getIn(manifest, 'metadata', 'name'),
+    name: derivedNameOf(manifest) ?? getIn(manifest, 'metadata', 'name'),
   };
   const varying = Object.entries(fields).find(([, value]) => typeof value === 'string' && value.includes(OPENING));
   // Some kinds allow such a name, so only `--substitute` refuses one that is valid as it stands.

@@ -41,10 +41,11 @@ export class Cancellation {
   }
 
   /**
-   * Whether the revision and the pauses are still as they were at the start. They are read again at most every 200 ms.
+   * Whether the revision and the pauses are still as they were at the start. They are read again if the last
+   * reading is `maxAgeMs` old.
    */
-  async isCurrent(): Promise<boolean> {
-    if (performance.now() - this.#checkedAt > RECHECK_MS) {
+  async isCurrent(maxAgeMs: number = RECHECK_MS): Promise<boolean> {
+    if (performance.now() - this.#checkedAt >= maxAgeMs) {
       this.#checkedAt = performance.now();
       this.#checking = this.#recheck();
     }

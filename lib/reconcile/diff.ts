@@ -8,14 +8,18 @@ import { defines, identityOf } from '../manifests/manifests.ts';
 import { applyInputFor, withoutSecretsInErrors } from './apply-input.ts';
 import { isOwnedElsewhere } from './bundle-owners.ts';
 import { isObjectFailure, type ReconcileContext } from './context.ts';
+import { diffHooks } from './hooks/preview.ts';
 import { locate, manifestFor, type LocatedObject } from './locate.ts';
 import { CONCURRENCY, inInstallOrder } from './order.ts';
 import { droppedObjects } from './prune/preview.ts';
 import { readRecorded, type RecordedCopy } from './recorded.ts';
 import { diffOf, type ExpectedChange } from './status.ts';
 
-/** Finds out by dry runs what applying a revision would do. It changes neither the cluster nor the records. */
-export async function diffBundle(context: ReconcileContext, deadline: number): Promise<DiffResult> {
+/**
+ * Finds out by dry runs what applying a revision would do. It changes neither the cluster nor the records. `existing` is
+ * the revision's number, if it is stored already.
+ */
+export async function diffBundle(context: ReconcileContext, deadline: number, existing?: number): Promise<DiffResult> {
   const { services, cluster, index } = context;
   const differences: ObjectDiff[] = [];
   const managed: DiffResult['managed'] = [];
@@ -41,10 +45,17 @@ export async function diffBundle(context: ReconcileContext, deadline: number): P
     };
     differences.push(...(await pMap(objects, compare, { concurrency: CONCURRENCY })).flat());
   }
-  const failing = differences.some(({ action }) => action === 'fail');
+  const hooks = await diffHooks(context, existing, deadline);
+  const failing = [...differences, ...hooks].some(({ action }) => action === 'fail');
   const leftOut = index.leftOut.map((entry) => ({ object: identityOf(entry), reason: entry.leftOut }));
   const dropped = await droppedObjects(context, failing, { differences, deadline });
-  return { differences: [...differences, ...dropped], unchanged, leftOut, managed };
+  return {
+    differences: [...differences, ...dropped],
+    unchanged,
+    leftOut,
+    managed,
+    ...(hooks.length > 0 && { hooks, newRevision: existing === undefined }),
+  };
 }
 
 async function diffObject(
@@ -55,7 +66,9 @@ async function diffObject(
 ): Promise<ExpectedChange> {
   if (await isOwnedElsewhere(context, record)) return { action: 'fail', reason: 'another bundle owns it' };
   if (object.resource === undefined) {
-    const comes = object.unserved && context.index.entries.some((entry) => defines(entry, object.entry));
+    const comes =
+      object.unserved &&
+      [...context.index.entries, ...context.index.hooks].some((entry) => defines(entry, object.entry));
     return comes
       ? { action: 'create', after: await manifestFor(context, object) }
       : { action: 'fail', reason: object.problem };

@@ -53,6 +53,7 @@ export async function manifestFor(
 ): Promise<JsonObject> {
   const manifest = prepare(await readManifestFor(context.services, context.bundle, entry, context.cluster), 'keep');
   const metadata = omit(isObject(manifest['metadata']) ? manifest['metadata'] : {}, (key) => key === 'namespace');
-  const { namespace } = identity;
-  return { ...manifest, metadata: namespace === undefined ? metadata : { ...metadata, namespace } };
+  // A hook with `generateName` has no name in its manifest.
+  const { namespace, name } = identity;
+  return { ...manifest, metadata: { ...metadata, name, ...(namespace !== undefined && { namespace }) } };
 }

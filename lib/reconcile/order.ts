@@ -33,11 +33,15 @@ export function mayRunPods(object: Identity): boolean {
   return ![FIRST, EARLY, LAST].some((kinds) => kinds.includes(kindId(object)));
 }
 
+/** Objects of a lower rank are written first. */
+export function installRankOf(object: Identity): number {
+  const kind = kindId(object);
+  return FIRST.includes(kind) ? 0 : EARLY.includes(kind) ? 1 : LAST.includes(kind) ? 3 : 2;
+}
+
 /** The objects in the order in which they are written, a group of kinds at a time. Deletion goes the other way. */
 export function inInstallOrder<T>(items: readonly T[], identify: (item: T) => Identity): T[][] {
-  const groupOf = (kind: string): number =>
-    FIRST.includes(kind) ? 0 : EARLY.includes(kind) ? 1 : LAST.includes(kind) ? 3 : 2;
   return [0, 1, 2, 3]
-    .map((group) => items.filter((item) => groupOf(kindId(identify(item))) === group))
+    .map((group) => items.filter((item) => installRankOf(identify(item)) === group))
     .filter((group) => group.length > 0);
 }

@@ -38,7 +38,14 @@ export class RecordWriter {
     const { services, cluster, bundle } = this.#context;
     const { identity, entry } = this.#object;
     const before = this.#record?.value;
-    const record: ObjectRecord = { ...before, ...identity, defines: entry.defines, bundle, ...changes };
+    const record: ObjectRecord = {
+      ...before,
+      ...identity,
+      defines: entry.defines,
+      wave: entry.wave,
+      bundle,
+      ...changes,
+    };
     // Its number is that of another bundle's revision.
     if (before !== undefined && before.bundle !== bundle) record.createdBy = undefined;
     if (lastApplied !== undefined) {
@@ -83,6 +90,6 @@ export class RecordWriter {
 }
 
 /** The parts of a record whose change is worth a write. */
-function summaryOf({ bundle, apiVersion, desiredHash, applied, status, lastRepair }: ObjectRecord): string {
-  return JSON.stringify([bundle, apiVersion, desiredHash, applied, status, lastRepair]);
+function summaryOf({ bundle, apiVersion, desiredHash, applied, status, lastRepair, wave }: ObjectRecord): string {
+  return JSON.stringify([bundle, apiVersion, desiredHash, applied, status, lastRepair, wave]);
 }

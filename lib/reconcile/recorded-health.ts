@@ -87,6 +87,10 @@ export class RecordedHealth {
     return readLatest(await this.#viewOf(kindId(object)), objectKey(namespace, object.name));
   }
 
+  streamOf(object: Identity): Stream | undefined {
+    return this.#streams.get(kindId(object));
+  }
+
   /** The object's last recorded state, even if it has been deleted since. */
   async readLast(object: Identity): Promise<JsonObject | undefined> {
     const stream = this.#streams.get(kindId(object));

@@ -16,7 +16,8 @@ import { queueJob } from './reconcile.ts';
  * tasks, and the `reconcile` function runs it. No task changes the cluster.
  */
 export type Task =
-  | { kind: 'diff'; bundle: string; desired: Desired }
+  /** `existing` is the number of the stored revision that `desired` equals, if no new one would be made. */
+  | { kind: 'diff'; bundle: string; desired: Desired; existing?: number | undefined }
   /** Finds what a revision would delete. The job's input is the headers of the revision's objects. */
   | { kind: 'prune-plan'; bundle: string; desired: Omit<Desired, 'index'> }
   | { kind: 'verify' }

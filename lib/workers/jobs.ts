@@ -56,6 +56,7 @@ async function perform(
     return diffBundle(
       { ...(await openContext(services, cluster, task.bundle, task.desired, { deadline })), asked: true },
       stopAt,
+      task.existing,
     );
   }
   const client = await services.connect(cluster);

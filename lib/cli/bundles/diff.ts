@@ -9,6 +9,7 @@ import { apiOf, route, type ApiClient } from '../api-client.ts';
 import { printLineDiff } from '../line-diff.ts';
 import { examples, outputOption } from '../options.ts';
 import { EXIT, print, report, type Colour } from '../output.ts';
+import { countHooks, hooksDiffer, printHooks } from './diff-hooks.ts';
 import { awaitResult } from './jobs.ts';
 import { printAll } from './lines.ts';
 import { describeLeftOut, printNotices } from './notices.ts';
@@ -47,7 +48,12 @@ export async function reportDiffs(
   const clusters = await awaitDiffs(api, jobs, flags.timeout);
   report(flags, { bundle, ...notices, clusters }, () => clusters.forEach(printDiff));
   if (clusters.some((diff) => 'error' in diff)) process.exitCode = EXIT.error;
-  else if (clusters.some((diff) => 'differences' in diff && diff.differences.some(({ action }) => action !== 'keep'))) {
+  else if (
+    clusters.some(
+      (diff) =>
+        'differences' in diff && (hooksDiffer(diff) || diff.differences.some(({ action }) => action !== 'keep')),
+    )
+  ) {
     process.exitCode = EXIT.differences;
   }
 }
@@ -98,9 +104,10 @@ export function printDiff(diff: ClusterDiff): void {
     printLineDiff(before && printYaml(before), printYaml(after));
     print();
   }
+  printHooks(diff.cluster, diff);
   const counts = Object.entries(ACTIONS).flatMap(([action, { counted }]) => {
     const count = diff.differences.filter((difference) => actionOf(difference) === action).length;
     return count === 0 ? [] : `${count} ${counted}`;
   });
-  print(`${where}: ${[...counts, `${diff.unchanged} unchanged`].join(', ')}`, 'bold');
+  print(`${where}: ${[...counts, ...countHooks(diff), `${diff.unchanged} unchanged`].join(', ')}`, 'bold');
 }

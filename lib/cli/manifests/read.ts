@@ -2,6 +2,7 @@
 // manifests. Text comes from files.ts, and json-in.ts or yaml-in.ts parses it.
 import { StatusError } from '../../common/errors.ts';
 import { getIn, isObject, textIn, type Json, type JsonObject } from '../../kube/json.ts';
+import { derivedNameOf } from '../../manifests/hooks.ts';
 import { checkManifest, describeObject, headerOf, MAX_OBJECTS, objectId } from '../../manifests/manifests.ts';
 import { FOUND_LIST, FOUND_VALUE } from './document.ts';
 import { readInputs } from './files.ts';
@@ -69,7 +70,7 @@ function checkName({ object, source }: Manifest): void {
       throw new StatusError(`${source}: metadata.${field} is not read as a string: put it in quotes`);
     }
   }
-  if (!object['apiVersion'] || !object['kind'] || getIn(object, 'metadata', 'name')) return;
+  if (!object['apiVersion'] || !object['kind'] || getIn(object, 'metadata', 'name') || derivedNameOf(object)) return;
   const hint = getIn(object, 'metadata', 'generateName')
     ? ', since generateName would make a new object each time'
     : '';

@@ -9,11 +9,12 @@ import { missingConsent } from '../../manifests/guarded.ts';
 import { describeObject, identityOf, objectId } from '../../manifests/manifests.ts';
 import { readActiveBundles } from '../bundle-owners.ts';
 import { isObjectFailure, isWithinReach, type ReconcileContext } from '../context.ts';
-import { CONCURRENCY, inInstallOrder } from '../order.ts';
+import { CONCURRENCY } from '../order.ts';
 import type { Cascade } from './cascade.ts';
 import { summarize, type ListedObject } from './listings.ts';
 import { describeSome, PrunePlan } from './plan.ts';
 import { firstUnwritten, isLastWritten } from './unwritten.ts';
+import { inPruneOrder } from './waves.ts';
 
 const NAMED_IN_JSON = 1000;
 
@@ -66,7 +67,7 @@ export async function droppedObjects(
       throw error;
     }
   };
-  const inOrder = inInstallOrder(owned, (record) => record).reverse();
+  const inOrder = inPruneOrder(owned, (record) => record);
   return (await pMap(inOrder.flat(), compare, { concurrency: CONCURRENCY })).flat();
 }
 

@@ -8,8 +8,8 @@
 //   3. safeguards.ts  The live object is the one that Tidemark wrote, and has no keep mark, pause or other tool.
 //   4. plan.ts        No dropped workload that stays uses it, and its cascade (cascade.ts) takes nothing protected.
 //
-// This file carries those decisions out, in the reverse of the order in which objects are written. preview.ts shows
-// them in a diff. `--max-prune` is checked earlier, before the revision is stored (count.ts).
+// This file carries those decisions out, in the order of waves.ts. preview.ts shows them in a diff. `--max-prune` is
+// checked earlier, before the revision is stored (count.ts).
 import pMap from 'p-map';
 import { sendPatiently } from '../../apply/requests.ts';
 import { StatusError } from '../../common/errors.ts';
@@ -20,18 +20,19 @@ import { addToInventory, removeFromInventory } from '../../inventory/inventory.t
 import { placementKey, type Placement } from '../../inventory/placements.ts';
 import { deleteRecord, readRecords, writeRecord, type ObjectRecord } from '../../inventory/records.ts';
 import { printJson, textIn } from '../../kube/json.ts';
-import { describeObject, identityOf, type Identity } from '../../manifests/manifests.ts';
+import { describeObject, identityOf, objectId, type Identity } from '../../manifests/manifests.ts';
 import { changeDoc, type Doc } from '../../store/documents.ts';
 import { queueBundles } from '../../work/reconcile.ts';
 import type { Cancellation } from '../cancellation.ts';
 import { isObjectFailure, type ReconcileContext, type WritingContext } from '../context.ts';
-import { CONCURRENCY, inInstallOrder } from '../order.ts';
+import { CONCURRENCY } from '../order.ts';
 import { readActiveBundles, type ActiveBundle } from '../bundle-owners.ts';
 import { failure } from '../status.ts';
 import { pruneActionOf, type KeepAction } from './dropped.ts';
 import { isKnownGone, recordedVersion, errorOf } from './lookup.ts';
 import { PrunePlan, type DeleteAction } from './plan.ts';
 import { firstUnwritten } from './unwritten.ts';
+import { failedAbove, inPruneOrder } from './waves.ts';
 
 type StoredRecord = Doc<ObjectRecord>;
 
@@ -53,6 +54,8 @@ interface PruneRound {
   cancellation: Cancellation;
   unwritten: () => Promise<Identity | undefined>;
   deleted: Identity[];
+  /** The objects of earlier groups that could not be deleted. */
+  failed: ObjectRecord[];
 }
 
 /** Deletes, keeps, transfers or forgets each object of the inventory that the revision does not name. */
@@ -76,9 +79,11 @@ export async function pruneDropped(
     plan: new PrunePlan(context, dropped, owners),
     unwritten: () => (unwritten ??= firstUnwritten(context, context.index.entries)),
     deleted: [],
+    failed: [],
   };
   const remaining = new Set(owned.map(({ key }) => key.sk));
-  for (const group of inInstallOrder(owned, ({ value }) => value).reverse()) {
+  for (const group of inPruneOrder(owned, ({ value }) => value)) {
+    round.failed = dropped.filter((record) => round.plan.failed.has(objectId(record)));
     await pMap(
       group,
       async (seen) => {
@@ -103,6 +108,11 @@ async function disposeOf(context: WritingContext, seen: StoredRecord, round: Pru
   if (action.kind === 'release') return deleteRecord(context.services.table, context.cluster.name, seen);
   if (action.kind === 'keep') return keep(context, seen, action);
   if (await isStillKept(context, seen.value)) return false;
+  const failed = failedAbove(seen.value, round.failed);
+  if (failed !== undefined) {
+    const reason = `pruning goes on once ${describeObject(failed)}, of a higher wave, has been deleted`;
+    return keep(context, seen, { reason, waitsFor: identityOf(failed) });
+  }
   const unwritten = await round.unwritten();
   if (unwritten === undefined) return deleteIfAllowed(context, seen, round);
   const reason = `pruning goes on once ${describeObject(unwritten)} has been written`;

@@ -24,13 +24,19 @@ export function progressAt(
   return {
     revision: number,
     step: 0,
-    install: finished === undefined,
+    install: installsAt(placement, number),
     earlier: [...new Set(earlier.filter((one) => one !== undefined))],
     holdups: [],
     since: now,
     seenAt: 0,
     generations: {},
   };
+}
+
+/** Whether a revision is the cluster's install, and not an upgrade. One that is yet to be made has no number. */
+export function installsAt(placement: Placement | undefined, revision: number | undefined): boolean {
+  const { progress, finished } = placement ?? {};
+  return progress !== undefined && progress.revision === revision ? progress.install : finished === undefined;
 }
 
 export function afterStep(progress: Progress, now: number): Progress {

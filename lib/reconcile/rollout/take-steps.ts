@@ -6,6 +6,7 @@ import { queueBundles } from '../../work/reconcile.ts';
 import type { ApplyAll } from '../apply-all.ts';
 import type { Cancellation } from '../cancellation.ts';
 import type { WritingContext } from '../context.ts';
+import { runHooks } from '../hooks/run-hooks.ts';
 import { CONTROLLER_WAIT, Gates } from './gates.ts';
 import { afterStep, saveProgress, withHoldups } from './progress.ts';
 import { stepsOf, type RolloutStep } from './steps.ts';
@@ -34,7 +35,8 @@ export async function takeSteps(
       progress = { ...progress, answersDueAt };
       return holdups;
     }
-    if (step.kind === 'write') await applyAll.run(step.entries);
+    if (step.kind === 'hooks') return runHooks(context, cancellation, step, steps);
+    await applyAll.run(step.entries);
     return [];
   };
 

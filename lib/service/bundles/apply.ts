@@ -33,7 +33,7 @@ export async function applyBundle(caller: Caller, bundle: string, request: Apply
   });
 }
 
-async function isSame(
+export async function isSame(
   services: Services,
   current: Revision,
   next: Omit<Desired, 'index'>,

@@ -108,8 +108,20 @@ async function objectsOf(
   const unknownReason = await whyUnknown(services, loaded, history.recording);
 
   const objects = await objectStatuses(
-    index.entries.filter((entry) => seesNamespace(token, (recordAmong(records, entry) ?? entry).namespace)),
-    { revision, records, history, finished, paused: pause !== undefined, unknownReason, now: services.now() },
+    [...index.entries, ...index.hooks].filter((entry) =>
+      seesNamespace(token, (recordAmong(records, entry) ?? entry).namespace),
+    ),
+    {
+      revision,
+      index,
+      placement,
+      records,
+      history,
+      finished,
+      paused: pause !== undefined,
+      unknownReason,
+      now: services.now(),
+    },
   );
   const dropped = [...records]
     .filter(

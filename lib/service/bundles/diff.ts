@@ -8,6 +8,7 @@ import { firstRollout } from '../../rollouts/stages.ts';
 import type { Task } from '../../work/jobs.ts';
 import type { Caller } from '../caller.ts';
 import { startJobs } from '../jobs.ts';
+import { isSame } from './apply.ts';
 import { checkGuards } from './guards.ts';
 import { noticesOf, type StoredDraft } from './notices.ts';
 import type { ApplyRequest, RollbackRequest } from './requests.ts';
@@ -19,7 +20,8 @@ export async function startDiff(caller: Caller, bundle: string, request: ApplyRe
   const { draft, current } = await draftApply(caller, bundle, request);
   await checkGuards(caller, draft, current, request);
   const index = await storeIndex(caller.services, bundle, draft.headers);
-  return startDiffs(caller, { ...draft, desired: { ...draft.desired, index } }, current);
+  const stays = current !== undefined && (await isSame(caller.services, current, draft.desired, draft.headers));
+  return startDiffs(caller, { ...draft, desired: { ...draft.desired, index } }, current, stays);
 }
 
 export async function startRollbackDiff(
@@ -29,17 +31,19 @@ export async function startRollbackDiff(
 ): Promise<StartedDiffs> {
   authorize(caller.token, 'writeBundle');
   const current = await requireBundle(caller.services.table, bundle);
-  return startDiffs(caller, await draftRollback(caller, current, request), current);
+  const draft = await draftRollback(caller, current, request);
+  return startDiffs(caller, draft, current, draft.restores === current.number);
 }
 
 async function startDiffs(
   caller: Caller,
   draft: StoredDraft & { desired: Desired },
   current: Revision | undefined,
+  currentStays: boolean,
 ): Promise<StartedDiffs> {
   const { bundle, desired } = draft;
   const clusters = (await listClusters(caller.services.table)).filter((cluster) => targets(desired.target, cluster));
-  const task: Task = { kind: 'diff', bundle, desired };
+  const task: Task = { kind: 'diff', bundle, desired, existing: currentStays ? current?.number : undefined };
   const work = clusters.map(({ name }) => ({ cluster: name, task }));
   const notices = await noticesOf(caller.services, draft, current);
   const stages = firstRollout(desired, current, clusters, caller.services.now())?.stages;

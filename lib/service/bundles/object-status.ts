@@ -1,13 +1,16 @@
 import pMap from 'p-map';
 import type { Revision } from '../../bundles/bundles.ts';
-import type { IndexEntry } from '../../bundles/contents.ts';
+import type { IndexEntry, RevisionIndex } from '../../bundles/contents.ts';
 import type { ObjectStatus, SyncState } from '../../contract/status.ts';
 import type { Health } from '../../health/health.ts';
 import { isCurrent, type RecordingHealth } from '../../history/read/health.ts';
+import type { Placement } from '../../inventory/placements.ts';
 import { desiredHashOf, recordAmong, type ObjectRecord, type Records } from '../../inventory/records.ts';
 import { apiVersionOf } from '../../kube/resource.ts';
 import { identityOf, kindId } from '../../manifests/manifests.ts';
+import type { HookHealth } from '../../reconcile/hooks/ending.ts';
 import type { RecordedHealth } from '../../reconcile/recorded-health.ts';
+import { hookHealthIn, SYNC_STATE_OF_HOOK } from './hook-status.ts';
 
 type ObjectSync = Omit<ObjectStatus, 'health' | 'healthReason'>;
 
@@ -23,6 +26,8 @@ export interface ClusterHistory {
 
 interface ObjectsInCluster {
   revision: Revision;
+  index: RevisionIndex;
+  placement: Placement | undefined;
   records: Records;
   history: ClusterHistory;
   /** A check of this revision has tried every object. */
@@ -36,23 +41,29 @@ interface ObjectsInCluster {
 export async function objectStatuses(entries: readonly IndexEntry[], known: ObjectsInCluster): Promise<ObjectStatus[]> {
   const { revision, records, history, finished, paused, unknownReason, now } = known;
   const recordingOf = recordingCaveats(history.recording, now);
-  const syncOf = (entry: IndexEntry, record: ObjectRecord | undefined): ObjectSync => {
-    const stored = syncStatusOf(revision, entry, record, finished);
+  const hookHealthOf = hookHealthIn(revision, known.index, known.placement, history.objects);
+  const syncOf = (entry: IndexEntry, stored: ObjectSync): ObjectSync => {
     if (unknownReason !== undefined) return { ...stored, state: 'Unknown', lastKnown: stored.state };
-    const status = stored.state === 'InSync' ? { ...stored, ...recordingOf(entry) } : stored;
+    const status = stored.state === 'InSync' && !stored.hook ? { ...stored, ...recordingOf(entry) } : stored;
     const isPaused = paused && !WORSE_THAN_A_PAUSE.includes(status.state);
     return isPaused ? { ...status, state: 'Paused', lastKnown: status.state } : status;
   };
   const statusOf = async (entry: IndexEntry): Promise<ObjectStatus> => {
     const record = recordAmong(records, entry);
-    const sync = syncOf(entry, record);
+    const ofHook = entry.hook && (await hookHealthOf(entry, record));
+    const sync = syncOf(entry, ofHook ? hookStatusOf(entry, ofHook) : syncStatusOf(revision, entry, record, finished));
     const health: Health =
       sync.state === 'Unknown'
         ? { state: 'Unknown', reason: unknownReason ?? sync.reason ?? 'it cannot be seen' }
-        : await history.objects.of(entry, record?.bundle === revision.bundle ? record : undefined, revision.options);
+        : (ofHook ??
+          (await history.objects.of(entry, record?.bundle === revision.bundle ? record : undefined, revision.options)));
     return { ...sync, health: health.state, healthReason: health.reason };
   };
   return pMap(entries, statusOf, { concurrency: CONCURRENCY });
+}
+
+function hookStatusOf(entry: IndexEntry, { state, reason }: HookHealth): ObjectSync {
+  return { ...identityOf(entry), hook: true, state: SYNC_STATE_OF_HOOK[state], reason };
 }
 
 function syncStatusOf(

@@ -82,7 +82,12 @@ export async function previewResume(caller: Caller, scope: PauseScope): Promise<
     caller,
     writing.map(({ cluster, revision }) => ({
       cluster,
-      task: { kind: 'diff', bundle: revision.bundle, desired: { ...revision, confinedTo: confinedTo(revision) } },
+      task: {
+        kind: 'diff',
+        bundle: revision.bundle,
+        desired: { ...revision, confinedTo: confinedTo(revision) },
+        existing: revision.number,
+      },
     })),
   );
 }

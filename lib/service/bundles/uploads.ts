@@ -15,7 +15,7 @@ import type { Uploaded, UploadPlan } from '../../contract/bundles.ts';
 import { digest } from '../../kube/digest.ts';
 import { isObject, jsonEqual, type JsonObject } from '../../kube/json.ts';
 import { isSensitive } from '../../kube/sensitive.ts';
-import { leftOutReason, waveAndHookOf } from '../../manifests/hooks.ts';
+import { derivedNameOf, leftOutReason, waveAndHookOf } from '../../manifests/hooks.ts';
 import { checkManifest, describeObject, headerOf } from '../../manifests/manifests.ts';
 import { MissingBlob } from '../../store/blobs.ts';
 import type { BlobRef } from '../../wire/blob.ts';
@@ -103,6 +103,11 @@ export async function draftApply(
     if (chunk === undefined || !isObject(manifest))
       throw new StatusError(`${source}: its manifest was not uploaded`, 409);
     const header = headerOf(manifest, source);
+    if (!request.options.rollout && derivedNameOf(manifest) !== undefined) {
+      throw new StatusError(
+        `${source}: metadata.name: is required, since a hook can have generateName only with --rollout`,
+      );
+    }
     const order = request.options.rollout && waveAndHookOf(manifest, `${source}: ${describeObject(header)}`);
     return { ...header, ...order, leftOut: leftOutReason(manifest), digest: id, piece: chunk, source };
   };
