@@ -25,6 +25,8 @@ export interface LocalOptions {
   table: Table;
   /** The key is the cluster's name. */
   clients: ReadonlyMap<string, KubeClient>;
+  /** The labels that a cluster starts with, by its name. */
+  labels?: ReadonlyMap<string, Cluster['labels']>;
   settings: Pick<ClusterSettings, 'retentionMs'>;
   selection: ResourceSelection;
   /** Without this, the last port used or the default is tried, and then any free one. */
@@ -79,7 +81,9 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
   const made = { createdAt: Date.now(), createdBy: 'tidemark up' };
   await storeToken(table, identity.adminToken, { name: 'local', role: 'admin', ...made });
   await storeToken(table, identity.forwarderToken, { name: 'local-forwarder', role: 'forwarder', ...made });
-  for (const [name, client] of clients) await register(services, name, client, options.settings);
+  for (const [name, client] of clients) {
+    await register(services, name, client, { ...options.settings, labels: options.labels?.get(name) });
+  }
 
   const access = { endpoint: `https://127.0.0.1:${listener.port}`, token: identity.adminToken, ca: identity.tls.cert };
   const asForwarder = { ca: access.ca, headers: { authorization: `Bearer ${identity.forwarderToken}` } };

@@ -33,5 +33,7 @@ export async function register(
       log.warn(`paused, because ${reason}`);
     }
   }
-  await putCluster(services, name, { ...settings, access: { type: 'local', server } });
+  // Labels are given only to a new cluster, so that a restart keeps what the user has made of them.
+  const labels = known === undefined ? settings.labels : undefined;
+  await putCluster(services, name, { ...settings, labels, access: { type: 'local', server } });
 }

@@ -66,6 +66,13 @@ test('a kubeconfig that is missing, malformed, or lacks the context', async () =
   );
 });
 
+test('sandbox clusters with a bad name, the same name, or a context', async () => {
+  const up = (...args: string[]) => ['up', '--data-dir', join(dir, 'never'), '--sandbox-cluster', ...args];
+  expect(await refusal(up('../prod'))).toContain('--sandbox-cluster "../prod": a name is');
+  expect(await refusal(up('prod', '--sandbox-cluster', 'prod'))).toContain('prod is given twice');
+  expect(await refusal(up('prod', '--context', 'lab'))).toContain('cannot be used with');
+});
+
 test('a port or a data folder in use', async () => {
   const { port } = new URL(cluster.server);
   expect(await refusal(upWith(cluster.kubeconfig, '--port', port))).toContain(`port ${port}: it is in use`);

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { pauseOver, readPauses } from '../../lib/bundles/pauses.ts';
+import { findCluster, putCluster } from '../../lib/clusters/clusters.ts';
 import { identify } from '../../lib/forwarder/continuity.ts';
 import { openEpoch } from '../../lib/history/model/epochs.ts';
 import { placementKey } from '../../lib/inventory/placements.ts';
@@ -29,4 +30,16 @@ test.each([
 
   await register(services, name, client, {});
   expect(pauseOver(await readPauses(services), name) !== undefined).toBe(paused);
+});
+
+test('a new cluster gets its labels, and a restart keeps what the user made of them', async () => {
+  const { client } = await sharedCluster();
+  const services = testServices(store.table());
+  const start = async () => {
+    await register(services, 'canary', client, { labels: { env: 'canary' } });
+    return (await findCluster(services.table, 'canary'))!.labels;
+  };
+  expect(await start()).toEqual({ env: 'canary' });
+  await putCluster(services, 'canary', { labels: { tier: 'web' } });
+  expect(await start()).toEqual({ tier: 'web' });
 });

@@ -11,20 +11,19 @@ import { clientFor, loadKubeconfig } from '../../kube/kubeconfig.ts';
 import { openDataFolder } from '../../local/data-folder.ts';
 import { startDatabase } from '../../local/database.ts';
 import { startLocal } from '../../local/local.ts';
-import { findBinaries, findControllerManager } from '../../local/sandbox/binaries.ts';
-import { startControllers } from '../../local/sandbox/controllers.ts';
-import { startSandbox } from '../../local/sandbox/server.ts';
 import { configPath, saveConfig, savedEndpoint } from '../config.ts';
 import type { SelectionFlags } from '../options.ts';
 import { note, print } from '../output.ts';
 import { untilInterrupted, whenAborted } from '../signals.ts';
 import { terminalLog } from './terminal-log.ts';
 import { clusterNameOf } from './cluster-name.ts';
+import { checkSandboxNames, findSandboxPrograms, startSandboxes } from './sandboxes.ts';
 
 export interface UpFlags extends SelectionFlags {
   kubeconfig?: string;
   context?: string[];
   sandbox?: boolean;
+  sandboxCluster?: string[];
   dataDir?: string;
   port?: number;
   syncEvery: string;
@@ -38,33 +37,26 @@ export async function up(flags: UpFlags): Promise<void> {
   const syncEveryMs = validate(SyncPeriod, parseDuration(flags.syncEvery), '--sync-every');
   const settings = { retentionMs: flags.retention === undefined ? undefined : parseDuration(flags.retention) };
   const selection = { include: flags.include ?? [], exclude: flags.exclude ?? [] };
-  const dir = resolve(flags.dataDir ?? defaultDataDir(flags.sandbox ? 'sandbox' : 'local'));
-  let clients = flags.sandbox ? undefined : ownClients(flags);
+  const named = flags.sandboxCluster;
+  checkSandboxNames(named ?? []);
+  // Named clusters have their own folder. In that of the plain sandbox they would make every command need --cluster.
+  const dir = resolve(
+    flags.dataDir ?? defaultDataDir(named ? 'sandbox-clusters' : flags.sandbox ? 'sandbox' : 'local'),
+  );
+  let clients = flags.sandbox || named ? undefined : ownClients(flags);
 
   const cleanups: (() => unknown)[] = [];
   try {
     const folder = await openDataFolder(dir);
     cleanups.push(() => folder.release());
-    const binaries = clients ? undefined : await findBinaries(['kube-apiserver', 'etcd'], note);
-    const controllerManager = binaries && (await findControllerManager(note).catch(noteNoControllers));
+    const programs = clients ? undefined : await findSandboxPrograms();
     const interrupted = untilInterrupted();
     const log = terminalLog();
-    if (binaries !== undefined) {
-      const sandboxDir = join(dir, 'sandbox');
-      const sandbox = await startSandbox({ dir: sandboxDir, binaries });
-      cleanups.push(() => sandbox.stop());
-      if (interrupted.aborted) return;
-      const controllers =
-        controllerManager === undefined
-          ? undefined
-          : await startControllers({ program: controllerManager, dir: sandboxDir, sandbox, log }).catch(
-              noteNoControllers,
-            );
-      cleanups.push(() => controllers?.stop());
-      if (interrupted.aborted) return;
-      const parts = controllers ? 'controllers and a simulated node' : 'no nodes and no controllers';
-      print(`sandbox: a real API server, with ${parts}. To reach it: export KUBECONFIG=${sandbox.kubeconfig}`);
-      clients = clientsOf(sandbox.kubeconfig, undefined);
+    if (programs !== undefined) {
+      const defer = (step: () => unknown): void => void cleanups.push(step);
+      const kubeconfig = await startSandboxes(dir, named, { ...programs, log, interrupted, defer });
+      if (kubeconfig === undefined) return;
+      clients = clientsOf(kubeconfig, named);
     }
     clients ??= new Map();
     for (const client of clients.values()) cleanups.push(() => client.close());
@@ -72,7 +64,9 @@ export async function up(flags: UpFlags): Promise<void> {
 
     const { table, stop } = await startDatabase(folder.tablePath);
     cleanups.push(stop);
-    const local = await startLocal({ folder, table, clients, settings, selection, port: flags.port, syncEveryMs, log });
+    const labels = new Map(named?.map((name) => [name, { env: name }]));
+    const { port } = flags;
+    const local = await startLocal({ folder, table, clients, labels, settings, selection, port, syncEveryMs, log });
     cleanups.push(() => local.stop());
     const replaced = savedEndpoint();
     if (replaced !== undefined && new URL(replaced).hostname !== '127.0.0.1') {
@@ -89,11 +83,6 @@ export async function up(flags: UpFlags): Promise<void> {
   }
   // Exit explicitly, because an interrupted handler may still be waiting for a cluster.
   process.exit();
-}
-
-function noteNoControllers(error: unknown): undefined {
-  note('The sandbox runs without controllers: no pod starts, and a deleted namespace stays Terminating.');
-  for (const line of messageOf(error).split('\n')) note(`  ${line}`);
 }
 
 function defaultDataDir(name: string): string {

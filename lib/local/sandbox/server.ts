@@ -65,15 +65,24 @@ async function choosePort(identity: SandboxIdentity, dir: string): Promise<numbe
   return freePort();
 }
 
-export function kubeconfigText({ server, ca, token }: Pick<Sandbox, 'server' | 'ca' | 'token'>): string {
-  const name = 'sandbox';
+type SandboxAccess = Pick<Sandbox, 'server' | 'ca' | 'token'>;
+
+export function kubeconfigText({ server, ca, token }: SandboxAccess): string {
+  return kubeconfigTextOfAll([{ name: 'sandbox', server, ca, token }]);
+}
+
+/** The first is the current context. */
+export function kubeconfigTextOfAll(all: readonly (SandboxAccess & { name: string })[]): string {
   const config = {
     apiVersion: 'v1',
     kind: 'Config',
-    clusters: [{ name, cluster: { server, 'certificate-authority-data': Buffer.from(ca).toString('base64') } }],
-    users: [{ name, user: { token } }],
-    contexts: [{ name, context: { cluster: name, user: name } }],
-    'current-context': name,
+    clusters: all.map(({ name, server, ca }) => ({
+      name,
+      cluster: { server, 'certificate-authority-data': Buffer.from(ca).toString('base64') },
+    })),
+    users: all.map(({ name, token }) => ({ name, user: { token } })),
+    contexts: all.map(({ name }) => ({ name, context: { cluster: name, user: name } })),
+    'current-context': all[0]?.name,
   };
   return `${JSON.stringify(config, undefined, 2)}\n`;
 }
