@@ -9,6 +9,7 @@ import { history } from './history.ts';
 import { imports } from './imports.ts';
 import { patches } from './patches.ts';
 import { repair } from './repair.ts';
+import { rollout } from './rollout.ts';
 import { HEADER, lineOf, progress, type Report } from './support/report.ts';
 import { Scope } from './support/scope.ts';
 
@@ -19,6 +20,7 @@ const GROUPS: Record<string, Group> = {
   patches,
   apply: async (_scope, report, manifests) =>
     manifests === undefined ? progress('not run: it needs --kube-prometheus') : firstApply(manifests, report),
+  rollout,
   imports,
   history,
   cost,

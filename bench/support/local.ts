@@ -9,9 +9,16 @@ export type RunCli = (...args: string[]) => Promise<string>;
 
 /** Starts `tidemark up` as a user would, recording every resource. */
 export async function startUp(scope: Scope, { kubeconfig }: Cluster, flags: string[] = []): Promise<RunCli> {
-  const dir = scope.folder();
-  const env = { TIDEMARK_CONFIG: join(dir, 'config.json') };
-  await startCli(scope, ['up', '--kubeconfig', kubeconfig, '--data-dir', join(dir, 'data'), ...flags], env, /^ready/);
+  return startUpIn(scope, scope.folder(), ['--kubeconfig', kubeconfig, ...flags]);
+}
+
+export async function startUpIn(scope: Scope, dataDir: string, flags: string[]): Promise<RunCli> {
+  const env = { TIDEMARK_CONFIG: join(scope.folder(), 'config.json') };
+  await startCli(scope, ['up', '--data-dir', dataDir, ...flags], env, /^ready/);
+  return cliWith(env);
+}
+
+export function cliWith(env: NodeJS.ProcessEnv): RunCli {
   return async (...args) =>
     (await promisify(execFile)(process.execPath, [CLI, ...args], { env: { ...process.env, ...env } })).stdout;
 }

@@ -23,6 +23,7 @@ import type { Usage } from '../../lib/service/clusters/cost.ts';
 import { Keyring } from '../../lib/store/keyring.ts';
 import type { BusEntry } from '../../lib/wire/bus.ts';
 import { clientOf, type Cluster } from './cluster.ts';
+import { cliWith, type RunCli } from './local.ts';
 import { meterEvent, meterMessage, meterTable, noUsage } from './meter.ts';
 import { startCli, startRole } from './processes.ts';
 import { progress } from './report.ts';
@@ -48,6 +49,9 @@ export interface Stack {
   captured: BusEntry[];
   /** Starts `tidemark forward` as a pod would, and waits until its baselines are stored. */
   forward: (scope: Scope, name: string, cluster: Cluster, flags?: string[]) => Promise<ChildProcess>;
+  /** Runs the command as an admin. */
+  cli: RunCli;
+  isIdle: () => boolean;
   startApi: (scope: Scope) => Promise<Api>;
   /** Waits until a cluster's pods are recorded up to `version`. */
   untilRecorded: (name: string, version: string) => Promise<void>;
@@ -55,7 +59,8 @@ export interface Stack {
   untilIdle: (name: string, version: string) => Promise<void>;
 }
 
-export async function startStack(scope: Scope): Promise<Stack> {
+/** With `writeTo`, that one API server stands for every cluster that is written. */
+export async function startStack(scope: Scope, writeTo?: KubeClient): Promise<Stack> {
   const folder = await openDataFolder(scope.folder());
   const { tls, adminToken, forwarderToken } = folder.identity;
   scope.defer(() => folder.release());
@@ -64,7 +69,8 @@ export async function startStack(scope: Scope): Promise<Stack> {
   meterTable(client, usage);
   const table = new DynamoTable(client, TABLE_NAME);
   const keys = [{ id: 'k1', secret: randomBytes(32) }];
-  const connect = (): Promise<never> => Promise.reject(new Error('these clusters are only recorded'));
+  const connect = async (): Promise<KubeClient> =>
+    writeTo ?? Promise.reject(new Error('these clusters are only recorded'));
   const runtime = startRuntime({
     table,
     keyring: new Keyring(async () => keys),
@@ -117,6 +123,8 @@ export async function startStack(scope: Scope): Promise<Stack> {
     runtime,
     usage,
     captured,
+    cli: cliWith({ ...env, TIDEMARK_TOKEN: adminToken }),
+    isIdle,
     async forward(inner, name, { kubeconfig }, flags = []) {
       await putCluster(runtime.services, name, {});
       return startCli(
