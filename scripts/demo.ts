@@ -1,11 +1,10 @@
 // Demonstrates Tidemark in under a minute, with the built command and a sandbox that is deleted afterwards.
-import { execFile, spawn, type ChildProcess } from 'node:child_process';
+import { spawn, type ChildProcess } from 'node:child_process';
 import { once } from 'node:events';
 import { mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
-import { promisify } from 'node:util';
 import { note, print, printLines } from '../lib/cli/output.ts';
 import { messageOf } from '../lib/common/errors.ts';
 import { SECOND } from '../lib/common/time.ts';
@@ -20,6 +19,11 @@ const ROOT = join(import.meta.dirname, '..');
 const CLI = join(ROOT, 'dist', 'tidemark.js');
 const DEPLOYMENTS = '/apis/apps/v1/namespaces/shop/deployments';
 const BAD_IMAGE = 'nginx:oops';
+const UP = 'up --sandbox-cluster canary --sandbox-cluster prod';
+/** These only save time: the stamp comes sooner, and there are fewer resources to list. */
+const HASTE = '--sync-every 2s --include ns,cm,secrets,svc,deploy,rs,pods,events';
+/** The commands run in a shell, so that they are exactly what a reader would type. */
+const PRELUDE = 'tidemark() { "$DEMO_NODE" "$DEMO_CLI" "$@"; }; kubectl() { command "$DEMO_KUBECTL" "$@"; }';
 
 const { kubectl } = await findBinaries(['kube-apiserver', 'etcd', 'kubectl'], note);
 // `up` would fetch this too, but without showing the progress. The demo also works without it.
@@ -33,21 +37,32 @@ const env = {
   TIDEMARK_TOKEN: '',
   TIDEMARK_CA_FILE: '',
   TIDEMARK_CONFIG: join(dir, 'config.json'),
-  KUBECONFIG: join(dir, 'sandbox', 'kubeconfig'),
+  KUBECONFIG: join(dir, 'kubeconfig'),
   KUBECACHEDIR: join(dir, 'kubectl-cache'),
+  DEMO_NODE: process.execPath,
+  DEMO_CLI: CLI,
+  DEMO_KUBECTL: kubectl,
 };
 
-async function run(command: string): Promise<string> {
-  const [program, ...args] = command.split(' ');
-  const [file, first] = program === 'kubectl' ? [kubectl, []] : [process.execPath, [CLI]];
-  return (await promisify(execFile)(file, [...first, ...args], { env, cwd: ROOT })).stdout.trimEnd();
+/** Returns what the command wrote, and throws unless it ends with `exitCode`. */
+async function run(command: string, exitCode: number = 0, onLine?: (line: string) => void): Promise<string> {
+  const script = `${PRELUDE}\nexec 2>&1\n${command}`;
+  const shell = spawn('/bin/sh', ['-c', script], { env, cwd: ROOT, stdio: ['ignore', 'pipe', 'ignore'] });
+  const closed = once(shell, 'close');
+  const lines: string[] = [];
+  for await (const line of createInterface(shell.stdout)) {
+    lines.push(line);
+    onLine?.(line);
+  }
+  await closed;
+  const output = lines.join('\n');
+  if (shell.exitCode === exitCode) return output;
+  throw new Error(`this ended with ${shell.signalCode ?? shell.exitCode}: ${command}${onLine ? '' : `\n${output}`}`);
 }
 
-async function show(command: string): Promise<string> {
-  print(`$ ${command}`, 'cyan');
-  const output = await run(command);
-  printLines(output);
-  return output;
+async function show(command: string, exitCode: number = 0): Promise<string> {
+  for (const line of `$ ${command}`.split('\n')) print(line, 'cyan');
+  return run(command, exitCode, printLines);
 }
 
 function step(title: string): void {
@@ -93,44 +108,65 @@ async function timeRepair(edit: () => Promise<unknown>): Promise<{ brokenVersion
 }
 
 async function lastPatch(): Promise<string | undefined> {
-  const objects = listIn(parseJson(await run('tidemark status shop -o json')), 'clusters', 0, 'objects');
+  // The command exits 1 until the bundle is in sync again.
+  const status = await run('tidemark status shop --cluster canary -o json || [ $? = 1 ]');
+  const objects = listIn(parseJson(status), 'clusters', 0, 'objects');
   return objects.map((object) => textIn(object, 'lastRepair', 'patch')).find(Boolean);
 }
 
 async function tour(up: ChildProcess): Promise<void> {
-  step('1. Start a real API server, and Tidemark beside it');
-  print('$ tidemark up --sandbox --sync-every 2s', 'cyan');
+  step('1. Start two real API servers, and Tidemark beside them');
+  print(`$ tidemark ${UP} ${HASTE}`, 'cyan');
   await whenReady(up);
 
   step('2. Say what should be there');
-  await show('tidemark apply shop -f examples --wait');
-  if (controllerManager !== undefined) {
-    await run('kubectl -n shop rollout status deploy/web --timeout 30s');
-    await show('kubectl -n shop get deploy,pods');
-  }
+  const hasPods = controllerManager !== undefined;
+  await show(
+    `tidemark apply shop -f examples/shop.yaml --cluster-selector env ${hasPods ? '--wait-healthy' : '--wait'}`,
+  );
+  if (hasPods) await show('kubectl -n shop get deploy,pods');
 
-  step('3. Break it by hand');
+  step('3. Break it by hand, in the canary');
   const { brokenVersion, ms } = await timeRepair(() => show(`kubectl -n shop set image deploy/web web=${BAD_IMAGE}`));
   print(`Repaired in ${ms} ms, by this patch:`, 'green');
   for (const operation of listIn(parseJson(await until('the repair', lastPatch))))
     print(`  ${printReadableJson(operation)}`);
 
   step('4. Point kubectl at the moment when it was broken, and then at now');
-  const then = await show(`tidemark kubectl --at ${brokenVersion} -- get deploy -n shop -o wide`);
+  const then = await show(`tidemark kubectl --cluster canary --at ${brokenVersion} -- get deploy -n shop -o wide`);
   const now = await show('kubectl get deploy -n shop -o wide');
   if (!then.includes(BAD_IMAGE) || now.includes(BAD_IMAGE))
     throw new Error('the past and the present are not as expected');
 
   step('5. Stamp objects on a schedule');
-  await show('tidemark stamp set refresh --resource configmaps -n shop -l app=web --every 1m');
+  await show('tidemark stamp set refresh --cluster canary --resource configmaps -n shop -l app=web --every 1m');
   const annotations = 'kubectl get configmap flags -n shop -o jsonpath={.metadata.annotations}';
   await until('the stamp', async () => (await run(annotations)) || undefined);
   await show(annotations);
 
-  step('To go on by yourself: npx tidemark up --sandbox');
+  if (hasPods) await rollOut();
+  else step('The rollouts are left out, since they need pods');
+
+  step(`To go on by yourself: npx tidemark ${UP}`);
 }
 
-const upArgs = ['up', '--sandbox', '--sync-every', '2s', '--port', '0', '--data-dir', dir];
+/** These are the commands of docs/rollouts.md. */
+async function rollOut(): Promise<void> {
+  const ship = (tag: string, flags: string): string =>
+    `sed s/nginx:1.27/nginx:${tag}/ examples/shop.yaml |\n` +
+    `  tidemark apply shop -f - --cluster-selector env --stage env=canary \\\n    ${flags} --wait-healthy`;
+
+  step('6. Ship a bad image: it stops at the canary, is rolled back, and Tidemark says why');
+  await show(ship('does-not-exist', '--health-timeout 10s --rollback-on-failure'), 1);
+  const inProd = await show('tidemark kubectl --cluster prod -- get replicasets -n shop -o wide');
+  if (inProd.includes('does-not-exist')) throw new Error('the bad image reached prod');
+
+  step('7. Ship a good one, and promote it');
+  await show(ship('1.28', '--manual'));
+  await show('tidemark promote shop --wait-healthy');
+}
+
+const upArgs = [...`${UP} ${HASTE}`.split(' '), '--port', '0', '--data-dir', dir];
 const up = spawn(process.execPath, [CLI, ...upArgs], { env });
 const ended = once(up, 'exit');
 // Keep running until `up` has exited, so that the sandbox's folder is always removed.
