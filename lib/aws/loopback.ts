@@ -1,12 +1,15 @@
 import { CreateTableCommand, DescribeTableCommand, DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { sleep } from '../common/wait.ts';
 
+/** These make headers and log lines that nothing on this machine reads, in a tenth of a request's time. */
+const UNUSED_MIDDLEWARE = ['loggerMiddleware', 'getUserAgentMiddleware', 'recursionDetectionMiddleware'];
+
 /** Makes a client for a DynamoDB server on this machine. It takes nothing from the user's AWS configuration. */
 export function loopbackClient(port: number, accessKeyId: string): DynamoDBClient {
   process.env['AWS_EC2_METADATA_DISABLED'] = 'true';
   // The SDK's notice about Node 20 concerns its own later releases, not the one in this bundle.
   process.env['AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED'] = 'true';
-  return new DynamoDBClient({
+  const client = new DynamoDBClient({
     endpoint: `http://127.0.0.1:${port}`,
     region: 'us-east-1',
     credentials: { accessKeyId, secretAccessKey: 'dummy' },
@@ -24,7 +27,11 @@ export function loopbackClient(port: number, accessKeyId: string): DynamoDBClien
     useFipsEndpoint: false,
     useDualstackEndpoint: false,
     accountIdEndpointMode: 'disabled',
+    // This saves building the same stack for each request. So add any middleware before the first one.
+    cacheMiddleware: true,
   });
+  for (const name of UNUSED_MIDDLEWARE) client.middlewareStack.remove(name);
+  return client;
 }
 
 /** Creates the table as the stack does, unless it exists. */
