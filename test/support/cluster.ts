@@ -8,6 +8,7 @@ import { createClient, type KubeClient, type KubeRequest } from '../../lib/kube/
 import { parseJson, printJson } from '../../lib/kube/json.ts';
 import { startSandbox, type Sandbox } from '../../lib/local/sandbox/server.ts';
 import type {} from './global-setup.ts';
+import { SERVER_ENV } from './server-env.ts';
 
 // oxlint-disable-next-line typescript/no-explicit-any -- Tests reach into replies of every shape.
 type Body = any;
@@ -97,7 +98,8 @@ export async function startCluster(
   writeFileSync(policyFile, JSON.stringify(AUDIT_POLICY));
   const auditArgs = options.audit ? [`--audit-policy-file=${policyFile}`, `--audit-log-path=${auditFile}`] : [];
   const extraArgs = [...auditArgs, ...(options.extraArgs ?? [])];
-  const start = () => startSandbox({ dir, binaries: options.binaries ?? inject('binaries'), extraArgs });
+  const start = () =>
+    startSandbox({ dir, binaries: options.binaries ?? inject('binaries'), extraArgs, env: SERVER_ENV });
   let sandbox = await start();
   const cluster = connect(sandbox);
 

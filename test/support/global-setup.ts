@@ -11,6 +11,7 @@ import { findBinaries, findControllerManager, type BinaryName } from '../../lib/
 import { startControllers } from '../../lib/local/sandbox/controllers.ts';
 import { startSandbox, type Sandbox } from '../../lib/local/sandbox/server.ts';
 import { buildCli } from '../../scripts/build-cli.ts';
+import { SERVER_ENV } from './server-env.ts';
 
 declare module 'vitest' {
   interface ProvidedContext {
@@ -37,7 +38,7 @@ export default async function setup(project: TestProject) {
 
   async function start(name: string) {
     const program = name === 'controllers' ? await controllerManager : undefined;
-    const sandbox = await startSandbox({ dir: join(dir, name), binaries });
+    const sandbox = await startSandbox({ dir: join(dir, name), binaries, env: SERVER_ENV });
     running.push(sandbox);
     if (program) running.push(await startControllers({ program, dir: join(dir, name), sandbox, log: terminalLog() }));
     return sandbox;

@@ -11,6 +11,7 @@ export interface ApiServerOptions {
   etcdUrl: string;
   port: number;
   extraArgs: readonly string[];
+  env?: NodeJS.ProcessEnv;
 }
 
 export interface ApiServer {
@@ -43,6 +44,7 @@ export async function startApiServer(options: ApiServerOptions): Promise<ApiServ
       ...options.extraArgs,
     ],
     join(options.dir, 'kube-apiserver.log'),
+    options.env,
   );
   // The API server stores nothing itself, and a graceful stop would wait a minute for open watches.
   const stop = (): Promise<void> => child.stop('SIGKILL');

@@ -9,7 +9,7 @@ export interface Etcd {
   stop(): Promise<void>;
 }
 
-export async function startEtcd(program: string, dir: string): Promise<Etcd> {
+export async function startEtcd(program: string, dir: string, env: NodeJS.ProcessEnv = {}): Promise<Etcd> {
   const url = `http://127.0.0.1:${await freePort()}`;
   const peer = `http://127.0.0.1:${await freePort()}`;
   const name = randomUUID();
@@ -32,6 +32,7 @@ export async function startEtcd(program: string, dir: string): Promise<Etcd> {
     {
       ETCD_EXPERIMENTAL_WATCH_PROGRESS_NOTIFY_INTERVAL: '1s',
       ...(process.arch === 'arm64' ? { ETCD_UNSUPPORTED_ARCH: 'arm64' } : {}),
+      ...env,
     },
   );
   try {

@@ -13,6 +13,8 @@ export interface SandboxOptions {
   binaries: { 'kube-apiserver': string; etcd: string };
   /** More flags for kube-apiserver. */
   extraArgs?: readonly string[];
+  /** Environment variables for etcd and kube-apiserver, which inherit none. */
+  env?: NodeJS.ProcessEnv;
 }
 
 export interface Sandbox {
@@ -31,16 +33,16 @@ export interface Sandbox {
 /**
  * Starts etcd and kube-apiserver on loopback. There is no node and no controller until `startControllers` is called.
  */
-export async function startSandbox({ binaries, extraArgs = [], ...options }: SandboxOptions): Promise<Sandbox> {
+export async function startSandbox({ binaries, extraArgs = [], env, ...options }: SandboxOptions): Promise<Sandbox> {
   if (process.platform === 'win32') throw new StatusError('the sandbox needs Linux or macOS; on Windows, use WSL');
   const dir = resolve(options.dir);
   const identity = openIdentity(dir);
 
   return retryingPortRaces(async () => {
     const port = await choosePort(identity, dir);
-    const etcd = await startEtcd(binaries.etcd, dir);
+    const etcd = await startEtcd(binaries.etcd, dir, env);
     const program = binaries['kube-apiserver'];
-    const apiServer = await startApiServer({ program, dir, identity, etcdUrl: etcd.url, port, extraArgs }).catch(
+    const apiServer = await startApiServer({ program, dir, identity, etcdUrl: etcd.url, port, extraArgs, env }).catch(
       (error: unknown) => etcd.stop().then(() => Promise.reject(error)),
     );
     const access = { server: serverUrl(port), ca: identity.ca() ?? '', token: identity.token };
