@@ -1,11 +1,11 @@
 import { defineConfig } from 'vitest/config';
-import base from './vitest.config.ts';
+import { common } from './vitest.config.ts';
 
 // `npm run test:versions` runs these once for each release of Kubernetes. They are the tests whose results depend most
 // on what the API server does: recording, exact reads, patching and bundles.
 export default defineConfig({
   test: {
-    ...base.test,
+    ...common,
     include: [
       'test/versions/*.test.ts',
       'test/forwarder/faults.test.ts',
@@ -15,7 +15,6 @@ export default defineConfig({
       'test/cli/bundles/stack.test.ts',
       'test/e2e/main-job.test.ts',
     ],
-    exclude: [],
     maxWorkers: 1,
   },
 });
