@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Packages the stack and tests it, in a network namespace that has only loopback: DynamoDB Local binds every address,
 # and nothing in there can reach AWS. Needs Linux, micromamba, java, ip and unshare. Arguments go to vitest.
+# With --fetch, it only fetches its tools.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -11,9 +12,6 @@ versions=$(echo "${conda_packages[*]} $dynamodb_package" | sha256sum | cut -c1-1
 tools=${XDG_CACHE_HOME:-$HOME/.cache}/tidemark/aws-tools-$versions
 
 install_tools() {
-  for program in java ip unshare; do
-    command -v $program >/dev/null || { echo "test:aws needs $program on PATH" >&2 && exit 1; }
-  done
   [ -e "$tools/complete" ] && return
   command -v micromamba >/dev/null || { echo 'test:aws needs micromamba on PATH' >&2 && exit 1; }
   rm -rf "$tools" && mkdir -p "$tools"
@@ -22,7 +20,15 @@ install_tools() {
   touch "$tools/complete"
 }
 
+if [ "${1:-}" = --fetch ]; then
+  install_tools
+  exit
+fi
+
 if [ "${1:-}" != --isolated ]; then
+  for program in java ip unshare; do
+    command -v $program >/dev/null || { echo "test:aws needs $program on PATH" >&2 && exit 1; }
+  done
   install_tools
   # Fetched now, while there is a network.
   node --input-type=module -e "import { findBinaries } from './lib/local/sandbox/binaries.ts';
