@@ -74,9 +74,11 @@ export async function newBundle(target: object = { clusters: ['canary', 'prod'] 
   }
 
   const status = () => ok('GET', '');
+  // Status is costly, and shares a thread with the work that is awaited. So it is asked only between bursts of that.
   const until = (expected: object) =>
     eventually(
       async () => {
+        await tidemark.idle();
         const found = await status();
         expect(found).toMatchObject(expected);
         return found;

@@ -8,7 +8,7 @@ const stages = ['env=canary'];
 const FINISHED = { state: 'InSync', rollout: { phase: 'Finished' } };
 const AWAITING = { rollout: { phase: 'AwaitingPromotion', stage: 1 } };
 
-describe.concurrent('stages', () => {
+describe('stages', () => {
   test('a bad image stops at the canary and is rolled back once, while prod is repaired to its own revision', async () => {
     const shop = await newBundle();
     await shop.apply([web('app:1'), configMap('flags')], { rollout: { stages, soakMs: 200 } });

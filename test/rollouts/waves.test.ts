@@ -13,7 +13,7 @@ const IN_PROD = { clusters: ['prod'] };
 const STUCK = [{ type: 'Progressing', status: 'False', reason: 'ProgressDeadlineExceeded' }];
 const waitingAt = (step: string) => ({ clusters: [{ rollout: { state: 'Rolling', step } }] });
 
-describe.concurrent('one cluster', () => {
+describe('one cluster', () => {
   test('a wave and the prune wait for health, at no request, and what they have not reached is still repaired', async () => {
     const shop = await newBundle(IN_PROD);
     const options = { rollout: {}, prune: true };
