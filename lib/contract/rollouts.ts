@@ -124,6 +124,6 @@ export function describeHoldup({ object, health, reason }: Holdup): string {
 
 /** Names the stage that a rollout has reached, as in `stage 1 of 3 (env=canary)`. */
 export function describeStage({ stage, stages }: Pick<RolloutInfo, 'stage' | 'stages'>): string {
-  const selector = stages[stage - 1]?.selector;
-  return `stage ${stage} of ${stages.length}${selector === undefined ? '' : ` (${selector})`}`;
+  if (stages.length === 1) return 'its only stage';
+  return `stage ${stage} of ${stages.length} (${stages[stage - 1]?.selector ?? 'the rest'})`;
 }

@@ -1,5 +1,5 @@
 // The part of the evidence that says how the failing objects fared: their pods, and the Events about them.
-import { MINUTE } from '../common/time.ts';
+import { MINUTE, SECOND } from '../common/time.ts';
 import type { EvidenceEvent } from '../contract/evidence.ts';
 import { failingPods, podSelectorOf } from '../health/pods.ts';
 import { podFault } from '../health/pod-fault.ts';
@@ -105,8 +105,9 @@ async function eventsAbout(gathering: Gathering, object: JsonObject, pods: JsonO
     const about = (name: string): string => textIn(event, 'involvedObject', name) ?? '';
     if (podUids.has(about('uid'))) return true;
     const isOwner = ownerUids.has(about('uid')) || (about('kind') === 'ReplicaSet' && about('name') === replicaSet);
-    // The minute allows for a cluster's clock that is behind.
-    return isOwner && (timeOf(event) || Infinity) >= revision.createdAt - MINUTE;
+    // An Event's time is cut to the second. A warning is worth keeping even if the cluster's clock is a minute behind.
+    const slack = textIn(event, 'type') === 'Warning' ? MINUTE : SECOND;
+    return isOwner && (timeOf(event) || Infinity) >= revision.createdAt - slack;
   };
   const events: JsonObject[] = [];
   for await (const entries of latest.view.scan({ prefix: `${metadata(object, 'namespace')}/` })) {

@@ -29,12 +29,17 @@ function headlineOf(status: BundleStatus, now?: number): string {
 
 /** The lines that say what differs from the status before. A cluster that only waits for its stage has none. */
 export function changesSince(before: BundleStatus | undefined, status: BundleStatus): string[] {
-  const linesOf = (one: BundleStatus): string[] => [
-    headlineOf(one),
-    ...one.clusters.filter(({ rollout }) => rollout?.state !== 'Waiting').map((at) => clusterLine(at).text),
-  ];
-  const known = new Set(before && linesOf(before));
-  return linesOf(status).filter((text) => !known.has(text));
+  const linesOf = (one: BundleStatus): string[] => {
+    const clusters = one.clusters
+      .filter(({ rollout }) => rollout?.state !== 'Waiting')
+      .map((at) => clusterLine(at).text);
+    // A stage starts before its clusters do anything, and soaks after they are done.
+    return one.rollout?.phase === 'Soaking' ? [...clusters, headlineOf(one)] : [headlineOf(one), ...clusters];
+  };
+  // A reason such as "silent for 12s" is no news when it becomes "silent for 14s".
+  const withoutAges = (text: string): string => text.replaceAll(/(?<=for |is )(\d+[dhms])+\b/g, '');
+  const known = new Set(before && linesOf(before).map(withoutAges));
+  return linesOf(status).filter((text) => !known.has(withoutAges(text)));
 }
 
 function plainDisplay(): ProgressDisplay {

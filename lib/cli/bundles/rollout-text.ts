@@ -2,8 +2,15 @@
 import { listSome } from '../../common/text.ts';
 import { formatDuration, rfc3339 } from '../../common/time.ts';
 import type { RevisionInfo } from '../../contract/bundles.ts';
-import { describeHoldup, describeStage, type RolloutInfo, type Stage } from '../../contract/rollouts.ts';
+import {
+  describeHoldup,
+  describeStage,
+  type RolloutFailure,
+  type RolloutInfo,
+  type Stage,
+} from '../../contract/rollouts.ts';
 import type { ClusterStatus } from '../../contract/status.ts';
+import { describeObject } from '../../manifests/manifests.ts';
 import type { Colour } from '../output.ts';
 import { colourOf, describeClusterHealth } from './health-text.ts';
 import { indented, line, type Line } from './lines.ts';
@@ -11,8 +18,7 @@ import { indented, line, type Line } from './lines.ts';
 const MOST_NAMES = 10;
 
 function nameOfStage(stages: Stage[], stage: number): string {
-  const isRest = stages.length > 1 && stages[stage - 1]?.selector === undefined;
-  return `${describeStage({ stage, stages })}${isRest ? ' (the rest)' : ''}`;
+  return stages.length === 1 ? 'one stage' : describeStage({ stage, stages });
 }
 
 /** Names every cluster of every stage. */
@@ -30,7 +36,7 @@ export function describePhase(rollout: RolloutInfo, now?: number): string {
   const stage = describeStage(rollout);
   switch (phase) {
     case 'Progressing':
-      return `is at ${stage}`;
+      return rollout.stages.length === 1 ? 'is under way' : `is at ${stage}`;
     case 'Soaking':
       if (now === undefined) return `is soaking at ${stage}, until ${rfc3339(soakEndsAt)}`;
       return `is soaking at ${stage}${soakEndsAt > now ? `, for another ${formatDuration(soakEndsAt - now)}` : ''}`;
@@ -100,13 +106,19 @@ export function rolloutLines(rollout: RolloutInfo, clusters: readonly ClusterSta
   ];
 }
 
+/** The whole reason is too long for a table. */
+function describeCause({ cluster, holdups: [first], timedOut, reason }: RolloutFailure): string {
+  if (cluster === undefined) return reason;
+  return `${first?.object ? `${describeObject(first.object)} in ` : ''}${cluster} ${timedOut ? 'was not healthy in time' : 'was Degraded'}`;
+}
+
 /** What became of a revision's rollout. One that was replaced keeps the phase that it had then. */
 export function describeOutcome({ rollout, undoes }: RevisionInfo, isCurrent: boolean): string {
   const origin = undoes === undefined ? [] : [`automatic, undoes ${undoes}`];
   if (rollout === undefined) return origin.join();
   const outcome =
     rollout.failure !== undefined
-      ? `${describePhase(rollout)}: ${rollout.failure.reason}`
+      ? `${describePhase(rollout)}: ${describeCause(rollout.failure)}`
       : rollout.phase === 'Finished'
         ? 'finished'
         : isCurrent

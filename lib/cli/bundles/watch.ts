@@ -70,8 +70,8 @@ export class RevisionWatch {
       if (rollout?.phase === 'Failed') return this.#afterFailure(rollout, status);
       if (rollout?.phase === 'Finished') return { outcome: 'Finished', rollout, status };
       if (!isCurrent) return { outcome: 'Replaced', rollout, status };
-      this.#settings.display.show(status);
       if (rollout?.phase === 'AwaitingPromotion') return { outcome: 'AwaitingPromotion', rollout, status };
+      this.#settings.display.show(status);
       if (this.#isTimeUp()) return { outcome: 'TimedOut', rollout, status };
 
       // The server ends every step by its own timers. It has stalled if one of them is long overdue.

@@ -134,6 +134,13 @@ it('fits 100 clusters on a small screen, with the one that holds the stage, and 
 it('gives one plain line for each change', () => {
   const after = status('Progressing', { clusters: [cluster('a', 'Healthy')] });
   expect([changesSince(status('Progressing'), after), changesSince(after, after)]).toEqual([['a: done, Healthy'], []]);
+  const silentFor = (age: string) => {
+    const holdups = [{ health: 'Unknown', reason: `the forwarder has been silent for ${age}` }];
+    return status('Progressing', {
+      clusters: [{ ...cluster('a', 'Unknown'), rollout: { state: 'Rolling', holdups } }],
+    });
+  };
+  expect(changesSince(silentFor('58s'), silentFor('1m2s'))).toEqual([]);
 });
 
 it('prints a failure after its rollback, and the status of a server that sends no health', () => {
