@@ -35,6 +35,7 @@ const ALLOWED: Record<string, string> = {
   'POST /v1/bundles/:bundle/revisions': WRITE,
   'GET /v1/bundles/:bundle/revisions': READ,
   'GET /v1/bundles/:bundle/manifests': READ,
+  'POST /v1/bundles/:bundle/promote': WRITE,
   'POST /v1/bundles/:bundle/rollback': WRITE,
   'POST /v1/bundles/:bundle/rollback/plans': WRITE,
   'POST /v1/bundles/:bundle/rollback/diffs': WRITE,
