@@ -8,6 +8,8 @@ import { messageOf } from '../lib/common/errors.ts';
 import { DAY, formatDuration, parseDuration, rfc3339 } from '../lib/common/time.ts';
 import { validate } from '../lib/common/validate.ts';
 import { findBinaries } from '../lib/local/sandbox/binaries.ts';
+import { startFleet } from '../test/soak/rollouts/fleet.ts';
+import { runRollouts } from '../test/soak/rollouts/run.ts';
 import { run } from '../test/soak/run.ts';
 import { Soak } from '../test/soak/soak.ts';
 import { startWorld } from '../test/soak/world.ts';
@@ -24,24 +26,30 @@ async function soak(): Promise<boolean> {
     .option('--for <duration>', 'when to stop (default: 10m, or 1d with --faults)')
     .option('--faults <number>', 'stop after this many')
     .option('--keep-going', 'go on after a violation')
+    .option('--rollouts', 'soak rollouts through two clusters, in place of the other work')
+    .option('--every <number>', 'with --rollouts: the writes from one kill to the next (default: 8)')
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.fine : EXIT.error))
     .parse()
-    .opts<{ seed?: string; for?: string; faults?: string; keepGoing?: boolean }>();
+    .opts<{ seed?: string; for?: string; faults?: string; keepGoing?: boolean; rollouts?: boolean; every?: string }>();
   const seed = validate(Count, values.seed ?? String(randomInt(1, 1e9)), '--seed');
   const faults = values.faults === undefined ? Infinity : validate(Count, values.faults, '--faults');
   const forMs = validate(Duration, values.for ?? (faults === Infinity ? '10m' : '1d'), '--for');
+  const every = validate(Count, values.every ?? '8', '--every');
+  if (values.every !== undefined && !values.rollouts) throw new Error('--every needs --rollouts');
 
   note(`seed ${seed}`);
   const binaries = await findBinaries(['kube-apiserver', 'etcd', 'kubectl'], note);
   const signal = AbortSignal.any([untilInterrupted(), AbortSignal.timeout(forMs)]);
   const startedAt = Date.now();
-  const world = await startWorld(binaries);
+  const world = await (values.rollouts ? startFleet : startWorld)(binaries);
   const { tally } = world;
   const progress = (): string => `${tally.total('faults')} faults in ${formatDuration(Date.now() - startedAt)}`;
   tally.onViolation = (violation) => note(`VIOLATION at ${rfc3339(Date.now())}, after ${progress()}: ${violation}`);
   try {
     const limits = { faults, signal, keepGoing: values.keepGoing ?? false };
-    await run(new Soak(world, seed), limits, (news) => note(`${progress()}: ${news}`));
+    const tell = (news: string): void => note(`${progress()}: ${news}`);
+    if ('clusters' in world) await runRollouts(world, { seed, every }, limits, tell);
+    else await run(new Soak(world, seed), limits, tell);
   } catch (error) {
     tally.judge('run', { wrong: `it could not go on: ${messageOf(error)}` });
   } finally {

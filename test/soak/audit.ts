@@ -5,40 +5,59 @@ import type { TestCluster } from '../support/cluster.ts';
 import type { Write } from './checkers.ts';
 import { LARGE_NAMESPACE, NAMESPACE, type Body } from './objects.ts';
 
-const POLICY = {
-  apiVersion: 'audit.k8s.io/v1',
-  kind: 'Policy',
-  omitStages: ['RequestReceived'],
-  omitManagedFields: true,
-  rules: [
-    {
-      level: 'RequestResponse',
-      verbs: ['create', 'update', 'patch', 'delete'],
-      namespaces: [NAMESPACE, LARGE_NAMESPACE],
-    },
-  ],
-};
+/** An API server's audit log of the writes that `rule` selects, read as it grows. */
+export class AuditLog {
+  readonly serverArgs: string[];
+  readonly #file: string;
+  #offset = 0;
+
+  constructor(path: string, rule: object) {
+    const rules = [{ level: 'RequestResponse', verbs: ['create', 'update', 'patch', 'delete'], ...rule }];
+    const policy = { omitStages: ['RequestReceived'], omitManagedFields: true, rules };
+    writeFileSync(`${path}.json`, JSON.stringify({ apiVersion: 'audit.k8s.io/v1', kind: 'Policy', ...policy }));
+    this.#file = `${path}.log`;
+    this.serverArgs = [
+      `--audit-policy-file=${path}.json`,
+      `--audit-log-path=${this.#file}`,
+      '--audit-log-maxsize=100000',
+    ];
+  }
+
+  /** The events since the last call, but for those that failed or were dry runs. */
+  async read(): Promise<Body[]> {
+    const file = await open(this.#file);
+    const fresh = Buffer.concat(await file.createReadStream({ start: this.#offset }).toArray());
+    const whole = fresh.subarray(0, fresh.lastIndexOf('\n') + 1);
+    this.#offset += whole.length;
+    return (
+      whole
+        .toString()
+        .split('\n')
+        .slice(0, -1)
+        // A kill can cut a line short, and the next server then writes on after it.
+        .map((line) => JSON.parse(line.slice(line.lastIndexOf('{"kind":"Event"'))))
+        .filter(({ responseStatus, requestURI }) => responseStatus.code < 300 && !requestURI.includes('dryRun'))
+    );
+  }
+}
 
 const isStampRequest = (uri: string): boolean => uri.includes('fieldManager=tidemark-stamp');
 
 /** The API server's own account of every write, read as it grows. */
 export class Audit {
   readonly serverArgs: string[];
-  readonly #file: string;
+  readonly #log: AuditLog;
   readonly #versions = new Set<string>();
   readonly #pending: Omit<Write, 'before'>[] = [];
-  #offset = 0;
 
   constructor(dir: string) {
-    const policy = join(dir, 'audit.json');
-    writeFileSync(policy, JSON.stringify(POLICY));
-    this.#file = join(dir, 'audit.log');
-    this.serverArgs = [`--audit-policy-file=${policy}`, `--audit-log-path=${this.#file}`, '--audit-log-maxsize=100000'];
+    this.#log = new AuditLog(join(dir, 'audit'), { namespaces: [NAMESPACE, LARGE_NAMESPACE] });
+    this.serverArgs = this.#log.serverArgs;
   }
 
   /** Tidemark's writes since the last call, with `undefined` for one whose prior state etcd has compacted away. */
   async *writes(cluster: TestCluster): AsyncGenerator<Write | undefined> {
-    await this.#read();
+    for (const event of await this.#log.read()) this.#take(event);
     for (let write; (write = this.#pending[0]); this.#pending.shift()) {
       if (write.verb === 'create' || write.verb === 'delete') {
         yield { ...write, before: undefined };
@@ -63,19 +82,7 @@ export class Audit {
     this.#versions.clear();
   }
 
-  async #read(): Promise<void> {
-    const file = await open(this.#file);
-    const fresh = Buffer.concat(await file.createReadStream({ start: this.#offset }).toArray());
-    const whole = fresh.subarray(0, fresh.lastIndexOf('\n') + 1);
-    this.#offset += whole.length;
-    for (const line of whole.toString().split('\n').slice(0, -1)) {
-      // A kill can cut a line short, and the next server then writes on after it.
-      this.#take(JSON.parse(line.slice(line.lastIndexOf('{"kind":"Event"'))));
-    }
-  }
-
-  #take({ verb, requestURI, userAgent, objectRef, responseStatus, requestObject, responseObject }: Body): void {
-    if (responseStatus.code >= 300 || requestURI.includes('dryRun')) return;
+  #take({ verb, requestURI, userAgent, objectRef, requestObject, responseObject }: Body): void {
     const version = verb === 'delete' ? undefined : responseObject.metadata.resourceVersion;
     const changedNothing = this.#versions.has(version);
     if (version !== undefined) this.#versions.add(version);

@@ -5,7 +5,7 @@ import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { timeFor } from '../../lib/common/deadline.ts';
 import type { LogFields } from '../../lib/common/log.ts';
-import { SECOND } from '../../lib/common/time.ts';
+import { MINUTE, SECOND } from '../../lib/common/time.ts';
 import { sleep } from '../../lib/common/wait.ts';
 import { controlFor } from '../../lib/forwarder/control.ts';
 import { Forwarder } from '../../lib/forwarder/forwarder.ts';
@@ -18,14 +18,14 @@ import { startLocal } from '../../lib/local/local.ts';
 import type { Bus } from '../../lib/wire/bus.ts';
 import { RETENTION } from './clock.ts';
 import { heldBytes } from './footprint.ts';
-import { RESOURCES } from './objects.ts';
-import { CLUSTER, PACE, SYNC_EVERY, type BusFault, type Order, type Report, type Setup } from './protocol.ts';
+import { PACE, SYNC_EVERY, type BusFault, type Order, type Report, type Setup } from './protocol.ts';
+import { Workers } from './rollouts/workers.ts';
 
 // Otherwise it is written at the exit, which SIGKILL skips.
 flushCompileCache();
 process.on('disconnect', () => process.exit());
 const [setup] = (await once(process, 'message')) as [Setup];
-const { identity, cluster, database } = setup;
+const { identity, clusters, database } = setup;
 
 // As when a machine's clock is set, timers and `performance.now()` do not move.
 const machineNow = Date.now;
@@ -41,21 +41,23 @@ const connect = (server: string, ca: string, token: string): KubeClient =>
   createClient(server, async () => ({ ca, headers: { authorization: `Bearer ${token}` } }));
 
 const log = { info: line, warn: line, error: line, metric: () => undefined };
-const client = connect(cluster.server, cluster.ca, cluster.token);
-const selection = { include: [...Object.values(RESOURCES).map(([, resource]) => resource), 'hpa', 'crd'], exclude: [] };
-const { runtime, access, forwarders } = await startLocal({
+const clients = new Map(Object.entries(clusters).map(([name, one]) => [name, connect(one.server, one.ca, one.token)]));
+const selection = { include: setup.resources, exclude: [] };
+const { runtime, access, ...local } = await startLocal({
   folder: { identity, tablePath: '', save: () => undefined, release: async () => undefined },
   table: new DynamoTable(loopbackClient(database.port, database.accessKeyId), TABLE_NAME),
-  clients: new Map([[CLUSTER, client]]),
+  clients,
   settings: { retentionMs: RETENTION },
   selection,
   port: 0,
-  syncEveryMs: SYNC_EVERY,
+  // The soak of rollouts fires the schedule itself, when it is needed.
+  syncEveryMs: setup.strikesWorkers ? MINUTE : SYNC_EVERY,
   // The soak expects expiry at the first sync after a leap.
   trustAfterMs: 0,
   log,
 });
-await forwarders.get(CLUSTER)?.stop();
+await Promise.all([...local.forwarders.values()].map((forwarder) => forwarder.stop()));
+const workers = setup.strikesWorkers && new Workers(runtime, (struck) => report({ struck }));
 
 const { queues } = runtime.services;
 const enqueue = queues.send.bind(queues);
@@ -85,14 +87,16 @@ const bus: Bus = {
     if (fault.how === 'refuse') throw new Error('the bus is throttled');
   },
 };
-const control = controlFor(connect(access.endpoint, access.ca, identity.forwarderToken), CLUSTER);
-const forwarder = new Forwarder({ cluster: CLUSTER, client, bus, control, selection, intervals: PACE, log });
+const api = connect(access.endpoint, access.ca, identity.forwarderToken);
+const forwarders = [...clients].map(([cluster, client]) => {
+  const control = controlFor(api, cluster);
+  return [cluster, new Forwarder({ cluster, client, bus, control, selection, intervals: PACE, log })] as const;
+});
 
 /** What is in memory comes first, since the table may be what is stuck. */
-async function explain(): Promise<void> {
+async function explain(cluster: string, { session }: Forwarder): Promise<void> {
   const tell = (what: string, state: unknown): void =>
     report({ said: 'log lines', text: `${what}: ${JSON.stringify(state)}` });
-  const { session } = forwarder;
   tell('clocks', { now: Date.now(), monotonic: performance.now() });
   tell(
     'queues',
@@ -105,7 +109,7 @@ async function explain(): Promise<void> {
     tell(`reflector of ${id}`, { problem, connected, position, crdChange: guard?.change });
   }
   const { table } = runtime.services;
-  const epoch = await currentEpoch(table, CLUSTER);
+  const epoch = await currentEpoch(table, cluster);
   const streams = epoch === undefined ? [] : await listStreams(table, epoch);
   tell('stored status', { ...streams[0]?.forwarder, streams: undefined, server: undefined });
   for (const { id, apiResource, forwarder: _status, ...head } of streams)
@@ -118,7 +122,11 @@ const LONGEST_SYNC = 60 * SECOND;
 async function obey(order: Order): Promise<boolean> {
   if ('dropAll' in order) dropsAll = order.dropAll;
   if ('clockOffset' in order) setup.clockOffset = order.clockOffset;
-  if ('explain' in order) await explain();
+  if ('explain' in order) for (const forwarder of forwarders) await explain(...forwarder);
+  if ('bundle' in order) workers?.plan(order.bundle, order.kills);
+  if ('isIdle' in order) return runtime.queues.ingest.size <= clients.size && !workers?.isBusyWith(order.isIdle);
+  if ('hold' in order) await workers?.hold(order.hold);
+  if ('message' in order) return workers?.ambush(order.message, order.delayMs) ?? false;
   if ('measure' in order) {
     // This cache has a bound of its own, which the soak's small history would take hours to reach.
     cacheOf(runtime.services.table).values.clear();

@@ -6,11 +6,12 @@ import { sleep } from '../../lib/common/wait.ts';
 import { createClient, type KubeClient, type KubeRequest } from '../../lib/kube/client.ts';
 import { eventsOf, type WatchEvent } from './events.ts';
 import type { Body } from './objects.ts';
-import type { Order, Report, Setup } from './protocol.ts';
+import type { Order, Report, Setup, Strike } from './protocol.ts';
 
 export interface Listener {
   said(where: string, text: string): void;
   died(output: string): void;
+  struck?(strike: Strike): void;
 }
 
 interface Reply {
@@ -147,6 +148,7 @@ export class Product {
       child.on('message', (report: Report) => {
         if ('said' in report && report.said === 'log lines') this.#keep(report.text);
         if ('said' in report) return this.#listener.said(report.said, report.text);
+        if ('struck' in report) return this.#listener.struck?.(report.struck);
         if (this.#child !== child) return;
         if ('backlog' in report) return void (this.#backlog = report.backlog);
         if ('heldBytes' in report) return void (this.#heldBytes = report.heldBytes);

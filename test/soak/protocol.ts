@@ -13,13 +13,27 @@ export interface Setup {
   identity: LocalIdentity;
   /** For compiled code, so that a restart is quick. */
   cacheDir: string;
-  cluster: { server: string; ca: string; token: string };
+  clusters: Record<string, { server: string; ca: string; token: string }>;
+  /** What the forwarders record. */
+  resources: string[];
+  /** The workers of `reconcile` run under rollouts/workers.ts, which can strike them. */
+  strikesWorkers?: true;
   database: { port: number; accessKeyId: string };
   /** How far the product's clock is ahead of the machine's. */
   clockOffset: number;
 }
 
 export type BusFault = { how: 'duplicate' | 'delay' | 'drop' | 'refuse'; type: string; delayMs: number };
+
+export type MessageFault = 'duplicated' | 'late' | 'lost' | 'given to two workers at once';
+
+/** Which writes of a bundle's workers are struck: the `first`, and from there each `every`th. */
+export interface KillPlan {
+  how: 'killed before' | 'killed after' | 'overtaken at';
+  first: number;
+  every: number;
+  seed: number;
+}
 
 /** Each is answered with whether it took place. */
 export type Order =
@@ -34,13 +48,30 @@ export type Order =
   | { explain: true }
   | { dropAll: boolean }
   /** Checks and repairs are held back, as by a worker that is stalled, and later let go in their order. */
-  | { stall: boolean };
+  | { stall: boolean }
+  /** Replaces the bundle's plan, and counts its writes from 0. */
+  | { bundle: string; kills: KillPlan | undefined }
+  /** Asks whether history has no backlog, and no worker is busy with this bundle. */
+  | { isIdle: string }
+  /** For the next message of `reconcile`, if one comes soon. */
+  | { message: MessageFault; delayMs: number }
+  /** No worker of `reconcile` starts while this holds. It is answered once none is running. */
+  | { hold: boolean };
+
+export interface Strike {
+  bundle: string;
+  how: KillPlan['how'];
+  to: 'table' | 'queue' | 'cluster';
+  /** What was being written, such as `a hook's record: creating`. */
+  step: string;
+}
 
 export type Report =
   | { endpoint: string }
   /** How many events wait for `ingest`. */
   | { backlog: number }
   | { heldBytes: number }
+  | { struck: Strike }
   | { answered: number; happened: boolean }
   /** Text that leaves the product by a way that no proxy sees. */
   | { said: 'log lines' | 'bus events' | 'queue messages'; text: string };

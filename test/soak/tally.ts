@@ -1,6 +1,13 @@
 import type { Verdict } from './checkers.ts';
 
-type Subject = `P${1 | 2 | 3 | 4 | 5 | 6 | 7 | 8}` | `P1 by ${'time' | 'watch'}` | 'stamps' | 'levels' | 'run';
+type Subject =
+  | `P${1 | 2 | 3 | 4 | 5 | 6 | 7 | 8 | 9}`
+  | `P1 by ${'time' | 'watch'}`
+  | 'hooks'
+  | 'rollbacks'
+  | 'stamps'
+  | 'levels'
+  | 'run';
 
 export class Tally {
   /** By section and name. */
@@ -8,7 +15,7 @@ export class Tally {
   readonly violations: string[] = [];
   onViolation: (violation: string) => void = () => undefined;
 
-  count(section: 'faults' | 'work' | Subject, name: string): void {
+  count(section: 'faults' | 'steps struck' | 'work' | Subject, name: string): void {
     const counts = this.counts.get(section) ?? new Map<string, number>();
     this.counts.set(section, counts.set(name, (counts.get(name) ?? 0) + 1));
   }

@@ -13,8 +13,19 @@ import { proxyCluster, startFaultProxy, type FaultProxy } from '../support/fault
 import { Audit } from './audit.ts';
 import { checkHarmless, checkMinimal, checkNoSurprise, checkSecrecy, checkStamp } from './checkers.ts';
 import { Clock } from './clock.ts';
-import { KEPT, KINDS, LARGE_NAMESPACE, manifest, NAMESPACE, pathOf, pathTo, type Wishes } from './objects.ts';
+import {
+  KEPT,
+  KINDS,
+  LARGE_NAMESPACE,
+  manifest,
+  NAMESPACE,
+  pathOf,
+  pathTo,
+  RESOURCES,
+  type Wishes,
+} from './objects.ts';
 import { Product, type Listener } from './product.ts';
+import { CLUSTER } from './protocol.ts';
 import { startTable, type TableProcess } from './table.ts';
 import { Tally } from './tally.ts';
 import { Widgets } from './widgets.ts';
@@ -67,7 +78,8 @@ export async function startWorld(binaries: Record<BinaryName, string>): Promise<
     const setup = {
       identity: folder.identity,
       cacheDir: join(dir, 'compiled'),
-      cluster: { server: toCluster.url, ca: toCluster.ca, token: cluster.token },
+      clusters: { [CLUSTER]: { server: toCluster.url, ca: toCluster.ca, token: cluster.token } },
+      resources: [...Object.values(RESOURCES).map(([, resource]) => resource), 'hpa', 'crd'],
       database: { port: Number(new URL(toTable.url).port), accessKeyId: table.accessKeyId },
       clockOffset: 0,
     };
