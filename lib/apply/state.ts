@@ -180,7 +180,7 @@ export class ApplyState {
     if (verb === 'patch' && isKnown && sameKeys && isDeepStrictEqual(applied, before.applied)) return;
     this.#beforeIntent ??= before;
     this.update({ ...notes, applied, intent: true });
-    await this.input.saveIntent(this.#lastApplied);
+    await this.input.saveIntent(this.#lastApplied, verb);
     this.#savedIntent = true;
   }
 

@@ -43,7 +43,7 @@ export interface ApplyInput {
   createOnly?: boolean | undefined;
   now: number;
   /** Stores the last-applied state durably before a write. If it throws, nothing is written. A dry run never calls it. */
-  saveIntent: (lastApplied: LastApplied) => Promise<void>;
+  saveIntent: (lastApplied: LastApplied, verb: 'create' | 'patch' | 'delete') => Promise<void>;
 }
 
 export interface RecreateInput {

@@ -15,6 +15,8 @@ import type { Cancellation } from './cancellation.ts';
 import { isObjectFailure, type ReconcileContext, type WritingContext } from './context.ts';
 import type { LocatedObject, ServedObject } from './locate.ts';
 import { isOwnedElsewhere } from './bundle-owners.ts';
+import { lookUp } from './prune/lookup.ts';
+import { wasWrittenByUs } from './prune/safeguards.ts';
 import { RecordWriter, Superseded } from './record-writer.ts';
 import type { RecordedCopy } from './recorded.ts';
 import { failure, isWritten, namingTool, repairOf, statusOf, type WrittenOutcome } from './status.ts';
@@ -100,12 +102,18 @@ async function applyAndSave(
   cancellation: Cancellation,
 ): Promise<SyncStatus> {
   const { services, cluster, desired } = context;
+  const creator = await creatorOf(context, object, observed.record?.value);
+  const isNew = observed.copy.recorded.kind !== 'found' && !observed.record?.value.uid;
+  const ifCreated = isNew ? (creator ?? context.revision) : creator;
   const { outcome, toStore } = await withoutSecretsInErrors(object, async () =>
     applyObject({
       ...(await applyInputFor(context, object, observed.record?.value, observed.copy)),
       client: writer.fence(context.client, cancellation),
       retry: context.retry,
-      saveIntent: (intent) => writer.save({ status: { state: 'Pending', reason: 'it is being written' } }, intent),
+      saveIntent: (intent, verb) => {
+        const status = { state: 'Pending', reason: 'it is being written' } as const;
+        return writer.save({ status, createdBy: verb === 'create' ? ifCreated : creator }, intent);
+      },
     }),
   );
 
@@ -114,7 +122,10 @@ async function applyAndSave(
   const drift = outcome.kind === 'paused' ? await driftOf(context, object, observed) : undefined;
   if (drift !== undefined) status.reason = `${status.reason}, and ${drift}`;
   const desiredHash = desiredHashOf(object.entry, desired.options);
-  const changes = { desiredHash, status, applied: appliedAfter(outcome, desiredHash, observed, context.revision) };
+  const applied = appliedAfter(outcome, desiredHash, observed, context.revision);
+  // A write that got no clear answer keeps its intent, and the creator that was stored with that.
+  const created = toStore?.intent ? {} : { createdBy: outcome.kind === 'created' ? ifCreated : creator };
+  const changes = { desiredHash, status, applied, ...created };
   if (!isWritten(outcome)) {
     await writer.save(changes, toStore);
     return status;
@@ -122,16 +133,13 @@ async function applyAndSave(
 
   const write = writeRecordOf(context, outcome, observed);
   const isRepair = write.cause === 'repair';
-  const isFirst =
-    write.action === 'create' && !isRepair && observed.copy.recorded.kind !== 'found' && !observed.record?.value.uid;
-  const created = isFirst ? { createdBy: context.revision } : {};
   services.log.info(isRepair ? 'repaired' : 'applied', {
     ...logFields(context, object),
     outcome: outcome.kind,
     version: outcome.version,
   });
   await Promise.all([
-    writer.save({ ...changes, ...created, ...(isRepair && { lastRepair: repairOf(outcome, write) }) }, toStore),
+    writer.save({ ...changes, ...(isRepair && { lastRepair: repairOf(outcome, write) }) }, toStore),
     noteWrite(services.table, cluster.name, object.id, write),
   ]);
   // Deleting a Namespace or a CRD deletes its objects, and those could not be put back while it was gone. They may be
@@ -140,6 +148,21 @@ async function applyAndSave(
     await queueChecks(services, cluster, `restored ${object.id}@${outcome.version}`, { retry: true });
   }
   return status;
+}
+
+/**
+ * `createdBy` is stored with the intent to create, or a crash after the POST would make the object pass for an adopted
+ * one, which a rollback leaves behind. After such a crash the live object shows whether it was Tidemark that created it.
+ */
+async function creatorOf(
+  context: WritingContext,
+  { identity }: ServedObject,
+  record: ObjectRecord | undefined,
+): Promise<number | undefined> {
+  const createdBy = record?.bundle === context.bundle ? record.createdBy : undefined;
+  if (createdBy === undefined || record?.uid !== undefined) return createdBy;
+  const live = await lookUp(context, identity);
+  return live === undefined || wasWrittenByUs(live.object) ? createdBy : undefined;
 }
 
 /** This changes only with a write, a manifest or an epoch, so that an object which stays in sync rewrites no record. */

@@ -50,7 +50,7 @@ export async function inspect(
   return { kind: 'delete', ...found };
 }
 
-function wasWrittenByUs(live: JsonObject): boolean {
+export function wasWrittenByUs(live: JsonObject): boolean {
   return listIn(live, 'metadata', 'managedFields').some((entry) => textIn(entry, 'manager') === FIELD_MANAGER);
 }
 
