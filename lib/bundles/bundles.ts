@@ -31,6 +31,8 @@ export interface Desired {
   atOnce?: true | undefined;
   /** No user saw a diff of this rollback, so it prunes only objects that a revision after this one created. */
   prunesCreatedAfter?: number | undefined;
+  /** Absent in a draft. */
+  createdAt?: number;
 }
 
 /** A rollout as it is stored. */
@@ -52,6 +54,7 @@ export interface Rollout extends RolloutInfo {
  * own item, and is copied to an item of its own when the next one replaces it.
  */
 export interface Revision extends Desired, RevisionInfo {
+  createdAt: number;
   rollout?: Rollout | undefined;
 }
 

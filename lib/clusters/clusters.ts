@@ -1,6 +1,7 @@
 // lib/clusters stores the registered clusters: their labels and values, their retention and how to connect to them.
 // It may import store and the pure folders.
 import { randomBytes } from 'node:crypto';
+import { isDeepStrictEqual } from 'node:util';
 import * as v from 'valibot';
 import { StatusError } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
@@ -23,6 +24,8 @@ export interface Cluster {
   labels: Record<string, string>;
   /** What `${cluster.values.KEY}` stands for. They are not secret, and are stored as they are. */
   values?: Record<string, string> | undefined;
+  /** When its labels or values last changed. */
+  variablesChangedAt?: number | undefined;
   access: Access;
   retentionMs: number;
   /** The HMAC key for the digests that replace Secret values in history. It is stored encrypted. */
@@ -87,10 +90,13 @@ export async function putCluster(
   return changeDoc<Cluster>(services.table, clusterKey(name), async (stored) => {
     const current = stored?.removedAt === undefined ? stored : undefined;
     const settings = typeof given === 'function' ? given(current) : given;
+    const [labels, values] = [settings.labels ?? current?.labels ?? {}, settings.values ?? current?.values];
+    const isSame = isDeepStrictEqual([{ ...labels }, { ...values }], [{ ...current?.labels }, { ...current?.values }]);
     return {
       name,
-      labels: settings.labels ?? current?.labels ?? {},
-      values: settings.values ?? current?.values,
+      labels,
+      values,
+      variablesChangedAt: isSame ? current?.variablesChangedAt : services.now(),
       access: settings.access ?? current?.access ?? { type: 'none' },
       retentionMs: settings.retentionMs ?? current?.retentionMs ?? DEFAULT_RETENTION,
       digestKey: current?.digestKey ?? (await services.keyring.seal(randomBytes(32), digestContext(name))),

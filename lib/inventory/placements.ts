@@ -17,6 +17,8 @@ export interface Placement {
   revision?: number | undefined;
   /** The last revision for which a check has tried every object, and has dealt with every dropped one. */
   finished?: number | undefined;
+  /** That revision deleted the bundle, and some object was kept. */
+  uninstalled?: true | undefined;
   /** When the last check began. A scheduled check that was due before then is skipped. */
   startedAt?: number | undefined;
   /** When the last check ended, with or without a problem. Status turns `Unknown` when that is too long ago. */

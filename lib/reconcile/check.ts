@@ -93,7 +93,15 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
     if (latest !== undefined && (latest.value.revision ?? 0) < revision.number) await deleteDoc(table, latest);
     return;
   }
-  const ended = { result, message, revision: revision.number, askedAt, startedAt, checkedAt: now() };
+  const ended = {
+    result,
+    message,
+    revision: revision.number,
+    isDeletion: revision.action === 'delete',
+    askedAt,
+    startedAt,
+    checkedAt: now(),
+  };
   let after: Progress | undefined;
   await updatePlacement(table, name, bundle, (was) => {
     after = progress && progressAfter(was.progress ?? progress, ended);
@@ -123,6 +131,7 @@ interface EndedCheck {
   result: Exclude<CheckResult, { kind: 'superseded' }>;
   message: CheckMessage;
   revision: number;
+  isDeletion: boolean;
   askedAt: number | undefined;
   startedAt: number;
   checkedAt: number;
@@ -158,6 +167,7 @@ function placementAfter(current: Placement, check: EndedCheck): Partial<Placemen
       return {
         ...went,
         finished: revision,
+        uninstalled: check.isDeletion || undefined,
         answered,
         askedAt: undefined,
         pruned: hasNews ? result.pruned : current.pruned,

@@ -13,6 +13,7 @@ import { queueChecks } from '../work/reconcile.ts';
 import { applyInputFor, withoutSecretsInErrors } from './apply-input.ts';
 import type { Cancellation } from './cancellation.ts';
 import { isObjectFailure, type ReconcileContext, type WritingContext } from './context.ts';
+import { runsToAnEnd } from './hooks/runs.ts';
 import type { LocatedObject, ServedObject } from './locate.ts';
 import { isOwnedElsewhere } from './bundle-owners.ts';
 import { lookUp } from './prune/lookup.ts';
@@ -66,6 +67,7 @@ export async function reconcileObject(
     let status: SyncStatus;
     try {
       if (object.resource === undefined) status = await saveFailure(object.problem);
+      else if (ranAsUndoneHook(context, before)) await writer.save({ desiredHash, status: (status = NOT_RUN_AGAIN) });
       else if (context.paused) status = await compareAndSave(context, object, observed, writer);
       else status = await applyAndSave(context, object, observed, writer, cancellation);
     } catch (error) {
@@ -80,8 +82,21 @@ export async function reconcileObject(
   }
 }
 
+const NOT_RUN_AGAIN: SyncStatus = { state: 'InSync', reason: 'it is a hook, which an automatic rollback does not run' };
+
+/** A revision without `--rollout` has its hooks as ordinary objects. Going back to one must not run an old migration. */
+function ranAsUndoneHook({ desired }: ReconcileContext, record: ObjectRecord | undefined): boolean {
+  return (
+    record?.hookRun !== undefined &&
+    runsToAnEnd(record) &&
+    record.hookRun.revision > (desired.prunesCreatedAfter ?? Infinity)
+  );
+}
+
 /** Once a rollout has halted, a write that was refused is not tried again: no gate would watch it go through. */
 function hasBeenApplied(record: ObjectRecord | undefined, desiredHash: string): boolean {
+  // It is being deleted, perhaps by `--recreate`, and must not stay absent.
+  if (record?.desiredHash === desiredHash && record.status.state === 'Pending' && !record.intent) return true;
   if (record?.applied !== undefined) return record.applied.desiredHash === desiredHash;
   return record?.desiredHash === desiredHash && record.uid !== undefined && record.status.state !== 'Failed';
 }

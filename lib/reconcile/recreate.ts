@@ -15,9 +15,13 @@ import { explainCascade } from './prune/preview.ts';
 const plans = new WeakMap<ReconcileContext, Promise<PrunePlan>>();
 
 export function recreateInputFor(context: ReconcileContext, object: ServedObject): RecreateInput {
-  // A diff shows what a command that was given now would do.
-  const askedAt = context.askedAt ?? (context.asked ? context.services.now() : undefined);
+  const askedAt = askedAtOf(context);
   return { consent: context.desired.options.allowDelete, askedAt, inspect: (live) => inspect(context, object, live) };
+}
+
+/** A diff shows what a command that was given now would do. */
+function askedAtOf({ askedAt, asked, services }: ReconcileContext): number | undefined {
+  return askedAt ?? (asked ? services.now() : undefined);
 }
 
 async function inspect(
@@ -26,7 +30,8 @@ async function inspect(
   live: JsonObject,
 ): ReturnType<RecreateInput['inspect']> {
   // A changed value of the cluster makes a new manifest too, but one that no diff has shown (P8).
-  if (entry.valuesDigest !== undefined && context.askedAt === undefined && !context.asked) {
+  const shownAt = askedAtOf(context) ?? context.desired.createdAt ?? 0;
+  if (entry.valuesDigest !== undefined && (context.cluster.variablesChangedAt ?? 0) > shownAt) {
     return { hold: "a change to the cluster's values deletes nothing by itself; apply again to recreate it" };
   }
   if (entry.keepMark !== undefined) return { hold: `its manifest has ${entry.keepMark}` };

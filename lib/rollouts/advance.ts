@@ -10,6 +10,7 @@ import {
 } from '../bundles/bundles.ts';
 import { listClusters } from '../clusters/clusters.ts';
 import { messageOf } from '../common/errors.ts';
+import { MINUTE } from '../common/time.ts';
 import { describeStage, hasEnded, isFailing, type RolloutFailure } from '../contract/rollouts.ts';
 import type { Services } from '../store/services.ts';
 import { queueBundles, type RolloutMessage } from '../work/reconcile.ts';
@@ -19,6 +20,8 @@ import { gatherEvidence } from './evidence.ts';
 import { rollBackAfterFailure, revisionToRestore } from './roll-back.ts';
 import { readStandings } from './standing.ts';
 
+const EVIDENCE_WINDOW = 15 * MINUTE;
+
 /**
  * Takes a bundle's rollout one step further, if it can go on. Whoever wins the conditional write queues what follows.
  * If it crashes before that, the schedule queues the same work.
@@ -26,7 +29,7 @@ import { readStandings } from './standing.ts';
 export async function advanceRollout(services: Services, { bundle, cluster }: RolloutMessage): Promise<void> {
   const revision = await findBundle(services.table, bundle);
   if (revision === undefined || !hasRollout(revision)) return;
-  if (hasEnded(revision.rollout)) return rollBackAfterFailure(services, revision);
+  if (hasEnded(revision.rollout)) return followUpFailure(services, revision);
   if (cluster !== undefined && (await canSkipReport(services, revision, cluster))) return;
 
   const decision = decide(revision, await readStandings(services, revision), services.now());
@@ -91,9 +94,17 @@ async function fail(services: Services, revision: RevisionWithRollout, found: Ro
   if (rollout === undefined) return;
   services.log.warn('rollout failed', { bundle: revision.bundle, revision: revision.number, reason: failure.reason });
   services.log.metric('FailedRollouts', 1, 'Count');
+  await followUpFailure(services, { ...revision, rollout });
+}
+
+/** This runs again if a worker crashed after it stored the failure. Much later, history would show another state. */
+async function followUpFailure(services: Services, revision: RevisionWithRollout): Promise<void> {
+  const { failure, endedAt = 0 } = revision.rollout;
+  if (failure === undefined) return;
+  const lacksEvidence = failure.evidence === undefined && services.now() < endedAt + EVIDENCE_WINDOW;
   // The rollback does not wait for the evidence. The evidence is kept even if the rollback has to be tried again.
-  const keeping = keepEvidence(services, revision, failure);
-  await rollBackAfterFailure(services, { ...revision, rollout }).finally(() => keeping);
+  const keeping = lacksEvidence ? keepEvidence(services, revision, failure) : undefined;
+  await rollBackAfterFailure(services, revision).finally(() => keeping);
 }
 
 async function keepEvidence(services: Services, revision: RevisionWithRollout, failure: RolloutFailure): Promise<void> {

@@ -91,6 +91,28 @@ describe.concurrent('the order of hooks', () => {
     expect(app.takeWrites()).toEqual(['POST a', 'POST b', 'DELETE b', 'DELETE a']);
   });
 
+  test('an old hook object is not deleted for an invalid one, and one that was never cleaned up is', async () => {
+    const app = await rig.newBundle();
+    const stuck = pod('b', helm(ALWAYS, 'hook-succeeded'), 'app:does-not-exist');
+    await app.commit([configMap('a', helm(ALWAYS)), stuck]);
+    await app.heldUp('Image');
+    const invalid = { ...configMap('a', helm(ALWAYS)), data: { 'not a key': '' } };
+    expect((await app.apply([invalid, stuck])).rollout.failure.reason).toContain('not a key');
+    expect(app.takeWrites()).toEqual(['POST a', 'POST b']);
+    expect(await app.apply([pod('b', helm(ALWAYS, 'hook-succeeded'))])).toMatchObject(FINISHED);
+  });
+
+  test('an automatic rollback to a revision without --rollout does not run its migration', async () => {
+    const app = await rig.newBundle();
+    const migrate = (image: string) => pod('migrate', helm(ALWAYS, 'hook-succeeded'), image);
+    await app.commit([migrate('app:1'), configMap('app')], { rollout: undefined });
+    await eventually(async () => expect((await app.status()).state).toBe('InSync'));
+    const options = { rollout: { rollbackOnFailure: true }, degradedWhen: ['ConfigMap:data.value == "bad"'] };
+    await app.commit([migrate('app:2'), configMap('app', {}, 'bad')], options);
+    await eventually(async () => expect(await app.status()).toMatchObject({ revision: 3, state: 'InSync' }));
+    expect(app.takeWrites().filter((one) => one === 'POST migrate')).toHaveLength(2);
+  });
+
   test("an object goes from ordinary to hook and back, and a deleted bundle's hooks are pruned", async () => {
     const app = await rig.newBundle();
     await app.apply([configMap('a')]);

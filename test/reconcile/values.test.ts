@@ -209,7 +209,9 @@ it('merges values of any key and text, within the limits', async () => {
 });
 
 it('recreates an object for a new value only when a user applies again', async () => {
-  const args = ['app', [{ ...regional(), immutable: true }], substituting({ recreate: ['ConfigMap'] })] as const;
+  // With no forwarder the Deployment is never healthy, so the user's command is still being carried out.
+  const objects = [{ ...regional(), immutable: true }, deployment('web', 'app:1')];
+  const args = ['app', objects, substituting({ recreate: ['ConfigMap'], rollout: {} })] as const;
   await rig.apply(...args);
   await set('region=us');
   await rig.drain();

@@ -3,6 +3,7 @@ import { applyObject } from '../../apply/apply.ts';
 import { sendPatiently } from '../../apply/requests.ts';
 import type { HookIndexEntry } from '../../bundles/contents.ts';
 import { objectOptionsOf } from '../../bundles/object-options.ts';
+import { healthOf } from '../../health/judge.ts';
 import type { ObjectRecord } from '../../inventory/records.ts';
 import { getIn, printJson, textIn } from '../../kube/json.ts';
 import { missingConsent } from '../../manifests/guarded.ts';
@@ -42,9 +43,14 @@ export async function planClearance(
     const reason = 'an object of that name exists, which is no hook and which Tidemark did not create';
     return { kind: 'refuse', uid, reason: `${reason}: delete it, or rename the hook` };
   }
-  const deletion: HookDeletion = hook.entry.hook.deletePolicies.includes('before-creation')
-    ? await planDeletion(context, hook, live, isOurs)
-    : { kind: 'keep', reason: 'its delete policy lacks before-hook-creation (BeforeHookCreation in Argo CD)' };
+  const { deletePolicies } = hook.entry.hook;
+  // A newer revision or a timeout came before the last run could be cleaned up.
+  const hasFailed = runsToAnEnd(hook.entry) && healthOf(live.object).state === 'Degraded';
+  const isLeftOver = isOurs && deletePolicies.includes(hasFailed ? 'failed' : 'succeeded');
+  const deletion: HookDeletion =
+    deletePolicies.includes('before-creation') || isLeftOver
+      ? await planDeletion(context, hook, live, isOurs)
+      : { kind: 'keep', reason: 'its delete policy lacks before-hook-creation (BeforeHookCreation in Argo CD)' };
   if (deletion.kind !== 'keep') return deletion;
   return !runsToAnEnd(hook.entry) && (await needsNoChange(context, hook, record))
     ? { kind: 'leave', uid, reason: `it matches its manifest, and is not created anew: ${deletion.reason}` }

@@ -15,7 +15,7 @@ import { explainCascade } from '../prune/preview.ts';
 import { installsAt } from '../rollout/progress.ts';
 import { prepareCreation } from './creation.ts';
 import { planClearance, reasonNeverToDelete, type ServedHook } from './deletion.ts';
-import { plannedRuns, runAt, runsToAnEnd } from './runs.ts';
+import { failedUnstarted, plannedRuns, runAt, runsToAnEnd } from './runs.ts';
 
 type ExpectedRun = Omit<HookDiff, 'object' | 'phase'>;
 
@@ -44,7 +44,7 @@ export async function diffHooks(
   for (const { entry, phase } of runs) {
     if (services.now() > deadline) throw new StatusError('the bundle has too many hooks to compare in a job');
     const run = existing === undefined ? undefined : runAt(recordOf(entry), { bundle, revision: existing, phase });
-    if (run === 'past' || (run !== undefined && run.state !== 'waiting')) continue;
+    if (run === 'past' || (run !== undefined && run.state !== 'waiting' && !failedUnstarted(run))) continue;
     const hook = await locate(context, entry);
     const first = earlier.get(entry);
     const expected = first ? expectAgain(context, entry, first) : await expect(context, hook, entry, recordOf(entry));

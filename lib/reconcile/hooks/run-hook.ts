@@ -22,12 +22,13 @@ import type { RecordedHealth } from '../recorded-health.ts';
 import { prepareCreation } from './creation.ts';
 import { deleteHookObject, planClearance, planDeletion, type ServedHook } from './deletion.ts';
 import { healthOfRun, recordedUntil, wasCreatedBy, type HookHealth } from './ending.ts';
-import { runAt, runsToAnEnd, type HookTurn } from './runs.ts';
+import { failedUnstarted, runAt, runsToAnEnd, type HookTurn } from './runs.ts';
 
 /** Tidemark gives up on a request after 30 s, and an API server may go on with it for 60 s. */
 export const LATEST_ARRIVAL = 90 * SECOND;
 /** An object that keeps changing is inspected this many times in one check. */
 const MOST_TRIES = 4;
+const INVALID = [400, 413, 422];
 
 const SYNC_STATE_OF_RUN: Record<HookRun['state'], SyncState> = {
   waiting: 'Pending',
@@ -68,7 +69,7 @@ export class HookRunner {
     try {
       const { state, request } = this.#run;
       if (state === 'creating' && request !== undefined) await this.#findOut(request);
-      if (this.#run.state === 'waiting') {
+      if (this.#run.state === 'waiting' || (!context.watched && failedUnstarted(this.#run))) {
         // A hook whose end could not be seen is not started.
         const copy = runsToAnEnd(this.#hook.entry) ? await history.read(this.#hook.identity) : undefined;
         if (copy?.kind === 'unknown') return { state: 'Unknown', reason: copy.reason };
@@ -135,6 +136,19 @@ export class HookRunner {
     }
   }
 
+  /** Nor is it deleted for one that the server would refuse. */
+  async #isValid(): Promise<boolean> {
+    try {
+      await (await prepareCreation(this.#around.context, this.#hook)).dryRun();
+    } catch (error) {
+      if (!(error instanceof RejectedRequest)) throw error;
+      if (!INVALID.includes(error.code)) return true;
+      await this.#claim({ state: 'failed', reason: `it could not be created: ${error.message}` });
+      return false;
+    }
+    return true;
+  }
+
   /** Returns true once the cluster has said that no object has the hook's name. */
   async #clearTheWay(): Promise<boolean> {
     const { context, history } = this.#around;
@@ -155,6 +169,7 @@ export class HookRunner {
         case 'changed':
           continue;
         case 'delete':
+          if (!(await this.#isValid())) return false;
           await this.#claim(awaitsDeletion);
           if (await deleteHookObject(context, this.#hook, clearance)) this.#log('hook deleted');
           continue;
@@ -201,7 +216,7 @@ export class HookRunner {
         await this.#save({ ...this.#run, reason: `it is not known yet whether it was created: ${error.message}` });
         return this.#findOut(request);
       }
-      const state = [400, 413, 422].includes(error.code) ? 'failed' : 'waiting';
+      const state = INVALID.includes(error.code) ? 'failed' : 'waiting';
       return this.#save({ state, reason: `it could not be created: ${error.message}` }, { intent: undefined });
     }
     await this.#noteCreated(request, created);
@@ -230,7 +245,7 @@ export class HookRunner {
     const until = hasNoStatus(identity) ? Infinity : live ? undefined : recordedUntil(history, identity, request);
     if (until === undefined) {
       const reason = 'its creation was interrupted, and history cannot show whether it ran: apply again to run it';
-      return this.#save({ state: 'failed', reason });
+      return this.#save({ state: 'failed', reason, request });
     }
     if (until >= settledAt) await this.#save({ state: 'waiting', reason: 'it has not run yet' }, { intent: undefined });
   }

@@ -18,6 +18,14 @@ export function runAt(record: ObjectRecord | undefined, turn: HookTurn): HookRun
   return ahead === 0 ? run : ahead > 0 ? 'past' : undefined;
 }
 
+/**
+ * The run failed before its object existed, as for a missing value. A cluster that joined after the rollout tries such a
+ * hook again, since nothing else would ever get it past it.
+ */
+export function failedUnstarted({ state, uid, request }: HookRun): boolean {
+  return state === 'failed' && uid === undefined && request === undefined;
+}
+
 /** Only Jobs and Pods are waited for, as in Helm. A hook of any other kind has succeeded once it is created. */
 export function runsToAnEnd(object: Typed): boolean {
   return ['batch/Job', 'Pod'].includes(kindId(object));

@@ -36,7 +36,9 @@ export function progressAt(
 /** Whether a revision is the cluster's install, and not an upgrade. One that is yet to be made has no number. */
 export function installsAt(placement: Placement | undefined, revision: number | undefined): boolean {
   const { progress, finished } = placement ?? {};
-  return progress !== undefined && progress.revision === revision ? progress.install : finished === undefined;
+  return progress !== undefined && progress.revision === revision
+    ? progress.install
+    : finished === undefined || placement?.uninstalled === true;
 }
 
 export function afterStep(progress: Progress, now: number): Progress {
