@@ -11,10 +11,11 @@ import { findBundle, isActiveIn, type Revision } from '../bundles/bundles.ts';
 import { pauseOver, readPauses } from '../bundles/pauses.ts';
 import { findCluster, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
 import { messageOf } from '../common/errors.ts';
+import { SECOND } from '../common/time.ts';
 import { readBreaker, readPlacement, updatePlacement, type Placement, type Progress } from '../inventory/placements.ts';
 import { deleteDoc, type Doc } from '../store/documents.ts';
 import { isTransient } from '../store/errors.ts';
-import type { CheckMessage } from '../work/reconcile.ts';
+import { queueCheckAt, type CheckMessage } from '../work/reconcile.ts';
 import { queueRollout } from '../work/rollout.ts';
 import { applyAndPrune, type CheckResult } from './apply-and-prune.ts';
 import { openContext, type WritingContext } from './context.ts';
@@ -107,6 +108,10 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
     after = progress && progressAfter(was.progress ?? progress, ended);
     return { ...placementAfter(was, ended), ...(after && { progress: after }) };
   });
+  // History can catch up with no change to any object, and so with no event. The pauses grow with the wait.
+  if (watched && result.kind !== 'compared' && after?.holdups.some(({ health }) => health === 'Unknown')) {
+    queueCheckAt(services, { cluster: name, bundle }, now() + Math.max(SECOND, Math.round((now() - after.since) / 4)));
+  }
   if (watched && after !== undefined && (message.reports || isNews(progress, after))) {
     await queueRollout(services, { bundle, cluster: name }, `checked ${crypto.randomUUID()}`);
   }

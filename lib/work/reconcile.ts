@@ -154,6 +154,15 @@ export async function queueBundles(
   );
 }
 
+/** Only local mode has timers. On AWS the next periodic check does the same. */
+export function queueCheckAt(
+  { queues }: Services,
+  check: Pick<CheckMessage, 'cluster' | 'bundle'>,
+  time: number,
+): void {
+  queues.sendAt?.('reconcile', bundleMessage({ type: 'check', ...check, dueAt: time }, `timer ${time}`), time);
+}
+
 /** Each job has its own message group, so it neither delays a repair nor waits for one. */
 export async function queueJob(services: Services, cluster: string, id: string, run: number = 0): Promise<void> {
   const body: ReconcileMessage = { type: 'job', cluster, id };

@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { putCluster } from '../../lib/clusters/clusters.ts';
 import { queueRollouts } from '../../lib/work/rollout.ts';
+import { deployment } from '../reconcile/samples.ts';
 import { namespace, rig, useRig } from '../reconcile/setup.ts';
 
 /* Many names for one API server, and no forwarder. A ConfigMap has no status, so it is healthy once it is written. */
@@ -46,6 +47,18 @@ test('the placements that a rollout reads grow in proportion to its clusters, ev
     return read / count;
   };
   expect(await perCluster('many', 30)).toBeLessThanOrEqual(1.2 * (await perCluster('few', 9)));
+});
+
+test('a gate that cannot see an object looks again by itself, ever less often', async () => {
+  const delays: number[] = [];
+  rig.services.queues.sendAt = (_queue, { body }, time) => {
+    if (body.type === 'check') delays.push(time - rig.services.now());
+  };
+  await rig.apply('shop', [deployment('web', 'app:1')], { namespace, options: { rollout: {} } });
+  const first = delays.at(-1)!;
+  rig.clock.ahead = 4 * 60_000;
+  await rig.sync();
+  expect(delays.at(-1)).toBeGreaterThan(first + 30_000);
 });
 
 test('with every message lost the schedule goes on, and two workers roll back only once', async () => {

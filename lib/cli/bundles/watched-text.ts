@@ -98,7 +98,7 @@ function aftermathLines(
       const has = isRolledBack ? '' : `, and has ${describeOwnRevision(one)}`;
       return `never got revision ${number}${has}${one.revision === 0 ? '' : `: ${describeClusterHealth(one)}`}`;
     }
-    if (!isRolledBack) return `stays at revision ${number}: ${describeClusterHealth(one)}`;
+    if (!isRolledBack) return `halted with what it got of revision ${number}: ${describeClusterHealth(one)}`;
     if (isWritten(one) && !one.blocked) return `rolled back: ${describeClusterHealth(one)}`;
     return `not rolled back yet${one.reason === undefined ? '' : `: ${one.reason}`}`;
   };

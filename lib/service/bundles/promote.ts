@@ -60,7 +60,8 @@ function promotable(current: Revision, expected: number | undefined): RevisionWi
   }
   if (!hasRollout(current)) throw new StatusError(`${what} has no rollout to promote`, 409);
   const { phase, failure } = current.rollout;
-  if (phase === 'Finished') throw new StatusError(`the rollout of ${what} has finished`, 409);
+  if (phase === 'Finished')
+    throw new StatusError(`the rollout of ${what} has finished, so there is nothing to promote`, 409);
   if (failure === undefined) return current;
   throw new StatusError(`the rollout of ${what} has failed: ${failure.reason}. Apply again, or roll back`, 409);
 }

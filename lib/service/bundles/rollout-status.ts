@@ -80,7 +80,10 @@ export function rolloutState(
   if (rollout === undefined || isProven(current)) return undefined;
   if (rollout.phase === 'Failed') return { state: 'Failed', reason: `the rollout of revision ${number} has failed` };
   if (clusters.every(({ revision }) => revision === number)) return undefined;
-  return { state: 'Pending', reason: `the rollout is at stage ${rollout.stage} of ${rollout.stages.length}` };
+  return {
+    state: 'Pending',
+    reason: `the rollout ${rollout.phase === 'AwaitingPromotion' ? 'awaits promotion after' : 'is at'} stage ${rollout.stage} of ${rollout.stages.length}`,
+  };
 }
 
 /** A failure's evidence may name any object of its revision, so the token must cover that revision. */
