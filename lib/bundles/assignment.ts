@@ -3,7 +3,15 @@ import pMap from 'p-map';
 import type { Cluster } from '../clusters/clusters.ts';
 import { hasEnded } from '../contract/rollouts.ts';
 import type { Table } from '../store/table.ts';
-import { findBundle, findRevision, isProven, listBundles, targets, type Revision, type Rollout } from './bundles.ts';
+import {
+  findBundle,
+  findRevision,
+  needsNoStages,
+  listBundles,
+  targets,
+  type Revision,
+  type Rollout,
+} from './bundles.ts';
 
 export interface Assignment {
   /** The bundle's newest revision. */
@@ -13,7 +21,7 @@ export interface Assignment {
   /** The rollout of `revision` failed or was replaced. The cluster keeps what it has, and takes no further step. */
   halted: boolean;
   /** The rollout of `revision` is under way, and depends on this cluster's health. */
-  watched: boolean;
+  underWay: boolean;
 }
 
 /** The stage that a cluster is in, counted from 1. A cluster that joined later is in none. */
@@ -33,7 +41,7 @@ export function stageOf({ stages }: Pick<Rollout, 'stages'>, cluster: string): n
  */
 export function assignedNumber(current: Revision, cluster: Cluster): number {
   const { rollout } = current;
-  if (rollout === undefined || isProven(current) || !targets(current.target, cluster)) return current.number;
+  if (rollout === undefined || needsNoStages(current) || !targets(current.target, cluster)) return current.number;
   const stage = stageOf(rollout, cluster.name);
   if (stage === undefined) return rollout.lastFinished;
   if (stage <= rollout.stage) return current.number;
@@ -51,8 +59,8 @@ export async function assignmentOf(table: Table, current: Revision, cluster: Clu
   return {
     current,
     revision,
-    halted: revision !== undefined && !isUnderWay && !isProven(revision),
-    watched: isUnderWay && stageOf(rollout, cluster.name) !== undefined,
+    halted: revision !== undefined && !isUnderWay && !needsNoStages(revision),
+    underWay: isUnderWay && stageOf(rollout, cluster.name) !== undefined,
   };
 }
 

@@ -45,8 +45,8 @@ export interface Rollout extends RolloutInfo {
   waitsFor?: string | undefined;
   /** When the clusters whose time is up were asked for one last check. */
   recheckedAt?: number | undefined;
-  /** Goes up with every change. */
-  generation: number;
+  /** How often it has been stored. Of two copies, this tells the newer. */
+  writes: number;
 }
 
 /**
@@ -146,7 +146,7 @@ async function copyRevision(table: Table, revision: Revision): Promise<void> {
   }
   // The loser of a race may have read the rollout before it ended, and must not overwrite the winner's copy.
   await changeDoc<Revision>(table, key, (copy) =>
-    copy !== undefined && (copy.rollout?.generation ?? 0) >= rollout.generation ? copy : revision,
+    copy !== undefined && (copy.rollout?.writes ?? 0) >= rollout.writes ? copy : revision,
   );
 }
 
@@ -157,11 +157,11 @@ export async function replaceRollout(
   next: Rollout,
 ): Promise<Rollout | undefined> {
   const key = bundleKey(seen.bundle);
-  const { generation } = seen.rollout;
+  const { writes } = seen.rollout;
   const stored = await readDoc<Revision>(table, key);
-  if (stored?.value.number !== seen.number || stored.value.rollout?.generation !== generation) return undefined;
-  return (await writeDoc(table, key, { ...stored.value, rollout: { ...next, generation: generation + 1 } }, stored))
-    ?.value.rollout;
+  if (stored?.value.number !== seen.number || stored.value.rollout?.writes !== writes) return undefined;
+  return (await writeDoc(table, key, { ...stored.value, rollout: { ...next, writes: writes + 1 } }, stored))?.value
+    .rollout;
 }
 
 /** Adds the evidence to a failed revision, in its own item if a rollback has replaced it meanwhile. */
@@ -172,8 +172,8 @@ export async function attachEvidence(
 ): Promise<void> {
   const withEvidence = (stored: Revision | undefined): Revision | undefined => {
     if (stored?.number !== number || stored.rollout?.failure === undefined) return stored;
-    const { failure, generation } = stored.rollout;
-    return { ...stored, rollout: { ...stored.rollout, failure: { ...failure, evidence }, generation: generation + 1 } };
+    const { failure, writes } = stored.rollout;
+    return { ...stored, rollout: { ...stored.rollout, failure: { ...failure, evidence }, writes: writes + 1 } };
   };
   const current = await changeDoc<Revision, Revision | undefined>(table, bundleKey(bundle), withEvidence);
   if (current?.number === number) return;
@@ -194,12 +194,12 @@ export function desiredToRestore(earlier: Revision, confinedTo: string[] | undef
     // `--allow-delete` was consent to delete what that revision dropped. It does not extend to objects added since.
     options: { ...earlier.options, allowDelete: [] },
     // A revision that never finished must pass through its stages again (P9).
-    atOnce: (earlier.options.rollout !== undefined && isProven(earlier)) || undefined,
+    atOnce: (earlier.options.rollout !== undefined && needsNoStages(earlier)) || undefined,
   };
 }
 
 /** Whether the revision may go to any cluster without passing through stages. */
-export function isProven({ rollout, atOnce }: Revision): boolean {
+export function needsNoStages({ rollout, atOnce }: Revision): boolean {
   return rollout === undefined || rollout.phase === 'Finished' || atOnce === true;
 }
 

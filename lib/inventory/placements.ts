@@ -51,7 +51,7 @@ export interface Progress {
   /** No revision had been written here in full when this one began. */
   install: boolean;
   /** The revisions, newest first, whose manifests the objects that it has not reached may have. */
-  earlier: number[];
+  fallbacks: number[];
   /** The first few things that it waits for. Once it is done, these are what has stopped being healthy. */
   holdups: Holdup[];
   /** When it reached its step. Once it is done, when it last became healthy or stopped being so. */

@@ -47,7 +47,7 @@ interface CheckInput {
 export async function applyAndPrune(context: WritingContext, input: CheckInput): Promise<CheckResult> {
   const { services, cluster, bundle, index, revision, paused } = context;
   const { message, current, active, asked, deadline } = input;
-  const { askedAt, keepsHolds, retry, reports, resume } = message;
+  const { askedAt, keepsHolds, retry, mustReport, resume } = message;
   const inventory = await listInventory(services.table, cluster.name, bundle);
   const cancellation = new Cancellation(context, deadline);
   // A check that ran out of time continues where it stopped. It starts again if the revision or a value has changed,
@@ -72,7 +72,7 @@ export async function applyAndPrune(context: WritingContext, input: CheckInput):
   const next = { cluster: cluster.name, bundle };
   if (cancellation.reason === 'deadline') {
     const from = { revision, position: applyAll.position, paused, values };
-    const rest = { ...next, askedAt, keepsHolds, retry, reports, resume: from };
+    const rest = { ...next, askedAt, keepsHolds, retry, mustReport, resume: from };
     await queueBundles(services, [rest], `resume ${crypto.randomUUID()}`);
   }
   // `ingest` queues no repair for an object that has no record. A change just before an object's first record would go

@@ -19,7 +19,8 @@ import { queueCheckAt, type CheckMessage } from '../work/reconcile.ts';
 import { queueRollout } from '../work/rollout.ts';
 import { applyAndPrune, type CheckResult } from './apply-and-prune.ts';
 import { openContext, type WritingContext } from './context.ts';
-import { isNews, laterProgress, progressAt, withHoldups } from './rollout/progress.ts';
+import { placementAfter, progressAfter } from './placement-after.ts';
+import { isNews, laterProgress, progressAt } from './rollout/progress.ts';
 
 /** Checks every object of a bundle in one cluster, deals with those that it has dropped, and records how that went. */
 export async function checkBundle(services: ClusterServices, message: CheckMessage, deadline: number): Promise<void> {
@@ -37,7 +38,7 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
   const placement = doc?.value;
   if (cluster === undefined || current === undefined || isRedundant(message, placement, startedAt)) return;
   const assignment = await assignmentOf(table, current, cluster);
-  const { revision, halted, watched } = assignment;
+  const { revision, halted, underWay } = assignment;
   if (revision === undefined) return;
   const active = isActiveIn(revision, cluster);
   if (!active && doc === undefined) return;
@@ -63,7 +64,7 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
       revision: revision.number,
       paused: pauseOver(pauses, name, bundle) !== undefined,
       halted,
-      watched,
+      underWay,
       readAt,
       asked: isFresh,
       askedAt,
@@ -109,10 +110,10 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
     return { ...placementAfter(was, ended), ...(after && { progress: after }) };
   });
   // History can catch up with no change to any object, and so with no event. The pauses grow with the wait.
-  if (watched && result.kind !== 'compared' && after?.holdups.some(({ health }) => health === 'Unknown')) {
+  if (underWay && result.kind !== 'compared' && after?.holdups.some(({ health }) => health === 'Unknown')) {
     queueCheckAt(services, { cluster: name, bundle }, now() + Math.max(SECOND, Math.round((now() - after.since) / 4)));
   }
-  if (watched && after !== undefined && (message.reports || isNews(progress, after))) {
+  if (underWay && after !== undefined && (message.mustReport || isNews(progress, after))) {
     await queueRollout(services, { bundle, cluster: name }, `checked ${crypto.randomUUID()}`);
   }
 }
@@ -130,55 +131,6 @@ function askedAtOf(
   // The command's own message goes only to the clusters of the first stage.
   const begins = revision.rollout !== undefined && (placement?.progress?.revision ?? 0) < revision.number;
   return begins ? Math.max(asked ?? 0, revision.createdAt) : asked;
-}
-
-interface EndedCheck {
-  result: Exclude<CheckResult, { kind: 'superseded' }>;
-  message: CheckMessage;
-  revision: number;
-  isDeletion: boolean;
-  askedAt: number | undefined;
-  startedAt: number;
-  checkedAt: number;
-}
-
-function progressAfter(stored: Progress, { result, revision, startedAt, checkedAt }: EndedCheck): Progress | undefined {
-  // Another worker found something wrong while this check ran, and may have seen the newer state.
-  const isContradicted =
-    stored.done && stored.holdups.length > 0 && stored.seenAt > startedAt && stored.seenAt <= checkedAt;
-  if (result.kind !== 'failed')
-    return isContradicted && stored.revision === revision ? stored : laterProgress(stored, result.progress);
-  if (stored.revision !== revision) return stored;
-  return withHoldups(stored, [{ health: 'Unknown', reason: result.problem }], checkedAt);
-}
-
-function placementAfter(current: Placement, check: EndedCheck): Partial<Placement> {
-  const { result, message, revision, askedAt, startedAt, checkedAt } = check;
-  const answered = Math.max(current.answered ?? 0, askedAt ?? 0, message.askedAt ?? 0);
-  const went = { checkedAt, ...(message.resume === undefined && { startedAt }), problem: undefined };
-  switch (result.kind) {
-    case 'failed':
-      // A failed check must not make a scheduled one redundant, so `startedAt` is not set.
-      return { checkedAt, problem: result.problem, answered };
-    case 'interrupted':
-    case 'compared':
-      return went;
-    case 'waiting':
-      return { ...went, answered };
-    case 'released':
-      return { ...went, askedAt: undefined, leftAt: checkedAt, revision: current.revision ?? current.finished };
-    case 'finished': {
-      const hasNews = current.finished !== revision || askedAt !== undefined;
-      return {
-        ...went,
-        finished: revision,
-        uninstalled: check.isDeletion || undefined,
-        answered,
-        askedAt: undefined,
-        pruned: hasNews ? result.pruned : current.pruned,
-      };
-    }
-  }
 }
 
 /**

@@ -26,7 +26,7 @@ export interface ReconcileContext {
 }
 
 /** The context of a check or a repair. Unlike a diff, these work from a stored revision. */
-export interface WritingContext extends ReconcileContext, Pick<Assignment, 'halted' | 'watched'> {
+export interface WritingContext extends ReconcileContext, Pick<Assignment, 'halted' | 'underWay'> {
   revision: number;
   /** A pause is in force, so objects are only compared. */
   paused: boolean;

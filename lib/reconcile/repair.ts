@@ -37,7 +37,7 @@ export async function repairObjects(
     stored,
   ]);
   if (cluster === undefined || current === undefined) return;
-  const { revision, halted, watched } = await assignmentOf(table, current, cluster);
+  const { revision, halted, underWay } = await assignmentOf(table, current, cluster);
   if (revision === undefined || !isActiveIn(revision, cluster)) return;
 
   try {
@@ -46,7 +46,7 @@ export async function repairObjects(
       revision: revision.number,
       paused: pauseOver(pauses, name, bundle) !== undefined,
       halted,
-      watched,
+      underWay,
       retry: false,
       readAt,
     };
@@ -63,8 +63,8 @@ export async function repairObjects(
 
 /** During a rollout any change may open a gate, end a soak or be drift from an earlier revision. A check sees to those. */
 async function awaitsHealth(context: WritingContext): Promise<boolean> {
-  const { services, cluster, bundle, revision, desired, watched } = context;
-  if (watched || desired.options.rollout === undefined) return watched;
+  const { services, cluster, bundle, revision, desired, underWay } = context;
+  if (underWay || desired.options.rollout === undefined) return underWay;
   return (await readPlacement(services.table, cluster.name, bundle))?.value.finished !== revision;
 }
 

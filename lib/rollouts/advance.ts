@@ -72,7 +72,7 @@ export async function passStage(services: Services, revision: RevisionWithRollou
     (one) =>
       targets(revision.target, one) && assignedNumber({ ...revision, rollout }, one) !== assignedNumber(revision, one),
   );
-  const cause = `rollout ${number}.${rollout.generation}`;
+  const cause = `rollout ${number}.${rollout.writes}`;
   await queueBundles(
     services,
     reached.map(({ name }) => ({ cluster: name, bundle })),
@@ -127,7 +127,7 @@ async function wait(
   if (isNews && !(await store(services, revision, { ...rollout, ...state }))) return;
   await queueBundles(
     services,
-    recheck.map((cluster) => ({ cluster, bundle, reports: true })),
+    recheck.map((cluster) => ({ cluster, bundle, mustReport: true })),
     `recheck ${revision.number} ${soakEndsAt ?? until}`,
   );
   if (until !== undefined) queueRolloutAt(services, bundle, until);

@@ -11,7 +11,7 @@ import type { Services } from '../store/services.ts';
 import type { Table } from '../store/table.ts';
 import { queueRevision } from '../work/rollout.ts';
 import { rulesOf } from './decide.ts';
-import { firstRollout } from './stages.ts';
+import { newRollout } from './stages.ts';
 
 /** The revision that `--rollback-on-failure` goes back to. */
 export async function revisionToRestore({ table }: Services, failed: RevisionWithRollout): Promise<number | undefined> {
@@ -41,7 +41,7 @@ export async function rollBackAfterFailure(services: Services, failed: RevisionW
       ? undefined
       : {
           ...desired,
-          rollout: firstRollout(desired, current, clusters, now()),
+          rollout: newRollout(desired, current, clusters, now()),
           prunesCreatedAfter: restores,
           action: 'rollback',
           restores,

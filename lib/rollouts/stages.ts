@@ -9,7 +9,7 @@
 // A rollout is stored in its bundle's own item. So one conditional write orders every step of it against a new
 // revision, a promotion and a second worker. This folder may import reconcile, changes and the layers below them.
 import { assignedNumber } from '../bundles/assignment.ts';
-import { isProven, targets, type Desired, type Revision, type Rollout } from '../bundles/bundles.ts';
+import { needsNoStages, targets, type Desired, type Revision, type Rollout } from '../bundles/bundles.ts';
 import type { Cluster } from '../clusters/clusters.ts';
 import { messageOf, StatusError } from '../common/errors.ts';
 import { listSome } from '../common/text.ts';
@@ -51,11 +51,11 @@ function namesOf(clusters: readonly Cluster[]): string[] {
 /** The number of the newest revision that needs no more stages, or 0 if there is none. */
 export function lastFinishedOf(current: Revision | undefined): number {
   if (current === undefined) return 0;
-  return isProven(current) ? current.number : (current.rollout?.lastFinished ?? 0);
+  return needsNoStages(current) ? current.number : (current.rollout?.lastFinished ?? 0);
 }
 
 /** The rollout that the revision after `current` starts with, if it has one. */
-export function firstRollout(
+export function newRollout(
   { target, options, atOnce }: Pick<Desired, 'target' | 'options' | 'atOnce'>,
   current: Revision | undefined,
   fleet: readonly Cluster[],
@@ -77,6 +77,6 @@ export function firstRollout(
     stageStartedAt: now,
     earlier: [...earlier].map(([revision, names]) => ({ revision, clusters: names })),
     lastFinished: lastFinishedOf(current),
-    generation: 1,
+    writes: 1,
   };
 }

@@ -33,7 +33,7 @@ export const ReconcileMessageSchema = v.variant('type', [
     /** Retry failed objects now, without waiting for their backoff. */
     retry: v.optional(v.boolean()),
     /** The bundle's rollout waits to hear what this check finds, even if that is nothing new. */
-    reports: v.optional(v.boolean()),
+    mustReport: v.optional(v.boolean()),
     /** Where a worker that ran out of time stopped. */
     resume: v.optional(
       v.object({ revision: Count, position: Count, paused: v.optional(v.boolean()), values: v.optional(v.string()) }),

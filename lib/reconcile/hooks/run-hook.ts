@@ -69,7 +69,7 @@ export class HookRunner {
     try {
       const { state, request } = this.#run;
       if (state === 'creating' && request !== undefined) await this.#findOut(request);
-      if (this.#run.state === 'waiting' || (!context.watched && failedUnstarted(this.#run))) {
+      if (this.#run.state === 'waiting' || (!context.underWay && failedUnstarted(this.#run))) {
         // A hook whose end could not be seen is not started.
         const copy = runsToAnEnd(this.#hook.entry) ? await history.read(this.#hook.identity) : undefined;
         if (copy?.kind === 'unknown') return { state: 'Unknown', reason: copy.reason };

@@ -19,13 +19,13 @@ export function progressAt(
   if (options.rollout === undefined) return undefined;
   const { revision, finished, progress } = placement ?? {};
   if (progress?.revision === number) return progress;
-  const unfinished = revision === finished ? [] : [revision, ...(progress?.earlier ?? [])];
+  const unfinished = revision === finished ? [] : [revision, ...(progress?.fallbacks ?? [])];
   const earlier = [...unfinished.slice(0, MOST_EARLIER), finished].filter((one) => one !== number);
   return {
     revision: number,
     step: 0,
     install: installsAt(placement, number),
-    earlier: [...new Set(earlier.filter((one) => one !== undefined))],
+    fallbacks: [...new Set(earlier.filter((one) => one !== undefined))],
     holdups: [],
     since: now,
     seenAt: 0,

@@ -22,7 +22,7 @@ export async function takeSteps(
   cancellation: Cancellation,
   before: Progress,
 ): Promise<Progress> {
-  const { index, desired, services, paused, halted, watched } = context;
+  const { index, desired, services, paused, halted, underWay } = context;
   const steps = stepsOf(index, { install: before.install, atOnce: desired.atOnce });
   const startedAt = services.now();
   const gates = new Gates(context, before.generations);
@@ -63,7 +63,7 @@ export async function takeSteps(
   if (waitsAt !== undefined)
     await repairUnreached(context, cancellation.fork(), progress, written(progress.step).flat());
   if (paused) holdups = [{ health: 'Unknown', reason: 'it was paused when it was last checked' }];
-  else if (waitsAt === undefined && watched) holdups = await gates.holdupsAmong(index.entries);
+  else if (waitsAt === undefined && underWay) holdups = await gates.holdupsAmong(index.entries);
   else if (halted) holdups = progress.holdups;
   const seenAt = services.now();
   // No event marks the end of a wait for controllers.

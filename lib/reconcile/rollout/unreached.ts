@@ -17,7 +17,7 @@ import { atRevision, type WritingContext } from '../context.ts';
 export async function repairUnreached(
   context: WritingContext,
   cancellation: Cancellation,
-  { earlier }: Progress,
+  { fallbacks }: Progress,
   reached: readonly IndexEntry[],
 ): Promise<void> {
   const { services, cluster, bundle } = context;
@@ -27,7 +27,7 @@ export async function repairUnreached(
     listInventory(table, cluster.name, bundle),
   ]);
   const dealtWith = new Set(reached.map(objectId));
-  for (const number of [context.revision, ...earlier]) {
+  for (const number of [context.revision, ...fallbacks]) {
     const revision = current && (await findRevision(table, current, number));
     if (revision === undefined || cancellation.reason) return;
     const then: WritingContext = { ...(await atRevision(context, revision)), onlyRepairs: true };

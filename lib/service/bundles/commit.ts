@@ -7,7 +7,7 @@ import { listClusters } from '../../clusters/clusters.ts';
 import type { Committed, Notices, RevisionInfo } from '../../contract/bundles.ts';
 import { describePause } from '../../contract/pauses.ts';
 import type { RolloutInfo } from '../../contract/rollouts.ts';
-import { firstRollout } from '../../rollouts/stages.ts';
+import { newRollout } from '../../rollouts/stages.ts';
 import { queueRevision } from '../../work/rollout.ts';
 import type { Caller } from '../caller.ts';
 
@@ -50,7 +50,7 @@ export async function commit(
     if (change === undefined) return undefined;
     const [confinedTo, createdAt] = [token.namespaces ?? change.confinedTo, services.now()];
     const rollout =
-      change.options.rollout && firstRollout(change, current, await listClusters(services.table), createdAt);
+      change.options.rollout && newRollout(change, current, await listClusters(services.table), createdAt);
     return { ...change, confinedTo, rollout, author: authorOf(token), createdAt };
   });
   const askedAt = services.now();

@@ -4,7 +4,7 @@ import { requireBundle, targets, type Desired, type Revision } from '../../bundl
 import { storeIndex } from '../../bundles/contents.ts';
 import { listClusters } from '../../clusters/clusters.ts';
 import type { StartedDiffs } from '../../contract/jobs.ts';
-import { firstRollout } from '../../rollouts/stages.ts';
+import { newRollout } from '../../rollouts/stages.ts';
 import type { Task } from '../../work/jobs.ts';
 import type { Caller } from '../caller.ts';
 import { startJobs } from '../jobs.ts';
@@ -46,6 +46,6 @@ async function startDiffs(
   const task: Task = { kind: 'diff', bundle, desired, existing: currentStays ? current?.number : undefined };
   const work = clusters.map(({ name }) => ({ cluster: name, task }));
   const notices = await noticesOf(caller.services, draft, current);
-  const stages = firstRollout(desired, current, clusters, caller.services.now())?.stages;
+  const stages = newRollout(desired, current, clusters, caller.services.now())?.stages;
   return { ...(await startJobs(caller, work)), ...notices, stages };
 }

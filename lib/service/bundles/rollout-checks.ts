@@ -9,7 +9,7 @@ import type { Options } from '../../contract/bundles.ts';
 import { parseHealthRule, ruleSelects, type HealthRules } from '../../health/rules.ts';
 import type { DraftHeader } from '../../reconcile/prune/count.ts';
 import { findRestorable } from '../../rollouts/roll-back.ts';
-import { firstRollout, lastFinishedOf } from '../../rollouts/stages.ts';
+import { newRollout, lastFinishedOf } from '../../rollouts/stages.ts';
 import type { Services } from '../../store/services.ts';
 import type { Caller } from '../caller.ts';
 import { withFullKinds } from './kinds.ts';
@@ -23,7 +23,7 @@ export async function checkRollout(
   if (options === undefined || desired.atOnce) return;
   if (observe) throw new StatusError('--observe writes nothing, so it cannot be rolled out');
   if (options.manual && options.stages.length === 0) throw new StatusError('--manual needs --stage');
-  const lastFinished = firstRollout(desired, current, await listClusters(table), now())?.lastFinished ?? 0;
+  const lastFinished = newRollout(desired, current, await listClusters(table), now())?.lastFinished ?? 0;
   // The rollback is made in the author's name, so the author must be allowed to make it.
   if (options.rollbackOnFailure && current) checkCovers(token, await findRevision(table, current, lastFinished));
 }

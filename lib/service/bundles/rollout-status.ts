@@ -1,7 +1,7 @@
 // What status says of a rollout.
 import { covers } from '../../auth/policy.ts';
 import { stageOf } from '../../bundles/assignment.ts';
-import { findRevision, hasRollout, isProven, type Revision } from '../../bundles/bundles.ts';
+import { findRevision, hasRollout, needsNoStages, type Revision } from '../../bundles/bundles.ts';
 import type { ClusterRollout, Holdup, RolloutInfo } from '../../contract/rollouts.ts';
 import type { BundleStatus, ClusterStatus, ObjectStatus, SyncState } from '../../contract/status.ts';
 import type { Placement, Progress } from '../../inventory/placements.ts';
@@ -77,7 +77,7 @@ export function rolloutState(
   clusters: readonly ClusterStatus[],
 ): { state: SyncState; reason: string } | undefined {
   const { rollout, number } = current;
-  if (rollout === undefined || isProven(current)) return undefined;
+  if (rollout === undefined || needsNoStages(current)) return undefined;
   if (rollout.phase === 'Failed') return { state: 'Failed', reason: `the rollout of revision ${number} has failed` };
   if (clusters.every(({ revision }) => revision === number)) return undefined;
   return {
