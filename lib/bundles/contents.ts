@@ -14,7 +14,7 @@ import type { Services } from '../store/services.ts';
 import type { Table } from '../store/table.ts';
 import { blobId, makeBlob, type BlobRef } from '../wire/blob.ts';
 import { compress, decompress } from '../wire/format.ts';
-import type { Desired } from './bundles.ts';
+import { findBundle, type Desired } from './bundles.ts';
 
 /** An object of a revision. It has no namespace if its kind is known to have none. */
 export interface IndexEntry extends Header {
@@ -54,6 +54,8 @@ interface ManifestChunk {
 export interface Upload {
   bundle: string;
   ref: BlobRef;
+  /** The bundle's revision at the time, or 0. Only a later one can use the blob. Earlier releases did not store it. */
+  after?: number;
 }
 
 export const UPLOADS = 'uploads';
@@ -77,7 +79,10 @@ export function timeOfId(id: string): number {
 
 async function upload(services: Services, bundle: string, value: object): Promise<BlobRef> {
   const blob = makeBlob(timedId(services.now()), Buffer.from(printReadableJson(value)));
-  await services.table.put(toItem({ pk: UPLOADS, sk: blob.ref.version }, { bundle, ref: blob.ref } satisfies Upload));
+  const after = (await findBundle(services.table, bundle))?.number ?? 0;
+  await services.table.put(
+    toItem({ pk: UPLOADS, sk: blob.ref.version }, { bundle, ref: blob.ref, after } satisfies Upload),
+  );
   return putBlob(services.table, contentsOwner(bundle), blob);
 }
 

@@ -1,5 +1,5 @@
 // Deletes stored data that is no longer needed. This is Tidemark's own housekeeping, so it takes no token.
-import { findBundle, revisionsFrom } from '../bundles/bundles.ts';
+import { findBundle, findRevision, revisionsFrom, type Revision } from '../bundles/bundles.ts';
 import { chunksOf, contentsOwner, timeKey, timeOfId, UPLOADS, type Upload } from '../bundles/contents.ts';
 import { removePausesOf } from '../bundles/pauses.ts';
 import type { Cluster } from '../clusters/clusters.ts';
@@ -11,9 +11,10 @@ import { placementsPartition } from '../inventory/placements.ts';
 import { recordsPartition } from '../inventory/records.ts';
 import { expiredWrites } from '../inventory/writes.ts';
 import { forgetStampRules } from '../stamps/rules.ts';
-import { blobPartition, deleteBlob } from '../store/blobs.ts';
+import { blobPartition, deleteBlob, MissingBlob } from '../store/blobs.ts';
 import { queryDocs } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
+import type { Table } from '../store/table.ts';
 import { blobId } from '../wire/blob.ts';
 import { expiredJobs } from '../work/jobs.ts';
 
@@ -24,6 +25,7 @@ import { expiredJobs } from '../work/jobs.ts';
 export const UPLOAD_LIFETIME = HOUR;
 const UPLOAD_GRACE = DAY;
 const UPLOADS_PER_SWEEP = 100;
+const REVISIONS_SEARCHED = 300;
 
 /**
  * Deletes expired jobs, write records that are older than the cluster's retention, and uploads that no revision uses.
@@ -45,25 +47,48 @@ export async function deleteExpired(
 async function sweepUploads(services: Services, hasTime: HasTime): Promise<void> {
   const { table, now } = services;
   const query = { pk: UPLOADS, to: timeKey(now() - UPLOAD_GRACE), pageSize: UPLOADS_PER_SWEEP };
+  const known: BlobsInUse = new Map();
   let count = 0;
   for await (const { key, value } of queryDocs<Upload>(table, query)) {
-    if (!(await isUsed(services, value))) await deleteBlob(table, contentsOwner(value.bundle), value.ref);
+    if (!(await mayBeUsed(table, value, known))) await deleteBlob(table, contentsOwner(value.bundle), value.ref);
     await table.delete(key);
     if (++count === UPLOADS_PER_SWEEP || !hasTime()) return;
   }
 }
 
-async function isUsed(services: Services, { bundle, ref }: Upload): Promise<boolean> {
-  const current = await findBundle(services.table, bundle);
+/** The ids of the blobs that each revision uses, or undefined if its index is missing. One sweep reads each once. */
+type BlobsInUse = Map<string, Set<string> | undefined>;
+
+/**
+ * Revisions are searched by number and never by time, since a clock may have been wrong when any of them was made. In
+ * doubt the blob stays: that wastes a little space, where deleting it could lose a revision.
+ */
+async function mayBeUsed(table: Table, upload: Upload, known: BlobsInUse): Promise<boolean> {
+  const current = await findBundle(table, upload.bundle);
   if (current === undefined) return false;
-  const uploadedAt = timeOfId(ref.version);
-  for await (const revision of revisionsFrom(services.table, current)) {
-    if (revision.createdAt < uploadedAt - UPLOAD_LIFETIME) break;
-    if (revision.index === undefined || revision.createdAt > uploadedAt + 2 * UPLOAD_LIFETIME) continue;
-    const blobs = [revision.index, ...(await chunksOf(services.table, bundle, revision.index))];
-    if (blobs.some((used) => blobId(used) === blobId(ref))) return true;
+  const after = upload.after ?? (await lastRevisionBefore(table, current, timeOfId(upload.ref.version) - DAY));
+  for (let number = after + 1; number <= current.number; number++) {
+    if (number > after + REVISIONS_SEARCHED) return true;
+    const key = `${upload.bundle}#${number}`;
+    if (!known.has(key)) known.set(key, await blobsOf(table, await findRevision(table, current, number)));
+    if (known.get(key)?.has(blobId(upload.ref)) ?? true) return true;
   }
   return false;
+}
+
+async function lastRevisionBefore(table: Table, current: Revision, time: number): Promise<number> {
+  for await (const { number, createdAt } of revisionsFrom(table, current)) if (createdAt < time) return number;
+  return 0;
+}
+
+async function blobsOf(table: Table, revision: Revision | undefined): Promise<Set<string> | undefined> {
+  if (revision?.index === undefined) return revision && new Set();
+  try {
+    return new Set([revision.index, ...(await chunksOf(table, revision.bundle, revision.index))].map(blobId));
+  } catch (error) {
+    if (error instanceof MissingBlob) return undefined;
+    throw error;
+  }
 }
 
 /**

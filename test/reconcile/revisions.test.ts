@@ -1,9 +1,11 @@
 import { createHash, randomBytes } from 'node:crypto';
 import { describe, expect, it } from 'vitest';
+import { requireBundle } from '../../lib/bundles/bundles.ts';
 import { requireCluster } from '../../lib/clusters/clusters.ts';
 import { DAY, HOUR } from '../../lib/common/time.ts';
 import { digest } from '../../lib/kube/digest.ts';
 import { forgetCluster, deleteExpired } from '../../lib/service/cleanup.ts';
+import { deleteBlob } from '../../lib/store/blobs.ts';
 import { decompress } from '../../lib/wire/format.ts';
 import { configMap, secret, widget, widgetDefinition } from './samples.ts';
 import { cluster, configMaps, namespace, rig, useRig } from './setup.ts';
@@ -129,6 +131,28 @@ describe('storage', () => {
     ]) {
       expect(everything).not.toContain(trace);
     }
+  });
+
+  it('sweeps nothing that a revision uses, whatever the clock said when the next one was made', async () => {
+    const values = ['right', 'behind', 'ahead', 'right again'];
+    for (const [i, ahead] of [0, -2 * HOUR, 3 * HOUR, 0].entries()) {
+      rig.clock.ahead = ahead;
+      await rig.commit('app', [configMap('a', { v: values[i]! })], { namespace });
+    }
+    rig.clock.ahead = 2 * DAY;
+    await deleteExpired(rig.services, await requireCluster(rig.services.table, 'one'));
+    expect(await partitions()).not.toContain('uploads');
+    expect((await rig.items()).filter(({ pk }) => pk === 'blob#bundle#app')).toHaveLength(2 * values.length);
+  });
+
+  it("goes on sweeping, and deletes nothing in doubt, when a revision's index is missing", async () => {
+    await rig.commit('app', [configMap('a')], { namespace });
+    const { table } = rig.services;
+    await deleteBlob(table, 'bundle#app', (await requireBundle(table, 'app')).index!);
+    rig.clock.ahead = 2 * DAY;
+    await deleteExpired(rig.services, await requireCluster(table, 'one'));
+    expect(await partitions()).not.toContain('uploads');
+    expect(await partitions()).toContain('blob#bundle#app');
   });
 
   it('sweeps old jobs, notes of writes and unused uploads, and keeps what a revision needs', async () => {
