@@ -16,6 +16,10 @@ const SLOWEST = [
   'e2e/pack',
   'e2e/demo',
   'e2e/controllers',
+  'history/model',
+  'rollouts/stages',
+  'rollouts/waves',
+  'local/sandbox/server',
 ];
 
 /** vitest knows how long a file takes only from an earlier run, and a fresh clone has had none. */
