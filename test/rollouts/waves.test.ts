@@ -199,6 +199,7 @@ describe('one cluster', () => {
     await shop.apply([configMap('flag', 'off')], { healthyWhen: ['cm/flag:data.value == "on"'] });
     await shop.until({ state: 'InSync', health: 'Progressing' });
     await shop.apply([configMap('flag', 'bad')], { rollout: {}, degradedWhen: ['ConfigMap:data.value == "bad"'] });
-    await shop.until({ health: 'Degraded', rollout: { phase: 'Failed' } });
+    const { rollout } = await shop.until({ health: 'Degraded', rollout: { phase: 'Failed' } });
+    expect(rollout.failure.reason).toContain('--degraded-when is true');
   });
 });
