@@ -29,6 +29,16 @@ export const common = {
 
 // These need more tools or more time, and have a configuration each.
 const OTHER_SUITES = 'test/{aws,web,soak,compatibility,clients,versions}/**';
+/** The slowest files, which `npm run test:long` runs. */
+export const LONG_FILES = [
+  'forwarder/faults',
+  'api/kube/{breaks,differential}',
+  'changes/incident',
+  'history/{model,reads}',
+  'e2e/{demo,pack}',
+  'cli/manifests/long-documents',
+  'local/sandbox/{server,test-support}',
+].map((name) => `test/${name}.test.ts`);
 const ALL = 'test/**/*.test.ts';
 
 /** A file needs a worker of its own if it replaces a module or the steady clock, or must find the cache of schemas empty. */
@@ -45,14 +55,14 @@ export default defineConfig({
     maxWorkers,
     sequence: { sequencer: SlowestFirst },
     projects: [
-      { test: { ...inProject, name: 'isolated', include: isolated, exclude: [OTHER_SUITES] } },
+      { test: { ...inProject, name: 'isolated', include: isolated, exclude: [OTHER_SUITES, ...LONG_FILES] } },
       // A new worker spends seconds on loading the AWS SDK and dynalite, and many more before they run at full speed.
       {
         test: {
           ...inProject,
           name: 'shared',
           include: [ALL],
-          exclude: [OTHER_SUITES, ...isolated],
+          exclude: [OTHER_SUITES, ...LONG_FILES, ...isolated],
           isolate: false,
           setupFiles: ['test/support/leave-no-trace.ts'],
         },

@@ -1,10 +1,12 @@
 import { defineConfig } from 'vitest/config';
-import { common } from './vitest.config.ts';
+import { SlowestFirst } from './test/support/slowest-first.ts';
+import { common, LONG_FILES } from './vitest.config.ts';
 
-// These take a minute or more each. The second needs the repository's history, and the third fetches more programs.
+// The test of compatibility needs the repository's history, and that of clients fetches more programs.
 export default defineConfig({
   test: {
     ...common,
-    include: ['test/soak/**/*.test.ts', 'test/compatibility/**/*.test.ts', 'test/clients/**/*.test.ts'],
+    include: [...LONG_FILES, 'test/compatibility/**/*.test.ts', 'test/clients/**/*.test.ts'],
+    sequence: { sequencer: SlowestFirst },
   },
 });

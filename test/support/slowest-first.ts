@@ -27,7 +27,7 @@ export class SlowestFirst extends BaseSequencer {
   override async sort(files: TestSpecification[]) {
     const rank = ({ moduleId, project }: TestSpecification) => {
       // A shared worker ends when the next file needs one of its own, so those files must not come in between.
-      if (project.config.isolate) return -1;
+      if (project.name === 'isolated') return -1;
       const index = SLOWEST.findIndex((name) => moduleId.endsWith(`/test/${name}.test.ts`));
       return index === -1 ? SLOWEST.length : index;
     };
