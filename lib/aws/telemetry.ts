@@ -10,7 +10,14 @@ export interface Telemetry {
 }
 
 /** CloudWatch bills for each metric, so only those with an alarm are published. The others are log lines. */
-const ALARMED = ['SilentForwarders', 'WatermarkLag', 'FailedObjects', 'ContestedObjects', 'UnreachableClusters'];
+const ALARMED = [
+  'SilentForwarders',
+  'WatermarkLag',
+  'FailedObjects',
+  'ContestedObjects',
+  'UnreachableClusters',
+  'FailedRollouts',
+];
 
 /** Logs JSON lines for CloudWatch Logs, with metrics embedded in them, so that neither needs a call to AWS. */
 export function powertools(serviceName: string): Telemetry {
