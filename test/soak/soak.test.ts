@@ -185,14 +185,6 @@ describe('a planted fault is caught', () => {
     expect(await caught(/^P5.*still has/)).toContain('.data.planted');
   });
 
-  test('P6: a value that is recorded, under compression', async () => {
-    await world.cluster.ok('POST', pathOf('ConfigMap'), { metadata: { name: 'leak' }, data: { a: btoa(CANARY) } });
-    for (const where of ['bus events', 'writes to the table', 'API replies']) {
-      const look = () => soak.reads.catchUp().then(() => world.checkWrites());
-      expect(await caught(new RegExp(`^P6: .* is in ${where}`), look)).not.toContain(CANARY);
-    }
-  });
-
   test('P5: a stream that is stuck, with all that is known of it', async () => {
     const isOfSecrets = (request) => isWatch(request) && request.path.includes('/secrets');
     const rule = world.toCluster.inject(isOfSecrets, { fail: { status: 403, body: { message: 'planted' } } });
@@ -216,6 +208,15 @@ describe('a planted fault is caught', () => {
     await soak.catchUp();
     await soak.moments.shelf.settle('new');
     expect(world.tally.violations).toEqual([]);
+  });
+
+  // The planted value stays in history, so no test that expects no violation may follow this one.
+  test('P6: a value that is recorded, under compression', async () => {
+    await world.cluster.ok('POST', pathOf('ConfigMap'), { metadata: { name: 'leak' }, data: { a: btoa(CANARY) } });
+    for (const where of ['bus events', 'writes to the table', 'API replies']) {
+      const look = () => soak.reads.catchUp().then(() => world.checkWrites());
+      expect(await caught(new RegExp(`^P6: .* is in ${where}`), look)).not.toContain(CANARY);
+    }
   });
 
   test('P1: an event that is recorded otherwise than it happened', async () => {
