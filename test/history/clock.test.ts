@@ -1,6 +1,7 @@
 // A forwarder whose clock is wrong. The cluster makes version N at second N, and the bus's clock is right unless said.
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { HOUR, MINUTE, rfc3339 } from '../../lib/common/time.ts';
+import { putSnapshot, requireSnapshot } from '../../lib/history/model/snapshots.ts';
 import { clusterHealth, isCurrent } from '../../lib/history/read/health.ts';
 import { seeded } from '../support/random.ts';
 import { startStore, type TestStore } from '../support/store.ts';
@@ -245,4 +246,17 @@ test('a gap starts at the last heartbeat that arrived, even if nothing changed f
   world.truth.write(9, 'a/x', '9');
   await world.deliverAt(timeOf(10), await world.baseline(10));
   expect((await Promise.all([3, 5].map(read))).map(([version]) => version)).toEqual([1, '410']);
+});
+
+test('a snapshot that a clock dated ahead does not hide the baseline after it', async () => {
+  const { world, write, read } = await start();
+  const { table } = world.services;
+  await write(3, timeOf(3));
+  const first = await requireSnapshot(table, world.id, '1');
+  await putSnapshot(table, world.id, { ...first, version: '3', parent: '1', time: timeOf(3) + 2 * HOUR });
+  world.truth.write(10, 'a/x', '10');
+  await world.deliverAt(timeOf(10), await world.baseline(10));
+  const later = timeOf(3 * 3600);
+  await world.deliverAt(later, await world.heartbeatAt(later, { end: '10', version: '10', time: later }));
+  expect([(await read(6))[0], (await read(3 * 3600 - 60))[0]]).toEqual(['410', 10]);
 });

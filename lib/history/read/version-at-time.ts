@@ -7,7 +7,14 @@ import { clockWarning } from '../model/clock-faults.ts';
 import { disconnectAt } from '../model/disconnects.ts';
 import type { StreamId } from '../model/keys.ts';
 import { changesIn, lastSeenAt, walkLog } from '../model/log.ts';
-import { baselinesAfter, pointAtTime, snapshotAt, type Point, type Snapshot } from '../model/snapshots.ts';
+import {
+  baselinesAfter,
+  pointAtTime,
+  requireSnapshot,
+  snapshotAt,
+  type Point,
+  type Snapshot,
+} from '../model/snapshots.ts';
 import type { Stream } from '../model/streams.ts';
 import { endVersionOf } from './ranges.ts';
 
@@ -31,12 +38,25 @@ export async function resolveTime(table: Table, stream: Stream, time: number): P
   if (snapshot === undefined || isBefore(snapshot.version, stream.floor)) {
     return { kind: 'expired', message: `the history of ${id.resource} starts at ${rfc3339(stream.floorTime)}` };
   }
+  return resolveFrom(table, stream, snapshot, time);
+}
 
+async function resolveFrom(table: Table, stream: Stream, snapshot: Snapshot, time: number): Promise<VersionAtTime> {
+  const { id } = stream;
   const { version, end } = await followLog(table, stream, snapshot, time);
   if (end !== undefined && end.time <= time) {
     const baseline = await firstOf(baselinesAfter(table, id, end.version));
     const seen = rfc3339(end.time);
     if (baseline === undefined) return { kind: 'future', message: `${id.resource} is recorded up to ${seen}` };
+    if (baseline.time < snapshot.time && baseline.time <= time && (await isDatedAhead(table, id, snapshot))) {
+      // Of the baselines that it hides, the last one before `time` is the right start.
+      let last = baseline;
+      for await (const next of baselinesAfter(table, id, baseline.version)) {
+        if (next.time > time) break;
+        last = next;
+      }
+      return resolveFrom(table, stream, await requireSnapshot(table, id, last.version), time);
+    }
     return { kind: 'expired', message: `${id.resource} was not recorded from ${seen} to ${rfc3339(baseline.time)}` };
   }
 
@@ -46,6 +66,14 @@ export async function resolveTime(table: Table, stream: Stream, time: number): P
   ]);
   const warning = warnings.filter((text) => text !== undefined).join('; ');
   return warning === '' ? { kind: 'version', version } : { kind: 'version', version, warning };
+}
+
+/**
+ * A snapshot that is dated later than a baseline after it was made while the clock was ahead. Its time is never
+ * corrected, so it passes for the newest. Within a clock fault the baseline's time may be the wrong one instead.
+ */
+async function isDatedAhead(table: Table, id: StreamId, { time }: Snapshot): Promise<boolean> {
+  return (await clockWarning(table, id, [{ from: time, to: time }])) === undefined;
 }
 
 async function disconnectWarning(table: Table, id: StreamId, time: number): Promise<string | undefined> {
