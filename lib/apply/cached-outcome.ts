@@ -47,7 +47,7 @@ function failureHashOf(state: ApplyState): string {
   return inputHashOf(state, live, live && (isSensitive(live) ? versionOf(live) : withoutServerFields(live)));
 }
 
-const isInvalid = (code: number): boolean => [400, 413, 422].includes(code);
+export const isInvalid = (code: number): boolean => [400, 413, 422].includes(code);
 const longestBackoff = (code: number): number => (isInvalid(code) ? HOUR : MINUTE);
 
 export function cachedFailure(state: ApplyState): Outcome | undefined {

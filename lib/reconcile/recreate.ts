@@ -15,12 +15,12 @@ import { explainCascade } from './prune/preview.ts';
 const plans = new WeakMap<ReconcileContext, Promise<PrunePlan>>();
 
 export function recreateInputFor(context: ReconcileContext, object: ServedObject): RecreateInput {
-  const askedAt = askedAtOf(context);
+  const askedAt = commandTimeOf(context);
   return { consent: context.desired.options.allowDelete, askedAt, inspect: (live) => inspect(context, object, live) };
 }
 
 /** A diff shows what a command that was given now would do. */
-function askedAtOf({ askedAt, asked, services }: ReconcileContext): number | undefined {
+function commandTimeOf({ askedAt, asked, services }: ReconcileContext): number | undefined {
   return askedAt ?? (asked ? services.now() : undefined);
 }
 
@@ -30,7 +30,7 @@ async function inspect(
   live: JsonObject,
 ): ReturnType<RecreateInput['inspect']> {
   // A changed value of the cluster makes a new manifest too, but one that no diff has shown (P8).
-  const shownAt = askedAtOf(context) ?? context.desired.createdAt ?? 0;
+  const shownAt = commandTimeOf(context) ?? context.desired.createdAt ?? 0;
   if (entry.valuesDigest !== undefined && (context.cluster.variablesChangedAt ?? 0) > shownAt) {
     return { hold: "a change to the cluster's values deletes nothing by itself; apply again to recreate it" };
   }

@@ -1,3 +1,4 @@
+import { isInvalid } from '../../apply/cached-outcome.ts';
 import { RejectedRequest } from '../../apply/errors.ts';
 import { uidOf, versionOf } from '../../apply/state.ts';
 import { StatusError } from '../../common/errors.ts';
@@ -28,7 +29,6 @@ import { failedUnstarted, runAt, runsToAnEnd, type HookTurn } from './runs.ts';
 export const LATEST_ARRIVAL = 90 * SECOND;
 /** An object that keeps changing is inspected this many times in one check. */
 const MOST_TRIES = 4;
-const INVALID = [400, 413, 422];
 
 const SYNC_STATE_OF_RUN: Record<HookRun['state'], SyncState> = {
   waiting: 'Pending',
@@ -142,7 +142,7 @@ export class HookRunner {
       await (await prepareCreation(this.#around.context, this.#hook)).dryRun();
     } catch (error) {
       if (!(error instanceof RejectedRequest)) throw error;
-      if (!INVALID.includes(error.code)) return true;
+      if (!isInvalid(error.code)) return true;
       await this.#claim({ state: 'failed', reason: `it could not be created: ${error.message}` });
       return false;
     }
@@ -216,7 +216,7 @@ export class HookRunner {
         await this.#save({ ...this.#run, reason: `it is not known yet whether it was created: ${error.message}` });
         return this.#findOut(request);
       }
-      const state = INVALID.includes(error.code) ? 'failed' : 'waiting';
+      const state = isInvalid(error.code) ? 'failed' : 'waiting';
       return this.#save({ state, reason: `it could not be created: ${error.message}` }, { intent: undefined });
     }
     await this.#noteCreated(request, created);

@@ -6,8 +6,7 @@ import type { Health } from '../../health/health.ts';
 import { isCurrent, type RecordingHealth } from '../../history/read/health.ts';
 import type { Placement } from '../../inventory/placements.ts';
 import { desiredHashOf, recordAmong, type ObjectRecord, type Records } from '../../inventory/records.ts';
-import { apiVersionOf } from '../../kube/resource.ts';
-import { identityOf, kindId } from '../../manifests/manifests.ts';
+import { identityOf } from '../../manifests/manifests.ts';
 import type { HookHealth } from '../../reconcile/hooks/ending.ts';
 import type { RecordedHealth } from '../../reconcile/recorded-health.ts';
 import { hookHealthIn, SYNC_STATE_OF_HOOK } from './hook-status.ts';
@@ -40,7 +39,7 @@ interface ObjectsInCluster {
 
 export async function objectStatuses(entries: readonly IndexEntry[], known: ObjectsInCluster): Promise<ObjectStatus[]> {
   const { revision, records, history, finished, paused, unknownReason, now } = known;
-  const recordingOf = recordingCaveats(history.recording, now);
+  const recordingOf = recordingCaveats(history.objects, now);
   const hookHealthOf = hookHealthIn(revision, known.index, known.placement, history.objects);
   const syncOf = (entry: IndexEntry, stored: ObjectSync): ObjectSync => {
     if (unknownReason !== undefined) return { ...stored, state: 'Unknown', lastKnown: stored.state };
@@ -85,12 +84,9 @@ function syncStatusOf(
  * `InSync` is only current if the object's kind is being recorded. The function that this returns adds a caveat for a
  * kind that is never recorded, and gives `Unknown` for one whose stream has fallen behind.
  */
-function recordingCaveats({ streams }: RecordingHealth, now: number): (entry: IndexEntry) => Partial<ObjectSync> {
-  const byKind = new Map(
-    streams.map((one) => [kindId({ apiVersion: apiVersionOf(one.apiResource), kind: one.apiResource.kind }), one]),
-  );
+function recordingCaveats(history: RecordedHealth, now: number): (entry: IndexEntry) => Partial<ObjectSync> {
   return (entry) => {
-    const stream = byKind.get(kindId(entry));
+    const stream = history.streamOf(entry);
     if (stream !== undefined && isCurrent(stream, now)) return {};
     if (stream === undefined) return { reason: 'as of the last periodic check: its kind is not recorded' };
     const reason = `${stream.id.resource} is not being recorded: ${stream.problem ?? 'it has not been heard of lately'}`;
