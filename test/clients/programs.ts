@@ -5,14 +5,30 @@ import { join } from 'node:path';
 import { findCondaTools } from '../../lib/local/sandbox/conda.ts';
 import { runProgram } from '../../lib/local/sandbox/programs.ts';
 
-const PACKAGES = { k9s: 'k9s=0.50.18', helm: 'kubernetes-helm=4.2.0', flux: 'flux=2.8.8' };
+const CLIENTS = {
+  k9s: 'k9s=0.50.18',
+  helm: 'kubernetes-helm=4.2.0',
+  flux: 'flux=2.8.8',
+  kustomize: 'kustomize=5.8.1',
+  actionlint: 'actionlint=1.7.12',
+};
 
-/** The folder that holds k9s, helm and flux. They are fetched from conda-forge the first time. */
-export async function fetchClients(): Promise<string> {
-  const packages = Object.values(PACKAGES);
+/** The folder that holds k9s, Helm 4, flux, kustomize and actionlint. */
+export function fetchClients(): Promise<string> {
+  return fetchFromConda(CLIENTS);
+}
+
+/** The folder that holds Helm 3. */
+export function fetchHelm3(): Promise<string> {
+  return fetchFromConda({ helm: 'kubernetes-helm=3.19.0' });
+}
+
+/** Takes the package of each program. They are fetched from conda-forge the first time. */
+async function fetchFromConda(programs: Record<string, string>): Promise<string> {
+  const packages = Object.values(programs);
   const versions = createHash('sha256').update(packages.join(' ')).digest('hex').slice(0, 12);
   const folder = join(process.env['XDG_CACHE_HOME'] || join(homedir(), '.cache'), 'tidemark', `clients-${versions}`);
-  if (Object.keys(PACKAGES).every((name) => existsSync(join(folder, name)))) return folder;
+  if (Object.keys(programs).every((name) => existsSync(join(folder, name)))) return folder;
 
   const [tool] = findCondaTools();
   if (tool === undefined) throw new Error('the tests of real clients need micromamba, mamba or conda on PATH');
@@ -23,7 +39,7 @@ export async function fetchClients(): Promise<string> {
     const channel = ['--override-channels', '--channel', 'conda-forge'];
     await runProgram(tool, ['create', '--yes', '--prefix', prefix, ...channel, ...packages]);
     // A program enters the cache by a rename, so that a run that is interrupted leaves no half of one.
-    for (const name of Object.keys(PACKAGES)) {
+    for (const name of Object.keys(programs)) {
       copyFileSync(join(prefix, 'bin', name), join(scratch, name));
       renameSync(join(scratch, name), join(folder, name));
     }
