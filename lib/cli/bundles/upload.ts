@@ -86,19 +86,25 @@ const MAX_BUNDLE_BYTES = 32 * 2 ** 20;
 
 type SizedManifest = Manifest & { size: number };
 
-/**
- * Reads and checks the manifests, asks the server which of them it has already, and uploads the rest in chunks. Returns
- * the body of the request that `apply` or `diff` then sends.
- */
+/** The flags that say how manifests are applied, and not where they come from. */
+export type UploadFlags = Omit<BundleFlags, 'filename'>;
+
+/** Reads the manifests and uploads them. Returns the body of the request that `apply` or `diff` then sends. */
 export async function uploadBundle(
   api: ApiClient,
   bundle: string,
   flags: BundleFlags,
   question?: PruneQuestion,
 ): Promise<object> {
+  // A mistake in the flags is reported before any input is read.
+  optionsOf(bundle, flags);
+  return uploadManifests(api, bundle, await readManifests(flags.filename), flags, question);
+}
+
+function optionsOf(bundle: string, flags: UploadFlags): object {
   validate(Name, bundle, "the bundle's name");
   const { observe, takeOver, ignore, strict, recreate, createOnly, substitute } = flags;
-  const options = {
+  return {
     ...pruneOptions(flags),
     ...rolloutOptions(flags),
     observe,
@@ -109,11 +115,25 @@ export async function uploadBundle(
     createOnly,
     substitute,
   };
-  const manifests = (await readManifests(flags.filename)).map(measure);
+}
+
+/**
+ * Checks the manifests, asks the server which of them it has already, and uploads the rest in chunks. Returns the body
+ * of the request that `apply` or `diff` then sends.
+ */
+export async function uploadManifests(
+  api: ApiClient,
+  bundle: string,
+  given: readonly Manifest[],
+  flags: UploadFlags,
+  question?: PruneQuestion,
+): Promise<object> {
+  const options = optionsOf(bundle, flags);
+  const manifests = given.map(measure);
   if (manifests.reduce((sum, { size }) => sum + size, 0) > MAX_BUNDLE_BYTES) {
     throw new StatusError(`the manifests are larger than ${MAX_BUNDLE_BYTES / 2 ** 20} MiB as JSON: split the bundle`);
   }
-  const { namespace, maxPrune, ifRevision, message } = flags;
+  const { namespace, maxPrune, ifRevision, message, substitute } = flags;
   const settings = { target: await targetOf(api, flags), options, namespace, maxPrune, ifRevision, message };
   const headers = manifests.map(({ object, source }) => ({
     ...headerOf(object, source),
@@ -163,7 +183,7 @@ function measure(manifest: Manifest): SizedManifest {
   return { ...manifest, size: checkManifest(object, source) };
 }
 
-async function targetOf(api: ApiClient, { cluster, clusterSelector }: BundleFlags): Promise<Target> {
+async function targetOf(api: ApiClient, { cluster, clusterSelector }: UploadFlags): Promise<Target> {
   if (clusterSelector !== undefined) return { selector: clusterSelector };
   return { clusters: [...new Set(cluster ?? [await api.pickCluster(undefined)])].sort() };
 }

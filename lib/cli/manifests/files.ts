@@ -65,8 +65,13 @@ function unreadable(name: string): (error: unknown) => never {
 
 async function read(name: string, source: AsyncIterable<Buffer>): Promise<Input> {
   const bytes = await readAll(source, MAX_FILE_MIB * 2 ** 20).catch(unreadable(name));
-  const text = withUnixLines(decode(bytes, name));
-  return { name, text: text.endsWith('\n') ? text : `${text}\n` };
+  return { name, text: withWholeLines(decode(bytes, name)) };
+}
+
+/** Ends every line with `\n`, including the last. */
+export function withWholeLines(text: string): string {
+  const lines = withUnixLines(text);
+  return lines.endsWith('\n') ? lines : `${lines}\n`;
 }
 
 /** Works in chunks, because `replace` holds all its matches in memory. No chunk ends between a CR and its LF. */

@@ -5,7 +5,7 @@ import { getIn, isObject, textIn, type Json, type JsonObject } from '../../kube/
 import { derivedNameOf } from '../../manifests/hooks.ts';
 import { checkManifest, describeObject, headerOf, MAX_OBJECTS, objectId } from '../../manifests/manifests.ts';
 import { FOUND_LIST, FOUND_VALUE } from './document.ts';
-import { readInputs } from './files.ts';
+import { readInputs, withWholeLines } from './files.ts';
 import { jsonDocuments } from './json-in.ts';
 import { TOO_MANY } from './size.ts';
 import { yamlDocuments } from './yaml-in.ts';
@@ -20,15 +20,26 @@ export interface Manifest {
 export async function readManifests(paths: string[]): Promise<Manifest[]> {
   const manifests = new Map<string, Manifest>();
   for await (const { name, text } of readInputs(paths)) {
-    for (const { value, line, itemLines } of jsonDocuments(text, name) ?? yamlDocuments(text, name)) {
-      if (value === null) continue;
-      const itemSources = itemLines.map((itemLine) => `${name}:${itemLine}`);
-      for (const manifest of unwrap(value, `${name}:${line}`, itemSources)) add(manifests, manifest);
-    }
+    for (const manifest of manifestsIn(text, name)) add(manifests, manifest);
   }
   // A failed `helm template |` gives empty input. Taking that for an empty bundle could prune every object.
   if (manifests.size === 0) throw new StatusError(`found no objects in ${paths.join(', ')}: a bundle cannot be empty`);
   return [...manifests.values()];
+}
+
+/** Reads manifests from text, which errors call `name`. Text with no object gives an empty list. */
+export function parseManifests(text: string, name: string): Manifest[] {
+  const manifests = new Map<string, Manifest>();
+  for (const manifest of manifestsIn(withWholeLines(text), name)) add(manifests, manifest);
+  return [...manifests.values()];
+}
+
+function* manifestsIn(text: string, name: string): Generator<Manifest> {
+  for (const { value, line, itemLines } of jsonDocuments(text, name) ?? yamlDocuments(text, name)) {
+    if (value === null) continue;
+    const itemSources = itemLines.map((itemLine) => `${name}:${itemLine}`);
+    yield* unwrap(value, `${name}:${line}`, itemSources);
+  }
 }
 
 /** Returns the items of a `List` kind, or else the value itself. */
