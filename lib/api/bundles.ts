@@ -21,7 +21,7 @@ import { getManifests, listRevisions, MAX_REVISIONS_PER_PAGE } from '../service/
 import { getBundleStatus, getFleetStatus } from '../service/bundles/status.ts';
 import { planUpload, uploadChunk } from '../service/bundles/uploads.ts';
 import type { Caller } from '../service/caller.ts';
-import { getJob, startVerify } from '../service/jobs.ts';
+import { getJob, startCapabilities, startVerify } from '../service/jobs.ts';
 import { deletionOptionsOf, ResumeQuery, scopeToResume } from './delete-requests.ts';
 import { bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
 
@@ -155,6 +155,13 @@ export const bundleRoutes: Route[] = [
     roles: rolesFor('verifyHistory'),
     summary: 'Start a job that compares history with the live cluster',
     handle: async (call) => json(await startVerify(call, call.param('cluster')), 202),
+  },
+  {
+    method: 'POST',
+    path: '/v1/clusters/:cluster/capabilities',
+    roles: rolesFor('readCapabilities'),
+    summary: "Start a job that fetches the cluster's version and APIs, for rendering a chart",
+    handle: async (call) => json(await startCapabilities(call, call.param('cluster')), 202),
   },
   {
     method: 'GET',

@@ -45,6 +45,8 @@ const POLICY = {
   pause: { roles: WRITERS, scope: 'pause' },
 
   verifyHistory: { roles: WRITERS, scope: 'whole-cluster' },
+  /** Ask for a cluster's version and APIs, which Kubernetes shows to every user who is signed in. */
+  readCapabilities: { roles: WRITERS, scope: 'cluster' },
   /** A job's result is shown only to the token that started the job. */
   readJob: { roles: WRITERS, scope: 'cluster' },
   /** Run `doctor`, on the links that all clusters share and on those of one cluster. */

@@ -8,6 +8,7 @@ import { addBundleCommands } from './bundles/commands.ts';
 import { addClusterCommands } from './clusters/commands.ts';
 import { addDoctorCommand } from './doctor/command.ts';
 import { addForwardCommand } from './forward/command.ts';
+import { passChartVersion } from './pre-action/chart-version.ts';
 import { resolveContextNames } from './pre-action/context-names.ts';
 import { guardRepeatedFlags } from './pre-action/repeated-flags.ts';
 import { addInvestigationCommands } from './investigate/commands.ts';
@@ -39,6 +40,7 @@ export function createProgram(): Command {
   addClusterCommands(program);
   addAccessCommands(program);
   addDoctorCommand(program);
+  passChartVersion(program);
   guardRepeatedFlags(program);
   return program;
 }

@@ -117,3 +117,20 @@ export async function discover(client: KubeClient, signal?: AbortSignal): Promis
   );
   return { resources: perGroup.flat(), failed };
 }
+
+/** Lists every apiVersion. One has no `resources` if the server answers 503 for it, as when an aggregated API is down. */
+export async function discoverAllVersions(
+  client: KubeClient,
+): Promise<{ apiVersion: string; resources: Resource[] | undefined }[]> {
+  await checkStarted(client);
+  const { groups } = validate(GroupList, await getJson(client, { path: '/apis' }), 'discovery');
+  const unavailable = (error: unknown): undefined => {
+    if (error instanceof ApiServerError && error.status === 503) return undefined;
+    throw error;
+  };
+  return pMap(
+    ['v1', ...groups.flatMap(apiVersionsOf)],
+    async (apiVersion) => ({ apiVersion, resources: await resourcesAt(client, apiVersion).catch(unavailable) }),
+    { concurrency: 8 },
+  );
+}

@@ -29,6 +29,13 @@ export async function startVerify(caller: Caller, cluster: string): Promise<Star
   return startJobs(caller, [{ cluster, task: { kind: 'verify' } }]);
 }
 
+/** Starts a job that fetches a cluster's version and APIs. History has only the resources that are recorded. */
+export async function startCapabilities(caller: Caller, cluster: string): Promise<StartedJobs> {
+  authorize(caller.token, 'readCapabilities', cluster);
+  await requireCluster(caller.services.table, cluster);
+  return startJobs(caller, [{ cluster, task: { kind: 'capabilities' } }]);
+}
+
 /** Waits a few seconds for the job to end, but for no more than half of the time until `deadline`. */
 export async function getJob(
   { services: { table, now }, token }: Caller,

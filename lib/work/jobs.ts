@@ -21,6 +21,8 @@ export type Task =
   /** Finds what a revision would delete. The job's input is the headers of the revision's objects. */
   | { kind: 'prune-plan'; bundle: string; desired: Omit<Desired, 'index'> }
   | { kind: 'verify' }
+  /** Fetches the cluster's version and all its APIs, for rendering a chart. */
+  | { kind: 'capabilities' }
   /** Fetches the OpenAPI schemas of a group version. */
   | { kind: 'schemas'; group: string; version: string }
   | { kind: 'discover'; kinds: Typed[] };

@@ -2,6 +2,7 @@
 import { digestKeyOf, findCluster, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
 import { timeFor } from '../common/deadline.ts';
 import { verifyCluster, type VerifyProgress } from '../history/read/verify.ts';
+import { fetchCapabilities } from '../kube/capabilities.ts';
 import { fetchSchemas } from '../kube/openapi.ts';
 import { withBreaker } from '../reconcile/breaker.ts';
 import { isClusterFailure, openContext } from '../reconcile/context.ts';
@@ -60,6 +61,7 @@ async function perform(
     );
   }
   const client = await services.connect(cluster);
+  if (task.kind === 'capabilities') return fetchCapabilities(withBreaker(services, cluster, client, { deadline }));
   if (task.kind === 'schemas') return fetchSchemas(withBreaker(services, cluster, client, { deadline }), task);
   return new Kinds(withBreaker(services, cluster, client, { deadline }), client).served(task.kinds, services.now());
 }

@@ -44,6 +44,7 @@ const ALLOWED: Record<string, string> = {
   'DELETE /v1/pauses': WRITE,
   'POST /v1/pauses/diffs': WRITE,
   'POST /v1/clusters/:cluster/verifications': WRITE,
+  'POST /v1/clusters/:cluster/capabilities': WRITE,
   'GET /v1/clusters/:cluster/jobs/:job': WRITE,
   'GET /v1/stamps': READ,
   'PUT /v1/clusters/:cluster/stamps/:rule': WRITE,

@@ -1,7 +1,9 @@
 import { Option, type Command } from 'commander';
 import type { Committed, RollbackPlan } from '../../contract/bundles.ts';
 import { apiOf, route } from '../api-client.ts';
+import { resolveBundle, withBundleFile } from '../bundle-file/resolve.ts';
 import { examples, outputOption } from '../options.ts';
+import { localPathsOf } from '../sources/types.ts';
 import { addDiffCommand, reportDiffs } from './diff.ts';
 import { maxPruneOption, pruneQuestion, revisionNumber, type GuardFlags } from './guards.ts';
 import { addPauseCommands } from './pause.ts';
@@ -37,7 +39,7 @@ export function addBundleCommands(program: Command): void {
 }
 
 function addApplyCommand(program: Command): void {
-  withRolloutFlags(withBundleFlags(program.command('apply')))
+  const apply = withRolloutFlags(withBundleFlags(program.command('apply')))
     .description('store manifests as the next revision of a bundle, and keep clusters at it')
     .option(
       '--if-revision <number>',
@@ -45,21 +47,25 @@ function addApplyCommand(program: Command): void {
       revisionNumber('--if-revision', 0),
     )
     .option('-m, --message <text>', 'kept with the revision, and shown by revisions')
-    .option('--wait', WAIT)
+    .option('--wait', WAIT);
+  withBundleFile(apply)
     .addOption(timeoutOption(true))
     .addOption(outputOption())
     .addHelpText(
       'after',
       examples(
         'tidemark apply shop -f manifests/ --cluster prod --wait',
-        'kustomize build . | tidemark apply shop -f - --cluster-selector env=staging --prune',
+        'tidemark apply --config tidemark.yaml --wait',
+        'tidemark apply shop -k overlays/staging --cluster-selector env=staging --prune',
+        'tidemark apply cache --chart ./charts/cache --values prod.yaml --set replicas=3 -n shop',
         'tidemark apply shop -f manifests/ --prune --max-prune 20% --if-revision 7 -m "Drop the old cache"',
         'tidemark apply shop -f manifests/ --cluster-selector tier=web --stage env=canary --rollback-on-failure --wait-healthy',
       ),
     )
-    .action(async (bundle: string, flags: BundleFlags & WaitFlags, command: Command) => {
+    .action(async (_bundle: unknown, _flags: unknown, command: Command) => {
+      const { bundle, flags } = await resolveBundle<BundleFlags & WaitFlags>(command);
       const api = apiOf(command);
-      const question = flags.prune ? pruneQuestion(flags, flags.filename.includes('-')) : undefined;
+      const question = flags.prune ? pruneQuestion(flags, localPathsOf(flags).includes('-')) : undefined;
       const request = await uploadBundle(api, bundle, flags, question);
       await reportCommit(
         api,

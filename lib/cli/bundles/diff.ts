@@ -6,6 +6,7 @@ import type { StartedDiffs, StartedJob } from '../../contract/jobs.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
+import { resolveBundle, withBundleFile } from '../bundle-file/resolve.ts';
 import { printLineDiff } from '../line-diff.ts';
 import { examples, outputOption } from '../options.ts';
 import { EXIT, print, report, type Colour } from '../output.ts';
@@ -21,14 +22,20 @@ import { timeoutOption, type WaitFlags } from './wait.ts';
 export type ClusterDiff = Omit<StartedJob, 'id'> & (DiffResult | { error: string });
 
 export function addDiffCommand(program: Command): void {
-  withRolloutFlags(withBundleFlags(program.command('diff')))
+  withBundleFile(withRolloutFlags(withBundleFlags(program.command('diff'))))
     .description('show what apply would do; exits 1 if it would do anything')
     .addOption(timeoutOption())
     .addOption(outputOption())
-    .addHelpText('after', examples('tidemark diff shop -f manifests/ --cluster prod --prune'))
-    .action(async (bundle: string, flags: BundleFlags & WaitFlags, command: Command) => {
+    .addHelpText(
+      'after',
+      examples('tidemark diff shop -f manifests/ --cluster prod --prune', 'tidemark diff --config tidemark.yaml'),
+    )
+    .action(async (_bundle: unknown, _flags: unknown, command: Command) => {
+      const { bundle, flags } = await resolveBundle<BundleFlags & WaitFlags>(command);
       const api = apiOf(command);
-      await reportDiffs(api, bundle, flags, route`/v1/bundles/${bundle}/diffs`, await uploadBundle(api, bundle, flags));
+      const warnings: string[] = [];
+      const body = await uploadBundle(api, bundle, flags, undefined, (warning) => warnings.push(warning));
+      await reportDiffs(api, bundle, flags, route`/v1/bundles/${bundle}/diffs`, body, warnings);
     });
 }
 
@@ -39,8 +46,10 @@ export async function reportDiffs(
   flags: WaitFlags,
   path: string,
   body: object,
+  ownWarnings: readonly string[] = [],
 ): Promise<void> {
   const { jobs, ...notices } = await api.send<StartedDiffs>('POST', path, body);
+  if (ownWarnings.length > 0) notices.warnings = [...ownWarnings, ...(notices.warnings ?? [])];
   // The hooks that are left out are not printed here, because each cluster's diff lists them.
   printNotices(flags, { ...notices, leftOut: [] });
   if (jobs.length === 0) throw new StatusError('no cluster matches the selector');

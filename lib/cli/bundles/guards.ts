@@ -10,7 +10,7 @@ export interface GuardFlags {
 }
 
 /** A prune needs confirmation if it deletes more than five objects and also more than half of the bundle. */
-const LARGE_PRUNE = { objects: 5, percent: 50 };
+export const LARGE_PRUNE = { objects: 5, percent: 50 };
 
 export function maxPruneOption(): Option {
   const description = "refuse if more than N objects, or P% of the bundle's, would be deleted in a cluster";

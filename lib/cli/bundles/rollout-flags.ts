@@ -17,6 +17,9 @@ export interface RolloutFlags {
   degradedWhen?: string[];
 }
 
+/** The flags that imply a rollout, or need one. */
+export const ROLLOUT_SETTINGS = ['waitHealthy', 'healthTimeout', 'stage', 'soak', 'manual', 'rollbackOnFailure'];
+
 export function waitHealthyOption(more: string = ''): Option {
   return new Option('--wait-healthy', `watch until the revision is healthy, and exit 1 if it fails${more}`);
 }

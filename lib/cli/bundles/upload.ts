@@ -11,8 +11,12 @@ import { checkManifest, headerOf } from '../../manifests/manifests.ts';
 import { findVariables } from '../../manifests/substitute.ts';
 import { prepare } from '../../patch/prepare.ts';
 import { route, type ApiClient } from '../api-client.ts';
-import { readManifests, type Manifest } from '../manifests/read.ts';
+import type { Manifest } from '../manifests/read.ts';
 import { commaSeparated, repeated } from '../options.ts';
+import { note } from '../output.ts';
+import { withSourceFlags } from '../sources/flags.ts';
+import { loadSources } from '../sources/load.ts';
+import type { ManifestSource } from '../sources/types.ts';
 import { maxPruneOption, type GuardFlags, type PruneQuestion } from './guards.ts';
 import { rolloutOptions, type RolloutFlags } from './rollout-flags.ts';
 
@@ -23,7 +27,9 @@ export interface PruneFlags {
 }
 
 export interface BundleFlags extends PruneFlags, RolloutFlags, GuardFlags {
-  filename: string[];
+  sources: ManifestSource[];
+  /** The path of the bundle file. */
+  config?: string;
   cluster?: string[];
   clusterSelector?: string;
   namespace?: string;
@@ -57,9 +63,8 @@ export function pruneOptions({
 
 /** Adds the flags that `apply` and `diff` share. */
 export function withBundleFlags(command: Command): Command {
-  return command
-    .argument('<bundle>', "the bundle's name")
-    .requiredOption('-f, --filename <path>', 'a file, a folder, or - for standard input; may repeat', repeated)
+  return withSourceFlags(command)
+    .argument('[bundle]', "the bundle's name, unless the bundle file has it")
     .option('--cluster <name>', 'may repeat, and may be left out when there is only one', repeated)
     .addOption(
       new Option('--cluster-selector <selector>', 'every cluster with these labels, now or later').conflicts('cluster'),
@@ -87,18 +92,27 @@ const MAX_BUNDLE_BYTES = 32 * 2 ** 20;
 type SizedManifest = Manifest & { size: number };
 
 /** The flags that say how manifests are applied, and not where they come from. */
-export type UploadFlags = Omit<BundleFlags, 'filename'>;
+export type UploadFlags = Omit<BundleFlags, 'sources' | 'config'>;
 
-/** Reads the manifests and uploads them. Returns the body of the request that `apply` or `diff` then sends. */
+/**
+ * Reads or renders the manifests, and uploads them. Returns the body of the request that `apply` or `diff` then sends.
+ * `diff` passes `warn`, which collects the warnings and has each source rendered a second time.
+ */
 export async function uploadBundle(
   api: ApiClient,
   bundle: string,
   flags: BundleFlags,
   question?: PruneQuestion,
+  warn?: (warning: string) => void,
 ): Promise<object> {
   // A mistake in the flags is reported before any input is read.
   optionsOf(bundle, flags);
-  return uploadManifests(api, bundle, await readManifests(flags.filename), flags, question);
+  const manifests = await loadSources(api, bundle, flags, {
+    target: () => targetOf(api, flags),
+    checkStable: warn !== undefined,
+    warn: warn ?? ((warning) => note(`Warning: ${warning}`)),
+  });
+  return uploadManifests(api, bundle, manifests, flags, question);
 }
 
 function optionsOf(bundle: string, flags: UploadFlags): object {

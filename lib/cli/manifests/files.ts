@@ -11,30 +11,38 @@ export interface Input {
   text: string;
 }
 
-const MAX_FILE_MIB = 32;
+export const MAX_FILE_MIB = 32;
 const MANIFEST_FILE = /\.(ya?ml|json)$/i;
 const BROKEN_LINK = ['ENOENT', 'ENOTDIR', 'ELOOP'];
 const STDIN = 'stdin';
 const CAUSES: Record<string, string> = {
   ENOENT: 'there is no such file or folder',
+  EISDIR: 'it is a folder',
   EACCES: 'permission is denied',
 };
 
-export async function* readInputs(paths: readonly string[]): AsyncGenerator<Input> {
+/** `skipped` is a file to pass over in a folder. */
+export async function* readInputs(paths: readonly string[], skipped?: string): AsyncGenerator<Input> {
   if (paths.filter((path) => path === '-').length > 1)
     throw new StatusError('standard input ("-") can be read only once');
   for (const path of paths) {
-    if (path === '-') yield await read(STDIN, process.stdin);
-    else for (const file of await filesAt(path)) yield await read(file, createReadStream(file));
+    if (path === '-') yield await readInput(STDIN, process.stdin);
+    else for (const file of await filesAt(path, skipped)) yield await readInput(file, createReadStream(file));
   }
 }
 
-async function filesAt(path: string): Promise<string[]> {
+async function filesAt(path: string, skipped: string | undefined): Promise<string[]> {
   if (/^https?:\/\//.test(path)) throw new StatusError('a URL cannot be read: download it, or pipe it to "-f -"');
   if (!(await stat(path).catch(unreadable(path))).isDirectory()) return [path];
-  const files = await filesUnder(path, new Set());
+  const files = await without(skipped, await filesUnder(path, new Set()));
   if (files.length === 0) throw new StatusError(`${path} holds no .yaml, .yml or .json file`);
   return files;
+}
+
+async function without(skipped: string | undefined, files: string[]): Promise<string[]> {
+  if (skipped === undefined) return files;
+  const [real, ...others] = await Promise.all([skipped, ...files].map((file) => realpath(file).catch(() => file)));
+  return files.filter((_, i) => others[i] !== real);
 }
 
 /** Lists manifest files in name order. `seen` holds real paths, so that a link to a folder cannot cause a loop. */
@@ -56,16 +64,24 @@ async function filesUnder(folder: string, seen: Set<string>): Promise<string[]> 
   return files;
 }
 
-function unreadable(name: string): (error: unknown) => never {
+function unreadable(name: string, maxMib: number = MAX_FILE_MIB): (error: unknown) => never {
   return (error) => {
-    const cause = error instanceof StatusError ? `it is larger than ${MAX_FILE_MIB} MiB` : CAUSES[codeOf(error) ?? ''];
+    const cause = error instanceof StatusError ? `it is larger than ${maxMib} MiB` : CAUSES[codeOf(error) ?? ''];
     throw new StatusError(`cannot read ${name}: ${cause ?? messageOf(error)}`);
   };
 }
 
-async function read(name: string, source: AsyncIterable<Buffer>): Promise<Input> {
-  const bytes = await readAll(source, MAX_FILE_MIB * 2 ** 20).catch(unreadable(name));
-  return { name, text: withWholeLines(decode(bytes, name)) };
+export async function readInput(
+  name: string,
+  source: AsyncIterable<Buffer>,
+  maxMib: number = MAX_FILE_MIB,
+): Promise<Input> {
+  const bytes = await readAll(source, maxMib * 2 ** 20).catch(unreadable(name, maxMib));
+  return { name, text: textOfBytes(bytes, name) };
+}
+
+export function textOfBytes(bytes: Buffer, name: string): string {
+  return withWholeLines(decode(bytes, name));
 }
 
 /** Ends every line with `\n`, including the last. */

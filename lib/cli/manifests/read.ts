@@ -1,11 +1,13 @@
 // This folder reads the files that `apply` and `diff` are given, as kubectl would. It may import common, kube and
 // manifests. Text comes from files.ts, and json-in.ts or yaml-in.ts parses it.
+import { relative } from 'node:path';
 import { StatusError } from '../../common/errors.ts';
 import { getIn, isObject, textIn, type Json, type JsonObject } from '../../kube/json.ts';
 import { derivedNameOf } from '../../manifests/hooks.ts';
 import { checkManifest, describeObject, headerOf, MAX_OBJECTS, objectId } from '../../manifests/manifests.ts';
 import { FOUND_LIST, FOUND_VALUE } from './document.ts';
-import { readInputs, withWholeLines } from './files.ts';
+import { readInputs, withWholeLines, type Input } from './files.ts';
+import { flagHint } from './hints.ts';
 import { jsonDocuments } from './json-in.ts';
 import { TOO_MANY } from './size.ts';
 import { yamlDocuments } from './yaml-in.ts';
@@ -17,10 +19,16 @@ export interface Manifest {
 }
 
 /** Reads files, folders and `-`. An error names the file and the line, and never quotes a value, which may be secret. */
-export async function readManifests(paths: string[]): Promise<Manifest[]> {
+export async function readManifests(paths: string[], bundleFile?: string): Promise<Manifest[]> {
   const manifests = new Map<string, Manifest>();
-  for await (const { name, text } of readInputs(paths)) {
-    for (const manifest of manifestsIn(text, name)) add(manifests, manifest);
+  for await (const { name, text } of readInputs(paths, bundleFile)) {
+    try {
+      for (const manifest of manifestsIn(text, name)) add(manifests, manifest);
+    } catch (error) {
+      const given = paths.find((path) => path !== '-' && !relative(path, name).startsWith('..'));
+      const hint = given && flagHint(name, given);
+      throw hint && error instanceof StatusError ? new StatusError(`${error.message}\n${hint}`) : error;
+    }
   }
   // A failed `helm template |` gives empty input. Taking that for an empty bundle could prune every object.
   if (manifests.size === 0) throw new StatusError(`found no objects in ${paths.join(', ')}: a bundle cannot be empty`);
@@ -29,8 +37,21 @@ export async function readManifests(paths: string[]): Promise<Manifest[]> {
 
 /** Reads manifests from text, which errors call `name`. Text with no object gives an empty list. */
 export function parseManifests(text: string, name: string): Manifest[] {
+  return parseInputs([{ name, text }]);
+}
+
+export function parseInputs(inputs: readonly Input[]): Manifest[] {
   const manifests = new Map<string, Manifest>();
-  for (const manifest of manifestsIn(withWholeLines(text), name)) add(manifests, manifest);
+  for (const { name, text } of inputs) {
+    for (const manifest of manifestsIn(withWholeLines(text), name)) add(manifests, manifest);
+  }
+  return [...manifests.values()];
+}
+
+/** Checks that the manifests of several sources can be one bundle. */
+export function joinManifests(all: readonly Manifest[]): Manifest[] {
+  const manifests = new Map<string, Manifest>();
+  for (const manifest of all) addChecked(manifests, manifest);
   return [...manifests.values()];
 }
 
@@ -63,10 +84,17 @@ function unwrap(value: Json, source: string, itemSources: readonly string[] = []
 function add(manifests: Map<string, Manifest>, manifest: Manifest): void {
   const { object, source } = manifest;
   if (textIn(object, 'apiVersion')?.startsWith('kustomize.config.k8s.io/')) {
-    throw new StatusError(`${source}: this is input for kustomize: pipe the output of "kustomize build" to "-f -"`);
+    throw new StatusError(
+      `${source}: this is input for kustomize: pass its folder to -k, which runs "kustomize build"`,
+    );
   }
   checkName(manifest);
   checkManifest(object, source);
+  addChecked(manifests, manifest);
+}
+
+function addChecked(manifests: Map<string, Manifest>, manifest: Manifest): void {
+  const { object, source } = manifest;
   const header = headerOf(object, source);
   const first = manifests.get(objectId(header));
   if (first !== undefined) throw new StatusError(`${source}: ${describeObject(header)} is also at ${first.source}`);

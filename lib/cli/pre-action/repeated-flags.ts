@@ -9,8 +9,8 @@ import { note } from '../output.ts';
  * scripts and aliases expect.
  */
 const FILTERS: Record<string, string[]> = {
-  apply: ['--cluster-selector'],
-  diff: ['--cluster-selector'],
+  apply: ['--cluster-selector', '--chart', '--config'],
+  diff: ['--cluster-selector', '--chart', '--config'],
   status: ['--cluster'],
   verify: ['--cluster'],
   pause: ['--cluster'],
