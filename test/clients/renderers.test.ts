@@ -93,8 +93,13 @@ describe.each(['Helm 4', 'Helm 3'])('%s', (helm) => {
     const version = (await cluster.ok('GET', '/version')).gitVersion;
     expect(facts).toEqual({ namespace: NAMESPACE, version, hasKind: 'true' });
     expect(JSON.parse(values)).toEqual({
-      ...{ fromFile: 1, n: 3, tag: '3', v: '1.10' },
-      ...{ a: { b: 'x,y' }, m: { 'k.io/l': ['p', 'q'] }, c: '-f' },
+      fromFile: 1,
+      n: 3,
+      tag: '3',
+      v: '1.10',
+      a: { b: 'x,y' },
+      m: { 'k.io/l': ['p', 'q'] },
+      c: '-f',
     });
   });
 

@@ -139,16 +139,24 @@ describe('the JSON Schema', () => {
       'filename: [a, b]\nchart: r/c\nset: a=1\nstage: [a=b]',
     ];
     const bad = [
-      ...['prnue: true', 'prune: 3', 'prune:', 'namespace: [a]', 'namespace: ""', 'clusters: []', 'output: xml'],
-      ...['sources: []', 'sources: [{}]', 'sources: [{path: a, chart: b}]', 'sources: [{path: a, values: v}]'],
-      ...[
-        'sources: [{pth: a}]',
-        'sources: [[a]]',
-        'sources: a\nfilename: b',
-        'stage: a\nstages: b',
-        'version: 1',
-        '- a',
-      ],
+      'prnue: true',
+      'prune: 3',
+      'prune:',
+      'namespace: [a]',
+      'namespace: ""',
+      'clusters: []',
+      'output: xml',
+      'sources: []',
+      'sources: [{}]',
+      'sources: [{path: a, chart: b}]',
+      'sources: [{path: a, values: v}]',
+
+      'sources: [{pth: a}]',
+      'sources: [[a]]',
+      'sources: a\nfilename: b',
+      'stage: a\nstages: b',
+      'version: 1',
+      '- a',
     ];
     for (const text of [...good, ...bad]) {
       const reads = await readBundleFile(write('agree.yaml', text)).then(Boolean, () => false);
