@@ -1,6 +1,6 @@
 import { authorize, rolesFor } from '../auth/policy.ts';
 import { validate } from '../common/validate.ts';
-import { ClusterName, ClusterUpdateSchema } from '../contract/clusters.ts';
+import { ClusterName, ClusterUpdateSchema, type ClusterList } from '../contract/clusters.ts';
 import { removeCluster, resetCluster, setCluster } from '../service/clusters/manage.ts';
 import { listClusterNames, listClusterReports } from '../service/clusters/report.ts';
 import { bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
@@ -39,8 +39,9 @@ export const clusterRoutes: Route[] = [
 ];
 
 async function list(call: Call): Promise<ApiResponse> {
-  const onlyNames = call.query.get('view') === 'names';
-  return json({ clusters: onlyNames ? await listClusterNames(call) : await listClusterReports(call) });
+  if (call.query.get('view') === 'names') return json({ clusters: await listClusterNames(call) });
+  const isLocal = call.services.stack === undefined;
+  return json({ clusters: await listClusterReports(call), isLocal } satisfies ClusterList);
 }
 
 async function put(call: Call): Promise<ApiResponse> {

@@ -1,6 +1,7 @@
 import { authorize, rolesFor } from '../auth/policy.ts';
 import { EpochRequestSchema } from '../contract/forwarder.ts';
-import { getPositions, requestEpoch } from '../service/forwarder.ts';
+import { getPositions, issueCredentials, putEvent, requestEpoch } from '../service/forwarder.ts';
+import { BusMessageSchema } from '../wire/messages.ts';
 import { bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
 
 export const forwarderRoutes: Route[] = [
@@ -19,11 +20,31 @@ export const forwarderRoutes: Route[] = [
     body: EpochRequestSchema,
     handle: newEpoch,
   },
+  {
+    method: 'POST',
+    path: '/v1/clusters/:cluster/credentials',
+    roles: rolesFor('forward'),
+    summary: "On AWS, short-lived credentials for the cluster's event source and queue",
+    handle: async (call) => json(await issueCredentials(call, call.param('cluster'))),
+  },
+  {
+    method: 'POST',
+    path: '/v1/clusters/:cluster/events',
+    roles: rolesFor('forward'),
+    summary: "In local mode, put one event's detail on the bus",
+    handle: newEvent,
+  },
 ];
 
 async function newEpoch(call: Call): Promise<ApiResponse> {
   // The use case checks this too. It is checked before parsing so that a 403 comes before a 400.
   authorize(call.token, 'forward', call.param('cluster'));
   await requestEpoch(call, call.param('cluster'), bodyOf(call, EpochRequestSchema));
+  return json({});
+}
+
+async function newEvent(call: Call): Promise<ApiResponse> {
+  authorize(call.token, 'forward', call.param('cluster'));
+  await putEvent(call, call.param('cluster'), bodyOf(call, BusMessageSchema));
   return json({});
 }

@@ -3,6 +3,7 @@
 // nothing that writes to a cluster.
 import { checkRole } from '../auth/policy.ts';
 import { checkCluster } from '../auth/scope.ts';
+import { splitPin } from '../auth/pins.ts';
 import { findToken } from '../auth/tokens.ts';
 import { messageOf, StatusError } from '../common/errors.ts';
 import type { Token } from '../contract/tokens.ts';
@@ -48,7 +49,7 @@ async function dispatch(services: Services, request: ApiRequest): Promise<ApiRes
 async function authenticate({ table, now }: Services, header: string | undefined): Promise<Token> {
   const secret = /^Bearer +(\S{1,200})$/i.exec(header ?? '')?.[1];
   if (secret === undefined) throw new StatusError('this needs a bearer token', 401);
-  const token = await findToken(table, secret);
+  const token = await findToken(table, splitPin(secret).secret);
   if (token === undefined) throw new StatusError('the token is not valid: it may have been revoked', 401);
   if ((token.expiresAt ?? Infinity) <= now()) throw new StatusError('the token has expired', 401);
   return token;

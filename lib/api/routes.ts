@@ -5,6 +5,7 @@ import { doctorRoutes } from './doctor.ts';
 import { forwarderRoutes } from './forwarder.ts';
 import type { Route } from './http.ts';
 import { kubeRoutes } from './kube/routes.ts';
+import { relayRoutes } from './relay.ts';
 import { stampRoutes } from './stamps.ts';
 import { tokenRoutes } from './tokens.ts';
 
@@ -14,6 +15,7 @@ export const routes: readonly Route[] = [
   ...clusterRoutes,
   ...changeRoutes,
   ...forwarderRoutes,
+  ...relayRoutes,
   ...bundleRoutes,
   ...stampRoutes,
   ...tokenRoutes,

@@ -19,17 +19,18 @@ const ADMINS: readonly Role[] = ['admin'];
 interface PolicyRule {
   roles: readonly Role[];
   /**
-   * What the action asks of a token that is limited to clusters or namespaces. `authorize` checks the first three.
+   * What the action asks of a token that is limited to clusters or namespaces. `authorize` checks the first four.
    * The others depend on stored data, so the use case applies them once it has read that data.
    *
    *   cluster        The token includes the cluster. Each object's namespace is checked as the use case meets it.
    *   whole-cluster  The token includes the cluster, and is not limited to namespaces.
+   *   sole-cluster   The token is for this cluster and no other.
    *   unscoped       The token has no limit at all.
    *   bundle         The token includes every cluster and namespace of each revision involved: see `checkCovers`.
    *   pause          The token includes everything that the pause stops: see `authorizePause`.
    *   filtered       Any token may ask, and the reply leaves out what lies outside its scope.
    */
-  scope: 'cluster' | 'whole-cluster' | 'unscoped' | 'bundle' | 'pause' | 'filtered';
+  scope: 'cluster' | 'whole-cluster' | 'sole-cluster' | 'unscoped' | 'bundle' | 'pause' | 'filtered';
   /** How the error message names the action, when an unscoped token is needed. */
   described?: string;
 }
@@ -54,8 +55,10 @@ const POLICY = {
   diagnoseCluster: { roles: WRITERS, scope: 'cluster' },
   listStampRules: { roles: READERS, scope: 'filtered' },
   writeStampRule: { roles: WRITERS, scope: 'cluster' },
-  /** Read the positions of a cluster's streams and its digest key, or open an epoch. */
+  /** Read the positions of a cluster's streams and its digest key, open an epoch, or send events. */
   forward: { roles: ['forwarder'], scope: 'whole-cluster' },
+  /** Take and answer a cluster's requests. They hold its Secrets, so a token that clusters share may not. */
+  relay: { roles: ['forwarder'], scope: 'sole-cluster' },
 
   listClusters: { roles: READERS, scope: 'filtered' },
   /** Change a cluster's retention, reset it or remove it. */
@@ -79,7 +82,7 @@ const POLICY = {
 
 type Action = keyof typeof POLICY;
 type ClusterAction = {
-  [A in Action]: (typeof POLICY)[A]['scope'] extends 'cluster' | 'whole-cluster' ? A : never;
+  [A in Action]: (typeof POLICY)[A]['scope'] extends 'cluster' | 'whole-cluster' | 'sole-cluster' ? A : never;
 }[Action];
 
 export function rolesFor(action: Action): readonly Role[] {
@@ -94,6 +97,9 @@ export function authorize(token: Token, action: Action, cluster?: string): void 
   checkRole(token, roles);
   if (cluster !== undefined) checkCluster(token, cluster);
   if (scope === 'whole-cluster') checkNamespace(token, undefined);
+  if (scope === 'sole-cluster' && token.clusters?.length !== 1) {
+    throw new StatusError('the relay needs a token that is for this cluster alone', 403);
+  }
   if (scope === 'unscoped') checkUnscoped(token, described);
 }
 

@@ -17,6 +17,8 @@ export type Access =
   | { type: 'none' }
   | { type: 'local'; server: string }
   | { type: 'secret'; secretId: string }
+  /** `uid` is that of the cluster's `kube-system`, and `startedAt` is when a forwarder last began to relay. */
+  | { type: 'relay'; uid?: string | undefined; startedAt?: number }
   | { type: 'eks'; eksName: string; region: string; server: string; ca: string };
 
 export interface Cluster {

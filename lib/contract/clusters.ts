@@ -38,6 +38,7 @@ const Certificates = v.pipe(
 /** The kinds of access that the API can be given. None of them holds a credential. */
 export const GivenAccess = v.variant('type', [
   v.strictObject({ type: v.literal('none') }),
+  v.strictObject({ type: v.literal('relay') }),
   v.strictObject({
     type: v.literal('secret'),
     secretId: v.pipe(v.string(), v.regex(/^[\w:/+=.@-]{1,2048}$/, "is not a secret's ARN or name")),
@@ -97,6 +98,12 @@ export interface ClusterSummary {
   secretId?: string;
   /** The ids of the unexpired forwarder tokens that are for this cluster alone. */
   forwarderTokens: string[];
+}
+
+export interface ClusterList {
+  clusters: ClusterReport[];
+  /** Whether this is `tidemark up`. The server of an earlier release does not say. */
+  isLocal?: boolean;
 }
 
 export interface ClusterReport {

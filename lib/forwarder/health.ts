@@ -2,6 +2,7 @@ import { messageOf } from '../common/errors.ts';
 import type { Bus } from '../wire/bus.ts';
 import type { Control } from './control.ts';
 import { Forwarder } from './forwarder.ts';
+import type { Relay } from './relay.ts';
 import type { ForwarderSettings } from './settings.ts';
 
 const NOT_ARRIVING = 'what is sent does not arrive: check the bus, its rule and the ingest function';
@@ -10,6 +11,7 @@ const MAX_MISSED_HEARTBEATS = 3;
 /** Wraps a forwarder, and judges its health from its calls to the bus and to Tidemark. */
 export class MonitoredForwarder {
   readonly forwarder: Forwarder;
+  readonly relay: Relay | undefined;
   readonly sent = { events: 0, bytes: 0, failures: 0 };
   /** The time of the newest heartbeat that Tidemark has. */
   heardAt = 0;
@@ -21,7 +23,8 @@ export class MonitoredForwarder {
   #busError: string | undefined;
   #apiError: string | undefined;
 
-  constructor(settings: ForwarderSettings) {
+  constructor(settings: ForwarderSettings, relay?: Relay) {
+    this.relay = relay;
     this.#settings = settings;
     this.forwarder = new Forwarder({ ...settings, bus: this.#bus(), control: this.#control() });
   }
@@ -31,13 +34,14 @@ export class MonitoredForwarder {
     return this.#heartbeatsLost || (this.forwarder.session?.acknowledgements.undelivered ?? 0) > 0;
   }
 
-  /** Says why the recording is not up to date, or is undefined if it is. */
+  /** Says why the recording is not up to date or requests are not relayed. It is undefined if all is well. */
   get problem(): string | undefined {
     const { session } = this.forwarder;
     if (this.#apiError !== undefined) return `cannot ask Tidemark what has arrived: ${this.#apiError}`;
     if (this.#busError !== undefined) return `cannot send to the bus: ${this.#busError}`;
     if (this.isLosingEvents) return NOT_ARRIVING;
     if (session === undefined) return 'not connected to the cluster';
+    if (this.relay?.problem !== undefined) return `cannot relay: ${this.relay.problem}`;
     if (!session.ready) return 'waiting for what was sent to be recorded';
     const silence = performance.now() - (session.heartbeats.last?.at ?? -Infinity);
     return silence > MAX_MISSED_HEARTBEATS * this.#settings.intervals.heartbeatMs

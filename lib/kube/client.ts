@@ -41,6 +41,9 @@ export interface KubeClient {
 /** No reply arrived, so the request may or may not have taken effect. */
 export class Unreachable extends Error {}
 
+/** The request or its reply went missing in the relay. That says nothing about the API server or the object. */
+export class LostRequest extends Unreachable {}
+
 /**
  * The API server answered with an unexpected status. Its message can quote values, so do not throw this for a write to
  * a Secret.
@@ -73,7 +76,7 @@ export async function getJson(client: KubeClient, request: KubeRequest): Promise
   return parseJson(reply.body);
 }
 
-const DEFAULT_TIMEOUT = 30 * SECOND;
+export const DEFAULT_TIMEOUT = 30 * SECOND;
 /**
  * This covers the TCP and TLS handshakes. Without it, a network that drops packets would use up the request's timeout.
  */

@@ -1,5 +1,6 @@
 // lib/local runs the whole product in one process for `tidemark up`, with stand-ins for the AWS services. It may import
 // the handlers in functions/, the forwarder, api, aws and the layers below them (see docs/architecture.md).
+import { randomBytes } from 'node:crypto';
 import { storeToken } from '../auth/tokens.ts';
 import type { Cluster, ClusterSettings } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
@@ -11,12 +12,14 @@ import { Forwarder } from '../forwarder/forwarder.ts';
 import type { ResourceSelection } from '../forwarder/selection.ts';
 import { LOCAL_INTERVALS } from '../forwarder/settings.ts';
 import { createClient, type KubeClient } from '../kube/client.ts';
+import { relayConnector } from '../relay/client.ts';
 import { Keyring } from '../store/keyring.ts';
 import type { Table } from '../store/table.ts';
 import type { Bus } from '../wire/bus.ts';
 import type { DataFolder } from './data-folder.ts';
 import { startListener } from './listener.ts';
 import { register } from './register.ts';
+import { localRelay } from './relay.ts';
 import { startRuntime, type Runtime } from './runtime.ts';
 import { lastHeartbeatTime, trustedClock } from './trusted-clock.ts';
 
@@ -63,7 +66,9 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
   const log = quietWhen(() => isStopped, options.log);
   const { identity } = folder;
   const keys = identity.keys.map(({ id, secret }) => ({ id, secret: Buffer.from(secret, 'base64') }));
-  const connect = async ({ name }: Cluster): Promise<KubeClient> => {
+  const connect = async (cluster: Cluster): Promise<KubeClient> => {
+    const { name } = cluster;
+    if (cluster.access.type === 'relay') return connectRelayed(cluster);
     const client = clients.get(name);
     if (client === undefined)
       throw new StatusError(`this "tidemark up" was not started with the context "${name}"`, 409);
@@ -71,8 +76,11 @@ export async function startLocal(options: LocalOptions): Promise<Local> {
   };
   const keyring = new Keyring(async () => keys);
   const trustedNow = trustedClock(await lastHeartbeatTime(table), options.trustAfterMs);
-  const runtime = startRuntime({ table, keyring, log, now: () => Date.now(), trustedNow, syncEveryMs, connect });
+  // No request outlives this process, and a forwarder fetches its key again after any break.
+  const relay = localRelay(randomBytes(32));
+  const runtime = startRuntime({ table, keyring, relay, log, now: () => Date.now(), trustedNow, syncEveryMs, connect });
   const { services } = runtime;
+  const connectRelayed = relayConnector(services);
 
   const port = { number: options.port ?? identity.port ?? DEFAULT_PORT, isRequired: options.port !== undefined };
   const listener = await startListener({ ...services, bus: runtime.bus }, identity.tls, port);

@@ -7,10 +7,10 @@ import stores, { type Level } from 'dynalite/db/index.js';
 const MAX_OPEN_FILES = 80;
 
 /**
- * Matches the stored form of log batches, stream heads and forwarder status (whose partition is `pulses`). A user's
- * text cannot match, because its quotes would be escaped.
+ * Matches the stored form of log batches, stream heads, forwarder status (whose partition is `pulses`) and relayed
+ * requests. A user's text cannot match, because its quotes would be escaped.
  */
-const RESENDABLE_ITEM = /"pk":\{"S":"(log|heads|pulses)#/;
+const RESENDABLE_ITEM = /"pk":\{"S":"(log|heads|pulses|relay)#/;
 
 /** Returns a server that is not listening yet. It keeps its data in `path`, or in memory if there is none. */
 export async function openDynalite(path: string | undefined): Promise<Server> {

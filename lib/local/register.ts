@@ -1,11 +1,9 @@
-import { putPause } from '../bundles/pauses.ts';
 import { findCluster, putCluster, type ClusterSettings } from '../clusters/clusters.ts';
 import { identify } from '../forwarder/continuity.ts';
 import { currentEpoch } from '../history/model/epochs.ts';
-import { listPlacements } from '../inventory/placements.ts';
 import type { KubeClient } from '../kube/client.ts';
 import { forgetCluster } from '../service/cleanup.ts';
-import { listStampRules } from '../stamps/rules.ts';
+import { pauseReplacedCluster } from '../service/clusters/replaced.ts';
 import type { Services } from '../store/services.ts';
 
 /**
@@ -19,21 +17,18 @@ export async function register(
   client: KubeClient,
   settings: ClusterSettings,
 ): Promise<void> {
-  const { table, log, now } = services;
+  const { table } = services;
   const { server } = client;
   const [known, epoch] = await Promise.all([findCluster(table, name), currentEpoch(table, name)]);
   // An earlier cluster of this name may have been only partly removed, so finish that first.
   if (known === undefined) await forgetCluster(services, name);
   const was = known?.access.type === 'local' ? known.access.server : server;
   if (was !== server && epoch !== undefined && epoch.uid !== (await identify(client)).uid) {
-    const writers = [...(await listPlacements(table, name)), ...(await listStampRules(table, name))];
-    if (writers.length > 0) {
-      const reason = `"${name}" was another cluster, at ${was}. To write to this one: tidemark resume --cluster ${name}`;
-      await putPause(table, { cluster: name, author: 'tidemark up', since: now(), reason });
-      log.warn(`paused, because ${reason}`);
-    }
+    await pauseReplacedCluster(services, name, 'tidemark up', `was another cluster, at ${was}`);
   }
   // Labels are given only to a new cluster, so that a restart keeps what the user has made of them.
   const labels = known === undefined ? settings.labels : undefined;
-  await putCluster(services, name, { ...settings, labels, access: { type: 'local', server } });
+  // A user who has changed the cluster over to the relay does not lose that at a restart.
+  const access = known?.access.type === 'relay' ? undefined : ({ type: 'local', server } as const);
+  await putCluster(services, name, { ...settings, labels, access });
 }

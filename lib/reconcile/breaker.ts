@@ -6,7 +6,7 @@ import { codeOf, messageOf } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
 import { breakerKey, readBreaker, type Breaker } from '../inventory/placements.ts';
-import { Unreachable, type KubeClient, type KubeReply, type KubeRequest } from '../kube/client.ts';
+import { LostRequest, Unreachable, type KubeClient, type KubeReply, type KubeRequest } from '../kube/client.ts';
 import { deleteDoc, toItem, writeDoc, type Doc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import { queueChecks } from '../work/reconcile.ts';
@@ -36,6 +36,7 @@ export interface BreakerOptions {
  *
  *   a webhook holds one PATCH, and /livez answers  →  `RejectedRequest`: that object fails, and the others go on
  *   /livez gets no answer either                   →  `Unreachable`: all requests end, and the breaker opens
+ *   the relay loses one reply, and /livez answers  →  `Unreachable`, but only for this worker
  *
  * While the breaker is open, one worker at a time probes the cluster, and the others give up at once.
  */
@@ -74,6 +75,7 @@ export function withBreaker(
     } catch (error) {
       if (!(error instanceof Unreachable)) throw error;
       await checkOnline();
+      if (error instanceof LostRequest) throw error;
       throw new RejectedRequest(
         `the API server is up, but did not answer this request: ${messageOf(error.cause)}`,
         504,

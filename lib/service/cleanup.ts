@@ -10,6 +10,7 @@ import { lastAppliedOwner } from '../inventory/last-applied.ts';
 import { placementsPartition } from '../inventory/placements.ts';
 import { recordsPartition } from '../inventory/records.ts';
 import { expiredWrites } from '../inventory/writes.ts';
+import { abandonedRequests } from '../relay/requests.ts';
 import { forgetStampRules } from '../stamps/rules.ts';
 import { blobPartition, deleteBlob, MissingBlob } from '../store/blobs.ts';
 import { queryDocs } from '../store/documents.ts';
@@ -28,7 +29,7 @@ const UPLOADS_PER_SWEEP = 100;
 const REVISIONS_SEARCHED = 300;
 
 /**
- * Deletes expired jobs, write records that are older than the cluster's retention, and uploads that no revision uses.
+ * Deletes expired jobs and relayed requests, write records that are older than the cluster's retention, and uploads that no revision uses.
  * If time runs out, the next sync continues.
  */
 export async function deleteExpired(
@@ -39,6 +40,7 @@ export async function deleteExpired(
   const { table, now } = services;
   await Promise.all([
     table.clear(hasTime, expiredJobs(cluster.name, now())),
+    cluster.access.type === 'relay' && table.clear(hasTime, [abandonedRequests(cluster.name, now())]),
     table.clear(hasTime, [expiredWrites(cluster.name, now() - cluster.retentionMs)]),
     sweepUploads(services, hasTime),
   ]);
@@ -108,5 +110,10 @@ export async function forgetCluster(
     blobPartition(lastAppliedOwner(name)),
     inventoryPartition(name),
   ];
-  return table.clear(hasTime, [...partitions.map((pk) => ({ pk })), ...expiredJobs(name), expiredWrites(name)]);
+  return table.clear(hasTime, [
+    ...partitions.map((pk) => ({ pk })),
+    ...expiredJobs(name),
+    expiredWrites(name),
+    abandonedRequests(name),
+  ]);
 }

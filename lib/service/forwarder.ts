@@ -1,10 +1,14 @@
 import { authorize } from '../auth/policy.ts';
 import { digestKeyOf, requireCluster } from '../clusters/clusters.ts';
+import { StatusError } from '../common/errors.ts';
 import type { EpochRequest } from '../contract/forwarder.ts';
 import { currentEpoch, openEpoch } from '../history/model/epochs.ts';
 import { readForwarderStatus } from '../history/model/forwarder-status.ts';
 import { listStreams, type Stream } from '../history/model/streams.ts';
+import { relayOf } from '../store/relay.ts';
+import { SOURCE_PREFIX, type BusMessage } from '../wire/messages.ts';
 import type { Positions, StreamPosition } from '../wire/positions.ts';
+import type { ForwarderCredentials } from '../wire/relay.ts';
 import type { Caller } from './caller.ts';
 
 /**
@@ -49,4 +53,19 @@ export async function requestEpoch(
   authorize(token, 'forward', cluster);
   await requireCluster(table, cluster);
   await openEpoch(table, after, { cluster, uid, reason, startedAt: now() });
+}
+
+/** Lets a forwarder that has no identity in AWS reach the bus and its cluster's queue. */
+export async function issueCredentials({ services, token }: Caller, name: string): Promise<ForwarderCredentials> {
+  authorize(token, 'forward', name);
+  await requireCluster(services.table, name);
+  return { aws: await relayOf(services).credentialsFor?.(name) };
+}
+
+/** The event's source is the cluster that the token was checked for, as IAM ensures on AWS. */
+export async function putEvent({ services, token }: Caller, name: string, message: BusMessage): Promise<void> {
+  authorize(token, 'forward', name);
+  const bus = services.relay?.local && services.bus;
+  if (bus === undefined) throw new StatusError('on AWS a forwarder sends its events to the bus', 404);
+  await bus.send({ Source: SOURCE_PREFIX + name, DetailType: message.type, Detail: JSON.stringify(message) });
 }

@@ -1,4 +1,4 @@
-import { createCipheriv, createDecipheriv, randomBytes } from 'node:crypto';
+import { decrypt, encrypt } from '../common/cipher.ts';
 
 /** The 256-bit keys, oldest first. The last one encrypts new data, and older ones are kept to decrypt. */
 export type Keys = readonly { id: string; secret: Buffer }[];
@@ -8,10 +8,6 @@ export type Keys = readonly { id: string; secret: Buffer }[];
  * reload if it does not have the key `wanted`.
  */
 export type KeySource = (wanted?: string) => Promise<Keys>;
-
-const CIPHER = 'aes-256-gcm';
-const NONCE_BYTES = 12;
-const TAG_BYTES = 16;
 
 /**
  * Authenticated encryption. `context` names the item that holds the text, so a copy in another item will not decrypt.
@@ -27,19 +23,13 @@ export class Keyring {
   async seal(plain: Buffer, context: string): Promise<string> {
     const key = (await this.#source()).at(-1);
     if (key === undefined) throw new Error('there is no encryption key');
-    const nonce = randomBytes(NONCE_BYTES);
-    const cipher = createCipheriv(CIPHER, key.secret, nonce).setAAD(Buffer.from(context));
-    const text = Buffer.concat([cipher.update(plain), cipher.final()]);
-    return `${key.id}:${Buffer.concat([nonce, cipher.getAuthTag(), text]).toString('base64')}`;
+    return `${key.id}:${encrypt(key.secret, plain, context)}`;
   }
 
   async open(sealed: string, context: string): Promise<Buffer> {
     const id = sealed.slice(0, sealed.indexOf(':'));
     const key = (await this.#source(id)).find((candidate) => candidate.id === id);
     if (key === undefined) throw new Error(`the encryption key "${id}" is gone, and ${context} was sealed with it`);
-    const bytes = Buffer.from(sealed.slice(id.length + 1), 'base64');
-    const decipher = createDecipheriv(CIPHER, key.secret, bytes.subarray(0, NONCE_BYTES), { authTagLength: TAG_BYTES });
-    decipher.setAAD(Buffer.from(context)).setAuthTag(bytes.subarray(NONCE_BYTES, NONCE_BYTES + TAG_BYTES));
-    return Buffer.concat([decipher.update(bytes.subarray(NONCE_BYTES + TAG_BYTES)), decipher.final()]);
+    return decrypt(key.secret, sealed.slice(id.length + 1), context);
   }
 }

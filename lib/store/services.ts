@@ -1,6 +1,7 @@
 import type { Log } from '../common/log.ts';
 import type { Bus } from '../wire/bus.ts';
 import type { Keyring } from './keyring.ts';
+import type { RelayServices } from './relay.ts';
 import type { Table } from './table.ts';
 
 export interface QueueMessage {
@@ -37,8 +38,10 @@ export interface Services {
   syncEveryMs: number;
   /** The CloudFormation stack's name. Absent in local mode. */
   stack?: string;
-  /** Only `api` has it, for the probes of `doctor`. */
+  /** Only `api` has it: for the probes of `doctor`, and in local mode for forwarders in other processes. */
   bus?: Bus;
+  /** `api`, `reconcile` and `sync` have it. */
+  relay?: RelayServices;
 }
 
 /** Returns the services for work that expires data, which must not go by a clock that has just jumped. */

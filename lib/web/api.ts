@@ -9,7 +9,7 @@ export type SearchParameters = Record<string, string | undefined>;
 const TIMEOUT = 2 * MINUTE;
 let endpoint: string | null = null;
 
-/** Returns the page's address for sharing. Behind `tidemark ui`, the relay gives the real endpoint in a header. */
+/** Returns the page's address for sharing. Behind `tidemark ui`, the proxy gives the real endpoint in a header. */
 export function sharedAddress(): string {
   return endpoint === null ? `${location.origin}${location.pathname}` : `${endpoint}/`;
 }

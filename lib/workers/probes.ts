@@ -22,14 +22,14 @@ export async function probeCompact(services: Services, { id }: Probe): Promise<v
 
 export async function probeIngest(services: Services, { id, relay }: Probe): Promise<void> {
   await answer(services, id, async () =>
-    relay ? relayed(services.queues.send('repair', [probeMessage({ type: 'probe', id })])) : {},
+    relay ? passedOn(services.queues.send('repair', [probeMessage({ type: 'probe', id })])) : {},
   );
 }
 
 export async function probeSync(services: ClusterServices, probe: Probe): Promise<void> {
   const { id, relay } = probe;
   await answer(services, id, () =>
-    relay ? relayed(services.queues.send('compact', [probeMessage({ type: 'probe', id })])) : review(services, probe),
+    relay ? passedOn(services.queues.send('compact', [probeMessage({ type: 'probe', id })])) : review(services, probe),
   );
 }
 
@@ -45,7 +45,7 @@ async function answer(services: Services, id: string, work: () => Promise<ProbeA
 }
 
 /** Gives an answer only if sending failed. Otherwise the worker that receives the probe answers it. */
-async function relayed(sending: Promise<void>): Promise<ProbeAnswer | undefined> {
+async function passedOn(sending: Promise<void>): Promise<ProbeAnswer | undefined> {
   return sending.then(
     () => undefined,
     (error: unknown) => ({ relayError: messageOf(error).slice(0, 1000) }),

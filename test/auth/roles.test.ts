@@ -27,6 +27,12 @@ const ALLOWED: Record<string, string> = {
   'GET /v1/clusters/:cluster/export': READ,
   'GET /v1/clusters/:cluster/positions': 'forwarder',
   'POST /v1/clusters/:cluster/epochs': 'forwarder',
+  'POST /v1/clusters/:cluster/credentials': 'forwarder',
+  'POST /v1/clusters/:cluster/events': 'forwarder',
+  'POST /v1/clusters/:cluster/relay': 'forwarder',
+  'GET /v1/clusters/:cluster/relay/requests': 'forwarder',
+  'POST /v1/clusters/:cluster/relay/requests/:id/claim': 'forwarder',
+  'POST /v1/clusters/:cluster/relay/requests/:id/reply': 'forwarder',
   'GET /v1/bundles': READ,
   'GET /v1/bundles/:bundle': READ,
   'DELETE /v1/bundles/:bundle': WRITE,
@@ -81,7 +87,8 @@ describe('every route', () => {
   test.each(Object.entries(ALLOWED))('%s is for %s', async (route, roles) => {
     const admitted: string[] = [];
     for (const role of ROLES) {
-      const status = await statusOf(route, await tidemark.newToken({ role }));
+      const clusters = route.includes('/relay') ? ['absent'] : undefined;
+      const status = await statusOf(route, await tidemark.newToken({ role, clusters }));
       expect([401, 405, 500]).not.toContain(status);
       if (status !== 403) admitted.push(role);
     }

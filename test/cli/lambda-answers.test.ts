@@ -1,7 +1,7 @@
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ApiClient } from '../../lib/cli/api-client.ts';
 import { reportCommit } from '../../lib/cli/bundles/wait.ts';
-import { startRelay } from '../../lib/cli/ui/relay.ts';
+import { startUiProxy } from '../../lib/cli/ui/proxy.ts';
 import { cert, serve } from './support.ts';
 
 vi.mock('../../lib/common/wait.ts', async (original) => ({ ...(await original()), sleep: async () => undefined }));
@@ -60,10 +60,10 @@ test('--wait outlasts a long throttle', async () => {
   expect(err!.mock.calls).toEqual([[expect.stringMatching(/^Still waiting.*throttled/)]]);
 });
 
-test("the page's relay retries too, and passes on Tidemark's errors unchanged", async () => {
+test("the page's proxy retries too, and passes on Tidemark's errors unchanged", async () => {
   const forbidden = { kind: 'Status', message: 'not yours' };
-  const relay = await startRelay((await answering(THROTTLED, [403, forbidden])).api.config, 0);
-  onTestFinished(() => relay.stop());
-  const reply = await fetch(new URL('/v1/bundles', relay.link));
+  const proxy = await startUiProxy((await answering(THROTTLED, [403, forbidden])).api.config, 0);
+  onTestFinished(() => proxy.stop());
+  const reply = await fetch(new URL('/v1/bundles', proxy.link));
   expect([reply.status, await reply.json()]).toEqual([403, forbidden]);
 });

@@ -62,7 +62,7 @@ describe('tidemark ui', () => {
     expect(await own.json()).toMatchObject({ role: 'viewer' });
   });
 
-  test('relays only reads, and only under its own name', async () => {
+  test('passes on only reads, and only under its own name', async () => {
     const [headers, { port }] = [bearer(ui.secret), new URL(ui.origin)];
     expect(await statusOf({ headers, method: 'DELETE', path: '/v1/clusters/c' })).toBe(405);
     expect(await statusOf({ headers: { ...headers, host: `other.test:${port}` } })).toBe(403);

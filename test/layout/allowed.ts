@@ -21,6 +21,7 @@ export const ALLOWED: Record<string, string[]> = {
   store: [...BASE, 'wire'],
   history: [...PURE, 'store'],
   clusters: [...PURE, 'store'],
+  relay: [...PURE, 'store', 'clusters', 'history'],
   bundles: [...PURE, 'store', 'clusters'],
   inventory: [...PURE, 'store', 'bundles', 'apply'],
   work: [...PURE, 'store', 'history', 'clusters', 'bundles', 'inventory'],
@@ -31,15 +32,15 @@ export const ALLOWED: Record<string, string[]> = {
   reconcile: [...STORED, 'apply', 'changes'],
   rollouts: [...STORED, 'changes', 'reconcile'],
 
-  service: [...STORED, 'auth', 'stamps', 'changes', 'reconcile', 'rollouts'],
+  service: [...STORED, 'auth', 'relay', 'stamps', 'changes', 'reconcile', 'rollouts'],
 
   api: [...STORED, 'auth', 'changes', 'service'],
   workers: [...STORED, 'stamps', 'reconcile', 'rollouts', 'service'],
   aws: [...PURE, 'store', 'clusters'],
 
   // The programs. Only these put the parts together, and only these import the AWS adapters.
-  functions: [...STORED, 'api', 'workers', 'aws'],
-  local: [...STORED, 'auth', 'stamps', 'service', 'api', 'forwarder', 'aws', 'functions'],
+  functions: [...STORED, 'relay', 'api', 'workers', 'aws'],
+  local: [...STORED, 'auth', 'relay', 'stamps', 'service', 'api', 'forwarder', 'aws', 'functions'],
   cli: [...PURE, 'clusters', 'auth', 'forwarder', 'aws', 'local'],
   web: [...BASE, 'manifests', 'health', 'contract'],
 };

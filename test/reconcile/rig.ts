@@ -11,6 +11,7 @@ import { Keyring } from '../../lib/store/keyring.ts';
 import { queueChecks, ReconcileMessageSchema, type ReconcileMessage } from '../../lib/work/reconcile.ts';
 import { reconcile } from '../../lib/workers/reconcile.ts';
 import type { ClusterProxy } from '../support/fault-proxy.ts';
+import { IS_RELAYED, relayInto } from '../support/relay.ts';
 
 export const ADMIN: Token = { id: 'a1', name: 'root', role: 'admin', createdAt: 0, createdBy: 'test' };
 
@@ -44,6 +45,7 @@ export async function openRig(proxy: ClusterProxy) {
     },
   };
   await putCluster(services, 'one', { access: { type: 'local' } });
+  const stopRelay = IS_RELAYED ? await relayInto(services, 'one', client) : undefined;
 
   async function call(method: string, path: string, body: object = {}, token = ADMIN) {
     const url = new URL(path, 'https://127.0.0.1');
@@ -120,6 +122,7 @@ export async function openRig(proxy: ClusterProxy) {
       return items;
     },
     async stop() {
+      await stopRelay?.();
       dynamo.destroy();
       await database.stop();
     },

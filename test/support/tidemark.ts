@@ -15,6 +15,7 @@ import { startDatabase, type Database } from '../../lib/local/database.ts';
 import { startLocal } from '../../lib/local/local.ts';
 import type { Table } from '../../lib/store/table.ts';
 import { eventually } from './eventually.ts';
+import { IS_RELAYED, startTestRelay } from './relay.ts';
 
 // oxlint-disable-next-line typescript/no-explicit-any -- Tests reach into replies of every shape.
 type Body = any;
@@ -126,6 +127,26 @@ export async function startTidemark(options: TidemarkOptions) {
       if (busy.length > 0) throw new Error(`still busy: ${busy.join(', ')}`);
     });
 
+  /** Makes a token, and gives its secret. */
+  async function newToken(details: Pick<Token, 'role'> & Partial<Token>) {
+    const secret = newSecret();
+    await storeToken(database.table, secret, {
+      name: details.role,
+      createdAt: Date.now(),
+      createdBy: 'test',
+      ...details,
+    });
+    return secret;
+  }
+
+  const relays = await Promise.all(
+    Object.entries(IS_RELAYED ? options.clusters : {}).map(async ([cluster, { client: direct }]) => {
+      await request('PUT', `/v1/clusters/${cluster}`, { access: { type: 'relay' } });
+      const token = await newToken({ role: 'forwarder', clusters: [cluster] });
+      return startTestRelay({ ...access, token, cluster, client: direct, log });
+    }),
+  );
+
   return {
     ...access,
     local,
@@ -143,18 +164,9 @@ export async function startTidemark(options: TidemarkOptions) {
       await runtime.tick();
       await idle();
     },
-    /** Makes a token, and gives its secret. */
-    async newToken(details: Pick<Token, 'role'> & Partial<Token>) {
-      const secret = newSecret();
-      await storeToken(database.table, secret, {
-        name: details.role,
-        createdAt: Date.now(),
-        createdBy: 'test',
-        ...details,
-      });
-      return secret;
-    },
+    newToken,
     async stop() {
+      await Promise.all(relays.map((relay) => relay.stop()));
       client.close();
       await local.stop();
       await database.stop();

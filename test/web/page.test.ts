@@ -196,9 +196,9 @@ describe('a link', () => {
     const endpoint = tidemark.endpoint.replace('127.0.0.1', 'localhost');
     const config = `${tidemark.config}.named`;
     writeFileSync(config, JSON.stringify({ endpoint, token: tidemark.token, ca: tidemark.ca }));
-    const relay = await startUi(config);
-    onTestFinished(async () => expect(await relay.stop()).toBe(0));
-    const page = await openTab(browser, `${relay.link}&bundle=shop`);
+    const proxy = await startUi(config);
+    onTestFinished(async () => expect(await proxy.stop()).toBe(0));
+    const page = await openTab(browser, `${proxy.link}&bundle=shop`);
     await expectText(page, '.clusters').toContain('prod');
     await button(page, 'Copy link').click();
     await expect.poll(() => page.evaluate('navigator.clipboard.readText()')).toBe(`${endpoint}/#bundle=shop`);

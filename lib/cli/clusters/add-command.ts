@@ -6,9 +6,11 @@ import type { AddFlags } from './add.ts';
 export function addClusterAddCommand(cluster: Command): void {
   const recordOnly = new Option('--record-only', 'give Tidemark no credentials (the default for a new cluster)');
   const eks = new Option('--eks <name>', 'an EKS cluster, which the functions reach with their own roles');
+  const relay = new Option('--relay', 'reach it through its forwarder, which needs only a URL and a token');
   cluster
     .command('add <name>')
     .description('add a cluster, or update one, and print what to install next')
+    .addOption(relay.conflicts(['eks', 'kubeconfig', 'context', 'recordOnly']))
     .addOption(eks.conflicts(['kubeconfig', 'context']))
     .option('--region <region>', "the EKS cluster's (default: the stack's)")
     .option('--server <url>', "the EKS cluster's endpoint (default: asked of EKS)")
@@ -30,6 +32,7 @@ export function addClusterAddCommand(cluster: Command): void {
     .addHelpText(
       'after',
       examples(
+        'tidemark cluster add prod --relay --label env=prod',
         'tidemark cluster add prod --eks prod-eu --label env=prod',
         'tidemark cluster add lab --kubeconfig tidemark.kubeconfig',
         'tidemark cluster add edge --record-only',

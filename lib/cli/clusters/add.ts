@@ -1,3 +1,4 @@
+import { withPin } from '../../auth/pins.ts';
 import { storeClusterSecret } from '../../aws/cluster-secret.ts';
 import { describeEks } from '../../aws/eks.ts';
 import { stackOutputs, type StackOutputs } from '../../aws/stack.ts';
@@ -8,13 +9,14 @@ import {
   EksName,
   GivenAccess,
   Region,
-  type ClusterReport,
+  type ClusterList,
   type ClusterSummary,
 } from '../../contract/clusters.ts';
 import type { NewToken } from '../../contract/tokens.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { note, print, report, type OutputFlags } from '../output.ts';
 import { credentialsOf, readNamedFile } from './kubeconfig.ts';
+import { relaySteps } from './relay-steps.ts';
 import { settingsOf, type SettingFlags } from './settings.ts';
 import { sanitizeName, forwarderPolicy, installSteps, printSteps } from './steps.ts';
 
@@ -26,14 +28,17 @@ export interface AddFlags extends OutputFlags, SettingFlags {
   kubeconfig?: string;
   context?: string;
   recordOnly?: boolean;
+  relay?: boolean;
   newToken?: boolean;
   stack: string;
 }
 
-const LOCAL_MODE = 'local mode reaches and records only the contexts that "tidemark up --context NAME" is given';
+const LOCAL_MODE =
+  'local mode reaches and records only the contexts that "tidemark up --context NAME" is given, and clusters that are added with --relay';
 const ACCESS_DESCRIPTIONS: Record<ClusterSummary['access'], string> = {
   none: 'record-only',
   local: 'a context of "tidemark up"',
+  relay: 'reached through its forwarder',
   secret: 'reached with its kubeconfig in Secrets Manager',
   eks: "reached with the functions' own roles",
 };
@@ -48,7 +53,20 @@ export async function addCluster(api: ApiClient, name: string, flags: AddFlags):
   const needsAws = hasKubeconfig || flags.eks !== undefined;
   const none = flags.recordOnly ? ({ type: 'none' } as const) : undefined;
 
-  const { clusters } = await api.get<{ clusters: ClusterReport[] }>('/v1/clusters');
+  const { clusters, isLocal = false } = await api.get<ClusterList>('/v1/clusters');
+  const earlier = clusters.find((one) => one.name === name)?.access;
+  const headline = ({ access }: ClusterSummary): string =>
+    `${name} is ${earlier ? 'updated' : 'added'}, and is ${ACCESS_DESCRIPTIONS[access]}. Run these with kubectl pointing at it.`;
+  if (flags.relay || (earlier === 'relay' && !needsAws && !none)) {
+    const cluster = await put({ ...settings, access: { type: 'relay' } });
+    // A forwarder from before the relay has its token in a Secret that the chart does not own, so it gets a new one.
+    const needsToken = flags.newToken || earlier !== 'relay' || cluster.forwarderTokens.length === 0;
+    const token = needsToken ? await newToken(api, name) : undefined;
+    const { endpoint, ca } = api.config;
+    if (token && isLocal && ca) token.secret = withPin(token.secret, ca);
+    const steps = relaySteps({ cluster, earlier, endpoint, token: token?.secret, isLocal });
+    return report(flags, { cluster, token, steps }, () => printSteps(headline(cluster), steps));
+  }
   if (clusters.some(({ access }) => access === 'local')) {
     if (needsAws) throw new StatusError(`${LOCAL_MODE}. Credentials are for a Tidemark on AWS: see "tidemark login"`);
     const cluster = await put({ ...settings, access: none });
@@ -88,15 +106,10 @@ export async function addCluster(api: ApiClient, name: string, flags: AddFlags):
     roles: { reconcile: ReconcileRoleArn, sync: SyncRoleArn },
     token: token?.secret,
     user: credentials?.user,
-    hasUnusedSecret:
-      clusters.some((one) => one.name === name && one.access === 'secret') && cluster.access !== 'secret',
+    hasUnusedSecret: earlier === 'secret' && cluster.access !== 'secret',
   });
-  const verb = clusters.some((one) => one.name === name) ? 'updated' : 'added';
   report(flags, { cluster, token, policy: forwarderPolicy(name, bus), steps }, () =>
-    printSteps(
-      `${name} is ${verb}, and is ${ACCESS_DESCRIPTIONS[cluster.access]}. Run these with kubectl pointing at it.`,
-      steps,
-    ),
+    printSteps(headline(cluster), steps),
   );
 }
 

@@ -23,9 +23,12 @@ interface Setup {
   hasUnusedSecret: boolean;
 }
 
-const NAMESPACE = 'tidemark';
+export const NAMESPACE = 'tidemark';
 /** The name of the Helm release, of its service account, and of the Secret that holds its token. */
-const RELEASE = 'tidemark-forwarder';
+export const RELEASE = 'tidemark-forwarder';
+// Without --platform, Docker builds for this machine's processor, which often differs from that of the nodes.
+export const BUILD_IMAGE =
+  'docker build --platform "linux/${ARCH:-amd64}" -f infra/Dockerfile -t "${IMAGE:?}" . && docker push "$IMAGE"';
 const POD_IDENTITY_TRUST = policyOf({
   Effect: 'Allow',
   Principal: { Service: 'pods.eks.amazonaws.com' },
@@ -33,7 +36,7 @@ const POD_IDENTITY_TRUST = policyOf({
 });
 
 /** Builds a shell command, and quotes each inserted value so that it stays one word. */
-function sh(literals: TemplateStringsArray, ...values: string[]): string {
+export function sh(literals: TemplateStringsArray, ...values: string[]): string {
   const quote = (text: string): string => (/^[\w./:=@+-]+$/.test(text) ? text : `'${text.replaceAll("'", `'\\''`)}'`);
   return String.raw(literals, ...values.map(quote));
 }
@@ -69,8 +72,7 @@ export function installSteps(setup: Setup): SetupStep[] {
     title:
       "Install the forwarder, from Tidemark's source folder. Set IMAGE to a tag in a registry of yours, and ARCH=arm64 for ARM nodes.",
     commands: [
-      // Without --platform, Docker builds for this machine's processor, which often differs from that of the nodes.
-      'docker build --platform "linux/${ARCH:-amd64}" -f infra/Dockerfile -t "${IMAGE:?}" . && docker push "$IMAGE"',
+      BUILD_IMAGE,
       `helm upgrade --install ${RELEASE} infra/chart -n ${NAMESPACE} --set-string image="$IMAGE" ${values}${keys}`,
     ],
   };
@@ -102,7 +104,7 @@ function tokenSteps({ token, cluster }: Setup): SetupStep[] {
   return cluster.forwarderTokens.length === 0 ? [store] : [store, replace];
 }
 
-function revocations({ forwarderTokens }: ClusterSummary): string[] {
+export function revocations({ forwarderTokens }: ClusterSummary): string[] {
   return forwarderTokens.map((id) => sh`tidemark token revoke ${id}`);
 }
 
@@ -161,6 +163,10 @@ function accessSteps({ cluster: { eks }, roles, user }: Setup): SetupStep[] {
 export function removalSteps(cluster: ClusterSummary): SetupStep[] {
   const { access, secretId, forwarderTokens } = cluster;
   if (access === 'local') return [{ title: '"tidemark up" adds it again if it is given that context.', commands: [] }];
+  if (access === 'relay') {
+    const title = "Its forwarder's token is revoked. Stop the forwarder, which also takes back its rights.";
+    return [{ title, commands: [`helm uninstall ${RELEASE} -n ${NAMESPACE}`] }];
+  }
   const steps: SetupStep[] = [
     {
       title: 'Stop its forwarder, and delete the IAM role or user that it sent with.',

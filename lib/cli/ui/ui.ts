@@ -2,7 +2,7 @@ import { spawn } from 'node:child_process';
 import type { ApiClient } from '../api-client.ts';
 import { note, print } from '../output.ts';
 import { untilInterrupted, whenAborted } from '../signals.ts';
-import { startRelay } from './relay.ts';
+import { startUiProxy } from './proxy.ts';
 
 export interface UiFlags {
   open: boolean;
@@ -15,12 +15,12 @@ export async function ui(api: ApiClient, flags: UiFlags): Promise<void> {
   // Make one request first, so that an outage or a wrong token is reported here and not in the browser.
   await api.get('/v1/clusters', { view: 'names' });
   const interrupted = untilInterrupted();
-  const relay = await startRelay(api.config, flags.port);
-  print(relay.link);
+  const proxy = await startUiProxy(api.config, flags.port);
+  print(proxy.link);
   note('This link signs in on this machine, to read only, until you press Ctrl-C.');
-  if (flags.open) openBrowser(relay.oneTimeLink);
+  if (flags.open) openBrowser(proxy.oneTimeLink);
   await whenAborted(interrupted);
-  await relay.stop();
+  await proxy.stop();
 }
 
 function openBrowser(url: string): void {

@@ -7,7 +7,12 @@ export function addUpCommand(program: Command): void {
     .command('up')
     .description('run all of Tidemark in this process. It only reads until you apply a bundle or set a stamp rule')
     .option('--kubeconfig <file>', 'default: as kubectl finds it')
-    .option('--context <name>', 'a cluster to serve; may repeat (default: the current context)', repeated)
+    .option(
+      '--context <name>',
+      'a cluster to serve; may repeat (default: the current context)',
+      (name: string, earlier: UpFlags['context']) => repeated(name, earlier || []),
+    )
+    .option('--no-context', 'serve only the clusters that are added with "cluster add --relay"')
     .addOption(new Option('--sandbox', 'start a real API server to play with').conflicts(['kubeconfig', 'context']))
     .addOption(
       new Option('--sandbox-cluster <name>', 'as --sandbox, with a cluster labelled env=NAME for each; may repeat')

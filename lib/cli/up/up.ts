@@ -21,7 +21,8 @@ import { checkSandboxNames, findSandboxPrograms, startSandboxes } from './sandbo
 
 export interface UpFlags extends SelectionFlags {
   kubeconfig?: string;
-  context?: string[];
+  /** It is false after --no-context. */
+  context?: string[] | false;
   sandbox?: boolean;
   sandboxCluster?: string[];
   dataDir?: string;
@@ -76,7 +77,8 @@ export async function up(flags: UpFlags): Promise<void> {
     saveConfig(local.access);
     print(`data in ${dir}, client configuration in ${configPath()}`);
     await local.ready(interrupted);
-    if (!interrupted.aborted) print(`ready: recording ${[...clients.keys()].join(', ')} at ${local.access.endpoint}`);
+    const served = clients.size === 0 ? 'waiting for forwarders' : `recording ${[...clients.keys()].join(', ')}`;
+    if (!interrupted.aborted) print(`ready: ${served} at ${local.access.endpoint}`);
     await whenAborted(interrupted);
   } finally {
     for (const step of cleanups.toReversed()) await step();
@@ -92,6 +94,7 @@ function defaultDataDir(name: string): string {
 
 /** Someone who names no cluster, and has none that can be used, may only want to try Tidemark. */
 function ownClients({ kubeconfig, context }: UpFlags): Map<string, KubeClient> {
+  if (context === false) return new Map();
   try {
     return clientsOf(kubeconfig, context);
   } catch (error) {

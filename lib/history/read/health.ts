@@ -1,7 +1,8 @@
 import type { Services } from '../../store/services.ts';
+import type { Table } from '../../store/table.ts';
 import { isAhead } from '../model/clock-faults.ts';
 import { currentEpoch, type Epoch } from '../model/epochs.ts';
-import { isStale, readForwarderStatus } from '../model/forwarder-status.ts';
+import { isStale, readForwarderStatus, type ForwarderStatus } from '../model/forwarder-status.ts';
 import { listStreams, type Stream } from '../model/streams.ts';
 
 export interface RecordingHealth {
@@ -34,6 +35,17 @@ export async function clusterHealth({ table, now }: Services, cluster: string): 
   };
 }
 
+/** Whether no heartbeats are arriving. Unlike `clusterHealth`, this reads no stream. */
+export async function isForwarderSilent({ table, now }: Services, cluster: string): Promise<boolean> {
+  const forwarder = await currentForwarder(table, cluster);
+  return forwarder === undefined || isStale(forwarder.time, forwarder, now());
+}
+
+async function currentForwarder(table: Table, cluster: string): Promise<ForwarderStatus | undefined> {
+  const epoch = await currentEpoch(table, cluster);
+  return epoch && readForwarderStatus(table, epoch);
+}
+
 /**
  * Whether history is out of date because `ingest` has a backlog, and not because the forwarder is silent:
  *
@@ -42,8 +54,7 @@ export async function clusterHealth({ table, now }: Services, cluster: string): 
  *   it is 20 min old, and waited 2 min                     silent: the next should have come through by now
  */
 export async function isIngestBehind({ table, now }: Services, cluster: string): Promise<boolean> {
-  const epoch = await currentEpoch(table, cluster);
-  const forwarder = epoch && (await readForwarderStatus(table, epoch));
+  const forwarder = await currentForwarder(table, cluster);
   if (forwarder?.delayMs === undefined) return false;
   const age = now() - forwarder.time;
   return age > 0 && isStale(forwarder.time, forwarder, now()) && age < 4 * forwarder.delayMs;

@@ -1,12 +1,13 @@
 // This folder has the use cases for clusters: adding, changing and removing them here, and reporting on them in report.ts.
 import { authorize } from '../../auth/policy.ts';
-import { authorOf, listTokens } from '../../auth/tokens.ts';
+import { authorOf, listTokens, revokeToken } from '../../auth/tokens.ts';
 import {
   changeCluster,
   findCluster,
   putCluster,
   requireCluster,
   unknownCluster,
+  type Access,
   type Cluster,
   type ClusterSettings,
 } from '../../clusters/clusters.ts';
@@ -17,6 +18,7 @@ import type { ClusterSummary, ClusterUpdate } from '../../contract/clusters.ts';
 import type { Token } from '../../contract/tokens.ts';
 import { currentEpoch, expireEpoch, listEpochs, openEpoch } from '../../history/model/epochs.ts';
 import { jsonEqual } from '../../kube/json.ts';
+import { relayOf } from '../../store/relay.ts';
 import type { Services } from '../../store/services.ts';
 import { queueSync } from '../../work/sync.ts';
 import type { Caller } from '../caller.ts';
@@ -33,8 +35,11 @@ export async function setCluster(
   deadline: number,
 ): Promise<ClusterSummary> {
   authorize(token, 'manageCluster', name);
-  const settingsOver = (stored: Cluster | undefined): ClusterSettings => nextSettings(token, name, asked, stored);
-  const current = await findCluster(services.table, name);
+  const [current, epoch] = await Promise.all([findCluster(services.table, name), currentEpoch(services.table, name)]);
+  const settingsOver = (stored: Cluster | undefined): ClusterSettings => ({
+    ...nextSettings(token, name, asked, stored),
+    access: nextAccess(asked.access, stored, epoch?.uid),
+  });
   // The result is not used. This call throws for a bad request before anything is deleted below.
   settingsOver(current);
   if (current !== undefined && asked.uid !== undefined) await checkSameCluster(services, name, asked.uid);
@@ -44,6 +49,8 @@ export async function setCluster(
   }
 
   const cluster = await putCluster(services, name, settingsOver);
+  // The forwarder's first call makes the queue. This too does not ask what has changed.
+  if (asked.access !== undefined && cluster.access.type !== 'relay') await services.relay?.deleteQueue(name);
   // This does not ask what has changed, so that repeating a request makes up for a crash just before this line.
   await queueSubstituted(services, cluster);
   // Sync now, so that bundles which select the cluster need not wait for the schedule.
@@ -72,14 +79,24 @@ function nextSettings(
   if (current === undefined && mustExist) throw unknownCluster(name);
   if (current === undefined) authorize(token, 'addCluster');
   if (access !== undefined) authorize(token, 'setClusterAccess');
-  if (access !== undefined && current?.access.type === 'local') {
+  if (access !== undefined && access.type !== 'relay' && current?.access.type === 'local') {
     throw new StatusError(`"${name}" is a context of "tidemark up", which decides how it is reached`, 409);
   }
   const merged = Object.entries({ ...current?.labels, ...changes });
   const labels = Object.fromEntries(merged.filter((pair): pair is [string, string] => pair[1] !== null));
   if (!jsonEqual(labels, current?.labels ?? {})) authorize(token, 'setClusterLabels');
   if (Object.keys(labels).length > MAX_LABELS) throw new StatusError(`a cluster may have ${MAX_LABELS} labels`);
-  return { access, retentionMs, labels, values: nextValues(token, name, values, current) };
+  return { retentionMs, labels, values: nextValues(token, name, values, current) };
+}
+
+/** A cluster that changes over to the relay is expected to be the one that is recorded under its name. */
+function nextAccess(
+  given: ClusterUpdate['access'],
+  current: Cluster | undefined,
+  recordedUid: string | undefined,
+): Access | undefined {
+  if (given?.type !== 'relay') return given;
+  return current?.access.type === 'relay' ? current.access : { type: 'relay', uid: current && recordedUid };
 }
 
 async function checkSameCluster({ table }: Services, name: string, uid: string): Promise<void> {
@@ -119,11 +136,19 @@ export async function removeCluster(
   deadline: number,
 ): Promise<ClusterSummary> {
   authorize(token, 'manageCluster', name);
-  await requireCluster(services.table, name);
-  const removed = await changeCluster(services.table, name, (cluster) => ({ ...cluster, removedAt: services.now() }));
+  const cluster = await requireCluster(services.table, name);
+  // This comes first, because the command cannot be repeated once the cluster is marked.
+  if (cluster.access.type === 'relay') await endRelay(services, cluster);
+  const removed = await changeCluster(services.table, name, (stored) => ({ ...stored, removedAt: services.now() }));
   await deleteClusterData(services, name, deadline);
   services.log.info('removed a cluster', { cluster: name, author: authorOf(token) });
   return summaryOf(services, removed);
+}
+
+/** The forwarder's tokens go too. They would otherwise read the requests of the next cluster that gets this name. */
+async function endRelay(services: Services, cluster: Cluster): Promise<void> {
+  for (const id of (await summaryOf(services, cluster)).forwarderTokens) await revokeToken(services.table, id);
+  await relayOf(services).deleteQueue(cluster.name);
 }
 
 /** This is well inside the two minutes for which the command waits. */

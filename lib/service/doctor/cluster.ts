@@ -38,7 +38,7 @@ export async function checkClusterLinks(
   authorize(doctor.token, 'diagnoseCluster', name);
   const cluster = await requireCluster(doctor.services.table, name);
   const [forwarder, access, stamps] = await Promise.all([
-    broken.includes('ingest') ? blockedBy('ingest') : timed('forwarder', () => checkForwarder(doctor, name)),
+    broken.includes('ingest') ? blockedBy('ingest') : timed('forwarder', () => checkForwarder(doctor, cluster)),
     checkAccess(doctor, cluster, broken),
     checkStamps(doctor, cluster, broken),
   ]);
@@ -53,10 +53,10 @@ function excused({ problem, ...finding }: ForwarderFinding, isDown: boolean): Fi
   return { state, detail: `${detail} (${finding.detail})` };
 }
 
-async function checkForwarder({ services }: Doctor, name: string): Promise<ForwarderFinding> {
+async function checkForwarder({ services }: Doctor, { name, access }: Cluster): Promise<ForwarderFinding> {
   const { epoch, alive, heardAt, streams, unrecorded } = await clusterHealth(services, name);
   const fail = (problem: ForwarderProblem, detail: string): ForwarderFinding => ({
-    ...failed(detail, forwarderRemedy(services.stack, problem)),
+    ...failed(detail, forwarderRemedy(services.stack, access, problem)),
     problem,
   });
   if (epoch === undefined) return fail('neverConnected', 'it has never connected');

@@ -55,7 +55,12 @@ const FORWARDER_REMEDIES = {
 };
 export type ForwarderProblem = keyof typeof FORWARDER_REMEDIES;
 
-export function forwarderRemedy(stack: Stack, problem: ForwarderProblem): string {
+const RELAY_REMEDY =
+  "Check that the cluster's forwarder runs with --relay, and that it reaches its API server and Tidemark. Read its log. " +
+  '"tidemark cluster add NAME --relay --new-token" prints the command that installs it.';
+
+export function forwarderRemedy(stack: Stack, { type }: Access, problem: ForwarderProblem): string {
+  if (type === 'relay' && problem !== 'notRecording') return RELAY_REMEDY;
   if (stack !== undefined || problem === 'notRecording') return FORWARDER_REMEDIES[problem];
   if (problem === 'stale') return `${LOCAL_LOG}. If the same resources are named a minute later, restart it.`;
   return `Check that "tidemark up" was given this cluster's context, and that kubectl reaches it. ${LOCAL_LOG}.`;
@@ -63,6 +68,7 @@ export function forwarderRemedy(stack: Stack, problem: ForwarderProblem): string
 
 export function reachRemedy(stack: Stack, { type }: Access, cause: ClusterFailure['cause']): string {
   if (cause === 'server') return 'Check the health of the API server, and of any proxy in front of it.';
+  if (type === 'relay') return RELAY_REMEDY;
   if (stack === undefined) {
     const restart = 'restart "tidemark up" with that context.';
     return cause === 'network'
@@ -81,7 +87,9 @@ export function reachRemedy(stack: Stack, { type }: Access, cause: ClusterFailur
 }
 
 export function rightsRemedy({ type }: Access, worker: 'reconcile' | 'sync'): string {
-  const subject = type === 'eks' ? `the group tidemark:${worker}` : "the kubeconfig's user";
+  const user =
+    type === 'relay' ? "the forwarder's service account (see the chart's relay values)" : "the kubeconfig's user";
+  const subject = type === 'eks' ? `the group tidemark:${worker}` : user;
   const otherwise = worker === 'sync' ? 'remove the stamp rule' : 'apply the bundle with --observe';
   return `Bind a role with these rights to ${subject}. If Tidemark is not to write there, ${otherwise}.`;
 }

@@ -1,6 +1,6 @@
 // A local HTTP proxy for the web page. It spares the browser Tidemark's self-signed certificate, and keeps the user's
 // token out of the browser's history. The browser gets a random secret instead, which allows only reads and works only
-// while the relay runs.
+// while the proxy runs.
 import { createHash, randomBytes, timingSafeEqual } from 'node:crypto';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
@@ -11,7 +11,7 @@ import { statusOf } from '../../kube/status-errors.ts';
 import type { ClientConfig } from '../config.ts';
 import { createTidemarkClient } from '../tidemark-client.ts';
 
-export interface Relay {
+export interface UiProxy {
   link: string;
   /**
    * This redirects to `link` once. It goes on the browser's command line, which other users of the machine can read.
@@ -24,24 +24,21 @@ const DEFAULT_PORT = 7444;
 const PASSED_BACK =
   /^(content-type|content-security-policy|cache-control|referrer-policy|cross-origin-.*|x-content-.*)$/;
 
-export async function startRelay({ endpoint, token, ca }: ClientConfig, wantedPort?: number): Promise<Relay> {
+export async function startUiProxy({ endpoint, token, ca }: ClientConfig, wantedPort?: number): Promise<UiProxy> {
   const upstream = createTidemarkClient(endpoint, { ca });
   const secret = randomBytes(32).toString('base64url');
   const oneTimePath = `/open/${randomBytes(32).toString('base64url')}`;
   let isOpened = false;
-  // Other people cannot reach this relay, so the page's "Copy link" uses the endpoint, unless that is local too.
+  // Other people cannot reach this proxy, so the page's "Copy link" uses the endpoint, unless that is local too.
   const shareAt = new URL(endpoint).hostname === '127.0.0.1' ? {} : { 'tidemark-endpoint': endpoint };
 
-  async function relay(
-    { method, url = '', headers, socket }: IncomingMessage,
-    response: ServerResponse,
-  ): Promise<void> {
+  async function pass({ method, url = '', headers, socket }: IncomingMessage, response: ServerResponse): Promise<void> {
     // Checking the Host header prevents DNS rebinding, in which another site's name resolves to 127.0.0.1.
     const hosts = ['127.0.0.1', 'localhost'].map((name) => new URL(`http://${name}:${socket.localPort}`).host);
     if (!hosts.includes(headers.host ?? ''))
-      throw new StatusError(`this relay answers only as ${hosts.join(' or ')}`, 403);
-    if (method !== 'GET') throw new StatusError('this relay only reads', 405);
-    if (!url.startsWith('/')) throw new StatusError('this relay is not a proxy');
+      throw new StatusError(`this proxy answers only as ${hosts.join(' or ')}`, 403);
+    if (method !== 'GET') throw new StatusError('this proxy only reads', 405);
+    if (!url.startsWith('/')) throw new StatusError('this proxy reaches only Tidemark');
     if (url.startsWith('/open/')) {
       const admits = !isOpened && constantTimeEqual(url, oneTimePath);
       isOpened ||= admits;
@@ -64,7 +61,7 @@ export async function startRelay({ endpoint, token, ca }: ClientConfig, wantedPo
   }
 
   const server = createServer((request, response) => {
-    relay(request, response).catch((error: unknown) => sendError(response, error));
+    pass(request, response).catch((error: unknown) => sendError(response, error));
   });
   const port = await listenOnLoopback(server, {
     number: wantedPort ?? DEFAULT_PORT,
