@@ -7,6 +7,7 @@ import { collect } from '../common/streams.ts';
 import { Name } from '../common/validate.ts';
 import type { Options, RevisionInfo, Target } from '../contract/bundles.ts';
 import type { RolloutEvidence } from '../contract/evidence.ts';
+import type { GitSource } from '../contract/git.ts';
 import type { RolloutInfo } from '../contract/rollouts.ts';
 import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
 import { changeDoc, queryDocs, readDoc, toItem, writeDoc } from '../store/documents.ts';
@@ -31,6 +32,7 @@ export interface Desired {
   atOnce?: true | undefined;
   /** No user saw a diff of this rollback, so it prunes only objects that a revision after this one created. */
   prunesCreatedAfter?: number | undefined;
+  git?: GitSource | undefined;
   /** Absent in a draft. */
   createdAt?: number;
 }
@@ -182,12 +184,13 @@ export async function attachEvidence(
 
 /** What a rollback to `earlier` asks for. `confinedTo` is the namespace limit of whoever rolls back. */
 export function desiredToRestore(earlier: Revision, confinedTo: string[] | undefined): Desired {
-  const { target, index, objects, namespaces } = earlier;
+  const { target, index, objects, namespaces, git } = earlier;
   return {
     target,
     index,
     objects,
     namespaces,
+    git,
     // The namespace limit of the earlier revision is kept, so that a rollback by an admin writes nothing that the
     // revision's author could not.
     confinedTo: confinedTo ?? earlier.confinedTo,

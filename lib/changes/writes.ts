@@ -2,6 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import { DAY } from '../common/time.ts';
 import type { ObjectChange } from '../contract/changes.ts';
+import type { GitSource } from '../contract/git.ts';
 import type { WriteRecord } from '../contract/status.ts';
 import { writesOn } from '../inventory/writes.ts';
 import { FIELD_MANAGER } from '../kube/annotations.ts';
@@ -21,18 +22,22 @@ interface Writes {
   complete: boolean;
 }
 
+export type CommitLookup = (bundle: string, revision: number) => Promise<GitSource | undefined>;
+
 /** An instance caches what it reads, so it must serve only one request. */
 export class WriteMarker {
   readonly #table: Table;
   readonly #epochs: readonly LoadedEpoch[];
   readonly #oneObject: boolean;
+  readonly #commitOf: CommitLookup;
   readonly #writes = new LRUCache<string, Writes>({ max: 500 });
   readonly #undone = new LRUCache<string, Version[]>({ max: 1000 });
 
-  constructor(table: Table, epochs: readonly LoadedEpoch[], oneObject: boolean) {
+  constructor(table: Table, epochs: readonly LoadedEpoch[], oneObject: boolean, commitOf: CommitLookup) {
     this.#table = table;
     this.#epochs = epochs;
     this.#oneObject = oneObject;
+    this.#commitOf = commitOf;
   }
 
   async mark(change: ObjectChange, transition: Transition): Promise<ObjectChange> {
@@ -47,7 +52,8 @@ export class WriteMarker {
     if (writtenVersion === version && transition.after !== undefined) {
       // A change in a gap may combine several writes, so it is not attributed to Tidemark's, which was only the last.
       if (change.inGap) return change;
-      return { ...change, managers: [FIELD_MANAGER], write: { cause, bundle, revision, undoes: undone[0] } };
+      const git = cause === 'revision' ? await this.#commitOf(bundle, revision) : undefined;
+      return { ...change, managers: [FIELD_MANAGER], write: { cause, bundle, revision, undoes: undone[0], git } };
     }
     const wasRecreated = change.action === 'deleted' && cause === 'repair' && write.action === 'create';
     if (!wasRecreated && !undone.includes(version)) return change;

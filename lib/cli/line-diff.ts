@@ -7,10 +7,14 @@ const LINE_COLOURS: Record<string, Colour> = { '+': 'green', '-': 'red', '@': 'd
 
 /** Prints a unified diff. If one text is absent, every line of the other is shown as added or removed. */
 export function printLineDiff(before: string | undefined, after: string | undefined, indent: string = ''): void {
-  for (const line of diffLines(before, after)) {
-    const cut = line.length > MAX_LINE_LENGTH ? `${line.slice(0, MAX_LINE_LENGTH)}… (${line.length} characters)` : line;
-    print(indent + cut, LINE_COLOURS[line.charAt(0)]);
-  }
+  for (const line of lineDiff(before, after)) print(indent + line, LINE_COLOURS[line.charAt(0)]);
+}
+
+/** The lines of a unified diff. Long ones are cut. */
+export function lineDiff(before: string | undefined, after: string | undefined): string[] {
+  return diffLines(before, after).map((line) =>
+    line.length > MAX_LINE_LENGTH ? `${line.slice(0, MAX_LINE_LENGTH)}… (${line.length} characters)` : line,
+  );
 }
 
 function diffLines(before: string | undefined, after: string | undefined): string[] {

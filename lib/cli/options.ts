@@ -1,8 +1,9 @@
 // Flags, flag parsers and help text that several commands share.
 import { InvalidArgumentError, Option, type Command } from 'commander';
 
-export function outputOption(): Option {
-  return new Option('-o, --output <format>', 'output format').choices(['text', 'json']).default('text');
+/** `more` names the formats that a command has besides text and JSON. */
+export function outputOption(...more: 'markdown'[]): Option {
+  return new Option('-o, --output <format>', 'output format').choices(['text', 'json', ...more]).default('text');
 }
 
 /** Collects the values of an option that may repeat. */

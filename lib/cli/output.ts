@@ -5,7 +5,7 @@ import { printReadableJson } from '../kube/json.ts';
 export const EXIT = { fine: 0, differences: 1, error: 2 } as const;
 
 export interface OutputFlags {
-  output: 'text' | 'json';
+  output: 'text' | 'json' | 'markdown';
 }
 
 export type Colour = 'red' | 'green' | 'yellow' | 'cyan' | 'dim' | 'bold';

@@ -6,6 +6,7 @@ import { GUARDED_KINDS } from '../manifests/guarded.ts';
 import type { BlobRef } from '../wire/blob.ts';
 import { ClusterName } from './clusters.ts';
 import type { LeftOut } from './diff.ts';
+import type { GitSource } from './git.ts';
 import { RolloutOptionsSchema, type RolloutInfo } from './rollouts.ts';
 
 export const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
@@ -104,6 +105,8 @@ export interface RevisionInfo {
   rollout?: RolloutInfo | undefined;
   /** The message that its author gave with `-m`. */
   message?: string | undefined;
+  /** A rollback has that of the revision that it restores. */
+  git?: GitSource | undefined;
   author: string;
   createdAt: number;
 }

@@ -1,5 +1,6 @@
 // The replies of the changes, history and export routes. Times are milliseconds since 1970.
 import type { Json, JsonObject } from '../kube/json.ts';
+import type { GitSource } from './git.ts';
 
 /** Changes of these sorts are hidden unless the request asks for them. */
 export const NOISES = ['status', 'events', 'stamps'] as const;
@@ -46,8 +47,11 @@ export interface ObjectChange {
   /** By default these are the first 50. `fields=false` gives none, and `fields=full` gives all without truncation. */
   fields: FieldChange[];
   fieldCount: number;
-  /** Tidemark made this change, to carry out a revision or to undo the drift at `undoes`. */
-  write?: { cause: 'revision' | 'repair'; bundle: string; revision: number; undoes?: string };
+  /**
+   * Tidemark made this change, to carry out a revision or to undo the drift at `undoes`. `git` is the commit of a
+   * revision that was carried out, if the token sees all of that revision.
+   */
+  write?: { cause: 'revision' | 'repair'; bundle: string; revision: number; undoes?: string; git?: GitSource };
   /** This change was drift, and Tidemark undid it. */
   drift?: { bundle: string; repairedVersion: string; repairedAt: number };
 }

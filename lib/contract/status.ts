@@ -3,6 +3,7 @@ import type { Version } from '../kube/version.ts';
 import type { Identity } from '../manifests/manifests.ts';
 import type { Target } from './bundles.ts';
 import type { LeftOut } from './diff.ts';
+import type { GitSource } from './git.ts';
 import type { Pause } from './pauses.ts';
 import type { ClusterRollout, RolloutInfo } from './rollouts.ts';
 
@@ -30,6 +31,8 @@ export interface ClusterStatus {
   health: HealthState;
   /** The revision that the cluster is to have. It is 0 while the cluster waits for its first. */
   revision: number;
+  /** The commit of that revision, if the token sees all of the revision. */
+  git?: GitSource | undefined;
   rollout?: ClusterRollout | undefined;
   /** When the last check ended. */
   checkedAt?: number | undefined;
@@ -56,8 +59,9 @@ export interface BundleStatus {
   reason?: string | undefined;
   /** The worst health of its clusters. */
   health: HealthState;
-  /** This and the next two are absent for a token that sees only a part of the bundle. */
+  /** This and the next three are absent for a token that sees only a part of the bundle. */
   target?: Target | undefined;
+  git?: GitSource | undefined;
   rollout?: RolloutInfo | undefined;
   /** The failed rollout that the current revision rolled back. */
   rolledBack?: RolloutInfo | undefined;

@@ -1,7 +1,9 @@
 import { Option, type Command } from 'commander';
+import { StatusError } from '../../common/errors.ts';
 import type { Committed, RollbackPlan } from '../../contract/bundles.ts';
 import { apiOf, route } from '../api-client.ts';
 import { resolveBundle, withBundleFile } from '../bundle-file/resolve.ts';
+import { gitSourceOf } from '../git.ts';
 import { examples, outputOption } from '../options.ts';
 import { localPathsOf } from '../sources/types.ts';
 import { addDiffCommand, reportDiffs } from './diff.ts';
@@ -10,6 +12,7 @@ import { addPauseCommands } from './pause.ts';
 import { addPromoteCommand } from './promote.ts';
 import { addRevisionsCommand } from './revisions.ts';
 import { waitHealthyOption, withRolloutFlags } from './rollout-flags.ts';
+import { sendRevision } from './send-revision.ts';
 import { addShowCommand } from './show.ts';
 import { addStatusCommand } from './status.ts';
 import {
@@ -65,13 +68,10 @@ function addApplyCommand(program: Command): void {
     .action(async (_bundle: unknown, _flags: unknown, command: Command) => {
       const { bundle, flags } = await resolveBundle<BundleFlags & WaitFlags>(command);
       const api = apiOf(command);
-      const question = flags.prune ? pruneQuestion(flags, localPathsOf(flags).includes('-')) : undefined;
-      const request = await uploadBundle(api, bundle, flags, question);
-      await reportCommit(
-        api,
-        waitFlagsOf(command),
-        await api.send<Committed>('POST', route`/v1/bundles/${bundle}/revisions`, request),
-      );
+      const paths = localPathsOf(flags);
+      const question = flags.prune ? pruneQuestion(flags, paths.includes('-')) : undefined;
+      const [request, git] = await Promise.all([uploadBundle(api, bundle, flags, question), gitSourceOf(paths)]);
+      await reportCommit(api, waitFlagsOf(command), await sendRevision(api, bundle, request, git));
     });
 }
 
@@ -88,9 +88,10 @@ function addRollbackCommand(program: Command): void {
     .option('--wait', WAIT)
     .addOption(waitHealthyOption())
     .addOption(timeoutOption(true))
-    .addOption(outputOption())
+    .addOption(outputOption('markdown'))
     .addHelpText('after', examples('tidemark rollback shop --dry-run', 'tidemark rollback shop --to 3 --wait'))
     .action(async (bundle: string, flags: RollbackFlags, command: Command) => {
+      if (flags.output === 'markdown' && !flags.dryRun) throw new StatusError('-o markdown needs --dry-run');
       const api = apiOf(command);
       const path = route`/v1/bundles/${bundle}/rollback`;
       const body = { to: flags.to, maxPrune: flags.maxPrune };

@@ -4,7 +4,7 @@ import { describeObject } from '../../manifests/manifests.ts';
 import { printLineDiff } from '../line-diff.ts';
 import { print, type Colour } from '../output.ts';
 
-const ACTIONS: Record<HookDiff['action'], { what: string; colour: Colour }> = {
+export const HOOK_ACTIONS: Record<HookDiff['action'], { what: string; colour: Colour }> = {
   run: { what: 'will run', colour: 'green' },
   keep: { what: 'will be left as it is', colour: 'yellow' },
   fail: { what: 'will fail', colour: 'red' },
@@ -17,7 +17,7 @@ export function hooksDiffer({ hooks = [], newRevision }: DiffResult): boolean {
 
 export function printHooks(cluster: string, { hooks = [] }: DiffResult): void {
   for (const { object, phase, action, reason, deletesFirst, deletedAfter = [], after } of hooks) {
-    const { what, colour } = ACTIONS[action];
+    const { what, colour } = HOOK_ACTIONS[action];
     const why = reason && !deletesFirst ? `: ${reason}` : '';
     print(`${cluster}: ${describeObject(object)}, a ${phase} hook, ${what}${why}`, colour);
     if (deletesFirst) print(`  The existing object will be deleted first${reason ? `: ${reason}` : ''}`, 'red');

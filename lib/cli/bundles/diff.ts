@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import pMap from 'p-map';
 import { StatusError } from '../../common/errors.ts';
-import type { DiffResult, ObjectDiff } from '../../contract/diff.ts';
+import type { DiffResult } from '../../contract/diff.ts';
 import type { StartedDiffs, StartedJob } from '../../contract/jobs.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { describeObject } from '../../manifests/manifests.ts';
@@ -9,8 +9,10 @@ import { apiOf, route, type ApiClient } from '../api-client.ts';
 import { resolveBundle, withBundleFile } from '../bundle-file/resolve.ts';
 import { printLineDiff } from '../line-diff.ts';
 import { examples, outputOption } from '../options.ts';
-import { EXIT, print, report, type Colour } from '../output.ts';
-import { countHooks, hooksDiffer, printHooks } from './diff-hooks.ts';
+import { EXIT, print, printLines, report } from '../output.ts';
+import { actionOf, ACTIONS, describeDiffCounts, type ClusterDiff } from './diff-actions.ts';
+import { hooksDiffer, printHooks } from './diff-hooks.ts';
+import { diffAsMarkdown } from './diff-markdown.ts';
 import { awaitResult } from './jobs.ts';
 import { printAll } from './lines.ts';
 import { describeLeftOut, printNotices } from './notices.ts';
@@ -19,13 +21,11 @@ import { stageLines } from './rollout-text.ts';
 import { uploadBundle, withBundleFlags, type BundleFlags } from './upload.ts';
 import { timeoutOption, type WaitFlags } from './wait.ts';
 
-export type ClusterDiff = Omit<StartedJob, 'id'> & (DiffResult | { error: string });
-
 export function addDiffCommand(program: Command): void {
   withBundleFile(withRolloutFlags(withBundleFlags(program.command('diff'))))
     .description('show what apply would do; exits 1 if it would do anything')
     .addOption(timeoutOption())
-    .addOption(outputOption())
+    .addOption(outputOption('markdown'))
     .addHelpText(
       'after',
       examples('tidemark diff shop -f manifests/ --cluster prod --prune', 'tidemark diff --config tidemark.yaml'),
@@ -55,7 +55,8 @@ export async function reportDiffs(
   if (jobs.length === 0) throw new StatusError('no cluster matches the selector');
   if (flags.output === 'text') printAll(stageLines(notices.stages ?? []));
   const clusters = await awaitDiffs(api, jobs, flags.timeout);
-  report(flags, { bundle, ...notices, clusters }, () => clusters.forEach(printDiff));
+  if (flags.output === 'markdown') printLines(diffAsMarkdown(bundle, notices, clusters));
+  else report(flags, { bundle, ...notices, clusters }, () => clusters.forEach(printDiff));
   if (clusters.some((diff) => 'error' in diff)) process.exitCode = EXIT.error;
   else if (
     clusters.some(
@@ -80,20 +81,6 @@ async function awaitDiffs(api: ApiClient, jobs: readonly StartedJob[], timeout: 
   return pMap(jobs, finish, { concurrency: 8 });
 }
 
-const ACTIONS: Record<ObjectDiff['action'] | 'recreate', { what: string; counted: string; colour: Colour }> = {
-  create: { what: 'will be created', counted: 'to create', colour: 'green' },
-  patch: { what: 'will be changed', counted: 'to change', colour: 'cyan' },
-  recreate: { what: 'will be deleted', counted: 'to recreate', colour: 'red' },
-  delete: { what: 'will be deleted', counted: 'to delete', colour: 'red' },
-  keep: { what: 'is no longer in the bundle, and will be left running', counted: 'left running', colour: 'yellow' },
-  skip: { what: 'will be skipped', counted: 'skipped', colour: 'yellow' },
-  fail: { what: 'will fail', counted: 'failing', colour: 'red' },
-};
-
-function actionOf({ action, recreate }: ObjectDiff): keyof typeof ACTIONS {
-  return recreate ? 'recreate' : action;
-}
-
 export function printDiff(diff: ClusterDiff): void {
   const where = `${diff.bundle} in ${diff.cluster}`;
   if ('error' in diff) return print(`${where} could not be compared: ${diff.error}`, 'red');
@@ -114,9 +101,5 @@ export function printDiff(diff: ClusterDiff): void {
     print();
   }
   printHooks(diff.cluster, diff);
-  const counts = Object.entries(ACTIONS).flatMap(([action, { counted }]) => {
-    const count = diff.differences.filter((difference) => actionOf(difference) === action).length;
-    return count === 0 ? [] : `${count} ${counted}`;
-  });
-  print(`${where}: ${[...counts, ...countHooks(diff), `${diff.unchanged} unchanged`].join(', ')}`, 'bold');
+  print(`${where}: ${describeDiffCounts(diff)}`, 'bold');
 }

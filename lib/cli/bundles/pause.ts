@@ -5,7 +5,8 @@ import { describePause, describeScope, type Paused, type PauseScope, type Resume
 import { apiOf, type ApiClient } from '../api-client.ts';
 import { examples, outputOption } from '../options.ts';
 import { note, print, report, type OutputFlags } from '../output.ts';
-import { printDiff, runDiffs, type ClusterDiff } from './diff.ts';
+import type { ClusterDiff } from './diff-actions.ts';
+import { printDiff, runDiffs } from './diff.ts';
 
 type ScopeFlags = OutputFlags & { cluster?: string };
 

@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { oneLine } from '../../common/text.ts';
 import { rfc3339 } from '../../common/time.ts';
 import type { RevisionInfo, RevisionPage } from '../../contract/bundles.ts';
+import { describeCommit } from '../../contract/git.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, outputOption } from '../options.ts';
 import { print, printTable, report, type OutputFlags } from '../output.ts';
@@ -33,11 +34,14 @@ export function addRevisionsCommand(program: Command): void {
 /** `revisions` are newest first. */
 export function printRevisions(revisions: readonly RevisionInfo[]): void {
   const header = ['REVISION', 'TIME', 'BY', 'ACTION', 'OBJECTS', 'CLUSTERS'];
+  const hasCommits = revisions.some(({ git }) => git !== undefined);
+  if (hasCommits) header.push('COMMIT');
   const hasMessages = revisions.some(({ message }) => message !== undefined);
   if (hasMessages) header.push('MESSAGE');
   if (revisions.some(({ rollout }) => rollout !== undefined)) header.push('ROLLOUT');
   const rows = revisions.map((one, i) => [
     ...revisionRow(one),
+    ...(hasCommits ? [one.git ? describeCommit(one.git) : ''] : []),
     ...(hasMessages ? [oneLine(one.message ?? '')] : []),
     describeOutcome(one, i === 0),
   ]);

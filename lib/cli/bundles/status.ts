@@ -2,6 +2,7 @@ import type { Command } from 'commander';
 import { plural } from '../../common/text.ts';
 import { formatDuration, rfc3339 } from '../../common/time.ts';
 import type { Target } from '../../contract/bundles.ts';
+import { describeCommit, shortCommit } from '../../contract/git.ts';
 import { describePause } from '../../contract/pauses.ts';
 import type {
   BundleDetails,
@@ -74,12 +75,14 @@ export function printFleet({ bundles, pauses, unrecorded }: FleetStatus): void {
       describeCounts(at),
       explain(at),
       ...(hasHealth(at) ? [at.revision || 'none', describeClusterHealth(at)] : []),
+      ...(at.git ? [shortCommit(at.git)] : []),
     ]);
     return status.reason === undefined
       ? perCluster
       : [...perCluster, [...start, '', status.state, '', status.reason, '', status.health ?? '']];
   });
   const added = bundles.some(hasHealth) ? ['AT', 'HEALTH'] : [];
+  if (bundles.some(({ clusters }) => clusters.some(({ git }) => git !== undefined))) added.push('COMMIT');
   if (rows.length === 0) print('There are no bundles. Make one with "tidemark apply".');
   else printTable(['BUNDLE', 'REVISION', 'CLUSTER', 'STATE', 'OBJECTS', 'WHY', ...added], rows);
   bundles.forEach(printRolloutSummary);
@@ -105,6 +108,7 @@ function explain({ reason, objects, dropped }: ClusterStatus): string {
 export function printBundle(status: BundleDetails): void {
   const made = `by ${status.author} at ${rfc3339(status.createdAt)}`;
   print(`${status.bundle}: ${status.state}, revision ${describeRevision(status)} ${made}`, 'bold');
+  if (status.git !== undefined) print(`Commit: ${describeCommit(status.git)}`);
   if (status.reason !== undefined) print(status.reason, 'yellow');
   if (hasHealth(status)) print(`Health: ${describeBundleHealth(status)}`, colourOf(status));
   printRollout(status);
@@ -114,6 +118,8 @@ export function printBundle(status: BundleDetails): void {
     if (hasHealth(cluster)) {
       print(`Health: ${describeClusterHealth(cluster)}, with ${describeOwnRevision(cluster)}`, colourOf(cluster));
     }
+    if (cluster.git !== undefined && cluster.revision !== status.revision)
+      print(`Commit: ${describeCommit(cluster.git)}`);
     const rows = cluster.objects.map(objectRow);
     if (rows.length > 0) printTable(['OBJECT', 'STATE', 'WHY', ...(hasHealth(cluster) ? ['HEALTH'] : [])], rows);
     for (const object of cluster.objects) printNotes(object);

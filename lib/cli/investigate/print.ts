@@ -2,6 +2,7 @@ import { listSome, oneLine, plural } from '../../common/text.ts';
 import { formatDuration } from '../../common/time.ts';
 import { formatLocal } from '../../common/when.ts';
 import type { FieldChange, GapItem, ObjectChange, TimelineItem } from '../../contract/changes.ts';
+import { shortCommit } from '../../contract/git.ts';
 import { printReadableJson, type Json } from '../../kube/json.ts';
 import { objectKey } from '../../kube/resource.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
@@ -95,7 +96,8 @@ function remark({ write, drift, inGap, time, fields }: ObjectChange): string {
       `DRIFT from bundle ${drift.bundle}, undone ${formatDuration(drift.repairedAt - time)} later by version ${drift.repairedVersion}`,
     write?.cause === 'repair' &&
       `REPAIR for bundle ${write.bundle}${write.undoes ? `, undoes version ${write.undoes}` : ''}`,
-    write?.cause === 'revision' && `bundle ${write.bundle}, revision ${write.revision}`,
+    write?.cause === 'revision' &&
+      `bundle ${write.bundle}, revision ${write.revision}${write.git ? `, commit ${shortCommit(write.git)}` : ''}`,
   ].filter(Boolean);
   return remarks.length === 0 ? '' : `  [${remarks.join('; ')}]`;
 }

@@ -17,7 +17,7 @@ import { draftApply } from './uploads.ts';
 export async function applyBundle(caller: Caller, bundle: string, request: ApplyRequest): Promise<Committed> {
   authorize(caller.token, 'writeBundle');
   const { services } = caller;
-  const { message } = request;
+  const { message, git } = request;
   const { draft } = await draftApply(caller, bundle, request);
   const { desired, headers } = draft;
   let index: BlobRef | undefined;
@@ -29,7 +29,7 @@ export async function applyBundle(caller: Caller, bundle: string, request: Apply
       return { notices };
     }
     index ??= await storeIndex(services, bundle, headers);
-    return { notices, change: { ...desired, index, action: 'apply', message: message || undefined } };
+    return { notices, change: { ...desired, index, action: 'apply', message: message || undefined, git } };
   });
 }
 

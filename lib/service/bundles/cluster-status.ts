@@ -68,6 +68,7 @@ export async function clusterStatus(
   const progress = {
     cluster,
     revision: revision.number,
+    git: covers(token, revision) ? revision.git : undefined,
     checkedAt: placement?.checkedAt,
     finished: placement?.finished === revision.number,
     blocked: pause !== undefined || placement?.problem !== undefined,

@@ -3,6 +3,7 @@
 import * as v from 'valibot';
 import { NamespaceName } from '../../common/validate.ts';
 import { Count, OptionsSchema, PruneLimitSchema, TargetSchema } from '../../contract/bundles.ts';
+import { GitSourceSchema } from '../../contract/git.ts';
 import { isObject, type JsonObject } from '../../kube/json.ts';
 import { HeaderSchema, MAX_OBJECTS } from '../../manifests/manifests.ts';
 import { isVariable } from '../../manifests/variables.ts';
@@ -59,6 +60,7 @@ export type ChunkRequest = v.InferOutput<typeof ChunkRequestSchema>;
 
 export const ApplyRequestSchema = v.strictObject({
   ...SETTINGS,
+  git: v.optional(GitSourceSchema),
   /** The revision whose stored manifests this request reuses. */
   base: v.optional(RevisionNumber),
   /** The chunks that were uploaded for this request. */

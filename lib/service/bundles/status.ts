@@ -149,6 +149,7 @@ async function bundleStatus(
     author,
     createdAt,
     target: seesAll ? target : undefined,
+    git: seesAll ? revision.git : undefined,
     ...(await rolloutsOf(caller, revision)),
     observe: options.observe,
     deleted,

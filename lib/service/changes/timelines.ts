@@ -26,6 +26,7 @@ import type { JsonObject } from '../../kube/json.ts';
 import { objectKey } from '../../kube/resource.ts';
 import type { Version } from '../../kube/version.ts';
 import type { ApiResource } from '../../wire/messages.ts';
+import { commitsFor } from './commits.ts';
 import type { Paging, ReadCaller } from './input.ts';
 
 const EVENTS = ['events', 'events.k8s.io/events'];
@@ -80,7 +81,8 @@ export async function listChanges(
   }
   const wantsStream = (stream: Stream): boolean => wanted.includes(stream);
   const steps = timeline(table, epochs, { since, until, namespaces, name, net, after: cursor?.after, wantsStream });
-  const { items, last } = await fillPage(steps, new WriteMarker(table, epochs, false), input, deadline);
+  const marker = new WriteMarker(table, epochs, false, commitsFor(table, token));
+  const { items, last } = await fillPage(steps, marker, input, deadline);
 
   const streams = epochs.at(-1)?.streams ?? [];
   const asked = streams.filter(wantsStream);
@@ -123,7 +125,8 @@ export async function listObjectHistory(
   const keyIn = ({ namespaced }: ApiResource): string =>
     objectKey(namespaced || !seesAll ? namespace : undefined, input.name);
   const steps = objectHistory(table, epochs, resource, keyIn, cursor);
-  const { items, last } = await fillPage(steps, new WriteMarker(table, epochs, true), input, deadline);
+  const marker = new WriteMarker(table, epochs, true, commitsFor(table, token));
+  const { items, last } = await fillPage(steps, marker, input, deadline);
   const times = items.map(({ time }) => ({ from: time, to: time }));
   const warnings = [
     ...(cursor === undefined ? lagWarnings(ofKind.slice(-1), now()) : []),
