@@ -195,6 +195,7 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys:
                       - tokens
+                      - trust
                       - clusters
                       - epochs#*
                       - bundles

@@ -54,14 +54,14 @@ export const bundleRoutes: Route[] = [
   {
     method: 'POST',
     path: '/v1/bundles/:bundle/plans',
-    roles: rolesFor('writeBundle'),
+    roles: rolesFor('diffBundle'),
     summary: 'Check a list of objects, and learn which manifests are stored already',
     ...withBody(PlanRequestSchema, planUpload),
   },
   {
     method: 'POST',
     path: '/v1/bundles/:bundle/pieces',
-    roles: rolesFor('writeBundle'),
+    roles: rolesFor('diffBundle'),
     summary: 'Upload manifests',
     body: ChunkRequestSchema,
     handle: async (call) => json(await uploadChunk(call, bundleName(call), bodyOf(call, ChunkRequestSchema))),
@@ -120,7 +120,7 @@ export const bundleRoutes: Route[] = [
   {
     method: 'POST',
     path: '/v1/bundles/:bundle/diffs',
-    roles: rolesFor('writeBundle'),
+    roles: rolesFor('diffBundle'),
     summary: 'Start jobs that find what applying uploaded manifests would do',
     ...withBody(ApplyRequestSchema, startDiff, 202),
   },

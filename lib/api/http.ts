@@ -56,7 +56,7 @@ export function json(value: unknown, status: number = 200): ApiResponse {
   return { status, headers: { 'content-type': 'application/json' }, body: `${printJson(value)}\n` };
 }
 
-export function bodyOf<S extends v.GenericSchema>(call: Call, schema: S): v.InferOutput<S> {
+export function bodyOf<S extends v.GenericSchema>(call: ApiRequest, schema: S): v.InferOutput<S> {
   let value: unknown;
   try {
     value = call.body.length === 0 ? {} : parseJson(call.body);

@@ -5,6 +5,7 @@ import { checkRole } from '../auth/policy.ts';
 import { checkCluster } from '../auth/scope.ts';
 import { splitPin } from '../auth/pins.ts';
 import { findToken } from '../auth/tokens.ts';
+import { findTrustRule } from '../auth/trust-rules.ts';
 import { messageOf, StatusError } from '../common/errors.ts';
 import type { Token } from '../contract/tokens.ts';
 import type { Services } from '../store/services.ts';
@@ -13,6 +14,7 @@ import { MAX_BODY_BYTES, type ApiRequest, type ApiResponse, type Route } from '.
 import { isForPage, pageFile } from './page.ts';
 import { routes } from './routes.ts';
 import { statusResponse } from './status.ts';
+import { answerSignIn, isSignIn } from './trust.ts';
 
 /** Answers any request. It never throws: a fault is logged, and the client learns only that there was one. */
 export async function respond(services: Services, request: ApiRequest): Promise<ApiResponse> {
@@ -29,6 +31,7 @@ async function dispatch(services: Services, request: ApiRequest): Promise<ApiRes
   if (request.body.length > MAX_BODY_BYTES)
     throw new StatusError(`the request is larger than ${MAX_BODY_BYTES} bytes`, 413);
   if (isForPage(request)) return pageFile(request);
+  if (isSignIn(request)) return answerSignIn(services, request);
   const token = await authenticate(services, request.headers['authorization']);
   const matches = routes.flatMap((route) => match(route, request.segments) ?? []);
   const found = matches.find(({ route }) => route.method === request.method || route.method === 'ANY');
@@ -52,6 +55,9 @@ async function authenticate({ table, now }: Services, header: string | undefined
   const token = await findToken(table, splitPin(secret).secret);
   if (token === undefined) throw new StatusError('the token is not valid: it may have been revoked', 401);
   if ((token.expiresAt ?? Infinity) <= now()) throw new StatusError('the token has expired', 401);
+  const { trust } = token;
+  if (trust !== undefined && (await findTrustRule(table, trust.rule))?.version !== trust.version)
+    throw new StatusError('the token has ended, because its trust rule was changed or removed', 401);
   return token;
 }
 

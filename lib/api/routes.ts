@@ -8,6 +8,7 @@ import { kubeRoutes } from './kube/routes.ts';
 import { relayRoutes } from './relay.ts';
 import { stampRoutes } from './stamps.ts';
 import { tokenRoutes } from './tokens.ts';
+import { trustRoutes } from './trust.ts';
 
 /** The router uses the first route that matches. */
 export const routes: readonly Route[] = [
@@ -19,5 +20,6 @@ export const routes: readonly Route[] = [
   ...bundleRoutes,
   ...stampRoutes,
   ...tokenRoutes,
+  ...trustRoutes,
   ...doctorRoutes,
 ];

@@ -12,7 +12,8 @@ import { ROLES, type Role, type Token } from '../contract/tokens.ts';
 import type { Table } from '../store/table.ts';
 import { checkCluster, checkNamespace, checkUnscoped, isScoped, seesCluster, seesNamespace } from './scope.ts';
 
-const READERS: readonly Role[] = ['viewer', 'operator', 'admin'];
+const READERS: readonly Role[] = ['viewer', 'reviewer', 'operator', 'admin'];
+const REVIEWERS: readonly Role[] = ['reviewer', 'operator', 'admin'];
 const WRITERS: readonly Role[] = ['operator', 'admin'];
 const ADMINS: readonly Role[] = ['admin'];
 
@@ -33,6 +34,8 @@ interface PolicyRule {
   scope: 'cluster' | 'whole-cluster' | 'sole-cluster' | 'unscoped' | 'bundle' | 'pause' | 'filtered';
   /** How the error message names the action, when an unscoped token is needed. */
   described?: string;
+  /** The action grants or ends access, so a token from a trust rule could use it to outlive its hour or its rule. */
+  controlsAccess?: true;
 }
 
 const POLICY = {
@@ -40,16 +43,18 @@ const POLICY = {
   /** List changes, read an object's history, or export. The Kubernetes read API has the same rule. */
   readHistory: { roles: READERS, scope: 'cluster' },
   readRevisions: { roles: READERS, scope: 'bundle' },
-  /** Upload, apply, promote, roll back or delete a bundle, or ask what one of these would do. */
+  /** Upload manifests, and ask what applying them would do. An upload that no revision uses is swept. */
+  diffBundle: { roles: REVIEWERS, scope: 'bundle' },
+  /** Apply, promote, roll back or delete a bundle, or ask what a rollback would do. */
   writeBundle: { roles: WRITERS, scope: 'bundle' },
   /** Pause, resume, or ask what resuming would do. */
   pause: { roles: WRITERS, scope: 'pause' },
 
   verifyHistory: { roles: WRITERS, scope: 'whole-cluster' },
   /** Ask for a cluster's version and APIs, which Kubernetes shows to every user who is signed in. */
-  readCapabilities: { roles: WRITERS, scope: 'cluster' },
+  readCapabilities: { roles: REVIEWERS, scope: 'cluster' },
   /** A job's result is shown only to the token that started the job. */
-  readJob: { roles: WRITERS, scope: 'cluster' },
+  readJob: { roles: REVIEWERS, scope: 'cluster' },
   /** Run `doctor`, on the links that all clusters share and on those of one cluster. */
   diagnose: { roles: WRITERS, scope: 'filtered' },
   diagnoseCluster: { roles: WRITERS, scope: 'cluster' },
@@ -77,7 +82,8 @@ const POLICY = {
   },
 
   readOwnToken: { roles: ROLES, scope: 'filtered' },
-  manageTokens: { roles: ADMINS, scope: 'unscoped' },
+  manageTokens: { roles: ADMINS, scope: 'unscoped', controlsAccess: true },
+  manageTrust: { roles: ADMINS, scope: 'unscoped', controlsAccess: true },
 } as const satisfies Record<string, PolicyRule>;
 
 type Action = keyof typeof POLICY;
@@ -93,7 +99,7 @@ export function rolesFor(action: Action): readonly Role[] {
 export function authorize(token: Token, action: Exclude<Action, ClusterAction>): void;
 export function authorize(token: Token, action: ClusterAction, cluster: string): void;
 export function authorize(token: Token, action: Action, cluster?: string): void {
-  const { roles, scope, described }: PolicyRule = POLICY[action];
+  const { roles, scope, described, controlsAccess }: PolicyRule = POLICY[action];
   checkRole(token, roles);
   if (cluster !== undefined) checkCluster(token, cluster);
   if (scope === 'whole-cluster') checkNamespace(token, undefined);
@@ -101,6 +107,8 @@ export function authorize(token: Token, action: Action, cluster?: string): void 
     throw new StatusError('the relay needs a token that is for this cluster alone', 403);
   }
   if (scope === 'unscoped') checkUnscoped(token, described);
+  if (controlsAccess && token.trust !== undefined)
+    throw new StatusError('a token from "login --oidc" cannot manage tokens or trust rules', 403);
 }
 
 export function checkRole(token: Token, roles: readonly Role[]): void {

@@ -3,6 +3,7 @@ import { collect } from '../common/streams.ts';
 import type { NewToken, Token, TokenRequest } from '../contract/tokens.ts';
 import { queryDocs, readDoc, writeDoc } from '../store/documents.ts';
 import type { Key, Table } from '../store/table.ts';
+import { isSpent, listTrustRules } from './trust-rules.ts';
 
 const PARTITION = 'tokens';
 const ID_LENGTH = 12;
@@ -25,7 +26,7 @@ export async function storeToken(table: Table, secret: string, details: Omit<Tok
 
 export async function createToken(
   table: Table,
-  { expiresInMs, ...details }: TokenRequest,
+  { expiresInMs, ...details }: TokenRequest & Pick<Token, 'trust'>,
   createdBy: string,
   now: number,
 ): Promise<NewToken> {
@@ -46,7 +47,19 @@ export async function revokeToken(table: Table, id: string): Promise<boolean> {
   return id.length === ID_LENGTH && (await table.deleteAll({ pk: PARTITION, prefix: id })) > 0;
 }
 
-/** Names a token in revisions, pauses and logs, as in `ci (3f9a1c07b2e4)`. */
-export function authorOf(token: Token): string {
-  return `${token.name} (${token.id})`;
+/** Deletes the tokens from trust rules that are of no more use, and returns all the others. */
+export async function sweepTokens(table: Table, now: number): Promise<Token[]> {
+  // The rules are read second. Otherwise the token of a rule that was added in between would seem to have none.
+  const docs = await collect(queryDocs<Token>(table, { pk: PARTITION }));
+  const rules = await listTrustRules(table);
+  await table.deleteMany(docs.filter(({ value }) => isSpent(value, rules, now)).map(({ key }) => key));
+  return docs.map(({ value }) => value).filter((token) => !isSpent(token, rules, now));
+}
+
+/**
+ * Names a token in revisions, pauses and logs, as in `ci (3f9a1c07b2e4)`. One from a trust rule has the rule's name,
+ * and its subject follows: `shop-main (3f9a1c07b2e4) for repo:acme/shop:ref:refs/heads/main`.
+ */
+export function authorOf({ name, id, trust }: Token): string {
+  return `${name} (${id})${trust === undefined ? '' : ` for ${trust.subject}`}`;
 }

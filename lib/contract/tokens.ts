@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { Name, NamespaceName } from '../common/validate.ts';
 import { ClusterName } from './clusters.ts';
 
-export const ROLES = ['viewer', 'operator', 'forwarder', 'admin'] as const;
+export const ROLES = ['viewer', 'reviewer', 'operator', 'forwarder', 'admin'] as const;
 export type Role = (typeof ROLES)[number];
 
 export interface Token {
@@ -17,18 +17,24 @@ export interface Token {
   createdAt: number;
   createdBy: string;
   expiresAt?: number;
+  /** Present if a trust rule gave the token in exchange for an ID token. `subject` is that token's `sub` claim. */
+  trust?: { rule: string; version: string; subject: string };
 }
 
 // An empty list is refused, so that it can never be taken to mean that there is no limit.
 const scopeOf = <S extends v.GenericSchema>(item: S): v.GenericSchema<unknown, v.InferOutput<S>[]> =>
   v.pipe(v.array(item), v.minLength(1, 'must not be empty'), v.maxLength(100));
 
+export const ScopeEntries = {
+  clusters: v.optional(scopeOf(ClusterName)),
+  namespaces: v.optional(scopeOf(NamespaceName)),
+};
+
 export const TokenRequestSchema = v.pipe(
   v.strictObject({
     name: Name,
     role: v.picklist(ROLES),
-    clusters: v.optional(scopeOf(ClusterName)),
-    namespaces: v.optional(scopeOf(NamespaceName)),
+    ...ScopeEntries,
     expiresInMs: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1), v.maxValue(1e12))),
   }),
   v.check(

@@ -1,12 +1,12 @@
 import { authorize } from '../auth/policy.ts';
-import { authorOf, createToken, listTokens, revokeToken } from '../auth/tokens.ts';
+import { authorOf, createToken, revokeToken, sweepTokens } from '../auth/tokens.ts';
 import { StatusError } from '../common/errors.ts';
 import type { NewToken, Token, TokenRequest } from '../contract/tokens.ts';
 import type { Caller } from './caller.ts';
 
 export async function getTokens({ services, token }: Caller): Promise<Token[]> {
   authorize(token, 'manageTokens');
-  return (await listTokens(services.table)).sort((a, b) => a.createdAt - b.createdAt);
+  return (await sweepTokens(services.table, services.now())).sort((a, b) => a.createdAt - b.createdAt);
 }
 
 export async function issueToken(

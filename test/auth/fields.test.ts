@@ -56,6 +56,7 @@ beforeAll(async () => {
 afterAll(() => tidemark.stop());
 
 const RULE = { resource: 'cm', selector: 'picks=nothing', everyMs: HOUR };
+const TRUST = { issuer: 'https://issuer.invalid', audience: 'a', claims: { sub: 'a' }, role: 'viewer' };
 const plan = (rest: object, namespace?: string) => ({
   target: { clusters: ['dev'] },
   namespace: mine,
@@ -91,6 +92,7 @@ const REQUESTS: [string, object | undefined, number, number][] = [
   ['POST /v1/tokens', { name: 'a', role: 'admin' }, 403, 403],
   ['POST /v1/tokens', { name: 'a', role: 'forwarder', clusters: ['dev'] }, 403, 403],
   ['POST /v1/tokens', { name: 'a', role: 'viewer', namespaces: [mine], expiresInMs: HOUR }, 403, 403],
+  ['PUT /v1/trust/a', { ...TRUST, clusters: ['dev'], namespaces: [mine] }, 403, 403],
 
   ['PUT /v1/pauses', { forMs: HOUR, reason: 'all' }, 403, 403],
   ['PUT /v1/pauses', { cluster: 'prod' }, 403, 403],

@@ -7,7 +7,8 @@ import { ROLES } from '../../lib/contract/tokens.ts';
 import { sharedCluster } from '../support/cluster.ts';
 import { runCli, startTidemark, type TestTidemark } from '../support/tidemark.ts';
 
-const READ = 'viewer operator admin';
+const READ = 'viewer reviewer operator admin';
+const DIFF = 'reviewer operator admin';
 const WRITE = 'operator admin';
 
 // Written out, not derived from the routes, so that a change to who may do what has to be made twice.
@@ -36,8 +37,8 @@ const ALLOWED: Record<string, string> = {
   'GET /v1/bundles': READ,
   'GET /v1/bundles/:bundle': READ,
   'DELETE /v1/bundles/:bundle': WRITE,
-  'POST /v1/bundles/:bundle/plans': WRITE,
-  'POST /v1/bundles/:bundle/pieces': WRITE,
+  'POST /v1/bundles/:bundle/plans': DIFF,
+  'POST /v1/bundles/:bundle/pieces': DIFF,
   'POST /v1/bundles/:bundle/revisions': WRITE,
   'GET /v1/bundles/:bundle/revisions': READ,
   'GET /v1/bundles/:bundle/manifests': READ,
@@ -45,21 +46,24 @@ const ALLOWED: Record<string, string> = {
   'POST /v1/bundles/:bundle/rollback': WRITE,
   'POST /v1/bundles/:bundle/rollback/plans': WRITE,
   'POST /v1/bundles/:bundle/rollback/diffs': WRITE,
-  'POST /v1/bundles/:bundle/diffs': WRITE,
+  'POST /v1/bundles/:bundle/diffs': DIFF,
   'PUT /v1/pauses': WRITE,
   'DELETE /v1/pauses': WRITE,
   'POST /v1/pauses/diffs': WRITE,
   'POST /v1/clusters/:cluster/verifications': WRITE,
-  'POST /v1/clusters/:cluster/capabilities': WRITE,
-  'GET /v1/clusters/:cluster/jobs/:job': WRITE,
+  'POST /v1/clusters/:cluster/capabilities': DIFF,
+  'GET /v1/clusters/:cluster/jobs/:job': DIFF,
   'GET /v1/stamps': READ,
   'PUT /v1/clusters/:cluster/stamps/:rule': WRITE,
   'DELETE /v1/clusters/:cluster/stamps/:rule': WRITE,
-  'GET /v1/whoami': 'viewer operator forwarder admin',
+  'GET /v1/whoami': 'viewer reviewer operator forwarder admin',
   'GET /v1/tokens': 'admin',
   'POST /v1/tokens': 'admin',
   'DELETE /v1/tokens/:id': 'admin',
-  'GET /v1/doctor/echo/*': 'viewer operator forwarder admin',
+  'GET /v1/trust': 'admin',
+  'PUT /v1/trust/:rule': 'admin',
+  'DELETE /v1/trust/:rule': 'admin',
+  'GET /v1/doctor/echo/*': 'viewer reviewer operator forwarder admin',
   'POST /v1/doctor': WRITE,
   'POST /v1/clusters/:cluster/doctor': WRITE,
 };
@@ -97,7 +101,7 @@ describe('every route', () => {
     expect(await statusOf(route, await tidemark.newToken({ role: 'admin', expiresAt: Date.now() - 1 }))).toBe(401);
   });
 
-  test.each(Object.entries(ALLOWED).filter(([route]) => /clusters\/:|tokens/.test(route)))(
+  test.each(Object.entries(ALLOWED).filter(([route]) => /clusters\/:|tokens|trust/.test(route)))(
     "%s is beyond another cluster's token",
     async (route, roles) => {
       const role = ROLES.findLast((one) => roles.includes(one))!;

@@ -149,6 +149,7 @@ test('only reconcile and sync can read cluster credentials, and only they go int
 
 test.each([
   ['tokens', ['api']],
+  ['trust', ['api']],
   ['bundles', ['reconcile', 'api']],
   ['revisions#shop', ['reconcile', 'api']],
   ['blob#bundle#shop', ['api']],

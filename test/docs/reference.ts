@@ -70,11 +70,16 @@ export function apiReference(routes: readonly Route[]): string {
 ${MADE}
 
 Every route needs \`Authorization: Bearer TOKEN\`, with one of its [roles](security.md#tokens). Only the files of
-[the page](page.md) need none. Bodies are JSON, and an error is a Kubernetes \`Status\`. In replies under \`/v1\`, times are
+[the page](page.md) need none, and [signing in](#signing-in) takes an ID token. Bodies are JSON, and an error is a Kubernetes \`Status\`. In replies under \`/v1\`, times are
 milliseconds since 1970 and resourceVersions are strings. The routes under \`/clusters\` are the
 [Kubernetes read API](history.md).
 
 ${table(['Route', 'Roles', 'Does', 'Query and body'], rows)}
+
+## Signing in
+
+\`POST /v1/login\` takes an OIDC ID token as its bearer token, and the body \`{rule?}\`. If a
+[trust rule](security.md#trust-rules) accepts it, the reply is that of \`POST /v1/tokens\`.
 
 ## Changes, history and export
 

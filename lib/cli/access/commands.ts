@@ -7,6 +7,7 @@ import { apiOf, route } from '../api-client.ts';
 import { examples, outputOption, repeated, stackOption } from '../options.ts';
 import { note, print, printTable, report, type OutputFlags } from '../output.ts';
 import { login, type AwsFlags } from './login.ts';
+import { addTrustCommands } from './trust.ts';
 
 interface CreateFlags extends OutputFlags, AwsFlags {
   role: Role;
@@ -49,6 +50,7 @@ export function addAccessCommands(program: Command): void {
     .addOption(outputOption())
     .addHelpText('after', examples('tidemark token revoke shop-ci'))
     .action(revoke);
+  addTrustCommands(program);
 
   program
     .command('login')
@@ -56,10 +58,22 @@ export function addAccessCommands(program: Command): void {
     .argument('[url]', "Tidemark's URL (default: --endpoint, or the one that is saved)")
     .option('--with-aws', 'make an admin token with your AWS credentials, and take the URL from the stack')
     .option('--expires <duration>', 'of the token that --with-aws makes', '30d')
+    .addOption(
+      new Option(
+        '--oidc',
+        'exchange the ID token of GitHub Actions, or the one in TIDEMARK_ID_TOKEN, for a token that lasts an hour',
+      ).conflicts(['withAws', 'expires']),
+    )
+    .option('--audience <audience>', "with --oidc, what to ask GitHub Actions for (default: Tidemark's URL)")
+    .option('--rule <name>', 'with --oidc, the trust rule to use (default: the matching one with the most claims)')
     .addOption(stackOption())
     .addHelpText(
       'after',
-      examples('tidemark login --with-aws', 'tidemark login https://abc.lambda-url.us-east-1.on.aws < token.txt'),
+      examples(
+        'tidemark login --with-aws',
+        'tidemark login https://abc.lambda-url.us-east-1.on.aws < token.txt',
+        'tidemark login --oidc https://abc.lambda-url.us-east-1.on.aws',
+      ),
     )
     .action(login);
 
@@ -126,7 +140,7 @@ function printTokens({ tokens }: { tokens: Token[] }): void {
       one.clusters?.join(',') ?? 'all',
       one.namespaces?.join(',') ?? 'all',
       expiry(one),
-      one.createdBy,
+      one.trust === undefined ? one.createdBy : `${one.createdBy}, for ${one.trust.subject}`,
     ]),
   );
 }

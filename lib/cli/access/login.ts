@@ -8,6 +8,7 @@ import type { Token } from '../../contract/tokens.ts';
 import { ApiClient } from '../api-client.ts';
 import { configPath, loadConfig, saveConfig, savedEndpoint, type ConnectionFlags } from '../config.ts';
 import { print } from '../output.ts';
+import { signInWithOidc, type OidcFlags } from './oidc.ts';
 
 export interface AwsFlags {
   withAws?: boolean;
@@ -17,10 +18,13 @@ export interface AwsFlags {
 /** Saves the endpoint and the token, but only after Tidemark has accepted the token. */
 export async function login(
   url: string | undefined,
-  flags: AwsFlags & { expires: string },
+  flags: AwsFlags & OidcFlags & { expires: string },
   command: Command,
 ): Promise<void> {
   const given = command.optsWithGlobals<ConnectionFlags>();
+  if (!flags.oidc && (flags.audience ?? flags.rule) !== undefined)
+    throw new StatusError('--audience and --rule need --oidc');
+  if (flags.oidc && given.token !== undefined) throw new StatusError('--oidc cannot be used with --token');
   let endpoint = url ?? given.endpoint ?? (process.env['TIDEMARK_ENDPOINT'] || undefined);
   let token = given.token ?? (process.env['TIDEMARK_TOKEN'] || undefined);
   if (flags.withAws) {
@@ -30,7 +34,9 @@ export async function login(
     [endpoint, token] = [endpoint ?? made.endpoint, made.secret];
   }
   endpoint ??= savedEndpoint();
-  if (endpoint === undefined) throw new StatusError("give Tidemark's URL, or pass --with-aws");
+  if (endpoint === undefined)
+    throw new StatusError(`give Tidemark's URL, or ${flags.oidc ? 'set TIDEMARK_ENDPOINT' : 'pass --with-aws'}`);
+  if (flags.oidc) token = await signInWithOidc({ ...given, endpoint }, flags);
 
   const config = loadConfig({ ...given, endpoint, token: token ?? (await readToken()) });
   const me = await new ApiClient(config).get<Token>('/v1/whoami');

@@ -16,7 +16,7 @@ import { draftRollback } from './rollback.ts';
 import { draftApply } from './uploads.ts';
 
 export async function startDiff(caller: Caller, bundle: string, request: ApplyRequest): Promise<StartedDiffs> {
-  authorize(caller.token, 'writeBundle');
+  authorize(caller.token, 'diffBundle');
   const { draft, current } = await draftApply(caller, bundle, request);
   await checkGuards(caller, draft, current, request);
   const index = await storeIndex(caller.services, bundle, draft.headers);

@@ -29,7 +29,7 @@ import { checkPlannedValues, withVariables } from './values.ts';
 
 /** The first step of an apply: it validates the objects' headers, and says which manifests need no upload. */
 export async function planUpload(caller: Caller, bundle: string, request: PlanRequest): Promise<UploadPlan> {
-  authorize(caller.token, 'writeBundle');
+  authorize(caller.token, 'diffBundle');
   const { current, desired, objects } = await validateBundle(caller, bundle, request, request.objects);
   await checkPlannedValues(caller.services, desired, objects);
   const draft = { bundle, desired, headers: objects };
@@ -60,7 +60,7 @@ export async function uploadChunk(
   bundle: string,
   { base, manifests }: ChunkRequest,
 ): Promise<Uploaded> {
-  authorize(caller.token, 'writeBundle');
+  authorize(caller.token, 'diffBundle');
   const { services } = caller;
   for (const { object, source } of manifests) checkManifest(object, source);
   const storedSecrets = (await entriesOfBase(caller, bundle, base)).filter(isSensitive);
