@@ -13,6 +13,8 @@ export interface Capabilities {
   resources: Resource[];
   /** The apiVersions that the server lists, but whose kinds it could not give. */
   failed: string[];
+  /** The cluster could not be asked because of `error`, so this is the answer that it gave at the time `at`. */
+  stale?: { at: number; error: string };
 }
 
 const ServerVersion = v.object({ gitVersion: v.pipe(v.string(), v.regex(/^v?\d+\.\d+[\w.+-]{0,200}$/)) });

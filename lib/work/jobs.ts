@@ -42,16 +42,16 @@ export interface Job {
 
 const LIFETIME = HOUR;
 
-function partitionOf(cluster: string): string {
+export function jobsPartition(cluster: string): string {
   return `jobs#${cluster}`;
 }
 
 function keyOf(cluster: string, id: string): Key {
-  return { pk: partitionOf(cluster), sk: id };
+  return { pk: jobsPartition(cluster), sk: id };
 }
 
 async function storeJson(table: Table, cluster: string, id: string, value: unknown): Promise<BlobRef> {
-  return putBlob(table, partitionOf(cluster), makeBlob(id, Buffer.from(printReadableJson(value))));
+  return putBlob(table, jobsPartition(cluster), makeBlob(id, Buffer.from(printReadableJson(value))));
 }
 
 export async function startJob(
@@ -105,7 +105,7 @@ export async function continueJob(services: Services, seen: Doc<Job>, done: unkn
 
 /** Reads a job's result, progress or input, as JSON. */
 export async function readResult(table: Table, cluster: string, result: BlobRef): Promise<Buffer> {
-  return getBlob(table, partitionOf(cluster), result);
+  return getBlob(table, jobsPartition(cluster), result);
 }
 
 /** Waits up to `ms` for a job's result, and deletes the job. Returns undefined if it failed or did not end in time. */
@@ -118,12 +118,12 @@ export async function takeResult<T>(table: Table, job: Job, ms: number): Promise
 
 async function deleteJob(table: Table, { cluster, id }: Job): Promise<void> {
   await table.delete(keyOf(cluster, id));
-  await table.deleteAll({ pk: blobPartition(partitionOf(cluster)), prefix: `${id}#` });
+  await table.deleteAll({ pk: blobPartition(jobsPartition(cluster)), prefix: `${id}#` });
 }
 
 /** Returns the queries that find the items of expired jobs. Without `now`, they find those of all jobs. */
 export function expiredJobs(cluster: string, now?: number): Query[] {
   const range = now === undefined ? {} : { to: timeKey(now - LIFETIME) };
-  const partitions = [partitionOf(cluster), blobPartition(partitionOf(cluster))];
+  const partitions = [jobsPartition(cluster), blobPartition(jobsPartition(cluster))];
   return partitions.map((pk) => ({ pk, ...range }));
 }

@@ -2,13 +2,14 @@
 import { digestKeyOf, findCluster, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
 import { timeFor } from '../common/deadline.ts';
 import { verifyCluster, type VerifyProgress } from '../history/read/verify.ts';
-import { fetchCapabilities } from '../kube/capabilities.ts';
+import { fetchCapabilities, type Capabilities } from '../kube/capabilities.ts';
 import { fetchSchemas } from '../kube/openapi.ts';
 import { withBreaker } from '../reconcile/breaker.ts';
 import { isClusterFailure, openContext } from '../reconcile/context.ts';
 import { diffBundle } from '../reconcile/diff.ts';
 import { Kinds } from '../reconcile/kinds.ts';
 import { planPrune } from '../reconcile/prune/count.ts';
+import { recallCapabilities, rememberCapabilities } from '../work/capabilities.ts';
 import { continueJob, finishJob, readJob, readResult, type Job, type Task } from '../work/jobs.ts';
 
 export async function runJob(services: ClusterServices, name: string, id: string, deadline: number): Promise<void> {
@@ -44,6 +45,20 @@ async function verify(
   return verifyCluster(services, cluster.name, verifier, saved && (JSON.parse(saved.toString()) as VerifyProgress));
 }
 
+/** A cluster that is offline answers from memory, so that it does not hold up a chart for the rest of a fleet. */
+async function askCapabilities(services: ClusterServices, cluster: Cluster, deadline: number): Promise<Capabilities> {
+  let answer: Capabilities;
+  try {
+    answer = await fetchCapabilities(withBreaker(services, cluster, await services.connect(cluster), { deadline }));
+  } catch (error) {
+    if (!isClusterFailure(error)) throw error;
+    const last = await recallCapabilities(services.table, cluster.name, error.message.slice(0, 1000));
+    if (last === undefined) throw error;
+    return last;
+  }
+  return rememberCapabilities(services.table, cluster.name, answer, services.now());
+}
+
 async function perform(
   services: ClusterServices,
   cluster: Cluster,
@@ -60,8 +75,8 @@ async function perform(
       task.existing,
     );
   }
+  if (task.kind === 'capabilities') return askCapabilities(services, cluster, deadline);
   const client = await services.connect(cluster);
-  if (task.kind === 'capabilities') return fetchCapabilities(withBreaker(services, cluster, client, { deadline }));
   if (task.kind === 'schemas') return fetchSchemas(withBreaker(services, cluster, client, { deadline }), task);
   return new Kinds(withBreaker(services, cluster, client, { deadline }), client).served(task.kinds, services.now());
 }

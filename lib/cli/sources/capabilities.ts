@@ -1,6 +1,7 @@
 import pMap from 'p-map';
 import { StatusError } from '../../common/errors.ts';
 import { listSome } from '../../common/text.ts';
+import { rfc3339 } from '../../common/time.ts';
 import type { Target } from '../../contract/bundles.ts';
 import type { ClusterReport } from '../../contract/clusters.ts';
 import type { StartedJobs } from '../../contract/jobs.ts';
@@ -10,7 +11,7 @@ import { route, type ApiClient } from '../api-client.ts';
 import { awaitResult } from '../bundles/jobs.ts';
 
 export interface SharedCapabilities {
-  capabilities: Capabilities;
+  capabilities: Pick<Capabilities, 'version' | 'apiVersions' | 'resources'>;
   warnings: string[];
 }
 
@@ -18,7 +19,7 @@ type ClusterCapabilities = Capabilities & { cluster: string };
 
 const WAY_OUT = 'To render without asking, pipe "helm template" to "-f -"';
 
-/** Asks each cluster of the target through Tidemark. A guess could add or drop objects, so every one must answer. */
+/** Asks each cluster of the target through Tidemark. A guess could add or drop objects, so each must have answered once. */
 export async function capabilitiesOf(api: ApiClient, target: Target, timeout: number): Promise<SharedCapabilities> {
   const ask = async (cluster: string): Promise<ClusterCapabilities> => {
     const { jobs } = await api.send<StartedJobs>('POST', route`/v1/clusters/${cluster}/capabilities`);
@@ -47,7 +48,16 @@ export function sharedBy(clusters: readonly ClusterCapabilities[]): SharedCapabi
   }
   const warnings = clusters
     .filter(({ failed }) => failed.length > 0)
-    .map(({ cluster, failed }) => `${cluster} could not list the kinds of ${listSome(failed)}, so charts see none`);
+    .map(
+      ({ cluster, failed }) =>
+        `${cluster} could not list the kinds of ${listSome(failed)}, so charts see only those it had before`,
+    );
+  for (const { cluster, stale } of clusters) {
+    if (stale === undefined) continue;
+    warnings.push(
+      `charts are rendered for ${cluster} as it was at ${rfc3339(stale.at)}, since it could not be asked: ${stale.error}`,
+    );
+  }
   if (clusters.some(({ version }) => version !== lowest.version)) {
     warnings.push(
       `the clusters' versions differ, so charts are rendered for the lowest: ${lowest.version}, of ${lowest.cluster}`,
@@ -59,5 +69,9 @@ export function sharedBy(clusters: readonly ClusterCapabilities[]): SharedCapabi
   if (partial.length > 0) {
     warnings.push(`charts are rendered without the APIs that only some clusters have: ${listSome(partial.sort())}`);
   }
-  return { capabilities: { ...lowest, apiVersions: lowest.apiVersions.filter(isShared) }, warnings };
+  const resources = clusters.find(({ stale }) => stale === undefined)?.resources ?? [];
+  return {
+    capabilities: { version: lowest.version, apiVersions: lowest.apiVersions.filter(isShared), resources },
+    warnings,
+  };
 }
