@@ -8,7 +8,9 @@ import { renderChart } from '../../lib/cli/sources/helm.ts';
 import { loadSources } from '../../lib/cli/sources/load.ts';
 import { MINUTE } from '../../lib/common/time.ts';
 import { sharedCluster } from '../support/cluster.ts';
+import { proxyCluster, type ClusterProxy } from '../support/fault-proxy.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
+import { serveChart, type ChartRegistry } from './chart-registry.ts';
 import { fetchClients, fetchHelm3 } from './programs.ts';
 
 const NAMESPACE = 'renderers';
@@ -33,6 +35,13 @@ data:
     '{{ if .Values.fail }}{{ fail "first\\nsecond" }}{{ end }}{{ if .Values.nameless }}\napiVersion: v1\nkind: Pod\n{{ end }}',
   'crds/Chart.yaml': 'apiVersion: v2\nname: crds\nversion: 1.0.0\n',
   'crds/crds/a.yaml': `\ufeff---\r\n${object('ConfigMap', 'from-crds')}`,
+  'twice/Chart.yaml':
+    'apiVersion: v2\nname: twice\nversion: 1.0.0\n' +
+    'dependencies: [{name: sub, version: 1.0.0, alias: a}, {name: sub, version: 1.0.0, alias: b}]\n',
+  'twice/charts/sub/Chart.yaml': 'apiVersion: v2\nname: sub\nversion: 1.0.0\n',
+  'twice/charts/sub/crds/a.yaml': object('ConfigMap', 'shared'),
+  'looks/Chart.yaml': 'apiVersion: v2\nname: looks\nversion: 1.10.0\n',
+  'looks/templates/a.yaml': object('ConfigMap', 'found-{{ len (lookup "v1" "Namespace" "" "default") }}'),
   'empty/Chart.yaml': 'apiVersion: v2\nname: empty\nversion: 1.0.0\n',
   'a, "b".yaml': 'fromFile: 1\n',
   'overlay/kustomization.yaml': 'namePrefix: prod-\ncommonLabels: {a: b}\nresources: [map.yaml]\n',
@@ -41,6 +50,8 @@ data:
 
 let programs: Record<string, string>;
 let cluster: Awaited<ReturnType<typeof sharedCluster>>;
+let proxy: ClusterProxy;
+let registry: ChartRegistry;
 let tidemark: TestTidemark;
 let token: string;
 
@@ -52,13 +63,20 @@ beforeAll(async () => {
   programs = { 'Helm 4': await fetchClients(), 'Helm 3': await fetchHelm3() };
   cluster = await sharedCluster();
   await cluster.ok('POST', '/api/v1/namespaces', { metadata: { name: NAMESPACE } });
-  tidemark = await startTidemark({ clusters: { lab: cluster }, selection: { include: ['cm', 'secrets'] } });
+  proxy = await proxyCluster(cluster);
+  registry = await serveChart(join(dir, 'looks'), '1.10.0', dir);
+  tidemark = await startTidemark({ clusters: { lab: proxy }, selection: { include: ['cm', 'secrets'] } });
   token = await tidemark.newToken({ role: 'operator', namespaces: [NAMESPACE] });
 }, 10 * MINUTE);
 
-afterEach(() => vi.unstubAllEnvs());
+afterEach(() => {
+  vi.unstubAllEnvs();
+  proxy.liftAll();
+});
 afterAll(async () => {
   await tidemark?.stop();
+  await proxy?.stop();
+  registry?.stop();
   rmSync(dir, { recursive: true });
 });
 
@@ -102,6 +120,21 @@ describe.each(['Helm 4', 'Helm 3'])('%s', (helm) => {
       c: '-f',
     });
   });
+
+  test('takes the CRDs of a subchart with two aliases once', async () => {
+    expect(Object.keys((await load(programs[helm], '{chart: twice}')).objects)).toEqual(['shared']);
+  });
+
+  test.each(['oci://HOST/looks, version: 1.10.0', 'https://HOST/looks.tgz'])(
+    "pulls %s, and does not reach the user's cluster",
+    async (ref) => {
+      vi.stubEnv('SSL_CERT_FILE', registry.caFile);
+      vi.stubEnv('KUBECONFIG', proxy.kubeconfig);
+      const { objects, warnings } = await load(programs[helm], `{chart: ${ref.replace('HOST', registry.host)}}`);
+      expect([Object.keys(objects), warnings]).toEqual([['found-0'], []]);
+      expect(proxy.requests.filter(({ headers }) => /helm/i.test(headers['user-agent'] ?? ''))).toEqual([]);
+    },
+  );
 
   test("takes a vendor's version", async () => {
     vi.stubEnv('PATH', programs[helm]);
@@ -147,4 +180,20 @@ test('a token for one namespace applies a chart and an overlay twice, and diff w
   expect(code).toBe(1);
   expect(JSON.parse(stdout).warnings).toContainEqual(expect.stringContaining('--create-only Secret/db'));
   expect(stdout + stderr).not.toMatch(/pw-|cHct/);
+});
+
+test('an API that is down keeps its kinds, and a cluster that cannot be asked its last answer', async () => {
+  const render = async () => {
+    const { objects, warnings } = await load(programs['Helm 4'], '{chart: chart}');
+    return [objects['shop-facts'].data, warnings];
+  };
+  const [facts] = await render();
+  proxy.inject(({ path }) => path === '/apis/autoscaling/v1', { fail: { status: 503 } }, Infinity);
+  expect(await render()).toEqual([facts, [expect.stringContaining('could not list the kinds of autoscaling/v1')]]);
+  proxy.inject(({ path }) => path === '/version', { cut: true }, Infinity);
+  await tidemark.sync();
+  expect(await render()).toEqual([facts, [expect.stringMatching(/rendered for lab as it was at 2.*not be asked/)]]);
+
+  await tidemark.database.table.deleteAll({ pk: 'jobs#lab' });
+  await expect(render()).rejects.toThrow('APIs of lab, which could not be asked');
 });

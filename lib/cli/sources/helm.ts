@@ -65,8 +65,14 @@ export function byTemplate(output: string, chart: string): Input[] {
   const [before = '', ...parts] = output.split(/^---\n# Source: (.*)\n\ufeff?/m);
   const texts = new Map<string, string>();
   if (!PULL_REPORT.test(before) || /^---$/m.test(before)) texts.set(chart, before);
+  const crds = new Set<string>();
   for (let i = 0; i < parts.length; i += 2) {
     const [template = '', text = ''] = parts.slice(i, i + 2);
+    // A subchart that is used under two aliases brings its CRDs twice, and `helm install` skips the second copy.
+    if (/(^|\/)crds\//.test(template)) {
+      if (crds.has(text.trim())) continue;
+      crds.add(text.trim());
+    }
     texts.set(template, texts.has(template) ? `${texts.get(template)}---\n${text}` : text);
   }
   return [...texts].map(([name, text]) => ({ name: `${name} (rendered)`, text }));

@@ -27,9 +27,14 @@ export function describeUnstable(
   });
   const example = unstable.find(({ kind }) => kind === 'Secret') ?? unstable[0];
   if (example === undefined) return [];
+  const flag = `--create-only ${example.kind}/${example.name}`;
+  // A workload often differs only by a checksum of the Secret, and --create-only would freeze its image too.
+  const remedy =
+    example.kind === 'Secret'
+      ? `To keep what the cluster has, pass ${flag}, or set the value`
+      : `Set the value, or pass ${flag} if that object is never to be updated`;
   return [
     `a second render differs from the first in ${listSome(unstable.map(describeObject), 20)}, as with a random ` +
-      `password, so every apply would change it. To keep what the cluster has, pass --create-only ` +
-      `${example.kind}/${example.name}, or set the value`,
+      `password, so every apply would change it. ${remedy}`,
   ];
 }
