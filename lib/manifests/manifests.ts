@@ -17,7 +17,13 @@ const ApiVersion = v.pipe(
   v.string(),
   v.regex(/^([a-z0-9][a-z0-9.-]{0,252}\/)?[a-z0-9][a-z0-9-]{0,62}$/, 'is not an apiVersion, such as apps/v1'),
 );
-const KindName = v.pipe(v.string(), v.regex(/^[A-Za-z][A-Za-z0-9-]{0,62}$/, 'is not a kind'));
+const KindName = v.pipe(
+  v.string(),
+  v.regex(
+    /^[A-Za-z][A-Za-z0-9-]{0,62}$/,
+    'is not a kind, such as ConfigMap: it takes only ASCII letters, digits and "-"',
+  ),
+);
 
 /** A header identifies a manifest's object, and holds none of its content. */
 export const HeaderSchema = v.object({
@@ -27,7 +33,7 @@ export const HeaderSchema = v.object({
   name: v.pipe(
     v.string(),
     v.maxBytes(512, 'is too long'),
-    v.regex(/^(?!\.\.?$)[^/%\p{Cc}]+$/u, 'cannot be empty, "." or "..", or hold "/" or "%"'),
+    v.regex(/^(?!\.\.?$)[^/%\p{Cc}]+$/u, 'cannot be empty, "." or "..", or hold "/", "%" or a control character'),
   ),
   /** The kind that a CustomResourceDefinition adds to a cluster. For an APIService, only the group is known. */
   defines: v.optional(

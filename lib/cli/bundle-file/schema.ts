@@ -9,7 +9,9 @@ const cased = (words: string[]): string[] =>
 export const YES = cased(['true', 'yes', 'on']);
 const NO = cased(['false', 'no', 'off']);
 
-const Scalar = v.union([v.pipe(v.string(), v.nonEmpty('is empty')), v.number(), v.boolean()], 'takes one value');
+const SCALARS = [v.pipe(v.string(), v.nonEmpty('is empty')), v.number(), v.boolean()];
+const Scalar = v.union(SCALARS, 'takes one value');
+const Selector = v.union(SCALARS, 'takes a selector as text, such as tier=web,env=prod');
 const Switch = v.union([v.boolean(), v.picklist([...YES, ...NO])], 'takes true or false');
 const LIST = 'takes a value or a list of values. Put an entry in quotes if it has ": " in it';
 const List = v.union([Scalar, v.array(Scalar)], LIST);
@@ -57,7 +59,7 @@ export const FILE_KEYS = {
   ...CHART_KEYS,
   clusters: key(FilledList, CLUSTERS),
   cluster: key(FilledList, `${CLUSTERS} The same as clusters.`),
-  clusterSelector: key(Scalar, 'Write to every cluster with these labels, now or later.'),
+  clusterSelector: key(Selector, 'Write to every cluster with these labels, now or later.'),
   namespace: key(Scalar, 'The namespace of objects that name none, and of a release. Default: default.'),
   prune: key(Switch, 'Delete the objects that the bundle no longer names.'),
   allowDelete: key(List, 'The guarded kinds, such as Namespace, that prune or recreate may delete.'),

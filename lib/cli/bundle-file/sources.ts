@@ -79,7 +79,12 @@ function assignmentOf(item: Setting): string {
  *   image.tag: "3"              →  --set-json image.tag="3", which keeps it text
  *   labels: {a.io/b: [x]}       →  --set labels.a\.io/b[0]=x
  */
-function assign(chart: ChartSource, path: string, { value, isQuoted }: Setting): void {
+function assign(chart: ChartSource, path: string, setting: Setting): void {
+  const { value, isQuoted } = setting;
+  // A values file reads `no` as false. `helm --set` keeps it as text, which a template's `if` takes for true.
+  if (!isQuoted && typeof value === 'string' && /^(y|yes|on|n|no|off)$/i.test(value)) {
+    refuseAt(setting, `set: ${value} could be a switch or text: write true or false, or put it in quotes`);
+  }
   if (value instanceof Map) {
     if (value.size === 0) chart.setJson.push(`${path}={}`);
     for (const [key, child] of value) assign(chart, `${path}.${key.replace(/[\\.,=[]/g, '\\$&')}`, child);

@@ -50,6 +50,8 @@ export function parseTree(text: string, name: string): Setting | undefined {
     const entries = new Map<string, Setting>();
     for (const { key, value } of node.items) {
       if (!isScalar(key)) return refuse(key.range[0], 'a key is not text: is this an unrendered {{ template }}?');
+      if (key.type === 'PLAIN' && key.source === '<<')
+        refuse(key.range[0], 'a bundle file has no "<<": write the keys out');
       const first = entries.get(key.source);
       if (first !== undefined) refuse(key.range[0], `the key ${quoteKey(key.source)} is also at ${first.place}`);
       entries.set(key.source, convert(value, key.range[0], depth + 1));

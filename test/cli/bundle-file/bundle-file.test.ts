@@ -80,6 +80,8 @@ describe('a bundle file', () => {
     ['stages:\n  - a=b\n  - "(("', /:5: stages: /],
     ['stages:\n\t- a=b', /:4: .*tab/],
     ['stages:\n  - !canary', /:4: .*needs quotes/],
+    ['clusterSelector: {tier: web}', /:3: clusterSelector takes a selector as text, such as tier=web/],
+    ['set: {<<: {a: 1}}', /:3: a bundle file has no "<<"/],
     ['manual: true', /:3: manual needs stages/],
     ['rollout: false\nsoak: 1m', /:4: soak needs a rollout/],
     ['observe: true\nstages: a=b', /:4: stages cannot be used with observe/],
@@ -110,6 +112,12 @@ describe('a bundle file', () => {
 
   test("lets diff pass over apply's own keys", async () => {
     expect(await resolved(`${BASE}wait: true\nifRevision: 3\nmessage: hi`, '', 'diff')).not.toHaveProperty('wait');
+  });
+
+  test("refuses a chart's value that could be a switch or text", async () => {
+    const file = (value: string) => `bundle: shop\nchart: ./c\nset:\n  tls:\n    enabled: ${value}\n`;
+    await expect(resolved(file('No'))).rejects.toThrow(/:5: set: No could be a switch or text/);
+    expect((await resolved(file('"No"'))).sources).toMatchObject([{ set: [], setJson: ['tls.enabled="No"'] }]);
   });
 
   test('takes --values, --set and --version for its one chart', async () => {
