@@ -19,7 +19,9 @@ let packedFiles: string[];
 // Unpacked by hand and given its declared dependencies alone, since `npm install` would ask a registry for them.
 beforeAll(async () => {
   const checkout = join(dir, 'checkout');
-  for (const path of ['package.json', 'LICENSE', 'lib', 'functions', 'scripts'].filter((each) => existsSync(each))) {
+  for (const path of ['package.json', 'LICENSE', 'tidemark.schema.json', 'lib', 'functions', 'scripts'].filter((each) =>
+    existsSync(each),
+  )) {
     cpSync(path, join(checkout, path), { recursive: true });
   }
   symlinkSync(resolve('node_modules'), join(checkout, 'node_modules'));
@@ -37,7 +39,11 @@ beforeAll(async () => {
 afterAll(() => rmSync(dir, { recursive: true }));
 
 it('packs a command that a shell can run, and no sources', async () => {
-  expect(packedFiles.filter((path) => !path.startsWith('dist/')).sort()).toEqual(['LICENSE', 'package.json']);
+  expect(packedFiles.filter((path) => !path.startsWith('dist/')).sort()).toEqual([
+    'LICENSE',
+    'package.json',
+    'tidemark.schema.json',
+  ]);
   expect((await run(bin, ['--help'], { cwd: dir })).stdout).toContain('apply');
 });
 
