@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { Argument, program } from 'commander';
 import { buildCli } from '../scripts/build-cli.ts';
+import { chart } from './chart.ts';
 import { cost } from './cost.ts';
 import { firstApply } from './first-apply.ts';
 import { history } from './history.ts';
@@ -20,6 +21,7 @@ const GROUPS: Record<string, Group> = {
   patches,
   apply: async (_scope, report, manifests) =>
     manifests === undefined ? progress('not run: it needs --kube-prometheus') : firstApply(manifests, report),
+  chart,
   rollout,
   imports,
   history,
