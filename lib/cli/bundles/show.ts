@@ -33,7 +33,7 @@ export function addShowCommand(program: Command): void {
     )
     .addHelpText('after', examples('tidemark show shop', 'tidemark show shop --revision 3 -o json'))
     .action(async (bundle: string, flags: ShowFlags, command: Command) => {
-      const manifests = await readManifests(apiOf(command), bundle, flags);
+      const manifests = await readRevisionManifests(apiOf(command), bundle, flags);
       if (manifests.some(({ object }) => isSensitive(object))) {
         note('Warning: the values of Secrets are redacted: writing them to a cluster would destroy the real ones');
       }
@@ -42,10 +42,10 @@ export function addShowCommand(program: Command): void {
 }
 
 /** Reads every page before anything is printed, so that a failure cannot leave partial output that looks complete. */
-async function readManifests(
+export async function readRevisionManifests(
   api: ApiClient,
   bundle: string,
-  { revision, cluster }: ShowFlags,
+  { revision, cluster }: Omit<ShowFlags, 'output'> = {},
 ): Promise<ShownManifests> {
   const manifests: ShownManifests = [];
   let query = { cluster, revision: revision?.toString(), from: '0' };

@@ -110,6 +110,7 @@ export async function uploadBundle(
   const manifests = await loadSources(api, bundle, flags, {
     target: () => targetOf(api, flags),
     checkStable: warn !== undefined,
+    hooksArePlain: rolloutOptions(flags).rollout === undefined,
     warn: warn ?? ((warning) => note(`Warning: ${warning}`)),
   });
   return uploadManifests(api, bundle, manifests, flags, question);

@@ -4,6 +4,7 @@ import type { Target } from '../../contract/bundles.ts';
 import type { ApiClient } from '../api-client.ts';
 import { joinManifests, readManifests, parseInputs, type Manifest } from '../manifests/read.ts';
 import { capabilitiesOf, type SharedCapabilities } from './capabilities.ts';
+import { withoutLateInstallHooks } from './chart-hooks.ts';
 import { describeChart, renderChart } from './helm.ts';
 import { buildKustomization, type Rendering } from './kustomize.ts';
 import type { ChartSource, KustomizeSource, ManifestSource } from './types.ts';
@@ -23,6 +24,8 @@ export interface LoadSettings {
   target: () => Promise<Target>;
   /** Render twice, and warn if the results differ. */
   checkStable: boolean;
+  /** There is no rollout to run hooks. */
+  hooksArePlain?: boolean;
   warn: (warning: string) => void;
 }
 
@@ -30,7 +33,7 @@ export async function loadSources(
   api: ApiClient,
   bundle: string,
   { sources, config, namespace = 'default', createOnly = [], timeout }: LoadFlags,
-  { target, checkStable, warn }: LoadSettings,
+  { target, checkStable, hooksArePlain, warn }: LoadSettings,
 ): Promise<Manifest[]> {
   if (sources.flatMap((one) => (one.type === 'path' ? one.paths : [])).filter((path) => path === '-').length > 1) {
     throw new StatusError('standard input ("-") can be read only once');
@@ -48,7 +51,10 @@ export async function loadSources(
     if (source.type === 'path') return readManifests(source.paths, config);
     const { inputs, warnings } = await render(source);
     warnings.forEach(warn);
-    const manifests = parseInputs(inputs);
+    let manifests = parseInputs(inputs);
+    if (source.type === 'chart' && hooksArePlain) {
+      manifests = await withoutLateInstallHooks(api, { bundle, namespace }, manifests, warn);
+    }
     if (manifests.length === 0) {
       const name = source.type === 'chart' ? describeChart(source) : source.folder;
       throw new StatusError(`${name} rendered no objects. If that is meant, take it out of the bundle's sources`);
