@@ -4,6 +4,7 @@
 // so that the other commands start quickly.
 import { Command } from 'commander';
 import { addAccessCommands } from './access/commands.ts';
+import { addAdoptCommand } from './adopt/command.ts';
 import { addBundleCommands } from './bundles/commands.ts';
 import { addClusterCommands } from './clusters/commands.ts';
 import { addDoctorCommand } from './doctor/command.ts';
@@ -33,6 +34,7 @@ export function createProgram(): Command {
   addUpCommand(program);
   addForwardCommand(program);
   addBundleCommands(program);
+  addAdoptCommand(program);
   addKubectlCommands(program);
   addInvestigationCommands(program);
   addUiCommand(program);
