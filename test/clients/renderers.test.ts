@@ -1,6 +1,7 @@
+import { execFileSync } from 'node:child_process';
 import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { tmpdir } from 'node:os';
-import { dirname, join } from 'node:path';
+import { delimiter, dirname, join } from 'node:path';
 import { afterAll, afterEach, beforeAll, describe, expect, inject, test, vi } from 'vitest';
 import { ApiClient } from '../../lib/cli/api-client.ts';
 import { readBundleFile } from '../../lib/cli/bundle-file/read.ts';
@@ -13,6 +14,7 @@ import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 import { serveChart, type ChartRegistry } from './chart-registry.ts';
 import { fetchClients, fetchHelm3 } from './programs.ts';
 
+const { PATH } = process.env;
 const NAMESPACE = 'renderers';
 const dir = mkdtempSync(join(tmpdir(), 'tidemark-renderers-'));
 const object = (kind: string, name: string, rest = '') =>
@@ -169,7 +171,9 @@ test('--create-only ends the warning about a random value', async () => {
 
 test('a token for one namespace applies a chart and an overlay twice, and diff warns of the password', async () => {
   const config = bundleFile('[{chart: chart}, {kustomize: overlay}]');
-  const env = { PATH: programs['Helm 4'], HOME: dir, TIDEMARK_TOKEN: token };
+  const git = (line: string) => execFileSync('git', ['-C', dir, ...line.split(' ')], { stdio: 'pipe' }).toString();
+  ['init', 'add chart overlay', '-c user.name=test -c user.email=test@example.test commit -m First'].forEach(git);
+  const env = { PATH: `${programs['Helm 4']}${delimiter}${PATH}`, HOME: dir, TIDEMARK_TOKEN: token };
   const run = (...args: string[]) => tidemark.cli([...args, '--config', config, '--version', '1.0.0'], { env });
   expect(await run('apply', '--wait')).toMatchObject({ code: 0 });
   expect(await run('apply', '--wait', '--set', 'a=2')).toMatchObject({ code: 0 });
@@ -179,7 +183,11 @@ test('a token for one namespace applies a chart and an overlay twice, and diff w
   const { code, stdout, stderr } = await run('diff', '-o', 'json');
   expect(code).toBe(1);
   expect(JSON.parse(stdout).warnings).toContainEqual(expect.stringContaining('--create-only Secret/db'));
-  expect(stdout + stderr).not.toMatch(/pw-|cHct/);
+  const markdown = (await run('diff', '-o', 'markdown')).stdout;
+  expect(markdown).toMatch(/#### Warnings\n\n- .*--create-only Secret\/db/);
+  expect(stdout + stderr + markdown).not.toMatch(/pw-|cHct/);
+  const { revisions } = (await tidemark.request('GET', '/v1/bundles/shop/revisions')).body;
+  expect(revisions[0].git).toEqual({ commit: git('rev-parse HEAD').trim(), dirty: true });
 });
 
 test('an API that is down keeps its kinds, and a cluster that cannot be asked its last answer', async () => {
