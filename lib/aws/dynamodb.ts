@@ -32,14 +32,40 @@ function roomAfter(sortKey: string): number {
   return MAX_SORT_KEY_BYTES - Buffer.byteLength(sortKey);
 }
 
+const COMMANDS = {
+  BatchGetItem: BatchGetItemCommand,
+  BatchWriteItem: BatchWriteItemCommand,
+  DeleteItem: DeleteItemCommand,
+  GetItem: GetItemCommand,
+  PutItem: PutItemCommand,
+  Query: QueryCommand,
+  UpdateItem: UpdateItemCommand,
+};
+
+export type TableOperation = keyof typeof COMMANDS;
+type CommandOf<Name extends TableOperation> = InstanceType<(typeof COMMANDS)[Name]>;
+type OutputOf<Name extends TableOperation> = Awaited<
+  ReturnType<ReturnType<CommandOf<Name>['resolveMiddleware']>>
+>['output'];
+
+/** Makes one request of DynamoDB's protocol. A refusal is an error that has the name of DynamoDB's exception. */
+export type SendRequest = <Name extends TableOperation>(
+  name: Name,
+  input: CommandOf<Name>['input'],
+) => Promise<OutputOf<Name>>;
+
+function through(client: DynamoDBClient): SendRequest {
+  return (name, input) => client.send(new (COMMANDS[name] as new (input: object) => object)(input) as never) as never;
+}
+
 /** Implements the table on DynamoDB, or on a server that speaks its protocol. */
 export class DynamoTable implements Table {
-  readonly #client: DynamoDBClient;
+  readonly #send: SendRequest;
   readonly #name: string;
   readonly #reads = new ReadBatcher<Key, Item>((keys) => this.#fetch(keys));
 
-  constructor(client: DynamoDBClient, name: string) {
-    this.#client = client;
+  constructor(client: DynamoDBClient | SendRequest, name: string) {
+    this.#send = typeof client === 'function' ? client : through(client);
     this.#name = name;
   }
 
@@ -53,14 +79,14 @@ export class DynamoTable implements Table {
 
   async #fetch(keys: readonly Key[]): Promise<Item[]> {
     if (keys.length === 1 && keys[0] !== undefined) {
-      const command = new GetItemCommand({ TableName: this.#name, Key: marshalKey(keys[0]), ConsistentRead: true });
-      const { Item } = await this.#client.send(command);
+      const input = { TableName: this.#name, Key: marshalKey(keys[0]), ConsistentRead: true };
+      const { Item } = await this.#send('GetItem', input);
       return Item === undefined ? [] : [toItem(Item)];
     }
     const items: Item[] = [];
     await inBatches(keys.map(marshalKey), 100, async (Keys) => {
-      const command = new BatchGetItemCommand({ RequestItems: { [this.#name]: { Keys, ConsistentRead: true } } });
-      const { Responses, UnprocessedKeys } = await this.#client.send(command);
+      const input = { RequestItems: { [this.#name]: { Keys, ConsistentRead: true } } };
+      const { Responses, UnprocessedKeys } = await this.#send('BatchGetItem', input);
       items.push(...(Responses?.[this.#name] ?? []).map(toItem));
       return UnprocessedKeys?.[this.#name]?.Keys ?? [];
     });
@@ -68,26 +94,26 @@ export class DynamoTable implements Table {
   }
 
   async put(item: Item, condition?: Condition): Promise<boolean> {
-    const command = new PutItemCommand({ TableName: this.#name, Item: marshalItem(item), ...conditional(condition) });
-    return (await unlessConditionFails(this.#client.send(command))) !== undefined;
+    const input = { TableName: this.#name, Item: marshalItem(item), ...conditional(condition) };
+    return (await unlessConditionFails(this.#send('PutItem', input))) !== undefined;
   }
 
   async update(key: Key, changes: ItemUpdate, condition?: Condition): Promise<Item | undefined> {
     const expressions = new Expressions();
-    const command = new UpdateItemCommand({
+    const input = {
       TableName: this.#name,
       Key: marshalKey(key),
       UpdateExpression: expressions.update(changes),
-      ReturnValues: 'ALL_NEW',
+      ReturnValues: 'ALL_NEW' as const,
       ...conditional(condition, expressions),
-    });
-    const attributes = (await unlessConditionFails(this.#client.send(command)))?.Attributes;
+    };
+    const attributes = (await unlessConditionFails(this.#send('UpdateItem', input)))?.Attributes;
     return attributes && toItem(attributes);
   }
 
   async delete(key: Key, condition?: Condition): Promise<boolean> {
-    const command = new DeleteItemCommand({ TableName: this.#name, Key: marshalKey(key), ...conditional(condition) });
-    return (await unlessConditionFails(this.#client.send(command))) !== undefined;
+    const input = { TableName: this.#name, Key: marshalKey(key), ...conditional(condition) };
+    return (await unlessConditionFails(this.#send('DeleteItem', input))) !== undefined;
   }
 
   async putMany(items: readonly Item[]): Promise<void> {
@@ -149,7 +175,7 @@ export class DynamoTable implements Table {
     // A page can be empty and still not be the last.
     let start: Record<string, AttributeValue> | undefined;
     do {
-      const page = await this.#client.send(new QueryCommand({ ...input, ExclusiveStartKey: start }));
+      const page = await this.#send('Query', { ...input, ExclusiveStartKey: start });
       yield* (page.Items ?? []).map(toItem);
       start = page.LastEvaluatedKey;
     } while (start !== undefined);
@@ -157,7 +183,7 @@ export class DynamoTable implements Table {
 
   async #write(requests: WriteRequest[]): Promise<void> {
     await inBatches(requests, 25, async (batch) => {
-      const reply = await this.#client.send(new BatchWriteItemCommand({ RequestItems: { [this.#name]: batch } }));
+      const reply = await this.#send('BatchWriteItem', { RequestItems: { [this.#name]: batch } });
       return reply.UnprocessedItems?.[this.#name] ?? [];
     });
   }

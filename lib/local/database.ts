@@ -2,12 +2,13 @@ import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import type { RequestListener, ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
-import { DynamoTable } from '../aws/dynamodb.ts';
+import { DynamoTable, type SendRequest } from '../aws/dynamodb.ts';
 import { ensureTable, loopbackClient } from '../aws/loopback.ts';
 import { closeServer } from '../common/listen.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
 import type { Table } from '../store/table.ts';
+import { inProcess, refusal } from './in-process.ts';
 import { openDynalite } from './open-dynalite.ts';
 
 export const TABLE_NAME = 'tidemark';
@@ -15,6 +16,8 @@ const STOP_WAIT = 3 * SECOND;
 
 export interface Database {
   table: Table;
+  /** Reaches the server by a call, as `table` does. Other processes use `port` and `accessKeyId`. */
+  send: SendRequest;
   port: number;
   accessKeyId: string;
   stop: () => Promise<void>;
@@ -22,7 +25,7 @@ export interface Database {
 
 /** Starts dynalite, a DynamoDB server, on loopback. It keeps its data in `path`, or in memory if there is none. */
 export async function startDatabase(path?: string): Promise<Database> {
-  const server = await openDynalite(path);
+  const { server, store } = await openDynalite(path);
   // dynalite does not check signatures, so the random key id serves as a password. Without it, any user of this machine
   // could write desired state.
   const accessKeyId = `dummy${randomBytes(16).toString('hex')}`;
@@ -44,12 +47,24 @@ export async function startDatabase(path?: string): Promise<Database> {
   const { port } = server.address() as AddressInfo;
   const client = loopbackClient(port, accessKeyId);
   await ensureTable(client, TABLE_NAME);
+  client.destroy();
+
+  const call = inProcess(store);
+  let calls = 0;
+  const send: SendRequest = async (name, input) => {
+    if (isStopping) throw refusal(503, 'ServiceUnavailable', 'the database has stopped');
+    calls++;
+    try {
+      return await call(name, input);
+    } finally {
+      calls--;
+    }
+  };
   async function stop(): Promise<void> {
     // Wait for open requests, because dynalite throws an uncatchable error if it is closed in the middle of one.
     isStopping = true;
-    for (const end = Date.now() + STOP_WAIT; unanswered().length > 0 && Date.now() < end;) await sleep(5);
-    client.destroy();
+    for (const end = Date.now() + STOP_WAIT; unanswered().length + calls > 0 && Date.now() < end;) await sleep(5);
     await closeServer(server);
   }
-  return { table: new DynamoTable(client, TABLE_NAME), port, accessKeyId, stop };
+  return { table: new DynamoTable(send, TABLE_NAME), send, port, accessKeyId, stop };
 }

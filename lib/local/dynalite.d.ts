@@ -14,6 +14,11 @@ declare module 'dynalite/db/index.js' {
     _del(key: unknown, options: object): Promise<void>;
   }
 
-  const stores: { create: (options: object) => { db: Level } };
+  export interface Store {
+    db: Level;
+    getTable(name: string, done: (error: Error | null, table?: object) => void): void;
+  }
+
+  const stores: { create: (options: object) => Store };
   export default stores;
 }

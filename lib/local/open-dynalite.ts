@@ -1,7 +1,7 @@
 // dynalite is made for tests. This file makes it fit to run for months, with data that matters.
 import type { Server } from 'node:http';
 import dynalite from 'dynalite';
-import stores, { type Level } from 'dynalite/db/index.js';
+import stores, { type Level, type Store } from 'dynalite/db/index.js';
 
 /** LevelDB maps each open file, of 2 MiB, into memory. By default it keeps 1,000 open. */
 const MAX_OPEN_FILES = 80;
@@ -13,23 +13,24 @@ const MAX_OPEN_FILES = 80;
 const RESENDABLE_ITEM = /"pk":\{"S":"(log|heads|pulses|relay)#/;
 
 /** Returns a server that is not listening yet. It keeps its data in `path`, or in memory if there is none. */
-export async function openDynalite(path: string | undefined): Promise<Server> {
-  const { server, level } = createServer(path);
+export async function openDynalite(path: string | undefined): Promise<{ server: Server; store: Store }> {
+  const { server, store } = createServer(path);
+  const level = store.db;
   closeIterators(level);
   flushWrites(level);
   const open = level._open.bind(level);
   level._open = (options) => open({ ...options, maxOpenFiles: MAX_OPEN_FILES });
   await level.open();
-  return server;
+  return { server, store };
 }
 
 /** dynalite does not expose its LevelDB, so this creates the store first and makes dynalite use it. */
-function createServer(path: string | undefined): { server: Server; level: Level } {
+function createServer(path: string | undefined): { server: Server; store: Store } {
   const { create } = stores;
   const store = create({ path, createTableMs: 0 });
   stores.create = () => store;
   try {
-    return { server: dynalite({}), level: store.db };
+    return { server: dynalite({}), store };
   } finally {
     stores.create = create;
   }

@@ -3,11 +3,15 @@ import { cpSync, mkdtempSync, readdirSync, readFileSync, rmSync, truncateSync, w
 import { request } from 'node:http';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { crc32 } from 'node:zlib';
 import { ClassicLevel } from 'classic-level';
 import { afterAll, afterEach, beforeAll, describe, expect, test, vi } from 'vitest';
+import { DynamoTable } from '../../lib/aws/dynamodb.ts';
+import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { collect } from '../../lib/common/streams.ts';
 import { openDataFolder } from '../../lib/local/data-folder.ts';
 import { startDatabase, TABLE_NAME, type Database } from '../../lib/local/database.ts';
+import { IS_NEW, type Table } from '../../lib/store/table.ts';
 import { eventually } from '../support/eventually.ts';
 
 const scratch = mkdtempSync(join(tmpdir(), 'tidemark-database-'));
@@ -40,6 +44,48 @@ test('stopping answers the requests that have begun, and takes no more', async (
   expect(await finishLate()).toBe(503);
   expect(await finishEarly()).toBe(200);
   await stopped;
+});
+
+test('stopping also waits for the calls that have begun, and takes no more', async () => {
+  const { table, stop } = await startDatabase(join(scratch, 'stopped'));
+  const early = table.put({ pk: 'a', sk: 'early' });
+  const stopped = stop();
+  await expect(table.put({ pk: 'a', sk: 'late' })).rejects.toThrow('the database has stopped');
+  expect(await early).toBe(true);
+  await stopped;
+});
+
+test('a call gets the answers and the refusals that the AWS SDK gets through the port', async () => {
+  async function answersOf(table: Table) {
+    const key = { pk: 'a', sk: 'é\u{1F30A}' };
+    const large = Array.from({ length: 6 }, (_, n) => ({ pk: 'b', sk: `${n}`, B: Buffer.alloc(300_000, n) }));
+    const steps = [
+      () => table.put({ ...key, B: 'text', bytes: Buffer.from('0123').subarray(1, 3), no: false, n: 1 }, IS_NEW),
+      () => table.put(key, IS_NEW),
+      () => table.update(key, { add: { n: 2 }, set: { no: undefined, empty: Buffer.alloc(0) } }, { present: 'B' }),
+      () => table.putMany(large),
+      () => table.getMany([key, ...large]),
+      () => collect(table.query({ pk: 'b', descending: true })),
+      () => collect(table.query({ pk: 'a', only: ['bytes'] })),
+      () => table.delete(key, { equals: ['n', 1] }),
+      () => table.deleteAll({ pk: 'b' }),
+      () => table.put({ ...key, bytes: Buffer.alloc(500_000) }),
+      () => table.putMany([key, key]),
+      () => table.get({ pk: '', sk: '' }),
+    ];
+    const answers = [];
+    for (const step of steps) {
+      answers.push(await step().catch(({ name, message, $metadata }) => [name, $metadata.httpStatusCode, message]));
+    }
+    return JSON.stringify(answers, (_, value) => (value?.type === 'Buffer' ? crc32(Buffer.from(value.data)) : value));
+  }
+  const [called, served] = [await startDatabase(), await startDatabase()];
+  const client = loopbackClient(served.port, served.accessKeyId);
+  const answers = await answersOf(called.table);
+  expect(answers).toBe(await answersOf(new DynamoTable(client, TABLE_NAME)));
+  expect(answers.match(/"ValidationException",400/g)).toHaveLength(3);
+  client.destroy();
+  await Promise.all([called.stop(), served.stop()]);
 });
 
 test('a query leaves no iterator open, whether it is read to its end or not', async () => {

@@ -31,7 +31,7 @@ export async function startStore() {
     port,
     client,
     /** Each has caches of its own, as a cold function has. */
-    table: (via = shared) => new DynamoTable(via, name),
+    table: (via?: DynamoDBClient) => new DynamoTable(via ?? own?.send ?? shared, name),
     async stop() {
       for (const one of clients) one.destroy();
       await own?.stop();
