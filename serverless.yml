@@ -72,6 +72,7 @@ functions:
     environment:
       TIDEMARK_KEYS: !Ref Keys
       TIDEMARK_RECONCILE_QUEUE: !Ref ReconcileQueue
+      TIDEMARK_RELAY_SECRET: !Ref RelaySecret
     events:
       - sqs:
           arn: !GetAtt ReconcileQueue.Arn
@@ -95,6 +96,7 @@ functions:
     environment:
       TIDEMARK_COMPACT_QUEUE: !Ref CompactQueue
       TIDEMARK_RECONCILE_QUEUE: !Ref ReconcileQueue
+      TIDEMARK_RELAY_SECRET: !Ref RelaySecret
       TIDEMARK_SYNC_QUEUE: !Ref SyncQueue
     events:
       # Status counts on this period: see SYNC_EVERY in lib/aws/deployed.ts.
@@ -112,8 +114,10 @@ functions:
     timeout: 900
     environment:
       TIDEMARK_BUS: !GetAtt Bus.Arn
+      TIDEMARK_FORWARDER_ROLE: !GetAtt ForwarderRole.Arn
       TIDEMARK_KEYS: !Ref Keys
       TIDEMARK_RECONCILE_QUEUE: !Ref ReconcileQueue
+      TIDEMARK_RELAY_SECRET: !Ref RelaySecret
       TIDEMARK_SYNC_QUEUE: !Ref SyncQueue
     # kubectl cannot sign for IAM, so the URL is public and the function checks a bearer token.
     url: { invokeMode: RESPONSE_STREAM }

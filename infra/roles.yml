@@ -90,6 +90,7 @@ Resources:
                       - placements#*
                       - repairs#*
                       - jobs#*
+                      - relay#*
                       - pauses
                       - stamps#*
                       - blob#memory#*
@@ -113,6 +114,20 @@ Resources:
                 Effect: Allow
                 Action: secretsmanager:GetSecretValue
                 Resource: !Sub arn:${AWS::Partition}:secretsmanager:${AWS::Region}:${AWS::AccountId}:secret:${AWS::StackName}/clusters/*
+              - &readRelaySecret { Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref RelaySecret }
+              # `api` makes these queues, one for each relayed cluster. lib/aws/relay-names.ts names them.
+              - &announceRequests
+                Effect: Allow
+                Action: sqs:SendMessage
+                Resource: &relayQueues !Sub arn:${AWS::Partition}:sqs:${AWS::Region}:${AWS::AccountId}:${AWS::StackName}_relay_*
+              - &relayRequests
+                Sid: RelayRequests
+                Effect: Allow
+                Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+                Resource: !GetAtt Table.Arn
+                Condition: &relayed
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [relay#*]
               - *readTable
               - *answerProbes
               - Sid: KeepRecords
@@ -155,6 +170,9 @@ Resources:
                 Action: sqs:SendMessage
                 Resource: [!GetAtt CompactQueue.Arn, !GetAtt ReconcileQueue.Arn, !GetAtt SyncQueue.Arn]
               - *readClusterCredentials
+              - *readRelaySecret
+              - *announceRequests
+              - *relayRequests
               - *readTable
               - *answerProbes
               - Sid: NoteStampsAndExpireEpochs
@@ -208,7 +226,14 @@ Resources:
                       - blob#bundle#*
                       - probes
               - *forgetCluster
-              # No cluster can have this source, so `api` cannot write history through the bus.
+              - *readRelaySecret
+              - { Effect: Allow, Action: [sqs:CreateQueue, sqs:DeleteQueue], Resource: *relayQueues }
+              - Sid: ClaimAndAnswerRequests
+                Effect: Allow
+                Action: [dynamodb:PutItem, dynamodb:UpdateItem]
+                Resource: !GetAtt Table.Arn
+                Condition: *relayed
+              # No cluster can have this source, so `api`'s own role cannot write history through the bus.
               - Sid: SendProbes
                 Effect: Allow
                 Action: events:PutEvents
@@ -216,6 +241,38 @@ Resources:
                 Condition:
                   StringEquals: { events:source: tidemark.cluster/-doctor }
               - { Effect: Allow, Action: events:DescribeEventBus, Resource: !GetAtt Bus.Arn }
+
+  # What any forwarder may do with the credentials that it gets for its token. `api` narrows each session to one
+  # cluster: see lib/aws/forwarder-credentials.ts.
+  ForwarderRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - { Effect: Allow, Principal: { AWS: !GetAtt ApiRole.Arn }, Action: sts:AssumeRole }
+      Policies:
+        - PolicyName: forwarder
+          PolicyDocument:
+            Version: '2012-10-17'
+            Statement:
+              - Effect: Allow
+                Action: events:PutEvents
+                Resource: !GetAtt Bus.Arn
+                Condition:
+                  StringLike: { events:source: tidemark.cluster/* }
+              - { Effect: Allow, Action: [sqs:ReceiveMessage, sqs:DeleteMessage], Resource: *relayQueues }
+
+  # Within ApiRole, this would make the two roles depend on each other.
+  ApiMayAssumeForwarder:
+    Type: AWS::IAM::RolePolicy
+    Properties:
+      RoleName: !Ref ApiRole
+      PolicyName: assume-forwarder
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - { Effect: Allow, Action: sts:AssumeRole, Resource: !GetAtt ForwarderRole.Arn }
 
   # Lambda makes the network interfaces with the function's role. The function's own code may not.
   VpcAccess:

@@ -27,3 +27,15 @@ Resources:
         GenerateStringKey: k1
         PasswordLength: 64
         ExcludePunctuation: true
+
+  # Each relayed cluster's key is derived from this. It is apart from Keys, which `sync` must not read. It seals only
+  # requests that are under way, so it goes with the stack.
+  RelaySecret:
+    Type: AWS::SecretsManager::Secret
+    DeletionPolicy: Delete
+    UpdateReplacePolicy: Delete
+    Properties:
+      Description: !Sub 'The secret that seals the relayed requests of ${AWS::StackName}'
+      GenerateSecretString:
+        PasswordLength: 64
+        ExcludePunctuation: true

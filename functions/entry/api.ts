@@ -1,4 +1,6 @@
-import { deployedServices, onFirstUse, setting } from '../../lib/aws/deployed.ts';
+import { CLIENT_SETTINGS, deployedServices, onFirstUse, setting } from '../../lib/aws/deployed.ts';
+import { deployedRelay } from '../../lib/aws/relay.ts';
+import type { RelayServices } from '../../lib/store/relay.ts';
 import type { Bus } from '../../lib/wire/bus.ts';
 import { apiHandler } from '../api.ts';
 
@@ -16,4 +18,16 @@ const bus: Bus = {
   },
 };
 
-export const handler = apiHandler({ ...services, bus }).before(services.noteRequest);
+const issuer = onFirstUse(async () =>
+  (await import('../../lib/aws/forwarder-credentials.ts')).credentialsIssuer(CLIENT_SETTINGS, {
+    stack: setting('TIDEMARK_STACK'),
+    role: setting('TIDEMARK_FORWARDER_ROLE'),
+    bus: setting('TIDEMARK_BUS'),
+  }),
+);
+const relay: RelayServices = {
+  ...deployedRelay(services.readSecret),
+  credentialsFor: async (cluster, reach) => (await issuer())(cluster, reach),
+};
+
+export const handler = apiHandler({ ...services, bus, relay }).before(services.noteRequest);

@@ -1,17 +1,51 @@
-# Required. "tidemark cluster add" prints the first three.
+# Required. "tidemark cluster add" prints the first two.
 cluster: ''
 endpoint: ''
-bus: ''
 # Built from infra/Dockerfile, with its tag or digest.
 image: ''
 imagePullSecrets: []
 
-# A Secret of yours with the forwarder's token. The chart takes no token itself, since Helm would keep a copy.
 token:
+  # The forwarder's token. Helm keeps a copy in its record of the release.
+  value: ''
+  # Without a value: a Secret of yours that holds it.
   secretName: tidemark-forwarder
   key: token
 
-# How it gets AWS credentials. EKS Pod Identity needs neither of these: associate the role with the service account.
+# Makes Tidemark's requests to the API server, for a cluster that was added with --relay.
+relay:
+  enabled: false
+  # Where it may write. With none, the whole cluster. They must exist. What it may list is set by "readable" alone.
+  namespaces: []
+  # What it may do there. Without bind and escalate, a bundle's roles can grant only what these rules do. RBAC cannot
+  # leave pods/exec and the like out of '*', so the forwarder itself refuses every subresource.
+  rules:
+    - apiGroups: ['*']
+      resources: ['*']
+      verbs: [get, list, create, update, patch, delete, bind, escalate]
+
+# Each request is made by one replica. Each replica sends every event, so two cost more.
+replicas: 1
+
+# For Tidemark and AWS. The API server is always reached directly.
+proxy:
+  # An http:// or https:// URL.
+  url: ''
+  # For a URL with a password: a Secret of yours that holds it under the key "url".
+  secretName: ''
+  # More for NO_PROXY.
+  noProxy: []
+
+# Admits no connection to the pod, and so no scrape of its metrics. The kubelet's probes still pass.
+networkPolicy:
+  enabled: false
+  # Rules as in a NetworkPolicy. With none, egress is not limited. It needs DNS, the API server, and port 443 or the proxy:
+  #   - ports: [{ port: 53, protocol: UDP }, { port: 53 }, { port: 443 }, { port: 6443 }]
+  egress: []
+
+# With the stack's output BusArn here, it sends events with an AWS identity of its own. Without, it needs none.
+bus: ''
+# That identity. EKS Pod Identity needs neither of these: associate the role with the service account.
 aws:
   # IRSA: becomes the service account's annotation eks.amazonaws.com/role-arn.
   roleArn: ''
@@ -47,7 +81,6 @@ openShift: false
 serviceAccountAnnotations: {}
 podAnnotations: {}
 podLabels: {}
-# Such as HTTPS_PROXY, with the range of the cluster's Services in NO_PROXY.
 env: []
 nodeSelector: { kubernetes.io/os: linux }
 tolerations: []

@@ -103,12 +103,17 @@ export function authorize(token: Token, action: Action, cluster?: string): void 
   checkRole(token, roles);
   if (cluster !== undefined) checkCluster(token, cluster);
   if (scope === 'whole-cluster') checkNamespace(token, undefined);
-  if (scope === 'sole-cluster' && token.clusters?.length !== 1) {
+  if (scope === 'sole-cluster' && !isForOneCluster(token)) {
     throw new StatusError('the relay needs a token that is for this cluster alone', 403);
   }
   if (scope === 'unscoped') checkUnscoped(token, described);
   if (controlsAccess && token.trust !== undefined)
     throw new StatusError('a token from "login --oidc" cannot manage tokens or trust rules', 403);
+}
+
+/** Whatever else it must pass, only such a token may reach a cluster's relay. */
+export function isForOneCluster(token: Token): boolean {
+  return token.clusters?.length === 1;
 }
 
 export function checkRole(token: Token, roles: readonly Role[]): void {

@@ -4,7 +4,7 @@ import { SECOND } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
 import type { Bus, BusEntry } from '../wire/bus.ts';
 import { CLIENT_SETTINGS } from './deployed.ts';
-import type { CredentialsProvider } from './renewed-credentials.ts';
+import type { IssuedIdentity } from './renewed-credentials.ts';
 
 export interface EventBridgeBus extends Bus {
   /** Throws if the bus is known to be unusable. If the check itself could not be made, it returns the reason. */
@@ -17,7 +17,7 @@ const RETRYABLE = new Set(['InternalFailure', 'InternalException', 'ThrottlingEx
 const MAX_ENTRY_BYTES = 960_000;
 
 /** `bus` is a name, or an ARN, whose region is then used. Without `credentials`, the SDK looks for them. */
-export function eventBridgeBus(bus: string, credentials?: CredentialsProvider): EventBridgeBus {
+export function eventBridgeBus(bus: string, credentials?: IssuedIdentity['credentials']): EventBridgeBus {
   const region = /^arn:[\w-]+:events:([\w-]+):/.exec(bus)?.[1];
   const client = new EventBridgeClient({ ...CLIENT_SETTINGS, region, credentials });
   return { send: (entry) => put(client, bus, entry), check: () => check(client, bus) };

@@ -1,18 +1,18 @@
 import { DeleteMessageBatchCommand, ReceiveMessageCommand, SQSClient } from '@aws-sdk/client-sqs';
 import { SECOND } from '../common/time.ts';
 import { CLIENT_SETTINGS } from './deployed.ts';
-import type { CredentialsProvider } from './renewed-credentials.ts';
+import type { IssuedIdentity } from './renewed-credentials.ts';
 
 const LONG_POLL_SECONDS = 20;
 
 /** Returns a function that waits on a cluster's queue for the ids of requests. */
 export function relayQueueReceiver(
   QueueUrl: string,
-  credentials: CredentialsProvider,
+  identity: IssuedIdentity,
 ): (signal: AbortSignal) => Promise<string[]> {
-  const region = /^https:\/\/sqs\.([\w-]+)\./.exec(QueueUrl)?.[1];
   const requestHandler = { ...CLIENT_SETTINGS.requestHandler, requestTimeout: (LONG_POLL_SECONDS + 10) * SECOND };
-  const client = new SQSClient({ ...CLIENT_SETTINGS, requestHandler, region, credentials });
+  // The endpoint is found as the bus's is, so that the SDK's settings for a private one apply to both.
+  const client = new SQSClient({ ...CLIENT_SETTINGS, ...identity, requestHandler, useQueueUrlAsEndpoint: false });
   return async (abortSignal) => {
     const poll = new ReceiveMessageCommand({ QueueUrl, MaxNumberOfMessages: 10, WaitTimeSeconds: LONG_POLL_SECONDS });
     const { Messages = [] } = await client.send(poll, { abortSignal });

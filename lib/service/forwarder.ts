@@ -1,4 +1,4 @@
-import { authorize } from '../auth/policy.ts';
+import { authorize, isForOneCluster } from '../auth/policy.ts';
 import { digestKeyOf, requireCluster } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
 import type { EpochRequest } from '../contract/forwarder.ts';
@@ -59,7 +59,7 @@ export async function requestEpoch(
 export async function issueCredentials({ services, token }: Caller, name: string): Promise<ForwarderCredentials> {
   authorize(token, 'forward', name);
   await requireCluster(services.table, name);
-  return { aws: await relayOf(services).credentialsFor?.(name) };
+  return { aws: await relayOf(services).credentialsFor?.(name, { withQueue: isForOneCluster(token) }) };
 }
 
 /** The event's source is the cluster that the token was checked for, as IAM ensures on AWS. */

@@ -1,13 +1,13 @@
-// The server has no nodes, so the pod is admitted but never runs. The built command runs in its place.
+// The chart with the relay off. relay.test.ts installs it with the relay on.
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { BUS, startAws, type TestAws } from '../cli/clusters/mock-aws.ts';
-import { kubeconfigText, serviceAccountToken, shell, startForward, tempFile } from '../cli/clusters/support.ts';
+import { serviceAccountToken, shell, tempFile } from '../cli/clusters/support.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
+import { DEPLOYMENT, podEnv, RELEASE as NAME, startPod } from './support/pod.ts';
 
-const NAME = 'tidemark-forwarder';
-const REQUIRED = '--set cluster=c,endpoint=https://e,bus=b,image=i';
+const REQUIRED = '--set cluster=c,endpoint=https://e,image=i';
 let cluster: PrivateCluster, tidemark: TestTidemark, aws: TestAws;
 
 /** Runs the printed steps that need neither AWS nor Docker. */
@@ -24,8 +24,7 @@ beforeAll(async () => {
 });
 afterAll(() => (aws.stop(), Promise.all([tidemark.stop(), cluster.stop()])));
 
-const template = async () =>
-  (await cluster.ok('GET', `/apis/apps/v1/namespaces/tidemark/deployments/${NAME}`)).spec.template;
+const template = async () => (await cluster.ok('GET', DEPLOYMENT)).spec.template;
 
 test('the chart passes lint, takes its options, and names a value that is missing', async () => {
   const options = 'aws.roleArn=arn:role,podMonitor.enabled=true,include={pods,apps/*},env[0].name=A,podLabels.a=b';
@@ -34,8 +33,29 @@ test('the chart passes lint, takes its options, and names a value that is missin
   for (const part of ['"eks.amazonaws.com/role-arn":"arn:role"', 'kind: PodMonitor', '"--include=apps/*"']) {
     expect(stdout).toContain(part);
   }
-  await expect(shell(cluster, [`helm template infra/chart ${REQUIRED},bus=`])).rejects.toThrow('BusArn');
+  await expect(shell(cluster, [`helm template infra/chart ${REQUIRED},endpoint=`])).rejects.toThrow('ApiUrl');
 });
+
+test('a new token makes new pods, and the settings of the proxy and of egress are passed on', async () => {
+  const options =
+    'proxy.url=http://p:3128,proxy.noProxy={a.test},networkPolicy.enabled=true,networkPolicy.egress[0].ports[0].port=443';
+  const render = async (token: string) =>
+    (await shell(cluster, [`helm template infra/chart ${REQUIRED},token.value=${token} --set '${options}'`])).stdout;
+  const [one, two] = await Promise.all([render('one'), render('two')]);
+  const annotations = (text: string) => /annotations: .*prometheus.*/.exec(text)![0];
+  expect(annotations(one)).not.toBe(annotations(two));
+  for (const part of ['"http://p:3128"', '"$(KUBERNETES_SERVICE_HOST),a.test"', 'egress: [{"ports":[{"port":443}]}]']) {
+    expect(one).toContain(part);
+  }
+});
+
+test.each(['relay.namespace={shop}', 'relay.namespaces=shop', 'relay.namespaces={}'])(
+  '%s is refused, and does not come to mean the whole cluster',
+  async (slip) => {
+    const render = shell(cluster, [`helm template infra/chart ${REQUIRED},relay.enabled=true --set '${slip}'`]);
+    await expect(render).rejects.toThrow('schema');
+  },
+);
 
 test('for OpenShift the pod names no user or group, and is still not root', async () => {
   const { stdout } = await shell(cluster, [`helm template infra/chart ${REQUIRED},openShift=true`]);
@@ -62,18 +82,8 @@ test(
   { timeout: 300_000 },
   async () => {
     const [container] = (await template()).spec.containers;
-    const env: Record<string, string> = {};
-    for (const { name, value, valueFrom } of container.env) {
-      const ref = valueFrom?.secretKeyRef;
-      env[name] =
-        value ?? atob((await cluster.ok('GET', `/api/v1/namespaces/tidemark/secrets/${ref.name}`)).data[ref.key]);
-    }
-    expect(env['TIDEMARK_BUS']).toBe(BUS);
-    const KUBECONFIG = tempFile(
-      kubeconfigText(cluster, { token: await serviceAccountToken(cluster, 'tidemark', NAME) }),
-    );
-    const here = { ...env, ...aws.env, KUBECONFIG, TIDEMARK_CA_FILE: tempFile(tidemark.ca) };
-    const forwarder = await startForward([...container.args, '--bind=127.0.0.1', '--port=0'], here);
+    expect((await podEnv(cluster))['TIDEMARK_BUS']).toBe(BUS);
+    const forwarder = await startPod(cluster, { env: { ...aws.env, TIDEMARK_CA_FILE: tempFile(tidemark.ca) } });
     for (const probe of [container.livenessProbe, container.readinessProbe]) {
       // With the chart's heartbeat of 30 s, a slow machine can need several.
       await eventually(

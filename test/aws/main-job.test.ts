@@ -1,23 +1,19 @@
 import { execFile } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
-import { tmpdir } from 'node:os';
+import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { GetSecretValueCommand, ListSecretsCommand } from '@aws-sdk/client-secrets-manager';
+import { GetSecretValueCommand } from '@aws-sdk/client-secrets-manager';
 import { ReceiveMessageCommand, SendMessageCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
-import { openDataFolder } from '../../lib/local/data-folder.ts';
-import { busEvent } from '../../lib/local/lambda.ts';
 import { startChild, type Child } from '../../lib/local/sandbox/child.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { CLI, cliEnv, runCli } from '../support/tidemark.ts';
 import { startUi } from '../support/ui.ts';
-import { startCloud, type Cloud } from './support/cloud.ts';
-import { accessesOf, allows } from './support/iam.ts';
-import { startFunctionUrl, startLambda, type Lambda } from './support/lambda.ts';
-import { FUNCTIONS, ROOT, STACK, type FunctionName, type Json } from './support/template.ts';
+import { allows } from './support/iam.ts';
+import { startStack } from './support/stack.ts';
+import { FUNCTIONS, ROOT, STACK, type Json } from './support/template.ts';
 
 const DEPLOYMENTS = '/apis/apps/v1/namespaces/shop/deployments';
 const WEB = `${DEPLOYMENTS}/web`;
@@ -25,34 +21,15 @@ const CONFIG_MAPS = '/api/v1/namespaces/shop/configmaps';
 const SECRETS = '/api/v1/namespaces/shop/secrets';
 const RECORDED = ['namespaces', 'deployments', 'configmaps', 'secrets', 'services'];
 
-const dir = mkdtempSync(join(tmpdir(), 'tidemark-aws-'));
-const [config, caFile] = [join(dir, 'config.json'), join(dir, 'ca.pem')];
-const lambdas = {} as Record<FunctionName, Lambda>;
+const stack = await startStack('MainJob');
+const { dir, config, cloud, lambdas, functionUrl, logs, tick, tidemark, onSchedule } = stack;
 let cluster: PrivateCluster;
-let cloud: Cloud;
-let functionUrl: Awaited<ReturnType<typeof startFunctionUrl>>;
 let forwarder: Child | undefined;
-
-const logs = () => FUNCTIONS.flatMap((name) => lambdas[name].log());
-const awsEnv = () => ({ AWS_ENDPOINT_URL: cloud.endpoint, TIDEMARK_CA_FILE: caFile });
-
-async function tidemark(args: string[], input?: unknown) {
-  const result = await runCli(config, args, {
-    env: awsEnv(),
-    input: input === undefined ? input : JSON.stringify(input),
-  });
-  const trouble = logs().filter(({ level }) => level === 'ERROR');
-  expect(result.code, `${args.join(' ')}: ${result.stdout}${result.stderr}${JSON.stringify(trouble)}`).toBe(0);
-  return result.stdout;
-}
 
 const patient = <T>(check: () => T | Promise<T>) => eventually(check, { everyMs: 300 });
 const image = (deployment) => deployment.spec.template.spec.containers[0].image;
 const exactly = (path: string, version: string) => `${path}?resourceVersion=${version}&resourceVersionMatch=Exact`;
 const recorded = async (path: string) => JSON.parse(await tidemark(['kubectl', '--', 'get', '--raw', path]));
-const tick = () => lambdas.sync.invoke(busEvent('aws.events', 'Scheduled Event', {}));
-
-const onSchedule = <T>(check: () => T | Promise<T>) => eventually(() => tick().then(check), { everyMs: 1000 });
 const configMap = (name: string, content = {}) => ({
   apiVersion: 'v1',
   kind: 'ConfigMap',
@@ -71,24 +48,12 @@ async function alarming(metric: string) {
 }
 
 beforeAll(async () => {
-  const folder = await openDataFolder(join(dir, 'identity'));
-  const { key, cert } = folder.identity.tls;
-  await folder.release();
-  writeFileSync(caFile, cert);
-  functionUrl = await startFunctionUrl({ key, cert }, () => lambdas.api);
-  await Promise.all([
-    startCluster({ audit: true }).then((started) => (cluster = started)),
-    startCloud(dir, functionUrl.url).then((started) => (cloud = started)),
-  ]);
-  await Promise.all(FUNCTIONS.map(async (name) => (lambdas[name] = await startLambda(cloud, dir, name))));
+  cluster = await startCluster({ audit: true });
 });
 
 afterAll(async () => {
   await forwarder?.stop('SIGKILL');
-  await Promise.all(Object.values(lambdas).map((lambda) => lambda.stop()));
-  functionUrl?.stop();
-  await Promise.all([cloud?.stop(), cluster?.stop()]);
-  rmSync(dir, { recursive: true, force: true });
+  await Promise.all([stack.stop(), cluster?.stop()]);
 });
 
 describe('the packaged functions', () => {
@@ -96,7 +61,7 @@ describe('the packaged functions', () => {
 
   test('refuse a stranger, and let in the owner of the AWS account', async () => {
     const guess = ['cluster', 'list', '--endpoint', functionUrl.url, '--token', 'guess'];
-    expect(await runCli(config, guess, { env: awsEnv() })).toMatchObject({
+    expect(await runCli(config, guess, { env: stack.env })).toMatchObject({
       code: 2,
       stderr: expect.stringContaining('token'),
     });
@@ -105,7 +70,7 @@ describe('the packaged functions', () => {
   });
 
   test('serve the page', async () => {
-    const ui = await startUi(config, ['--no-open'], awsEnv());
+    const ui = await startUi(config, ['--no-open'], stack.env);
     onTestFinished(async () => expect(await ui.stop()).toBe(0));
     const script = /src="(.*?)"/.exec(await (await fetch(ui.link)).text())![1]!;
     expect(await (await fetch(new URL(script, ui.link))).text()).toContain('Copy link');
@@ -118,7 +83,7 @@ describe('the packaged functions', () => {
     const log = join(dir, 'forwarder.log');
     forwarder = startChild(process.execPath, [...args, ...RECORDED.flatMap((one) => ['--include', one])], log, {
       ...cliEnv(join(dir, 'no-config.json')),
-      ...awsEnv(),
+      ...stack.env,
       TIDEMARK_BUS: cloud.template.values['Bus.Arn'],
       TIDEMARK_ENDPOINT: functionUrl.url,
       TIDEMARK_TOKEN: JSON.parse(await tidemark(grant)).secret,
@@ -193,7 +158,7 @@ describe('the packaged functions', () => {
 
   test('accept a token that was made with AWS credentials, within its role', async () => {
     const token = (await tidemark(['token', 'create', 'reader', '--with-aws'])).trim();
-    const asReader = (...args: string[]) => runCli(config, [...args, '--token', token], { env: awsEnv() });
+    const asReader = (...args: string[]) => runCli(config, [...args, '--token', token], { env: stack.env });
     expect(await asReader('cluster', 'list')).toMatchObject({ code: 0, stdout: expect.stringContaining('prod') });
     expect((await asReader('pause', 'shop')).stderr).toContain("the token's is viewer");
     await tidemark(['token', 'revoke', 'reader']);
@@ -322,7 +287,7 @@ describe('the packaged functions', () => {
     for (const [which, queue, body, fifo] of letters) {
       const QueueUrl = cloud.template.values[queue];
       await cloud.sqs.send(new SendMessageCommand({ QueueUrl, MessageBody: JSON.stringify(body), ...fifo }));
-      const options = { env: { ...process.env, ...awsEnv() } };
+      const options = { env: { ...process.env, ...stack.env } };
       const { stdout } = await promisify(execFile)(
         process.execPath,
         [join(ROOT, 'scripts/redrive.ts'), which],
@@ -344,11 +309,7 @@ describe('the packaged functions', () => {
   });
 
   test.each(FUNCTIONS)('%s made no call that its role denies, and a missing grant would show', async (name) => {
-    const { SecretList = [] } = await cloud.secrets.send(new ListSecretsCommand({ IncludePlannedDeletion: true }));
-    const arns = Object.fromEntries(SecretList.map(({ Name, ARN }) => [Name, ARN]));
-    const accesses = cloud.calls
-      .filter(({ caller }) => caller === name)
-      .flatMap(({ target, body }) => accessesOf(target, JSON.parse(body), arns));
+    const accesses = await stack.accessesBy(name);
     const denied = (statements: Json[]) => accesses.filter((access) => !allows(statements, access));
     const statements = cloud.template.statements(name);
     expect(denied(statements)).toEqual([]);

@@ -4,6 +4,7 @@ import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { SYNC_EVERY } from '../../lib/aws/deployed.ts';
 import { REDRIVES } from '../../lib/aws/redrive.ts';
+import { relayQueueName } from '../../lib/aws/relay-names.ts';
 import { PROBE_SOURCE } from '../../lib/work/probes.ts';
 import { tempFile } from '../cli/clusters/support.ts';
 import { fromRunner } from './support/cloud.ts';
@@ -156,8 +157,42 @@ test.each([
   ['log#prod#000001#pods', ['ingest', 'compact']],
   ['blob#prod#000001#pods', ['ingest', 'compact']],
   ['objects#prod', ['reconcile']],
+  ['relay#prod', ['reconcile', 'sync', 'api']],
 ])('%s is put only by %j', (pk, writers) => {
   expect(whoMay('dynamodb:PutItem', template.values['Table.Arn']!, pk)).toEqual(writers);
+});
+
+test("the relay's secret, queues and items are for the functions that need them", () => {
+  const three = ['reconcile', 'sync', 'api'];
+  expect(whoMay('secretsmanager:GetSecretValue', template.values['RelaySecret']!)).toEqual(three);
+  expect(FUNCTIONS.filter((name) => template.lambda(name).Environment.Variables.TIDEMARK_RELAY_SECRET)).toEqual(three);
+
+  const onQueue = (name: string) =>
+    ['CreateQueue', 'DeleteQueue', 'SendMessage', 'ReceiveMessage'].map((one) =>
+      whoMay(`sqs:${one}`, arn('sqs', name)),
+    );
+  expect(onQueue(relayQueueName(STACK, 'prod'))).toEqual([['api'], ['api'], ['reconcile', 'sync'], []]);
+  for (const name of [`${STACK}-ingest`, `${STACK}-relay-ingest`, relayQueueName(`${STACK}-2`, 'prod')]) {
+    expect(onQueue(name).slice(0, 3)).toEqual([[], [], []]);
+  }
+
+  const onItems = (action: string) => whoMay(`dynamodb:${action}`, template.values['Table.Arn']!, 'relay#prod');
+  expect(['UpdateItem', 'DeleteItem', 'BatchWriteItem'].map(onItems)).toEqual([
+    ['api'],
+    ['reconcile', 'sync'],
+    ['compact', ...three],
+  ]);
+});
+
+test("only api may assume the forwarders' role, which reaches the bus and the relay's queues alone", () => {
+  expect(whoMay('sts:AssumeRole', template.values['ForwarderRole.Arn']!)).toEqual(['api']);
+  expect(template.resolve(Resources.ForwarderRole.Properties.AssumeRolePolicyDocument.Statement)).toEqual([
+    { Effect: 'Allow', Principal: { AWS: template.values['ApiRole.Arn'] }, Action: 'sts:AssumeRole' },
+  ]);
+  expect(template.roleStatements('ForwarderRole').map(({ Action, Resource }) => [Action, Resource])).toEqual([
+    ['events:PutEvents', template.values['Bus.Arn']],
+    [['sqs:ReceiveMessage', 'sqs:DeleteMessage'], arn('sqs', `${STACK}_relay_*`)],
+  ]);
 });
 
 test('the public may invoke api, through its streaming URL alone, and no other function', () => {

@@ -1,8 +1,5 @@
 import { X509Certificate } from 'node:crypto';
 import dns from 'node:dns';
-import { once } from 'node:events';
-import { createServer } from 'node:http';
-import { connect, type AddressInfo } from 'node:net';
 import { setDefaultCACertificates } from 'node:tls';
 import { afterEach, beforeEach, expect, onTestFinished, test, vi } from 'vitest';
 import { eventBridgeBus } from '../../lib/aws/eventbridge.ts';
@@ -12,7 +9,7 @@ import { proxyFor } from '../../lib/common/proxy-rules.ts';
 import { clientFor, kubeconfigOf, parseKubeconfig } from '../../lib/kube/kubeconfig.ts';
 import { sharedCluster } from '../support/cluster.ts';
 import { tempFile } from './clusters/support.ts';
-import { cert, serve } from './support.ts';
+import { cert, serve, startProxy } from './support.ts';
 
 // Every host name resolves to this machine, so that a direct connection never leaves it.
 beforeEach(() => {
@@ -22,23 +19,10 @@ beforeEach(() => {
 });
 afterEach(() => void vi.restoreAllMocks().unstubAllEnvs());
 
-/**
- * Sets HTTPS_PROXY to a proxy that needs a password and connects only to loopback. Returns the targets that it served.
- */
+/** Sets HTTPS_PROXY, and returns the targets that the proxy served. */
 async function useProxy(login = 'me:p%40ss') {
-  const targets: string[] = [];
-  const proxy = createServer().on('connect', ({ url = '', headers }, socket) => {
-    socket.on('error', () => undefined);
-    if (headers['proxy-authorization'] !== `Basic ${btoa('me:p@ss')}`)
-      return void socket.end('HTTP/1.1 407 No\r\n\r\n');
-    targets.push(url);
-    const onward = connect(Number(url.split(':').at(-1)), '127.0.0.1').on('error', () => socket.destroy());
-    socket.write('HTTP/1.1 200 OK\r\n\r\n');
-    socket.pipe(onward).pipe(socket);
-  });
-  await once(proxy.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void proxy.close());
-  vi.stubEnv('HTTPS_PROXY', `http://${login}@127.0.0.1:${(proxy.address() as AddressInfo).port}`);
+  const { host, targets } = await startProxy();
+  vi.stubEnv('HTTPS_PROXY', `http://${login}@${host}`);
   return targets;
 }
 

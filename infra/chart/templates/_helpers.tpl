@@ -8,3 +8,8 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version }}
 {{- end }}
+
+{{- /* Not the release's own name, which a user's Secret may have. */}}
+{{- define "forwarder.tokenSecret" -}}
+{{ printf "%s-token" .Release.Name | quote }}
+{{- end }}

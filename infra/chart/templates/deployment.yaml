@@ -5,7 +5,7 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "forwarder.labels" . | nindent 4 }}
 spec:
-  replicas: 1
+  replicas: {{ .Values.replicas | default 1 }}
   # Two at once do no harm, and with none a watch may expire. So the new one is ready before the old one goes.
   strategy:
     rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }
@@ -15,7 +15,10 @@ spec:
     metadata:
       labels: {{ toJson (merge (include "forwarder.labels" . | fromYaml) .Values.podLabels) }}
       {{- $scrape := dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString .Values.port) }}
-      annotations: {{ toJson (merge (deepCopy .Values.podAnnotations) $scrape) }}
+      {{- $annotations := merge (deepCopy .Values.podAnnotations) $scrape }}
+      {{- /* A pod reads its token once, so a new token must make new pods. */}}
+      {{- with .Values.token.value }}{{ $_ := set $annotations "checksum/token" (sha256sum . | trunc 16) }}{{ end }}
+      annotations: {{ toJson $annotations }}
     spec:
       serviceAccountName: {{ .Release.Name | quote }}
       # A Service named "tidemark" would otherwise set TIDEMARK_ variables.
@@ -42,6 +45,9 @@ spec:
             - {{ printf "--heartbeat=%v" .Values.heartbeat | quote }}
             - --port={{ int .Values.port }}
             - {{ printf "--bind=%v" .Values.bind | quote }}
+            {{- if (.Values.relay).enabled }}
+            - --relay
+            {{- end }}
             {{- range .Values.include }}
             - {{ printf "--include=%v" . | quote }}
             {{- end }}
@@ -51,16 +57,35 @@ spec:
           env:
             - name: TIDEMARK_ENDPOINT
               value: {{ required "set endpoint to the stack's output ApiUrl" .Values.endpoint | quote }}
+            {{- with .Values.bus }}
             - name: TIDEMARK_BUS
-              value: {{ required "set bus to the stack's output BusArn" .Values.bus | quote }}
+              value: {{ . | quote }}
+            {{- end }}
             - name: TIDEMARK_TOKEN
               valueFrom:
                 secretKeyRef:
+                  {{- if .Values.token.value }}
+                  name: {{ include "forwarder.tokenSecret" . }}
+                  key: token
+                  {{- else }}
                   name: {{ .Values.token.secretName | quote }}
                   key: {{ .Values.token.key | quote }}
+                  {{- end }}
             # Without credentials of its own it fails, and does not borrow the node's role.
             - name: AWS_EC2_METADATA_DISABLED
               value: 'true'
+            {{- if or (.Values.proxy).url (.Values.proxy).secretName }}
+            - name: HTTPS_PROXY
+              {{- with .Values.proxy.secretName }}
+              valueFrom:
+                secretKeyRef: { name: {{ . | quote }}, key: url }
+              {{- else }}
+              value: {{ .Values.proxy.url | quote }}
+              {{- end }}
+            # The kubelet fills in the API server's address.
+            - name: NO_PROXY
+              value: {{ prepend (.Values.proxy.noProxy | default list) "$(KUBERNETES_SERVICE_HOST)" | join "," | quote }}
+            {{- end }}
             {{- range .Values.env }}
             - {{ toJson . }}
             {{- end }}

@@ -92,7 +92,9 @@ export async function addCluster(api: ApiClient, name: string, flags: AddFlags):
     cluster = await put({ access: { type: 'secret', secretId }, mustExist: true });
   }
 
-  const token = flags.newToken || cluster.forwarderTokens.length === 0 ? await newToken(api, name) : undefined;
+  // A relay's token is in a Secret of the chart's own, which the steps below do away with.
+  const needsToken = flags.newToken || earlier === 'relay' || cluster.forwarderTokens.length === 0;
+  const token = needsToken ? await newToken(api, name) : undefined;
   const {
     BusArn: bus = 'BUS_ARN',
     ReconcileRoleArn = 'RECONCILE_ROLE_ARN',

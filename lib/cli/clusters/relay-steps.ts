@@ -16,10 +16,13 @@ export function relaySteps({ cluster, earlier, endpoint, token, isLocal }: Relay
   if (token === undefined) {
     return [{ title: 'The forwarder has a token already. --new-token makes another, with its command.', commands: [] }];
   }
+  // Values are reused, so that relay.namespaces stays. An earlier identity in AWS must not, since it is taken back.
+  const forget = earlier === undefined || isLocal ? '' : ' --set-string bus=,aws.secretName=,aws.roleArn=';
   const helm =
     `helm upgrade --install ${RELEASE} infra/chart -n ${NAMESPACE} --create-namespace --reset-then-reuse-values` +
     ' --set-string image="${IMAGE:?}" --set relay.enabled=true ' +
-    sh`--set-string cluster=${cluster.name} --set-string endpoint=${endpoint} --set-string token.value=${token}`;
+    sh`--set-string cluster=${cluster.name} --set-string endpoint=${endpoint} --set-string token.value=${token}` +
+    forget;
   const start: SetupStep[] = isLocal
     ? [
         {

@@ -7,7 +7,7 @@
 import { splitPin } from '../../auth/pins.ts';
 import { eventBridgeBus } from '../../aws/eventbridge.ts';
 import { relayQueueReceiver } from '../../aws/relay-receiver.ts';
-import { renewedCredentials } from '../../aws/renewed-credentials.ts';
+import { renewedIdentity } from '../../aws/renewed-credentials.ts';
 import { messageOf, StatusError } from '../../common/errors.ts';
 import type { Log } from '../../common/log.ts';
 import { SECOND } from '../../common/time.ts';
@@ -53,13 +53,13 @@ export async function openLinks(settings: LinkSettings): Promise<Links> {
   await control.positions(signal).catch((error: unknown) => throwIfRefused(error, cluster));
 
   const { aws } = settings.bus ? {} : await persist(settings, () => fetchCredentials(api, cluster, signal));
-  const credentials = renewedCredentials(async () => (await fetchCredentials(api, cluster)).aws, aws);
+  const identity = renewedIdentity(async () => (await fetchCredentials(api, cluster)).aws, aws);
   const queueOf: Links['queueOf'] = ({ queueUrl }) =>
-    queueUrl === undefined ? (until) => relayControl.receive(until) : relayQueueReceiver(queueUrl, credentials);
+    queueUrl === undefined ? (until) => relayControl.receive(until) : relayQueueReceiver(queueUrl, identity);
   const busName = settings.bus ?? aws?.bus;
   if (busName === undefined) return { control, relayControl, queueOf, bus: apiBus(api, cluster), busName };
 
-  const bus = eventBridgeBus(busName, aws && credentials);
+  const bus = eventBridgeBus(busName, aws && identity.credentials);
   // Only a name that the user gave can be mistyped.
   const reason = aws ? undefined : await bus.check();
   if (reason) log.warn('cannot check that the bus exists', { cluster, bus: busName, reason });

@@ -18,7 +18,7 @@ import type { ClusterSummary, ClusterUpdate } from '../../contract/clusters.ts';
 import type { Token } from '../../contract/tokens.ts';
 import { currentEpoch, expireEpoch, listEpochs, openEpoch } from '../../history/model/epochs.ts';
 import { jsonEqual } from '../../kube/json.ts';
-import { relayOf } from '../../store/relay.ts';
+import { QueueNotReady, relayOf } from '../../store/relay.ts';
 import type { Services } from '../../store/services.ts';
 import { queueSync } from '../../work/sync.ts';
 import type { Caller } from '../caller.ts';
@@ -48,8 +48,9 @@ export async function setCluster(
     throw new StatusError(`what was kept of the removed cluster "${name}" is still being deleted: try again`, 503);
   }
 
+  // The queue is made before the cluster needs it, and deleted after, whether or not the access has changed.
+  if (asked.access?.type === 'relay') await prepareQueue(services, name);
   const cluster = await putCluster(services, name, settingsOver);
-  // The forwarder's first call makes the queue. This too does not ask what has changed.
   if (asked.access !== undefined && cluster.access.type !== 'relay') await services.relay?.deleteQueue(name);
   // This does not ask what has changed, so that repeating a request makes up for a crash just before this line.
   await queueSubstituted(services, cluster);
@@ -67,6 +68,15 @@ export async function setCluster(
     services.log.info("set a cluster's values", { cluster: name, keys, author: authorOf(token) });
   }
   return summaryOf(services, cluster);
+}
+
+/** If it is too soon after a deletion, the forwarder has the queue made: it keeps asking until there is one. */
+async function prepareQueue(services: Services, name: string): Promise<void> {
+  try {
+    await relayOf(services).createQueue(name);
+  } catch (error) {
+    if (!(error instanceof QueueNotReady)) throw error;
+  }
 }
 
 /** Merges the request into the stored settings. Some changes need a token without limits: auth/policy.ts says why. */

@@ -9,7 +9,7 @@ import { CreateSecretCommand, GetRandomPasswordCommand, SecretsManagerClient } f
 import { SQSClient } from '@aws-sdk/client-sqs';
 import { startChild } from '../../../lib/local/sandbox/child.ts';
 import { freePort } from '../../../lib/local/sandbox/ports.ts';
-import { PACKAGE, STACK, Template, type Json } from './template.ts';
+import { arn, PACKAGE, STACK, Template, type Json } from './template.ts';
 
 export type Cloud = Awaited<ReturnType<typeof startCloud>>;
 
@@ -21,9 +21,9 @@ export function fromRunner(name: string): string {
 
 /**
  * One AWS endpoint, which notes each call and its access key. Behind it are moto and DynamoDB Local, with the
- * packaged template's bus, rule, queues, keys and table.
+ * packaged template's bus, rule, queues, secrets and table.
  */
-export async function startCloud(dir: string, apiUrl: string) {
+export async function startCloud(dir: string, apiUrl: string, table: string) {
   const motoPort = await freePort();
   const args = ['-m', 'moto.server', '-H', '127.0.0.1', '-p', String(motoPort)];
   const env = { AWS_EC2_METADATA_DISABLED: 'true' };
@@ -31,16 +31,23 @@ export async function startCloud(dir: string, apiUrl: string) {
   await moto.waitUntil(() => fetch(`http://127.0.0.1:${motoPort}/moto-api/`).then(Boolean, () => false));
 
   const calls: { caller: string; target: string; body: string }[] = [];
+  /** The error that a call gets in place of an answer, by its target. */
+  const refusals = new Map<string, string>();
   const gateway = createServer({ keepAliveTimeout: 0 }, (request, response) => {
     const { method, url: path, headers } = request;
     const target = String(headers['x-amz-target']);
     const port = target.startsWith('DynamoDB') ? fromRunner('TIDEMARK_TEST_DYNAMODB_PORT') : motoPort;
     const pass = (body: Buffer) => {
-      calls.push({
-        caller: /Credential=(\w+)/.exec(headers.authorization ?? '')?.[1] ?? '',
-        target,
-        body: String(body),
-      });
+      const [, caller = '', service] = /Credential=(\w+)\/\d+\/[\w-]+\/(\w+)/.exec(headers.authorization ?? '') ?? [];
+      // STS takes a form. It is noted like the calls that are JSON.
+      const form = service === 'sts' && Object.fromEntries(new URLSearchParams(String(body)));
+      calls.push(
+        form
+          ? { caller, target: `sts.${form['Action']}`, body: JSON.stringify(form) }
+          : { caller, target, body: String(body) },
+      );
+      const refusal = refusals.get(target);
+      if (refusal) return void response.writeHead(400).end(JSON.stringify({ __type: refusal }));
       httpRequest({ host: '127.0.0.1', port, method, path, headers }, (reply) =>
         reply.pipe(response.writeHead(reply.statusCode!, reply.headers)),
       )
@@ -55,13 +62,17 @@ export async function startCloud(dir: string, apiUrl: string) {
   const template = new Template(PACKAGE, endpoint);
   const secrets = new SecretsManagerClient({ endpoint });
   template.values['ApiLambdaFunctionUrl.FunctionUrl'] = apiUrl;
-  template.values['Keys'] = await createKeys(secrets, template.raw.Resources.Keys.Properties.GenerateSecretString);
+  Object.assign(template.values, { Table: table, 'Table.Arn': arn('dynamodb', `table/${table}`) });
+  for (const [id, { Properties }] of template.ofType('AWS::SecretsManager::Secret')) {
+    template.values[id] = await createSecret(secrets, id, Properties.GenerateSecretString);
+  }
   await Promise.all([createStack(endpoint, template), createTable(endpoint, template)]);
 
   return {
     endpoint,
     template,
     calls,
+    refusals,
     secrets,
     sqs: new SQSClient({ endpoint }),
     async stop() {
@@ -72,10 +83,16 @@ export async function startCloud(dir: string, apiUrl: string) {
 }
 
 /** moto's CloudFormation makes no secrets. */
-async function createKeys(client: SecretsManagerClient, { SecretStringTemplate, GenerateStringKey, ...rules }: Json) {
+async function createSecret(
+  client: SecretsManagerClient,
+  Name: string,
+  { SecretStringTemplate, GenerateStringKey, ...rules }: Json,
+) {
   const { RandomPassword } = await client.send(new GetRandomPasswordCommand(rules));
-  const SecretString = JSON.stringify({ ...JSON.parse(SecretStringTemplate), [GenerateStringKey]: RandomPassword });
-  return (await client.send(new CreateSecretCommand({ Name: 'Keys', SecretString }))).ARN!;
+  const SecretString = GenerateStringKey
+    ? JSON.stringify({ ...JSON.parse(SecretStringTemplate), [GenerateStringKey]: RandomPassword })
+    : RandomPassword;
+  return (await client.send(new CreateSecretCommand({ Name, SecretString }))).ARN!;
 }
 
 async function createStack(endpoint: string, template: Template) {

@@ -14,9 +14,13 @@ export function accessesOf(target: string, body: Json, secretArns: Record<string
   const [service = '', operation = ''] = target.split('.');
   if (service === 'AmazonSQS') {
     return [
-      { action: `sqs:${operation.replace(/Batch$/, '')}`, resource: arn('sqs', body.QueueUrl.split('/').at(-1)) },
+      {
+        action: `sqs:${operation.replace(/Batch$/, '')}`,
+        resource: arn('sqs', body.QueueName ?? body.QueueUrl.split('/').at(-1)),
+      },
     ];
   }
+  if (service === 'sts') return [{ action: `sts:${operation}`, resource: body.RoleArn }];
   if (service === 'secretsmanager') {
     return [{ action: `secretsmanager:${operation}`, resource: secretArns[body.SecretId] ?? body.SecretId }];
   }
@@ -43,14 +47,20 @@ function partitionsOf(request: Json): string[] {
 
 export function allows(statements: Json[], { action, resource, leadingKeys = [], source }: Access): boolean {
   return statements.some(({ Effect, Action, Resource, Condition, ...others }) => {
-    const { 'ForAllValues:StringLike': like = {}, StringEquals = {}, ...otherOperators } = Condition ?? {};
+    const {
+      'ForAllValues:StringLike': like = {},
+      StringEquals = {},
+      StringLike = {},
+      ...otherOperators
+    } = Condition ?? {};
     const { 'dynamodb:LeadingKeys': partitions = '*', ...otherKeys } = like;
     const { 'events:source': onlySource = source, ...otherEquals } = StringEquals;
-    const unknown = Object.keys({ ...others, ...otherOperators, ...otherKeys, ...otherEquals }).filter(
+    const { 'events:source': sources = '*', ...otherLikes } = StringLike;
+    const unknown = Object.keys({ ...others, ...otherOperators, ...otherKeys, ...otherEquals, ...otherLikes }).filter(
       (key) => key !== 'Sid',
     );
     if (Effect !== 'Allow' || unknown.length > 0) throw new Error(`no rule for ${Effect} with ${unknown.join(', ')}`);
-    if (onlySource !== source) return false;
+    if (onlySource !== source || !matches(sources, source ?? '')) return false;
     return matches(Action, action) && matches(Resource, resource) && leadingKeys.every((pk) => matches(partitions, pk));
   });
 }

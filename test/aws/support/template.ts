@@ -28,6 +28,7 @@ export class Template {
     Table: `${STACK}-Table`,
     'Table.Arn': arn('dynamodb', `table/${STACK}-Table`),
     Keys: arn('secretsmanager', 'secret:Keys-abcdef'),
+    RelaySecret: arn('secretsmanager', 'secret:RelaySecret-abcdef'),
   };
 
   constructor(folder = PACKAGE, sqsUrl = 'http://127.0.0.1') {
@@ -68,8 +69,15 @@ export class Template {
 
   /** Those of the role that the function is given. */
   statements(name: FunctionName): Json[] {
-    const role = this.resolve(this.lambda(name).Role).split('/').at(-1);
-    return this.resolve(this.raw.Resources[role].Properties.Policies).flatMap((one) => one.PolicyDocument.Statement);
+    return this.roleStatements(this.resolve(this.lambda(name).Role).split('/').at(-1));
+  }
+
+  roleStatements(role: string): Json[] {
+    const attached = this.ofType('AWS::IAM::RolePolicy')
+      .map(([, { Properties }]) => Properties)
+      .filter(({ RoleName }) => RoleName.Ref === role);
+    const policies = [...this.raw.Resources[role].Properties.Policies, ...attached];
+    return policies.flatMap((one) => this.resolve(one.PolicyDocument.Statement));
   }
 
   /** How Lambda feeds the function from each of its queues, and that queue's logical id. */
