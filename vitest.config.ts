@@ -35,7 +35,7 @@ export const LONG_FILES = [
   'api/kube/{breaks,differential}',
   'changes/incident',
   'history/{model,reads}',
-  'e2e/{demo,pack}',
+  'e2e/{demo,pack,repository}',
   'cli/manifests/long-documents',
   'local/sandbox/{server,test-support}',
 ].map((name) => `test/${name}.test.ts`);

@@ -95,7 +95,7 @@ describe('the packaged functions', () => {
   });
 
   test('apply a bundle, with credentials from Secrets Manager', async () => {
-    await tidemark(['apply', 'shop', '-f', join(ROOT, 'examples'), '--wait']);
+    await tidemark(['apply', 'shop', '-f', join(ROOT, 'examples/shop.yaml'), '--wait']);
     expect(image(await cluster.ok('GET', WEB))).toBe('nginx:1.27');
   });
 

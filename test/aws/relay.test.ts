@@ -91,7 +91,7 @@ test('cluster add makes the queue, and prints one command, which helm installs',
 
 test("the chart's rights suffice to apply, repair, prune and stamp", async () => {
   await (await runPod()).ready();
-  await stack.tidemark(['apply', 'shop', '-f', join(ROOT, 'examples'), '--wait']);
+  await stack.tidemark(['apply', 'shop', '-f', join(ROOT, 'examples/shop.yaml'), '--wait']);
   expect((await cluster.request('GET', '/api/v1/namespaces/shop/secrets/payments')).status).toBe(200);
 
   const app = configMap('app', 'shop', { data: { mode: 'wanted' } });

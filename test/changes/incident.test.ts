@@ -40,7 +40,7 @@ beforeAll(async () => {
   cluster = await startCluster();
   const include = ['ns', 'cm', 'secrets', 'svc', 'deploy', 'rs', 'pods', 'events', 'jobs', 'crd', 'example.com/*'];
   tidemark = await startTidemark({ clusters: { c: cluster }, selection: { include: [...include, 'roles'] } });
-  await cli('apply', 'shop', '-f', 'examples', '--wait');
+  await cli('apply', 'shop', '-f', 'examples/shop.yaml', '--wait');
 });
 afterAll(async () => {
   await tidemark?.stop();

@@ -9,6 +9,7 @@ import { apiReference, cliReference, commandsOf, examplesOf, nameOf } from './re
 const ROOT = join(import.meta.dirname, '../..');
 const PAGES = [
   'README.md',
+  'examples/repository/README.md',
   ...readdirSync(join(ROOT, 'docs')).flatMap((file) => (file.endsWith('.md') ? `docs/${file}` : [])),
 ];
 const read = (page: string) => readFileSync(join(ROOT, page), 'utf8');

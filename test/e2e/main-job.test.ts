@@ -10,7 +10,7 @@ import { eventually } from '../support/eventually.ts';
 import { runCli } from '../support/tidemark.ts';
 import { startUp, type Up } from '../support/up.ts';
 
-const EXAMPLES = join(import.meta.dirname, '../../examples');
+const EXAMPLE = join(import.meta.dirname, '../../examples/shop.yaml');
 const DEPLOYMENTS = '/apis/apps/v1/namespaces/shop/deployments';
 const WEB = `${DEPLOYMENTS}/web`;
 const CONFIG_MAPS = '/api/v1/namespaces/shop/configmaps';
@@ -71,7 +71,7 @@ describe('the built command, against a real API server', () => {
   });
 
   test('creates a bundle, and shows it in sync', async () => {
-    await tidemark(['apply', 'shop', '-f', EXAMPLES, '--wait']);
+    await tidemark(['apply', 'shop', '-f', EXAMPLE, '--wait']);
     expect(image(await cluster.ok('GET', WEB))).toBe('nginx:1.27');
     expect(await tidemark(['status', 'shop'])).toMatch(/Deployment shop\/web +InSync/);
   });

@@ -1,0 +1,2 @@
+# Values for charts/cache.
+maxMemory: 128mb
