@@ -3,6 +3,7 @@ import { basename, join } from 'node:path';
 import { build } from 'esbuild';
 import { MINUTE } from '../lib/common/time.ts';
 import { buildPage, embedPage } from './build-page.ts';
+import { keepProgramWhole, requireHttp } from './quick-start.ts';
 
 const ROOT = join(import.meta.dirname, '..');
 const ENTRY = 'tidemark.js';
@@ -27,7 +28,7 @@ export async function buildCli(dist: string = join(ROOT, 'dist')): Promise<void>
     // These load a native addon.
     external: ['dynalite', 'classic-level'],
     banner: { js: REQUIRE },
-    plugins: [embedPage(page)],
+    plugins: [embedPage(page), requireHttp, keepProgramWhole],
     write: false,
     metafile: true,
     logLevel: 'silent',
