@@ -40,7 +40,10 @@ export default async function setup(project: TestProject) {
     const program = name === 'controllers' ? await controllerManager : undefined;
     const sandbox = await startSandbox({ dir: join(dir, name), binaries, env: SERVER_ENV });
     running.push(sandbox);
-    if (program) running.push(await startControllers({ program, dir: join(dir, name), sandbox, log: terminalLog() }));
+    if (program)
+      running.push(
+        await startControllers({ program, dir: join(dir, name), sandbox, log: terminalLog(), env: SERVER_ENV }),
+      );
     return sandbox;
   }
 

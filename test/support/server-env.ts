@@ -1,4 +1,4 @@
-/** Makes etcd and kube-apiserver cheaper to run, and changes none of their answers. */
+/** Makes etcd, kube-apiserver and the controller manager cheaper to run, and changes none of their answers. */
 export const SERVER_ENV = {
   // With more threads, Go spends much of a small server's time on waking them.
   GOMAXPROCS: '1',

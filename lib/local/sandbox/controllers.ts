@@ -14,6 +14,8 @@ export interface ControllersOptions {
   dir: string;
   sandbox: Sandbox;
   log: Log;
+  /** Environment variables for the program, which inherits none. */
+  env?: NodeJS.ProcessEnv;
 }
 
 export interface Controllers {
@@ -21,7 +23,7 @@ export interface Controllers {
 }
 
 /** Gives a sandbox a real kube-controller-manager, and one simulated node for the pods that it makes. */
-export async function startControllers({ program, dir, sandbox, log }: ControllersOptions): Promise<Controllers> {
+export async function startControllers({ program, dir, sandbox, log, env }: ControllersOptions): Promise<Controllers> {
   const [caFile, logFile] = [join(dir, 'ca.crt'), join(dir, 'kube-controller-manager.log')];
   writePrivateFile(caFile, sandbox.ca);
   const child = startChild(
@@ -42,6 +44,7 @@ export async function startControllers({ program, dir, sandbox, log }: Controlle
       '--kube-api-burst=400',
     ],
     logFile,
+    env,
   );
   const headers = { authorization: `Bearer ${sandbox.token}` };
   const client = createClient(sandbox.server, () =>
