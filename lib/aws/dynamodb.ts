@@ -44,15 +44,13 @@ const COMMANDS = {
 
 export type TableOperation = keyof typeof COMMANDS;
 type CommandOf<Name extends TableOperation> = InstanceType<(typeof COMMANDS)[Name]>;
-type OutputOf<Name extends TableOperation> = Awaited<
+export type InputOf<Name extends TableOperation> = CommandOf<Name>['input'];
+export type OutputOf<Name extends TableOperation> = Awaited<
   ReturnType<ReturnType<CommandOf<Name>['resolveMiddleware']>>
 >['output'];
 
 /** Makes one request of DynamoDB's protocol. A refusal is an error that has the name of DynamoDB's exception. */
-export type SendRequest = <Name extends TableOperation>(
-  name: Name,
-  input: CommandOf<Name>['input'],
-) => Promise<OutputOf<Name>>;
+export type SendRequest = <Name extends TableOperation>(name: Name, input: InputOf<Name>) => Promise<OutputOf<Name>>;
 
 function through(client: DynamoDBClient): SendRequest {
   return (name, input) => client.send(new (COMMANDS[name] as new (input: object) => object)(input) as never) as never;

@@ -10,13 +10,16 @@ export function backoff(attempt: number, firstMs: number, maxMs: number): number
   return Math.min(maxMs, firstMs * 2 ** attempt) * (1 - Math.random() / 2);
 }
 
+/** `abort()` makes such an error each time, with a stack trace, and a forwarder ends a dozen watches a second. */
+export const ABORTED = new DOMException('This operation was aborted', 'AbortError');
+
 /**
  * Runs `task` with a child signal, like Go's context.WithCancel and a deferred cancel: the signal aborts when `parent`
  * does, and also when the task ends.
  */
 export async function withSignal<T>(parent: AbortSignal, task: (signal: AbortSignal) => Promise<T>): Promise<T> {
   const own = new AbortController();
-  const abort = (): void => own.abort();
+  const abort = (): void => own.abort(ABORTED);
   if (parent.aborted) abort();
   parent.addEventListener('abort', abort);
   try {

@@ -1,6 +1,7 @@
 import { messageOf } from '../common/errors.ts';
 import { readAll } from '../common/streams.ts';
 import { HOUR, SECOND } from '../common/time.ts';
+import { ABORTED } from '../common/wait.ts';
 import { ApiServerError, Unreachable, type KubeClient } from './client.ts';
 import { getIn, parseJson } from './json.ts';
 import { membersOf } from './scan.ts';
@@ -46,7 +47,7 @@ export async function openWatch(
       clearTimeout(timer);
     }
   };
-  const stop = (): void => silent.abort();
+  const stop = (): void => silent.abort(ABORTED);
   signal.throwIfAborted();
   signal.addEventListener('abort', stop, { once: true });
 

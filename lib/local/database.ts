@@ -10,6 +10,7 @@ import { sleep } from '../common/wait.ts';
 import type { Table } from '../store/table.ts';
 import { inProcess, refusal } from './in-process.ts';
 import { openDynalite } from './open-dynalite.ts';
+import { cachingQueries } from './query-cache.ts';
 
 export const TABLE_NAME = 'tidemark';
 const STOP_WAIT = 3 * SECOND;
@@ -49,7 +50,10 @@ export async function startDatabase(path?: string): Promise<Database> {
   await ensureTable(client, TABLE_NAME);
   client.destroy();
 
-  const call = inProcess(store);
+  const direct = inProcess(store);
+  let call = cachingQueries(direct);
+  // The cache cannot see what is written through the port, which only tests and benchmarks use.
+  server.prependOnceListener('request', () => (call = direct));
   let calls = 0;
   const send: SendRequest = async (name, input) => {
     if (isStopping) throw refusal(503, 'ServiceUnavailable', 'the database has stopped');

@@ -10,6 +10,8 @@ declare module 'dynalite/db/index.js' {
     open(): Promise<void>;
     values(options: object): { close(): Promise<void> };
     _open(options: object): Promise<void>;
+    _get(key: unknown, options: object): Promise<unknown>;
+    _getSync(key: unknown, options: object): unknown;
     _put(key: unknown, value: unknown, options: object): Promise<void>;
     _del(key: unknown, options: object): Promise<void>;
   }

@@ -18,6 +18,7 @@ export async function openDynalite(path: string | undefined): Promise<{ server: 
   const level = store.db;
   closeIterators(level);
   flushWrites(level);
+  readInThread(level);
   const open = level._open.bind(level);
   level._open = (options) => open({ ...options, maxOpenFiles: MAX_OPEN_FILES });
   await level.open();
@@ -46,6 +47,11 @@ function closeIterators(level: Level): void {
     const iterator = values(options);
     return Object.assign(iterator, { return: () => iterator.close() });
   };
+}
+
+/** LevelDB finds an item in less time than it takes to wake another thread and hear back from it. */
+function readInThread(level: Level): void {
+  level._get = async (key, options) => level._getSync(key, options);
 }
 
 /**

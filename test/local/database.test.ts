@@ -11,7 +11,7 @@ import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { collect } from '../../lib/common/streams.ts';
 import { openDataFolder } from '../../lib/local/data-folder.ts';
 import { startDatabase, TABLE_NAME, type Database } from '../../lib/local/database.ts';
-import { IS_NEW, type Table } from '../../lib/store/table.ts';
+import { IS_NEW, type Item, type Table } from '../../lib/store/table.ts';
 import { eventually } from '../support/eventually.ts';
 
 const scratch = mkdtempSync(join(tmpdir(), 'tidemark-database-'));
@@ -86,6 +86,52 @@ test('a call gets the answers and the refusals that the AWS SDK gets through the
   expect(answers.match(/"ValidationException",400/g)).toHaveLength(3);
   client.destroy();
   await Promise.all([called.stop(), served.stop()]);
+});
+
+describe('a repeated query', () => {
+  const key = { pk: 'a', sk: '1' };
+  const read = (table: Table) => collect(table.query({ pk: 'a' }));
+
+  test('reads LevelDB again only after a write to its partition, of any kind and from anywhere', async () => {
+    const { table, port, accessKeyId, stop } = await startDatabase(join(scratch, 'repeated'));
+    const client = loopbackClient(port, accessKeyId);
+    const opened = vi.spyOn(ClassicLevel.prototype, 'attachResource');
+    await read(table);
+    opened.mockClear();
+    await table.put({ pk: 'b', sk: '1' });
+    expect([await read(table), opened.mock.calls]).toEqual([[], []]);
+    for (const write of [
+      () => table.put(key),
+      () => table.update(key, { set: { n: 1 } }),
+      () => table.delete(key),
+      () => table.putMany([{ pk: 'b', sk: '2' }, key]),
+      () => table.deleteMany([key]),
+      () => new DynamoTable(client, TABLE_NAME).put(key),
+    ]) {
+      await write();
+      expect(await read(table)).toEqual(await table.getMany([key]));
+    }
+    client.destroy();
+    await stop();
+  });
+
+  test('is never behind a read or a write that ended before it', async () => {
+    const { table, stop } = await startDatabase(join(scratch, 'raced'));
+    let known = 0;
+    const learn = (item?: Item) => (known = Math.max(known, Number(item?.['n'] ?? 0)));
+    const repeat = async (step: () => Promise<unknown>) => {
+      while (known < 100) await step();
+    };
+    await Promise.all([
+      repeat(async () => (learn(await table.update(key, { add: { n: 1 } })), await read(table))),
+      repeat(async () => learn(await table.get(key))),
+      repeat(async () => {
+        const atLeast = known;
+        expect((await read(table))[0]?.['n'] ?? 0).toBeGreaterThanOrEqual(atLeast);
+      }),
+    ]);
+    await stop();
+  });
 });
 
 test('a query leaves no iterator open, whether it is read to its end or not', async () => {
