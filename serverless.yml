@@ -23,6 +23,7 @@ provider:
   environment:
     TIDEMARK_STACK: !Ref AWS::StackName
     TIDEMARK_TABLE: !Ref Table
+    TIDEMARK_BUCKET: !Ref Bucket
 
 package:
   individually: true

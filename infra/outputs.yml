@@ -4,6 +4,8 @@ Outputs:
     Value: !GetAtt ApiLambdaFunctionUrl.FunctionUrl
   TableName:
     Value: !Ref Table
+  BucketName:
+    Value: !Ref Bucket
   BusArn:
     Value: !GetAtt Bus.Arn
   KeysSecretArn:

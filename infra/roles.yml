@@ -1,4 +1,4 @@
-# Every function reads the table, and writes only its own partitions, which docs/architecture.md lists.
+# Every function reads the table and the bucket, and writes only its own partitions and prefixes, which docs/architecture.md lists.
 # `blob#*#??????#*` is a stream's blobs: no other owner has an epoch in its name.
 Resources:
   IngestRole:
@@ -26,6 +26,15 @@ Resources:
                 Effect: Allow
                 Action: [dynamodb:GetItem, dynamodb:BatchGetItem, dynamodb:Query]
                 Resource: !GetAtt Table.Arn
+              # Without ListBucket, S3 would report a missing object as forbidden.
+              - &readBucket
+                Effect: Allow
+                Action: [s3:GetObject, s3:ListBucket]
+                Resource: [!GetAtt Bucket.Arn, !Sub '${Bucket.Arn}/batches/*', !Sub '${Bucket.Arn}/packs/*']
+              - Sid: StoreBatches
+                Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${Bucket.Arn}/batches/*
               - &answerProbes
                 Sid: AnswerProbes
                 Effect: Allow
@@ -64,12 +73,22 @@ Resources:
               - { Effect: Allow, Action: *log, Resource: !GetAtt CompactLogGroup.Arn }
               - { Effect: Allow, Action: *consume, Resource: !GetAtt CompactQueue.Arn }
               - *readTable
+              - *readBucket
               - *answerProbes
               - Sid: KeepHistory
                 Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:UpdateItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
                 Resource: !GetAtt Table.Arn
                 Condition: *history
+              - Sid: StorePacks
+                Effect: Allow
+                Action: s3:PutObject
+                Resource: !Sub ${Bucket.Arn}/packs/*
+              # This only hides an object. No function may delete a version, so a restore always finds it.
+              - Sid: ExpireObjects
+                Effect: Allow
+                Action: s3:DeleteObject
+                Resource: [!Sub '${Bucket.Arn}/batches/*', !Sub '${Bucket.Arn}/packs/*']
               - Sid: DeleteClustersAndEpochs
                 Effect: Allow
                 Action: dynamodb:DeleteItem
@@ -129,6 +148,7 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: [relay#*]
               - *readTable
+              - *readBucket
               - *answerProbes
               - Sid: KeepRecords
                 Effect: Allow
@@ -174,6 +194,7 @@ Resources:
               - *announceRequests
               - *relayRequests
               - *readTable
+              - *readBucket
               - *answerProbes
               - Sid: NoteStampsAndExpireEpochs
                 Effect: Allow
@@ -205,6 +226,7 @@ Resources:
                 Resource: [!GetAtt ReconcileQueue.Arn, !GetAtt SyncQueue.Arn]
               - *readKeys
               - *readTable
+              - *readBucket
               - Sid: KeepDesiredState
                 Effect: Allow
                 Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]

@@ -14,6 +14,46 @@ Resources:
         - { AttributeName: sk, KeyType: RANGE }
       PointInTimeRecoverySpecification: { PointInTimeRecoveryEnabled: true }
 
+  # Items of the table point to its objects, so it stays as long as the table.
+  Bucket:
+    Type: AWS::S3::Bucket
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      BucketEncryption:
+        ServerSideEncryptionConfiguration:
+          - ServerSideEncryptionByDefault: { SSEAlgorithm: AES256 }
+      OwnershipControls:
+        Rules: [{ ObjectOwnership: BucketOwnerEnforced }]
+      PublicAccessBlockConfiguration:
+        { BlockPublicAcls: true, BlockPublicPolicy: true, IgnorePublicAcls: true, RestrictPublicBuckets: true }
+      # The table can be restored to any time in the last 35 days, and then needs the objects that were deleted since.
+      # Nothing here expires a current object: only Tidemark's retention knows which are still needed.
+      VersioningConfiguration: { Status: Enabled }
+      LifecycleConfiguration:
+        Rules:
+          - Id: ForgetDeletedObjects
+            Status: Enabled
+            NoncurrentVersionExpiration: { NoncurrentDays: 35 }
+            ExpiredObjectDeleteMarker: true
+
+  BucketPolicy:
+    Type: AWS::S3::BucketPolicy
+    DeletionPolicy: Retain
+    UpdateReplacePolicy: Retain
+    Properties:
+      Bucket: !Ref Bucket
+      PolicyDocument:
+        Version: '2012-10-17'
+        Statement:
+          - Sid: OnlyOverTls
+            Effect: Deny
+            Principal: '*'
+            Action: s3:*
+            Resource: [!GetAtt Bucket.Arn, !Sub '${Bucket.Arn}/*']
+            Condition:
+              Bool: { aws:SecureTransport: 'false' }
+
   # The table's desired Secrets cannot be read without it, so it stays as long as the table.
   Keys:
     Type: AWS::SecretsManager::Secret

@@ -3,5 +3,7 @@ import { startDatabase } from '../../lib/local/database.ts';
 
 process.once('disconnect', () => process.exit());
 process.once('message', (path: string) => {
-  void startDatabase(path).then(({ port, accessKeyId }) => process.send?.({ port, accessKeyId }));
+  void startDatabase(path).then(({ port, accessKeyId, bucketPath }) =>
+    process.send?.({ port, accessKeyId, bucketPath }),
+  );
 });

@@ -1,5 +1,6 @@
 import type { AttributeValue, DynamoDBClient } from '@aws-sdk/client-dynamodb';
-import type { Usage } from '../../lib/service/clusters/cost.ts';
+import { noUsage, type Usage } from '../../lib/service/clusters/cost.ts';
+import type { Bucket } from '../../lib/store/bucket.ts';
 
 type Item = Record<string, AttributeValue>;
 
@@ -10,10 +11,6 @@ interface Exchange {
   Attributes?: Item;
   Responses?: Record<string, Item[]>;
   RequestItems?: Record<string, { PutRequest?: { Item: Item } }[]>;
-}
-
-export function noUsage(): Usage {
-  return { busUnits: 0, queueRequests: 0, invocations: 0, tableRequests: 0, readUnits: 0, writeUnits: 0, keptBytes: 0 };
 }
 
 export function usedSince(before: Usage, now: Usage, scale: number = 1): Usage {
@@ -38,7 +35,9 @@ export function meterTable(client: DynamoDBClient, usage: Usage): void {
     usage.writeUnits += units(sizeOf(item), 1024);
     // Only these partitions grow, since items in the others are overwritten. (`trails` is the key index, and `away`
     // holds disconnects.)
-    if (/^(log|blob|snapshots|trails|away|repairs)#/.test(item?.['pk']?.S ?? '')) usage.keptBytes += sizeOf(item) + 100;
+    if (!/^(log|blob|snapshots|trails|away|repairs)#/.test(item?.['pk']?.S ?? '')) return;
+    usage.keptUnits += units(sizeOf(item), 1024);
+    usage.keptBytes += sizeOf(item) + 100;
   };
   client.middlewareStack.add(
     (next, { commandName = '' }) =>
@@ -63,6 +62,16 @@ export function meterTable(client: DynamoDBClient, usage: Usage): void {
       },
     { step: 'initialize' },
   );
+}
+
+export function meterBucket(bucket: Bucket, usage: Usage): Bucket {
+  return {
+    minBytes: bucket.minBytes,
+    get: (key, range) => (usage.bucketGets++, bucket.get(key, range)),
+    put: (key, bytes) => (usage.bucketPuts++, (usage.bucketBytes += bytes.length), bucket.put(key, bytes)),
+    list: (folder, below) => (usage.bucketPuts++, bucket.list(folder, below)),
+    deleteMany: (keys) => bucket.deleteMany(keys),
+  };
 }
 
 /**

@@ -4,6 +4,7 @@ import { createHash } from 'node:crypto';
 import pMap from 'p-map';
 import { textIn, type JsonObject } from '../../lib/kube/json.ts';
 import type { Cluster } from './cluster.ts';
+import { until } from './scope.ts';
 
 const WORDS =
   'auth billing cart catalog checkout email feed gateway image ledger order payment profile search stock user'.split(
@@ -103,6 +104,20 @@ function statusOf(n: number, restarts: number): JsonObject {
   };
 }
 
+/** A custom resource that holds anything, so that it can hold what a pod does. */
+function definitionOf(i: number): JsonObject {
+  const schema = { openAPIV3Schema: { type: 'object', 'x-kubernetes-preserve-unknown-fields': true } };
+  return {
+    metadata: { name: `kind${i}s.bench.example` },
+    spec: {
+      group: 'bench.example',
+      scope: 'Namespaced',
+      names: { kind: `Kind${i}`, plural: `kind${i}s` },
+      versions: [{ name: 'v1', served: true, storage: true, schema, subresources: { status: {} } }],
+    },
+  };
+}
+
 export class Pods {
   readonly count: number;
   /** The resourceVersion of each change that `touch` has made. */
@@ -110,26 +125,43 @@ export class Pods {
   /** The number of copies of each pod. The extra ones are in namespaces that start with `copy-1-` and so on. */
   copies = 1;
   readonly #cluster: Cluster;
+  readonly #resources: number;
   #touches = 0;
 
-  constructor(cluster: Cluster, count: number) {
+  /** With more than one of `resources`, the same objects are spread over that many: pods, and custom resources. */
+  constructor(cluster: Cluster, count: number, resources: number = 1) {
+    this.#resources = resources;
     this.#cluster = cluster;
     this.count = count;
   }
 
   path(n: number): string {
-    return `/api/v1/namespaces/${appOf(n).namespace}/pods/${textIn(manifestOf(n), 'metadata', 'name')}`;
+    return `${this.#collection(n)}/${textIn(manifestOf(n), 'metadata', 'name')}`;
+  }
+
+  /** The ids of the resources that hold the objects. */
+  get resources(): string[] {
+    return times(this.#resources, (i) => (i === 0 ? 'pods' : `bench.example/kind${i}s`));
+  }
+
+  #collection(n: number): string {
+    const i = n % this.#resources;
+    const [group, resource] = i === 0 ? ['/api/v1', 'pods'] : ['/apis/bench.example/v1', `kind${i}s`];
+    return `${group}/namespaces/${appOf(n).namespace}/${resource}`;
   }
 
   async create(): Promise<void> {
-    const { ok } = this.#cluster;
+    const { ok, client } = this.#cluster;
     for (let i = 0; i < NAMESPACES; i++) await ok('POST', '/api/v1/namespaces', { metadata: { name: `team-${i}` } });
+    for (let i = 1; i < this.#resources; i++) {
+      await ok('POST', '/apis/apiextensions.k8s.io/v1/customresourcedefinitions', definitionOf(i));
+      const isServed = async (): Promise<boolean> => (await client.send({ path: this.#collection(i) })).status === 200;
+      await until(`Kind${i} is served`, isServed);
+    }
     const create = async (n: number): Promise<void> => {
-      await ok(
-        'POST',
-        `/api/v1/namespaces/${appOf(n).namespace}/pods?fieldManager=kube-controller-manager`,
-        manifestOf(n),
-      );
+      const i = n % this.#resources;
+      const type = i === 0 ? {} : { apiVersion: 'bench.example/v1', kind: `Kind${i}` };
+      await ok('POST', `${this.#collection(n)}?fieldManager=kube-controller-manager`, { ...type, ...manifestOf(n) });
       await this.#report(n, 0);
     };
     await pMap(times(this.count, Number), create, { concurrency: 16 });

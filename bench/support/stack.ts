@@ -17,14 +17,17 @@ import type { KubeClient } from '../../lib/kube/client.ts';
 import { isBefore } from '../../lib/kube/version.ts';
 import { openDataFolder } from '../../lib/local/data-folder.ts';
 import { TABLE_NAME, type Database } from '../../lib/local/database.ts';
+import { FolderBucket } from '../../lib/local/folder-bucket.ts';
 import { startListener } from '../../lib/local/listener.ts';
 import { startRuntime, type Runtime } from '../../lib/local/runtime.ts';
-import type { Usage } from '../../lib/service/clusters/cost.ts';
+import { noUsage, type Usage } from '../../lib/service/clusters/cost.ts';
+import { S3_MIN_BYTES } from '../../lib/store/bucket.ts';
 import { Keyring } from '../../lib/store/keyring.ts';
+import type { Table } from '../../lib/store/table.ts';
 import type { BusEntry } from '../../lib/wire/bus.ts';
 import { clientOf, type Cluster } from './cluster.ts';
 import { cliWith, type RunCli } from './local.ts';
-import { meterEvent, meterMessage, meterTable, noUsage } from './meter.ts';
+import { meterBucket, meterEvent, meterMessage, meterTable } from './meter.ts';
 import { startCli, startRole } from './processes.ts';
 import { progress } from './report.ts';
 import { until, type Scope } from './scope.ts';
@@ -45,6 +48,8 @@ export interface Api {
 export interface Stack {
   runtime: Runtime;
   usage: Usage;
+  /** The same table, for reads that are not to count in `usage`. */
+  unmetered: Table;
   /** Everything that forwarders have put on the bus. */
   captured: BusEntry[];
   /** Starts `tidemark forward` as a pod would, and waits until its baselines are stored. */
@@ -64,10 +69,16 @@ export async function startStack(scope: Scope, writeTo?: KubeClient): Promise<St
   const folder = await openDataFolder(scope.folder());
   const { tls, adminToken, forwarderToken } = folder.identity;
   scope.defer(() => folder.release());
-  const database = await startRole(scope, 'database').ask<Pick<Database, 'port' | 'accessKeyId'>>(folder.tablePath);
+  const database = await startRole(scope, 'database').ask<Omit<Database, 'table' | 'stop'>>(folder.tablePath);
   const [client, usage, captured] = [loopbackClient(database.port, database.accessKeyId), noUsage(), [] as BusEntry[]];
   meterTable(client, usage);
-  const table = new DynamoTable(client, TABLE_NAME);
+  // Files stand in for S3, and get what S3 would.
+  const table = new DynamoTable(
+    client,
+    TABLE_NAME,
+    meterBucket(new FolderBucket(database.bucketPath, S3_MIN_BYTES), usage),
+  );
+  const unmetered = new DynamoTable(loopbackClient(database.port, database.accessKeyId), TABLE_NAME, table.bucket);
   const keys = [{ id: 'k1', secret: randomBytes(32) }];
   const connect = async (): Promise<KubeClient> =>
     writeTo ?? Promise.reject(new Error('these clusters are only recorded'));
@@ -117,11 +128,12 @@ export async function startStack(scope: Scope, writeTo?: KubeClient): Promise<St
 
   const isIdle = (): boolean => Object.values(runtime.queues).every(({ size }) => size === 0);
   const hasReached = async (cluster: string, version: string): Promise<boolean> =>
-    !isBefore((await readHead(table, { cluster, epoch: 1, resource: 'pods' }))?.logEnd ?? '1', version);
+    !isBefore((await readHead(unmetered, { cluster, epoch: 1, resource: 'pods' }))?.logEnd ?? '1', version);
 
   return {
     runtime,
     usage,
+    unmetered,
     captured,
     cli: cliWith({ ...env, TIDEMARK_TOKEN: adminToken }),
     isIdle,

@@ -8,10 +8,13 @@ import { parseJson } from '../kube/json.ts';
 import type { Table } from '../store/table.ts';
 import { CLIENT_SETTINGS } from './deployed.ts';
 import { DynamoTable } from './dynamodb.ts';
+import { lazyBucket } from './lazy-bucket.ts';
 import type { StackOutputs } from './stack.ts';
 
+/** The table without its bucket, since the command never reads history this way. */
 export function tableOf({ TableName }: StackOutputs): Table {
-  return new DynamoTable(new DynamoDBClient(CLIENT_SETTINGS), TableName);
+  const noBucket = lazyBucket(() => Promise.reject(new Error("the command does not use the stack's bucket")));
+  return new DynamoTable(new DynamoDBClient(CLIENT_SETTINGS), TableName, noBucket);
 }
 
 /** Adds a key to the stack's secret, and returns its id. */

@@ -7,6 +7,7 @@ import { MINUTE, SECOND } from '../common/time.ts';
 import { Keyring } from '../store/keyring.ts';
 import type { Queues, Services } from '../store/services.ts';
 import { DynamoTable } from './dynamodb.ts';
+import { lazyBucket } from './lazy-bucket.ts';
 import type { ReadSecret } from './secrets.ts';
 import { powertools, type Telemetry } from './telemetry.ts';
 
@@ -52,12 +53,16 @@ export function deployedServices(): DeployedServices {
     const read = secretReader(secretsClient(CLIENT_SETTINGS));
     return { read, keys: (wanted?: string) => keysFromSecret(read, setting('TIDEMARK_KEYS'))(wanted) };
   });
+  const bucket = onFirstUse(async () => {
+    const { S3Bucket, s3Client } = await import('./s3.ts');
+    return new S3Bucket(s3Client(CLIENT_SETTINGS), setting('TIDEMARK_BUCKET'));
+  });
   const send: Queues['send'] = async (queue, messages) => {
     if (messages.length > 0) await (await sqs()).send(queue, messages);
   };
   return {
     ...powertools(setting('TIDEMARK_STACK')),
-    table: new DynamoTable(new DynamoDBClient(CLIENT_SETTINGS), setting('TIDEMARK_TABLE')),
+    table: new DynamoTable(new DynamoDBClient(CLIENT_SETTINGS), setting('TIDEMARK_TABLE'), lazyBucket(bucket)),
     queues: { send },
     keyring: new Keyring(async (wanted) => (await secrets()).keys(wanted)),
     readSecret: async (id, options) => (await secrets()).read(id, options),

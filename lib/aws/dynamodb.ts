@@ -13,6 +13,7 @@ import {
 import { NO_DEADLINE, type HasTime } from '../common/deadline.ts';
 import { chunked } from '../common/streams.ts';
 import { backoff, sleep } from '../common/wait.ts';
+import type { Bucket } from '../store/bucket.ts';
 import { LAST, type Condition, type Item, type ItemUpdate, type Key, type Query, type Table } from '../store/table.ts';
 import { Expressions, marshalItem, unmarshalItem } from './expressions.ts';
 import { ReadBatcher } from './read-batcher.ts';
@@ -58,12 +59,14 @@ function through(client: DynamoDBClient): SendRequest {
 
 /** Implements the table on DynamoDB, or on a server that speaks its protocol. */
 export class DynamoTable implements Table {
+  readonly bucket: Bucket;
   readonly #send: SendRequest;
   readonly #name: string;
   readonly #reads = new ReadBatcher<Key, Item>((keys) => this.#fetch(keys));
 
-  constructor(client: DynamoDBClient | SendRequest, name: string) {
+  constructor(client: DynamoDBClient | SendRequest, name: string, bucket: Bucket) {
     this.#send = typeof client === 'function' ? client : through(client);
+    this.bucket = bucket;
     this.#name = name;
   }
 

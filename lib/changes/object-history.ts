@@ -5,7 +5,8 @@ import { StatusError } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
 import type { GapItem } from '../contract/changes.ts';
 import { readKeyIndex } from '../history/model/key-index.ts';
-import { changeAt, changesIn, walkLog } from '../history/model/log.ts';
+import { readLog } from '../history/model/log-reader.ts';
+import { changeAt } from '../history/model/log.ts';
 import { baselinesAfter, requireSnapshot, type Snapshot } from '../history/model/snapshots.ts';
 import type { Stream } from '../history/model/streams.ts';
 import { gapBefore } from '../history/read/gaps.ts';
@@ -172,12 +173,8 @@ async function* versionsIn(
   const last = upTo === start.version ? start : await requireSnapshot(table, id, versionBefore(upTo));
   async function* versionLists(): AsyncGenerator<Version[]> {
     const recent: Version[] = [];
-    for await (const segment of walkLog(table, id, {
-      apiVersion: apiVersionOf(last.shape),
-      after: last.version,
-      upTo,
-    })) {
-      const changes = await changesIn(table, id, segment.batch, segment.after, upTo);
+    const range = { apiVersion: apiVersionOf(last.shape), after: last.version, upTo };
+    for await (const { changes } of readLog(table, id, range)) {
       recent.push(...changes.filter((change) => change.key === key).map(({ version }) => version));
     }
     yield recent;

@@ -1,6 +1,6 @@
 // Walks through one stream's changes in a range of time, oldest first.
 import { firstOf } from '../common/streams.ts';
-import { changesIn, walkLog } from '../history/model/log.ts';
+import { readLog } from '../history/model/log-reader.ts';
 import { baselinesAfter, requireSnapshot, snapshotByTime, type Snapshot } from '../history/model/snapshots.ts';
 import type { Stream } from '../history/model/streams.ts';
 import { gapBefore } from '../history/read/gaps.ts';
@@ -69,12 +69,9 @@ async function* walkSpan(
   const apiResource = start.shape;
   const latest = new Map<string, Change>();
   let time = start.time;
-  for await (const segment of walkLog(table, id, {
-    apiVersion: apiVersionOf(apiResource),
-    after: start.version,
-    upTo,
-  })) {
-    for (const change of (await changesIn(table, id, segment.batch, segment.after, upTo)).toSorted(inOrder)) {
+  const range = { apiVersion: apiVersionOf(apiResource), after: start.version, upTo };
+  for await (const { changes } of readLog(table, id, range)) {
+    for (const change of changes.toSorted(inOrder)) {
       const { key, version, type } = change;
       // The clocks of two forwarders can differ, but the times in a timeline must never go backwards.
       time = Math.max(time, change.time);

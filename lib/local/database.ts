@@ -1,13 +1,17 @@
-import { randomBytes } from 'node:crypto';
+import { randomBytes, randomUUID } from 'node:crypto';
 import { once } from 'node:events';
+import { rm } from 'node:fs/promises';
 import type { RequestListener, ServerResponse } from 'node:http';
 import type { AddressInfo } from 'node:net';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import { DynamoTable, type SendRequest } from '../aws/dynamodb.ts';
 import { ensureTable, loopbackClient } from '../aws/loopback.ts';
 import { closeServer } from '../common/listen.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
 import type { Table } from '../store/table.ts';
+import { FolderBucket } from './folder-bucket.ts';
 import { inProcess, refusal } from './in-process.ts';
 import { openDynalite } from './open-dynalite.ts';
 import { cachingQueries } from './query-cache.ts';
@@ -21,10 +25,15 @@ export interface Database {
   send: SendRequest;
   port: number;
   accessKeyId: string;
+  /** The folder of the table's bucket. */
+  bucketPath: string;
   stop: () => Promise<void>;
 }
 
-/** Starts dynalite, a DynamoDB server, on loopback. It keeps its data in `path`, or in memory if there is none. */
+/**
+ * Starts dynalite, a DynamoDB server, on loopback. It keeps its data in `path`, or only until it stops if there is none.
+ * The bucket is inside the table's folder, so that whoever copies or moves that folder has both.
+ */
 export async function startDatabase(path?: string): Promise<Database> {
   const { server, store } = await openDynalite(path);
   // dynalite does not check signatures, so the random key id serves as a password. Without it, any user of this machine
@@ -64,11 +73,14 @@ export async function startDatabase(path?: string): Promise<Database> {
       calls--;
     }
   };
+  const bucketPath = path === undefined ? join(tmpdir(), `tidemark-bucket-${randomUUID()}`) : join(path, 'bucket');
   async function stop(): Promise<void> {
     // Wait for open requests, because dynalite throws an uncatchable error if it is closed in the middle of one.
     isStopping = true;
     for (const end = Date.now() + STOP_WAIT; unanswered().length + calls > 0 && Date.now() < end;) await sleep(5);
     await closeServer(server);
+    if (path === undefined) await rm(bucketPath, { recursive: true, force: true });
   }
-  return { table: new DynamoTable(send, TABLE_NAME), send, port, accessKeyId, stop };
+  const table = new DynamoTable(send, TABLE_NAME, new FolderBucket(bucketPath));
+  return { table, send, port, accessKeyId, bucketPath, stop };
 }

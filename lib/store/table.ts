@@ -1,6 +1,7 @@
-// lib/store has the interfaces to the table, the queues and the encryption keys, and the documents and blobs that are
-// built on the table. lib/aws and lib/local implement the interfaces. It may import common, kube and wire.
+// lib/store has the interfaces to the table, its bucket, the queues and the encryption keys, and the documents and blobs
+// that are built on the table. lib/aws and lib/local implement the interfaces. It may import common, kube and wire.
 import type { HasTime } from '../common/deadline.ts';
+import type { Bucket } from './bucket.ts';
 
 export type Key = { pk: string; sk: string };
 export type Item = Key & Attributes;
@@ -43,12 +44,14 @@ export interface ItemUpdate {
 }
 
 /**
- * The one table that holds everything. Every read is consistent.
+ * The one table, in which everything is stored or pointed to. Every read is consistent.
  *
  * A write returns false, and does not throw, when its condition fails. The AWS SDK retries a call whose reply was lost,
  * so false can also mean that an earlier attempt of the same call took effect.
  */
 export interface Table {
+  /** Holds the large bytes that items of this table point to. */
+  readonly bucket: Bucket;
   get(key: Key): Promise<Item | undefined>;
   /** Returns the items that exist, in no particular order. The keys must be distinct. */
   getMany(keys: readonly Key[]): Promise<Item[]>;

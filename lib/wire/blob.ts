@@ -49,7 +49,12 @@ export function blobId(ref: BlobRef): string {
   return `${ref.version}#${ref.hash}`;
 }
 
-export function openBlob({ ref, stored }: Blob): Buffer {
+/** Returns the bytes as they are stored, once they are known to be whole. */
+export function storedBytes({ ref, stored }: Blob): Buffer {
   if (hashOf(stored) !== ref.hash) throw new Error(`the blob ${blobId(ref)} is damaged: its hash does not match`);
-  return decompress(stored);
+  return stored;
+}
+
+export function openBlob(blob: Blob): Buffer {
+  return decompress(storedBytes(blob));
 }

@@ -1,8 +1,10 @@
 import { promisify } from 'node:util';
 import { brotliCompress, brotliCompressSync, brotliDecompressSync, constants, type BrotliOptions } from 'node:zlib';
 
-/** The version of every item and event that this release writes. */
+/** The format of every event, and of every item that does not point into the bucket. */
 export const FORMAT = 1;
+/** The format of an item that points into the bucket. A release that has no bucket refuses it. */
+export const BUCKET_FORMAT = 2;
 
 export const CODEC = 'br';
 
@@ -10,9 +12,9 @@ const MAX_RAW_BYTES = 128 * 2 ** 20;
 
 /** Refuses any other format, because reading a later one as if it were this one could give a wrong answer. */
 export function checkFormat(format: unknown, what: string): void {
-  if (format !== FORMAT) {
-    throw new Error(`${what} has format ${JSON.stringify(format)}, and this release reads ${FORMAT}: upgrade Tidemark`);
-  }
+  if (format === FORMAT || format === BUCKET_FORMAT) return;
+  const known = `${FORMAT} and ${BUCKET_FORMAT}`;
+  throw new Error(`${what} has format ${JSON.stringify(format)}, and this release reads ${known}: upgrade Tidemark`);
 }
 
 /** Brotli's quality levels. `thorough` is a tenth smaller and takes twice as long, which is worth it in a forwarder. */

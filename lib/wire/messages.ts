@@ -16,6 +16,9 @@ export const SOURCE_PREFIX = 'tidemark.cluster/';
 /** The number of streams is limited because a heartbeat has a row for each. */
 export const MAX_STREAMS = 5000;
 
+/** The longest that a forwarder can claim to have held a change back, to send it in one batch with later ones. */
+export const MAX_HELD_MS = 60_000;
+
 const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
 const Bytes = v.pipe(v.string(), v.maxLength(Math.ceil(PART_BYTES / 3) * 4));
 
@@ -50,9 +53,16 @@ const ApiResourceSchema = v.object({
 export type ApiResource = v.InferOutput<typeof ApiResourceSchema>;
 export const CustomResourceSchema = ApiResourceSchema.entries.custom.wrapped;
 
-/** A snapshot's index: its pages in key order, each with its first and last key. */
-export const IndexSchema = v.array(v.object({ first: v.string(), last: v.string(), count: Count, ref: BlobRefSchema }));
-export type PageRef = v.InferOutput<typeof IndexSchema>[number];
+const PageRefSchema = v.object({ first: v.string(), last: v.string(), count: Count, ref: BlobRefSchema });
+export type PageRef = v.InferOutput<typeof PageRefSchema>;
+
+/**
+ * A baseline's index: its pages in key order, each with its first and last key. It is stored as it was sent, and a
+ * forwarder must not be able to point into the bucket.
+ */
+export const IndexSchema = v.array(
+  v.object({ ...PageRefSchema.entries, pack: v.optional(v.never('is not for a forwarder to set')) }),
+);
 
 /** An interval in which no watch was open. Changes made during it were seen afterwards, and carry that later time. */
 const DisconnectSchema = v.object({ from: Time, to: Time });
@@ -111,6 +121,8 @@ export const BusMessageSchema = v.variant('type', [
     to: VersionSchema,
     /** The most recent disconnect interval, in the first batch that follows it. */
     away: v.optional(DisconnectSchema),
+    /** How long the first change was held back. Without this, a long window would look like a clock that is behind. */
+    heldMs: v.optional(v.pipe(Count, v.maxValue(MAX_HELD_MS))),
   }),
   v.object({
     type: v.literal('baseline'),

@@ -36,9 +36,13 @@ beforeAll(async () => {
   tidemark = await startTidemark({
     clusters: { c: cluster },
     selection: { include: ['secrets', 'cm'] },
-    async table({ port, accessKeyId }) {
+    async table({ port, accessKeyId, table }) {
       tableProxy = await startFaultProxy({ server: `http://127.0.0.1:${port}` });
-      return new DynamoTable(loopbackClient(Number(new URL(tableProxy.url).port), accessKeyId), TABLE_NAME);
+      return new DynamoTable(
+        loopbackClient(Number(new URL(tableProxy.url).port), accessKeyId),
+        TABLE_NAME,
+        table.bucket,
+      );
     },
   });
 });

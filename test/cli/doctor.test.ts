@@ -51,9 +51,9 @@ beforeAll(async () => {
   tidemark = await startTidemark({
     clusters: { limited, 'eu/prod': kube },
     selection: { include: ['cm', 'namespaces'] },
-    async table({ port, accessKeyId }) {
+    async table({ port, accessKeyId, table }) {
       dynamo = await startFaultProxy({ server: `http://127.0.0.1:${port}` });
-      return new DynamoTable(loopbackClient(Number(new URL(dynamo.url).port), accessKeyId), TABLE_NAME);
+      return new DynamoTable(loopbackClient(Number(new URL(dynamo.url).port), accessKeyId), TABLE_NAME, table.bucket);
     },
   });
   gateway = await startFaultProxy({ server: tidemark.endpoint, ca: tidemark.ca }, { key, cert });

@@ -8,7 +8,7 @@ import { openView } from '../../lib/history/read/view.ts';
 import type { Table } from '../../lib/store/table.ts';
 import type { BusEntry } from '../../lib/wire/bus.ts';
 import { seeded, type Random } from '../support/random.ts';
-import { startStore, type TestStore } from '../support/store.ts';
+import { changed, startStore, type TestStore } from '../support/store.ts';
 import { entriesOf, newWorld, summary, timeOf, type World } from './world.ts';
 
 const LAST = 90;
@@ -90,7 +90,9 @@ async function check(world: World, table: Table, version: number, random: Random
 
 async function run(seed: number, faults: { loss: number; gaps: boolean; retention: boolean }) {
   const random = seeded(seed);
-  const table = store.table();
+  // Until an upgrade in mid-history, nothing goes to the bucket, and so every item is as the first release wrote it.
+  const bucket = { ...changed(store.bucket, {}), minBytes: Infinity };
+  const table = store.table(undefined, bucket);
   const world = await newWorld(table, `seed-${seed}`, faults.retention ? MINUTE / 2 : undefined);
   live(world, random);
   const [first, second] = [
@@ -103,6 +105,7 @@ async function run(seed: number, faults: { loss: number; gaps: boolean; retentio
   let watermark = 0;
   while (deliveries.length > 0) {
     const { clock } = world.services;
+    if (watermark > (seed % 3) * 25) bucket.minBytes = store.bucket.minBytes;
     clock.now = Math.max(clock.now, timeOf(watermark));
     // The floor follows the stream's time. The sweep is moved earlier, as if the grace period had passed.
     if (faults.retention && random.chance(0.2))

@@ -2,6 +2,7 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import { collect, firstOf } from '../../lib/common/streams.ts';
 import { readSnapshotIndex, snapshotsFrom } from '../../lib/history/model/snapshots.ts';
 import { openView, type View } from '../../lib/history/read/view.ts';
+import { blobId, type BlobRef } from '../../lib/wire/blob.ts';
 import { seeded } from '../support/random.ts';
 import { meter, startStore, type TestStore } from '../support/store.ts';
 import { entriesOf, newWorld, type World } from './world.ts';
@@ -71,13 +72,18 @@ test('a GET, a page and a namespace read a fraction of the snapshot, and no more
 });
 
 test('a snapshot shares the pages that no change touched', async () => {
-  await churn(45, () => 7);
-  const [before, after] = await Promise.all(
-    (await snapshots()).slice(-2).map((one) => readSnapshotIndex(world.services.table, world.id, one)),
-  );
-  const old = new Set(before!.map(({ ref }) => ref.version + ref.hash));
-  expect(after!.length).toBeGreaterThan(10);
-  expect(after!.filter(({ ref }) => !old.has(ref.version + ref.hash))).toHaveLength(1);
+  const newPages = async (idOf: (ref: BlobRef) => string) => {
+    await churn(45, () => 7);
+    const [before, after] = await Promise.all(
+      (await snapshots()).slice(-2).map((one) => readSnapshotIndex(world.services.table, world.id, one)),
+    );
+    const old = new Set(before!.map(({ ref }) => idOf(ref)));
+    expect(after!.length).toBeGreaterThan(10);
+    return after!.filter(({ ref }) => !old.has(idOf(ref)));
+  };
+  // The first snapshot copies the other pages of the changed one's pack as they are. Later ones leave them alone.
+  expect(await newPages(({ hash }) => hash)).toHaveLength(1);
+  expect(await newPages(blobId)).toHaveLength(1);
 });
 
 test('a list that is larger than the cache is whole, and leaves the log in the cache', async () => {

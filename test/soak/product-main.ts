@@ -14,6 +14,7 @@ import { currentEpoch } from '../../lib/history/model/epochs.ts';
 import { listStreams } from '../../lib/history/model/streams.ts';
 import { createClient, type KubeClient } from '../../lib/kube/client.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
+import { FolderBucket } from '../../lib/local/folder-bucket.ts';
 import { startLocal } from '../../lib/local/local.ts';
 import type { Bus } from '../../lib/wire/bus.ts';
 import { RETENTION } from './clock.ts';
@@ -42,10 +43,12 @@ const connect = (server: string, ca: string, token: string): KubeClient =>
 
 const log = { info: line, warn: line, error: line, metric: () => undefined };
 const clients = new Map(Object.entries(clusters).map(([name, one]) => [name, connect(one.server, one.ca, one.token)]));
+// The soak's objects are small, and must still reach the bucket.
+const bucket = new FolderBucket(database.bucketPath, 1024);
 const selection = { include: setup.resources, exclude: [] };
 const { runtime, access, ...local } = await startLocal({
   folder: { identity, tablePath: '', save: () => undefined, release: async () => undefined },
-  table: new DynamoTable(loopbackClient(database.port, database.accessKeyId), TABLE_NAME),
+  table: new DynamoTable(loopbackClient(database.port, database.accessKeyId), TABLE_NAME, bucket),
   clients,
   settings: { retentionMs: RETENTION },
   selection,

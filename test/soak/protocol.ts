@@ -4,8 +4,8 @@ import type { LocalIdentity } from '../../lib/local/data-folder.ts';
 
 export const CLUSTER = 'c';
 
-/** Less patient than local mode, so that more recoveries fit in a run. */
-export const PACE: Intervals = { ...LOCAL_INTERVALS, ackTimeoutMs: 3000, watchSeconds: 3 };
+/** Less patient than local mode, so that more recoveries fit in a run. Its windows grow, as on AWS, and outlast a watch's end. */
+export const PACE: Intervals = { ...LOCAL_INTERVALS, ackTimeoutMs: 3000, watchSeconds: 3, maxWindowMs: 1500 };
 
 export const SYNC_EVERY = 10_000;
 
@@ -18,7 +18,7 @@ export interface Setup {
   resources: string[];
   /** The workers of `reconcile` run under rollouts/workers.ts, which can strike them. */
   strikesWorkers?: true;
-  database: { port: number; accessKeyId: string };
+  database: { port: number; accessKeyId: string; bucketPath: string };
   /** How far the product's clock is ahead of the machine's. */
   clockOffset: number;
 }

@@ -1,5 +1,5 @@
 // The table as local mode opens it, on disk. It has a process of its own, so that its memory can be measured.
-import { readdirSync, statSync } from 'node:fs';
+import { globSync, readdirSync, statSync } from 'node:fs';
 import { join } from 'node:path';
 import { paginateScan, type AttributeValue } from '@aws-sdk/client-dynamodb';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
@@ -9,7 +9,7 @@ import type { TableSize } from './table.ts';
 
 process.on('disconnect', () => process.exit());
 const [path = ''] = process.argv.slice(2);
-const { port, accessKeyId } = await startDatabase(path);
+const { port, accessKeyId, bucketPath } = await startDatabase(path);
 const client = loopbackClient(port, accessKeyId);
 
 async function measure(): Promise<TableSize> {
@@ -17,7 +17,11 @@ async function measure(): Promise<TableSize> {
   for await (const { Items = [] } of paginateScan({ client }, { TableName: TABLE_NAME, ProjectionExpression: 'pk' })) {
     for (const item of Items) items[kindOf(item['pk'])] = (items[kindOf(item['pk'])] ?? 0) + 1;
   }
-  const sizes = readdirSync(path).map((name) => statSync(join(path, name), { throwIfNoEntry: false })?.size ?? 0);
+  // An object in the bucket counts as an item, so that one which is never deleted shows.
+  items['bucket'] = globSync('*/*/*', { cwd: bucketPath }).length;
+  const sizes = readdirSync(path, { recursive: true, encoding: 'utf8' }).map(
+    (name) => statSync(join(path, name), { throwIfNoEntry: false })?.size ?? 0,
+  );
   return { items, disk: sizes.reduce((sum, size) => sum + size, 0), memory: await heldBytes() };
 }
 
@@ -27,4 +31,4 @@ function kindOf(pk: AttributeValue | undefined): string {
 }
 
 process.on('message', () => void measure().then((size) => process.send?.(size)));
-process.send?.({ port, accessKeyId });
+process.send?.({ port, accessKeyId, bucketPath });

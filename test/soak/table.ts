@@ -13,6 +13,7 @@ export interface TableSize {
 export interface TableProcess {
   port: number;
   accessKeyId: string;
+  bucketPath: string;
   measure(): Promise<TableSize>;
   stop(): Promise<void>;
 }

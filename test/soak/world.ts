@@ -80,7 +80,11 @@ export async function startWorld(binaries: Record<BinaryName, string>): Promise<
       cacheDir: join(dir, 'compiled'),
       clusters: { [CLUSTER]: { server: toCluster.url, ca: toCluster.ca, token: cluster.token } },
       resources: [...Object.values(RESOURCES).map(([, resource]) => resource), 'hpa', 'crd'],
-      database: { port: Number(new URL(toTable.url).port), accessKeyId: table.accessKeyId },
+      database: {
+        port: Number(new URL(toTable.url).port),
+        accessKeyId: table.accessKeyId,
+        bucketPath: table.bucketPath,
+      },
       clockOffset: 0,
     };
     const listener: Listener = {

@@ -125,7 +125,7 @@ describe('a document', () => {
 
   test('of a later format is refused, not misread', async () => {
     const key = { pk: 'documents', sk: 'later' };
-    await table.put({ ...toItem(key, {}), format: 2 });
+    await table.put({ ...toItem(key, {}), format: 3 });
     await expect(readDoc(table, key)).rejects.toThrow('upgrade Tidemark');
   });
 });

@@ -1,8 +1,13 @@
 import { randomBytes } from 'node:crypto';
+import { mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
 import type { DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { ensureTable, loopbackClient } from '../../lib/aws/loopback.ts';
 import { startDatabase } from '../../lib/local/database.ts';
+import { FolderBucket } from '../../lib/local/folder-bucket.ts';
+import { S3_MIN_BYTES, type Bucket } from '../../lib/store/bucket.ts';
 import { Keyring } from '../../lib/store/keyring.ts';
 import type { QueueMessage, QueueName, Services } from '../../lib/store/services.ts';
 import type { Table } from '../../lib/store/table.ts';
@@ -11,7 +16,7 @@ import { memoryLog } from './tidemark.ts';
 export type TestStore = Awaited<ReturnType<typeof startStore>>;
 
 /** A DynamoDB server with an empty table: dynalite, or the one on the loopback port in TIDEMARK_TEST_DYNAMODB_PORT. */
-export async function startStore() {
+export async function startStore({ bucketMinBytes = S3_MIN_BYTES } = {}) {
   const given = process.env['TIDEMARK_TEST_DYNAMODB_PORT'];
   const own = given === undefined ? await startDatabase() : undefined;
   const { port, accessKeyId } = own ?? { port: Number(given), accessKeyId: 'dummy' };
@@ -26,15 +31,21 @@ export async function startStore() {
 
   const shared = client();
   await ensureTable(shared, name);
+  const bucketPath = mkdtempSync(join(tmpdir(), 'tidemark-bucket-'));
+  const bucket = new FolderBucket(bucketPath, bucketMinBytes);
   return {
     name,
     port,
     client,
+    bucket,
+    bucketPath,
     /** Each has caches of its own, as a cold function has. */
-    table: (via?: DynamoDBClient) => new DynamoTable(via ?? own?.send ?? shared, name),
+    table: (via?: DynamoDBClient, through: Bucket = metered(bucket, via && usages.get(via))) =>
+      new DynamoTable(via ?? own?.send ?? shared, name, through),
     async stop() {
       for (const one of clients) one.destroy();
       await own?.stop();
+      rmSync(bucketPath, { recursive: true, force: true });
     },
   };
 }
@@ -60,9 +71,36 @@ export interface Usage {
   bytesRead: number;
 }
 
-/** Counts what goes through a client. */
+const usages = new WeakMap<DynamoDBClient, Usage>();
+
+function metered(bucket: Bucket, usage: Usage | undefined): Bucket {
+  if (usage === undefined) return bucket;
+  return changed(bucket, {
+    async get(key, range) {
+      const bytes = await bucket.get(key, range);
+      usage.requests++;
+      usage.bytesRead += bytes?.length ?? 0;
+      return bytes;
+    },
+  });
+}
+
+/** The same bucket, but for some of its methods. */
+export function changed(bucket: Bucket, methods: Partial<Bucket>): Bucket {
+  return {
+    minBytes: bucket.minBytes,
+    get: (key, range) => bucket.get(key, range),
+    put: (key, bytes) => bucket.put(key, bytes),
+    list: (folder, below) => bucket.list(folder, below),
+    deleteMany: (keys) => bucket.deleteMany(keys),
+    ...methods,
+  };
+}
+
+/** Counts what goes through a client, and what the tables that are then made with it read from their bucket. */
 export function meter(client: DynamoDBClient): Usage {
   const usage = { requests: 0, bytesRead: 0 };
+  usages.set(client, usage);
   client.middlewareStack.add(
     (next) => async (args) => {
       const result = await next(args);

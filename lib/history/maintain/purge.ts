@@ -1,6 +1,7 @@
 import type { HasTime } from '../../common/deadline.ts';
 import { blobPartition } from '../../store/blobs.ts';
 import type { Table } from '../../store/table.ts';
+import { sweepBucket } from '../model/bucket.ts';
 import { headKey } from '../model/head.ts';
 import {
   clockKey,
@@ -32,6 +33,7 @@ export async function purgeStream(table: Table, id: StreamId, hasTime: HasTime):
   const partitions = [...STREAM_PARTITIONS.map((kind) => streamPartition(kind, id)), blobPartition(streamName(id))];
   const queries = partitions.map((pk) => ({ pk }));
   if (!(await table.clear(hasTime, queries))) return false;
+  if (!(await sweepBucket(table.bucket, id, {}, hasTime)).isDone) return false;
   for (const key of [headKey(id), markerKey(id)]) await table.delete(key);
   return true;
 }

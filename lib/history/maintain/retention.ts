@@ -4,6 +4,7 @@ import { isBefore, padVersion } from '../../kube/version.ts';
 import { blobIdOf, blobPartition } from '../../store/blobs.ts';
 import type { Item, Key, Query, Table } from '../../store/table.ts';
 import { blobId } from '../../wire/blob.ts';
+import { nameInBucket, sweepBucket } from '../model/bucket.ts';
 import { isAhead } from '../model/clock-faults.ts';
 import { GRACE, headKey, type Head } from '../model/head.ts';
 import { padTime, streamName, streamPartition, type StreamId } from '../model/keys.ts';
@@ -95,12 +96,15 @@ async function sweepBelow(
   hasTime: HasTime,
 ): Promise<{ deleted: number; resume?: Key }> {
   // Snapshots reuse their parent's pages. Keep every page listed by a surviving snapshot whose parent is deleted.
-  const needed = new Set<string>();
+  const [needed, neededPacks] = [new Set<string>(), new Set<string>()];
   let floorTime = 0;
   for await (const snapshot of snapshotsFrom(table, id, floor)) {
     floorTime ||= snapshot.time;
     if (snapshot.parent === undefined || !isBefore(snapshot.parent, floor)) continue;
-    for (const { ref } of await readSnapshotIndex(table, id, snapshot)) needed.add(blobId(ref));
+    for (const { ref, pack } of await readSnapshotIndex(table, id, snapshot)) {
+      if (pack === undefined) needed.add(blobId(ref));
+      else neededPacks.add(nameInBucket(pack.ref));
+    }
   }
   const to = padVersion(floor);
   const versionIn = ({ sk }: Item): string => sk.slice(-to.length);
@@ -122,5 +126,7 @@ async function sweepBelow(
     deleted += count;
     if (stoppedAt !== undefined) return { deleted, resume: { pk: query.pk, sk: stoppedAt } };
   }
-  return { deleted };
+  const { count, isDone } = await sweepBucket(table.bucket, id, { below: to, needed: neededPacks }, hasTime);
+  // To go on with the bucket, the next call resumes at the end of the table's last step.
+  return { deleted: deleted + count, resume: isDone ? undefined : { pk: blobPartition(streamName(id)), sk: to } };
 }

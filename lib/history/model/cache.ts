@@ -1,7 +1,6 @@
 import { Cache } from '../../common/cache.ts';
-import { getBlob } from '../../store/blobs.ts';
 import type { Table } from '../../store/table.ts';
-import { blobId, openBlob, type BlobRef } from '../../wire/blob.ts';
+import { blobId, type BlobRef } from '../../wire/blob.ts';
 import { streamName, type StreamId } from './keys.ts';
 
 export const CACHE_BYTES = 128 * 2 ** 20;
@@ -26,16 +25,16 @@ export function cachedSize(entries: readonly { body: Buffer }[]): number {
   return entries.reduce((sum, { body }) => sum + body.length + ROW_BYTES, 0);
 }
 
-/** Reads and decodes a blob through the cache. `stored` holds the blob's bytes if they were inline in an item. */
+/** Decodes a blob through the cache. `load` gives its uncompressed bytes. */
 export async function cachedRows<Row>(
   table: Table,
   id: StreamId,
-  blob: { ref: BlobRef; stored?: Buffer },
+  ref: BlobRef,
+  load: () => Promise<Buffer>,
   decode: (raw: Buffer) => Row[],
 ): Promise<Row[]> {
-  const { ref, stored } = blob;
   return cacheOf(table).read(`${streamName(id)}#${blobId(ref)}`, async () => {
-    const raw = stored === undefined ? await getBlob(table, streamName(id), ref) : openBlob({ ref, stored });
+    const raw = await load();
     const rows = decode(raw);
     return { value: rows, size: raw.buffer.byteLength + ROW_BYTES * (rows.length + 1) };
   }) as Promise<Row[]>;

@@ -1,11 +1,13 @@
 import { firstOf } from '../../common/streams.ts';
 import { isBefore, padVersion, unpadVersion, type Version } from '../../kube/version.ts';
-import { IS_NEW, LAST, type Item, type Table } from '../../store/table.ts';
-import type { BlobRef } from '../../wire/blob.ts';
+import { getBlob } from '../../store/blobs.ts';
+import { IS_NEW, LAST, type Attributes, type Item, type Table } from '../../store/table.ts';
+import { openBlob, type BlobRef } from '../../wire/blob.ts';
 import { unpackChanges, type Change } from '../../wire/entries.ts';
-import { checkFormat, CODEC, FORMAT } from '../../wire/format.ts';
+import { BUCKET_FORMAT, checkFormat, CODEC, FORMAT } from '../../wire/format.ts';
+import { getFromBucket, putInBucket } from './bucket.ts';
 import { cachedRows, cacheOf } from './cache.ts';
-import { streamPartition, type StreamId } from './keys.ts';
+import { streamName, streamPartition, type StreamId } from './keys.ts';
 import { baselinesAfter } from './snapshots.ts';
 
 /** A batch holds every watch event of a stream with a version in (from, to]. A stream's batches are its log. */
@@ -21,25 +23,43 @@ export interface Batch {
   count: number;
   /** The batch's size in bytes, as `logBytesOf` counts them. */
   weight: number;
-  /** `stored` is absent if the bytes do not fit in one item. They are then stored as a blob. */
-  body?: { ref: BlobRef; stored?: Buffer };
+  body?: BatchBody;
+}
+
+/** A small body is in the batch's item, and a large one in the bucket. One that came in parts is a blob in the table. */
+interface BatchBody {
+  ref: BlobRef;
+  /** The bytes, if they are at hand. */
+  stored?: Buffer;
+  inBucket?: true;
 }
 
 /** Stores a batch. If one with the same range and apiVersion exists, it is kept, so that its times never change. */
 export async function putBatch(table: Table, id: StreamId, batch: Batch): Promise<void> {
   const { from, to, apiVersion, time, retimed, count, weight, body } = batch;
   const key = { pk: streamPartition('log', id), sk: `${padVersion(to)}#${padVersion(from)}#${apiVersion}` };
-  const content = { retimed, hash: body?.ref.hash, size: body?.ref.size, bytes: body?.stored };
-  const isFirst = await table.put({ ...key, format: FORMAT, codec: CODEC, time, count, weight, ...content }, IS_NEW);
+  const content = { retimed, hash: body?.ref.hash, size: body?.ref.size, ...(await placeBody(table, id, body)) };
+  const isFirst = await table.put({ ...key, codec: CODEC, time, count, weight, ...content }, IS_NEW);
   // In local mode the readers share this process, so this saves them a query.
   if (isFirst) cacheSegment(table, id, apiVersion, { after: from, batch });
+}
+
+/** Puts a large body in the bucket, and returns the attributes that say where the body is. */
+async function placeBody({ bucket }: Table, id: StreamId, body: BatchBody | undefined): Promise<Attributes> {
+  if (body?.stored === undefined || body.stored.length < bucket.minBytes)
+    return { format: FORMAT, bytes: body?.stored };
+  await putInBucket(bucket, 'batches', id, { ref: body.ref, stored: body.stored });
+  return { format: BUCKET_FORMAT, inBucket: true };
 }
 
 function toBatch(item: Item): Batch {
   const { format, time, count, weight, hash, size, bytes } = item;
   checkFormat(format, `the batch ${item.pk} ${item.sk}`);
   const [to = '', from = '', apiVersion = ''] = item.sk.split('#');
-  const stored = Buffer.isBuffer(bytes) ? bytes : undefined;
+  const place = {
+    stored: Buffer.isBuffer(bytes) ? bytes : undefined,
+    inBucket: item['inBucket'] === true || undefined,
+  };
   return {
     from: unpadVersion(from),
     to: unpadVersion(to),
@@ -48,7 +68,7 @@ function toBatch(item: Item): Batch {
     retimed: item['retimed'] === true || undefined,
     count: Number(count),
     weight: Number(weight),
-    body: typeof hash === 'string' ? { ref: { version: to, hash, size: Number(size) }, stored } : undefined,
+    body: typeof hash === 'string' ? { ref: { version: to, hash, size: Number(size) }, ...place } : undefined,
   };
 }
 
@@ -60,11 +80,17 @@ export async function changesIn(
   after: Version = batch.from,
   upTo: Version = batch.to,
 ): Promise<Change[]> {
-  if (batch.body === undefined) return [];
-  const stored = await cachedRows(table, id, batch.body, unpackChanges);
+  const { body } = batch;
+  if (body === undefined) return [];
+  const stored = await cachedRows(table, id, body.ref, () => openBody(table, id, body), unpackChanges);
   const changes = batch.retimed ? stored.map((change) => ({ ...change, time: batch.time })) : stored;
   if (!isBefore(batch.from, after) && !isBefore(upTo, batch.to)) return changes;
   return changes.filter(({ version }) => isBefore(after, version) && !isBefore(upTo, version));
+}
+
+async function openBody(table: Table, id: StreamId, { ref, stored, inBucket }: BatchBody): Promise<Buffer> {
+  if (stored === undefined && !inBucket) return getBlob(table, streamName(id), ref);
+  return openBlob({ ref, stored: stored ?? (await getFromBucket(table.bucket, 'batches', id, ref)) });
 }
 
 /** One step of a walk through the log. Batches can overlap, so only the changes above `after` are new. */

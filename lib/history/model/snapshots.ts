@@ -4,9 +4,11 @@ import { laterOf, padVersion, type Version } from '../../kube/version.ts';
 import { getBlob } from '../../store/blobs.ts';
 import { queryDocs, toItem } from '../../store/documents.ts';
 import { IS_NEW, LAST, type Query, type Table } from '../../store/table.ts';
-import type { BlobRef } from '../../wire/blob.ts';
+import { openBlob, type BlobRef } from '../../wire/blob.ts';
 import { unpackPage, type PageEntry } from '../../wire/entries.ts';
+import { BUCKET_FORMAT } from '../../wire/format.ts';
 import type { PageRef, ApiResource } from '../../wire/messages.ts';
+import { getFromBucket } from './bucket.ts';
 import { cachedRows } from './cache.ts';
 import type { Head } from './head.ts';
 import { padTime, streamName, streamPartition, type StreamId } from './keys.ts';
@@ -27,6 +29,13 @@ export interface Snapshot extends Point {
   index: BlobRef;
   /** The total stored size of the pages. */
   bytes: number;
+  /** Whether any of the pages is in a pack. */
+  hasPacks?: true;
+}
+
+/** A row of a snapshot's index. Without `pack`, the page is a blob in the table. */
+export interface StoredPage extends PageRef {
+  pack?: { ref: BlobRef; offset: number };
 }
 
 // A snapshot is stored under the sort key v#<version>. The item t#<time>#<version> points to it, and so does
@@ -40,7 +49,8 @@ const [BY_VERSION, BY_TIME, BASELINES] = ['v#', 't#', 'b#'];
 export async function putSnapshot(table: Table, id: StreamId, offered: Snapshot): Promise<Snapshot> {
   const pk = streamPartition('snapshots', id);
   const padded = padVersion(offered.version);
-  const isFirst = await table.put(toItem({ pk, sk: BY_VERSION + padded }, offered), IS_NEW);
+  const item = toItem({ pk, sk: BY_VERSION + padded }, offered);
+  const isFirst = await table.put(offered.hasPacks ? { ...item, format: BUCKET_FORMAT } : item, IS_NEW);
   const snapshot = isFirst ? offered : ((await snapshotAt(table, id, offered.version)) ?? offered);
   const { version, time } = snapshot;
   const pointers = [`${BY_TIME}${padTime(time)}#${padded}`, ...(offered.parent ? [] : [BASELINES + padded])];
@@ -89,15 +99,22 @@ export function sizeOfPages(pages: readonly PageRef[]): number {
   return pages.reduce((sum, { ref }) => sum + ref.size, 0);
 }
 
-export async function readSnapshotIndex(table: Table, id: StreamId, snapshot: Snapshot): Promise<PageRef[]> {
-  return cachedRows(table, id, { ref: snapshot.index }, (raw) => JSON.parse(raw.toString()) as PageRef[]);
+export async function readSnapshotIndex(table: Table, id: StreamId, { index }: Snapshot): Promise<StoredPage[]> {
+  const load = (): Promise<Buffer> => getBlob(table, streamName(id), index);
+  return cachedRows(table, id, index, load, (raw) => JSON.parse(raw.toString()) as StoredPage[]);
 }
 
-export async function readPage(table: Table, id: StreamId, page: PageRef): Promise<PageEntry[]> {
-  return cachedRows(table, id, page, unpackPage);
+export async function readPage(table: Table, id: StreamId, page: StoredPage): Promise<PageEntry[]> {
+  return cachedRows(table, id, page.ref, () => openPage(table, id, page), unpackPage);
 }
 
 /** Bypasses the cache. Use it for a page that would be pushed out of the cache before it is read again. */
-export async function readPageOnce(table: Table, id: StreamId, { ref }: PageRef): Promise<PageEntry[]> {
-  return unpackPage(await getBlob(table, streamName(id), ref));
+export async function readPageOnce(table: Table, id: StreamId, page: StoredPage): Promise<PageEntry[]> {
+  return unpackPage(await openPage(table, id, page));
+}
+
+async function openPage(table: Table, id: StreamId, { ref, pack }: StoredPage): Promise<Buffer> {
+  if (pack === undefined) return getBlob(table, streamName(id), ref);
+  const range = { offset: pack.offset, length: ref.size };
+  return openBlob({ ref, stored: await getFromBucket(table.bucket, 'packs', id, pack.ref, range) });
 }

@@ -9,7 +9,7 @@ import { isBefore, laterOf, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import { clockWarning, isAhead } from '../model/clock-faults.ts';
 import { disconnectsAfter } from '../model/disconnects.ts';
-import { changesIn, walkLog } from '../model/log.ts';
+import { readLog } from '../model/log-reader.ts';
 import { baselinesAfter, snapshotAt, type Point } from '../model/snapshots.ts';
 import { listStreams, type Stream } from '../model/streams.ts';
 
@@ -128,11 +128,9 @@ async function reachedIn(table: Table, stream: Stream, version: Version): Promis
   const snapshot = await snapshotAt(table, id, version);
   if (snapshot === undefined) return reached;
   see(snapshot, snapshot.parent === undefined);
-  for await (const segment of walkLog(table, id, {
-    apiVersion: apiVersionOf(snapshot.shape),
-    after: snapshot.version,
-  })) {
-    for (const change of await changesIn(table, id, segment.batch, segment.after)) see(change, false);
+  const range = { apiVersion: apiVersionOf(snapshot.shape), after: snapshot.version };
+  for await (const { changes } of readLog(table, id, range)) {
+    for (const change of changes) see(change, false);
     if (reached.to !== Infinity) return reached;
   }
   const next = await firstOf(baselinesAfter(table, id, version));

@@ -3,7 +3,8 @@ import { firstOf } from '../../common/streams.ts';
 import { isBefore, laterOf, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import type { Change } from '../../wire/entries.ts';
-import { changesIn, walkLog, type Segment } from '../model/log.ts';
+import { readSegments } from '../model/log-reader.ts';
+import { walkLog, type Segment } from '../model/log.ts';
 import { baselinesAfter } from '../model/snapshots.ts';
 import type { Stream } from '../model/streams.ts';
 
@@ -80,9 +81,9 @@ export async function* changesBetween(
 ): AsyncGenerator<RangeStep> {
   if (isBefore(after, stream.floor)) return yield expired(stream, after);
   let logEnd = after;
-  for await (const segment of walkLog(table, stream.id, { apiVersion, after, upTo: logBound(stream, upTo) })) {
-    logEnd = segment.batch.to;
-    const changes = await changesIn(table, stream.id, segment.batch, segment.after, upTo);
+  const segments = walkLog(table, stream.id, { apiVersion, after, upTo: logBound(stream, upTo) });
+  for await (const { batch, changes } of readSegments(table, stream.id, segments, upTo)) {
+    logEnd = batch.to;
     yield { kind: 'changes', changes, reached: isBefore(logEnd, upTo) ? logEnd : upTo };
   }
   if (!isBefore(logEnd, upTo)) return;

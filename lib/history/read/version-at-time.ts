@@ -6,7 +6,8 @@ import type { Table } from '../../store/table.ts';
 import { clockWarning } from '../model/clock-faults.ts';
 import { disconnectAt } from '../model/disconnects.ts';
 import type { StreamId } from '../model/keys.ts';
-import { changesIn, lastSeenAt, walkLog } from '../model/log.ts';
+import { readLog } from '../model/log-reader.ts';
+import { lastSeenAt } from '../model/log.ts';
 import {
   baselinesAfter,
   pointAtTime,
@@ -95,8 +96,8 @@ export async function followLog(
 ): Promise<{ version: Version; end?: Point }> {
   const { id, bookmark } = stream;
   let { version, version: logEnd, time: seen } = snapshot;
-  for await (const segment of walkLog(table, id, { apiVersion: apiVersionOf(snapshot.shape), after: logEnd })) {
-    for (const change of await changesIn(table, id, segment.batch, segment.after)) {
+  for await (const segment of readLog(table, id, { apiVersion: apiVersionOf(snapshot.shape), after: logEnd })) {
+    for (const change of segment.changes) {
       if (change.time > time) return { version };
       version = change.version;
     }

@@ -2,11 +2,19 @@ import { apiVersionOf } from '../../kube/resource.ts';
 import { isBefore, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import { compareKeys, type Change, type Entry, type PageEntry } from '../../wire/entries.ts';
-import type { PageRef, ApiResource } from '../../wire/messages.ts';
+import type { ApiResource } from '../../wire/messages.ts';
 import { CACHE_BYTES, cachedSize, cacheOf, SMALL_BYTES } from '../model/cache.ts';
 import { streamName, type StreamId } from '../model/keys.ts';
-import { changesIn, type Segment } from '../model/log.ts';
-import { readSnapshotIndex, readPage, readPageOnce, snapshotAt, type Snapshot } from '../model/snapshots.ts';
+import { readSegments } from '../model/log-reader.ts';
+import type { Segment } from '../model/log.ts';
+import {
+  readSnapshotIndex,
+  readPage,
+  readPageOnce,
+  snapshotAt,
+  type Snapshot,
+  type StoredPage,
+} from '../model/snapshots.ts';
 import type { Stream } from '../model/streams.ts';
 import { segmentsBetween, expired, type Unreadable } from './ranges.ts';
 
@@ -84,8 +92,8 @@ export class View {
   }
 
   async get(key: string): Promise<Entry | undefined> {
-    for (const segment of this.#segments.toReversed()) {
-      const change = (await this.#changes(segment)).findLast((candidate) => candidate.key === key);
+    for await (const { changes } of readSegments(this.#table, this.#id, this.#segments.toReversed(), this.version)) {
+      const change = changes.findLast((candidate) => candidate.key === key);
       if (change !== undefined) return change.type === 'DELETED' ? undefined : change;
     }
     return snapshotEntry(this.#table, this.#id, this.#snapshot, key);
@@ -128,15 +136,11 @@ export class View {
     return count;
   }
 
-  async #changes({ batch, after }: Segment): Promise<Change[]> {
-    return changesIn(this.#table, this.#id, batch, after, this.version);
-  }
-
   /** For each key that changed since the snapshot: its last change, and whether the snapshot has the object. */
   async #overlay(range: KeyRange): Promise<Map<string, { existed: boolean; last: Change }>> {
     const overlay = new Map<string, { existed: boolean; last: Change }>();
-    for (const segment of this.#segments) {
-      for (const last of await this.#changes(segment)) {
+    for await (const { changes } of readSegments(this.#table, this.#id, this.#segments, this.version)) {
+      for (const last of changes) {
         if (!inRange(last.key, range)) continue;
         overlay.set(last.key, { existed: overlay.get(last.key)?.existed ?? last.type !== 'ADDED', last });
       }
@@ -144,7 +148,7 @@ export class View {
     return overlay;
   }
 
-  async #pages({ prefix = '', after = '' }: KeyRange): Promise<PageRef[]> {
+  async #pages({ prefix = '', after = '' }: KeyRange): Promise<StoredPage[]> {
     return (await readSnapshotIndex(this.#table, this.#id, this.#snapshot)).filter(
       ({ first, last }) =>
         compareKeys(last, after) > 0 &&
@@ -154,7 +158,7 @@ export class View {
   }
 
   // The read-ahead grows with the number of pages consumed, so that a LIST with a small limit reads only one page.
-  async *#read(pages: readonly PageRef[]): AsyncGenerator<PageEntry[]> {
+  async *#read(pages: readonly StoredPage[]): AsyncGenerator<PageEntry[]> {
     const ahead: Promise<PageEntry[]>[] = [];
     for (let used = 0, bytes = 0; used < pages.length; used++) {
       // A scan that is larger than the cache bypasses it. It would only displace the log, and then its own pages.

@@ -96,7 +96,7 @@ export async function moveToBaseline(table: Table, id: StreamId, baseline: Snaps
       apiVersion,
       logEnd: version,
       time: Math.max(time, head?.time ?? 0),
-      compactAt: (head?.weight ?? 0) + snapshotThreshold(baseline.bytes),
+      compactAt: (head?.weight ?? 0) + snapshotThreshold(baseline.bytes, head),
       snapshotBytes: baseline.bytes,
       ...(head === undefined
         ? { format: FORMAT, floor: version, floorTime: time, since: time, maintainedAt: time, ...abandoned }

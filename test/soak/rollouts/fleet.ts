@@ -74,7 +74,11 @@ export async function startFleet(binaries: Record<BinaryName, string>): Promise<
       clusters: { canary: accessTo(canary), prod: accessTo(prod) },
       resources: Object.keys(PATHS),
       strikesWorkers: true,
-      database: { port: Number(new URL(toTable.url).port), accessKeyId: table.accessKeyId },
+      database: {
+        port: Number(new URL(toTable.url).port),
+        accessKeyId: table.accessKeyId,
+        bucketPath: table.bucketPath,
+      },
       clockOffset: 0,
     };
     const tally = new Tally();
