@@ -25,7 +25,7 @@ export async function history(scope: Scope, report: Report): Promise<void> {
   await Scope.run(async (inner) => {
     await stack.forward(inner, 'live', cluster);
     progress('recording 100 events a second until the first snapshot');
-    const batches = await steadyRecording(stack, 'live', pods, report);
+    const { batches } = await steadyRecording(stack, 'live', pods, report);
     const api = await stack.startApi(inner);
     const [, snapshot = ''] = await snapshotsOf(stack, 'live');
     await exactLists(
@@ -46,7 +46,13 @@ export async function history(scope: Scope, report: Report): Promise<void> {
       result: rates.recorded,
       atLeast: 5000,
     });
-    report({ work: 'The same, with the time of `compact` added', tidemark: '', peer: '', result: rates.compacted });
+    report({
+      work: 'The same, with the time of `compact` added',
+      tidemark: '',
+      peer: '',
+      result: rates.compacted,
+      atLeast: 5000,
+    });
     await longerHistory(
       api,
       pods,

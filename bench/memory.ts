@@ -15,6 +15,7 @@ interface Footprint {
   api: number;
   baselineMs: number;
   listMs: number;
+  dollarsPerMillion: number;
 }
 
 /** A fresh forwarder records a whole cycle, and a fresh `api` lists five times near its end, where the log is longest. */
@@ -23,7 +24,8 @@ function footprint(stack: Stack, cluster: Cluster, name: string, pods: Pods, rep
     const start = performance.now();
     const forwarder = await stack.forward(scope, name, cluster);
     const baselineMs = performance.now() - start;
-    const changes = (await steadyRecording(stack, name, pods, report)).flat();
+    const { batches, dollarsPerMillion } = await steadyRecording(stack, name, pods, report);
+    const changes = batches.flat();
     const late = changes[Math.floor(0.9 * changes.length)]?.version ?? '';
     const api = await stack.startApi(scope);
     const lists: number[] = [];
@@ -31,7 +33,13 @@ function footprint(stack: Stack, cluster: Cluster, name: string, pods: Pods, rep
       await api.emptyCaches();
       lists.push(await timeGet(api.client, `/clusters/${name}${exactList(late)}`));
     }
-    return { forwarder: peakMemory(forwarder), api: peakMemory(api.child), baselineMs, listMs: median(lists) };
+    return {
+      forwarder: peakMemory(forwarder),
+      api: peakMemory(api.child),
+      baselineMs,
+      listMs: median(lists),
+      dollarsPerMillion,
+    };
   });
 }
 
@@ -86,6 +94,13 @@ export async function memory(stack: Stack, cluster: Cluster, pods: Pods, report:
   await multiplyPods(cluster);
   pods.copies = 10;
   const large = await footprint(stack, cluster, 'large', pods, report);
+  report({
+    work: 'Cost of a million events, at 100,000 pods',
+    tidemark: `$${figure(large.dollarsPerMillion)}`,
+    peer: `at 10,000: $${figure(small.dollarsPerMillion)}`,
+    result: large.dollarsPerMillion / small.dollarsPerMillion,
+    atMost: 1.3,
+  });
   for (const [part, name, atMost] of [
     ['forwarder', 'the forwarder', 200],
     ['api', '`api`', 512],

@@ -44,8 +44,8 @@ export async function exactLists(
     throw new Error("Tidemark's answer is not the server's");
   }
   for (const [caches, offset, atMost] of [
-    ['empty caches', 0.3, 1],
-    ['warm', 0.6, 0.33],
+    ['empty caches', 0.3, 0.5],
+    ['warm', 0.6, 0.2],
   ] as const) {
     const [ours, theirs]: [number[], number[]] = [[], []];
     for (const version of spread(versions, offset)) {

@@ -3,10 +3,12 @@ import { putCluster } from '../lib/clusters/clusters.ts';
 import { collect } from '../lib/common/streams.ts';
 import { Outbox } from '../lib/forwarder/outbox.ts';
 import { AWS_INTERVALS } from '../lib/forwarder/settings.ts';
+import { windowFor } from '../lib/forwarder/windows.ts';
 import { openEpoch } from '../lib/history/model/epochs.ts';
 import { snapshotsFrom } from '../lib/history/model/snapshots.ts';
 import { laterOf } from '../lib/kube/version.ts';
 import type { LocalQueue } from '../lib/local/queue.ts';
+import { dollarsFor, MONTH } from '../lib/service/clusters/cost.ts';
 import { makeBatch } from '../lib/wire/batch.ts';
 import type { BusEntry } from '../lib/wire/bus.ts';
 import { unpackChanges, type Change } from '../lib/wire/entries.ts';
@@ -35,36 +37,41 @@ function batchesIn(entries: readonly BusEntry[]): Change[][] {
 
 /**
  * Records from the baseline until the next snapshot is written, so that one whole cycle is counted. Returns its
- * batches.
+ * batches, and what a million events cost if they are kept for a month.
  */
-export async function steadyRecording(stack: Stack, name: string, pods: Pods, report: Report): Promise<Change[][]> {
+export async function steadyRecording(
+  stack: Stack,
+  name: string,
+  pods: Pods,
+  report: Report,
+): Promise<{ batches: Change[][]; dollarsPerMillion: number }> {
   const [before, mark] = [{ ...stack.usage }, stack.captured.length];
   const stop = atRate(100, () => pods.touch());
   await until('a snapshot is due', () => stack.runtime.queues.compact.size > 0);
   const rate = await stop();
   await stack.untilIdle(name, lastOf(pods.versions));
-  const { writeUnits, keptBytes } = usedSince(before, stack.usage);
+  const usage = usedSince(before, stack.usage);
   const batches = batchesIn(stack.captured.slice(mark));
   const sizes = batches.flat().map(({ body }) => body.length);
   const [events, raw] = [sizes.length, sizes.reduce((sum, size) => sum + size)];
   const itemEach = sizes.reduce((sum, size) => sum + Math.ceil(size / 1024), 0) / events;
   const work = `Recording ${figure(pods.count * pods.copies)} pods at ${figure(rate)} events a second`;
-  const result = writeUnits / events;
   report({
     work: `${work}: write units an event`,
-    tidemark: `${figure(writeUnits)} for ${figure(events)}`,
+    tidemark: `${figure(usage.writeUnits)} for ${figure(events)}`,
     peer: `an item per version: ${figure(itemEach)} each`,
-    result,
+    result: usage.writeUnits / events,
     atMost: 1,
   });
+  const bytes = usage.keptBytes + usage.bucketBytes;
   report({
     work: `${work}: % of the bytes`,
-    tidemark: `${figure(keptBytes / events)} bytes each`,
+    tidemark: `${figure(bytes / events)} bytes each`,
     peer: `raw: ${figure(raw / events)}`,
-    result: (100 * keptBytes) / raw,
+    result: (100 * bytes) / raw,
     atMost: 20,
   });
-  return batches;
+  return { batches, dollarsPerMillion: (1e6 * dollarsFor(usage, MONTH)) / events };
 }
 
 /**
@@ -121,7 +128,7 @@ export async function fullSpeed(stack: Stack, pods: Pods, report: Report): Promi
     tidemark: `recorded ${ms(lag)} after the last write`,
     peer: `${figure((1000 * count) / writing)} writes a second`,
     result: lag / 1000,
-    // A change may wait for a whole batching window, and must then be recorded within a second.
-    atMost: AWS_INTERVALS.windowMs / 1000 + 1,
+    // A change may wait for a whole window of one busy stream, and must then be recorded within a second.
+    atMost: windowFor(1, AWS_INTERVALS) / 1000 + 1,
   });
 }

@@ -1,8 +1,14 @@
+import * as v from 'valibot';
 import { authorize, rolesFor } from '../auth/policy.ts';
+import { validate } from '../common/validate.ts';
 import { EpochRequestSchema } from '../contract/forwarder.ts';
+import { ResourceIdSchema } from '../kube/resource.ts';
 import { getPositions, issueCredentials, putEvent, requestEpoch } from '../service/forwarder.ts';
 import { BusMessageSchema } from '../wire/messages.ts';
+import { MAX_NAMED_STREAMS } from '../wire/positions.ts';
 import { bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
+
+const SomeResources = v.optional(v.pipe(v.array(ResourceIdSchema), v.maxLength(MAX_NAMED_STREAMS)));
 
 export const forwarderRoutes: Route[] = [
   {
@@ -10,7 +16,8 @@ export const forwarderRoutes: Route[] = [
     path: '/v1/clusters/:cluster/positions',
     roles: rolesFor('forward'),
     summary: "Each stream's watermark, the managed resources, and the cluster's digest key",
-    handle: async (call) => json(await getPositions(call, call.param('cluster'))),
+    query: ['resources'],
+    handle: positions,
   },
   {
     method: 'POST',
@@ -35,6 +42,13 @@ export const forwarderRoutes: Route[] = [
     handle: newEvent,
   },
 ];
+
+async function positions(call: Call): Promise<ApiResponse> {
+  authorize(call.token, 'forward', call.param('cluster'));
+  const named = call.query.get('resources')?.split(',').filter(Boolean);
+  const resources = validate(SomeResources, named, 'the parameter "resources"');
+  return json(await getPositions(call, call.param('cluster'), resources));
+}
 
 async function newEpoch(call: Call): Promise<ApiResponse> {
   // The use case checks this too. It is checked before parsing so that a 403 comes before a 400.

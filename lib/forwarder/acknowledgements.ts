@@ -6,7 +6,7 @@
 //   sent up to 20, recorded stuck at 12, and later heartbeats arrive   lost: after the ack timeout, watch again from 12
 import { isBefore, type Version } from '../kube/version.ts';
 import { isSameCrd } from '../wire/crd.ts';
-import type { Positions, StreamPosition } from '../wire/positions.ts';
+import { MAX_NAMED_STREAMS, type Positions, type StreamPosition } from '../wire/positions.ts';
 import type { Heartbeats } from './heartbeats.ts';
 import type { Reflector } from './reflector.ts';
 import type { Reflectors } from './reflectors.ts';
@@ -22,6 +22,8 @@ interface StreamAck {
 }
 
 const MAX_TIMEOUT_DOUBLINGS = 4;
+/** What has arrived can be lost again, as when the table is restored. So every stream is asked about now and then. */
+const MAX_PARTIAL_POLLS = 9;
 
 /** Compares what one session has sent with what Tidemark has recorded. Its times are from `performance.now()`. */
 export class Acknowledgements {
@@ -33,6 +35,9 @@ export class Acknowledgements {
   readonly #reflectors: Reflectors;
   readonly #heartbeats: Heartbeats;
   readonly #acks = new WeakMap<Reflector, StreamAck>();
+  /** What Tidemark last said of each stream. */
+  readonly #recorded = new Map<string, StreamPosition>();
+  #partialPolls = 0;
 
   constructor(settings: ForwarderSettings, reflectors: Reflectors, heartbeats: Heartbeats) {
     this.#settings = settings;
@@ -45,9 +50,24 @@ export class Acknowledgements {
     return this.#reflectors.all.filter((reflector) => (this.#acks.get(reflector)?.rewinds ?? 0) > 0).length;
   }
 
-  /** Takes Tidemark's answer to a poll that began at `askedAt`, when the streams stood at `sent`. */
-  async compare(sent: readonly StreamPosition[], { streams, heardAt = 0 }: Positions, askedAt: number): Promise<void> {
-    const recorded = new Map(streams.map((position) => [position.resource, position]));
+  /** Returns the resources whose last batch is not known to have arrived, or undefined to ask about every stream. */
+  toAskAbout(sent: readonly StreamPosition[]): string[] | undefined {
+    if (!this.ready || this.#partialPolls >= MAX_PARTIAL_POLLS) return undefined;
+    const awaited = sent.filter((position) => !hasArrived(position, this.#recorded.get(position.resource)));
+    return awaited.length > MAX_NAMED_STREAMS ? undefined : awaited.map(({ resource }) => resource);
+  }
+
+  /** Takes Tidemark's answer to a poll about `asked` that began at `askedAt`, when the streams stood at `sent`. */
+  async compare(
+    sent: readonly StreamPosition[],
+    { streams, heardAt = 0 }: Positions,
+    askedAt: number,
+    asked?: readonly string[],
+  ): Promise<void> {
+    const recorded = this.#recorded;
+    this.#partialPolls = asked === undefined ? 0 : this.#partialPolls + 1;
+    for (const resource of asked ?? recorded.keys()) recorded.delete(resource);
+    for (const position of streams) recorded.set(position.resource, position);
     const heardBefore = this.#heartbeats.heardUpTo;
     this.#heartbeats.heard(heardAt, askedAt);
     const { heardUpTo } = this.#heartbeats;

@@ -21,6 +21,8 @@ export class Batcher {
   #bytes = 0;
   #urgent = false;
   #sentAt = -Infinity;
+  /** When the first of the waiting changes was added, or an earlier one that has been sent since. */
+  #waitingSince = 0;
 
   /** `minWindowMs` is a lower limit on the window, even for urgent changes. */
   constructor(windowMs: () => number, minWindowMs: () => number = () => 0) {
@@ -36,7 +38,14 @@ export class Batcher {
     return this.#pending.at(-1);
   }
 
+  /** The window for the changes that are waiting now. */
+  get windowMs(): number {
+    const usual = this.#urgent ? URGENT_WINDOW_MS : this.#windowMs();
+    return this.#bytes >= FULL_BYTES ? 0 : Math.max(usual, this.#minWindowMs());
+  }
+
   add(change: Change): void {
+    if (this.#pending.length === 0) this.#waitingSince = performance.now();
     this.#pending.push(change);
     this.#bytes += change.body.length;
     // An ADDED object with our field manager is our own create, not drift, so it can wait for the normal window.
@@ -46,9 +55,7 @@ export class Batcher {
   /** Returns how many changes to send next, and when. The watch has delivered nothing since `silentSince`. */
   next(silentSince: number): { at: number; count: number } | undefined {
     if (this.#pending.length === 0) return undefined;
-    const usual = this.#urgent ? URGENT_WINDOW_MS : this.#windowMs();
-    const window = this.#bytes >= FULL_BYTES ? 0 : Math.max(usual, this.#minWindowMs());
-    const at = this.#sentAt + window;
+    const at = this.#sentAt + this.windowMs;
     const [all, closed] = [this.#pending.length, this.closed()];
     if (closed === all || at >= silentSince + SILENCE_MS) return { at, count: all };
     return closed > 0 ? { at, count: closed } : { at: silentSince + SILENCE_MS, count: all };
@@ -61,15 +68,20 @@ export class Batcher {
     return this.#pending.findLastIndex(({ version }) => version !== last.version) + 1;
   }
 
+  /** How long the first change has waited, at most. */
+  heldFor(now: number): number {
+    return now - this.#waitingSince;
+  }
+
   peek(count: number = this.#pending.length): Change[] {
     return this.#pending.slice(0, count);
   }
 
   sent(count: number, now: number): void {
-    const left = this.#pending.slice(count);
+    const [left, since] = [this.#pending.slice(count), this.#waitingSince];
     this.clear();
     for (const change of left) this.add(change);
-    this.#sentAt = now;
+    [this.#sentAt, this.#waitingSince] = [now, since];
   }
 
   clear(): void {

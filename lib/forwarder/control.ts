@@ -20,7 +20,8 @@ import {
 
 /** The calls that recording needs. */
 export interface Control {
-  positions(signal: AbortSignal): Promise<Positions>;
+  /** With `resources`, the reply may leave out every other stream. */
+  positions(signal: AbortSignal, resources?: readonly string[]): Promise<Positions>;
   openEpoch(request: { after: number | undefined; uid: string; reason: string }): Promise<void>;
 }
 
@@ -63,7 +64,10 @@ function replyOf<S extends v.GenericSchema>(schema: S, body: Buffer): v.InferOut
 export function controlFor(api: KubeClient, cluster: string): Control {
   const call = callsTo(api, cluster);
   return {
-    positions: async (signal) => replyOf(PositionsSchema, await call('positions', { signal })),
+    async positions(signal, resources) {
+      const query = resources && { resources: resources.join(',') };
+      return replyOf(PositionsSchema, await call('positions', { signal, query }));
+    },
     async openEpoch(request) {
       await call('epochs', post(request));
     },

@@ -9,7 +9,7 @@
 //                        a custom resource it lists again when the CRD changes (crd-changes.ts, crd-watch.ts).
 //   watcher.ts           makes one watch request, and makes up for missing bookmarks (progress-probe.ts).
 //   stream-sender.ts     turns events into entries (wire/capture.ts, which redacts Secrets), sends them in batches
-//                        (batcher.ts), and notes how far it has got (stream-progress.ts).
+//                        (batcher.ts, windows.ts), and notes how far it has got (stream-progress.ts).
 //   outbox.ts            puts each message on the bus, which may still lose it.
 //   acknowledgements.ts  compares what was sent with what Tidemark has recorded, and rewinds a stream that lost a
 //                        batch. It tells a lost batch from a late one by the heartbeats that arrived (heartbeats.ts).
@@ -60,7 +60,7 @@ export class Forwarder {
 
   async #runEpoch(signal: AbortSignal): Promise<void> {
     const { client, control, log, cluster } = this.#settings;
-    const { epoch, digestKey, streams, managed } = await control.positions(signal);
+    const { epoch, digestKey, streams, managed, maxHeldMs } = await control.positions(signal);
     try {
       if (epoch === undefined) throw new EpochEnded('recording began', (await identify(client, signal)).uid);
       await checkCluster(client, epoch.uid, streams, signal);
@@ -70,6 +70,7 @@ export class Forwarder {
         digestKey: Buffer.from(digestKey, 'base64'),
         streams,
         managed,
+        maxHeldMs,
       });
       await this.session.run();
     } catch (error) {

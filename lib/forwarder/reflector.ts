@@ -202,13 +202,19 @@ export class Reflector {
   async #follow(sender: StreamSender, guard: CrdChangeDetector | undefined, signal: AbortSignal): Promise<void> {
     sender.progress.guard = guard;
     const watchOnce = (own: AbortSignal): Promise<WatchEnd> => this.#watcher.watchOnce(this.resource, sender, own);
-    while (guard?.change === undefined) {
-      const end = await withSignal(signal, watchOnce);
-      // This counts as a lost connection: the watch resumes, and the resource is named only if it keeps happening.
-      if (end === 'empty' && guard?.change === undefined) throw new Unreachable('its watch ends early, with no event');
-      if (end !== 'timeout') break;
-      // Failures are not reset while this sender's baseline is still being sent, because that may yet fail.
-      if (sender === this.sender) [this.#attempt, this.#failures, this.#baselines, this.problem] = [0, 0, 0, undefined];
+    try {
+      while (guard?.change === undefined) {
+        const end = await withSignal(signal, watchOnce);
+        // This counts as a lost connection: the watch resumes, and the resource is named only if it keeps happening.
+        if (end === 'empty' && guard?.change === undefined)
+          throw new Unreachable('its watch ends early, with no event');
+        if (end !== 'timeout') break;
+        // Failures are not reset while this sender's baseline is still being sent, because that may yet fail.
+        if (sender === this.sender)
+          [this.#attempt, this.#failures, this.#baselines, this.problem] = [0, 0, 0, undefined];
+      }
+    } finally {
+      await sender.release();
     }
     if (guard?.change === undefined || sender !== this.sender) return;
     [this.#attempt, this.#baselines] = [0, 0];

@@ -16,7 +16,8 @@ import { DiscoverySchedule } from './discovery-schedule.ts';
 import { Heartbeats } from './heartbeats.ts';
 import { Outbox } from './outbox.ts';
 import { Reflectors } from './reflectors.ts';
-import { AWS_INTERVALS, isBehind, minWindowFor, type ForwarderSettings } from './settings.ts';
+import { AWS_INTERVALS, isBehind, type ForwarderSettings } from './settings.ts';
+import { Windows } from './windows.ts';
 
 interface SessionStart {
   epoch: number;
@@ -24,6 +25,7 @@ interface SessionStart {
   digestKey: Buffer;
   streams: StreamPosition[];
   managed: string[];
+  maxHeldMs: number;
 }
 
 const TICK_MS = 100;
@@ -43,7 +45,7 @@ export class Session {
   readonly #outbox: Outbox;
   readonly #discoveries = new DiscoverySchedule(performance.now());
   readonly #ended = new AbortController();
-  #managed: string[];
+  readonly #windows: Windows;
   #error: unknown;
   /** If the last heartbeat was made before this time, the next one is sent at once. */
   #heartbeatWantedAt = -Infinity;
@@ -53,15 +55,14 @@ export class Session {
   constructor(settings: ForwarderSettings, start: SessionStart) {
     this.#settings = settings;
     this.#start = start;
-    this.#managed = start.managed;
+    this.#windows = new Windows(settings.intervals, start, () => this.heartbeats.unheard);
     this.#outbox = new Outbox(settings.bus, settings.cluster, start.epoch);
     setMaxListeners(0, this.#ended.signal);
     const deps = {
       ...settings,
       ...start,
       outbox: this.#outbox,
-      isManaged: (resource: string) => this.#managed.includes(resource),
-      minWindowMs: () => minWindowFor(this.heartbeats.unheard),
+      windows: this.#windows,
       baselines: pLimit(4),
       crds: new CrdWatch(settings.client, this.#ended.signal),
       sendHeartbeat: (signal: AbortSignal) => this.#sendHeartbeat(signal),
@@ -177,17 +178,18 @@ export class Session {
       if (now - askedAt < intervals.heartbeatMs / (hurry ? 10 : 1)) continue;
       askedAt = now;
       await logFailure(() => this.#pollPositions(now));
-      // To answer, Tidemark reads every stream's head. So it is polled less often while it is behind and slow.
+      // To answer, Tidemark may read every stream's head. So it is polled less often while it is behind and slow.
       if (isBehind(this.heartbeats.unheard)) askedAt += Math.min(3 * (performance.now() - now), intervals.ackTimeoutMs);
     }
   }
 
   async #pollPositions(askedAt: number): Promise<void> {
     const sent = this.reflectors.all.flatMap(({ progress }) => progress?.position ?? []);
-    const recorded = await this.#settings.control.positions(this.#ended.signal);
+    const asked = this.acknowledgements.toAskAbout(sent);
+    const recorded = await this.#settings.control.positions(this.#ended.signal, asked);
     if (recorded.epoch?.epoch !== this.#start.epoch) return this.end();
-    this.#managed = recorded.managed;
-    await this.acknowledgements.compare(sent, recorded, askedAt);
+    this.#windows.told = recorded;
+    await this.acknowledgements.compare(sent, recorded, askedAt, asked);
   }
 
   /** Returns a runner for a repeated task, which logs only when the task starts to fail and when it recovers. */

@@ -1,16 +1,18 @@
 import { setImmediate } from 'node:timers/promises';
+import { SECOND } from '../common/time.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 import { isBefore, isVersion, type Version } from '../kube/version.ts';
 import type { WatchChunk, WatchEvent } from '../kube/watch.ts';
 import { makeBatch } from '../wire/batch.ts';
 import type { Capture } from '../wire/capture.ts';
 import { CHANGE_TYPES, type Change } from '../wire/entries.ts';
-import type { Bookmark } from '../wire/messages.ts';
+import { MAX_HELD_MS, type Bookmark } from '../wire/messages.ts';
 import type { StreamPosition } from '../wire/positions.ts';
 import { Batcher } from './batcher.ts';
 import type { Outbox } from './outbox.ts';
-import { MANAGED_WINDOW_MS, type Intervals } from './settings.ts';
+import type { Intervals } from './settings.ts';
 import { StreamProgress } from './stream-progress.ts';
+import type { Windows } from './windows.ts';
 
 /** The watch delivered an event older than one before it. Only a new baseline can make the stream right again. */
 export class OutOfOrder extends Error {}
@@ -22,10 +24,7 @@ type CountDeletions = (version: Version) => Promise<number>;
 export interface SenderDeps {
   outbox: Outbox;
   intervals: Intervals;
-  /** Says whether any bundle has ever had objects of this resource. */
-  isManaged: (resource: string) => boolean;
-  /** Returns the shortest batching window allowed, which is above 0 only while `ingest` is behind. */
-  minWindowMs?: () => number;
+  windows: Windows;
 }
 
 /**
@@ -41,16 +40,27 @@ export class StreamSender {
   readonly #batcher: Batcher;
   readonly #outbox: Outbox;
   readonly #capture: Capture;
+  readonly #windows: Windows;
+  /** The watch has delivered every change up to this version, so no more deletions can join those at it. */
+  #wholeUpTo: Version | undefined;
+  /** A BOOKMARK event that came while changes were held back. It counts once they are sent. */
+  #heldBookmark: Version | undefined;
 
   constructor(position: StreamPosition, fromBaseline: boolean, capture: Capture, deps: SenderDeps) {
-    const { outbox, intervals, isManaged, minWindowMs } = deps;
+    const { outbox, intervals, windows } = deps;
     this.progress = new StreamProgress(position, fromBaseline, intervals.heartbeatMs);
     this.#batcher = new Batcher(
-      () => (isManaged(position.resource) ? MANAGED_WINDOW_MS : intervals.windowMs),
-      minWindowMs,
+      () => windows.of(position.resource, performance.now()),
+      () => windows.atLeast(),
     );
+    this.#windows = windows;
     this.#outbox = outbox;
     this.#capture = capture;
+  }
+
+  /** The version of the last change that is held back, if any. The next watch starts after it. */
+  get heldUpTo(): Version | undefined {
+    return this.#batcher.last?.version;
   }
 
   /** Makes this stream's entry in a heartbeat. Its time stops at the oldest change that has not been sent. */
@@ -59,9 +69,10 @@ export class StreamSender {
   }
 
   /**
-   * Forwards one watch until it ends, and returns whether it had any event. Changes that are unsent by then are
-   * dropped, because the next watch delivers them again. A resumed watch can be accepted and still fail with a 410, so
-   * the stream counts as connected only after an event or a clean end.
+   * Forwards one watch until it ends, and returns whether it had any event. A resumed watch can be accepted and still
+   * fail with a 410, so the stream counts as connected only after an event or a clean end.
+   *
+   * If the window is long, changes stay held back for the next watch. Call `release` when none follows at once.
    */
   async follow(chunks: AsyncGenerator<WatchChunk, void>, countDeletions?: CountDeletions): Promise<boolean> {
     let hadEvents = false;
@@ -89,11 +100,37 @@ export class StreamSender {
         reading = chunks.next();
       }
       this.progress.heardFromServer(this.#batcher.first?.time);
-      await this.#send((await this.#hasAllDeletions(countDeletions)) ? undefined : this.#batcher.closed());
+      const isWhole = await this.#hasAllDeletions(countDeletions);
+      if (isWhole) this.#wholeUpTo = this.heldUpTo;
+      if (isWhole && this.#isWindowLong()) return hadEvents;
+      await this.#send(isWhole ? undefined : this.#batcher.closed());
+      this.#drop();
       return hadEvents;
-    } finally {
-      this.#batcher.clear();
+    } catch (error) {
+      if (this.#isWindowLong()) await this.release();
+      this.#drop();
+      throw error;
     }
+  }
+
+  /**
+   * Sends the changes that are held back, since the server may no longer have them when the watch resumes. What cannot
+   * be sent is dropped: the next watch then starts before it.
+   */
+  async release(): Promise<void> {
+    const isWhole = this.heldUpTo === this.#wholeUpTo;
+    await this.#send(isWhole ? undefined : this.#batcher.closed()).catch(() => undefined);
+    this.#drop();
+  }
+
+  #drop(): void {
+    this.#batcher.clear();
+    this.#heldBookmark = undefined;
+  }
+
+  /** Every watch ends with a bookmark and then a timeout. If each cut a long window short, it would save little. */
+  #isWindowLong(): boolean {
+    return this.#batcher.first !== undefined && this.#batcher.windowMs > SECOND;
   }
 
   async #hasAllDeletions(countDeletions: CountDeletions | undefined): Promise<boolean> {
@@ -108,8 +145,9 @@ export class StreamSender {
     if (type === 'BOOKMARK') {
       const version = textIn(parseJson(object), 'metadata', 'resourceVersion');
       if (!isVersion(version) || (last !== undefined && !isBefore(last.version, version))) return;
-      await this.#send();
-      return this.progress.takeWatchBookmark(version);
+      this.#wholeUpTo = last?.version;
+      this.#heldBookmark = version;
+      return this.#isWindowLong() ? undefined : this.#send();
     }
     const known = CHANGE_TYPES.find((candidate) => candidate === type);
     if (known === undefined) throw new Error(`the watch sent an event of the unknown type "${type}"`);
@@ -124,21 +162,33 @@ export class StreamSender {
   async #send(count?: number): Promise<void> {
     const changes = this.#batcher.peek(count);
     const last = changes.at(-1)?.version;
-    if (last === undefined) return;
-    const startedAt = performance.now();
-    const upTo = await this.progress.validUpTo(last);
-    await this.#sendBatch(changes.filter(({ version }) => !isBefore(upTo, version)));
-    this.#batcher.sent(changes.length, startedAt);
-    this.progress.moveTo(upTo);
+    if (last !== undefined) {
+      const startedAt = performance.now();
+      const heldMs = this.#batcher.heldFor(startedAt);
+      const upTo = await this.progress.validUpTo(last);
+      await this.#sendBatch(
+        changes.filter(({ version }) => !isBefore(upTo, version)),
+        heldMs,
+      );
+      this.#batcher.sent(changes.length, startedAt);
+      this.#windows.sent(this.progress.position.resource, startedAt);
+      this.progress.moveTo(upTo);
+    }
+    const [bookmark, next] = [this.#heldBookmark, this.#batcher.first];
+    if (bookmark === undefined || (next !== undefined && !isBefore(bookmark, next.version))) return;
+    this.#heldBookmark = undefined;
+    await this.progress.takeWatchBookmark(bookmark);
   }
 
-  async #sendBatch(changes: readonly Change[]): Promise<void> {
+  async #sendBatch(changes: readonly Change[], held: number): Promise<void> {
     const to = changes.at(-1)?.version;
     if (to === undefined) return;
     const { resource, apiVersion, end: from } = this.progress.position;
     const body = await this.#outbox.carry(resource, makeBatch(to, changes));
+    const heldMs = held > SECOND ? Math.min(Math.round(held), MAX_HELD_MS) : undefined;
+    const away = this.progress.unsentDisconnect;
     // The bus may still lose this. `Acknowledgements` notices when the recorded log does not get to `to`.
-    await this.#outbox.send({ type: 'batch', ...body, apiVersion, from, to, away: this.progress.unsentDisconnect });
+    await this.#outbox.send({ type: 'batch', ...body, apiVersion, from, to, away, heldMs });
     this.progress.batchSent(to);
   }
 }

@@ -37,14 +37,17 @@ export class Watcher {
     const { client, uid } = this.#deps;
     const { progress } = sender;
     const path = resourcePath(resource);
-    const { version, end } = progress.position;
+    const { end } = progress.position;
+    const version = sender.heldUpTo ?? progress.position.version;
     const probe = new ProgressProbe(client, path, signal);
     // Events are special twice over: they get no bookmarks, and only they expire, which lets deletions share a version.
     const isEvents = resource.name === 'events';
     const isLagging = isEvents
       ? this.#silentWatches > 0
       : this.#silentWatches > 2 && isBefore(version, this.#deps.highestVersion());
-    const unchanged = isLagging ? await probe.unchangedUpTo(version).catch(() => undefined) : undefined;
+    // The position must not pass changes that are still held back.
+    const mayProbe = isLagging && sender.heldUpTo === undefined;
+    const unchanged = mayProbe ? await probe.unchangedUpTo(version).catch(() => undefined) : undefined;
 
     const seconds = progress.connected ? this.#deps.watchSeconds() : RESUMED_WATCH_SECONDS;
     const startedAt = performance.now();

@@ -6,21 +6,25 @@ import { currentEpoch, openEpoch } from '../history/model/epochs.ts';
 import { readForwarderStatus } from '../history/model/forwarder-status.ts';
 import { listStreams, type Stream } from '../history/model/streams.ts';
 import { relayOf } from '../store/relay.ts';
-import { SOURCE_PREFIX, type BusMessage } from '../wire/messages.ts';
+import { MAX_HELD_MS, SOURCE_PREFIX, type BusMessage } from '../wire/messages.ts';
 import type { Positions, StreamPosition } from '../wire/positions.ts';
 import type { ForwarderCredentials } from '../wire/relay.ts';
 import type { Caller } from './caller.ts';
 
 /**
  * Tells a forwarder how far each of its streams has been stored. This is the only acknowledgement that it gets for the
- * batches that it sends: it resends whatever the positions show to be missing.
+ * batches that it sends: it resends whatever the positions show to be missing. With `resources`, it tells of those alone.
  */
-export async function getPositions({ services, token }: Caller, name: string): Promise<Positions> {
+export async function getPositions(
+  { services, token }: Caller,
+  name: string,
+  resources?: readonly string[],
+): Promise<Positions> {
   authorize(token, 'forward', name);
   const { table } = services;
   const cluster = await requireCluster(table, name);
   const epoch = await currentEpoch(table, cluster.name);
-  const streams = epoch === undefined ? [] : await listStreams(table, epoch);
+  const streams = epoch === undefined ? [] : await listStreams(table, epoch, resources);
   const forwarder = epoch && (streams[0]?.forwarder ?? (await readForwarderStatus(table, epoch)));
   return {
     epoch: epoch && { epoch: epoch.epoch, uid: epoch.uid },
@@ -29,6 +33,7 @@ export async function getPositions({ services, token }: Caller, name: string): P
     heardAt: forwarder?.statedTime ?? forwarder?.time,
     streams: streams.map(positionOf),
     managed: cluster.managed,
+    maxHeldMs: MAX_HELD_MS,
   };
 }
 

@@ -16,6 +16,9 @@ const StreamPositionSchema = v.object({
 });
 export type StreamPosition = v.InferOutput<typeof StreamPositionSchema>;
 
+/** Reading one stream by its name costs as much as listing about ten, so a forwarder asks for all past this many. */
+export const MAX_NAMED_STREAMS = 6;
+
 /** Tidemark's reply to a forwarder, which stores nothing itself. It says where to resume and acknowledges batches. */
 export const PositionsSchema = v.object({
   epoch: v.optional(v.object({ epoch: v.number(), uid: v.string() })),
@@ -26,5 +29,7 @@ export const PositionsSchema = v.object({
   streams: v.array(StreamPositionSchema),
   /** Resources of which bundles have had objects. */
   managed: v.optional(v.array(v.string()), []),
+  /** The highest `heldMs` that `ingest` allows for. The first release knew none, and so gets no long windows. */
+  maxHeldMs: v.optional(v.number(), 0),
 });
 export type Positions = v.InferOutput<typeof PositionsSchema>;

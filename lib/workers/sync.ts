@@ -3,7 +3,8 @@
 import { clusterKey, listClusters, type Cluster, type ClusterServices } from '../clusters/clusters.ts';
 import { timeFor } from '../common/deadline.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
-import { clusterHealth, isIngestBehind, lagOf } from '../history/read/health.ts';
+import type { ForwarderStatus } from '../history/model/forwarder-status.ts';
+import { clusterHealth, currentForwarder, lagOf, lagOfBookmarks, showsBacklog } from '../history/read/health.ts';
 import { deleteExpired } from '../service/cleanup.ts';
 import { writeStamps } from '../stamps/stamp.ts';
 import { readDoc } from '../store/documents.ts';
@@ -37,18 +38,27 @@ export async function syncCluster(services: ClusterServices, message: SyncMessag
   const cause = `tick ${message.tick}`;
   await queueDueCompactions(withTrustedClock(services), cluster, cause);
   if (cluster.removedAt !== undefined) return;
+  const forwarder = await currentForwarder(services.table, cluster.name);
   // Without current history a check costs a GET for each object, which would add to the load that delays `ingest`.
-  const unlessWithinMs = (await isIngestBehind(services, cluster.name))
+  const unlessWithinMs = showsBacklog(forwarder, services.now())
     ? Math.max(PERIODS_WHILE_BEHIND * services.syncEveryMs, MINUTE)
     : 0;
   await queueChecks(services, cluster, cause, { dueAt: services.now(), unlessWithinMs });
   // Deleting gets a quarter of the time, which leaves the rest for the stamps.
   const hasTime = timeFor((deadline - Date.now()) / 4);
-  await Promise.all([measure(services, cluster), deleteExpired(withTrustedClock(services), cluster, hasTime)]);
+  await Promise.all([
+    measure(services, cluster, forwarder),
+    deleteExpired(withTrustedClock(services), cluster, hasTime),
+  ]);
   await writeStamps(services, cluster, deadline);
 }
 
-async function measure(services: Services, { name }: Cluster): Promise<void> {
+async function measure(services: Services, { name }: Cluster, forwarder: ForwarderStatus | undefined): Promise<void> {
+  const lag = forwarder && lagOfBookmarks(forwarder, services.now());
+  if (lag !== undefined) {
+    services.log.metric('SilentForwarders', 0);
+    return services.log.metric('WatermarkLag', lag / SECOND, 'Seconds');
+  }
   const health = await clusterHealth(services, name);
   if (health.epoch === undefined) return;
   services.log.metric('SilentForwarders', Number(!health.alive));

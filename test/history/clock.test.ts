@@ -260,3 +260,24 @@ test('a snapshot that a clock dated ahead does not hide the baseline after it', 
   await world.deliverAt(later, await world.heartbeatAt(later, { end: '10', version: '10', time: later }));
   expect([(await read(6))[0], (await read(3 * 3600 - 60))[0]]).toEqual(['410', 10]);
 });
+
+test.each([
+  { heldMs: 19_000, expected: [2, undefined] },
+  { heldMs: undefined, expected: [1, WARNED] },
+])(
+  'a change is 19 seconds late, and the forwarder says that it held it for $heldMs ms',
+  async ({ heldMs, expected }) => {
+    const { world, heartbeat, read } = await start();
+    await heartbeat(1);
+    world.truth.write(2, 'a/x', '2');
+    const [batch] = await world.batch(1, 2);
+    await world.deliverAt(timeOf(21), [
+      { ...batch!, Detail: JSON.stringify({ ...JSON.parse(batch!.Detail), heldMs }) },
+    ]);
+    await world.deliverAt(
+      timeOf(30),
+      await world.heartbeatAt(timeOf(30), { end: '2', version: '2', time: timeOf(30) }),
+    );
+    expect(await read(5)).toEqual(expected);
+  },
+);

@@ -3,6 +3,7 @@ import { respond } from '../../lib/api/router.ts';
 import { storeToken } from '../../lib/auth/tokens.ts';
 import { putCluster } from '../../lib/clusters/clusters.ts';
 import { collect } from '../../lib/common/streams.ts';
+import type { Role } from '../../lib/contract/tokens.ts';
 import { Outbox } from '../../lib/forwarder/outbox.ts';
 import { openEpoch } from '../../lib/history/model/epochs.ts';
 import { readStream } from '../../lib/history/model/streams.ts';
@@ -151,9 +152,13 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
         await ingest(services, parseDelivery({ source: Source, time, detail: JSON.parse(Detail) }));
       }
     },
-    /** A route of the API, as an admin. */
-    async call(method: string, path: string, { deadline = Infinity, table: via = table, body = {} } = {}) {
-      await storeToken(table, cluster, { name: 'root', role: 'admin', createdAt: 0, createdBy: 'test' });
+    /** A route of the API, as an admin unless `role` is given. */
+    async call(
+      method: string,
+      path: string,
+      { deadline = Infinity, table: via = table, body = {}, role = 'admin' as Role } = {},
+    ) {
+      await storeToken(table, cluster + role, { name: 'root', role, createdAt: 0, createdBy: 'test' });
       const url = new URL(path, 'https://127.0.0.1');
       const reply = await respond(
         { ...services, table: via },
@@ -161,7 +166,7 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
           method,
           segments: url.pathname.split('/').slice(1),
           query: url.searchParams,
-          headers: { authorization: `Bearer ${cluster}` },
+          headers: { authorization: `Bearer ${cluster}${role}` },
           body: Buffer.from(method === 'GET' ? '' : JSON.stringify(body)),
           deadline,
           signal: AbortSignal.abort(),

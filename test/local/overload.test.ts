@@ -6,7 +6,8 @@ import { controlFor } from '../../lib/forwarder/control.ts';
 import { Forwarder } from '../../lib/forwarder/forwarder.ts';
 import { Heartbeats } from '../../lib/forwarder/heartbeats.ts';
 import { Outbox } from '../../lib/forwarder/outbox.ts';
-import { minWindowFor, LOCAL_INTERVALS } from '../../lib/forwarder/settings.ts';
+import { LOCAL_INTERVALS } from '../../lib/forwarder/settings.ts';
+import { Windows } from '../../lib/forwarder/windows.ts';
 import { createClient } from '../../lib/kube/client.ts';
 import { discoverVersion } from '../../lib/kube/discovery.ts';
 import type { BusEntry } from '../../lib/wire/bus.ts';
@@ -124,9 +125,10 @@ test('a batch that only waits in the queue is not sent again, and is once a late
 
 test('while heartbeats go unheard, even urgent changes are gathered', () => {
   const heartbeats = new Heartbeats();
+  const windows = new Windows(LOCAL_INTERVALS, { managed: [], maxHeldMs: 0 }, () => heartbeats.unheard);
   const batcher = new Batcher(
     () => 250,
-    () => minWindowFor(heartbeats.unheard),
+    () => windows.atLeast(),
   );
   const body = Buffer.from('{"manager":"tidemark"}');
   batcher.sent(0, 0);

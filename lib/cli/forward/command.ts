@@ -18,6 +18,10 @@ export function addForwardCommand(program: Command): void {
       '--heartbeat <duration>',
       'how far an unchanged resource\'s history may lag, from 1s to 1m (default: 30s, or 1s with "tidemark up")',
     )
+    .option(
+      '--window <duration>',
+      'how far a busy resource\'s history may lag, from 1s to 20s. Shorter costs more. Managed objects never wait (default: 20s, or none with "tidemark up")',
+    )
     .option('--port <number>', 'for /healthz, /readyz and /metrics; 0 takes a free one, and logs it', parsePort, 0)
     .option('--bind <address>', 'the address of that port', '127.0.0.1');
   withSelectionOptions(forward)

@@ -25,6 +25,7 @@ export interface ForwardFlags extends SelectionFlags, ConnectionFlags {
   kubeconfig?: string;
   context?: string;
   heartbeat?: string;
+  window?: string;
   port: number;
   bind: string;
   /** Warnings about flags that were given more than once. */
@@ -35,6 +36,8 @@ export interface ForwardFlags extends SelectionFlags, ConnectionFlags {
 const STOP_WAIT = 10 * SECOND;
 const RANGE = 'must be from 1s to 1m';
 const HeartbeatInterval = v.pipe(v.number(), v.minValue(SECOND, RANGE), v.maxValue(MINUTE, RANGE));
+const WINDOWS = 'must be from 1s to 20s';
+const Window = v.pipe(v.number(), v.minValue(SECOND, WINDOWS), v.maxValue(AWS_INTERVALS.maxWindowMs, WINDOWS));
 const BusName = v.pipe(v.string(), v.regex(/^[\w.:/-]{1,1600}$/, "must be a bus's ARN or name"));
 
 export async function forward(flags: ForwardFlags): Promise<void> {
@@ -45,6 +48,7 @@ export async function forward(flags: ForwardFlags): Promise<void> {
     flags.heartbeat === undefined
       ? undefined
       : validate(HeartbeatInterval, parseDuration(flags.heartbeat), '--heartbeat');
+  const windowMs = flags.window === undefined ? undefined : validate(Window, parseDuration(flags.window), '--window');
   const givenBus = flags.bus ? validate(BusName, flags.bus, '--bus') : undefined;
   const client = clientFor(loadKubeconfig(flags.kubeconfig), flags.context);
   const config = loadConfig(flags);
@@ -65,7 +69,7 @@ export async function forward(flags: ForwardFlags): Promise<void> {
     await relay?.stop();
     throw new StatusError(`cannot relay "${cluster}": ${refusal}`);
   }
-  const intervals = intervalsFor(busName === undefined ? LOCAL_INTERVALS : AWS_INTERVALS, heartbeatMs);
+  const intervals = intervalsFor(busName === undefined ? LOCAL_INTERVALS : AWS_INTERVALS, heartbeatMs, windowMs);
   monitored = new MonitoredForwarder({ cluster, client, control, bus, selection, intervals, log }, relay);
   const { address, port } = server.address() as AddressInfo;
   log.info('started', { cluster, server: client.server, bus: busName, endpoint: config.endpoint, address, port });
@@ -82,14 +86,20 @@ export async function forward(flags: ForwardFlags): Promise<void> {
   process.exit();
 }
 
-/** Scales the ack timeout and the length of a watch to the heartbeat interval. */
-function intervalsFor(usual: Intervals, heartbeatMs: number = usual.heartbeatMs): Intervals {
+/** Scales the ack timeout, the length of a watch and the longest window to the heartbeat interval. */
+function intervalsFor(
+  usual: Intervals,
+  heartbeatMs: number = usual.heartbeatMs,
+  windowMs: number = usual.maxWindowMs,
+): Intervals {
   const ackTimeoutMs = Math.max(
     LOCAL_INTERVALS.ackTimeoutMs,
     (AWS_INTERVALS.ackTimeoutMs * heartbeatMs) / AWS_INTERVALS.heartbeatMs,
   );
   const watchSeconds = Math.max(LOCAL_INTERVALS.watchSeconds, Math.round(heartbeatMs / SECOND));
-  return { ...usual, heartbeatMs, ackTimeoutMs, watchSeconds };
+  // A stream counts as stale after three heartbeats, and a held change must not bring it near that.
+  const maxWindowMs = Math.min(windowMs, heartbeatMs);
+  return { ...usual, heartbeatMs, ackTimeoutMs, watchSeconds, maxWindowMs };
 }
 
 function jsonLog(): Log {

@@ -78,8 +78,15 @@ export async function readHead(table: Table, id: StreamId): Promise<Head | undef
   return item && toHead(id, item);
 }
 
-export async function listHeads(table: Table, id: EpochId): Promise<Head[]> {
-  return (await collect(table.query({ pk: epochPartition('heads', id) }))).map((item) => toHead(id, item));
+/** Lists the heads of an epoch: all of them, or those of the given resources. */
+export async function listHeads(table: Table, id: EpochId, resources?: readonly string[]): Promise<Head[]> {
+  return (await streamItems(table, epochPartition('heads', id), resources)).map((item) => toHead(id, item));
+}
+
+/** Reads a partition that has an item for each stream, or only the items of some resources. */
+export async function streamItems(table: Table, pk: string, resources: readonly string[] | undefined): Promise<Item[]> {
+  if (resources === undefined) return collect(table.query({ pk }));
+  return resources.length === 0 ? [] : table.getMany([...new Set(resources)].map((sk) => ({ pk, sk })));
 }
 
 /** How long deletion waits after data becomes unreadable. No function runs this long, so every reader has finished. */

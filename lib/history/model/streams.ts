@@ -1,15 +1,14 @@
 // history/model defines the stored items of history, and the functions that get and put them. A stream is the history
 // of one resource in one epoch of a cluster: a head (head.ts), a log of batches (log.ts) and snapshots (snapshots.ts).
 // It may import common, kube, wire and store, and nothing from history's write, read or maintain.
-import { collect } from '../../common/streams.ts';
 import { laterOf, type Version } from '../../kube/version.ts';
-import { queryDocs, readDoc, toDoc } from '../../store/documents.ts';
+import { readDoc, toDoc } from '../../store/documents.ts';
 import type { Key, Table } from '../../store/table.ts';
 import { FORMAT } from '../../wire/format.ts';
 import { NO_BASELINE_YET, type ApiResource, type Bookmark } from '../../wire/messages.ts';
 import { cacheOf, SMALL_BYTES } from './cache.ts';
 import { readForwarderStatus, type ForwarderStatus } from './forwarder-status.ts';
-import { headKey, listHeads, toHead, type Head } from './head.ts';
+import { headKey, listHeads, streamItems, toHead, type Head } from './head.ts';
 import { epochPartition, forwarderStatusKey, streamName, type EpochId, type StreamId } from './keys.ts';
 
 /** A stream's current state. A reader loads this first, and then the immutable items that it points to. */
@@ -85,13 +84,15 @@ export async function readStream(table: Table, id: StreamId): Promise<Stream | u
   );
 }
 
-export async function listStreams(table: Table, id: EpochId): Promise<Stream[]> {
-  const [heads, docs, status] = await Promise.all([
-    listHeads(table, id),
-    collect(queryDocs<ApiResource>(table, { pk: epochPartition('shapes', id) })),
+/** Lists the streams of an epoch: all of them, or those of the given resources. */
+export async function listStreams(table: Table, id: EpochId, resources?: readonly string[]): Promise<Stream[]> {
+  if (resources?.length === 0) return [];
+  const [heads, shapes, status] = await Promise.all([
+    listHeads(table, id, resources),
+    streamItems(table, epochPartition('shapes', id), resources),
     readForwarderStatus(table, id),
   ]);
-  const apiResources = new Map(docs.map(({ key, value }) => [key.sk, value]));
+  const apiResources = new Map(shapes.map((item) => [item.sk, toDoc<ApiResource>(item).value]));
   return heads.flatMap((head) => {
     const apiResource = apiResources.get(head.id.resource);
     return apiResource === undefined ? [] : toStream(head, apiResource, status);

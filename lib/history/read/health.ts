@@ -1,5 +1,6 @@
 import type { Services } from '../../store/services.ts';
 import type { Table } from '../../store/table.ts';
+import { NO_BASELINE_YET } from '../../wire/messages.ts';
 import { isAhead } from '../model/clock-faults.ts';
 import { currentEpoch, type Epoch } from '../model/epochs.ts';
 import { isStale, readForwarderStatus, type ForwarderStatus } from '../model/forwarder-status.ts';
@@ -41,7 +42,7 @@ export async function isForwarderSilent({ table, now }: Services, cluster: strin
   return forwarder === undefined || isStale(forwarder.time, forwarder, now());
 }
 
-async function currentForwarder(table: Table, cluster: string): Promise<ForwarderStatus | undefined> {
+export async function currentForwarder(table: Table, cluster: string): Promise<ForwarderStatus | undefined> {
   const epoch = await currentEpoch(table, cluster);
   return epoch && readForwarderStatus(table, epoch);
 }
@@ -54,10 +55,13 @@ async function currentForwarder(table: Table, cluster: string): Promise<Forwarde
  *   it is 20 min old, and waited 2 min                     silent: the next should have come through by now
  */
 export async function isIngestBehind({ table, now }: Services, cluster: string): Promise<boolean> {
-  const forwarder = await currentForwarder(table, cluster);
+  return showsBacklog(await currentForwarder(table, cluster), now());
+}
+
+export function showsBacklog(forwarder: ForwarderStatus | undefined, now: number): boolean {
   if (forwarder?.delayMs === undefined) return false;
-  const age = now() - forwarder.time;
-  return age > 0 && isStale(forwarder.time, forwarder, now()) && age < 4 * forwarder.delayMs;
+  const age = now - forwarder.time;
+  return age > 0 && isStale(forwarder.time, forwarder, now) && age < 4 * forwarder.delayMs;
 }
 
 /**
@@ -77,4 +81,15 @@ export function isCurrent(stream: Stream, now: number): boolean {
 export function lagOf({ streams }: RecordingHealth, now: number): number | undefined {
   const lags = streams.filter(({ problem }) => problem === undefined).map((one) => now - lastHeard(one, now));
   return lags.length === 0 ? undefined : Math.max(0, ...lags);
+}
+
+/**
+ * Returns the lag by the bookmarks alone, which needs no stream to be read. It can be higher than `lagOf`, by one
+ * heartbeat. It is undefined unless every bookmark is recent and every stream has one.
+ */
+export function lagOfBookmarks(forwarder: ForwarderStatus, now: number): number | undefined {
+  const isStarting = forwarder.problems.some(([, reason]) => reason === NO_BASELINE_YET);
+  const times = forwarder.streams.map(([, { time }]) => time);
+  if (isStarting || times.length === 0 || times.some((time) => isStale(time, forwarder, now))) return undefined;
+  return Math.max(0, now - Math.min(...times));
 }

@@ -39,6 +39,8 @@ export interface StatedTimes {
   version: Version;
   earliest: number;
   latest: number;
+  /** How long the forwarder held the earliest change back on purpose. */
+  heldMs?: number;
 }
 
 /**
@@ -56,10 +58,10 @@ export async function checkTimes(
   table: Table,
   id: StreamId,
   head: Head | undefined,
-  { type, version, earliest, latest }: StatedTimes,
+  { type, version, earliest, latest, heldMs = 0 }: StatedTimes,
   sentAt: number,
 ): Promise<boolean> {
-  if (!isLate(earliest, sentAt)) {
+  if (!isLate(earliest + heldMs, sentAt)) {
     if (!isAhead(latest, sentAt)) return true;
     await recordClockFault(table, id, await readForwarderStatus(table, id), sentAt);
     return false;

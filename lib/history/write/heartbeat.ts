@@ -2,6 +2,7 @@ import { isBefore } from '../../kube/version.ts';
 import { changeDoc } from '../../store/documents.ts';
 import type { Table } from '../../store/table.ts';
 import { NO_BASELINE_YET, type Bookmark, type Heartbeat } from '../../wire/messages.ts';
+import { MAX_NAMED_STREAMS } from '../../wire/positions.ts';
 import { isAhead } from '../model/clock-faults.ts';
 import { putDisconnect } from '../model/disconnects.ts';
 import { isStale, type ForwarderStatus } from '../model/forwarder-status.ts';
@@ -27,21 +28,22 @@ export async function recordHeartbeat(table: Table, id: EpochId, stated: Heartbe
   // A stored time in the future came from a wrong clock. It must not make later, correct times look out of date.
   const isPast = ({ time }: { time: number }): boolean => arrival === undefined || !isAhead(time, arrival.now());
   await changeDoc<ForwarderStatus>(table, forwarderStatusKey(id), async (status) => {
-    const heads = await listHeads(table, id);
+    const { heads, quiet } = await headsFor(table, id, status, heartbeat, isPast);
     if (arrival !== undefined) await checkStepBack(table, id, status, heads, arrival.now);
     const headOf = new Map(heads.map((head) => [head.id.resource, head]));
-    const streams = new Map(status?.streams.filter(([resource]) => headOf.has(resource)));
+    const hasHead = (resource: string): boolean => headOf.has(resource) || quiet.has(resource);
+    const streams = new Map(status?.streams.filter(([resource]) => hasHead(resource)));
     for (const [resource, bookmark] of heartbeat.streams) {
-      const head = headOf.get(resource);
+      const [head, old] = [headOf.get(resource), streams.get(resource)];
+      const previous = old && (isPast(old) ? old : { ...old, time: 0 });
+      if (quiet.has(resource)) streams.set(resource, laterBookmark(previous, bookmark));
       // The bookmark follows batches that have not arrived, so it proves nothing yet. The next heartbeat repeats it.
       if (head === undefined || isBefore(head.logEnd, bookmark.end)) continue;
-      const old = streams.get(resource);
       if (bookmark.away !== undefined && bookmark.away.to !== old?.away?.to) {
         const lastSeen = Math.max(head.time, old?.time ?? 0);
         const disconnect = checkDisconnect(bookmark.away, lastSeen, arrival?.sentAt, heartbeat !== stated);
         await putDisconnect(table, head.id, disconnect);
       }
-      const previous = old && (isPast(old) ? old : { ...old, time: 0 });
       streams.set(resource, await replaceBookmark(table, head, previous, bookmark));
     }
     // A heartbeat that arrives out of order contributes only its bookmarks.
@@ -53,7 +55,7 @@ export async function recordHeartbeat(table: Table, id: EpochId, stated: Heartbe
       goneSince.get(resource) ?? heartbeat.time,
     ]);
     const starting = heartbeat.streams.flatMap(([resource]): Heartbeat['problems'] =>
-      headOf.has(resource) ? [] : [[resource, NO_BASELINE_YET]],
+      hasHead(resource) ? [] : [[resource, NO_BASELINE_YET]],
     );
     const wasSilent =
       status !== undefined && status.time < heartbeat.time && isStale(status.time, status, heartbeat.time);
@@ -75,6 +77,31 @@ export async function recordHeartbeat(table: Table, id: EpochId, stated: Heartbe
 }
 
 /**
+ * Reads the heads that a heartbeat needs. A stream is `quiet` if its bookmark follows the same batch as the stored one.
+ * That batch is known to have arrived, so the head is not read. Anything unusual makes it read them all.
+ */
+async function headsFor(
+  table: Table,
+  id: EpochId,
+  status: ForwarderStatus | undefined,
+  heartbeat: Heartbeat,
+  isPast: (what: { time: number }) => boolean,
+): Promise<{ heads: Head[]; quiet: Set<string> }> {
+  const stored = new Map(status?.streams);
+  const [quiet, moved] = [new Set<string>(), new Set<string>()];
+  for (const [resource, { end, away }] of heartbeat.streams) {
+    const old = stored.get(resource);
+    (old?.end === end && old.away?.to === away?.to ? quiet : moved).add(resource);
+  }
+  const isEachNamed = [...stored.keys()].every((resource) => quiet.has(resource) || moved.has(resource));
+  if (status !== undefined && isPast(status) && isEachNamed && moved.size <= MAX_NAMED_STREAMS) {
+    const heads = await listHeads(table, id, [...moved]);
+    if (heads.every(isPast)) return { heads, quiet };
+  }
+  return { heads: await listHeads(table, id), quiet: new Set() };
+}
+
+/**
  * Returns the newer of two bookmarks. This is the log's second writer, besides store-message.ts. After a new baseline, the old
  * bookmark is the only proof that nothing happened in its range. So it is appended to the log as an empty batch before
  * it is replaced, or that range would turn into a gap:
@@ -87,12 +114,17 @@ async function replaceBookmark(
   old: Bookmark | undefined,
   bookmark: Bookmark,
 ): Promise<Bookmark> {
-  if (old === undefined) return bookmark;
-  if (isBefore(bookmark.version, old.version) || (bookmark.version === old.version && bookmark.time <= old.time))
-    return old;
-  if (isBefore(old.end, head.baseline) && old.end !== bookmark.end) {
+  const later = laterBookmark(old, bookmark);
+  if (old !== undefined && later !== old && isBefore(old.end, head.baseline) && old.end !== bookmark.end) {
     const { end: from, version: to, time } = old;
     await putBatch(table, head.id, { from, to, time, apiVersion: '', count: 0, weight: 0 });
   }
-  return { ...bookmark, time: Math.max(bookmark.time, old.time) };
+  return later;
+}
+
+function laterBookmark(old: Bookmark | undefined, bookmark: Bookmark): Bookmark {
+  if (old === undefined) return bookmark;
+  const isOlder =
+    isBefore(bookmark.version, old.version) || (bookmark.version === old.version && bookmark.time <= old.time);
+  return isOlder ? old : { ...bookmark, time: Math.max(bookmark.time, old.time) };
 }

@@ -145,7 +145,7 @@ async function recordBatch(
   table: Table,
   id: StreamId,
   { batch: stated, ...times }: ReceivedBatch,
-  { away, sentAt }: TimedMessage<'batch'>,
+  { away, heldMs, sentAt }: TimedMessage<'batch'>,
   seen: Head | undefined,
   { queueRepairsAndCompaction, hasTime }: FollowUpWork,
 ): Promise<void> {
@@ -155,7 +155,7 @@ async function recordBatch(
   const timesAreValid =
     isKnown ||
     sentAt === undefined ||
-    (await checkTimes(table, id, head, { type: 'batch', version: stated.to, ...times }, sentAt));
+    (await checkTimes(table, id, head, { type: 'batch', version: stated.to, ...times, heldMs }, sentAt));
   const batch: Batch = timesAreValid ? stated : { ...stated, time: sentAt, retimed: true };
   if (away !== undefined)
     await putDisconnect(table, id, checkDisconnect(away, head?.time ?? 0, sentAt, !timesAreValid));
