@@ -92,7 +92,7 @@ export async function startStack(scope: Scope, writeTo?: KubeClient): Promise<St
   });
   for (const queue of Object.values(runtime.queues)) {
     const send = queue.send.bind(queue);
-    queue.send = (body, fifo) => (meterMessage(usage, body), send(body, fifo));
+    queue.send = (body, ...rest) => (meterMessage(usage, body), send(body, ...rest));
   }
   const listener = await startListener(runtime.services, tls, { number: 0, isRequired: true });
   const made = { createdAt: Date.now(), createdBy: 'bench' };

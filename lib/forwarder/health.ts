@@ -70,9 +70,9 @@ export class MonitoredForwarder {
     const { control } = this.#settings;
     return {
       openEpoch: (request) => control.openEpoch(request),
-      positions: async (signal) => {
+      positions: async (signal, resources) => {
         try {
-          const positions = await control.positions(signal);
+          const positions = await control.positions(signal, resources);
           this.#apiError = undefined;
           this.#heard(positions.heardAt ?? 0);
           return positions;
