@@ -3,7 +3,7 @@ import type { RelayedRequest } from '../wire/relay.ts';
 
 /** No other header is passed on, so a request can neither impersonate anyone nor upgrade the connection. */
 const HEADERS = ['accept', 'content-type'];
-const SERVER_PATHS = /^\/(livez|version|openapi\/v[23](\/.+)?)$/;
+const SERVER_PATHS = /^\/(livez|readyz|version|openapi\/v[23](\/.+)?)$/;
 /** The API server reads these as a verb when they come first, as in `/api/v1/proxy/nodes/a`. */
 const VERBS_IN_PATHS = ['proxy', 'watch'];
 

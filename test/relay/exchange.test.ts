@@ -5,7 +5,9 @@ import { collect } from '../../lib/common/streams.ts';
 import { HOUR } from '../../lib/common/time.ts';
 import { sleep } from '../../lib/common/wait.ts';
 import type { RelayControl } from '../../lib/forwarder/control.ts';
+import { fetchCapabilities } from '../../lib/kube/capabilities.ts';
 import { LostRequest, type KubeRequest } from '../../lib/kube/client.ts';
+import { discover } from '../../lib/kube/discovery.ts';
 import { newRequestId, storeRequest } from '../../lib/relay/requests.ts';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
@@ -189,6 +191,16 @@ test('what the forwarder never relays is refused before it reaches the API serve
   }
   expect([proxy.requests.length - before, relay.dropped.refused]).toEqual([0, refused.length]);
   expect((await send({ path: '/api/v1/namespaces/proxy/pods/exec' })).status).toBe(404);
+});
+
+test('discovery works through the relay, and learns that the API server is still starting', async () => {
+  const { name, relay } = await enrol();
+  const client = await tidemark.services.connect(await requireCluster(tidemark.services.table, name));
+  await Promise.all([discover(client), fetchCapabilities(client)]);
+  const body = '[-]poststarthook/crd-informer-synced failed: reason withheld';
+  proxy.inject(({ path }) => path === '/readyz', { fail: { status: 500, body } }, 1);
+  await expect(discover(client)).rejects.toThrow('still starting');
+  expect(relay.dropped.refused).toBe(0);
 });
 
 test('the same token in another cluster pauses the writes before it can read one', async () => {
