@@ -26,22 +26,32 @@ async function soak(): Promise<boolean> {
     .option('--for <duration>', 'when to stop (default: 10m, or 1d with --faults)')
     .option('--faults <number>', 'stop after this many')
     .option('--keep-going', 'go on after a violation')
+    .option('--relay', 'reach the cluster through the relay, and strike that too')
     .option('--rollouts', 'soak rollouts through two clusters, in place of the other work')
     .option('--every <number>', 'with --rollouts: the writes from one kill to the next (default: 8)')
     .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? EXIT.fine : EXIT.error))
     .parse()
-    .opts<{ seed?: string; for?: string; faults?: string; keepGoing?: boolean; rollouts?: boolean; every?: string }>();
+    .opts<{
+      seed?: string;
+      for?: string;
+      faults?: string;
+      keepGoing?: boolean;
+      relay?: boolean;
+      rollouts?: boolean;
+      every?: string;
+    }>();
   const seed = validate(Count, values.seed ?? String(randomInt(1, 1e9)), '--seed');
   const faults = values.faults === undefined ? Infinity : validate(Count, values.faults, '--faults');
   const forMs = validate(Duration, values.for ?? (faults === Infinity ? '10m' : '1d'), '--for');
   const every = validate(Count, values.every ?? '8', '--every');
   if (values.every !== undefined && !values.rollouts) throw new Error('--every needs --rollouts');
+  if (values.relay && values.rollouts) throw new Error('--relay cannot be used with --rollouts');
 
   note(`seed ${seed}`);
   const binaries = await findBinaries(['kube-apiserver', 'etcd', 'kubectl'], note);
   const signal = AbortSignal.any([untilInterrupted(), AbortSignal.timeout(forMs)]);
   const startedAt = Date.now();
-  const world = await (values.rollouts ? startFleet : startWorld)(binaries);
+  const world = await (values.rollouts ? startFleet(binaries) : startWorld(binaries, { isRelayed: values.relay }));
   const { tally } = world;
   const progress = (): string => `${tally.total('faults')} faults in ${formatDuration(Date.now() - startedAt)}`;
   tally.onViolation = (violation) => note(`VIOLATION at ${rfc3339(Date.now())}, after ${progress()}: ${violation}`);

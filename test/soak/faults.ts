@@ -13,12 +13,12 @@ export interface FaultKind {
   /** It can leave a gap, as by making the server expire a watch. */
   loses?: true;
   /** Only one fault at a time acts on this. */
-  holds?: 'product' | 'twin' | 'server' | 'worker' | 'pause';
+  holds?: 'product' | 'twin' | 'server' | 'worker' | 'pause' | 'relay' | 'replica';
   /** Ends when the fault is over, and says whether it struck anything. */
   strike(world: World, random: Random): Promise<boolean>;
 }
 
-type Matches = (request: ProxiedRequest) => boolean;
+export type Matches = (request: ProxiedRequest) => boolean;
 
 const LIES_IN_WAIT = 2 * SECOND;
 /** As often as the AWS SDK tries a call. */
@@ -26,10 +26,10 @@ const SDK_ATTEMPTS = 3;
 
 const callOf = ({ headers }: ProxiedRequest): string => String(headers['x-amz-target']);
 const isTableWrite: Matches = (request) => /Put|Update|Delete|Write/.test(callOf(request));
-const isClusterWrite: Matches = ({ method, path }) => method !== 'GET' && !path.includes('dryRun');
+export const isClusterWrite: Matches = ({ method, path }) => method !== 'GET' && !path.includes('dryRun');
 export const isWatch: Matches = ({ path }) => path.includes('watch=true');
 
-async function ambush(proxy: FaultProxy, matches: Matches, fault: Fault, times = 1): Promise<boolean> {
+export async function ambush(proxy: FaultProxy, matches: Matches, fault: Fault, times = 1): Promise<boolean> {
   const rule = proxy.inject(matches, fault, times);
   for (const end = Date.now() + LIES_IN_WAIT; rule.hits < times && Date.now() < end;) await sleep(20);
   rule.lift();
@@ -100,10 +100,12 @@ export const FAULTS: FaultKind[] = [
     name: 'product: run twice at once',
     weight: 2,
     holds: 'twin',
-    async strike({ twin }, random) {
+    async strike({ twin, relay }, random) {
       await twin.start();
+      const replica = relay?.replica(twin);
       await sleep(SECOND + random.below(3 * SECOND));
       await twin.kill();
+      await replica?.stop();
       return true;
     },
   },
@@ -176,7 +178,7 @@ export const FAULTS: FaultKind[] = [
   onBus('event refused', 4, 'refuse'),
 ];
 
-export function drawFault(random: Random, mayLose: boolean): FaultKind {
-  const allowed = FAULTS.filter(({ loses }) => mayLose || !loses);
+export function drawFault(kinds: readonly FaultKind[], random: Random, mayLose: boolean): FaultKind {
+  const allowed = kinds.filter(({ loses }) => mayLose || !loses);
   return random.pick(allowed.flatMap((kind) => Array<FaultKind>(kind.weight * 2).fill(kind)));
 }

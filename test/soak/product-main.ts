@@ -20,6 +20,7 @@ import type { Bus } from '../../lib/wire/bus.ts';
 import { RETENTION } from './clock.ts';
 import { heldBytes } from './footprint.ts';
 import { PACE, SYNC_EVERY, type BusFault, type Order, type Report, type Setup } from './protocol.ts';
+import { markRequests, tapQueue } from './relay/workers.ts';
 import { Workers } from './rollouts/workers.ts';
 
 // Otherwise it is written at the exit, which SIGKILL skips.
@@ -61,6 +62,8 @@ const { runtime, access, ...local } = await startLocal({
 });
 await Promise.all([...local.forwarders.values()].map((forwarder) => forwarder.stop()));
 const workers = setup.strikesWorkers && new Workers(runtime, (struck) => report({ struck }));
+if (setup.isRelayed) markRequests(runtime.services);
+const strikeId = tapQueue(runtime.services, (text) => report({ said: "the relay's queue", text }));
 
 const { queues } = runtime.services;
 const enqueue = queues.send.bind(queues);
@@ -130,6 +133,7 @@ async function obey(order: Order): Promise<boolean> {
   if ('isIdle' in order) return runtime.queues.ingest.size <= clients.size && !workers?.isBusyWith(order.isIdle);
   if ('hold' in order) await workers?.hold(order.hold);
   if ('message' in order) return workers?.ambush(order.message, order.delayMs) ?? false;
+  if ('relayId' in order) return strikeId(order.relayId);
   if ('measure' in order) {
     // This cache has a bound of its own, which the soak's small history would take hours to reach.
     cacheOf(runtime.services.table).values.clear();

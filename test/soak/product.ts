@@ -26,6 +26,8 @@ const KEPT_LOG_LINES = 80;
 
 /** The product's process, through its restarts. */
 export class Product {
+  /** Where it listens, or last did. */
+  endpoint = '';
   readonly #setup: Setup;
   readonly #listener: Listener;
   readonly #waiting = new Map<number, (happened: boolean) => void>();
@@ -159,6 +161,7 @@ export class Product {
         }
         this.#keep('the product has started');
         const access = { ca: tls.cert, headers: { authorization: `Bearer ${adminToken}` } };
+        this.endpoint = report.endpoint;
         this.#api = createClient(report.endpoint, async () => access);
         resolve(undefined);
       });

@@ -9,21 +9,34 @@ export const PACE: Intervals = { ...LOCAL_INTERVALS, ackTimeoutMs: 3000, watchSe
 
 export const SYNC_EVERY = 10_000;
 
+/** A worker waits this long for a relayed request, and not 30 seconds, so that more lost ones fit in a run. */
+export const RELAYED_TIMEOUT = 8000;
+
+export interface Server {
+  server: string;
+  ca: string;
+  token: string;
+}
+
 export interface Setup {
   identity: LocalIdentity;
   /** For compiled code, so that a restart is quick. */
   cacheDir: string;
-  clusters: Record<string, { server: string; ca: string; token: string }>;
+  clusters: Record<string, Server>;
   /** What the forwarders record. */
   resources: string[];
   /** The workers of `reconcile` run under rollouts/workers.ts, which can strike them. */
   strikesWorkers?: true;
   database: { port: number; accessKeyId: string; bucketPath: string };
+  /** The workers' requests are marked, and the relay's queue can be struck: see relay/workers.ts. */
+  isRelayed?: boolean;
   /** How far the product's clock is ahead of the machine's. */
   clockOffset: number;
 }
 
 export type BusFault = { how: 'duplicate' | 'delay' | 'drop' | 'refuse'; type: string; delayMs: number };
+
+export type IdFault = { how: 'dropped' | 'repeated' | 'late' | 'reordered'; delayMs: number };
 
 export type MessageFault = 'duplicated' | 'late' | 'lost' | 'given to two workers at once';
 
@@ -41,6 +54,8 @@ export type Order =
   | { sync: true }
   /** For the next event of its type, if one comes soon. */
   | { bus: BusFault }
+  /** For the next id on the relay's queue, if one comes soon. */
+  | { relayId: IdFault }
   | { clockOffset: number }
   /** Reports the memory that the process holds, before it answers. */
   | { measure: true }
@@ -74,4 +89,4 @@ export type Report =
   | { struck: Strike }
   | { answered: number; happened: boolean }
   /** Text that leaves the product by a way that no proxy sees. */
-  | { said: 'log lines' | 'bus events' | 'queue messages'; text: string };
+  | { said: 'log lines' | 'bus events' | 'queue messages' | "the relay's queue"; text: string };

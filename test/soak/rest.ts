@@ -8,6 +8,7 @@ import { isWatch } from './faults.ts';
 import type { Hands } from './hands.ts';
 import { pathOf, pathTo, STRAY, type Body } from './objects.ts';
 import { CLUSTER, PACE, SYNC_EVERY } from './protocol.ts';
+import { isClaim, linkOf } from './relay/faults.ts';
 import { within } from './within.ts';
 import type { World } from './world.ts';
 
@@ -74,7 +75,8 @@ export const BLINDFOLDS = [
   'cluster: watches of one kind refused',
   'worker: stalled',
 ] as const;
-export type Blindfold = (typeof BLINDFOLDS)[number];
+export const RELAY_BLINDFOLD = 'relay: every request dropped';
+export type Blindfold = (typeof BLINDFOLDS)[number] | typeof RELAY_BLINDFOLD;
 
 /** Three heartbeats and five seconds, as the product allows itself, and a little more. */
 const MUST_HAVE_NOTICED = 3 * PACE.heartbeatMs + 5.2 * SECOND;
@@ -82,25 +84,32 @@ const MUST_HAVE_NOTICED = 3 * PACE.heartbeatMs + 5.2 * SECOND;
 /** Three sync periods and fifteen seconds, likewise. */
 const MUST_HAVE_MISSED_CHECKS = 3 * SYNC_EVERY + 16 * SECOND;
 
+/** Seven seconds for the repair to give up and five for the check after it, and half as much again for a busy machine. */
+const MUST_HAVE_PROBED = 18 * SECOND;
+
 /** What status says of the Endpoints and of their bundle, when Tidemark has long been unable to see them drift. */
-export async function observeBlind({ product, toCluster }: World, hands: Hands, how: Blindfold): Promise<string[]> {
+export async function observeBlind(world: World, hands: Hands, how: Blindfold): Promise<string[]> {
+  const { product, toCluster } = world;
+  const isOfRelay = how === RELAY_BLINDFOLD;
   const isCutOff = how === 'cluster: cut off';
-  const rule = toCluster.inject(
-    (request) => isCutOff || (how.includes('one kind') && isWatch(request) && request.path.includes('/endpoints')),
-    isCutOff ? { cut: true } : { fail: { status: 403, body: { message: 'endpoints is forbidden' } } },
-  );
+  const rule = isOfRelay
+    ? linkOf(world).toTidemark.inject(isClaim, { fail: { status: 410 }, after: true })
+    : toCluster.inject(
+        (request) => isCutOff || (how.includes('one kind') && isWatch(request) && request.path.includes('/endpoints')),
+        isCutOff ? { cut: true } : { fail: { status: 403, body: { message: 'endpoints is forbidden' } } },
+      );
   const isStall = how === 'worker: stalled';
   if (how.startsWith('bus')) await product.order({ dropAll: true });
   else if (isStall) {
     await product.order({ stall: true });
     // It ends when the checks that had begun have ended.
     await product.order({ sync: true });
-  } else {
+  } else if (!isOfRelay) {
     toCluster.cutAll();
     await within(60 * SECOND, async () => rule.hits > 0);
   }
   await hands.edit(BACKENDS, (object) => hands.strayAddress(object));
-  await sleep(isStall ? MUST_HAVE_MISSED_CHECKS : MUST_HAVE_NOTICED);
+  await sleep(isStall ? MUST_HAVE_MISSED_CHECKS : isOfRelay ? MUST_HAVE_PROBED : MUST_HAVE_NOTICED);
   const { body } = await product.request('GET', '/v1/bundles/shop');
   rule.lift();
   await product.order({ dropAll: false });

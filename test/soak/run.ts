@@ -5,7 +5,7 @@ import { sleep } from '../../lib/common/wait.ts';
 import type { FaultKind } from './faults.ts';
 import { JUMPS } from './jumps.ts';
 import { Levels } from './levels.ts';
-import { BLINDFOLDS, isSettled } from './rest.ts';
+import { BLINDFOLDS, isSettled, RELAY_BLINDFOLD } from './rest.ts';
 import { restoreEtcd } from './restore.ts';
 import type { Soak } from './soak.ts';
 import { endStamps, startStamps } from './stamps.ts';
@@ -59,6 +59,11 @@ async function round(soak: Soak, number: number, { faults, signal }: Limits): Pr
   const goal = Math.min(faults, number * FAULTS_PER_ROUND);
   // The last blindfold takes five times as long as the others.
   await soak.blind(BLINDFOLDS[number % 10 === 3 ? 3 : number % 3] ?? BLINDFOLDS[0]);
+  if (world.relay && number % 4 === 1) {
+    // Until the last blindfold has worn off, the drift would be seen late, or the status be Unknown already.
+    await soak.rest();
+    await soak.blind(RELAY_BLINDFOLD);
+  }
   await startStamps(world);
   if (!mayLose) await soak.storm(once(JUMPS[number % 4 === 2 ? 0 : 1]), false);
   const hasMore = (): boolean => world.tally.total('faults') < goal && !signal.aborted;
@@ -79,6 +84,7 @@ async function calm(soak: Soak, tell: (news: string) => void): Promise<void> {
   for (let day = 1; day <= CALM_DAYS; day++) {
     await soak.storm(once(CALM), false);
     await soak.rest();
+    await soak.judgeRelayItems('at rest');
     await soak.passDay();
     tell(`calm day ${day} is over, with ${await levels.measure(true)}`);
   }

@@ -4,12 +4,14 @@ import { discover } from '../../lib/kube/discovery.ts';
 import { seeded, type Random } from '../support/random.ts';
 import { Bundles } from './bundles.ts';
 import { checkBlind, checkOutcome, checkSize, checkStatus } from './checkers.ts';
-import { drawFault, type FaultKind } from './faults.ts';
+import { drawFault, FAULTS, type FaultKind } from './faults.ts';
 import { Hands } from './hands.ts';
 import { leap } from './jumps.ts';
 import { Moments } from './moments.ts';
 import { KINDS } from './objects.ts';
 import { Reads } from './reads.ts';
+import { checkNothingLeft } from './relay/checkers.ts';
+import { RELAY_FAULTS } from './relay/faults.ts';
 import { isSettled, observeBlind, observeRest, probeQuiet, type Blindfold, type Rest } from './rest.ts';
 import { probeDiff, probeRace } from './revisions.ts';
 import { Watches } from './watches.ts';
@@ -43,7 +45,7 @@ export class Soak {
   }
 
   drawFault(mayLose: boolean): FaultKind {
-    return drawFault(this.#random, mayLose);
+    return drawFault(this.world.relay ? [...FAULTS, ...RELAY_FAULTS] : FAULTS, this.#random, mayLose);
   }
 
   async begin(): Promise<void> {
@@ -149,6 +151,16 @@ export class Soak {
     for (const kind of KINDS) await this.moments.sample(kind);
     // A gap starts at the last news that was recorded. Unless history passes these times now, the next one may hold them.
     await this.catchUp();
+    await this.judgeRelayItems('after a day');
+  }
+
+  /** What a killed worker leaves goes after an hour. The patience is only for requests that are under way. */
+  async judgeRelayItems(when: 'at rest' | 'after a day', patienceMs: number = 30 * SECOND): Promise<void> {
+    const { relay, table, tally } = this.world;
+    if (relay === undefined) return;
+    let items = 0;
+    await within(patienceMs, async () => (items = (await table.measure()).items['relay'] ?? 0) === 0);
+    tally.judge('relay', checkNothingLeft(items, when));
   }
 
   async catchUp(patienceMs: number = RECOVERY): Promise<void> {

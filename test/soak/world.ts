@@ -9,7 +9,7 @@ import pLimit from 'p-limit';
 import { openDataFolder } from '../../lib/local/data-folder.ts';
 import type { BinaryName } from '../../lib/local/sandbox/binaries.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
-import { proxyCluster, startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
+import { proxyCluster, startFaultProxy, type FaultProxy, type ProxiedRequest } from '../support/fault-proxy.ts';
 import { Audit } from './audit.ts';
 import { checkHarmless, checkMinimal, checkNoSurprise, checkSecrecy, checkStamp } from './checkers.ts';
 import { Clock } from './clock.ts';
@@ -26,6 +26,8 @@ import {
 } from './objects.ts';
 import { Product, type Listener } from './product.ts';
 import { CLUSTER } from './protocol.ts';
+import { checkNotRefused, checkRelayed } from './relay/checkers.ts';
+import { startLink, type RelayLink } from './relay/link.ts';
 import { startTable, type TableProcess } from './table.ts';
 import { Tally } from './tally.ts';
 import { Widgets } from './widgets.ts';
@@ -44,6 +46,8 @@ export interface World {
   product: Product;
   /** A second process on the same table and cluster, which runs only as a fault. */
   twin: Product;
+  /** With it, every request of a worker goes through the relay. */
+  relay?: RelayLink;
   tally: Tally;
   /** By the object's path. */
   wishes: Map<string, Wishes>;
@@ -52,7 +56,7 @@ export interface World {
   stop(): Promise<void>;
 }
 
-export async function startWorld(binaries: Record<BinaryName, string>): Promise<World> {
+export async function startWorld(binaries: Record<BinaryName, string>, { isRelayed = false } = {}): Promise<World> {
   const dir = mkdtempSync(join(tmpdir(), 'tidemark-soak-'));
   const undo: (() => unknown)[] = [() => rmSync(dir, { recursive: true, force: true })];
   const kept = <T extends { stop(): unknown }>(started: T): T => (undo.push(() => started.stop()), started);
@@ -86,21 +90,36 @@ export async function startWorld(binaries: Record<BinaryName, string>): Promise<
         bucketPath: table.bucketPath,
       },
       clockOffset: 0,
+      isRelayed,
     };
     const listener: Listener = {
       said(where, text) {
         if (process.env['TIDEMARK_DEBUG'] && where === 'log lines') console.error(new Date().toISOString(), text);
         tally.judge('P6', checkSecrecy(where, text));
+        const refusal = where === 'log lines' ? checkNotRefused(text) : undefined;
+        if (refusal !== undefined) tally.judge('relay', refusal);
       },
       died: (output) => tally.judge('P5', { wrong: `the product ended by itself:\n${output}` }),
     };
     const [product, twin] = [new Product(setup, listener), new Product(setup, listener)];
     undo.push(() => Promise.all([product.kill(), twin.kill()]));
     await product.start();
+    const relay = isRelayed ? kept(await startLink(product, setup, listener)) : undefined;
+    const marks = new Set<string>();
+    // As the oldest rule it sees every request, and it strikes none.
+    if (isRelayed) toCluster.inject((request) => (judgeRelayed(request), false), { delayMs: 0 });
+    function judgeRelayed(request: ProxiedRequest): void {
+      const verdict = checkRelayed(request, marks);
+      if (verdict !== undefined) tally.judge('relay', verdict);
+    }
 
     async function checkWrites(): Promise<void> {
       for (const { headers, body } of toTable.requests.splice(0)) {
-        if (/Put|Update|Write/.test(String(headers['x-amz-target']))) listener.said('writes to the table', body);
+        const where = body.includes('"relay#') ? "the relay's items" : 'writes to the table';
+        if (/Put|Update|Write/.test(String(headers['x-amz-target']))) listener.said(where, body);
+      }
+      for (const { path, body } of relay?.toTidemark.requests.splice(0) ?? []) {
+        if (path.endsWith('/reply')) listener.said('relayed replies', body);
       }
       for await (const write of audit.writes(cluster)) {
         if (write === undefined) tally.count('work', 'writes compacted before they could be checked');
@@ -122,6 +141,7 @@ export async function startWorld(binaries: Record<BinaryName, string>): Promise<
       widgets,
       product,
       twin,
+      relay,
       tally,
       wishes,
       stop,

@@ -43,7 +43,7 @@ export type Fault =
   /** Passes the body up to the end of the first match, and then nothing. */
   | { stallAfter: RegExp }
   /** Changes the body of a reply, which must be one that ends. */
-  | { rewrite: (body: string) => string | Promise<string> };
+  | { rewrite: (body: string, request: ProxiedRequest) => string | Promise<string> };
 
 export interface FaultProxy {
   url: string;
@@ -104,7 +104,7 @@ export async function startFaultProxy(
     const upstream = await forward(request, response);
     const status = upstream.statusCode ?? 502;
     if ('rewrite' in fault) {
-      const body = await fault.rewrite((await buffer(upstream)).toString());
+      const body = await fault.rewrite((await buffer(upstream)).toString(), request);
       return answer(response, { status, body, headers: { 'content-type': upstream.headers['content-type'] ?? '' } });
     }
     response.writeHead(status, upstream.headers).flushHeaders();
