@@ -1,9 +1,10 @@
 import { LRUCache } from 'lru-cache';
 import type { Access, ClusterServices } from '../clusters/clusters.ts';
 import { selfContainedClient } from '../clusters/kubeconfig.ts';
-import { messageOf, StatusError } from '../common/errors.ts';
+import { StatusError } from '../common/errors.ts';
 import { createClient, type KubeClient } from '../kube/client.ts';
 import { eksTokens } from './eks-token.ts';
+import { causeWithoutArns } from './errors.ts';
 import type { ReadSecret } from './secrets.ts';
 
 function eksClient({ eksName, region, server, ca }: Extract<Access, { type: 'eks' }>): KubeClient {
@@ -25,9 +26,7 @@ export function connector(readSecret: ReadSecret): ClusterServices['connect'] {
     }
     const what = `the kubeconfig in the secret of "${name}"`;
     const text = await readSecret(access.secretId).catch((error: unknown) => {
-      // Status shows this to every token that sees a bundle, and AWS's ARNs name the account and its roles.
-      const cause = messageOf(error).replace(/arn:aws\S+/g, '(an ARN)');
-      throw new StatusError(`cannot read ${what}: ${cause}`, 503);
+      throw new StatusError(`cannot read ${what}: ${causeWithoutArns(error)}`, 503);
     });
     return clients.memo(`secret ${text}`, { context: () => selfContainedClient(text, what) });
   };

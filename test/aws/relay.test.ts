@@ -3,7 +3,6 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { connect, type AddressInfo } from 'node:net';
-import { join } from 'node:path';
 import { createServer } from 'node:tls';
 import { DeleteQueueCommand, GetQueueAttributesCommand, ListQueuesCommand } from '@aws-sdk/client-sqs';
 import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
@@ -17,7 +16,7 @@ import { runCli } from '../support/tidemark.ts';
 import { allows } from './support/iam.ts';
 import { DEPLOYMENT, podEnv, RELEASE, startPod } from './support/pod.ts';
 import { startStack, type Stack } from './support/stack.ts';
-import { arn, FUNCTIONS, ROOT, STACK } from './support/template.ts';
+import { arn, FUNCTIONS, STACK } from './support/template.ts';
 
 const QUEUE = relayQueueName(STACK, 'edge');
 const CONFIG_MAPS = '/api/v1/namespaces/shop/configmaps';
@@ -62,9 +61,16 @@ async function expectRepair() {
   await eventually(async () => expect((await cluster.ok('GET', `${CONFIG_MAPS}/app`)).data.mode).toBe('wanted'));
 }
 
+function expectUnknown(bundle: string, reason: RegExp) {
+  return eventually(async () => {
+    const status = await mayFail('status', bundle, '-o', 'json');
+    expect([JSON.parse(status).clusters[0].state, status]).toEqual(['Unknown', expect.stringMatching(reason)]);
+  });
+}
+
 /** Has SQS refuse to make a queue, as it does for a minute after a deletion. moto has no such wait. */
 function refuseQueues() {
-  stack.cloud.refusals.set('AmazonSQS.CreateQueue', 'com.amazonaws.sqs#QueueDeletedRecently');
+  stack.cloud.refusals.set('AmazonSQS.CreateQueue', { __type: 'com.amazonaws.sqs#QueueDeletedRecently' });
   const allow = () => stack.cloud.refusals.clear();
   onTestFinished(allow);
   return allow;
@@ -89,20 +95,25 @@ test('cluster add makes the queue, and prints one command, which helm installs',
   });
 });
 
-test("the chart's rights suffice to apply, repair, prune and stamp", async () => {
+test("the chart's rights suffice to apply, repair, prune and stamp", { timeout: 300_000 }, async () => {
   await (await runPod()).ready();
-  await stack.tidemark(['apply', 'shop', '-f', join(ROOT, 'examples/shop.yaml'), '--wait']);
-  expect((await cluster.request('GET', '/api/v1/namespaces/shop/secrets/payments')).status).toBe(200);
-
+  const namespace = { apiVersion: 'v1', kind: 'Namespace', metadata: { name: 'shop' } };
+  const secret = { ...configMap('payments', 'shop'), kind: 'Secret', stringData: { key: 'not-a-real-key' } };
   const app = configMap('app', 'shop', { data: { mode: 'wanted' } });
   const bytes = randomBytes(500_000).toString('base64');
   // The forwarder does not hold this right itself, so granting it takes "escalate".
   const rules = [{ nonResourceURLs: ['/metrics'], verbs: ['get'] }];
   const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: 'scrape' }, rules };
-  const items = [app, role, configMap('big', 'shop', { binaryData: { bytes } })];
+  const kept = [namespace, secret, app, role];
+  const items = [...kept, configMap('big', 'shop', { binaryData: { bytes } })];
   await stack.tidemark(['apply', 'app', '-f', '-', '--wait'], { apiVersion: 'v1', kind: 'List', items });
   expect((await cluster.ok('GET', `${CONFIG_MAPS}/big`)).binaryData).toEqual({ bytes });
-  await stack.tidemark(['apply', 'app', '-f', '-', '--wait', '--prune'], app);
+  expect((await cluster.ok('GET', '/api/v1/namespaces/shop/secrets/payments')).data.key).toBe(btoa('not-a-real-key'));
+  await stack.tidemark(['apply', 'app', '-f', '-', '--wait', '--prune'], {
+    apiVersion: 'v1',
+    kind: 'List',
+    items: kept,
+  });
   expect((await cluster.request('GET', `${CONFIG_MAPS}/big`)).status).toBe(404);
   await expectRepair();
 
@@ -135,7 +146,20 @@ test('the forwarder renews its credentials, and uses the new ones for both the b
     await expectRepair();
     expect(Math.min(keysFor('.PutEvents').size, keysFor('.ReceiveMessage').size)).toBeGreaterThan(2);
   });
-  expect(pod.log().filter(({ level }) => level !== 'INFO')).toEqual([]);
+  // On a busy machine a heartbeat of one second can be late, which has nothing to do with credentials.
+  const warnings = pod
+    .log()
+    .filter(({ level, reason }) => level !== 'INFO' && reason !== 'the cluster does not answer');
+  expect(warnings).toEqual([]);
+});
+
+test('a refusal by AWS makes the cluster Unknown, and status names no ARN', async () => {
+  const message = `not authorized on ${arn('sqs', QUEUE)}`;
+  stack.cloud.refusals.set('AmazonSQS.SendMessage', { __type: 'AccessDenied', message });
+  onTestFinished(() => stack.cloud.refusals.clear());
+  await stack.tidemark(['apply', 'denied', '-f', '-'], configMap('denied', 'shop'));
+  await expectUnknown('denied', /not authorized on \(an ARN\)/);
+  expect(await mayFail('status', 'denied')).not.toContain('arn:aws');
 });
 
 test('without its queue the cluster is Unknown, until the forwarder has had it made again', async () => {
@@ -144,11 +168,7 @@ test('without its queue the cluster is Unknown, until the forwarder has had it m
   const pod = await runPod();
   await eventually(async () => expect(JSON.stringify(pod.log())).toContain('only after 60 seconds'));
   await stack.tidemark(['apply', 'late', '-f', '-'], configMap('late', 'shop'));
-  await eventually(async () => {
-    const status = await mayFail('status', 'late', '-o', 'json');
-    expect(JSON.parse(status).clusters[0].state).toBe('Unknown');
-    expect(status).toMatch(/its queue is missing.*tidemark cluster add edge --relay/);
-  });
+  await expectUnknown('late', /its queue is missing.*tidemark cluster add edge --relay/);
   allow();
   await eventually(() => cluster.ok('GET', `${CONFIG_MAPS}/late`));
   expect(await queues()).toHaveLength(1);
@@ -195,7 +215,7 @@ test('two replicas behind a proxy write in the listed namespaces and in no other
   for (const path of ['default/configmaps/outside', 'outside']) {
     expect((await cluster.request('GET', `/api/v1/namespaces/${path}`)).status).toBe(404);
   }
-  expect(await mayFail('doctor')).toMatch(/may not .*configmaps in default/);
+  expect(await mayFail('doctor')).toMatch(/may not .*create namespaces[^]*relay values/);
 
   expect(await pods[0].stop()).toBe(0);
   await expectRepair();

@@ -32,7 +32,7 @@ export async function startCloud(dir: string, apiUrl: string, table: string) {
 
   const calls: { caller: string; target: string; body: string }[] = [];
   /** The error that a call gets in place of an answer, by its target. */
-  const refusals = new Map<string, string>();
+  const refusals = new Map<string, { __type: string; message?: string }>();
   const gateway = createServer({ keepAliveTimeout: 0 }, (request, response) => {
     const { method, url: path, headers } = request;
     const target = String(headers['x-amz-target']);
@@ -47,7 +47,7 @@ export async function startCloud(dir: string, apiUrl: string, table: string) {
           : { caller, target, body: String(body) },
       );
       const refusal = refusals.get(target);
-      if (refusal) return void response.writeHead(400).end(JSON.stringify({ __type: refusal }));
+      if (refusal) return void response.writeHead(400).end(JSON.stringify(refusal));
       httpRequest({ host: '127.0.0.1', port, method, path, headers }, (reply) =>
         reply.pipe(response.writeHead(reply.statusCode!, reply.headers)),
       )
