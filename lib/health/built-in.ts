@@ -10,6 +10,8 @@ import { daemonSetHealth, deploymentHealth, jobHealth, replicaSetHealth, statefu
 export interface RelatedObjects {
   /** For a PersistentVolumeClaim, the StorageClass that its `spec.storageClassName` names. */
   storageClass?: JsonObject;
+  /** For a Deployment past its progress deadline, the ReplicaSet that `timedOutReplicaSetOf` names. */
+  replicaSet?: JsonObject;
 }
 
 type KindRule = (object: JsonObject, related: RelatedObjects) => Health;

@@ -8,9 +8,26 @@ const count = (object: JsonObject, field: string): number => numberIn(object, 's
 const wantedBy = (object: JsonObject): number => numberIn(object, 'spec', 'replicas') ?? 1;
 const isOnDelete = (object: JsonObject): boolean => textIn(object, 'spec', 'updateStrategy', 'type') === 'OnDelete';
 
-export function deploymentHealth(object: JsonObject): Health {
+const revisionOf = (object: JsonObject | undefined): number =>
+  Number(textIn(object, 'metadata', 'annotations', 'deployment.kubernetes.io/revision'));
+
+/** Returns the name of the ReplicaSet that passed the Deployment's progress deadline, if one did. */
+export function timedOutReplicaSetOf(deployment: JsonObject): string | undefined {
+  const progress = conditionOf(deployment, 'Progressing');
+  if (progress?.reason !== 'ProgressDeadlineExceeded') return undefined;
+  return /^ReplicaSet "([^"]+)"/.exec(progress.message ?? '')?.[1];
+}
+
+/**
+ * After a rollback, Kubernetes keeps ProgressDeadlineExceeded until the replicas next change, even at the new
+ * generation. That is about the template which was left, and must not fail the rollback:
+ *
+ *   Deployment at revision 3, "ReplicaSet web-b has timed out", web-b at revision 2      Progressing
+ */
+export function deploymentHealth(object: JsonObject, { replicaSet }: { replicaSet?: JsonObject }): Health {
   const progress = conditionOf(object, 'Progressing');
-  if (progress?.reason === 'ProgressDeadlineExceeded') {
+  const isOfEarlierRevision = revisionOf(replicaSet) < revisionOf(object);
+  if (progress?.reason === 'ProgressDeadlineExceeded' && !isOfEarlierRevision) {
     return degraded(joined(progress.reason, replicaFailure(object) ?? progress.message));
   }
   const note = getIn(object, 'spec', 'paused') === true ? 'the rollout is paused' : replicaFailure(object);

@@ -8,6 +8,7 @@ import type { Health } from '../health/health.ts';
 import { healthOf } from '../health/judge.ts';
 import { podFault } from '../health/pod-fault.ts';
 import { failingPods, podSelectorOf } from '../health/pods.ts';
+import { timedOutReplicaSetOf } from '../health/workloads.ts';
 import { boundedLine } from '../health/reasons.ts';
 import { ruleSelects } from '../health/rules.ts';
 import { numberIn } from '../health/status.ts';
@@ -137,6 +138,12 @@ export class RecordedHealth {
   }
 
   async #relatedTo(object: JsonObject): Promise<RelatedObjects> {
+    const timedOut = object['kind'] === 'Deployment' ? timedOutReplicaSetOf(object) : undefined;
+    if (timedOut !== undefined) {
+      const namespace = textIn(object, 'metadata', 'namespace');
+      const copy = await this.read({ apiVersion: 'apps/v1', kind: 'ReplicaSet', namespace, name: timedOut });
+      return copy.kind === 'found' ? { replicaSet: copy.object } : {};
+    }
     const name = object['kind'] === 'PersistentVolumeClaim' ? textIn(object, 'spec', 'storageClassName') : undefined;
     const copy = name && (await this.read({ apiVersion: 'storage.k8s.io/v1', kind: 'StorageClass', name }));
     return copy && copy.kind === 'found' ? { storageClass: copy.object } : {};

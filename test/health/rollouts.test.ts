@@ -1,6 +1,7 @@
-import { test } from 'vitest';
+import { expect, test } from 'vitest';
 import { healthOf } from '../../lib/health/judge.ts';
 import { failingPods, podSelectorOf } from '../../lib/health/pods.ts';
+import { timedOutReplicaSetOf } from '../../lib/health/workloads.ts';
 import { clusterWithControllers } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 
@@ -63,5 +64,30 @@ test.concurrent.for([
   await cluster.ok('PATCH', path, { spec: { ...deadline, template: template('app:1') } });
   await reaches('Healthy');
   expect(await reasons()).toEqual([]);
+  await cluster.ok('DELETE', path);
+});
+
+test('a rollback is never Degraded by the deadline that the bad template passed', async () => {
+  const cluster = await clusterWithControllers();
+  const apps = `/apis/apps/v1/namespaces/${await cluster.namespace()}`;
+  const path = `${apps}/deployments/web`;
+  async function judge(object) {
+    const name = timedOutReplicaSetOf(object);
+    return healthOf(object, {}, { replicaSet: name && (await cluster.ok('GET', `${apps}/replicasets/${name}`)) }).state;
+  }
+  const reaches = (state) => eventually(async () => expect(await judge(await cluster.ok('GET', path))).toBe(state));
+  const spec = { selector: { matchLabels: labels }, template: template('app:1') };
+  await cluster.ok('POST', `${apps}/deployments`, { metadata: { name: 'web' }, spec });
+  await reaches('Healthy');
+  await cluster.ok('PATCH', path, { spec: { progressDeadlineSeconds: 1, template: template('app:2-never-ready') } });
+  await reaches('Degraded');
+  const timedOut = await cluster.ok('GET', path);
+  await cluster.ok('PATCH', path, { spec: { ...spec, progressDeadlineSeconds: 600 } });
+  await reaches('Healthy');
+
+  // The controller writes this version between the two only when it wins a race, so it is put together here.
+  const back = await cluster.ok('GET', path);
+  const between = { ...back, status: { ...timedOut.status, observedGeneration: back.metadata.generation } };
+  expect([healthOf(between).state, await judge(between)]).toEqual(['Degraded', 'Progressing']);
   await cluster.ok('DELETE', path);
 });

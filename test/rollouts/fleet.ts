@@ -19,7 +19,7 @@ export function useFleet(more: string[] = []) {
   beforeAll(async () => {
     [canary, prod] = await Promise.all([clusterWithControllers(), sharedCluster()]);
     prodProxy = await proxyCluster(prod);
-    const selection = { include: ['configmaps', 'deployments', 'pods', ...more] };
+    const selection = { include: ['configmaps', 'deployments', 'replicasets', 'pods', ...more] };
     tidemark = await startTidemark({ clusters: { canary, prod: prodProxy }, selection });
     await Promise.all([label('canary', 'env', 'canary'), label('prod', 'env', 'prod')]);
   });
