@@ -37,6 +37,7 @@ export const LONG_FILES = [
   'history/{model,reads}',
   'e2e/{demo,pack,repository}',
   'cli/manifests/long-documents',
+  'relay/isolated',
   'local/sandbox/{server,test-support}',
 ].map((name) => `test/${name}.test.ts`);
 const ALL = 'test/**/*.test.ts';

@@ -9,6 +9,7 @@ import { firstApply } from './first-apply.ts';
 import { history } from './history.ts';
 import { imports } from './imports.ts';
 import { patches } from './patches.ts';
+import { relay } from './relay.ts';
 import { repair } from './repair.ts';
 import { rollout } from './rollout.ts';
 import { HEADER, lineOf, progress, type Report } from './support/report.ts';
@@ -23,6 +24,7 @@ const GROUPS: Record<string, Group> = {
     manifests === undefined ? progress('not run: it needs --kube-prometheus') : firstApply(manifests, report),
   chart,
   rollout,
+  relay,
   imports,
   history,
   cost,

@@ -82,7 +82,7 @@ async function sendRelayed(
     if (reply === undefined) throw lost(cluster, 'the reply was damaged');
     if ('status' in reply) return reply;
     const cause = new Error(reply.unreachable);
-    throw new Unreachable(`the forwarder of ${cluster} cannot reach its API server: ${cause.message}`, { cause });
+    throw new Unreachable(`cannot reach the API server from the forwarder of ${cluster}: ${cause.message}`, { cause });
   } finally {
     await deleteRequest(table, key, hasParts);
   }
