@@ -69,7 +69,7 @@ export function meterBucket(bucket: Bucket, usage: Usage): Bucket {
     minBytes: bucket.minBytes,
     get: (key, range) => (usage.bucketGets++, bucket.get(key, range)),
     put: (key, bytes) => (usage.bucketPuts++, (usage.bucketBytes += bytes.length), bucket.put(key, bytes)),
-    list: (folder, below) => (usage.bucketPuts++, bucket.list(folder, below)),
+    list: (...query) => (usage.bucketPuts++, bucket.list(...query)),
     deleteMany: (keys) => bucket.deleteMany(keys),
   };
 }

@@ -6,8 +6,8 @@ export function lazyBucket(load: () => Promise<Bucket>): Bucket {
     minBytes: S3_MIN_BYTES,
     get: async (key, range) => (await load()).get(key, range),
     put: async (key, bytes) => (await load()).put(key, bytes),
-    async *list(folder, below) {
-      yield* (await load()).list(folder, below);
+    async *list(...query) {
+      yield* (await load()).list(...query);
     },
     deleteMany: async (keys) => (await load()).deleteMany(keys),
   };

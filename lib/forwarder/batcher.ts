@@ -1,12 +1,13 @@
 import { FIELD_MANAGER } from '../kube/annotations.ts';
 import type { Change } from '../wire/entries.ts';
+import { MANAGED_WINDOW_MS } from './windows.ts';
 
 const FULL_BYTES = 2 ** 20;
 /** The window for a change to an object that Tidemark has written. It may be drift, whose repair should not wait. */
 const URGENT_WINDOW_MS = 5;
 const WRITTEN_BY_US = Buffer.from(`"manager":"${FIELD_MANAGER}"`);
 /** How long the watch must be silent before a deletion is taken to be the last at its version. */
-const SILENCE_MS = 100;
+export const SILENCE_MS = 100;
 
 /**
  * Decides when changes are sent. The first change after an idle period is sent at once, and later ones wait for the end
@@ -19,10 +20,11 @@ export class Batcher {
   readonly #minWindowMs: () => number;
   #pending: Change[] = [];
   #bytes = 0;
-  #urgent = false;
+  /** The shortest window that any waiting change asks for. */
+  #limitMs = Infinity;
   #sentAt = -Infinity;
-  /** When the first of the waiting changes was added, or an earlier one that has been sent since. */
-  #waitingSince = 0;
+  /** When the first and the last of the waiting changes were added. */
+  #addedAt = { first: 0, last: 0 };
 
   /** `minWindowMs` is a lower limit on the window, even for urgent changes. */
   constructor(windowMs: () => number, minWindowMs: () => number = () => 0) {
@@ -38,18 +40,25 @@ export class Batcher {
     return this.#pending.at(-1);
   }
 
+  /** Whether a change to an object that Tidemark has written is waiting. */
+  get isUrgent(): boolean {
+    return this.#limitMs === URGENT_WINDOW_MS;
+  }
+
   /** The window for the changes that are waiting now. */
   get windowMs(): number {
-    const usual = this.#urgent ? URGENT_WINDOW_MS : this.#windowMs();
+    const usual = Math.min(this.#limitMs, this.#windowMs());
     return this.#bytes >= FULL_BYTES ? 0 : Math.max(usual, this.#minWindowMs());
   }
 
   add(change: Change): void {
-    if (this.#pending.length === 0) this.#waitingSince = performance.now();
+    const now = performance.now();
+    this.#addedAt = { first: this.#pending.length === 0 ? now : this.#addedAt.first, last: now };
     this.#pending.push(change);
     this.#bytes += change.body.length;
-    // An ADDED object with our field manager is our own create, not drift, so it can wait for the normal window.
-    this.#urgent ||= change.type !== 'ADDED' && change.body.includes(WRITTEN_BY_US);
+    if (this.isUrgent || !change.body.includes(WRITTEN_BY_US)) return;
+    // An ADDED object with our field manager is our own create, and not drift. But a rollout may be waiting to see it.
+    this.#limitMs = change.type === 'ADDED' ? MANAGED_WINDOW_MS : URGENT_WINDOW_MS;
   }
 
   /** Returns how many changes to send next, and when. The watch has delivered nothing since `silentSince`. */
@@ -68,9 +77,9 @@ export class Batcher {
     return this.#pending.findLastIndex(({ version }) => version !== last.version) + 1;
   }
 
-  /** How long the first change has waited, at most. */
+  /** How long the first change has waited. */
   heldFor(now: number): number {
-    return now - this.#waitingSince;
+    return now - this.#addedAt.first;
   }
 
   peek(count: number = this.#pending.length): Change[] {
@@ -78,13 +87,14 @@ export class Batcher {
   }
 
   sent(count: number, now: number): void {
-    const [left, since] = [this.#pending.slice(count), this.#waitingSince];
+    // What is left are deletions at one version, which came together.
+    const [left, { last }] = [this.#pending.slice(count), this.#addedAt];
     this.clear();
     for (const change of left) this.add(change);
-    [this.#sentAt, this.#waitingSince] = [now, since];
+    [this.#sentAt, this.#addedAt] = [now, { first: last, last }];
   }
 
   clear(): void {
-    [this.#pending, this.#bytes, this.#urgent] = [[], 0, false];
+    [this.#pending, this.#bytes, this.#limitMs] = [[], 0, Infinity];
   }
 }

@@ -8,7 +8,7 @@ import type { Capture } from '../wire/capture.ts';
 import { CHANGE_TYPES, type Change } from '../wire/entries.ts';
 import { MAX_HELD_MS, type Bookmark } from '../wire/messages.ts';
 import type { StreamPosition } from '../wire/positions.ts';
-import { Batcher } from './batcher.ts';
+import { Batcher, SILENCE_MS } from './batcher.ts';
 import type { Outbox } from './outbox.ts';
 import type { Intervals } from './settings.ts';
 import { StreamProgress } from './stream-progress.ts';
@@ -16,6 +16,9 @@ import type { Windows } from './windows.ts';
 
 /** The watch delivered an event older than one before it. Only a new baseline can make the stream right again. */
 export class OutOfOrder extends Error {}
+
+/** What happens in other streams can shorten a window that has begun, so a long wait is made in steps of this. */
+const RECHECK_WINDOW_MS = 250;
 
 /** Asks the server how many objects were deleted at a version. */
 type CountDeletions = (version: Version) => Promise<number>;
@@ -75,14 +78,15 @@ export class StreamSender {
    * If the window is long, changes stay held back for the next watch. Call `release` when none follows at once.
    */
   async follow(chunks: AsyncGenerator<WatchChunk, void>, countDeletions?: CountDeletions): Promise<boolean> {
-    let hadEvents = false;
+    let [hadEvents, silentSince] = [false, performance.now()];
     try {
-      let reading = chunks.next();
-      for (let silentSince = performance.now(); ;) {
+      for (let reading = chunks.next(); ;) {
         const due = this.#batcher.next(silentSince);
         // The read may fail while a batch is being sent. It is awaited afterwards, so this is no unhandled rejection.
         reading.catch(() => undefined);
-        const step = await resultBefore(due?.at ?? Infinity, reading);
+        const wakeAt = due === undefined ? Infinity : Math.min(due.at, performance.now() + RECHECK_WINDOW_MS);
+        const step = await resultBefore(wakeAt, reading);
+        if (step === undefined && wakeAt !== due?.at) continue;
         if (step === undefined) {
           const isWhole = due?.count === this.#batcher.closed() || (await this.#hasAllDeletions(countDeletions));
           await this.#send(isWhole ? due?.count : this.#batcher.closed());
@@ -107,7 +111,10 @@ export class StreamSender {
       this.#drop();
       return hadEvents;
     } catch (error) {
-      if (this.#isWindowLong()) await this.release();
+      if (countDeletions === undefined && performance.now() - silentSince >= SILENCE_MS)
+        this.#wholeUpTo = this.heldUpTo;
+      // An event that comes out of order is missing from the changes before it, so they must not be sent.
+      if (this.#isWindowLong() && !(error instanceof OutOfOrder)) await this.release();
       this.#drop();
       throw error;
     }
@@ -120,6 +127,8 @@ export class StreamSender {
   async release(): Promise<void> {
     const isWhole = this.heldUpTo === this.#wholeUpTo;
     await this.#send(isWhole ? undefined : this.#batcher.closed()).catch(() => undefined);
+    // No heartbeat may now say that nothing happened at the time of those changes.
+    if (this.heldUpTo !== undefined) this.progress.disconnect();
     this.#drop();
   }
 
@@ -157,6 +166,7 @@ export class StreamSender {
       throw new OutOfOrder(`the watch went back to version ${entry.version}`);
     }
     this.#batcher.add({ ...entry, type: known, time: isSibling ? last.time : this.progress.now() });
+    if (this.#batcher.isUrgent) this.#windows.managedObjectChanged(this.progress.position.resource, performance.now());
   }
 
   async #send(count?: number): Promise<void> {

@@ -7,6 +7,11 @@ export const MANAGED_WINDOW_MS = 250;
 const WINDOW_PER_BUSY_STREAM = 2 * SECOND;
 const MAX_WINDOW_WHILE_BEHIND = 3 * SECOND;
 
+const WORKLOADS = /^(apps|batch)\//;
+/** These explain a workload's health, and are the evidence if its rollout fails. */
+const ABOUT_WORKLOADS = ['pods', 'events', 'apps/replicasets'];
+const HURRY_MS = 2 * SECOND;
+
 /**
  * On AWS a batch costs about the same whatever its size. So the window grows with the number of busy streams, and
  * together they send about one batch in two seconds:
@@ -29,6 +34,7 @@ export class Windows {
   readonly #unheardHeartbeats: () => number;
   /** When each unmanaged stream last sent a batch, earliest first. One that did so lately is busy. */
   readonly #sentAt = new Map<string, number>();
+  #hurryUntil = -Infinity;
 
   constructor(intervals: Intervals, told: Windows['told'], unheardHeartbeats: () => number = () => 0) {
     this.told = told;
@@ -39,6 +45,7 @@ export class Windows {
   of(resource: string, now: number): number {
     if (this.told.managed.includes(resource)) return MANAGED_WINDOW_MS;
     const { windowMs, maxWindowMs } = this.#intervals;
+    if (now < this.#hurryUntil && ABOUT_WORKLOADS.includes(resource)) return windowMs;
     return windowFor(this.#countBusy(now), { windowMs, maxWindowMs: Math.min(maxWindowMs, this.told.maxHeldMs) });
   }
 
@@ -46,6 +53,11 @@ export class Windows {
   atLeast(): number {
     const unheard = this.#unheardHeartbeats();
     return isBehind(unheard) ? Math.min(unheard * SECOND, MAX_WINDOW_WHILE_BEHIND) : 0;
+  }
+
+  /** A bundle's workload is judged when it changes, so what is held back about it should arrive with it. */
+  managedObjectChanged(resource: string, now: number): void {
+    if (WORKLOADS.test(resource)) this.#hurryUntil = now + HURRY_MS;
   }
 
   sent(resource: string, now: number): void {

@@ -37,9 +37,9 @@ export class FolderBucket implements Bucket {
     }
   }
 
-  async *list(folder: string, below?: string): AsyncGenerator<string> {
+  async *list(folder: string, below?: string, above: string = ''): AsyncGenerator<string> {
     for await (const { name } of (await unlessMissing(opendir(join(this.#root, folder)))) ?? []) {
-      if (below === undefined || name < below) yield name;
+      if (name > above && (below === undefined || name < below)) yield name;
     }
   }
 

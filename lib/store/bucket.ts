@@ -11,8 +11,8 @@ export interface Bucket {
   get(key: string, range?: ByteRange): Promise<Buffer | undefined>;
   /** Stores all the bytes or none. A key is only ever written with the same bytes. */
   put(key: string, bytes: Buffer): Promise<void>;
-  /** Yields the names in a folder, in no particular order. With `below`, it yields only those that sort before that. */
-  list(folder: string, below?: string): AsyncGenerator<string>;
+  /** Yields the names in a folder, in no particular order. The two bounds limit the names, and are not included. */
+  list(folder: string, below?: string, above?: string): AsyncGenerator<string>;
   /** Takes at most `MAX_KEYS_PER_DELETE` keys. A key that does not exist is no error. */
   deleteMany(keys: readonly string[]): Promise<void>;
 }

@@ -4,6 +4,7 @@ import { AWS_INTERVALS } from '../../lib/forwarder/settings.ts';
 import { StreamSender } from '../../lib/forwarder/stream-sender.ts';
 import { Windows } from '../../lib/forwarder/windows.ts';
 import { MAX_HELD_MS } from '../../lib/wire/messages.ts';
+import { eventually } from '../support/eventually.ts';
 
 afterEach(() => vi.useRealTimers());
 
@@ -21,7 +22,7 @@ function senderFor({ managed = [] as string[], maxHeldMs = MAX_HELD_MS, time = 0
   });
   const windows = new Windows(AWS_INTERVALS, { managed, maxHeldMs });
   const sender = new StreamSender(position, true, capture, { outbox, intervals: AWS_INTERVALS, windows });
-  return { sender, sent, ends: () => sent.map(({ to }) => to) };
+  return { sender, windows, sent, ends: () => sent.map(({ to }) => to) };
 }
 
 const event = (version: number | string, type = 'MODIFIED') => ({ type, object: Buffer.from(`${version}`) });
@@ -74,6 +75,39 @@ test('held changes are sent when the watch fails, but not a deletion that others
   const following = sender.follow(tenASecond([...range(2, 4), event(5, 'DELETED')], new Error('cut')));
   await expect(following).rejects.toThrow('cut');
   expect([ends(), sender.heldUpTo, sender.progress.position.version]).toEqual([['2', '4'], undefined, '4']);
+});
+
+test('held changes are not sent when an event shows that one is missing among them', async () => {
+  const { sender, ends } = senderFor();
+  await expect(sender.follow(tenASecond([event(2), event(10), event(20), event(15)]))).rejects.toThrow('went back');
+  await sender.release();
+  expect(ends()).toEqual(['2']);
+});
+
+test('no bookmark vouches for the time of held changes that could not be sent', async () => {
+  const { sender } = senderFor();
+  await sender.follow(tenASecond(range(2, 4)));
+  sender.progress.guard = { check: () => Promise.reject(new Error('down')) } as never;
+  await sender.release();
+  expect([sender.heldUpTo, sender.bookmark()]).toEqual([undefined, undefined]);
+});
+
+test("pods that are held back are sent when a bundle's workload changes, without waiting for another event", async () => {
+  const { sender, windows, ends } = senderFor();
+  async function* thenSilent() {
+    yield* tenASecond(range(2, 20));
+    setTimeout(() => windows.managedObjectChanged('batch/jobs', performance.now()), 10);
+    await eventually(() => expect(ends()).toEqual(['2', '20']), { everyMs: 20 });
+  }
+  windows.managedObjectChanged('configmaps', performance.now());
+  await sender.follow(thenSilent());
+  expect(ends()).toEqual(['2', '20']);
+});
+
+test("Tidemark's own create does not wait for a long window", async () => {
+  const { sender, ends } = senderFor();
+  await sender.follow(tenASecond([...range(2, 4), event('5 "manager":"tidemark"', 'ADDED'), event(6)]));
+  expect(ends()).toEqual(['2', '5']);
 });
 
 test('a deletion that a watch ended after is released with the rest', async () => {

@@ -49,10 +49,10 @@ async function snapshot(world: World) {
 }
 
 /** Raises the floor to the newest snapshot, and sweeps below it. Returns how many calls the sweep took. */
-async function expire(world: World, hasTime = always) {
+async function expire(world: World, hasTime = always, day = 9) {
   const { table } = world.services;
   let calls = 0;
-  for (let now = timeOf(0) + 9 * DAY; calls < 20; now += 2 * HOUR) {
+  for (let now = timeOf(0) + day * DAY; calls < 20; now += 2 * HOUR) {
     const { head, ranOutOfTime } = await retain(table, await world.stream(), DAY, now, hasTime);
     if (ranOutOfTime) calls++;
     if (head.sweep === undefined && (await world.stream()).sweep === undefined) break;
@@ -121,6 +121,16 @@ test('retention leaves the packs of the snapshot at the floor, and no byte of a 
   expect(new Set(files().map((file) => file.split('/').at(-1)))).toEqual(needed);
   expect(files().filter((file) => readFileSync(file).includes(replaced))).toEqual([]);
   await expectRight(world, 1002);
+
+  // The next sweep lists batches only from where this one ended, and still finds the packs that this one spared.
+  for (const version of [1003, 1004]) {
+    for (let n = 3; n <= 1000; n += 50) world.truth.write(version, keyOf(n), noise(300));
+    await world.deliver(await world.batch(version - 1, version));
+  }
+  const final = await snapshot(world);
+  await expire(world, always, 12);
+  expect(files('packs')).toHaveLength(new Set(final.map(({ pack }) => pack!.ref.hash)).size);
+  expect(files('batches')).toEqual([expect.stringContaining(padVersion('1004'))]);
 });
 
 test('a sweep and a purge that run out of time go on later, and take objects that nothing points to', async () => {

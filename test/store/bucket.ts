@@ -23,6 +23,7 @@ export function testBucket(bucketOf: () => Bucket) {
     const keys = ['01-a', '02-a', '02-b', '03-a'].map((name) => `${folder}/${name}`);
     for (const key of [...keys, `${folder}0/00-a`]) await bucket.put(key, Buffer.from('x'));
     expect([await names('02'), await names('03')]).toEqual([['01-a'], ['01-a', '02-a', '02-b']]);
+    expect((await collect(bucket.list(folder, '03', '02'))).sort()).toEqual(['02-a', '02-b']);
     await bucket.deleteMany([]);
     await bucket.deleteMany([keys[1]!, `${folder}/never-there`]);
     expect(await names()).toEqual(['01-a', '02-b', '03-a']);

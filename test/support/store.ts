@@ -91,7 +91,7 @@ export function changed(bucket: Bucket, methods: Partial<Bucket>): Bucket {
     minBytes: bucket.minBytes,
     get: (key, range) => bucket.get(key, range),
     put: (key, bytes) => bucket.put(key, bytes),
-    list: (folder, below) => bucket.list(folder, below),
+    list: (...query) => bucket.list(...query),
     deleteMany: (keys) => bucket.deleteMany(keys),
     ...methods,
   };

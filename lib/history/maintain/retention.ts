@@ -7,7 +7,7 @@ import { blobId } from '../../wire/blob.ts';
 import { nameInBucket, sweepBucket } from '../model/bucket.ts';
 import { isAhead } from '../model/clock-faults.ts';
 import { GRACE, headKey, type Head } from '../model/head.ts';
-import { padTime, streamName, streamPartition, type StreamId } from '../model/keys.ts';
+import { padTime, streamName, streamPartition } from '../model/keys.ts';
 import { pointAtTime, readSnapshotIndex, snapshotsFrom } from '../model/snapshots.ts';
 
 /**
@@ -51,7 +51,7 @@ export async function retain(
     await table.update(key, { set: { sweepAt: now + GRACE } }, { equals: ['sweepAt', sweep.at] });
   }
   if (sweep !== undefined && sweep.at <= now) {
-    const swept = await sweepBelow(table, head.id, sweep, hasTime);
+    const swept = await sweepBelow(table, head, sweep, hasTime);
     const { resume } = swept;
     const was = padVersion(sweep.to);
     deleted = swept.deleted;
@@ -62,6 +62,7 @@ export async function retain(
       sweepAt: sweep?.at,
       sweepPk: resume?.pk,
       sweepSk: resume?.sk,
+      ...(!ranOutOfTime && { sweptTo: was }),
     };
     await table.update(key, { set }, { equals: ['sweepTo', was] });
   }
@@ -91,7 +92,7 @@ async function raiseFloor(table: Table, head: Head, retentionMs: number, now: nu
 
 async function sweepBelow(
   table: Table,
-  id: StreamId,
+  { id, sweptTo }: Head,
   { to: floor, resume }: NonNullable<Head['sweep']>,
   hasTime: HasTime,
 ): Promise<{ deleted: number; resume?: Key }> {
@@ -126,7 +127,8 @@ async function sweepBelow(
     deleted += count;
     if (stoppedAt !== undefined) return { deleted, resume: { pk: query.pk, sk: stoppedAt } };
   }
-  const { count, isDone } = await sweepBucket(table.bucket, id, { below: to, needed: neededPacks }, hasTime);
+  const inBucket = { below: to, sweptTo: sweptTo && padVersion(sweptTo), needed: neededPacks };
+  const { count, isDone } = await sweepBucket(table.bucket, id, inBucket, hasTime);
   // To go on with the bucket, the next call resumes at the end of the table's last step.
   return { deleted: deleted + count, resume: isDone ? undefined : { pk: blobPartition(streamName(id)), sk: to } };
 }

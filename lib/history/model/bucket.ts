@@ -42,6 +42,8 @@ export async function getFromBucket(
 export interface BucketSweep {
   /** Only what was written for an earlier version than this padded one is deleted. Without it, everything is. */
   below?: string;
+  /** An earlier sweep left no batch below this padded version. S3 is slow to list past what was deleted lately. */
+  sweptTo?: string;
   /** The names of the packs to spare. */
   needed?: ReadonlySet<string>;
 }
@@ -50,13 +52,14 @@ export interface BucketSweep {
 export async function sweepBucket(
   bucket: Bucket,
   id: StreamId,
-  { below, needed }: BucketSweep,
+  { below, sweptTo, needed }: BucketSweep,
   hasTime: HasTime,
 ): Promise<{ count: number; isDone: boolean }> {
   let count = 0;
-  for (const folder of BUCKET_KINDS.map((kind) => folderOf(kind, id))) {
+  for (const kind of BUCKET_KINDS) {
+    const folder = folderOf(kind, id);
     const keys: string[] = [];
-    for await (const name of bucket.list(folder, below)) {
+    for await (const name of bucket.list(folder, below, kind === 'batches' ? sweptTo : undefined)) {
       if (needed?.has(name)) continue;
       if (keys.length === MAX_KEYS_PER_DELETE) {
         await bucket.deleteMany(keys.splice(0));

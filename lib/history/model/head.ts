@@ -41,6 +41,8 @@ export interface Head {
    * time, `resume` is the key at which it stopped.
    */
   sweep?: { to: Version; at: number; resume?: Key };
+  /** The `to` of the last sweep that finished. */
+  sweptTo?: Version;
 }
 
 export function headKey(id: StreamId): Key {
@@ -69,6 +71,7 @@ export function toHead(id: EpochId, item: Item): Head {
     snapshotBytes: number('snapshotBytes'),
     maintainedAt: number('maintainedAt'),
     sweep: item['sweepTo'] === undefined ? undefined : { to: version('sweepTo'), at: number('sweepAt'), resume },
+    sweptTo: item['sweptTo'] === undefined ? undefined : version('sweptTo'),
   };
 }
 

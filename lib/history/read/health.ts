@@ -85,11 +85,12 @@ export function lagOf({ streams }: RecordingHealth, now: number): number | undef
 
 /**
  * Returns the lag by the bookmarks alone, which needs no stream to be read. It can be higher than `lagOf`, by one
- * heartbeat. It is undefined unless every bookmark is recent and every stream has one.
+ * heartbeat. It is undefined unless every stream that is being recorded has a recent bookmark.
  */
 export function lagOfBookmarks(forwarder: ForwarderStatus, now: number): number | undefined {
   const isStarting = forwarder.problems.some(([, reason]) => reason === NO_BASELINE_YET);
-  const times = forwarder.streams.map(([, { time }]) => time);
+  const unrecorded = new Set([...forwarder.gone, ...forwarder.problems].map(([resource]) => resource));
+  const times = forwarder.streams.flatMap(([resource, { time }]) => (unrecorded.has(resource) ? [] : time));
   if (isStarting || times.length === 0 || times.some((time) => isStale(time, forwarder, now))) return undefined;
   return Math.max(0, now - Math.min(...times));
 }

@@ -93,8 +93,9 @@ async function headsFor(
     const old = stored.get(resource);
     (old?.end === end && old.away?.to === away?.to ? quiet : moved).add(resource);
   }
-  const isEachNamed = [...stored.keys()].every((resource) => quiet.has(resource) || moved.has(resource));
-  if (status !== undefined && isPast(status) && isEachNamed && moved.size <= MAX_NAMED_STREAMS) {
+  // A stream that the heartbeat leaves out keeps its bookmark only while it has a head.
+  for (const resource of stored.keys()) if (!quiet.has(resource)) moved.add(resource);
+  if (status !== undefined && isPast(status) && moved.size <= MAX_NAMED_STREAMS) {
     const heads = await listHeads(table, id, [...moved]);
     if (heads.every(isPast)) return { heads, quiet };
   }
