@@ -1,5 +1,5 @@
-// An export is a folder of test/format/fixtures: the table in DynamoDB's own JSON, and what it must answer.
-import { readFileSync } from 'node:fs';
+// An export is a folder of test/format/fixtures: the table in DynamoDB's own JSON, its bucket, and what it must answer.
+import { existsSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import type { AttributeValue } from '@aws-sdk/client-dynamodb';
@@ -36,7 +36,15 @@ export function printItem(item: Stored): string {
   return JSON.stringify({ Item: Object.fromEntries(values) });
 }
 
-export function readExport(name: string): { about: About; items: Stored[]; answers: Answer[] } {
+interface Export {
+  about: About;
+  items: Stored[];
+  /** An export of format 1 has no bucket. */
+  objects: { key: string; B: Buffer }[];
+  answers: Answer[];
+}
+
+export function readExport(name: string): Export {
   const read = (file: string) => readFileSync(join(FIXTURES, name, file), 'utf8').trimEnd();
   const withBytes = (key: string, value: string) => (key === 'B' ? Buffer.from(value, 'base64') : value);
   return {
@@ -44,13 +52,21 @@ export function readExport(name: string): { about: About; items: Stored[]; answe
     items: read('table.jsonl')
       .split('\n')
       .map((line) => JSON.parse(line, withBytes).Item),
+    objects: (existsSync(join(FIXTURES, name, 'bucket.jsonl')) ? read('bucket.jsonl').split('\n') : []).map((line) =>
+      JSON.parse(line, withBytes),
+    ),
     answers: read('answers.jsonl')
       .split('\n')
       .map((line) => JSON.parse(line)),
   };
 }
 
-export async function ask(services: Services, { tokens }: About, as: string, path: string): Promise<Answer> {
+export async function ask(
+  services: Services,
+  { tokens }: Pick<About, 'tokens'>,
+  as: string,
+  path: string,
+): Promise<Answer> {
   const url = new URL(path, 'https://127.0.0.1');
   const response = await respond(services, {
     method: 'GET',

@@ -1,6 +1,6 @@
 // What a release stored opens whole in every later one. If this fails, migrate: never change an export.
 import { createHash } from 'node:crypto';
-import { readdirSync, readFileSync } from 'node:fs';
+import { globSync, readdirSync, readFileSync } from 'node:fs';
 import { brotliCompressSync } from 'node:zlib';
 import { paginateScan, PutItemCommand } from '@aws-sdk/client-dynamodb';
 import pMap from 'p-map';
@@ -25,7 +25,8 @@ const kindOf = ({ pk }) => pk.S.split('#')[0];
 const kindsOf = (items) => [...new Set<string>(items.map(kindOf))].sort();
 
 async function open(name: string) {
-  const { about, items, answers } = readExport(name);
+  const { about, items, objects, answers } = readExport(name);
+  for (const { key, B } of objects) await store.bucket.put(key, B);
   const client = store.client();
   await pMap(items, (Item) => client.send(new PutItemCommand({ TableName: store.name, Item })), { concurrency: 8 });
   const keys = about.keys.map(({ id, secret }) => ({ id, secret: Buffer.from(secret, 'base64') }));
@@ -74,11 +75,25 @@ describe.each(readdirSync(FIXTURES))('the export %s', (name) => {
       left.push(...Items!.map(({ pk }) => pk!.S!));
     }
     // The last epoch stays, so that its number is never used again.
-    const kept = /^(bundles|revisions#.*|blob#bundle#.*|tokens|pauses|epochs#c)$/;
+    const kept = /^(bundles|revisions#.*|blob#bundle#.*|tokens|trust|pauses|epochs#c)$/;
     expect(left.filter((pk) => !kept.test(pk))).toEqual([]);
     expect(left).toContain('blob#bundle#shop');
+    expect(globSync('*/*/*', { cwd: store.bucketPath })).toEqual([]);
   });
 });
+
+test.each(['batches', 'packs'])(
+  'without its %s the export of format 2 fails some reads, and names what is missing',
+  async (kind) => {
+    const { about, answers, services } = await open('format-2');
+    await store.bucket.deleteMany(globSync(`${kind}/*/*`, { cwd: store.bucketPath }));
+    for (const answer of answers) {
+      const found = await ask(services, about, answer.as, answer.path);
+      expect(found).toMatchObject(found.status === 500 ? { path: answer.path } : answer);
+    }
+    expect(JSON.stringify(services.log.lines)).toContain(`the bucket has no ${kind}/`);
+  },
+);
 
 test('the exports hold every kind of item that the documentation lists', () => {
   const page = readFileSync(new URL('../../docs/architecture.md', import.meta.url), 'utf8');

@@ -1,15 +1,17 @@
-// Runs this release against a real API server and exports its table: node test/format/write.ts NAME
+// Runs this release against a real API server and exports its table and bucket: node test/format/write.ts NAME
 // Run it when the stored format changes, with a new name. An export that is committed is never written again.
 import assert from 'node:assert/strict';
-import { existsSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
+import { existsSync, globSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
 import { paginateScan } from '@aws-sdk/client-dynamodb';
+import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { DAY } from '../../lib/common/time.ts';
 import { sleep } from '../../lib/common/wait.ts';
 import { compactStream } from '../../lib/history/maintain/compact.ts';
 import { readHead } from '../../lib/history/model/head.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
+import { FolderBucket } from '../../lib/local/folder-bucket.ts';
 import { findBinaries } from '../../lib/local/sandbox/binaries.ts';
 import { configMap, secret, widget, widgetDefinition } from '../reconcile/samples.ts';
 import { startCluster } from '../support/cluster.ts';
@@ -32,6 +34,8 @@ await eventually(() => cluster.ok('POST', WIDGETS, widget('example.com', 'gadget
 const tidemark = await startTidemark({
   clusters: { c: cluster },
   selection: { include: ['configmaps', 'secrets', 'widgets'] },
+  // A low threshold keeps the export small.
+  table: ({ send, bucketPath }) => new DynamoTable(send, TABLE_NAME, new FolderBucket(bucketPath, 1024)),
 });
 const { local, services } = tidemark;
 const since = new Date().toISOString();
@@ -84,12 +88,20 @@ await eventually(async () =>
   assert.partialDeepStrictEqual((await call('GET', '/v1/clusters')).clusters, [{ epoch: 2, resources: 3 }]),
 );
 
-// Batches, and a snapshot after a deletion, which leaves an item of the key index.
+// A batch in the bucket.
+const NOISY = '/api/v1/namespaces/kube-public/configmaps';
+await askAt(
+  await recorded(await write('POST', NOISY, configMap('noisy', { a: seeded(2).bytes(1100).toString('base64') }))),
+  NOISY,
+);
+
+// Batches in the table, and a snapshot after a deletion, which leaves an item of the key index. Its pages are a pack.
 await askAt(await recorded(await write('POST', MAPS, configMap('brief'))));
 await cluster.ok('DELETE', `${MAPS}/brief`);
 await askAt(await recorded(await edit('before the snapshot')));
 const head = await readHead(services.table, { cluster: 'c', epoch: 2, resource: 'configmaps' });
 await compactStream(services.table, head!, { force: true, hasTime: () => true });
+await askAt(await recorded(await edit('after the snapshot')), NOISY);
 
 // A time away, and then a gap.
 for (const isLost of [false, true]) {
@@ -129,6 +141,12 @@ const { jobs } = await propose('shop', shop('blue'), 'diffs');
 await call('PUT', '/v1/clusters/c', { labels: { env: 'test' }, retentionMs: 7 * DAY });
 await call('PUT', '/v1/clusters/c/stamps/hourly', { resource: 'widgets', everyMs: DAY / 24 });
 await call('PUT', '/v1/pauses', { bundle: 'held', reason: 'for the export' });
+await call('PUT', '/v1/trust/ci', {
+  issuer: 'https://127.0.0.1:9',
+  audience: 'tidemark',
+  claims: { repository: 'a/b' },
+  role: 'viewer',
+});
 const viewer = await call('POST', '/v1/tokens', {
   name: 'reader',
   role: 'viewer',
@@ -156,7 +174,7 @@ await tidemark.idle();
 const bundles = ['shop', 'held', 'gone'].map((bundle) => `/v1/bundles/${bundle}/revisions`);
 const histories = ['notes', 'brief', 'settings'].map((name) => `history?kind=configmaps&namespace=format&name=${name}`);
 const ofCluster = [...histories, `changes?since=${since}&fields=false`, `jobs/${jobs[0].id}`];
-const paths = ['/v1/clusters', '/v1/tokens', '/v1/stamps', '/v1/bundles', '/v1/bundles/shop', ...bundles];
+const paths = ['/v1/clusters', '/v1/tokens', '/v1/trust', '/v1/stamps', '/v1/bundles', '/v1/bundles/shop', ...bundles];
 questions.push(
   ...[...paths, ...ofCluster.map((path) => `/v1/clusters/c/${path}`)].map((path) => ({ path })),
   { path: '/clusters/c/apis/example.com/v1' },
@@ -182,9 +200,14 @@ const client = loopbackClient(tidemark.database.port, tidemark.database.accessKe
 const items: string[] = [];
 for await (const { Items = [] } of paginateScan({ client }, { TableName: TABLE_NAME }))
   items.push(...Items.map(printItem));
+const { bucketPath } = tidemark.database;
+const objects = globSync('*/*/*', { cwd: bucketPath })
+  .sort()
+  .map((key) => JSON.stringify({ key, B: readFileSync(join(bucketPath, key), 'base64') }));
 mkdirSync(folder, { recursive: true });
 writeFileSync(join(folder, 'about.json'), `${JSON.stringify(about, undefined, 2)}\n`);
 writeFileSync(join(folder, 'table.jsonl'), `${items.join('\n')}\n`);
+writeFileSync(join(folder, 'bucket.jsonl'), `${objects.join('\n')}\n`);
 writeFileSync(join(folder, 'answers.jsonl'), `${answers.join('\n')}\n`);
 client.destroy();
 await tidemark.stop();
