@@ -56,6 +56,8 @@ aws:
 include: []
 exclude: []
 heartbeat: 30s
+# How far a busy resource's history may lag, from 1s to 20s. Shorter costs more. Empty means 20s.
+window: ''
 
 # What it may list and watch. It always may read namespaces and CRDs.
 readable:

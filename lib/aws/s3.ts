@@ -6,6 +6,7 @@ import {
   ListObjectsV2Command,
   PutObjectCommand,
   S3Client,
+  type ObjectIdentifier,
   type S3ClientConfig,
 } from '@aws-sdk/client-s3';
 import { SECOND } from '../common/time.ts';
@@ -67,12 +68,17 @@ export class S3Bucket implements Bucket {
   }
 
   async deleteMany(keys: readonly string[]): Promise<void> {
-    if (keys.length === 0) return;
-    const Delete = { Objects: keys.map((Key) => ({ Key })), Quiet: true };
-    // The call succeeds even if it could delete none of the keys.
-    const [failed] = (await this.#client.send(new DeleteObjectsCommand({ Bucket: this.#name, Delete }))).Errors ?? [];
-    if (failed !== undefined) throw new Error(`S3 did not delete ${failed.Key}: ${failed.Code}: ${failed.Message}`);
+    const objects = keys.map((Key) => ({ Key }));
+    await deleteObjects(this.#client, this.#name, objects);
   }
+}
+
+export async function deleteObjects(client: S3Client, name: string, Objects: ObjectIdentifier[]): Promise<void> {
+  if (Objects.length === 0) return;
+  const command = new DeleteObjectsCommand({ Bucket: name, Delete: { Objects, Quiet: true } });
+  // The call succeeds even if it could delete none of the keys.
+  const [failed] = (await client.send(command)).Errors ?? [];
+  if (failed !== undefined) throw new Error(`S3 did not delete ${failed.Key}: ${failed.Code}: ${failed.Message}`);
 }
 
 function unlessMissing(error: unknown): undefined {

@@ -7,6 +7,8 @@ import { CLIENT_SETTINGS } from './deployed.ts';
 const OutputsSchema = v.object({
   ApiUrl: v.string(),
   TableName: v.string(),
+  /** A stack of the first release has no bucket. */
+  BucketName: v.optional(v.string()),
   BusArn: v.string(),
   KeysSecretArn: v.string(),
   /** `reconcile` and `sync` may read the secrets whose names start with this. */

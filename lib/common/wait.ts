@@ -1,4 +1,5 @@
 import { setTimeout } from 'node:timers/promises';
+import { formatDuration } from './time.ts';
 
 /** Resolves after `ms`, or at once when `signal` aborts. Never rejects. */
 export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
@@ -28,4 +29,12 @@ export async function withSignal<T>(parent: AbortSignal, task: (signal: AbortSig
     parent.removeEventListener('abort', abort);
     abort();
   }
+}
+
+/** Rejects after `ms`. The work itself is left to end in its own time. */
+export async function within<T>(ms: number, work: Promise<T>): Promise<T> {
+  return withSignal(new AbortController().signal, (signal) => {
+    const late = sleep(ms, signal).then(() => Promise.reject(new Error(`no answer within ${formatDuration(ms)}`)));
+    return Promise.race([work, late]);
+  });
 }

@@ -7,6 +7,7 @@ export const LINK_TITLES: Record<Link, string> = {
   token: 'token',
   names: 'odd names',
   table: 'table',
+  bucket: 'bucket',
   sync: 'sync queue',
   reconcile: 'reconcile queue',
   compact: 'compact queue',

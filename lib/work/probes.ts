@@ -3,8 +3,9 @@
 import * as v from 'valibot';
 import { timedId, timeKey } from '../bundles/contents.ts';
 import { timeFor } from '../common/deadline.ts';
+import { messageOf } from '../common/errors.ts';
 import { HOUR, SECOND } from '../common/time.ts';
-import { backoff, sleep } from '../common/wait.ts';
+import { backoff, sleep, within } from '../common/wait.ts';
 import { ClusterName } from '../contract/clusters.ts';
 import { readDoc, writeDoc } from '../store/documents.ts';
 import type { QueueMessage, Services } from '../store/services.ts';
@@ -26,6 +27,8 @@ export const ProbeSchema = v.object({
    * Asks the worker to forward the probe to a queue that `api` cannot send to: `sync` to compact, `ingest` to repair.
    */
   relay: v.optional(v.boolean()),
+  /** Asks the worker that answers to try the bucket, for this long. */
+  bucketTimeoutMs: v.optional(v.number()),
   /** Asks the worker to connect to this cluster, and to check these rights there. */
   review: v.optional(v.object({ cluster: ClusterName, rights: v.array(RightSchema), timeoutMs: v.number() })),
 });
@@ -34,6 +37,8 @@ export type Probe = v.InferOutput<typeof ProbeSchema>;
 export interface ProbeAnswer {
   /** Why the worker could not forward the probe. */
   relayError?: string;
+  /** Why the worker could not read the bucket. */
+  bucketError?: string;
   review?: ClusterReview;
 }
 
@@ -92,6 +97,14 @@ export async function answerProbe(
   if (seen === undefined || seen.value.answer !== undefined) return;
   const answer = await work();
   if (answer !== undefined) await writeDoc<ProbeItem>(table, seen.key, { answer }, seen);
+}
+
+/** Returns why the bucket cannot be read, if it cannot. No object has this key, and S3 says so only to those who may read. */
+export async function tryBucket({ bucket }: Table, ms: number): Promise<string | undefined> {
+  return within(ms, bucket.get('batches/doctor/absent')).then(
+    () => undefined,
+    (error: unknown) => messageOf(error).slice(0, 1000),
+  );
 }
 
 /** Deletes the items of runs that crashed. */

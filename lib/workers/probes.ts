@@ -2,9 +2,17 @@
 import * as v from 'valibot';
 import { requireCluster, type ClusterServices } from '../clusters/clusters.ts';
 import { messageOf } from '../common/errors.ts';
-import type { Services } from '../store/services.ts';
+import type { QueueMessage, Services } from '../store/services.ts';
 import { reviewCluster } from '../work/access-review.ts';
-import { answerProbe, PROBE_SOURCE, probeMessage, ProbeSchema, type Probe, type ProbeAnswer } from '../work/probes.ts';
+import {
+  answerProbe,
+  PROBE_SOURCE,
+  probeMessage,
+  ProbeSchema,
+  tryBucket,
+  type Probe,
+  type ProbeAnswer,
+} from '../work/probes.ts';
 
 const ProbeEventSchema = v.object({ source: v.literal(PROBE_SOURCE), detail: ProbeSchema });
 
@@ -16,20 +24,19 @@ export function isProbeEvent(body: unknown): body is { detail: Probe } {
   return v.is(ProbeEventSchema, body);
 }
 
-export async function probeCompact(services: Services, { id }: Probe): Promise<void> {
-  await answer(services, id, async () => ({}));
+export async function probeCompact(services: Services, probe: Probe): Promise<void> {
+  await answer(services, probe.id, () => readBucket(services, probe));
 }
 
-export async function probeIngest(services: Services, { id, relay }: Probe): Promise<void> {
-  await answer(services, id, async () =>
-    relay ? passedOn(services.queues.send('repair', [probeMessage({ type: 'probe', id })])) : {},
+export async function probeIngest(services: Services, probe: Probe): Promise<void> {
+  await answer(services, probe.id, () =>
+    probe.relay ? passedOn(services.queues.send('repair', [onward(probe)])) : readBucket(services, probe),
   );
 }
 
 export async function probeSync(services: ClusterServices, probe: Probe): Promise<void> {
-  const { id, relay } = probe;
-  await answer(services, id, () =>
-    relay ? passedOn(services.queues.send('compact', [probeMessage({ type: 'probe', id })])) : review(services, probe),
+  await answer(services, probe.id, () =>
+    probe.relay ? passedOn(services.queues.send('compact', [onward(probe)])) : review(services, probe),
   );
 }
 
@@ -44,6 +51,14 @@ async function answer(services: Services, id: string, work: () => Promise<ProbeA
   );
 }
 
+function onward({ type, id, bucketTimeoutMs }: Probe): QueueMessage {
+  return probeMessage({ type, id, bucketTimeoutMs });
+}
+
+async function readBucket({ table }: Services, { bucketTimeoutMs }: Probe): Promise<ProbeAnswer> {
+  return bucketTimeoutMs === undefined ? {} : { bucketError: await tryBucket(table, bucketTimeoutMs) };
+}
+
 /** Gives an answer only if sending failed. Otherwise the worker that receives the probe answers it. */
 async function passedOn(sending: Promise<void>): Promise<ProbeAnswer | undefined> {
   return sending.then(
@@ -53,8 +68,9 @@ async function passedOn(sending: Promise<void>): Promise<ProbeAnswer | undefined
 }
 
 /** This bypasses the circuit breaker, so it tries a cluster that is marked offline, and never marks one offline. */
-async function review(services: ClusterServices, { review: request }: Probe): Promise<ProbeAnswer> {
-  if (request === undefined) return {};
+async function review(services: ClusterServices, probe: Probe): Promise<ProbeAnswer> {
+  const { review: request } = probe;
+  if (request === undefined) return readBucket(services, probe);
   const cluster = await requireCluster(services.table, request.cluster);
   return { review: await reviewCluster(() => services.connect(cluster), request) };
 }

@@ -27,10 +27,16 @@ afterAll(() => (aws.stop(), Promise.all([tidemark.stop(), cluster.stop()])));
 const template = async () => (await cluster.ok('GET', DEPLOYMENT)).spec.template;
 
 test('the chart passes lint, takes its options, and names a value that is missing', async () => {
-  const options = 'aws.roleArn=arn:role,podMonitor.enabled=true,include={pods,apps/*},env[0].name=A,podLabels.a=b';
+  const options =
+    'aws.roleArn=arn:role,podMonitor.enabled=true,include={pods,apps/*},env[0].name=A,podLabels.a=b,window=5s';
   await shell(cluster, [`helm lint --strict infra/chart ${REQUIRED} --set '${options}'`]);
   const { stdout } = await shell(cluster, [`helm template infra/chart ${REQUIRED} --set '${options}'`]);
-  for (const part of ['"eks.amazonaws.com/role-arn":"arn:role"', 'kind: PodMonitor', '"--include=apps/*"']) {
+  for (const part of [
+    '"eks.amazonaws.com/role-arn":"arn:role"',
+    'kind: PodMonitor',
+    '"--include=apps/*"',
+    '"--window=5s"',
+  ]) {
     expect(stdout).toContain(part);
   }
   await expect(shell(cluster, [`helm template infra/chart ${REQUIRED},endpoint=`])).rejects.toThrow('ApiUrl');

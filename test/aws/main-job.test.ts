@@ -3,12 +3,24 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
+import { DynamoDBClient, paginateScan, PutItemCommand } from '@aws-sdk/client-dynamodb';
 import { GetSecretValueCommand } from '@aws-sdk/client-secrets-manager';
 import { ReceiveMessageCommand, SendMessageCommand } from '@aws-sdk/client-sqs';
+import pMap from 'p-map';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { DynamoTable } from '../../lib/aws/dynamodb.ts';
+import { ensureTable } from '../../lib/aws/loopback.ts';
+import { S3Bucket, s3Client } from '../../lib/aws/s3.ts';
+import { collect } from '../../lib/common/streams.ts';
+import { rfc3339 } from '../../lib/common/time.ts';
+import { headKey, readHead } from '../../lib/history/model/head.ts';
+import { streamName } from '../../lib/history/model/keys.ts';
 import { startChild, type Child } from '../../lib/local/sandbox/child.ts';
+import { hashOf } from '../../lib/wire/blob.ts';
+import { ask } from '../format/export.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
+import { testServices } from '../support/store.ts';
 import { CLI, cliEnv, runCli } from '../support/tidemark.ts';
 import { startUi } from '../support/ui.ts';
 import { allows } from './support/iam.ts';
@@ -36,6 +48,11 @@ const configMap = (name: string, content = {}) => ({
   metadata: { name, namespace: 'shop' },
   ...content,
 });
+
+async function script(name: string, argument: string) {
+  const options = { env: { ...process.env, ...stack.env } };
+  return (await promisify(execFile)(process.execPath, [join(ROOT, `scripts/${name}.ts`), argument], options)).stdout;
+}
 
 /** Runs the schedule until it publishes a value past the threshold of this metric's alarm, and gives that value. */
 async function alarming(metric: string) {
@@ -101,8 +118,17 @@ describe('the packaged functions', () => {
 
   test('pass every check of doctor', async () => {
     const { checks } = JSON.parse(await tidemark(['doctor', '-o', 'json']));
-    const links = 'url token names table sync reconcile compact bus ingest repair forwarder cluster rights';
+    const links = 'url token names table bucket sync reconcile compact bus ingest repair forwarder cluster rights';
     expect(checks.map(({ link, state }) => [link, state])).toEqual(links.split(' ').map((link) => [link, 'OK']));
+  });
+
+  test('tell doctor which of them may not read the bucket', async () => {
+    cloud.deniedTheBucket.add('sync');
+    onTestFinished(() => cloud.deniedTheBucket.clear());
+    const { checks } = JSON.parse((await runCli(config, ['doctor', '-o', 'json'], { env: stack.env })).stdout);
+    expect(checks.filter(({ state }) => state !== 'OK')).toMatchObject([
+      { link: 'bucket', detail: 'sync cannot read it: Access Denied', remedy: expect.stringContaining('route to S3') },
+    ]);
   });
 
   test('undo a hand edit with one patch', async () => {
@@ -222,6 +248,84 @@ describe('the packaged functions', () => {
     expect(await alarming('ContestedObjects')).toBe(1);
   });
 
+  describe('with the bucket', () => {
+    const SERVICES = '/api/v1/namespaces/shop/services';
+    const stream = { cluster: 'prod', epoch: 1, resource: 'services' };
+    const { endpoint } = cloud;
+    const dynamo = new DynamoDBClient({ endpoint });
+    const bucket = new S3Bucket(s3Client({ endpoint }), cloud.template.values['Bucket']!);
+    const table = new DynamoTable(dynamo, 'MainJob', bucket);
+    const folder = hashOf(Buffer.from(streamName(stream)));
+    const stored = () => Promise.all(['batches', 'packs'].map((kind) => collect(bucket.list(`${kind}/${folder}`))));
+    const truths = new Map<string, unknown>();
+
+    /** Makes a batch that is large enough for the bucket, and too small to travel in parts. */
+    async function write() {
+      const metadata = { name: `s${truths.size}`, annotations: { noise: randomBytes(20_000).toString('base64') } };
+      const spec = { type: 'ExternalName', externalName: 'a.example' };
+      const at = exactly(SERVICES, (await cluster.ok('POST', SERVICES, { metadata, spec })).metadata.resourceVersion);
+      truths.set(at, await cluster.ok('GET', at));
+      await patient(async () => expect(await recorded(at)).toEqual(truths.get(at)));
+      return at;
+    }
+
+    /** Makes the periodic maintenance due, and a sweep too, which would otherwise wait for an hour. */
+    async function maintain() {
+      const { sweep } = (await readHead(table, stream))!;
+      await table.update(headKey(stream), { set: { maintainedAt: 0, ...(sweep && { sweepAt: 1 }) } });
+      await onSchedule(async () => expect((await readHead(table, stream))!.maintainedAt).toBeGreaterThan(0));
+    }
+
+    test('write batches and packs, and read them when cold', async () => {
+      await write();
+      await write();
+      await maintain();
+      await write();
+      expect((await stored()).map((names) => names.length)).toEqual([3, 1]);
+      await lambdas.api.coldStart();
+      const mark = cloud.calls.length;
+      for (const [at, truth] of truths) expect(await recorded(at)).toEqual(truth);
+      const reads = cloud.calls
+        .slice(mark)
+        .filter(({ caller, target }) => caller === 'api' && target === 's3.GetObject');
+      expect(reads.map(({ body }) => JSON.parse(body))).toEqual(
+        expect.arrayContaining([
+          expect.objectContaining({ Keys: [expect.stringMatching(/^batches/)] }),
+          expect.objectContaining({ Keys: [expect.stringMatching(/^packs/)], Range: expect.stringMatching(/^bytes=/) }),
+        ]),
+      );
+    });
+
+    test('sweep them after their retention, and a table from before that has them again after undelete', async () => {
+      const [time, old, oldTruths] = [rfc3339(Date.now()), (await stored()).flat(), [...truths]];
+      // DynamoDB Local has no point-in-time recovery, so the test copies the table.
+      await ensureTable(dynamo, 'MainJobRestored');
+      for await (const { Items = [] } of paginateScan({ client: dynamo }, { TableName: 'MainJob' })) {
+        await pMap(Items, (Item) => dynamo.send(new PutItemCommand({ TableName: 'MainJobRestored', Item })), {
+          concurrency: 4,
+        });
+      }
+      const tokens = { admin: JSON.parse(readFileSync(config, 'utf8')).token };
+      const restored = testServices(new DynamoTable(dynamo, 'MainJobRestored', bucket), { now: Date.now() });
+      const askRestored = (at: string) => ask(restored, { tokens }, 'admin', `/clusters/prod${at}`);
+
+      const last = await write();
+      await tidemark(['cluster', 'set', 'prod', '--retention', '1s', '--yes']);
+      await patient(async () => {
+        await maintain();
+        expect((await stored()).map((names) => names.filter((name) => old.includes(name)))).toEqual([[], []]);
+      });
+      await tidemark(['cluster', 'set', 'prod', '--retention', '30d']);
+      await lambdas.api.coldStart();
+      expect(await recorded(last)).toEqual(truths.get(last));
+
+      for (const [at] of oldTruths) expect((await askRestored(at)).status).toBe(500);
+      expect(JSON.stringify(restored.log.lines)).toContain(`the bucket has no packs/${folder}/`);
+      expect(await script('undelete', time)).toMatch(/^undid \d+ deletions\n$/);
+      for (const [at, truth] of oldTruths) expect((await askRestored(at)).body).toEqual(truth);
+    });
+  });
+
   test('set off the alarm for a cluster that they cannot reach', async () => {
     await tidemark(['cluster', 'add', 'prod', '--record-only']);
     await cluster.ok('DELETE', `${CONFIG_MAPS}/small`);
@@ -287,13 +391,7 @@ describe('the packaged functions', () => {
     for (const [which, queue, body, fifo] of letters) {
       const QueueUrl = cloud.template.values[queue];
       await cloud.sqs.send(new SendMessageCommand({ QueueUrl, MessageBody: JSON.stringify(body), ...fifo }));
-      const options = { env: { ...process.env, ...stack.env } };
-      const { stdout } = await promisify(execFile)(
-        process.execPath,
-        [join(ROOT, 'scripts/redrive.ts'), which],
-        options,
-      );
-      expect(stdout).toBe('moved 1\n');
+      expect(await script('redrive', which)).toBe('moved 1\n');
       expect((await cloud.sqs.send(new ReceiveMessageCommand({ QueueUrl }))).Messages ?? []).toEqual([]);
     }
     const readers = () => cloud.calls.filter(({ body }) => body.includes('redriven')).map(({ caller }) => caller);
@@ -316,7 +414,9 @@ describe('the packaged functions', () => {
 
     // Lambda itself uses the grants for logs and for reading the queue.
     const actions = [...new Set(statements.flatMap(({ Action }) => Action))];
-    for (const action of actions.filter((one) => /PutItem|Query|SendMessage|GetSecretValue|^events:/.test(one))) {
+    for (const action of actions.filter((one) =>
+      /PutItem|Query|SendMessage|GetSecretValue|^events:|^s3:.*Object/.test(one),
+    )) {
       const without = statements.map((one) => ({ ...one, Action: [one.Action].flat().filter((a) => a !== action) }));
       expect(new Set(denied(without).map((access) => access.action))).toEqual(new Set([action]));
     }

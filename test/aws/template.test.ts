@@ -5,6 +5,7 @@ import { describe, expect, test } from 'vitest';
 import { SYNC_EVERY } from '../../lib/aws/deployed.ts';
 import { REDRIVES } from '../../lib/aws/redrive.ts';
 import { relayQueueName } from '../../lib/aws/relay-names.ts';
+import { KEPT_DAYS } from '../../lib/aws/undelete.ts';
 import { PROBE_SOURCE } from '../../lib/work/probes.ts';
 import { tempFile } from '../cli/clusters/support.ts';
 import { fromRunner } from './support/cloud.ts';
@@ -43,6 +44,17 @@ describe.each(FUNCTIONS)('%s', (name) => {
   test('is a small bundle for Node 24 on arm64', () => {
     expect(template.lambda(name)).toMatchObject({ Runtime: 'nodejs24.x', Architectures: ['arm64'] });
     expect(statSync(join(PACKAGE, `${name}.zip`)).size).toBeLessThan(2 ** 20);
+  });
+
+  test("reads S3's client only when it needs the bucket", () => {
+    const read = (file: string) => readFileSync(join(ROOT, 'build', name, file), 'utf8');
+    const atStart = new Set(['index.mjs']);
+    for (const file of atStart) {
+      for (const [, next] of read(file).matchAll(/(?:from|import)"\.\/([^"]+)"/g)) atStart.add(next!);
+    }
+    const withS3 = readdirSync(join(ROOT, 'build', name)).filter((file) => read(file).includes('"AmazonS3"'));
+    expect([atStart.size > 1, withS3.length > 0]).toEqual([true, true]);
+    expect(withS3.filter((file) => atStart.has(file))).toEqual([]);
   });
 
   // The bundler drops code that a function cannot reach, so this holds on paths that no test takes, too.
@@ -220,4 +232,47 @@ test('the table and its keys outlive the stack, and no upgrade generates the key
     PasswordLength: 64,
     ExcludePunctuation: true,
   });
+});
+
+test('the bucket is private and encrypted, outlives the stack, and expires only what was deleted 35 days ago', () => {
+  const kept = { DeletionPolicy: 'Retain', UpdateReplacePolicy: 'Retain' };
+  expect(Resources).toMatchObject({ Bucket: kept, BucketPolicy: kept });
+  const expiry = { NoncurrentVersionExpiration: { NoncurrentDays: KEPT_DAYS }, ExpiredObjectDeleteMarker: true };
+  expect(Resources.Bucket.Properties).toEqual({
+    BucketEncryption: {
+      ServerSideEncryptionConfiguration: [{ ServerSideEncryptionByDefault: { SSEAlgorithm: 'AES256' } }],
+    },
+    OwnershipControls: { Rules: [{ ObjectOwnership: 'BucketOwnerEnforced' }] },
+    PublicAccessBlockConfiguration: {
+      BlockPublicAcls: true,
+      BlockPublicPolicy: true,
+      IgnorePublicAcls: true,
+      RestrictPublicBuckets: true,
+    },
+    VersioningConfiguration: { Status: 'Enabled' },
+    LifecycleConfiguration: { Rules: [{ Id: expect.any(String), Status: 'Enabled', ...expiry }] },
+  });
+  const bucket = template.values['Bucket.Arn'];
+  expect(template.resolve(Resources.BucketPolicy.Properties.PolicyDocument.Statement)).toMatchObject([
+    {
+      Effect: 'Deny',
+      Action: 's3:*',
+      Resource: [bucket, `${bucket}/*`],
+      Condition: { Bool: { 'aws:SecureTransport': 'false' } },
+    },
+  ]);
+});
+
+test.each([
+  ['batches/a/1', [FUNCTIONS, ['ingest'], ['compact'], []]],
+  ['packs/a/1', [FUNCTIONS, ['compact'], ['compact'], []]],
+  ['other/a/1', [[], [], [], []]],
+])("the bucket's %s is read, put, deleted and destroyed only by %j", (key, functions) => {
+  const actions = ['GetObject', 'PutObject', 'DeleteObject', 'DeleteObjectVersion'];
+  expect(actions.map((one) => whoMay(`s3:${one}`, `${template.values['Bucket.Arn']}/${key}`))).toEqual(functions);
+});
+
+// S3 tells only those who may list that an object is missing.
+test('every function may list the bucket', () => {
+  expect(whoMay('s3:ListBucket', template.values['Bucket.Arn']!)).toEqual(FUNCTIONS);
 });

@@ -23,7 +23,7 @@ import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 import { cert, key } from './support.ts';
 
 const AWS_WORDS = /AWS|Lambda|DynamoDB|SQS|EventBridge|CloudFormation|IAM|VPC|\bstack\b|\bbus\b|function/i;
-const SHARED = 'url token names table sync reconcile compact ingest repair'.split(' ');
+const SHARED = 'url token names table bucket sync reconcile compact ingest repair'.split(' ');
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 
 const cluster = await sharedCluster();
@@ -193,6 +193,15 @@ describe('the server', () => {
     const asOperator = await doctor({ token: await tidemark.newToken({ role: 'operator' }) });
     expect(having(asOperator, 'Failed')).toEqual(['table']);
     expect(JSON.stringify(asOperator)).not.toContain('account 123');
+  });
+
+  test('a bucket that never answers fails alone, and names who tried it', async () => {
+    vi.spyOn(tidemark.database.table.bucket, 'get').mockReturnValue(new Promise(() => undefined));
+    const checks = await doctor({ cluster: 'limited', timeoutMs: 4000 });
+    expect(trouble(checks)).toEqual(['bucket']);
+    expect(find(checks, 'bucket').detail).toBe(
+      'api, compact, ingest, reconcile, sync cannot read it: no answer within 2s',
+    );
   });
 
   test.each([

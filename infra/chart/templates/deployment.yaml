@@ -43,6 +43,9 @@ spec:
             - forward
             - {{ printf "--cluster=%v" (required "set cluster to the name given to tidemark cluster add" .Values.cluster) | quote }}
             - {{ printf "--heartbeat=%v" .Values.heartbeat | quote }}
+            {{- with .Values.window }}
+            - {{ printf "--window=%v" . | quote }}
+            {{- end }}
             - --port={{ int .Values.port }}
             - {{ printf "--bind=%v" .Values.bind | quote }}
             {{- if (.Values.relay).enabled }}

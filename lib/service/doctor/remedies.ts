@@ -15,6 +15,12 @@ export function tableRemedy(stack: Stack): string {
     : `Check that the table is not throttled, and that the role of ${stack}-api may write to it. ${COMPARE}`;
 }
 
+export function bucketRemedy(stack: Stack, reader: string): string {
+  if (stack === undefined) return 'Check that table/bucket in the data folder is a folder, and that you may read it.';
+  const vpc = reader === 'reconcile' || reader === 'sync' ? ' In a VPC it needs a route to S3.' : '';
+  return `Check that the bucket exists, and that the role of ${stack}-${reader} may read and list it.${vpc} ${COMPARE}`;
+}
+
 export function busRemedy(stack: Stack): string {
   return `Check that the bus ${stack} exists, and that the role of ${stack}-api may put events on it. ${COMPARE}`;
 }

@@ -1,7 +1,7 @@
 import { isScoped } from '../../auth/scope.ts';
 import { messageOf } from '../../common/errors.ts';
 import { formatDuration } from '../../common/time.ts';
-import { sleep, withSignal } from '../../common/wait.ts';
+import { within } from '../../common/wait.ts';
 import { failed, type Finding } from '../../contract/doctor-checks.ts';
 import { awaitAnswer, withProbeItem, type Probe, type ProbeAnswer } from '../../work/probes.ts';
 import type { Caller } from '../caller.ts';
@@ -19,14 +19,6 @@ export function causeFor({ services, token }: Caller, error: unknown): string {
   const reason = messageOf(error);
   services.log.warn('a check of doctor failed', { reason });
   return token.role === 'admin' && !isScoped(token) ? reason : 'an admin with no scope is shown the cause';
-}
-
-/** Rejects after `ms`. The work itself is left to end in its own time. */
-export async function within<T>(ms: number, work: Promise<T>): Promise<T> {
-  return withSignal(new AbortController().signal, (signal) => {
-    const late = sleep(ms, signal).then(() => Promise.reject(new Error(`no answer within ${formatDuration(ms)}`)));
-    return Promise.race([work, late]);
-  });
 }
 
 /** Sends a probe that the worker of `queue` is to answer, and waits for that. */

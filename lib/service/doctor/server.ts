@@ -3,16 +3,37 @@
 //
 //   api → reconcile        api → sync → compact        api → bus → ingest → repair
 import { authorize } from '../../auth/policy.ts';
-import { blockedBy, failed, passed, timed, type Finding } from '../../contract/doctor-checks.ts';
+import { SECOND } from '../../common/time.ts';
+import { within } from '../../common/wait.ts';
+import { blockedBy, failed, msSince, passed, timed, type Finding } from '../../contract/doctor-checks.ts';
 import { SERVER_LINKS, type LinkCheck } from '../../contract/doctor.ts';
 import type { Bus } from '../../wire/bus.ts';
-import { hasProbeItem, probeEvent, probeMessage, sweepProbes, withProbeItem, type Probe } from '../../work/probes.ts';
-import { busRemedy, sendRemedy, tableRemedy, type ProbedQueue } from './remedies.ts';
-import { causeFor, sendProbe, within, type Doctor } from './send-probe.ts';
+import {
+  hasProbeItem,
+  probeEvent,
+  probeMessage,
+  sweepProbes,
+  tryBucket,
+  withProbeItem,
+  type Probe,
+} from '../../work/probes.ts';
+import { bucketRemedy, busRemedy, sendRemedy, tableRemedy, type ProbedQueue } from './remedies.ts';
+import { causeFor, sendProbe, type Doctor } from './send-probe.ts';
 
 type Send = (probe: Probe) => Promise<void>;
 
-export async function checkServer(doctor: Doctor): Promise<LinkCheck[]> {
+/** This leaves `ingest`, which has the shortest timeout, the time to answer. */
+const MAX_BUCKET_WAIT = 15 * SECOND;
+
+interface ServerDoctor extends Doctor {
+  bucketTimeoutMs: number;
+  /** Each function that has tried the bucket, with its error if it had one. */
+  readers: Map<string, string | undefined>;
+}
+
+export async function checkServer(caller: Doctor): Promise<LinkCheck[]> {
+  const bucketTimeoutMs = Math.min(caller.timeoutMs / 2, MAX_BUCKET_WAIT);
+  const doctor: ServerDoctor = { ...caller, bucketTimeoutMs, readers: new Map() };
   authorize(doctor.token, 'diagnose');
   const { queues, stack } = doctor.services;
   const table = await timed('table', () => checkTable(doctor));
@@ -20,12 +41,30 @@ export async function checkServer(doctor: Doctor): Promise<LinkCheck[]> {
     const rest = SERVER_LINKS.filter((link) => link !== 'table' && (link !== 'bus' || stack !== undefined));
     return [table, ...rest.map((link) => ({ link, ...blockedBy('table') }))];
   }
-  const [[sync, compact], reconcile, behindBus] = await Promise.all([
+  const [ms, [sync, compact], reconcile, behindBus] = await Promise.all([
+    readBucket(doctor),
     checkTwoQueues(doctor, 'sync', 'compact', (probe) => queues.send('sync', [probeMessage(probe)])),
     checkQueue(doctor, 'reconcile', (probe) => queues.send('reconcile', [probeMessage(probe)])),
     checkBehindBus(doctor),
   ]);
-  return [table, sync, reconcile, compact, ...behindBus];
+  // The workers' answers have said whether they can read the bucket too.
+  return [table, { link: 'bucket', ms, ...judgeBucket(doctor) }, sync, reconcile, compact, ...behindBus];
+}
+
+/** Returns how long `api` itself took. */
+async function readBucket(doctor: ServerDoctor): Promise<number> {
+  const start = performance.now();
+  doctor.readers.set('api', await tryBucket(doctor.services.table, doctor.bucketTimeoutMs));
+  return msSince(start);
+}
+
+function judgeBucket(doctor: ServerDoctor): Finding {
+  const names = [...doctor.readers.keys()].sort();
+  const unable = names.filter((name) => doctor.readers.get(name) !== undefined);
+  const [first] = unable;
+  if (first === undefined) return passed(`read by ${names.join(', ')}`);
+  const detail = `${unable.join(', ')} cannot read it: ${causeFor(doctor, doctor.readers.get(first))}`;
+  return failed(detail, bucketRemedy(doctor.services.stack, first));
 }
 
 async function checkTable(doctor: Doctor): Promise<Finding> {
@@ -40,7 +79,7 @@ async function checkTable(doctor: Doctor): Promise<Finding> {
   );
 }
 
-async function checkBehindBus(doctor: Doctor): Promise<LinkCheck[]> {
+async function checkBehindBus(doctor: ServerDoctor): Promise<LinkCheck[]> {
   const { bus, stack } = doctor.services;
   if (bus === undefined) throw new Error('the api function was given no bus');
   const checks = stack === undefined ? [] : [await timed('bus', () => checkBus(doctor, bus))];
@@ -59,7 +98,7 @@ async function checkBus(doctor: Doctor, bus: Bus): Promise<Finding> {
 }
 
 async function checkTwoQueues(
-  doctor: Doctor,
+  doctor: ServerDoctor,
   first: ProbedQueue,
   second: ProbedQueue,
   send: Send,
@@ -69,11 +108,15 @@ async function checkTwoQueues(
   return [check, await checkQueue(doctor, second, (probe) => send({ ...probe, relay: true }), first)];
 }
 
-async function checkQueue(doctor: Doctor, queue: ProbedQueue, send: Send, via?: ProbedQueue): Promise<LinkCheck> {
+async function checkQueue(doctor: ServerDoctor, queue: ProbedQueue, send: Send, via?: ProbedQueue): Promise<LinkCheck> {
   return timed(queue, async () => {
-    const outcome = await sendProbe(doctor, queue, send);
+    const outcome = await sendProbe(doctor, queue, (probe) =>
+      send({ ...probe, bucketTimeoutMs: doctor.bucketTimeoutMs }),
+    );
     if ('failure' in outcome) return outcome.failure;
-    const { relayError } = outcome.answer;
+    const { relayError, bucketError } = outcome.answer;
+    // The repair queue's worker is `reconcile`, which has a probe of its own.
+    if (relayError === undefined && queue !== 'repair') doctor.readers.set(queue, bucketError);
     if (via === undefined) return passed('its worker answered');
     if (relayError === undefined) return passed(`its worker answered a probe sent through ${via}`);
     const detail = `${via} cannot send to it: ${causeFor(doctor, relayError)}`;

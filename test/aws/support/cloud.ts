@@ -9,6 +9,7 @@ import { CreateSecretCommand, GetRandomPasswordCommand, SecretsManagerClient } f
 import { SQSClient } from '@aws-sdk/client-sqs';
 import { startChild } from '../../../lib/local/sandbox/child.ts';
 import { freePort } from '../../../lib/local/sandbox/ports.ts';
+import { createBucket, s3Call } from './s3.ts';
 import { arn, PACKAGE, STACK, Template, type Json } from './template.ts';
 
 export type Cloud = Awaited<ReturnType<typeof startCloud>>;
@@ -21,7 +22,7 @@ export function fromRunner(name: string): string {
 
 /**
  * One AWS endpoint, which notes each call and its access key. Behind it are moto and DynamoDB Local, with the
- * packaged template's bus, rule, queues, secrets and table.
+ * packaged template's bus, rule, queues, secrets, table and bucket.
  */
 export async function startCloud(dir: string, apiUrl: string, table: string) {
   const motoPort = await freePort();
@@ -33,6 +34,8 @@ export async function startCloud(dir: string, apiUrl: string, table: string) {
   const calls: { caller: string; target: string; body: string }[] = [];
   /** The error that a call gets in place of an answer, by its target. */
   const refusals = new Map<string, { __type: string; message?: string }>();
+  /** The access keys whose calls S3 refuses. */
+  const deniedTheBucket = new Set<string>();
   const gateway = createServer({ keepAliveTimeout: 0 }, (request, response) => {
     const { method, url: path, headers } = request;
     const target = String(headers['x-amz-target']);
@@ -41,11 +44,13 @@ export async function startCloud(dir: string, apiUrl: string, table: string) {
       const [, caller = '', service] = /Credential=(\w+)\/\d+\/[\w-]+\/(\w+)/.exec(headers.authorization ?? '') ?? [];
       // STS takes a form. It is noted like the calls that are JSON.
       const form = service === 'sts' && Object.fromEntries(new URLSearchParams(String(body)));
-      calls.push(
-        form
-          ? { caller, target: `sts.${form['Action']}`, body: JSON.stringify(form) }
-          : { caller, target, body: String(body) },
-      );
+      if (form) calls.push({ caller, target: `sts.${form['Action']}`, body: JSON.stringify(form) });
+      else calls.push({ caller, ...(service === 's3' ? s3Call(request, body) : { target, body: String(body) }) });
+      if (service === 's3' && deniedTheBucket.has(caller)) {
+        return void response
+          .writeHead(403)
+          .end('<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>');
+      }
       const refusal = refusals.get(target);
       if (refusal) return void response.writeHead(400).end(JSON.stringify(refusal));
       httpRequest({ host: '127.0.0.1', port, method, path, headers }, (reply) =>
@@ -66,13 +71,18 @@ export async function startCloud(dir: string, apiUrl: string, table: string) {
   for (const [id, { Properties }] of template.ofType('AWS::SecretsManager::Secret')) {
     template.values[id] = await createSecret(secrets, id, Properties.GenerateSecretString);
   }
-  await Promise.all([createStack(endpoint, template), createTable(endpoint, template)]);
+  await Promise.all([
+    createStack(endpoint, template),
+    createTable(endpoint, template),
+    createBucket(endpoint, template),
+  ]);
 
   return {
     endpoint,
     template,
     calls,
     refusals,
+    deniedTheBucket,
     secrets,
     sqs: new SQSClient({ endpoint }),
     async stop() {

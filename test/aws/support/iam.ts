@@ -9,6 +9,13 @@ export interface Access {
   source?: string;
 }
 
+const S3_ACTIONS = {
+  GetObject: 's3:GetObject',
+  PutObject: 's3:PutObject',
+  ListObjectsV2: 's3:ListBucket',
+  DeleteObjects: 's3:DeleteObject',
+};
+
 /** What IAM is asked about for one request, given its `X-Amz-Target` and its body. */
 export function accessesOf(target: string, body: Json, secretArns: Record<string, string>): Access[] {
   const [service = '', operation = ''] = target.split('.');
@@ -19,6 +26,11 @@ export function accessesOf(target: string, body: Json, secretArns: Record<string
         resource: arn('sqs', body.QueueName ?? body.QueueUrl.split('/').at(-1)),
       },
     ];
+  }
+  if (service === 's3' && operation in S3_ACTIONS) {
+    const bucket = `arn:aws:s3:::${body.Bucket}`;
+    const resources = body.Keys?.map((key) => `${bucket}/${key}`) ?? [bucket];
+    return resources.map((resource) => ({ action: S3_ACTIONS[operation], resource }));
   }
   if (service === 'sts') return [{ action: `sts:${operation}`, resource: body.RoleArn }];
   if (service === 'secretsmanager') {

@@ -27,6 +27,8 @@ export class Template {
     'Bus.Arn': arn('events', `event-bus/${STACK}`),
     Table: `${STACK}-Table`,
     'Table.Arn': arn('dynamodb', `table/${STACK}-Table`),
+    Bucket: `${STACK}-bucket`,
+    'Bucket.Arn': `arn:aws:s3:::${STACK}-bucket`,
     Keys: arn('secretsmanager', 'secret:Keys-abcdef'),
     RelaySecret: arn('secretsmanager', 'secret:RelaySecret-abcdef'),
   };
