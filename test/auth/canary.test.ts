@@ -1,13 +1,19 @@
+import { globSync, readFileSync } from 'node:fs';
+import { join } from 'node:path';
 import { brotliDecompressSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
+import { compactStream } from '../../lib/history/maintain/compact.ts';
+import { listHeads } from '../../lib/history/model/head.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
+import { FolderBucket } from '../../lib/local/folder-bucket.ts';
 import { LocalQueue } from '../../lib/local/queue.ts';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
+import { unpacked } from '../support/unpacked.ts';
 
 const CANARY = 'canary-value';
 /** This value takes the same path in a ConfigMap, which proves that the search can find a value that is there. */
@@ -36,12 +42,13 @@ beforeAll(async () => {
   tidemark = await startTidemark({
     clusters: { c: cluster },
     selection: { include: ['secrets', 'cm'] },
-    async table({ port, accessKeyId, table }) {
+    async table({ port, accessKeyId, bucketPath }) {
       tableProxy = await startFaultProxy({ server: `http://127.0.0.1:${port}` });
       return new DynamoTable(
         loopbackClient(Number(new URL(tableProxy.url).port), accessKeyId),
         TABLE_NAME,
-        table.bucket,
+        // Every batch and every snapshot's pages go to the bucket.
+        new FolderBucket(bucketPath, 1),
       );
     },
   });
@@ -51,7 +58,7 @@ afterAll(async () => {
   await tableProxy.stop();
 });
 
-test("a Secret's value is in no event, queue message, table item, log line or reply", async () => {
+test("a Secret's value is in no event, queue message, table item, object of the bucket, log line or reply", async () => {
   const namespace = await cluster.namespace();
   const path = `/api/v1/namespaces/${namespace}/secrets`;
   const secret = (name: string, step: string, more = {}) => ({
@@ -107,12 +114,24 @@ test("a Secret's value is in no event, queue message, table item, log line or re
     await run(args);
   expect(await run(['kubectl', '--', 'get', 'secrets,cm', '-n', namespace, '-o', 'json'])).toBe(0);
 
+  const { table } = tidemark.services;
+  for (const head of await listHeads(table, { cluster: 'c', epoch: 1 })) {
+    await compactStream(table, head, { force: true, hasTime: () => true });
+  }
+  const { bucketPath } = tidemark.database;
+  const inBucket = (kind: string) =>
+    // A file that is still being written has a longer name.
+    globSync(`${kind}/*/*-${'?'.repeat(32)}`, { cwd: bucketPath }).map((key) =>
+      String(unpacked(readFileSync(join(bucketPath, key)))),
+    );
   const messages = queued.mock.calls.map(([body]) => body);
   const seen = {
     events: messages.filter((body) => body.includes('detail-type')),
     work: messages.filter((body) => !body.includes('detail-type')),
     // Search every write, so that items which have since been replaced are included.
     table: tableProxy.requests.map(({ body }) => body),
+    batches: inBucket('batches'),
+    packs: inBucket('packs'),
     log: tidemark.log.lines.map((line) => JSON.stringify(line)),
     replies,
   };
@@ -120,7 +139,8 @@ test("a Secret's value is in no event, queue message, table item, log line or re
     Object.entries(seen).flatMap(([place, texts]) =>
       texts.some((text) => decoded(Buffer.from(text)).includes(word)) ? place : [],
     );
-  expect(holding(CONTROL)).toEqual(['events', 'table', 'replies']);
+  expect(holding(CONTROL)).toEqual(['events', 'table', 'batches', 'packs', 'replies']);
   expect(holding('vault')).toEqual(['work', 'table', 'log', 'replies']);
+  expect(holding('"name":"adopted"')).toEqual(expect.arrayContaining(['batches', 'packs']));
   expect(holding(CANARY)).toEqual([]);
 });
