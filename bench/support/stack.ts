@@ -12,6 +12,7 @@ import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { putCluster } from '../../lib/clusters/clusters.ts';
 import type { Log } from '../../lib/common/log.ts';
+import { cacheOf } from '../../lib/history/model/cache.ts';
 import { readHead } from '../../lib/history/model/head.ts';
 import type { KubeClient } from '../../lib/kube/client.ts';
 import { isBefore } from '../../lib/kube/version.ts';
@@ -94,6 +95,9 @@ export async function startStack(scope: Scope, writeTo?: KubeClient): Promise<St
     const send = queue.send.bind(queue);
     queue.send = (body, ...rest) => (meterMessage(usage, body), send(body, ...rest));
   }
+  // On AWS `compact` is another process than `ingest`, and finds no batch in a cache.
+  const sendCompaction = runtime.queues.compact.send.bind(runtime.queues.compact);
+  runtime.queues.compact.send = (...message) => (cacheOf(table).values.clear(), sendCompaction(...message));
   const listener = await startListener(runtime.services, tls, { number: 0, isRequired: true });
   const made = { createdAt: Date.now(), createdBy: 'bench' };
   await storeToken(table, adminToken, { name: 'admin', role: 'admin', ...made });
