@@ -20,6 +20,15 @@ const SLOWEST = [
   'rollouts/stages',
   'rollouts/waves',
   'local/sandbox/server',
+  'e2e/repository',
+  'compatibility/release',
+  'e2e/mistakes',
+  'api/kube/clients',
+  'cli/bundles/stack',
+  'cli/bundles/fleet',
+  'apply/product',
+  'kube/discovery',
+  'local/sandbox/without-controllers',
 ];
 
 /** vitest knows how long a file takes only from an earlier run, and a fresh clone has had none. */
