@@ -40,6 +40,9 @@ export function refuseFaults(document: Document, text: string, refuse: Refuse): 
   const opening = findUnclosed(document, text, at);
   if (opening !== undefined) refuse(opening, 'not valid YAML: a quote or bracket that opens here is not closed');
   const line = text.slice(text.lastIndexOf('\n', at - 1) + 1, text.indexOf('\n', at));
+  // JSON objects may follow one another only in a file that is all JSON.
+  if (error.code === 'UNEXPECTED_TOKEN' && text[at - 1] === '\n' && /^\{("|$)/.test(line))
+    refuse(at, 'not valid YAML: put "---" before this object, or take all comments out of the JSON');
   const mistake = COMMON_MISTAKES.find(([pattern]) => pattern.test(line))?.[1];
   refuse(at, `not valid YAML: ${mistake ?? PROBLEMS[error.code] ?? 'unexpected text'}`);
 }

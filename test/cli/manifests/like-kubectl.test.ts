@@ -76,6 +76,7 @@ describe('files are read as kubectl reads them', () => {
   it.for<[string, string]>([
     ['JSON documents between dashes', `${json('a')}\n---\n${json('b')}`],
     ['YAML that starts with a brace', '{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}'],
+    ['slashes in YAML that starts with a brace', '{apiVersion: v1, kind: A, metadata: {name: a}, a: [/*, //b]}'],
   ])('reads %s', async ([, input]) => {
     expect(await readObjects(input)).toEqual(await kubectlReads(`---\n${input}`));
   });
