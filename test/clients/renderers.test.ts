@@ -44,6 +44,9 @@ data:
   'twice/charts/sub/crds/a.yaml': object('ConfigMap', 'shared'),
   'looks/Chart.yaml': 'apiVersion: v2\nname: looks\nversion: 1.10.0\n',
   'looks/templates/a.yaml': object('ConfigMap', 'found-{{ len (lookup "v1" "Namespace" "" "default") }}'),
+  'clash/Chart.yaml': 'apiVersion: v2\nname: clash\nversion: 1.0.0\n',
+  'clash/values.yaml': 'auth: {db: {password: hunter2}}\n',
+  'clash/templates/a.yaml': object('ConfigMap', 'clash'),
   'empty/Chart.yaml': 'apiVersion: v2\nname: empty\nversion: 1.0.0\n',
   'a, "b".yaml': 'fromFile: 1\n',
   'overlay/kustomization.yaml': 'namePrefix: prod-\ncommonLabels: {a: b}\nresources: [map.yaml]\n',
@@ -92,11 +95,12 @@ async function load(path: string, sources: string, { createOnly, checkStable = f
   vi.stubEnv('PATH', path);
   vi.stubEnv('HOME', dir);
   const warnings: string[] = [];
+  const warn = (warning: string) => warnings.push(warning);
   const manifests = await loadSources(
     new ApiClient({ endpoint: tidemark.endpoint, ca: tidemark.ca, token }),
     'shop',
     { ...(await readBundleFile(bundleFile(sources))), namespace: NAMESPACE, createOnly, timeout: MINUTE },
-    { target: async () => ({ selector: '!absent' }), checkStable, warn: (warning) => warnings.push(warning) },
+    { target: async () => ({ selector: '!absent' }), checkStable, warn, passOn: warn },
   );
   return { warnings, objects: Object.fromEntries(manifests.map(({ object }) => [object.metadata.name, object])) };
 }
@@ -186,6 +190,13 @@ test('a token for one namespace applies a chart and an overlay twice, and diff w
   const markdown = (await run('diff', '-o', 'markdown')).stdout;
   expect(markdown).toMatch(/#### Warnings\n\n- .*--create-only Secret\/db/);
   expect(stdout + stderr + markdown).not.toMatch(/pw-|cHct/);
+  // Helm quotes a value when it warns that it cannot merge it.
+  const clash = ['--chart', join(dir, 'clash'), '--set', 'auth.db=off'];
+  for (const format of ['markdown', 'json']) {
+    const warned = await run('diff', '-o', format, ...clash);
+    expect(warned.stderr).toContain('hunter2');
+    expect([warned.code, warned.stdout]).toEqual([1, expect.not.stringContaining('hunter2')]);
+  }
   const { revisions } = (await tidemark.request('GET', '/v1/bundles/shop/revisions')).body;
   expect(revisions[0].git).toEqual({ commit: git('rev-parse HEAD').trim(), dirty: true });
 });

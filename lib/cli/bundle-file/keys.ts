@@ -1,6 +1,6 @@
 import { closest } from 'fastest-levenshtein';
 import * as v from 'valibot';
-import { CHART_SETTINGS } from './schema.ts';
+import { CHART_SETTINGS, FILE_KEYS } from './schema.ts';
 import { plainOf, quoteKey, refuseAt, type Setting } from './tree.ts';
 
 const STEERS_TOKEN = 'whoever can edit the file could send your token elsewhere';
@@ -50,6 +50,9 @@ function describeUnknown(key: string, known: string[]): string {
   const reason = REFUSED.get(key);
   if (reason !== undefined) return `${key} cannot be in a bundle file: ${reason}`;
   const bare = (text: string): string => text.slice(0, 60).toLowerCase().replace(/[-_ ]/g, '');
+  const outer = Object.keys(FILE_KEYS).find((one) => bare(one) === bare(key) && !known.includes(one));
+  if (outer !== undefined && !MEANT.has(outer))
+    return `${outer} is for the whole bundle: move it out of "sources", to the top level`;
   const nearest = closest(bare(key), known.map(bare));
   const meant = known.find((one) => one === MEANT.get(bare(key))) ?? known.find((one) => bare(one) === nearest);
   return `unknown key ${quoteKey(key)}: did you mean "${meant}"?`;

@@ -1,8 +1,10 @@
 import { Option, type Command } from 'commander';
 import pMap from 'p-map';
+import * as v from 'valibot';
 import { StatusError } from '../../common/errors.ts';
 import { Name, validate } from '../../common/validate.ts';
 import type { Target, Uploaded, UploadPlan } from '../../contract/bundles.ts';
+import { ClusterName } from '../../contract/clusters.ts';
 import { digest } from '../../kube/digest.ts';
 import { isSensitive } from '../../kube/sensitive.ts';
 import { GUARDED_KINDS, guardedKindNamed } from '../../manifests/guarded.ts';
@@ -107,11 +109,13 @@ export async function uploadBundle(
 ): Promise<object> {
   // A mistake in the flags is reported before any input is read.
   optionsOf(bundle, flags);
+  const passOn = (warning: string): void => note(`Warning: ${warning}`);
   const manifests = await loadSources(api, bundle, flags, {
     target: () => targetOf(api, flags),
     checkStable: warn !== undefined,
     hooksArePlain: rolloutOptions(flags).rollout === undefined,
-    warn: warn ?? ((warning) => note(`Warning: ${warning}`)),
+    warn: warn ?? passOn,
+    passOn,
   });
   return uploadManifests(api, bundle, manifests, flags, question);
 }
@@ -199,6 +203,14 @@ function measure(manifest: Manifest): SizedManifest {
 }
 
 async function targetOf(api: ApiClient, { cluster, clusterSelector }: UploadFlags): Promise<Target> {
+  if (clusterSelector?.trim() === '') throw new StatusError('--cluster-selector needs a value');
+  const wrong = cluster?.find((name) => !v.safeParse(ClusterName, name).success);
+  if (wrong !== undefined) {
+    const advice = wrong.includes(',')
+      ? 'repeat --cluster, or write "clusters" as a list'
+      : 'see "tidemark cluster list"';
+    throw new StatusError(`${JSON.stringify(wrong)} is not a cluster's name: ${advice}`);
+  }
   if (clusterSelector !== undefined) return { selector: clusterSelector };
   return { clusters: [...new Set(cluster ?? [await api.pickCluster(undefined)])].sort() };
 }

@@ -3,6 +3,7 @@ import { readdir, realpath, stat } from 'node:fs/promises';
 import { join } from 'node:path';
 import { codeOf, messageOf, StatusError } from '../../common/errors.ts';
 import { readAll } from '../../common/streams.ts';
+import { chartHint } from './hints.ts';
 import { countNewlines } from './lines.ts';
 
 export interface Input {
@@ -33,7 +34,9 @@ export async function* readInputs(paths: readonly string[], skipped?: string): A
 
 async function filesAt(path: string, skipped: string | undefined): Promise<string[]> {
   if (/^https?:\/\//.test(path)) throw new StatusError('a URL cannot be read: download it, or pipe it to "-f -"');
-  if (!(await stat(path).catch(unreadable(path))).isDirectory()) return [path];
+  const isFolder = (await stat(path).catch(unreadable(path))).isDirectory();
+  if (!isFolder && path.endsWith('.tgz')) throw new StatusError(`an archive cannot be read. If ${chartHint(path)}`);
+  if (!isFolder) return [path];
   const files = await without(skipped, await filesUnder(path, new Set()));
   if (files.length === 0) throw new StatusError(`${path} holds no .yaml, .yml or .json file`);
   return files;

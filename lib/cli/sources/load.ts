@@ -2,6 +2,7 @@
 import { StatusError } from '../../common/errors.ts';
 import type { Target } from '../../contract/bundles.ts';
 import type { ApiClient } from '../api-client.ts';
+import { unbuiltWarnings } from '../manifests/hints.ts';
 import { joinManifests, readManifests, parseInputs, type Manifest } from '../manifests/read.ts';
 import { capabilitiesOf, type SharedCapabilities } from './capabilities.ts';
 import { withoutLateInstallHooks } from './chart-hooks.ts';
@@ -27,13 +28,15 @@ export interface LoadSettings {
   /** There is no rollout to run hooks. */
   hooksArePlain?: boolean;
   warn: (warning: string) => void;
+  /** Takes a renderer's own warnings. They may quote a password, so they must stay out of a pull request's comment. */
+  passOn: (line: string) => void;
 }
 
 export async function loadSources(
   api: ApiClient,
   bundle: string,
   { sources, config, namespace = 'default', createOnly = [], timeout }: LoadFlags,
-  { target, checkStable, hooksArePlain, warn }: LoadSettings,
+  { target, checkStable, hooksArePlain, warn, passOn }: LoadSettings,
 ): Promise<Manifest[]> {
   if (sources.flatMap((one) => (one.type === 'path' ? one.paths : [])).filter((path) => path === '-').length > 1) {
     throw new StatusError('standard input ("-") can be read only once');
@@ -48,9 +51,12 @@ export async function loadSources(
     return renderChart(source, { name: bundle, namespace, capabilities: shared.capabilities }, timeout);
   };
   const load = async (source: ManifestSource): Promise<Manifest[]> => {
-    if (source.type === 'path') return readManifests(source.paths, config);
+    if (source.type === 'path') {
+      unbuiltWarnings(source.paths).forEach(warn);
+      return readManifests(source.paths, config);
+    }
     const { inputs, warnings } = await render(source);
-    warnings.forEach(warn);
+    warnings.forEach(passOn);
     let manifests = parseInputs(inputs);
     if (source.type === 'chart' && hooksArePlain) {
       manifests = await withoutLateInstallHooks(api, { bundle, namespace }, manifests, warn);

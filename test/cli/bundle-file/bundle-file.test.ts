@@ -8,10 +8,12 @@ import { parse } from 'yaml';
 import { readBundleFile } from '../../../lib/cli/bundle-file/read.ts';
 import { resolveBundle } from '../../../lib/cli/bundle-file/resolve.ts';
 import { FILE_KEYS } from '../../../lib/cli/bundle-file/schema.ts';
+import { uploadManifests } from '../../../lib/cli/bundles/upload.ts';
 import { readManifests } from '../../../lib/cli/manifests/read.ts';
 import { createProgram } from '../../../lib/cli/program.ts';
 import { sharedBy } from '../../../lib/cli/sources/capabilities.ts';
 import { byTemplate } from '../../../lib/cli/sources/helm.ts';
+import { loadSources } from '../../../lib/cli/sources/load.ts';
 import { runRenderer } from '../../../lib/cli/sources/run.ts';
 import { bundleFileJsonSchema } from './json-schema.ts';
 
@@ -110,6 +112,13 @@ describe('a bundle file', () => {
     expect(absent.filter((name) => flags[name] !== undefined)).toEqual([]);
   });
 
+  test.each([
+    ['sources:\n  - chart: ./c\n    namespace: a', /:3: namespace is for the whole bundle/],
+    ['sources:\n  - path: m\n    Prune: true', /:3: prune is for the whole bundle/],
+  ])('says where a misplaced key belongs: %#', async (text, error) => {
+    await expect(resolved(text)).rejects.toThrow(error);
+  });
+
   test("lets diff pass over apply's own keys", async () => {
     expect(await resolved(`${BASE}wait: true\nifRevision: 3\nmessage: hi`, '', 'diff')).not.toHaveProperty('wait');
   });
@@ -189,6 +198,36 @@ describe('sources', () => {
     write('overlay/kustomization.yaml', 'resources: []\n');
     write('overlay/a/patch.yaml', '- op: add\n');
     await expect(readManifests([join(dir, 'overlay')])).rejects.toThrow(`use -k ${dir}/overlay`);
+  });
+
+  test.each([
+    ['parts/templates', 'use --chart'],
+    ['parts/templates/a.yaml', 'use --chart'],
+    ['parts/values-prod.yaml', 'pass it to --values'],
+    ['parts-1.0.0.tgz', 'use --chart'],
+  ])('-f %s names the flag', async (path, hint) => {
+    write('parts/Chart.yaml', 'apiVersion: v2\nname: c\n');
+    write('parts/templates/a.yaml', `${MAP}data: {{ .Values.a }}\n`);
+    write('parts/values-prod.yaml', 'a: 1\n');
+    write('parts-1.0.0.tgz', Buffer.from([0x1f, 0x8b]));
+    await expect(readManifests([join(dir, path)])).rejects.toThrow(hint);
+  });
+
+  test('-f warns of a kustomization that it does not read', async () => {
+    write('bare/a.yaml', MAP);
+    const paths = [dirname(write('bare/Kustomization', 'namespace: prod\nresources: [a.yaml]\n'))];
+    const warnings: string[] = [];
+    const settings = { warn: (warning) => warnings.push(warning) };
+    await loadSources(undefined, 'shop', { sources: [{ type: 'path', paths }] }, settings);
+    expect(warnings).toEqual([expect.stringContaining(`use -k ${dir}/bare`)]);
+  });
+
+  test.each([
+    [{ cluster: ['canary,prod'] }, /"canary,prod" is not a cluster's name: repeat --cluster/],
+    [{ cluster: [''] }, /"" is not a cluster's name/],
+    [{ clusterSelector: ' ' }, /--cluster-selector needs a value/],
+  ])('%j is refused with its cause', async (flags, error) => {
+    await expect(uploadManifests(undefined, 'shop', [], flags)).rejects.toThrow(error);
   });
 
   test("helm's report of a pull is no manifest", () => {
