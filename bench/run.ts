@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { Argument, program } from 'commander';
 import { buildCli } from '../scripts/build-cli.ts';
+import { changes } from './changes.ts';
 import { chart } from './chart.ts';
 import { cost } from './cost.ts';
 import { firstApply } from './first-apply.ts';
@@ -27,6 +28,7 @@ const GROUPS: Record<string, Group> = {
   relay,
   imports,
   history,
+  changes,
   cost,
 };
 

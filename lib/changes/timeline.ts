@@ -19,6 +19,8 @@ interface TimelineQuery extends TimeWindow {
   /** Whether to compare only the two ends of the window. */
   net: boolean;
   wantsStream: (stream: Stream) => boolean;
+  /** The streams in which nothing happened during the window, though something did later. */
+  quiet: ReadonlySet<Stream>;
 }
 
 export async function* timeline(
@@ -26,7 +28,7 @@ export async function* timeline(
   epochs: readonly LoadedEpoch[],
   query: TimelineQuery,
 ): AsyncGenerator<TimelineStep> {
-  const { since, until, after, net } = query;
+  const { since, until, after, net, quiet } = query;
   if (net && epochs[1] !== undefined) {
     const { startedAt, reason } = epochs[1].epoch;
     throw new StatusError(
@@ -43,8 +45,8 @@ export async function* timeline(
       until: Math.min(until, startOf(loaded, streams)),
       reason: previous === undefined ? 'before history' : 'new epoch',
     };
-    // A stream whose log ends before the window has no changes in it, and is not read.
-    const active = streams.filter(({ time }) => time >= (net ? since : (after?.time ?? since)));
+    // A stream whose log ends before the window has no changes in it, and is not read. Nor is a quiet one.
+    const active = streams.filter((one) => one.time >= (net ? since : (after?.time ?? since)) && !quiet.has(one));
     const walks = active.map((stream) => stepsOf(table, loaded, stream, query));
     return previous !== undefined || since < lead.until ? [gapSteps(lead, loaded.epoch.epoch), ...walks] : walks;
   });

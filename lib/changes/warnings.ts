@@ -1,9 +1,9 @@
 // The warnings that tell a user what a timeline or an export may lack.
 import pMap from 'p-map';
 import { listSome } from '../common/text.ts';
-import { rfc3339, SECOND } from '../common/time.ts';
+import { rfc3339 } from '../common/time.ts';
 import { clockWarning, type Period } from '../history/model/clock-faults.ts';
-import { disconnectsAfter } from '../history/model/disconnects.ts';
+import { disconnectsAfter, isLong } from '../history/model/disconnects.ts';
 import { isStale } from '../history/model/forwarder-status.ts';
 import type { Stream } from '../history/model/streams.ts';
 import type { Table } from '../store/table.ts';
@@ -11,8 +11,6 @@ import { EXCLUDED } from '../wire/messages.ts';
 import type { LoadedEpoch } from './epochs.ts';
 
 const NAMES_SHOWN = 5;
-/** Renewing a watch causes a short disconnect, which is not worth a warning. */
-const BRIEF = 5 * SECOND;
 
 /**
  * Warns of streams whose history ends before `until`, the earliest first and each with its own time:
@@ -63,7 +61,7 @@ export async function disconnectWarnings(
 ): Promise<string[]> {
   const changed = streams.filter(({ time }) => time >= since);
   const found = await pMap(changed, ({ id }) => disconnectsAfter(table, id, since, until), { concurrency: 8 });
-  const disconnects = found.flat().filter(({ from, to }) => to - from > BRIEF);
+  const disconnects = found.flat().filter(isLong);
   if (disconnects.length === 0) return [];
   const [from, to] = [
     Math.min(...disconnects.map((disconnect) => disconnect.from)),

@@ -36,6 +36,8 @@ export interface Head {
   snapshotBytes: number;
   /** When retention last ran. */
   maintainedAt: number;
+  /** The latest periods in which nothing happened: see quiet.ts. */
+  quiet?: string;
   /**
    * A scheduled deletion: items below the version `to` may be deleted from the time `at` on. If a sweep ran out of
    * time, `resume` is the key at which it stopped.
@@ -53,7 +55,7 @@ export function toHead(id: EpochId, item: Item): Head {
   checkFormat(item['format'], `the head of ${item.sk}`);
   const version = (name: keyof Attributes): Version => unpadVersion(String(item[name]));
   const number = (name: keyof Attributes): number => Number(item[name] ?? 0);
-  const { sweepPk: pk, sweepSk: sk } = item;
+  const { sweepPk: pk, sweepSk: sk, quiet } = item;
   const resume = typeof pk === 'string' && typeof sk === 'string' ? { pk, sk } : undefined;
   return {
     id: { cluster: id.cluster, epoch: id.epoch, resource: item.sk },
@@ -70,6 +72,7 @@ export function toHead(id: EpochId, item: Item): Head {
     compactAt: number('compactAt'),
     snapshotBytes: number('snapshotBytes'),
     maintainedAt: number('maintainedAt'),
+    quiet: typeof quiet === 'string' ? quiet : undefined,
     sweep: item['sweepTo'] === undefined ? undefined : { to: version('sweepTo'), at: number('sweepAt'), resume },
     sweptTo: item['sweptTo'] === undefined ? undefined : version('sweptTo'),
   };

@@ -11,6 +11,7 @@ import { forwarderStatusKey, type EpochId } from '../model/keys.ts';
 import { putBatch } from '../model/log.ts';
 import { checkJumpAhead, checkStepBack, silencesAt } from './clock-return.ts';
 import { checkDisconnect, checkHeartbeat, type CheckedHeartbeat } from './clock.ts';
+import { cutDisconnect } from './quiet.ts';
 
 /** `sentAt` is when the bus accepted the heartbeat, and `now` is the clock of `ingest`. */
 export interface Arrival {
@@ -42,6 +43,7 @@ export async function recordHeartbeat(table: Table, id: EpochId, stated: Heartbe
       if (bookmark.away !== undefined && bookmark.away.to !== old?.away?.to) {
         const lastSeen = Math.max(head.time, old?.time ?? 0);
         const disconnect = checkDisconnect(bookmark.away, lastSeen, arrival?.sentAt, heartbeat !== stated);
+        await cutDisconnect(table, head, disconnect);
         await putDisconnect(table, head.id, disconnect);
       }
       streams.set(resource, await replaceBookmark(table, head, previous, bookmark));

@@ -23,6 +23,7 @@ import { putSnapshot, sizeOfPages } from '../model/snapshots.ts';
 import { markStream } from '../model/streams.ts';
 import { checkDisconnect, checkTimes } from './clock.ts';
 import { catchUp, moveOver, moveToBaseline, type QueueRepairsAndCompaction } from './log-end.ts';
+import { addQuietUntil, cutDisconnect, cutFromQuiet, endQuietAtBaseline } from './quiet.ts';
 
 /** Queues the work that newly readable history calls for. workers/ingest.ts implements it. */
 export interface FollowUpWork {
@@ -157,14 +158,20 @@ async function recordBatch(
     sentAt === undefined ||
     (await checkTimes(table, id, head, { type: 'batch', version: stated.to, ...times, heldMs }, sentAt));
   const batch: Batch = timesAreValid ? stated : { ...stated, time: sentAt, retimed: true };
-  if (away !== undefined)
-    await putDisconnect(table, id, checkDisconnect(away, head?.time ?? 0, sentAt, !timesAreValid));
+  const busy = timesAreValid ? { from: times.earliest, to: times.latest } : { from: sentAt, to: sentAt };
+  if (head !== undefined) await cutFromQuiet(table, head, busy);
+  if (away !== undefined) {
+    const disconnect = checkDisconnect(away, head?.time ?? 0, sentAt, !timesAreValid);
+    if (head !== undefined) await cutDisconnect(table, head, disconnect);
+    await putDisconnect(table, id, disconnect);
+  }
   if (head !== undefined && isKnown) {
     // An earlier delivery may have moved `logEnd`, and then crashed before it queued the repairs or ran `catchUp`.
     await queueRepairsAndCompaction(head, [batch]);
   } else {
     await putBatch(table, id, batch);
     const continues = head?.apiVersion === batch.apiVersion && !isBefore(head.logEnd, batch.from);
+    if (head && continues && isBefore(head.logEnd, batch.to)) await addQuietUntil(table, head, busy.from);
     head =
       head && continues ? await moveOver(table, head, [batch], queueRepairsAndCompaction) : await readHead(table, id);
   }
@@ -199,6 +206,7 @@ async function recordBaseline(
     sentAt === undefined ||
     (await checkTimes(table, id, before, { type: 'baseline', version, earliest: time, latest: time }, sentAt));
   const baseline = { version, time: timesAreValid ? time : sentAt, shape, index: ref, bytes };
+  if (before !== undefined) await endQuietAtBaseline(table, before, baseline);
   await putSnapshot(table, id, baseline);
   const head = await moveToBaseline(table, id, baseline);
   await followUp.queueChecks(await catchUp(table, head, followUp.queueRepairsAndCompaction, followUp.hasTime));

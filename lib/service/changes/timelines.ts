@@ -8,6 +8,7 @@ import { loadEpochs, resourceNamed } from '../../changes/epochs.ts';
 import { objectHistory } from '../../changes/object-history.ts';
 import { fillPage, type PageOptions } from '../../changes/page.ts';
 import { TimelinePositionSchema, type TimelinePosition } from '../../changes/position.ts';
+import { quietStreams } from '../../changes/quiet.ts';
 import { stateOf } from '../../changes/steps.ts';
 import { timeline } from '../../changes/timeline.ts';
 import { clockWarnings, disconnectWarnings, lagWarnings, unrecordedWarnings } from '../../changes/warnings.ts';
@@ -65,12 +66,15 @@ export async function listChanges(
     kinds && (await pMap(kinds, (kind) => resourceNamed(table, epochs, kind.trim()), { concurrency: 1 }));
   const isOfKind = ({ id }: Stream): boolean =>
     resources?.includes(id.resource) ?? (include.includes('events') || !EVENTS.includes(id.resource));
+  const quiet = await quietStreams(table, epochs, { from: since, to: until });
   // This only picks the streams to read. Each object is then matched to the namespaces by its key (see `isWanted`).
   const isWithin = async (stream: Stream): Promise<boolean> =>
     namespaces === undefined ||
     (stream.id.resource === 'namespaces'
       ? seesNamespace(token, undefined)
-      : wasNamespaced(table, stream, since, until));
+      : quiet.has(stream)
+        ? stream.apiResource.namespaced
+        : wasNamespaced(table, stream, since, until));
   const ofKind = epochs.flatMap(({ streams }) => streams.filter(isOfKind));
   const wanted = (await pMap(ofKind, async (one) => ((await isWithin(one)) ? [one] : []), { concurrency: 16 })).flat();
   // A cluster-scoped kind within a namespace is an error, because an empty answer would mean that nothing changed.
@@ -80,7 +84,16 @@ export async function listChanges(
     throw new StatusError(`${outside} are in no namespace: leave the namespace out`);
   }
   const wantsStream = (stream: Stream): boolean => wanted.includes(stream);
-  const steps = timeline(table, epochs, { since, until, namespaces, name, net, after: cursor?.after, wantsStream });
+  const steps = timeline(table, epochs, {
+    since,
+    until,
+    namespaces,
+    name,
+    net,
+    after: cursor?.after,
+    wantsStream,
+    quiet,
+  });
   const marker = new WriteMarker(table, epochs, false, commitsFor(table, token));
   const { items, last } = await fillPage(steps, marker, input, deadline);
 
@@ -89,7 +102,12 @@ export async function listChanges(
   const warnings = async (): Promise<string[]> => [
     ...lagWarnings(asked, until),
     ...(resources === undefined ? unrecordedWarnings(streams, false) : []),
-    ...(await disconnectWarnings(table, asked, since, until)),
+    ...(await disconnectWarnings(
+      table,
+      asked.filter((one) => !quiet.has(one)),
+      since,
+      until,
+    )),
     ...(await clockWarnings(table, epochs, [{ from: since, to: until }])),
   ];
   const next = last && (await tokenFor({ until, after: last }));
