@@ -209,7 +209,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [jobs#*, repairs#*, uploads, blob#jobs#*, blob#bundle#*]
+                    dynamodb:LeadingKeys: [jobs#*, repairs#*, uploads, revisions#*, blob#jobs#*, blob#bundle#*]
 
   ApiRole:
     Type: AWS::IAM::Role

@@ -8,6 +8,7 @@ import { Name } from '../common/validate.ts';
 import type { Options, RevisionInfo, Target } from '../contract/bundles.ts';
 import type { RolloutEvidence } from '../contract/evidence.ts';
 import type { GitSource } from '../contract/git.ts';
+import { inRanges, type RevisionRanges } from '../contract/revision-ranges.ts';
 import type { RolloutInfo } from '../contract/rollouts.ts';
 import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
 import { changeDoc, queryDocs, readDoc, toItem, writeDoc } from '../store/documents.ts';
@@ -58,6 +59,15 @@ export interface Rollout extends RolloutInfo {
 export interface Revision extends Desired, RevisionInfo {
   createdAt: number;
   rollout?: Rollout | undefined;
+  /**
+   * The revisions that `--revision-history-limit` has deleted so far. To users they are gone, and no new revision may
+   * use their blobs. They stay in the table for a while, so `findRevision` and `revisionsFrom` may still give them.
+   */
+  expired?: RevisionRanges | undefined;
+}
+
+export function isExpired(current: Revision, number: number): boolean {
+  return inRanges(current.expired, number);
 }
 
 export type RevisionWithRollout = Revision & { rollout: Rollout };
@@ -72,7 +82,7 @@ function bundleKey(bundle: string): Key {
   return { pk: PARTITION, sk: bundle };
 }
 
-function revisionKey(bundle: string, number: number): Key {
+export function revisionKey(bundle: string, number: number): Key {
   return { pk: `revisions#${bundle}`, sk: String(number).padStart(10, '0') };
 }
 
@@ -101,15 +111,23 @@ export async function findRevision(table: Table, current: Revision, number: numb
 }
 
 export async function requireRevision(table: Table, current: Revision, number: number): Promise<Revision> {
+  if (isExpired(current, number)) {
+    const what = `revision ${number} of the bundle "${current.bundle}"`;
+    throw new StatusError(`${what} was deleted by --revision-history-limit: see "tidemark revisions"`, 410);
+  }
   const revision = await findRevision(table, current, number);
   if (revision === undefined) throw new StatusError(`the bundle "${current.bundle}" has no revision ${number}`, 404);
   return revision;
 }
 
-/** Yields `current`, and then each earlier revision, newest first. */
-export async function* revisionsFrom(table: Table, current: Revision): AsyncGenerator<Revision> {
-  yield current;
-  const { pk, sk } = revisionKey(current.bundle, current.number - 1);
+/** Yields the stored revisions with a number below `before`, newest first. */
+export async function* revisionsFrom(
+  table: Table,
+  current: Revision,
+  before: number = Infinity,
+): AsyncGenerator<Revision> {
+  if (current.number < before) yield current;
+  const { pk, sk } = revisionKey(current.bundle, Math.max(0, Math.min(current.number, before) - 1));
   for await (const { value } of queryDocs<Revision>(table, { pk, to: sk, descending: true, pageSize: 100 })) {
     yield value;
   }
@@ -133,7 +151,7 @@ export async function commitRevision(
     changed = change !== undefined;
     if (change === undefined) return current;
     if (current !== undefined) await copyRevision(table, current);
-    return { ...change, bundle, number: (current?.number ?? 0) + 1 };
+    return { ...change, expired: change.expired ?? current?.expired, bundle, number: (current?.number ?? 0) + 1 };
   });
   if (revision === undefined) throw unknownBundle(bundle);
   return { revision, changed };

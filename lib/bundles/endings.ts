@@ -51,6 +51,9 @@ export function endingsOf(
   if (before.substitute && !after.substitute) {
     add('substitute', 'ends --substitute: any ${cluster.…} in a manifest is written as it stands');
   }
+  if (before.revisionHistoryLimit !== undefined && after.revisionHistoryLimit === undefined) {
+    add('revisionHistoryLimit', 'ends --revision-history-limit: no more old revisions are deleted');
+  }
 
   const named = new Set(next.headers.map(objectId));
   const dropped = current.headers.filter((object) => !named.has(objectId(object))).map(describeObject);

@@ -2,7 +2,6 @@
 import { LRUCache } from 'lru-cache';
 import { DAY } from '../common/time.ts';
 import type { ObjectChange } from '../contract/changes.ts';
-import type { GitSource } from '../contract/git.ts';
 import type { WriteRecord } from '../contract/status.ts';
 import { writesOn } from '../inventory/writes.ts';
 import { FIELD_MANAGER } from '../kube/annotations.ts';
@@ -22,7 +21,8 @@ interface Writes {
   complete: boolean;
 }
 
-export type CommitLookup = (bundle: string, revision: number) => Promise<GitSource | undefined>;
+export type RevisionOrigin = Pick<NonNullable<ObjectChange['write']>, 'git' | 'revisionDeleted'>;
+export type CommitLookup = (bundle: string, revision: number) => Promise<RevisionOrigin | undefined>;
 
 /** An instance caches what it reads, so it must serve only one request. */
 export class WriteMarker {
@@ -52,8 +52,8 @@ export class WriteMarker {
     if (writtenVersion === version && transition.after !== undefined) {
       // A change in a gap may combine several writes, so it is not attributed to Tidemark's, which was only the last.
       if (change.inGap) return change;
-      const git = cause === 'revision' ? await this.#commitOf(bundle, revision) : undefined;
-      return { ...change, managers: [FIELD_MANAGER], write: { cause, bundle, revision, undoes: undone[0], git } };
+      const origin = cause === 'revision' ? await this.#commitOf(bundle, revision) : undefined;
+      return { ...change, managers: [FIELD_MANAGER], write: { cause, bundle, revision, undoes: undone[0], ...origin } };
     }
     const wasRecreated = change.action === 'deleted' && cause === 'repair' && write.action === 'create';
     if (!wasRecreated && !undone.includes(version)) return change;

@@ -7,6 +7,7 @@ import type { BlobRef } from '../wire/blob.ts';
 import { ClusterName } from './clusters.ts';
 import type { LeftOut } from './diff.ts';
 import type { GitSource } from './git.ts';
+import type { RevisionRanges } from './revision-ranges.ts';
 import { RolloutOptionsSchema, type RolloutInfo } from './rollouts.ts';
 
 export const Count = v.pipe(v.number(), v.safeInteger(), v.minValue(0));
@@ -21,6 +22,8 @@ export type Target = v.InferOutput<typeof TargetSchema>;
 function rules(longest: number): v.GenericSchema<string[]> {
   return v.pipe(v.array(v.pipe(v.string(), v.maxLength(longest))), v.minLength(1), v.maxLength(100));
 }
+
+export const MAX_HISTORY_LIMIT = 100;
 
 export const OptionsSchema = v.strictObject({
   observe: v.optional(v.boolean(), false),
@@ -39,6 +42,8 @@ export const OptionsSchema = v.strictObject({
   /** Each is `KIND[/NAME]`. */
   recreate: v.optional(rules(500)),
   createOnly: v.optional(rules(500)),
+  /** How many earlier revisions an apply keeps. */
+  revisionHistoryLimit: v.optional(v.pipe(Count, v.minValue(1), v.maxValue(MAX_HISTORY_LIMIT))),
 });
 export type Options = v.InferOutput<typeof OptionsSchema>;
 
@@ -60,7 +65,8 @@ export interface Ending {
     | 'substitute'
     | 'strict'
     | 'recreate'
-    | 'createOnly';
+    | 'createOnly'
+    | 'revisionHistoryLimit';
   /** The clusters, rules, kinds or objects, or the selector. */
   names?: string[];
   /** The message completes a sentence that starts with "This revision". */
@@ -124,6 +130,8 @@ export interface RollbackPlan extends Preview {
 
 export interface RevisionPage {
   revisions: RevisionInfo[];
+  /** The revisions that `--revision-history-limit` has deleted. */
+  deleted?: RevisionRanges | undefined;
   /** Pass it as `before` for the next page. */
   next?: number;
 }

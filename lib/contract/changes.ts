@@ -49,9 +49,17 @@ export interface ObjectChange {
   fieldCount: number;
   /**
    * Tidemark made this change, to carry out a revision or to undo the drift at `undoes`. `git` is the commit of a
-   * revision that was carried out, if the token sees all of that revision.
+   * revision that was carried out, if the token sees all of that revision. `revisionDeleted` says that the commit is
+   * unknown, because `--revision-history-limit` has deleted the revision.
    */
-  write?: { cause: 'revision' | 'repair'; bundle: string; revision: number; undoes?: string; git?: GitSource };
+  write?: {
+    cause: 'revision' | 'repair';
+    bundle: string;
+    revision: number;
+    undoes?: string;
+    git?: GitSource;
+    revisionDeleted?: true;
+  };
   /** This change was drift, and Tidemark undid it. */
   drift?: { bundle: string; repairedVersion: string; repairedAt: number };
 }

@@ -73,6 +73,11 @@ export interface Breaker {
   probedAt?: number | undefined;
 }
 
+/** The revisions that the cluster is to have, or whose manifests some of its objects may still have. */
+export function revisionsNamedBy({ revision, finished, progress }: Placement): number[] {
+  return [revision, finished, progress?.revision, ...(progress?.fallbacks ?? [])].filter((one) => one !== undefined);
+}
+
 export function placementsPartition(cluster: string): string {
   return `placements#${cluster}`;
 }

@@ -1,6 +1,6 @@
 // Deletes stored data that is no longer needed. This is Tidemark's own housekeeping, so it takes no token.
-import { findBundle, findRevision, revisionsFrom, type Revision } from '../bundles/bundles.ts';
-import { chunksOf, contentsOwner, timeKey, timeOfId, UPLOADS, type Upload } from '../bundles/contents.ts';
+import { findBundle, findRevision, isExpired, revisionsFrom, type Revision } from '../bundles/bundles.ts';
+import { contentsOwner, timeKey, timeOfId, UPLOADS, type Upload } from '../bundles/contents.ts';
 import { removePausesOf } from '../bundles/pauses.ts';
 import type { Cluster } from '../clusters/clusters.ts';
 import { NO_DEADLINE, type HasTime } from '../common/deadline.ts';
@@ -12,12 +12,13 @@ import { recordsPartition } from '../inventory/records.ts';
 import { expiredWrites } from '../inventory/writes.ts';
 import { abandonedRequests } from '../relay/requests.ts';
 import { forgetStampRules } from '../stamps/rules.ts';
-import { blobPartition, deleteBlob, MissingBlob } from '../store/blobs.ts';
+import { blobPartition, deleteBlob } from '../store/blobs.ts';
 import { queryDocs } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import type { Table } from '../store/table.ts';
 import { blobId } from '../wire/blob.ts';
 import { expiredJobs } from '../work/jobs.ts';
+import { blobsOf, sweepRevisions, type RevisionSweep } from './revision-sweep.ts';
 
 /**
  * A revision may use a blob for this long after its upload. An unused blob is deleted only after `UPLOAD_GRACE`, which
@@ -29,8 +30,8 @@ const UPLOADS_PER_SWEEP = 100;
 const REVISIONS_SEARCHED = 300;
 
 /**
- * Deletes expired jobs and relayed requests, write records that are older than the cluster's retention, and uploads that no revision uses.
- * If time runs out, the next sync continues.
+ * Deletes expired jobs and relayed requests, write records that are older than the cluster's retention, expired
+ * revisions, and uploads that no revision uses. If time runs out, the next sync continues.
  */
 export async function deleteExpired(
   services: Services,
@@ -51,8 +52,12 @@ async function sweepUploads(services: Services, hasTime: HasTime): Promise<void>
   const query = { pk: UPLOADS, to: timeKey(now() - UPLOAD_GRACE), pageSize: UPLOADS_PER_SWEEP };
   const known: BlobsInUse = new Map();
   let count = 0;
-  for await (const { key, value } of queryDocs<Upload>(table, query)) {
-    if (!(await mayBeUsed(table, value, known))) await deleteBlob(table, contentsOwner(value.bundle), value.ref);
+  for await (const { key, value } of queryDocs<Upload | RevisionSweep>(table, query)) {
+    if ('expiredBy' in value) {
+      if (!(await sweepRevisions(services, value, hasTime))) return;
+    } else if (!(await mayBeUsed(table, value, known))) {
+      await deleteBlob(table, contentsOwner(value.bundle), value.ref);
+    }
     await table.delete(key);
     if (++count === UPLOADS_PER_SWEEP || !hasTime()) return;
   }
@@ -72,7 +77,7 @@ async function mayBeUsed(table: Table, upload: Upload, known: BlobsInUse): Promi
   for (let number = after + 1; number <= current.number; number++) {
     if (number > after + REVISIONS_SEARCHED) return true;
     const key = `${upload.bundle}#${number}`;
-    if (!known.has(key)) known.set(key, await blobsOf(table, await findRevision(table, current, number)));
+    if (!known.has(key)) known.set(key, await blobIdsOf(table, current, number));
     if (known.get(key)?.has(blobId(upload.ref)) ?? true) return true;
   }
   return false;
@@ -83,14 +88,11 @@ async function lastRevisionBefore(table: Table, current: Revision, time: number)
   return 0;
 }
 
-async function blobsOf(table: Table, revision: Revision | undefined): Promise<Set<string> | undefined> {
-  if (revision?.index === undefined) return revision && new Set();
-  try {
-    return new Set([revision.index, ...(await chunksOf(table, revision.bundle, revision.index))].map(blobId));
-  } catch (error) {
-    if (error instanceof MissingBlob) return undefined;
-    throw error;
-  }
+async function blobIdsOf(table: Table, current: Revision, number: number): Promise<Set<string> | undefined> {
+  const revision = await findRevision(table, current, number);
+  const blobs = revision && (await blobsOf(table, revision));
+  // An expired revision that is gone, or partly so, uses nothing. Whatever it passed on is in a later one.
+  return blobs === undefined && !isExpired(current, number) ? undefined : new Set(blobs?.map(blobId));
 }
 
 /**

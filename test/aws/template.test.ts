@@ -174,6 +174,16 @@ test.each([
   expect(whoMay('dynamodb:PutItem', template.values['Table.Arn']!, pk)).toEqual(writers);
 });
 
+test('sync may remove an old revision with its blobs, and never the current one', () => {
+  const syncMay = (action: string, pk: string) =>
+    whoMay(`dynamodb:${action}`, template.values['Table.Arn']!, pk).includes('sync');
+  expect([syncMay('DeleteItem', 'revisions#shop'), syncMay('BatchWriteItem', 'blob#bundle#shop')]).toEqual([
+    true,
+    true,
+  ]);
+  expect([syncMay('DeleteItem', 'bundles'), syncMay('BatchWriteItem', 'bundles')]).toEqual([false, false]);
+});
+
 test("the relay's secret, queues and items are for the functions that need them", () => {
   const three = ['reconcile', 'sync', 'api'];
   expect(whoMay('secretsmanager:GetSecretValue', template.values['RelaySecret']!)).toEqual(three);

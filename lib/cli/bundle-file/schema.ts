@@ -74,6 +74,7 @@ export const FILE_KEYS = {
   createOnly: key(List, 'Objects to write only when they are absent, as KIND[/NAME].'),
   substitute: key(Switch, 'Fill in ${cluster.name}, ${cluster.labels.KEY} and ${cluster.values.KEY}.'),
   takeOver: key(Switch, 'Manage objects even if Helm, Argo CD or Flux does.'),
+  revisionHistoryLimit: key(Scalar, 'Delete all but this many earlier revisions. Default: keep all.'),
   rollout: key(Switch, 'Write in order of health: hooks, each wave, then the prune. Default: true, unless observing.'),
   waitHealthy: key(Switch, 'Watch until the revision is healthy, and exit 1 if it fails.'),
   healthTimeout: key(Scalar, 'How long a cluster may wait at one step, such as 10m.'),

@@ -3,9 +3,10 @@ import { oneLine } from '../../common/text.ts';
 import { rfc3339 } from '../../common/time.ts';
 import type { RevisionInfo, RevisionPage } from '../../contract/bundles.ts';
 import { describeCommit } from '../../contract/git.ts';
+import { describeRanges, type RevisionRanges } from '../../contract/revision-ranges.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, outputOption } from '../options.ts';
-import { print, printTable, report, type OutputFlags } from '../output.ts';
+import { note, print, printTable, report, type OutputFlags } from '../output.ts';
 import { failureLines } from './failure-text.ts';
 import { printAll } from './lines.ts';
 import { describeOutcome } from './rollout-text.ts';
@@ -22,12 +23,17 @@ export function addRevisionsCommand(program: Command): void {
       const api = apiOf(command);
       const revisions: RevisionInfo[] = [];
       let before: string | undefined;
+      let deleted: RevisionRanges | undefined;
       do {
         const page = await api.get<RevisionPage>(route`/v1/bundles/${bundle}/revisions`, { before });
         revisions.push(...page.revisions);
+        deleted = page.deleted;
         before = page.next?.toString();
       } while (before !== undefined);
-      report(flags, { bundle, revisions }, () => printRevisions(revisions));
+      report(flags, { bundle, revisions, deleted }, () => {
+        printRevisions(revisions);
+        if (deleted !== undefined) note(`--revision-history-limit has deleted ${describeRanges(deleted)}.`);
+      });
     });
 }
 

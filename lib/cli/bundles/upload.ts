@@ -3,7 +3,7 @@ import pMap from 'p-map';
 import * as v from 'valibot';
 import { StatusError } from '../../common/errors.ts';
 import { Name, validate } from '../../common/validate.ts';
-import type { Target, Uploaded, UploadPlan } from '../../contract/bundles.ts';
+import { MAX_HISTORY_LIMIT, type Target, type Uploaded, type UploadPlan } from '../../contract/bundles.ts';
 import { ClusterName } from '../../contract/clusters.ts';
 import { digest } from '../../kube/digest.ts';
 import { isSensitive } from '../../kube/sensitive.ts';
@@ -41,6 +41,7 @@ export interface BundleFlags extends PruneFlags, RolloutFlags, GuardFlags {
   strict?: true;
   createOnly?: string[];
   substitute?: true;
+  revisionHistoryLimit?: number;
   ifRevision?: number;
   message?: string;
 }
@@ -85,7 +86,17 @@ export function withBundleFlags(command: Command): Command {
     )
     .option('--create-only <object>', 'write KIND[/NAME] only when it is absent; may repeat', repeated)
     .option('--substitute', 'fill in ${cluster.name}, ${cluster.labels.KEY} and ${cluster.values.KEY} for each cluster')
-    .option('--take-over', 'manage objects even if Helm, Argo CD or Flux does');
+    .option('--take-over', 'manage objects even if Helm, Argo CD or Flux does')
+    .option(
+      '--revision-history-limit <count>',
+      'delete all but this many earlier revisions (default: keep all)',
+      parseHistoryLimit,
+    );
+}
+
+function parseHistoryLimit(text: string): number {
+  if (/^[1-9]\d*$/.test(text) && Number(text) <= MAX_HISTORY_LIMIT) return Number(text);
+  throw new StatusError(`--revision-history-limit takes a number from 1 to ${MAX_HISTORY_LIMIT}`);
 }
 
 const CHUNK_BYTES = 2 ** 19;
@@ -122,7 +133,7 @@ export async function uploadBundle(
 
 function optionsOf(bundle: string, flags: UploadFlags): object {
   validate(Name, bundle, "the bundle's name");
-  const { observe, takeOver, ignore, strict, recreate, createOnly, substitute } = flags;
+  const { observe, takeOver, ignore, strict, recreate, createOnly, substitute, revisionHistoryLimit } = flags;
   return {
     ...pruneOptions(flags),
     ...rolloutOptions(flags),
@@ -133,6 +144,7 @@ function optionsOf(bundle: string, flags: UploadFlags): object {
     recreate,
     createOnly,
     substitute,
+    revisionHistoryLimit,
   };
 }
 

@@ -97,7 +97,7 @@ function remark({ write, drift, inGap, time, fields }: ObjectChange): string {
     write?.cause === 'repair' &&
       `REPAIR for bundle ${write.bundle}${write.undoes ? `, undoes version ${write.undoes}` : ''}`,
     write?.cause === 'revision' &&
-      `bundle ${write.bundle}, revision ${write.revision}${write.git ? `, commit ${shortCommit(write.git)}` : ''}`,
+      `bundle ${write.bundle}, revision ${write.revision}${write.revisionDeleted ? ' (no longer kept)' : ''}${write.git ? `, commit ${shortCommit(write.git)}` : ''}`,
   ].filter(Boolean);
   return remarks.length === 0 ? '' : `  [${remarks.join('; ')}]`;
 }

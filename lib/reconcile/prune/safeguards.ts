@@ -1,7 +1,7 @@
 // Inspects the live copy of a dropped object that the revisions allow to be deleted. What would go with it is in
 // cascade.ts.
 import { managingTool } from '../../apply/adoption.ts';
-import { findBundle, revisionsFrom } from '../../bundles/bundles.ts';
+import { findBundle, isExpired, revisionsFrom } from '../../bundles/bundles.ts';
 import { possibleIds, readRevisionIndex, type RevisionIndex } from '../../bundles/contents.ts';
 import { StatusError } from '../../common/errors.ts';
 import type { ObjectRecord } from '../../inventory/records.ts';
@@ -19,7 +19,7 @@ import { lookUp, type LiveObject } from './lookup.ts';
 export type Inspection = { kind: 'release' } | KeepAction | ({ kind: 'delete' } & LiveObject);
 
 /** A dropped object's last manifest is looked for in this many revisions. */
-const MOST_REVISIONS = 100;
+export const MOST_REVISIONS = 100;
 
 export async function inspect(
   context: ReconcileContext,
@@ -96,6 +96,7 @@ async function* recentIndexes({ services, bundle }: ReconcileContext): AsyncGene
   if (current === undefined) return;
   for await (const revision of revisionsFrom(services.table, current)) {
     if (revision.number <= current.number - MOST_REVISIONS) return;
-    yield await readRevisionIndex(services, revision);
+    // An expired revision has the last manifest of no object that matters here, and its index may be gone.
+    if (!isExpired(current, revision.number)) yield await readRevisionIndex(services, revision);
   }
 }

@@ -2,16 +2,19 @@ import { authorize } from '../../auth/policy.ts';
 import type { Desired, Revision } from '../../bundles/bundles.ts';
 import { readRevisionIndex, storeIndex, type IndexEntry } from '../../bundles/contents.ts';
 import type { Committed } from '../../contract/bundles.ts';
+import { withNumbers } from '../../contract/revision-ranges.ts';
 import { digest } from '../../kube/digest.ts';
 import { objectId } from '../../manifests/manifests.ts';
 import type { Services } from '../../store/services.ts';
 import type { BlobRef } from '../../wire/blob.ts';
 import type { Caller } from '../caller.ts';
+import { scheduleRevisionSweep } from '../revision-sweep.ts';
 import { commit } from './commit.ts';
 import { checkGuards } from './guards.ts';
+import { planExpiry } from './history-limit.ts';
 import { noticesOf } from './notices.ts';
 import type { ApplyRequest } from './requests.ts';
-import { draftApply } from './uploads.ts';
+import { checkBase, draftApply } from './uploads.ts';
 
 /** The last step of an apply: it makes a revision of the uploaded manifests, unless they match the current one. */
 export async function applyBundle(caller: Caller, bundle: string, request: ApplyRequest): Promise<Committed> {
@@ -22,6 +25,7 @@ export async function applyBundle(caller: Caller, bundle: string, request: Apply
   const { desired, headers } = draft;
   let index: BlobRef | undefined;
   return commit(caller, bundle, async (current) => {
+    checkBase(current, request.base);
     await checkGuards(caller, draft, current, request);
     const notices = await noticesOf(services, draft, current);
     if (current !== undefined && (await isSame(services, current, desired, headers))) {
@@ -29,7 +33,11 @@ export async function applyBundle(caller: Caller, bundle: string, request: Apply
       return { notices };
     }
     index ??= await storeIndex(services, bundle, headers);
-    return { notices, change: { ...desired, index, action: 'apply', message: message || undefined, git } };
+    const { numbers, warnings } = await planExpiry(caller, draft, current);
+    notices.warnings.push(...warnings);
+    const expired = numbers.length === 0 ? undefined : withNumbers(current?.expired ?? [], numbers);
+    if (expired !== undefined) await scheduleRevisionSweep(services, bundle, (current?.number ?? 0) + 1);
+    return { notices, change: { ...desired, index, expired, action: 'apply', message: message || undefined, git } };
   });
 }
 

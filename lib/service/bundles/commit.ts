@@ -14,7 +14,7 @@ import type { Caller } from '../caller.ts';
 /** Strips the fields of a revision that replies do not show. */
 export function infoOf(revision: Revision): RevisionInfo {
   const { index: _index, namespaces: _namespaces, confinedTo: _confinedTo, ...rest } = revision;
-  const { atOnce: _atOnce, prunesCreatedAfter: _after, ...info } = rest;
+  const { atOnce: _atOnce, prunesCreatedAfter: _after, expired: _expired, ...info } = rest;
   return { ...info, rollout: revision.rollout && rolloutInfoOf(revision.rollout) };
 }
 

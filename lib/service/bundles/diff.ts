@@ -10,6 +10,7 @@ import type { Caller } from '../caller.ts';
 import { startJobs } from '../jobs.ts';
 import { isSame } from './apply.ts';
 import { checkGuards } from './guards.ts';
+import { planExpiry } from './history-limit.ts';
 import { noticesOf, type StoredDraft } from './notices.ts';
 import type { ApplyRequest, RollbackRequest } from './requests.ts';
 import { draftRollback } from './rollback.ts';
@@ -21,7 +22,8 @@ export async function startDiff(caller: Caller, bundle: string, request: ApplyRe
   await checkGuards(caller, draft, current, request);
   const index = await storeIndex(caller.services, bundle, draft.headers);
   const stays = current !== undefined && (await isSame(caller.services, current, draft.desired, draft.headers));
-  return startDiffs(caller, { ...draft, desired: { ...draft.desired, index } }, current, stays);
+  const warnings = [...(draft.warnings ?? []), ...(stays ? [] : (await planExpiry(caller, draft, current)).warnings)];
+  return startDiffs(caller, { ...draft, warnings, desired: { ...draft.desired, index } }, current, stays);
 }
 
 export async function startRollbackDiff(

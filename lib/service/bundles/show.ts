@@ -2,7 +2,7 @@ import { authorize, checkCovers, covers } from '../../auth/policy.ts';
 import { checkCluster } from '../../auth/scope.ts';
 import { assignedNumber } from '../../bundles/assignment.ts';
 import {
-  findRevision,
+  isExpired,
   requireBundle,
   requireRevision,
   revisionsFrom,
@@ -34,10 +34,9 @@ export async function listRevisions(
   authorize(token, 'readRevisions');
   const current = await requireBundle(table, bundle);
   checkCovers(token, current);
-  const first = await findRevision(table, current, Math.min(current.number, before - 1));
-  const page: RevisionPage = { revisions: [] };
-  for await (const revision of first === undefined ? [] : revisionsFrom(table, first)) {
-    if (covers(token, revision)) page.revisions.push(infoOf(revision));
+  const page: RevisionPage = { revisions: [], deleted: current.expired };
+  for await (const revision of revisionsFrom(table, current, before)) {
+    if (!isExpired(current, revision.number) && covers(token, revision)) page.revisions.push(infoOf(revision));
     if (page.revisions.length === limit && revision.number > 1) return { ...page, next: revision.number };
   }
   return page;

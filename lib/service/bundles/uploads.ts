@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import pMap from 'p-map';
 import { authorize, checkCovers } from '../../auth/policy.ts';
-import { findBundle, findRevision, type Revision } from '../../bundles/bundles.ts';
+import { findBundle, findRevision, isExpired, type Revision } from '../../bundles/bundles.ts';
 import {
   readChunk,
   readManifest,
@@ -41,10 +41,20 @@ export async function planUpload(caller: Caller, bundle: string, request: PlanRe
   return { base: current?.number, stored, ends, prunes };
 }
 
+/** An apply reuses the chunks of its base, so it must check this against the revision that it replaces. */
+export function checkBase(current: Revision | undefined, base: number | undefined): void {
+  if (current === undefined || base === undefined || !isExpired(current, base)) return;
+  throw new StatusError(
+    `--revision-history-limit deleted revision ${base} while this upload built on it: apply again`,
+    409,
+  );
+}
+
 async function entriesOfBase(caller: Caller, bundle: string, base: number | undefined): Promise<readonly IndexEntry[]> {
   const current = await findBundle(caller.services.table, bundle);
   checkCovers(caller.token, current);
   if (base === undefined) return [];
+  checkBase(current, base);
   const revision = current && (await findRevision(caller.services.table, current, base));
   if (revision === undefined) throw new StatusError(`the bundle has no revision ${base}`, 404);
   checkCovers(caller.token, revision);

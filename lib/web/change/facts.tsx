@@ -12,7 +12,7 @@ function explanationOf({ drift, write, time, inGap }: ObjectChange): string | un
     return `This differed from the bundle ${drift.bundle}, and Tidemark undid it${delay}.`;
   }
   if (write === undefined) return undefined;
-  const revision = `revision ${write.revision} of the bundle ${write.bundle}`;
+  const revision = `revision ${write.revision} of the bundle ${write.bundle}${write.revisionDeleted ? ', which is no longer kept' : ''}`;
   return write.cause === 'repair' ? `Tidemark undid drift from ${revision}.` : `Tidemark applied ${revision}.`;
 }
 

@@ -33,3 +33,22 @@ it('takes --strict, --recreate and --create-only, with the names that kubectl ha
   expect(await cluster.kubectl(['label', '-n', name, 'configmap/c', 'debug=1'])).toMatchObject({ code: 0 });
   await eventually(async () => expect((await get('configmaps/c')).metadata.labels).toBeUndefined());
 });
+
+it('takes --revision-history-limit, and says which revisions it deletes', async () => {
+  const cluster = await sharedCluster();
+  const [name, tidemark] = await Promise.all([
+    cluster.namespace(),
+    startTidemark({ clusters: { one: cluster }, selection: { include: ['configmaps'] } }),
+  ]);
+  onTestFinished(() => tidemark.stop());
+  const run = (n: string, command: string[], limit = '1') =>
+    withObjects(tidemark, [...command, name, '-n', name, '--revision-history-limit', limit], [configMap('c', { n })]);
+
+  expect(await run('1', ['apply'], '0')).toMatchObject({ code: 2, stderr: expect.stringContaining('from 1 to 100') });
+  for (const n of ['1', '2']) await run(n, ['apply', '--wait']);
+  for (const command of ['diff', 'apply'])
+    expect((await run('3', [command])).stderr).toContain('--revision-history-limit 1 deletes revision 1,');
+  expect((await tidemark.cli(['revisions', name])).stderr).toContain('has deleted revision 1.');
+  const refused = { code: 2, stderr: expect.stringContaining('was deleted by --revision-history-limit') };
+  expect(await tidemark.cli(['rollback', name, '--to', '1'])).toMatchObject(refused);
+});
