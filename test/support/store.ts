@@ -104,7 +104,7 @@ export function meter(client: DynamoDBClient): Usage {
   client.middlewareStack.add(
     (next) => async (args) => {
       const result = await next(args);
-      const { Item, Items = [], Responses = {} } = result.output as Record<string, never>;
+      const { Item, Items = [], Responses = {} } = result.output as unknown as Record<string, never>;
       const values = [Item ?? [], Items, Object.values(Responses).flat()]
         .flat()
         .flatMap((item) => Object.values(item as object));
