@@ -10,6 +10,8 @@ const MAX_HELD_BYTES = 2 * MAX_RELAYED_BYTES;
 /** The API server is given up on this much before the deadline, so that the worker still hears of it. */
 const TIME_TO_REPLY = 2 * SECOND;
 
+class ReplyTooLarge extends Error {}
+
 /** Sends relayed requests to the API server, and keeps their replies within a limit of memory. */
 export class RelaySender {
   readonly #client: KubeClient;
@@ -34,8 +36,8 @@ export class RelaySender {
         size += chunk.length;
         this.#heldBytes += chunk.length;
         if (size > MAX_RELAYED_BYTES)
-          throw new Error(`the relay carries no reply over ${MAX_RELAYED_BYTES / 2 ** 20} MiB`);
-        if (this.#heldBytes > MAX_HELD_BYTES) throw new Error('the relay has too many large replies at once');
+          throw new ReplyTooLarge(`the relay carries no reply over ${MAX_RELAYED_BYTES / 2 ** 20} MiB`);
+        if (this.#heldBytes > MAX_HELD_BYTES) throw new ReplyTooLarge('the relay has too many large replies at once');
         chunks.push(chunk);
       }
       const headers = Object.entries(reply.headers).filter(([name]) => REPLY_HEADERS.includes(name));
@@ -55,7 +57,11 @@ export class RelaySender {
 
 function unreachableReply(error: unknown): RelayedReply {
   const cause = error instanceof Unreachable ? (error.cause ?? error) : error;
-  return { unreachable: messageOf(cause).slice(0, 1000), body: Buffer.alloc(0) };
+  return {
+    unreachable: messageOf(cause).slice(0, 1000),
+    tooLarge: error instanceof ReplyTooLarge,
+    body: Buffer.alloc(0),
+  };
 }
 
 /** The reply to a request that relay-rules.ts refuses. */

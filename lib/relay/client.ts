@@ -23,7 +23,7 @@ import {
 } from '../kube/client.ts';
 import { relayOf } from '../store/relay.ts';
 import type { Services } from '../store/services.ts';
-import { openReply, sealRequest, type RelayedRequest } from '../wire/relay.ts';
+import { openReply, sealRequest, type RelayedReply, type RelayedRequest } from '../wire/relay.ts';
 import { absenceOf, NEVER_STARTED } from './absence.ts';
 import { relayKeyOf } from './key.ts';
 import { deleteRequest, newRequestId, readRequestState, storeRequest, type RequestKey } from './requests.ts';
@@ -33,6 +33,8 @@ const SUSPECT_AFTER = 300;
 const ANNOUNCE_EVERY = SECOND;
 const TAKEN_WITHIN = 10 * SECOND;
 const POLL = { shortestMs: 25, longestMs: 300 };
+/** A page that is too large for one reply is asked for again with its limit divided by this: 500, 63, 8, 1. */
+const PAGE_DIVISOR = 8;
 const NEVER = new AbortController().signal;
 
 /** Returns a function that gives a cluster's client. A client is reused, because discovery is cached with it. */
@@ -67,6 +69,19 @@ async function sendRelayed(
   request: KubeRequest,
 ): Promise<KubeReply> {
   if (uid === undefined) throw lost(cluster, NEVER_STARTED);
+  const reply = await exchange(services, cluster, uid, request);
+  if ('status' in reply) return reply;
+  // A page of a list may always hold fewer objects than were asked for, so the caller needs to know nothing of this.
+  const limit = Number(request.query?.['limit']);
+  if (reply.tooLarge && limit > 1) {
+    const query = { ...request.query, limit: String(Math.ceil(limit / PAGE_DIVISOR)) };
+    return sendRelayed(services, cluster, uid, { ...request, query });
+  }
+  const cause = new Error(reply.unreachable);
+  throw new Unreachable(`cannot reach the API server from the forwarder of ${cluster}: ${cause.message}`, { cause });
+}
+
+async function exchange(services: Services, cluster: string, uid: string, request: KubeRequest): Promise<RelayedReply> {
   const { table, now } = services;
   const { timeoutMs = DEFAULT_TIMEOUT, signal = NEVER } = request;
   if (signal.aborted) throw lost(cluster, 'the request was cancelled');
@@ -80,9 +95,7 @@ async function sendRelayed(
     hasParts = isSplit || answered.hasParts;
     const reply = openReply(secret, key.id, answered.reply);
     if (reply === undefined) throw lost(cluster, 'the reply was damaged');
-    if ('status' in reply) return reply;
-    const cause = new Error(reply.unreachable);
-    throw new Unreachable(`cannot reach the API server from the forwarder of ${cluster}: ${cause.message}`, { cause });
+    return reply;
   } finally {
     await deleteRequest(table, key, hasParts);
   }

@@ -29,8 +29,8 @@ export type RelayedRequest = v.InferOutput<typeof RequestHead> & { body: Buffer 
 
 const ReplyHead = v.union([
   v.object({ status: v.pipe(v.number(), v.integer(), v.minValue(200), v.maxValue(599)), headers: Headers }),
-  /** Why the forwarder got no complete answer from its API server. */
-  v.object({ unreachable: v.pipe(v.string(), v.maxLength(1000)) }),
+  /** Why the forwarder got no complete answer from its API server. With `tooLarge`, a smaller one would do. */
+  v.object({ unreachable: v.pipe(v.string(), v.maxLength(1000)), tooLarge: v.optional(v.boolean()) }),
 ]);
 export type RelayedReply = v.InferOutput<typeof ReplyHead> & { body: Buffer };
 
