@@ -69,6 +69,8 @@ export interface Progress {
 /** A cluster's circuit breaker, which is stored while the cluster does not answer: see reconcile/breaker.ts. */
 export interface Breaker {
   problem: string;
+  /** When a worker found the cluster offline. Earlier releases did not store this. */
+  openedAt?: number | undefined;
   /** Set while a worker is finding out whether the cluster is back. */
   probedAt?: number | undefined;
 }

@@ -58,7 +58,9 @@ export function withBreaker(
     probing ??= probe(client).then(async (problem) => {
       if (problem === undefined) return void (probing = undefined);
       offline.abort();
-      await services.table.put(toItem(breakerKey(cluster.name), { problem } satisfies Breaker));
+      await services.table.put(
+        toItem(breakerKey(cluster.name), { problem, openedAt: services.now() } satisfies Breaker),
+      );
       throw new Unreachable(problem);
     });
     return probing;
@@ -121,7 +123,7 @@ async function passBreaker(
   }
   const problem = await probe(client);
   if (problem !== undefined) {
-    await writeDoc<Breaker>(table, claim.key, { problem }, claim);
+    await writeDoc<Breaker>(table, claim.key, { problem, openedAt: seen.value.openedAt }, claim);
     throw new Unreachable(problem);
   }
   await deleteDoc(table, claim);

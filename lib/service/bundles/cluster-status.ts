@@ -18,7 +18,7 @@ import {
 } from '../../contract/status.ts';
 import type { Token } from '../../contract/tokens.ts';
 import { worstHealth } from '../../health/health.ts';
-import { isIngestBehind, type RecordingHealth } from '../../history/read/health.ts';
+import { isIngestBehind } from '../../history/read/health.ts';
 import { listInventory } from '../../inventory/inventory.ts';
 import type { Placement } from '../../inventory/placements.ts';
 import { readRecords, recordAmong, type ObjectRecord } from '../../inventory/records.ts';
@@ -106,7 +106,7 @@ async function objectsOf(
   ]);
   const records = await readRecords(services.table, cluster, inventory);
   const finished = placement?.finished === revision.number;
-  const unknownReason = await whyUnknown(services, loaded, history.recording);
+  const unknownReason = await whyUnknown(services, loaded, history);
 
   const objects = await objectStatuses(
     [...index.entries, ...index.hooks].filter((entry) =>
@@ -164,7 +164,7 @@ function describeDrift(objects: readonly ObjectStatus[]): string | undefined {
 async function whyUnknown(
   services: Services,
   { cluster, placement, revision }: LoadedPlacement,
-  health: RecordingHealth,
+  { recording: health, breaker }: ClusterHistory,
 ): Promise<string | undefined> {
   const now = services.now();
   if (placement?.problem !== undefined) return placement.problem;
@@ -179,6 +179,9 @@ async function whyUnknown(
   const checkedAt = placement?.checkedAt ?? (placement?.finished === undefined ? now : revision.createdAt);
   // The limit allows for three missed checks, and some slack for a slow one.
   const limit = 3 * services.syncEveryMs + 15 * SECOND;
+  // Only a request closes the breaker, and a check that history can answer makes none. So a later check overrules it.
+  const offlineAt = breaker?.openedAt ?? -Infinity;
+  if (offlineAt >= checkedAt && offlineAt - now <= limit) return breaker?.problem;
   if (checkedAt - now > limit) return 'the last check was made by a clock that was ahead';
   if (now - checkedAt <= limit) return undefined;
   return `no check has ended for ${formatDuration(now - checkedAt)}: the reconcile worker is stalled or behind`;

@@ -4,7 +4,7 @@ import type { IndexEntry, RevisionIndex } from '../../bundles/contents.ts';
 import type { ObjectStatus, SyncState } from '../../contract/status.ts';
 import type { Health } from '../../health/health.ts';
 import { isCurrent, type RecordingHealth } from '../../history/read/health.ts';
-import type { Placement } from '../../inventory/placements.ts';
+import type { Breaker, Placement } from '../../inventory/placements.ts';
 import { desiredHashOf, recordAmong, type ObjectRecord, type Records } from '../../inventory/records.ts';
 import { identityOf } from '../../manifests/manifests.ts';
 import type { HookHealth } from '../../reconcile/hooks/ending.ts';
@@ -17,10 +17,11 @@ type ObjectSync = Omit<ObjectStatus, 'health' | 'healthReason'>;
 const WORSE_THAN_A_PAUSE: readonly SyncState[] = ['Contested', 'Failed', 'Unknown'];
 const CONCURRENCY = 8;
 
-/** What history holds of one cluster. The bundles of one request share it. */
+/** What history holds of one cluster, and whether it is offline. The bundles of one request share it. */
 export interface ClusterHistory {
   recording: RecordingHealth;
   objects: RecordedHealth;
+  breaker: Breaker | undefined;
 }
 
 interface ObjectsInCluster {

@@ -18,7 +18,7 @@ import {
 } from '../../contract/status.ts';
 import { worstHealth } from '../../health/health.ts';
 import { clusterHealth } from '../../history/read/health.ts';
-import { placementsOf } from '../../inventory/placements.ts';
+import { placementsOf, readBreaker } from '../../inventory/placements.ts';
 import { identityOf } from '../../manifests/manifests.ts';
 import { RecordedHealth } from '../../reconcile/recorded-health.ts';
 import type { Services } from '../../store/services.ts';
@@ -60,8 +60,11 @@ class Fleet {
 
   async history(cluster: string): Promise<ClusterHistory> {
     const open = async (): Promise<ClusterHistory> => {
-      const recording = await clusterHealth(this.#services, cluster);
-      return { recording, objects: new RecordedHealth(this.#services, recording) };
+      const [recording, breaker] = await Promise.all([
+        clusterHealth(this.#services, cluster),
+        readBreaker(this.#services.table, cluster),
+      ]);
+      return { recording, objects: new RecordedHealth(this.#services, recording), breaker: breaker?.value };
     };
     const history = this.#history.get(cluster) ?? open();
     this.#history.set(cluster, history);
