@@ -1,7 +1,7 @@
 import type { Cluster } from '../clusters/clusters.ts';
 import { listSome, plural } from '../common/text.ts';
 import type { Ending } from '../contract/bundles.ts';
-import { describeObject, objectId, type Header } from '../manifests/manifests.ts';
+import { amongObjects, describeObject, type Header } from '../manifests/manifests.ts';
 import { isActiveIn, targets, type Desired, type Revision } from './bundles.ts';
 import { objectOptionEndings } from './object-options.ts';
 import { rolloutEndings } from './rollout-endings.ts';
@@ -55,8 +55,8 @@ export function endingsOf(
     add('revisionHistoryLimit', 'ends --revision-history-limit: no more old revisions are deleted');
   }
 
-  const named = new Set(next.headers.map(objectId));
-  const dropped = current.headers.filter((object) => !named.has(objectId(object))).map(describeObject);
+  const isNamed = amongObjects(next.headers);
+  const dropped = current.headers.filter((object) => !isNamed(object)).map(describeObject);
   if (dropped.length > 0) add('objects', `drops ${plural(dropped.length, 'object')}: ${listSome(dropped)}`);
   return endings;
 }

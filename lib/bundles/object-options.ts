@@ -3,7 +3,7 @@ import { StatusError } from '../common/errors.ts';
 import { listSome } from '../common/text.ts';
 import type { Ending, Options } from '../contract/bundles.ts';
 import { parseObjectSelector, selects } from '../kube/object-selector.ts';
-import { describeObject, objectId, type Identity } from '../manifests/manifests.ts';
+import { amongObjects, describeObject, type Identity } from '../manifests/manifests.ts';
 
 type Named = Pick<Identity, 'kind' | 'name'>;
 
@@ -58,14 +58,14 @@ export function objectOptionEndings(current: OptionsAndObjects, next: OptionsAnd
   if (current.options.strict && !next.options.strict) {
     endings.push({ what: 'strict', message: 'ends --strict: fields that people add by hand stay' });
   }
-  const staying = new Set(next.headers.map(objectId));
+  const isStaying = amongObjects(next.headers);
   for (const [what, flag, effect] of [
     ['createOnly', '--create-only', 'the manifest is written over what the cluster has, generated values included'],
     ['recreate', '--recreate', 'a change to an immutable field fails'],
   ] as const) {
     const names = current.headers
       .filter((object) => isSelected(current.options[what], object) && !isSelected(next.options[what], object))
-      .filter((object) => staying.has(objectId(object)))
+      .filter(isStaying)
       .map(describeObject);
     if (names.length > 0) {
       endings.push({ what, names: names.slice(0, 100), message: `ends ${flag} for ${listSome(names)}: ${effect}` });

@@ -59,6 +59,18 @@ export function objectId(object: Identity): string {
   return `${kindId(object)}#${objectKey(object.namespace, object.name)}`;
 }
 
+/**
+ * Returns a test of whether an object of one revision is among those of another. A revision that was made while no
+ * cluster could say that a kind is cluster-wide gives its objects a namespace, and a later one does not:
+ *
+ *   ClusterRole default/view  and  ClusterRole view   →  the same object
+ */
+export function amongObjects(objects: readonly Identity[]): (object: Identity) => boolean {
+  const bareId = (object: Identity): string => objectId({ ...object, namespace: undefined });
+  const [ids, bareIds] = [new Set(objects.map(objectId)), new Set(objects.map(bareId))];
+  return (object) => ids.has(objectId(object)) || (object.namespace === undefined ? bareIds : ids).has(bareId(object));
+}
+
 /** Names an object in a message, as in `Deployment shop/web`. */
 export function describeObject(object: Omit<Identity, 'apiVersion'>): string {
   return `${object.kind} ${objectKey(object.namespace, object.name)}`;

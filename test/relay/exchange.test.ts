@@ -8,6 +8,8 @@ import type { RelayControl } from '../../lib/forwarder/control.ts';
 import { fetchCapabilities } from '../../lib/kube/capabilities.ts';
 import { LostRequest, type KubeRequest } from '../../lib/kube/client.ts';
 import { discover } from '../../lib/kube/discovery.ts';
+import { listPages } from '../../lib/kube/list.ts';
+import { withBreaker } from '../../lib/reconcile/breaker.ts';
 import { newRequestId, storeRequest } from '../../lib/relay/requests.ts';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
@@ -66,6 +68,19 @@ test('a Secret of 1 MB goes there and back, sealed, and leaves nothing in the ta
   expect(seen.length).toBeGreaterThan(4);
   expect(JSON.stringify(seen)).not.toMatch(/canary-name|secrets/);
   expect(await stored()).toEqual([]);
+});
+
+test('a list whose page is too large for one reply comes in smaller pages', async () => {
+  const { name } = await enrol();
+  const list = `/api/v1/namespaces/${await cluster.namespace()}/configmaps`;
+  const data = { large: 'x'.repeat(1_000_000) };
+  for (let i = 0; i < 17; i++) await cluster.ok('POST', list, { metadata: { name: `n${i}`, labels: { name } }, data });
+  const client = await tidemark.services.connect(await requireCluster(tidemark.services.table, name));
+  const query = { labelSelector: `name=${name}` };
+  const pages = await collect(listPages(client, { path: list, query }));
+  expect(pages.flatMap(({ items }) => items).length).toBe(17);
+  await expect(client.send({ path: list, query })).rejects.toThrow('no reply over 16 MiB');
+  await cluster.ok('DELETE', list);
 });
 
 test('a request that is announced to two forwarders, many times, runs once', async () => {
@@ -215,6 +230,43 @@ test('the same token in another cluster pauses the writes before it can read one
   await tidemark.sync();
   expect((await tidemark.cli(['status', 'meant'])).stdout).toContain('was another cluster');
   expect(timesSent('meant')).toBe(1);
+});
+
+test('status is Unknown as soon as any worker finds the cluster offline, and until a check has gone through', async () => {
+  const name = `edge-${++count}`;
+  await tidemark.request('PUT', `/v1/clusters/${name}`, { access: { type: 'relay' } });
+  const token = await tidemark.newToken({ role: 'forwarder', clusters: [name] });
+  const options = { ...tidemark, token, cluster: name, client: proxy.client };
+  onTestFinished((await startTestRelay(options, ['configmaps'])).stop);
+  const input = JSON.stringify({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'offline', namespace } });
+  await tidemark.cli(['apply', 'offline', '-f', '-', '--cluster', name], { input });
+  const status = async () => (await tidemark.request('GET', '/v1/bundles/offline')).body.clusters[0];
+  await eventually(async () => expect((await status()).state).toBe('InSync'));
+  await tidemark.idle();
+
+  const { services } = tidemark;
+  const unanswered = { ...proxy.client, send: () => Promise.reject(new LostRequest('nobody answers')) };
+  const worker = withBreaker(services, await requireCluster(services.table, name), unanswered);
+  await expect(worker.send({ path: '/version' })).rejects.toThrow('nobody answers');
+  expect(await status()).toMatchObject({ state: 'Unknown', reason: 'nobody answers' });
+  await tidemark.sync();
+  await eventually(async () => expect((await status()).state).toBe('InSync'));
+});
+
+test('a cluster-wide object that was applied before the forwarder came does not count as dropped after', async () => {
+  const name = `edge-${++count}`;
+  await tidemark.request('PUT', `/v1/clusters/${name}`, { access: { type: 'relay' } });
+  await tidemark.cli(['pause', '--cluster', name]);
+  const input = JSON.stringify({ apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name } });
+  const apply = (...flags: string[]) =>
+    tidemark.cli(['apply', 'early', '-f', '-', '--cluster', name, '--prune', ...flags], { input });
+  expect((await apply('--create-only', `ClusterRole/${name}`)).code).toBe(0);
+  const token = await tidemark.newToken({ role: 'forwarder', clusters: [name] });
+  onTestFinished((await startTestRelay({ ...tidemark, token, cluster: name, client: proxy.client })).stop);
+  await tidemark.idle();
+  const { code, stdout, stderr } = await apply('--max-prune', '0');
+  expect([code, stdout + stderr]).toEqual([0, expect.stringContaining('ends --create-only')]);
+  expect(stdout + stderr).not.toContain('drops');
 });
 
 test('the sync deletes a request that a crashed worker left behind', async () => {

@@ -5,7 +5,7 @@ import type { Cluster, ClusterServices } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
 import { listInventory } from '../../inventory/inventory.ts';
 import { readRecords, type ObjectRecord } from '../../inventory/records.ts';
-import { identityOf, objectId, type Header, type Identity } from '../../manifests/manifests.ts';
+import { amongObjects, identityOf, objectId, type Header, type Identity } from '../../manifests/manifests.ts';
 import { MissingBlob } from '../../store/blobs.ts';
 import type { Services } from '../../store/services.ts';
 import type { BlobRef } from '../../wire/blob.ts';
@@ -79,7 +79,8 @@ export async function pruneCandidates(
       .filter((record) => wanted.find(objectId(record))?.keepMark === undefined)
       .map(identityOf);
   const total = new Set([...owned, ...unwritten].map(objectId)).size;
-  return { total, written: deletable(owned), unwritten: deletable(unwritten) };
+  const isNamed = amongObjects([...index.entries, ...index.hooks]);
+  return { total, written: deletable(owned), unwritten: deletable(unwritten.filter((one) => !isNamed(one))) };
 }
 
 /**
