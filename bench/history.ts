@@ -33,6 +33,7 @@ export async function history(scope: Scope, report: Report): Promise<void> {
       api,
       pods.versions.filter((version) => isBefore(version, snapshot)),
       report,
+      { of: '10,000 pods', warm: 0.2, empty: 0.5 },
     );
     await fullSpeed(stack, pods, report);
 

@@ -34,6 +34,7 @@ export async function exactLists(
   api: Api,
   versions: readonly string[],
   report: Report,
+  targets: { of: string; warm: number; empty?: number },
 ): Promise<void> {
   const hashOf = async (client: KubeClient, path: string): Promise<string> =>
     createHash('sha256')
@@ -44,8 +45,8 @@ export async function exactLists(
     throw new Error("Tidemark's answer is not the server's");
   }
   for (const [caches, offset, atMost] of [
-    ['empty caches', 0.3, 0.5],
-    ['warm', 0.6, 0.2],
+    ['empty caches', 0.3, targets.empty],
+    ['warm', 0.6, targets.warm],
   ] as const) {
     const [ours, theirs]: [number[], number[]] = [[], []];
     for (const version of spread(versions, offset)) {
@@ -55,7 +56,7 @@ export async function exactLists(
     }
     const peer = `kube-apiserver: ${ms(median(theirs))}`;
     report({
-      work: `Exact LIST of 10,000 pods, ${caches}`,
+      work: `Exact LIST of ${targets.of}, ${caches}`,
       tidemark: ms(median(ours)),
       peer,
       result: median(ours) / median(theirs),

@@ -13,6 +13,7 @@ import { patches } from './patches.ts';
 import { relay } from './relay.ts';
 import { repair } from './repair.ts';
 import { rollout } from './rollout.ts';
+import { small } from './small.ts';
 import { HEADER, lineOf, progress, type Report } from './support/report.ts';
 import { Scope } from './support/scope.ts';
 
@@ -27,6 +28,7 @@ const GROUPS: Record<string, Group> = {
   rollout,
   relay,
   imports,
+  small,
   history,
   changes,
   cost,

@@ -62,3 +62,9 @@ export async function startCli(
 export function peakMemory({ pid }: ChildProcess): number {
   return (Number(/VmHWM:\s*(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))?.[1]) * 1024) / 1e6;
 }
+
+/** The processor time that the process has used, in seconds. Linux only, which counts it in hundredths. */
+export function processorSeconds({ pid }: ChildProcess): number {
+  const [user, system] = readFileSync(`/proc/${pid}/stat`, 'utf8').split(') ')[1]?.split(' ').slice(11, 13) ?? [];
+  return (Number(user) + Number(system)) / 100;
+}

@@ -17,16 +17,19 @@ export function checkFormat(format: unknown, what: string): void {
   throw new Error(`${what} has format ${JSON.stringify(format)}, and this release reads ${known}: upgrade Tidemark`);
 }
 
-/** Brotli's quality levels. `thorough` is a tenth smaller and takes twice as long, which is worth it in a forwarder. */
-export const QUALITY = { quick: 4, thorough: 5 };
+/**
+ * Brotli's quality levels. Each is a tenth smaller than the one before, and takes twice as long. That is worth it for a
+ * batch, whose bytes are billed on their way, and not for a page, which is written again with each snapshot.
+ */
+export const QUALITY = { page: 3, quick: 4, thorough: 5 };
 
 export function compress(raw: Buffer, quality: number = QUALITY.quick): Buffer {
   return brotliCompressSync(raw, optionsFor(raw, quality));
 }
 
-/** Compresses on another thread. A page takes 30 ms, and a repair in the same process must not wait for that. */
+/** Compresses on another thread. A page takes 5 ms, and a repair in the same process must not wait for that. */
 export function compressAsync(raw: Buffer): Promise<Buffer> {
-  return promisify(brotliCompress)(raw, { ...optionsFor(raw, QUALITY.quick), chunkSize: 2 ** 16 });
+  return promisify(brotliCompress)(raw, { ...optionsFor(raw, QUALITY.page), chunkSize: 2 ** 16 });
 }
 
 function optionsFor(raw: Buffer, quality: number): BrotliOptions {
