@@ -5,7 +5,7 @@ import { storeToken } from '../../lib/auth/tokens.ts';
 import { collect } from '../../lib/common/streams.ts';
 import { rfc3339 } from '../../lib/common/time.ts';
 import { headKey } from '../../lib/history/model/head.ts';
-import { snapshotsFrom } from '../../lib/history/model/snapshots.ts';
+import { snapshotAt, snapshotsFrom } from '../../lib/history/model/snapshots.ts';
 import type { Table } from '../../lib/store/table.ts';
 import { newWorld, API_RESOURCE, streamIn, timeOf, type World } from '../history/world.ts';
 import { seeded } from '../support/random.ts';
@@ -14,6 +14,7 @@ import { meter, startStore, type TestStore } from '../support/store.ts';
 const random = seeded(6);
 const KEYS = ['a', 'a-b', 'b'].flatMap((namespace) => ['hot', 'x', 'y', 'z'].map((name) => `${namespace}/${name}`));
 const [FIRST, LOST_FROM, LOST_TO, RELISTED, LAST] = [10, 400, 440, 700, 1000];
+const STEP = 5;
 
 let store: TestStore;
 let world: World;
@@ -97,12 +98,12 @@ beforeAll(async () => {
     }
   }
   await world.deliver(await world.baseline(FIRST));
-  for (let end = FIRST; end < LAST; end += 10) {
+  for (let end = FIRST; end < LAST; end += STEP) {
     if (end === LOST_TO || end === RELISTED) await world.deliver(await world.baseline(end));
     // The batch before the second baseline comes after it, and closes what looked like a gap.
-    if (end === RELISTED) await world.deliver(await world.batch(end - 10, end));
-    if ((end < LOST_FROM || end >= LOST_TO) && end !== RELISTED - 10)
-      await world.deliver(await world.batch(end, end + 10));
+    if (end === RELISTED) await world.deliver(await world.batch(end - STEP, end));
+    if ((end < LOST_FROM || end >= LOST_TO) && end !== RELISTED - STEP)
+      await world.deliver(await world.batch(end, end + STEP));
     if (world.services.queued.compact.splice(0).length > 0) await world.compact();
   }
 });
@@ -196,7 +197,9 @@ describe("an object's history", () => {
     busy.truth.write(1, 'a/quiet', 'first');
     await busy.deliver(await busy.baseline(1));
     const churn = async (batches: number) => {
-      for (let i = 0; i < batches; i++, end += 20) {
+      // Both reads are made just after a snapshot, since the cost of any read grows with the log after one.
+      const isAtSnapshot = async () => (await snapshotAt(busy.services.table, busy.id, `${end}`))?.version === `${end}`;
+      for (let i = 0; i < batches || !(await isAtSnapshot()); i++, end += 20) {
         for (let version = end + 1; version <= end + 20; version++) {
           busy.truth.write(
             version,
@@ -218,7 +221,7 @@ describe("an object's history", () => {
       expect(items.map(({ version }) => version)).toEqual(['90', '30', '1']);
       return usage;
     };
-    const [young, old] = [await churn(8), await churn(72)];
+    const [young, old] = [await churn(20), await churn(220)];
     expect(old.requests).toBeLessThanOrEqual(young.requests);
     expect(old.bytesRead).toBeLessThan(young.bytesRead * 1.2);
   });
