@@ -51,7 +51,9 @@ async function soak(): Promise<boolean> {
   const binaries = await findBinaries(['kube-apiserver', 'etcd', 'kubectl'], note);
   const signal = AbortSignal.any([untilInterrupted(), AbortSignal.timeout(forMs)]);
   const startedAt = Date.now();
-  const world = await (values.rollouts ? startFleet(binaries) : startWorld(binaries, { isRelayed: values.relay }));
+  const world = await (values.rollouts
+    ? startFleet(binaries)
+    : startWorld(binaries, { isRelayed: values.relay, isBeforeUpgrade: true }));
   const { tally } = world;
   const progress = (): string => `${tally.total('faults')} faults in ${formatDuration(Date.now() - startedAt)}`;
   tally.onViolation = (violation) => note(`VIOLATION at ${rfc3339(Date.now())}, after ${progress()}: ${violation}`);

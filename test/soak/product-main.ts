@@ -17,6 +17,7 @@ import { TABLE_NAME } from '../../lib/local/database.ts';
 import { FolderBucket } from '../../lib/local/folder-bucket.ts';
 import { startLocal } from '../../lib/local/local.ts';
 import type { Bus } from '../../lib/wire/bus.ts';
+import { unpacked } from '../support/unpacked.ts';
 import { RETENTION } from './clock.ts';
 import { heldBytes } from './footprint.ts';
 import { PACE, SYNC_EVERY, type BusFault, type Order, type Report, type Setup } from './protocol.ts';
@@ -45,7 +46,16 @@ const connect = (server: string, ca: string, token: string): KubeClient =>
 const log = { info: line, warn: line, error: line, metric: () => undefined };
 const clients = new Map(Object.entries(clusters).map(([name, one]) => [name, connect(one.server, one.ca, one.token)]));
 // The soak's objects are small, and must still reach the bucket.
-const bucket = new FolderBucket(database.bucketPath, 1024);
+const bucket = new FolderBucket(database.bucketPath, setup.isBeforeUpgrade ? Infinity : 1024);
+// Each object is searched as it is put, since retention may delete it before anyone looks at the files.
+const put = bucket.put.bind(bucket);
+bucket.put = async (key, bytes) => {
+  report({
+    said: key.startsWith('packs/') ? 'packs in the bucket' : 'batches in the bucket',
+    text: unpacked(bytes).toString('latin1'),
+  });
+  await put(key, bytes);
+};
 const selection = { include: setup.resources, exclude: [] };
 const { runtime, access, ...local } = await startLocal({
   folder: { identity, tablePath: '', save: () => undefined, release: async () => undefined },

@@ -67,6 +67,13 @@ export class Product {
     if (child?.kill('SIGKILL')) await once(child, 'exit');
   }
 
+  /** Restarts it with the bucket. That holds for the twin too. */
+  async upgrade(): Promise<void> {
+    await this.kill();
+    this.#setup.isBeforeUpgrade = false;
+    await this.start();
+  }
+
   async freeze(ms: number): Promise<void> {
     const child = this.#child;
     child?.kill('SIGSTOP');

@@ -1,5 +1,6 @@
 // What passes between the soak and the product's process.
 import { LOCAL_INTERVALS, type Intervals } from '../../lib/forwarder/settings.ts';
+import type { BucketKind } from '../../lib/history/model/bucket.ts';
 import type { LocalIdentity } from '../../lib/local/data-folder.ts';
 
 export const CLUSTER = 'c';
@@ -30,6 +31,8 @@ export interface Setup {
   database: { port: number; accessKeyId: string; bucketPath: string };
   /** The workers' requests are marked, and the relay's queue can be struck: see relay/workers.ts. */
   isRelayed?: boolean;
+  /** History is stored as by the first release: all in the table, in format 1. */
+  isBeforeUpgrade?: boolean;
   /** How far the product's clock is ahead of the machine's. */
   clockOffset: number;
 }
@@ -89,4 +92,7 @@ export type Report =
   | { struck: Strike }
   | { answered: number; happened: boolean }
   /** Text that leaves the product by a way that no proxy sees. */
-  | { said: 'log lines' | 'bus events' | 'queue messages' | "the relay's queue"; text: string };
+  | {
+      said: 'log lines' | 'bus events' | 'queue messages' | "the relay's queue" | `${BucketKind} in the bucket`;
+      text: string;
+    };

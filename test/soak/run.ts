@@ -9,6 +9,7 @@ import { BLINDFOLDS, isSettled, RELAY_BLINDFOLD } from './rest.ts';
 import { restoreEtcd } from './restore.ts';
 import type { Soak } from './soak.ts';
 import { endStamps, startStamps } from './stamps.ts';
+import { judgeBucketUse, upgrade } from './upgrade.ts';
 
 export interface Limits {
   faults: number;
@@ -44,12 +45,15 @@ export async function run(soak: Soak, limits: Limits, tell: (news: string) => vo
       tally.judge('run', { wrong: `round ${number} broke off: ${messageOf(error)}` });
       await soak.rest();
     }
+    if (number === 1) await upgrade(soak.world).then(() => soak.catchUp());
   }
   if (!mayGoOn()) return;
   levels.judge();
   await soak.catchUp();
   await soak.settle('all');
   await calm(soak, tell);
+  // A run that was stopped before its first round has had no upgrade.
+  if (tally.total('faults') > 0) judgeBucketUse(soak.world);
 }
 
 async function round(soak: Soak, number: number, { faults, signal }: Limits): Promise<void> {

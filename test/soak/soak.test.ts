@@ -1,5 +1,6 @@
 import { afterAll, afterEach, beforeAll, describe, expect, inject, test } from 'vitest';
 import { eventually } from '../support/eventually.ts';
+import { seeded } from '../support/random.ts';
 import { checkBlind, checkOrder, checkSize, checkStamp, checkStampIsFresh } from './checkers.ts';
 import { FAULTS, isWatch, type FaultKind } from './faults.ts';
 import { JUMPS } from './jumps.ts';
@@ -21,13 +22,14 @@ import { probeDiff } from './revisions.ts';
 import { once } from './run.ts';
 import { Soak } from './soak.ts';
 import { endStamps, startStamps } from './stamps.ts';
+import { judgeBucketUse, upgrade } from './upgrade.ts';
 import { startWorld, type World } from './world.ts';
 
 let world: World;
 let soak: Soak;
 
 beforeAll(async () => {
-  world = await startWorld(inject('binaries'));
+  world = await startWorld(inject('binaries'), { isBeforeUpgrade: true });
   soak = new Soak(world, 1);
   await soak.begin();
 });
@@ -55,6 +57,8 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
   await soak.catchUp();
   await endStamps(world);
   await soak.rest();
+  await upgrade(world);
+  await soak.catchUp();
   await strikeEach(
     FAULTS.filter(({ loses }) => loses),
     true,
@@ -62,6 +66,7 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
   await soak.rest();
   await soak.revise();
   for (let day = 0; day < 3; day++) await soak.passDay();
+  judgeBucketUse(world);
   expect(tally.violations).toEqual([]);
   expect(tally.counts.get('faults')!.size).toBe(FAULTS.length + 2);
   for (const [promise, outcome] of [
@@ -217,6 +222,9 @@ describe('a planted fault is caught', () => {
       const look = () => soak.reads.catchUp().then(() => world.checkWrites());
       expect(await caught(new RegExp(`^P6: .* is in ${where}`), look)).not.toContain(CANARY);
     }
+    const data = { a: btoa(CANARY), noise: seeded(1).bytes(2000).toString('base64') };
+    await world.cluster.ok('POST', pathOf('ConfigMap'), { metadata: { name: 'large-leak' }, data });
+    await caught(/^P6: .* is in batches in the bucket/, () => soak.reads.catchUp());
   });
 
   test('P1: an event that is recorded otherwise than it happened', async () => {

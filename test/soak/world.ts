@@ -56,7 +56,10 @@ export interface World {
   stop(): Promise<void>;
 }
 
-export async function startWorld(binaries: Record<BinaryName, string>, { isRelayed = false } = {}): Promise<World> {
+export async function startWorld(
+  binaries: Record<BinaryName, string>,
+  { isRelayed = false, isBeforeUpgrade = false } = {},
+): Promise<World> {
   const dir = mkdtempSync(join(tmpdir(), 'tidemark-soak-'));
   const undo: (() => unknown)[] = [() => rmSync(dir, { recursive: true, force: true })];
   const kept = <T extends { stop(): unknown }>(started: T): T => (undo.push(() => started.stop()), started);
@@ -91,6 +94,7 @@ export async function startWorld(binaries: Record<BinaryName, string>, { isRelay
       },
       clockOffset: 0,
       isRelayed,
+      isBeforeUpgrade,
     };
     const listener: Listener = {
       said(where, text) {
