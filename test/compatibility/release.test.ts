@@ -1,11 +1,17 @@
-import { mkdtempSync, rmSync } from 'node:fs';
+import { randomBytes } from 'node:crypto';
+import { globSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
-import { afterAll, beforeAll, expect, test } from 'vitest';
+import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { headKey, readHead } from '../../lib/history/model/head.ts';
 import type { KubeClient, KubeRequest } from '../../lib/kube/client.ts';
 import { clientFor, loadKubeconfig } from '../../lib/kube/kubeconfig.ts';
+import { padVersion } from '../../lib/kube/version.ts';
+import { startDatabase } from '../../lib/local/database.ts';
+import { BUS, startAws } from '../cli/clusters/mock-aws.ts';
+import { startForward, tempFile } from '../cli/clusters/support.ts';
 import { eventually } from '../support/eventually.ts';
-import { CLI, runCli } from '../support/tidemark.ts';
+import { CLI, runCli, startTidemark } from '../support/tidemark.ts';
 import { startUp, type Up } from '../support/up.ts';
 import { installCli, RELEASE } from './released-cli.ts';
 
@@ -14,16 +20,20 @@ import { installCli, RELEASE } from './released-cli.ts';
 const FLAGS = '/api/v1/namespaces/shop/configmaps/flags';
 const SECRET = '/api/v1/namespaces/shop/secrets/payments';
 const HELD = '/api/v1/namespaces/default/configmaps/held';
+const MAPS = '/api/v1/namespaces/shop/configmaps';
 const STAMP_ANNOTATION = 'tidemark.dev/last-sync';
 
 const dir = mkdtempSync(join(tmpdir(), 'tidemark-release-'));
 const config = join(dir, 'config.json');
+const KUBECONFIG = join(dir, 'data', 'sandbox', 'kubeconfig');
 const since = new Date().toISOString();
 let releasedCli: string;
 let up: Up;
 let client: KubeClient;
 let tokens: { viewer: string; revoked: string };
 let firstVersion: string;
+/** The API server's own exact lists, by path. */
+const truths = new Map<string, unknown>();
 let doctorOnRelease: string;
 /** What the released command and server answered, by command line. */
 const answers = new Map<string, unknown>();
@@ -55,17 +65,33 @@ function start(cli: string, syncEvery: string) {
 }
 
 async function kube(method: KubeRequest['method'], path: string, body?: object) {
-  const headers = { 'content-type': 'application/merge-patch+json', 'user-agent': 'test' };
+  const type = method === 'POST' ? 'application/json' : 'application/merge-patch+json';
+  const headers = { 'content-type': type, 'user-agent': 'test' };
   return JSON.parse((await client.send({ method, path, headers, body: JSON.stringify(body) })).body.toString());
 }
+
+async function noteTruth(version: string) {
+  const path = `${MAPS}?resourceVersionMatch=Exact&resourceVersion=${version}`;
+  truths.set(path, await kube('GET', path));
+  return path;
+}
+
+/** Makes a batch that is large enough for the bucket, and gives the path of the exact list after it. */
+async function writeLarge() {
+  const large = configMap(`large-${truths.size}`, { noise: randomBytes(20_000).toString('base64') });
+  return noteTruth((await kube('POST', MAPS, large)).metadata.resourceVersion);
+}
+
+const inBucket = (bucketPath: string, kind: string) => globSync(`${kind}/*/*`, { cwd: bucketPath });
 
 beforeAll(async () => {
   releasedCli = await installCli(RELEASE, dir);
   up = await start(releasedCli, '1m');
-  client = clientFor(loadKubeconfig(join(dir, 'data', 'sandbox', 'kubeconfig')));
+  client = clientFor(loadKubeconfig(KUBECONFIG));
 
   await released('apply shop -n shop -f - --wait', { input: shop('one') });
   firstVersion = (await kube('GET', FLAGS)).metadata.resourceVersion;
+  await noteTruth(firstVersion);
   await released('apply shop -n shop -f - --wait', { input: shop('two', { dropped: 'later' }) });
   await released('apply held -f - --wait', { input: list(configMap('held', { by: 'bundle' })) });
   await released('pause held --reason incident');
@@ -173,6 +199,75 @@ test('the released command deletes a stored bundle with its objects', async () =
   expect(await kube('GET', HELD)).toMatchObject({ code: 404 });
   expect((await json(today, 'status')).bundles).toMatchObject([{ bundle: 'shop' }]);
   expect(up.output()).not.toContain('error:');
+});
+
+test("the release's history goes on in the bucket, and through retention every read is right or refused", async () => {
+  const tablePath = join(dir, 'data', 'table');
+  const stored = (kind: string) => inBucket(join(tablePath, 'bucket'), kind);
+  async function read(path: string) {
+    const { code, stdout, stderr } = await runCli(config, ['kubectl', '--', 'get', '--raw', path]);
+    if (code !== 0) return /\((Expired|Gone)\)/.test(stderr) ? 'refused' : stderr;
+    expect(JSON.parse(stdout)).toEqual(truths.get(path));
+    return 'right';
+  }
+  const readAll = () => Promise.all([...truths.keys()].map(read));
+  async function record() {
+    const path = await writeLarge();
+    await eventually(async () => expect(await read(path)).toBe('right'));
+  }
+
+  await record();
+  const oldest = stored('batches');
+  await record();
+  expect([await readAll(), oldest.length]).toEqual([['right', 'right', 'right'], 1]);
+
+  await today('cluster set sandbox --retention 1s --yes');
+  await eventually(async () => expect(await readAll()).toEqual(['refused', 'refused', 'right']), { everyMs: 1000 });
+  expect(stored('packs')).not.toEqual([]);
+  await today('cluster set sandbox --retention 30d');
+
+  // What has expired is deleted an hour later. The test brings that forward.
+  await up.end('SIGTERM');
+  const { table, stop } = await startDatabase(tablePath);
+  const stream = { cluster: 'sandbox', epoch: 1, resource: 'configmaps' };
+  const sweepTo = padVersion((await readHead(table, stream))!.floor);
+  await table.update(headKey(stream), { set: { sweepTo, sweepAt: 1 } });
+  await stop();
+  up = await start(CLI, '3s');
+  client.close();
+  client = clientFor(loadKubeconfig(KUBECONFIG));
+  await eventually(() => expect(stored('batches')).not.toContain(oldest[0]));
+  await record();
+  expect(await readAll()).toEqual(['refused', 'refused', 'right', 'right']);
+  expect(up.output()).not.toContain('error:');
+});
+
+test("the released forwarder records into today's server, and its large batches reach the bucket", async () => {
+  const tidemark = await startTidemark({ clusters: {} });
+  const aws = await startAws((entry) => tidemark.local.runtime.bus.send(entry));
+  onTestFinished(() => (aws.stop(), tidemark.stop()));
+  await tidemark.request('PUT', '/v1/clusters/old', {});
+  const args = `forward --cluster old --bus ${BUS} --heartbeat 1s --include configmaps --kubeconfig`.split(' ');
+  const env = {
+    ...aws.env,
+    TIDEMARK_ENDPOINT: tidemark.endpoint,
+    TIDEMARK_CA_FILE: tempFile(tidemark.ca),
+    TIDEMARK_TOKEN: await tidemark.newToken({ role: 'forwarder', clusters: ['old'] }),
+  };
+  // The second forwarder resumes from the positions that today's server gives it.
+  for (let run = 1; run <= 2; run++) {
+    const whileAway = run === 2 ? [await writeLarge()] : [];
+    const forwarder = await startForward([...args, KUBECONFIG], env, releasedCli);
+    await forwarder.ready();
+    for (const path of [...whileAway, await writeLarge()]) {
+      await eventually(async () =>
+        expect((await tidemark.request('GET', `/clusters/old${path}`)).body).toEqual(truths.get(path)),
+      );
+    }
+    expect(await forwarder.stop()).toBe(0);
+    expect(forwarder.log().filter(({ level }) => level !== 'INFO')).toEqual([]);
+  }
+  expect(inBucket(tidemark.database.bucketPath, 'batches').length).toBeGreaterThan(1);
 });
 
 test('a clone without the commit is told what to do', async () => {

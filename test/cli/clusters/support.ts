@@ -47,9 +47,9 @@ export async function shell({ kubeconfig }: TestCluster, commands: string[], mor
 }
 
 /** Starts the built `tidemark forward` with no client configuration, and waits until it has started. */
-export async function startForward(args: string[], env: Record<string, string | undefined>) {
+export async function startForward(args: string[], env: Record<string, string | undefined>, cli = CLI) {
   const noConfig = join(tempFile(''), '../none');
-  const child = spawn(process.execPath, [CLI, ...args], { env: { ...cliEnv(noConfig), ...env } });
+  const child = spawn(process.execPath, [cli, ...args], { env: { ...cliEnv(noConfig), ...env } });
   const closed = once(child, 'close');
   onTestFinished(() => void child.kill('SIGKILL'));
   let output = '';
