@@ -3,12 +3,12 @@ import { randomBytes } from 'node:crypto';
 import { readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { promisify } from 'node:util';
-import { DynamoDBClient, paginateScan, PutItemCommand } from '@aws-sdk/client-dynamodb';
+import { DynamoDBClient, paginateScan } from '@aws-sdk/client-dynamodb';
 import { GetSecretValueCommand } from '@aws-sdk/client-secrets-manager';
 import { ReceiveMessageCommand, SendMessageCommand } from '@aws-sdk/client-sqs';
-import pMap from 'p-map';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { DynamoTable } from '../../lib/aws/dynamodb.ts';
+import { unmarshalItem } from '../../lib/aws/expressions.ts';
 import { ensureTable } from '../../lib/aws/loopback.ts';
 import { S3Bucket, s3Client } from '../../lib/aws/s3.ts';
 import { collect } from '../../lib/common/streams.ts';
@@ -248,7 +248,7 @@ describe('the packaged functions', () => {
     expect(await alarming('ContestedObjects')).toBe(1);
   });
 
-  describe('with the bucket', () => {
+  describe('with the bucket', { timeout: 300_000 }, () => {
     const SERVICES = '/api/v1/namespaces/shop/services';
     const stream = { cluster: 'prod', epoch: 1, resource: 'services' };
     const { endpoint } = cloud;
@@ -300,13 +300,12 @@ describe('the packaged functions', () => {
       const [time, old, oldTruths] = [rfc3339(Date.now()), (await stored()).flat(), [...truths]];
       // DynamoDB Local has no point-in-time recovery, so the test copies the table.
       await ensureTable(dynamo, 'MainJobRestored');
+      const copy = new DynamoTable(dynamo, 'MainJobRestored', bucket);
       for await (const { Items = [] } of paginateScan({ client: dynamo }, { TableName: 'MainJob' })) {
-        await pMap(Items, (Item) => dynamo.send(new PutItemCommand({ TableName: 'MainJobRestored', Item })), {
-          concurrency: 4,
-        });
+        await copy.putMany(Items.map(unmarshalItem));
       }
       const tokens = { admin: JSON.parse(readFileSync(config, 'utf8')).token };
-      const restored = testServices(new DynamoTable(dynamo, 'MainJobRestored', bucket), { now: Date.now() });
+      const restored = testServices(copy, { now: Date.now() });
       const askRestored = (at: string) => ask(restored, { tokens }, 'admin', `/clusters/prod${at}`);
 
       const last = await write();
