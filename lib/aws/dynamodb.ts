@@ -53,7 +53,7 @@ export type OutputOf<Name extends TableOperation> = Awaited<
 /** Makes one request of DynamoDB's protocol. A refusal is an error that has the name of DynamoDB's exception. */
 export type SendRequest = <Name extends TableOperation>(name: Name, input: InputOf<Name>) => Promise<OutputOf<Name>>;
 
-function through(client: DynamoDBClient): SendRequest {
+export function sendThrough(client: DynamoDBClient): SendRequest {
   return (name, input) => client.send(new (COMMANDS[name] as new (input: object) => object)(input) as never) as never;
 }
 
@@ -65,7 +65,7 @@ export class DynamoTable implements Table {
   readonly #reads = new ReadBatcher<Key, Item>((keys) => this.#fetch(keys));
 
   constructor(client: DynamoDBClient | SendRequest, name: string, bucket: Bucket) {
-    this.#send = typeof client === 'function' ? client : through(client);
+    this.#send = typeof client === 'function' ? client : sendThrough(client);
     this.bucket = bucket;
     this.#name = name;
   }

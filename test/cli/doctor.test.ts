@@ -13,7 +13,7 @@ import { TABLE_NAME } from '../../lib/local/database.ts';
 import { freePort } from '../../lib/local/sandbox/ports.ts';
 import { checkClusterLinks } from '../../lib/service/doctor/cluster.ts';
 import { checkServer } from '../../lib/service/doctor/server.ts';
-import { DynamoTable } from '../../lib/aws/dynamodb.ts';
+import { DynamoTable, sendThrough, type SendRequest } from '../../lib/aws/dynamodb.ts';
 import { SOURCE_PREFIX } from '../../lib/wire/messages.ts';
 import { PROBE_SOURCE } from '../../lib/work/probes.ts';
 import { sharedCluster } from '../support/cluster.ts';
@@ -35,6 +35,8 @@ const headers = { authorization: `Bearer ${cluster.token}`, 'impersonate-user': 
 const limited = { client: createClient(cluster.server, async () => ({ ca: cluster.ca, headers })) };
 let tidemark: TestTidemark;
 let dynamo: FaultProxy;
+/** The way through the proxy costs several times as much, so only the tests that put a fault there take it. */
+let isTableProxied = false;
 let gateway: FaultProxy;
 
 beforeAll(async () => {
@@ -51,9 +53,11 @@ beforeAll(async () => {
   tidemark = await startTidemark({
     clusters: { limited, 'eu/prod': kube },
     selection: { include: ['cm', 'namespaces'] },
-    async table({ port, accessKeyId, table }) {
+    async table({ port, accessKeyId, table, send }) {
       dynamo = await startFaultProxy({ server: `http://127.0.0.1:${port}` });
-      return new DynamoTable(loopbackClient(Number(new URL(dynamo.url).port), accessKeyId), TABLE_NAME, table.bucket);
+      const proxied = sendThrough(loopbackClient(Number(new URL(dynamo.url).port), accessKeyId));
+      const either: SendRequest = (name, input) => (isTableProxied ? proxied : send)(name, input);
+      return new DynamoTable(either, TABLE_NAME, table.bucket);
     },
   });
   gateway = await startFaultProxy({ server: tidemark.endpoint, ca: tidemark.ca }, { key, cert });
@@ -61,6 +65,7 @@ beforeAll(async () => {
 
 afterEach(() => {
   vi.restoreAllMocks();
+  isTableProxied = false;
   for (const proxy of [kube, dynamo, gateway]) proxy.liftAll();
 });
 
@@ -180,12 +185,14 @@ describe('the server', () => {
   const denied = { fail: { status: 400, body: { __type: 'AccessDeniedException', message: 'not for account 123' } } };
 
   test('a table that cannot be read', async () => {
+    isTableProxied = true;
     dynamo.inject(({ body }) => body.includes('"tokens"'), denied, Infinity);
     const checks = await doctor();
     expect([having(checks, 'OK'), having(checks, 'Failed')]).toEqual([['url'], ['table']]);
   });
 
   test('a table that cannot be written, with the cause for an admin alone', async () => {
+    isTableProxied = true;
     dynamo.inject(({ body }) => body.includes('"probes"'), denied, Infinity);
     const checks = await doctor();
     expect([having(checks, 'OK'), having(checks, 'Failed')]).toEqual([['url', 'token', 'names'], ['table']]);

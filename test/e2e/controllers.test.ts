@@ -122,9 +122,12 @@ test.concurrent('a deleted namespace of a bundle comes back with its contents', 
 
   await replacementOf(core, await cluster.ok('DELETE', core));
   await rolledOut('web:1');
+  // Each object has its own repair, and status does not know of a deletion before that repair has run.
+  await eventually(async () => {
+    expect((await cluster.ok('GET', `${core}/configmaps/flags`)).data).toEqual(flags.data);
+    expect((await cluster.ok('GET', `${core}/secrets/key`)).data).toEqual(secret.data);
+  });
   await inSync();
-  expect((await cluster.ok('GET', `${core}/configmaps/flags`)).data).toEqual(flags.data);
-  expect((await cluster.ok('GET', `${core}/secrets/key`)).data).toEqual(secret.data);
 });
 
 test.concurrent(

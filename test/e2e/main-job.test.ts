@@ -141,8 +141,9 @@ describe('the built command, against a real API server', () => {
     const table = join(dir, 'data', 'table');
     const everything =
       up.output() +
-      readdirSync(table)
-        .map((name) => readFileSync(join(table, name), 'latin1'))
+      readdirSync(table, { recursive: true, withFileTypes: true })
+        .filter((entry) => entry.isFile())
+        .map(({ parentPath, name }) => readFileSync(join(parentPath, name), 'latin1'))
         .join('');
     expect(everything).toContain('payments');
     for (const value of ['not-a-real-key', btoa('not-a-real-key')]) expect(everything).not.toContain(value);

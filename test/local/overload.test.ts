@@ -69,6 +69,19 @@ function holdQueries(prefix: string) {
   return resolve;
 }
 
+/** Holds each heartbeat as it is about to be stored, until the function that it returns is called. */
+function holdHeartbeats() {
+  const { table } = tidemark.services;
+  const put = table.put.bind(table);
+  const { promise, resolve } = Promise.withResolvers<void>();
+  table.put = async (item, condition) => {
+    if (item.pk.startsWith('pulses#')) await promise;
+    return put(item, condition);
+  };
+  cleanUps.push(resolve);
+  return resolve;
+}
+
 const beat = (time: number) => ({ time, everyMs: SECOND, server: {}, streams: [], problems: [], gone: [] });
 
 /** A quick forwarder, whose events wait in `held` while `isHolding`. */
@@ -152,7 +165,7 @@ test.each([
 test('heartbeats do not pile up behind ingest, and the schedule waits for it', async () => {
   await start(20);
   const { bus, queues } = tidemark.local.runtime;
-  const release = holdQueries('heads#');
+  const release = holdHeartbeats();
   for (let n = 0; n < 50; n++) await new Outbox(bus, 'c', 1).sendHeartbeat(beat(Date.now()));
   expect(queues.ingest.size).toBe(2);
 

@@ -26,7 +26,7 @@ export function fromRunner(name: string): string {
  */
 export async function startCloud(dir: string, apiUrl: string, table: string) {
   const motoPort = await freePort();
-  const args = ['-m', 'moto.server', '-H', '127.0.0.1', '-p', String(motoPort)];
+  const args = [join(import.meta.dirname, 'moto-server.py'), '-H', '127.0.0.1', '-p', String(motoPort)];
   const env = { AWS_EC2_METADATA_DISABLED: 'true' };
   const moto = startChild(fromRunner('TIDEMARK_TEST_PYTHON'), args, join(dir, 'moto.log'), env);
   await moto.waitUntil(() => fetch(`http://127.0.0.1:${motoPort}/moto-api/`).then(Boolean, () => false));
