@@ -136,13 +136,17 @@ describe.each(SUBJECTS)('after random writes to $id', (subject) => {
       .sample(write, { seed: SEED, numRuns: WRITES })
       .entries()) {
       const path = `${pathIn(namespace)}/${name}`;
-      // These bytes do not compress, so that the log outgrows several snapshots.
+      // These bytes do not compress, so that batches and pages reach the bucket.
       const annotations = { noise: createHash('shake256', { outputLength: 3000 }).update(`${index}`).digest('base64') };
       const given = Object.fromEntries(Object.entries(labels).filter(([, value]) => value !== null));
       const created = await cluster.request('POST', pathIn(namespace), {
         metadata: { name, labels: given, annotations },
         ...subject.content(choice),
       });
+      if (index % 20 === 19) {
+        await rig.reach(pathIn(), `${await versionNow()}`);
+        await rig.snapshotNow(subject.id);
+      }
       if (created.status === 201) continue;
       if (remove) await cluster.ok('DELETE', path);
       else
@@ -246,7 +250,7 @@ describe('a list that spans many stored pages', () => {
     },
   );
 
-  /** Empties the cache, and fails every read of a stored blob but the first few. */
+  /** Empties the cache, and fails every read of a stored blob or of the bucket but the first few. */
   function failBlobReadsAfter(allowed: number) {
     const { table } = rig.tidemark.services;
     const query = table.query.bind(table);
@@ -255,7 +259,11 @@ describe('a list that spans many stored pages', () => {
       if (asked.pk.startsWith(blobPartition('')) && allowed-- <= 0) throw new Error('the store is down');
       return query(asked);
     });
-    onTestFinished(() => spy.mockRestore());
+    const get = table.bucket.get.bind(table.bucket);
+    const bucketSpy = vi
+      .spyOn(table.bucket, 'get')
+      .mockImplementation((...asked) => (allowed-- <= 0 ? Promise.reject(new Error('the store is down')) : get(...asked)));
+    onTestFinished(() => [spy, bucketSpy].forEach((one) => one.mockRestore()));
   }
 
   it('is cut off short of valid JSON when the store fails midway', async () => {
