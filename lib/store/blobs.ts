@@ -30,12 +30,15 @@ export async function putBlob(table: Table, owner: string, blob: Blob): Promise<
 }
 
 /** Returns the uncompressed bytes. Throws `MissingBlob` unless every part is there. */
-export async function getBlob(table: Table, owner: string, ref: BlobRef): Promise<Buffer> {
+export async function getBlob(table: Table, owner: string, ref: BlobRef, rawSize?: number): Promise<Buffer> {
   const parts = await collect(table.query({ pk: blobPartition(owner), prefix: `${blobId(ref)}#` }));
   const what = `the blob ${owner} ${blobId(ref)}`;
   if (parts.length < partCount(ref)) throw new MissingBlob(`${what} has ${parts.length} of ${partCount(ref)} parts`);
   for (const part of parts) checkFormat(part['format'], what);
-  return openBlob({ ref, stored: Buffer.concat(parts.map((part) => part['bytes']).filter((x) => Buffer.isBuffer(x))) });
+  return openBlob(
+    { ref, stored: Buffer.concat(parts.map((part) => part['bytes']).filter((x) => Buffer.isBuffer(x))) },
+    rawSize,
+  );
 }
 
 /** Says whether every part of these blobs is stored. All of the blobs must have been written for `version`. */

@@ -1,6 +1,6 @@
 import { createHash } from 'node:crypto';
 import * as v from 'valibot';
-import { compress, decompress } from './format.ts';
+import { compress, decompressAsync } from './format.ts';
 
 /** EventBridge and SQS bill in units of 64 KB. In base64, a part of this size is just under four units. */
 export const PART_BYTES = 190_000;
@@ -55,6 +55,6 @@ export function storedBytes({ ref, stored }: Blob): Buffer {
   return stored;
 }
 
-export function openBlob(blob: Blob): Buffer {
-  return decompress(storedBytes(blob));
+export async function openBlob(blob: Blob, rawSize?: number): Promise<Buffer> {
+  return decompressAsync(storedBytes(blob), rawSize);
 }

@@ -1,5 +1,12 @@
 import { promisify } from 'node:util';
-import { brotliCompress, brotliCompressSync, brotliDecompressSync, constants, type BrotliOptions } from 'node:zlib';
+import {
+  brotliCompress,
+  brotliCompressSync,
+  brotliDecompress,
+  brotliDecompressSync,
+  constants,
+  type BrotliOptions,
+} from 'node:zlib';
 
 /** The format of every event, and of every item that does not point into the bucket. */
 export const FORMAT = 1;
@@ -38,6 +45,20 @@ function optionsFor(raw: Buffer, quality: number): BrotliOptions {
 
 export function decompress(bytes: Buffer): Buffer {
   return brotliDecompressSync(bytes, { maxOutputLength: MAX_RAW_BYTES, chunkSize: chunkFor(bytes) });
+}
+
+/** Below this, handing the bytes to another thread takes longer than decompressing them. */
+const ASYNC_BYTES = 16 * 2 ** 10;
+const MAX_CHUNK_BYTES = 4 * 2 ** 20;
+
+/**
+ * Decompresses large bytes on another thread, so that a LIST sends one page while the next is unpacked. `rawSize` is only
+ * a hint. If it is right, the result fits in one chunk and is not copied.
+ */
+export async function decompressAsync(bytes: Buffer, rawSize: number = 0): Promise<Buffer> {
+  if (bytes.length < ASYNC_BYTES) return decompress(bytes);
+  const chunkSize = rawSize < bytes.length ? chunkFor(bytes) : Math.min(rawSize + 1, MAX_CHUNK_BYTES);
+  return promisify(brotliDecompress)(bytes, { maxOutputLength: MAX_RAW_BYTES, chunkSize });
 }
 
 // Each output chunk costs a call into native code, so the chunk is sized for objects that compress well.

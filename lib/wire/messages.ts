@@ -53,7 +53,14 @@ const ApiResourceSchema = v.object({
 export type ApiResource = v.InferOutput<typeof ApiResourceSchema>;
 export const CustomResourceSchema = ApiResourceSchema.entries.custom.wrapped;
 
-const PageRefSchema = v.object({ first: v.string(), last: v.string(), count: Count, ref: BlobRefSchema });
+const PageRefSchema = v.object({
+  first: v.string(),
+  last: v.string(),
+  count: Count,
+  ref: BlobRefSchema,
+  /** The page's size before compression. The first release does not give it. */
+  rawSize: v.optional(Count),
+});
 export type PageRef = v.InferOutput<typeof PageRefSchema>;
 
 /**

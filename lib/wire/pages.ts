@@ -8,9 +8,10 @@ export async function makePage(
   version: Version,
   entries: readonly PageEntry[],
 ): Promise<{ page: PageRef; blob: Blob }> {
-  const blob = blobOf(padVersion(version), await compressAsync(packPage(entries)));
+  const raw = packPage(entries);
+  const blob = blobOf(padVersion(version), await compressAsync(raw));
   const [first = '', last = ''] = [entries[0]?.key, entries.at(-1)?.key];
-  return { page: { first, last, count: entries.length, ref: blob.ref }, blob };
+  return { page: { first, last, count: entries.length, ref: blob.ref, rawSize: raw.length }, blob };
 }
 
 export function makeIndex(version: Version, pages: readonly PageRef[]): Blob {

@@ -28,9 +28,9 @@ export class Packer {
   }
 
   /** `stored` is the page's compressed bytes. */
-  async add({ first, last, count, ref }: PageRef, stored: Buffer): Promise<void> {
+  async add({ first, last, count, ref, rawSize }: PageRef, stored: Buffer): Promise<void> {
     // A page that is copied from an older snapshot gets the new version, so that the older one's sweep spares it.
-    this.#waiting.push({ page: { first, last, count, ref: { ...ref, version: this.#version } }, stored });
+    this.#waiting.push({ page: { first, last, count, rawSize, ref: { ...ref, version: this.#version } }, stored });
     if (this.#waitingBytes() >= PACK_BYTES) await this.#flush();
   }
 

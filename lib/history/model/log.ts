@@ -32,6 +32,8 @@ interface BatchBody {
   /** The bytes, if they are at hand. */
   stored?: Buffer;
   inBucket?: true;
+  /** The size before compression. It is stored only for a body in the bucket. */
+  rawSize?: number;
 }
 
 /** Stores a batch. If one with the same range and apiVersion exists, it is kept, so that its times never change. */
@@ -49,16 +51,17 @@ async function placeBody({ bucket }: Table, id: StreamId, body: BatchBody | unde
   if (body?.stored === undefined || body.stored.length < bucket.minBytes)
     return { format: FORMAT, bytes: body?.stored };
   await putInBucket(bucket, 'batches', id, { ref: body.ref, stored: body.stored });
-  return { format: BUCKET_FORMAT, inBucket: true };
+  return { format: BUCKET_FORMAT, inBucket: true, rawSize: body.rawSize };
 }
 
 function toBatch(item: Item): Batch {
-  const { format, time, count, weight, hash, size, bytes } = item;
+  const { format, time, count, weight, hash, size, rawSize, bytes } = item;
   checkFormat(format, `the batch ${item.pk} ${item.sk}`);
   const [to = '', from = '', apiVersion = ''] = item.sk.split('#');
   const place = {
     stored: Buffer.isBuffer(bytes) ? bytes : undefined,
     inBucket: item['inBucket'] === true || undefined,
+    rawSize: typeof rawSize === 'number' ? rawSize : undefined,
   };
   return {
     from: unpadVersion(from),
@@ -88,9 +91,9 @@ export async function changesIn(
   return changes.filter(({ version }) => isBefore(after, version) && !isBefore(upTo, version));
 }
 
-async function openBody(table: Table, id: StreamId, { ref, stored, inBucket }: BatchBody): Promise<Buffer> {
+async function openBody(table: Table, id: StreamId, { ref, stored, inBucket, rawSize }: BatchBody): Promise<Buffer> {
   if (stored === undefined && !inBucket) return getBlob(table, streamName(id), ref);
-  return openBlob({ ref, stored: stored ?? (await getFromBucket(table.bucket, 'batches', id, ref)) });
+  return openBlob({ ref, stored: stored ?? (await getFromBucket(table.bucket, 'batches', id, ref)) }, rawSize);
 }
 
 /** One step of a walk through the log. Batches can overlap, so only the changes above `after` are new. */

@@ -113,8 +113,8 @@ export async function readPageOnce(table: Table, id: StreamId, page: StoredPage)
   return unpackPage(await openPage(table, id, page));
 }
 
-async function openPage(table: Table, id: StreamId, { ref, pack }: StoredPage): Promise<Buffer> {
-  if (pack === undefined) return getBlob(table, streamName(id), ref);
+async function openPage(table: Table, id: StreamId, { ref, pack, rawSize }: StoredPage): Promise<Buffer> {
+  if (pack === undefined) return getBlob(table, streamName(id), ref, rawSize);
   const range = { offset: pack.offset, length: ref.size };
-  return openBlob({ ref, stored: await getFromBucket(table.bucket, 'packs', id, pack.ref, range) });
+  return openBlob({ ref, stored: await getFromBucket(table.bucket, 'packs', id, pack.ref, range) }, rawSize);
 }

@@ -136,7 +136,15 @@ function toBatch(
   }
   const weight = logBytesOf(ref.size, raw.length);
   return {
-    batch: { from, to, apiVersion, time: last.time, count: changes.length, weight, body: { ref, stored } },
+    batch: {
+      from,
+      to,
+      apiVersion,
+      time: last.time,
+      count: changes.length,
+      weight,
+      body: { ref, stored, rawSize: raw.length },
+    },
     earliest: changes.reduce((least, { time }) => Math.min(least, time), Infinity),
     latest: changes.reduce((most, { time }) => Math.max(most, time), 0),
   };

@@ -262,7 +262,9 @@ describe('a list that spans many stored pages', () => {
     const get = table.bucket.get.bind(table.bucket);
     const bucketSpy = vi
       .spyOn(table.bucket, 'get')
-      .mockImplementation((...asked) => (allowed-- <= 0 ? Promise.reject(new Error('the store is down')) : get(...asked)));
+      .mockImplementation((...asked) =>
+        allowed-- <= 0 ? Promise.reject(new Error('the store is down')) : get(...asked),
+      );
     onTestFinished(() => [spy, bucketSpy].forEach((one) => one.mockRestore()));
   }
 
