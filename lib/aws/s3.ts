@@ -42,7 +42,11 @@ export class S3Bucket implements Bucket {
       try {
         return await buffer(addAbortSignal(AbortSignal.timeout(this.#bodyTimeoutMs), reply.Body as Readable));
       } catch (error) {
-        if (attempt === MAX_BODY_ATTEMPTS) throw new Error(`S3 did not send all of ${key}`, { cause: error });
+        if (attempt < MAX_BODY_ATTEMPTS) continue;
+        // With the SDK's `$metadata` this counts as transient, so a worker's message is delivered again.
+        throw Object.assign(new Error(`S3 did not send all of ${key}`, { cause: error }), {
+          $metadata: reply.$metadata,
+        });
       }
     }
   }

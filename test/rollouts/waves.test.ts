@@ -32,6 +32,13 @@ describe('one cluster', () => {
       expect([await shop.valueIn(prod, 'late'), await shop.valueIn(prod, 'old')]).toEqual(['1', '1']);
     });
 
+    // Until history has the two repairs, a check rightly asks the cluster about them.
+    await eventually(async () => {
+      for (const path of ['late', 'old'].map(shop.configMapPath)) {
+        expect((await tidemark.request('GET', `/clusters/prod${path}`)).body).toEqual(await prod.ok('GET', path));
+      }
+    });
+    await tidemark.idle();
     const requests = () =>
       prodProxy.requests.filter(({ path }) => path.includes(shop.name)).map(({ method }) => method);
     const before = requests().length;

@@ -3,6 +3,7 @@ import { createServer } from 'node:http';
 import type { AddressInfo } from 'node:net';
 import { expect, onTestFinished, test } from 'vitest';
 import { S3Bucket, s3Client } from '../../lib/aws/s3.ts';
+import { isTransient } from '../../lib/store/errors.ts';
 
 test('a body that stalls or is cut is asked for again, three times at most', async () => {
   const faults = ['stall', 'cut', 'none', 'cut', 'cut', 'cut', 'none'];
@@ -17,6 +18,7 @@ test('a body that stalls or is cut is asked for again, three times at most', asy
   const bucket = new S3Bucket(s3Client({ endpoint, forcePathStyle: true }), 'bucket', 1000);
 
   expect(String(await bucket.get('packs/a/b'))).toBe('abcd');
-  await expect(bucket.get('packs/a/b')).rejects.toThrow('S3 did not send all of packs/a/b');
+  const error = await bucket.get('packs/a/b').catch((thrown) => thrown);
+  expect([error.message, isTransient(error)]).toEqual(['S3 did not send all of packs/a/b', true]);
   expect(faults).toEqual(['none']);
 });

@@ -148,16 +148,18 @@ export class Workers {
 
   /** The wrappers are shared by all workers, since the product's caches go by the table and the client. */
   #intercepted(services: ClusterServices): ClusterServices {
+    const interceptedMethod =
+      (target: Body, method: string) =>
+      (...args: Body[]) =>
+        TABLE_WRITES.test(method) && args[0].length !== 0
+          ? this.#write(
+              () => tableStep(method, args[0]),
+              () => target[method](...args),
+            )
+          : target[method](...args);
+    // These workers only read the bucket.
     const table = new Proxy(services.table, {
-      get:
-        (target: Body, method: string) =>
-        (...args: Body[]) =>
-          TABLE_WRITES.test(method) && args[0].length !== 0
-            ? this.#write(
-                () => tableStep(method, args[0]),
-                () => target[method](...args),
-              )
-            : target[method](...args),
+      get: (target, member: string) => (member === 'bucket' ? target.bucket : interceptedMethod(target, member)),
     });
     const clients = new Map<KubeClient, KubeClient>();
     const wrap = (client: KubeClient): KubeClient => ({
