@@ -153,3 +153,6 @@ export interface Pruned {
   count: number;
   first: Identity[];
 }
+
+/** The reason of a `Pending` object to which a check or a repair is sending a write. */
+export const BEING_WRITTEN = 'it is being written';

@@ -2,7 +2,7 @@
 import { applyObject } from '../apply/apply.ts';
 import { describeDrift } from '../apply/compare.ts';
 import type { Outcome } from '../apply/types.ts';
-import type { SyncState, SyncStatus, WriteRecord } from '../contract/status.ts';
+import { BEING_WRITTEN, type SyncState, type SyncStatus, type WriteRecord } from '../contract/status.ts';
 import { desiredHashOf, type ObjectRecord } from '../inventory/records.ts';
 import { noteWrite } from '../inventory/writes.ts';
 import { textIn } from '../kube/json.ts';
@@ -126,7 +126,7 @@ async function applyAndSave(
       client: writer.fence(context.client, cancellation),
       retry: context.retry,
       saveIntent: (intent, verb) => {
-        const status = { state: 'Pending', reason: 'it is being written' } as const;
+        const status = { state: 'Pending', reason: BEING_WRITTEN } as const;
         return writer.save({ status, createdBy: verb === 'create' ? ifCreated : creator }, intent);
       },
     }),

@@ -5,7 +5,7 @@ import { formatDuration, MINUTE, parseDuration, SECOND } from '../../common/time
 import { backoff, sleep } from '../../common/wait.ts';
 import type { Committed, RevisionPage } from '../../contract/bundles.ts';
 import { hasEnded } from '../../contract/rollouts.ts';
-import type { BundleDetails, ClusterStatus, ObjectStatus } from '../../contract/status.ts';
+import { BEING_WRITTEN, type BundleDetails, type ClusterStatus, type ObjectStatus } from '../../contract/status.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { route, type ApiClient } from '../api-client.ts';
 import { EXIT, note, print, report, type OutputFlags } from '../output.ts';
@@ -104,7 +104,9 @@ async function awaitCheck(api: ApiClient, committed: Committed, timeout: number)
       if (isGone && (action === 'delete' || (await describeNewerRevision(api, committed)))) return undefined;
       throw error;
     }
-    const busy = status.clusters.filter((cluster) => !cluster.atRest || isUnconfirmed(cluster));
+    const busy = status.clusters.filter(
+      (cluster) => !cluster.atRest || isUnconfirmed(cluster) || isBeingRepaired(cluster),
+    );
     if (busy.length === 0 || status.revision !== number) return status;
     const progress = busy.map(describeProgress).join('; ');
     if (progress !== shown) note((shown = progress));
@@ -132,6 +134,11 @@ function isWritten({ blocked, atRest, finished, objects, dropped }: ClusterStatu
 /** Every object was written, but history cannot confirm their state, for example because the forwarder is silent. */
 function isUnconfirmed(status: ClusterStatus): boolean {
   return isWritten(status) && status.state === 'Unknown';
+}
+
+/** A controller can change an object straight after the check, whose repair then has yet to end. */
+function isBeingRepaired({ blocked, objects }: ClusterStatus): boolean {
+  return !blocked && objects.some(({ state, reason }) => state === 'Pending' && reason === BEING_WRITTEN);
 }
 
 function isConfirmed(status: ClusterStatus): boolean {
