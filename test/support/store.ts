@@ -16,7 +16,7 @@ import { memoryLog } from './tidemark.ts';
 export type TestStore = Awaited<ReturnType<typeof startStore>>;
 
 /** A DynamoDB server with an empty table: dynalite, or the one on the loopback port in TIDEMARK_TEST_DYNAMODB_PORT. */
-export async function startStore({ bucketMinBytes = S3_MIN_BYTES } = {}) {
+export async function startStore() {
   const given = process.env['TIDEMARK_TEST_DYNAMODB_PORT'];
   const own = given === undefined ? await startDatabase() : undefined;
   const { port, accessKeyId } = own ?? { port: Number(given), accessKeyId: 'dummy' };
@@ -32,7 +32,7 @@ export async function startStore({ bucketMinBytes = S3_MIN_BYTES } = {}) {
   const shared = client();
   await ensureTable(shared, name);
   const bucketPath = mkdtempSync(join(tmpdir(), 'tidemark-bucket-'));
-  const bucket = new FolderBucket(bucketPath, bucketMinBytes);
+  const bucket = new FolderBucket(bucketPath, S3_MIN_BYTES);
   return {
     name,
     port,

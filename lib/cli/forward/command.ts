@@ -20,7 +20,7 @@ export function addForwardCommand(program: Command): void {
     )
     .option(
       '--window <duration>',
-      'how far a busy resource\'s history may lag, from 1s to 20s. Shorter costs more. Managed objects never wait (default: 20s, or none with "tidemark up")',
+      'how far a busy resource\'s history may lag, from 1s to 20s. Shorter costs more. What Tidemark has written skips it (default: 20s, or 250ms with "tidemark up")',
     )
     .option('--port <number>', 'for /healthz, /readyz and /metrics; 0 takes a free one, and logs it', parsePort, 0)
     .option('--bind <address>', 'the address of that port', '127.0.0.1');

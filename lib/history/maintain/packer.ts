@@ -48,7 +48,7 @@ export class Packer {
     const { bucket } = this.#table;
     const [pages, isSmall] = [this.#waiting, this.#waitingBytes() < bucket.minBytes];
     this.#waiting = [];
-    if (isSmall || pages.length === 0) {
+    if (isSmall) {
       for (const { page, stored } of pages) await putBlob(this.#table, streamName(this.#id), { ref: page.ref, stored });
       this.#stored.push(...pages.map(({ page }) => page));
       return;
