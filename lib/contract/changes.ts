@@ -22,6 +22,20 @@ export interface FieldChange {
   manager?: string;
 }
 
+/** Who made a change, by the cluster's audit log. `likely` means that no other write to the object was near in time. */
+export interface ChangeUser {
+  name: string;
+  certainty: 'exact' | 'likely';
+}
+
+/** The object at the top of a chain of controller references, such as the Deployment of a Pod. */
+export interface RootOwner {
+  resource: string;
+  kind: string;
+  namespace?: string;
+  name: string;
+}
+
 export interface ObjectChange {
   type: 'change';
   time: number;
@@ -44,6 +58,10 @@ export interface ObjectChange {
   /** It happened at some time in the gap that ends at `time`, perhaps in several steps. */
   inGap?: true;
   managers: string[];
+  /** Absent if the cluster has no audit source, if its event has not come yet, or if two users could have made it. */
+  user?: ChangeUser;
+  /** With `roots=true`: a controller made this change on behalf of that object. */
+  root?: RootOwner;
   /** By default these are the first 50. `fields=false` gives none, and `fields=full` gives all without truncation. */
   fields: FieldChange[];
   fieldCount: number;
