@@ -1,15 +1,13 @@
-import { structuredPatch } from 'diff';
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
-import { SECOND } from '../../common/time.ts';
 import type { ChangeDetail, FieldChange } from '../../contract/changes.ts';
 import { isObject, type Json, type JsonObject } from '../../kube/json.ts';
 import { isSensitive } from '../../kube/sensitive.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { counted } from '../format.ts';
 import { Empty } from '../states.tsx';
+import { Hunks } from './hunks.tsx';
 
-const MOST_LINES = 1000;
 const MOST_FIELDS = 50;
 
 /** These fields change with almost every write, so the diff hides them. */
@@ -57,7 +55,11 @@ export function Difference({ detail: { before, after, fields } }: { detail: Chan
         </>
       )}
       <h3>Manifest</h3>
-      <Lines before={before} after={after} />
+      <Hunks
+        before={before && yamlOf(before, COUNTERS)}
+        after={after && yamlOf(after, COUNTERS)}
+        same="Only the server's bookkeeping differs."
+      />
     </>
   );
 }
@@ -73,36 +75,5 @@ function Field({ path, old, new: next, truncated, manager }: FieldChange): VNode
       {old !== undefined && <del>{text(old)}</del>}
       {next !== undefined && <ins>{text(next)}</ins>}
     </li>
-  );
-}
-
-function linesOf(before: JsonObject | undefined, after: JsonObject | undefined): string[] | undefined {
-  const [old, next] = [yamlOf(before, COUNTERS), yamlOf(after, COUNTERS)];
-  if (!before || !after)
-    return (old || next)
-      .split('\n')
-      .slice(0, -1)
-      .map((line) => (old ? '-' : '+') + line);
-  const patch = structuredPatch('', '', old, next, '', '', { context: 3, timeout: SECOND });
-  return patch?.hunks.flatMap(({ lines }, i) => (i === 0 ? lines : ['@⋯', ...lines]));
-}
-
-function Lines({ before, after }: Omit<ChangeDetail, 'fields'>): VNode {
-  const lines = useMemo(() => linesOf(before, after), [before, after]);
-  if (lines === undefined) return <p class="notice">The versions differ too much to compare. See Before and After.</p>;
-  if (lines.length === 0) return <p class="muted">Only the server's bookkeeping differs.</p>;
-  return (
-    <>
-      <div class="code lines">
-        {lines.slice(0, MOST_LINES).map((line) => {
-          const [sign, text] = [line.charAt(0), line.slice(1)];
-          if (sign === '+') return <ins>{text}</ins>;
-          return sign === '-' ? <del>{text}</del> : <div class={sign === '@' ? 'hunk' : 'same'}>{text}</div>;
-        })}
-      </div>
-      {lines.length > MOST_LINES && (
-        <p class="notice">{counted(lines.length - MOST_LINES, 'more line')} not shown. See Before and After.</p>
-      )}
-    </>
   );
 }
