@@ -1,13 +1,30 @@
-import { useEffect, useState } from 'preact/hooks';
-import { messageOf } from '../common/errors.ts';
-import { MINUTE } from '../common/time.ts';
+// Every request of the page goes through here, and so does every rule about refreshing.
+import { QueryClient, useQuery } from '@tanstack/preact-query';
+import { StatusError } from '../common/errors.ts';
+import { MINUTE, SECOND } from '../common/time.ts';
 import { parseJson, textIn } from '../kube/json.ts';
-import { currentToken, signOut } from './session.ts';
+import { currentToken, isProxied, onSessionChange, signOut } from './session.ts';
 
 export type SearchParameters = Record<string, string | undefined>;
 
 const TIMEOUT = 2 * MINUTE;
+const RETRY_EVERY = 10 * SECOND;
 let endpoint: string | null = null;
+
+const cache = new QueryClient({
+  defaultOptions: {
+    queries: {
+      // A failure is shown at once. The next refresh is the retry.
+      retry: false,
+      // 127.0.0.1 answers even when the browser believes that it is offline.
+      networkMode: 'always',
+      // Sharing copies objects key by key, and a cluster's object can have the key `__proto__`.
+      structuralSharing: false,
+    },
+  },
+});
+cache.mount();
+onSessionChange(() => cache.clear());
 
 /** Returns the page's address for sharing. Behind `tidemark ui`, the proxy gives the real endpoint in a header. */
 export function sharedAddress(): string {
@@ -19,23 +36,34 @@ export function urlOf(segments: readonly string[], query: SearchParameters = {})
   return `v1/${segments.map(encodeURIComponent).join('/')}?${new URLSearchParams(given).toString()}`;
 }
 
-export async function get<T>(url: string, signal: AbortSignal): Promise<T> {
+async function send<T>(method: string, url: string, body?: unknown, signal?: AbortSignal): Promise<T> {
   const token = currentToken();
   const timeout = AbortSignal.timeout(TIMEOUT);
   let reply: Response;
   let text: string;
   try {
-    const headers = { authorization: `Bearer ${token}` };
-    reply = await fetch(url, { headers, signal: AbortSignal.any([signal, timeout]) });
+    reply = await fetch(url, {
+      method,
+      headers: {
+        authorization: `Bearer ${token}`,
+        ...(method === 'GET' ? {} : { 'content-type': 'application/json' }),
+      },
+      body: body === undefined ? undefined : JSON.stringify(body),
+      signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
+    });
     text = await reply.text();
   } catch {
-    throw new Error(timeout.aborted ? 'Tidemark did not answer in time' : `cannot reach Tidemark at ${location.host}`);
+    const hint = isProxied ? ': "tidemark ui" may have been stopped' : '';
+    const cause = timeout.aborted
+      ? 'Tidemark did not answer in time'
+      : `cannot reach Tidemark at ${location.host}${hint}`;
+    throw new StatusError(method === 'GET' ? cause : `${cause}. The change may or may not have been made`, 503);
   }
   endpoint = reply.headers.get('tidemark-endpoint') ?? endpoint;
   if (reply.ok) return parseJson(text) as T;
   const message = statusMessage(text) ?? `the server answered HTTP ${reply.status}`;
   if (reply.status === 401 && token === currentToken()) signOut(message);
-  throw new Error(message);
+  throw new StatusError(message, reply.status);
 }
 
 function statusMessage(text: string): string | undefined {
@@ -46,32 +74,52 @@ function statusMessage(text: string): string | undefined {
   }
 }
 
+/** Makes one GET, past the cache. It throws a `StatusError`. */
+export function get<T>(url: string, signal: AbortSignal): Promise<T> {
+  return send('GET', url, undefined, signal);
+}
+
+/** Sends a write once, and throws a `StatusError` if it fails. Either way, all that is on screen is fetched again. */
+export function write<T>(method: 'POST' | 'PUT' | 'DELETE', url: string, body?: unknown): Promise<T> {
+  return send<T>(method, url, body).finally(refreshAll);
+}
+
+/** Fetches again what every `useGet` on screen shows. */
+export function refreshAll(): void {
+  void cache.invalidateQueries();
+}
+
 export interface Fetched<T> {
+  /** The last reply. It stays when a refresh fails. */
   data?: T;
+  /** Why the last request failed. */
   error?: string;
   /** The time at which the data arrived. */
   at?: number;
+  /** The refresh period, if there is one. */
+  every?: number;
+  isBusy: boolean;
   reload: () => void;
 }
 
 /**
- * Fetches a URL. While it loads, there is neither `data` nor `error`. Changing `round` fetches again, and keeps the old
- * data until the new data arrives.
+ * Fetches a URL, and again each `every` milliseconds while the tab is visible, whatever the last answer was. Without
+ * `every`, it goes on asking only during an outage. Without a URL, it asks for nothing.
  */
-export function useGet<T>(url: string, round: number = 0): Fetched<T> {
-  const [state, setState] = useState<Omit<Fetched<T>, 'reload'> & { url?: string }>({});
-  const [attempt, setAttempt] = useState(0);
-  useEffect(() => {
-    const unmounted = new AbortController();
-    get<T>(url, unmounted.signal).then(
-      (data) => unmounted.signal.aborted || setState({ url, data, at: Date.now() }),
-      (error: unknown) => unmounted.signal.aborted || setState({ url, error: messageOf(error) }),
-    );
-    return () => unmounted.abort();
-  }, [url, round, attempt]);
-  const reload = (): void => {
-    setState({});
-    setAttempt(attempt + 1);
-  };
-  return state.url === url ? { ...state, reload } : { reload };
+export function useGet<T>(url: string | undefined, { every }: { every?: number } = {}): Fetched<T> {
+  const { data, error, dataUpdatedAt, isFetching, refetch } = useQuery<T, StatusError>(
+    {
+      queryKey: [url],
+      queryFn: ({ signal }) => get<T>(url ?? '', signal),
+      enabled: url !== undefined,
+      refetchInterval: ({ state }) => {
+        const isOutage = state.error !== null && (state.error.code >= 500 || state.error.code === 429);
+        return isOutage ? Math.min(every ?? Infinity, RETRY_EVERY) : (every ?? false);
+      },
+      refetchOnWindowFocus: every !== undefined,
+    },
+    cache,
+  );
+  const at = dataUpdatedAt || undefined;
+  return { data, error: error?.message, at, every, isBusy: isFetching, reload: () => void refetch() };
 }

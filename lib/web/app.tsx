@@ -1,9 +1,9 @@
 import type { VNode } from 'preact';
-import { useEffect, useErrorBoundary, useRef, useState } from 'preact/hooks';
+import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
 import { messageOf } from '../common/errors.ts';
-import { SECOND } from '../common/time.ts';
 import type { Token } from '../contract/tokens.ts';
 import { sharedAddress, urlOf, useGet } from './api.ts';
+import { CopyButton } from './copy.tsx';
 import { Fleet } from './fleet/fleet.tsx';
 import { zoneNote } from './format.ts';
 import { Brand } from './icons.tsx';
@@ -41,7 +41,7 @@ function SignedIn(): VNode {
           </a>
         </nav>
         <span class="muted zone">{zoneNote()}</span>
-        <CopyLink link={link} />
+        <CopyButton class="copy" label="Copy link" title="A link to this view, with no token in it" text={link} />
         {me && <span class="muted who">{me.name === me.role ? me.name : `${me.name} (${me.role})`}</span>}
         <button onClick={() => signOut()}>Sign out</button>
       </header>
@@ -53,28 +53,5 @@ function SignedIn(): VNode {
         <Fleet view={view} />
       )}
     </div>
-  );
-}
-
-function CopyLink({ link }: { link: () => string }): VNode {
-  const [isCopied, setCopied] = useState(false);
-  const copy = async (): Promise<void> => {
-    try {
-      await navigator.clipboard.writeText(link());
-      setCopied(true);
-      setTimeout(() => setCopied(false), 2 * SECOND);
-    } catch {
-      prompt('Copy this link. It holds no token.', link());
-    }
-  };
-  return (
-    <button
-      class="copy"
-      title="A link to this view, with no token in it"
-      aria-live="polite"
-      onClick={() => void copy()}
-    >
-      {isCopied ? 'Copied' : 'Copy link'}
-    </button>
   );
 }

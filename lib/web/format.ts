@@ -1,11 +1,27 @@
+import { parseRfc3339 } from '../common/time.ts';
 import { formatLocal, zoneName } from '../common/when.ts';
 
 export function counted(count: number, noun: string): string {
   return `${count.toLocaleString('en')} ${noun}${count === 1 ? '' : 's'}`;
 }
 
-/** Turns a server's message, which is written to follow "error:", into a sentence. */
-export function sentence(text: string): string {
+/** Formats as `2026-12-25 03:00:00` in the browser's zone, which the page's header names. */
+export const localTime: (time: number) => string = formatLocal;
+
+// A time in quotes is somebody's value, and one after a flag is part of a command. Both stay as they are.
+const TIME_IN_TEXT = /(?<!["'\w=-]|--[a-z-]+ )\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)/g;
+
+/** Rewrites the RFC 3339 times in a server's text as local times. */
+export function withLocalTimes(text: string): string {
+  return text.replace(TIME_IN_TEXT, (found) => {
+    const time = parseRfc3339(found);
+    return time === undefined ? found : localTime(time);
+  });
+}
+
+/** Turns a server's message, which is written to follow "error:", into a sentence with local times. */
+export function sentence(message: string): string {
+  const text = withLocalTimes(message);
   return `${text.charAt(0).toUpperCase()}${text.slice(1)}${/[.?!]$/.test(text) ? '' : '.'}`;
 }
 

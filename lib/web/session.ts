@@ -9,7 +9,14 @@ export interface SignIn {
 
 const KEY = 'tidemark-token';
 let session: SignIn = { token: withStorage((storage) => storage.getItem(KEY)) ?? undefined };
-let onChange: ((session: SignIn) => void) | undefined;
+const listeners: ((session: SignIn) => void)[] = [];
+
+/** Whether `tidemark ui` serves the page. Tidemark itself speaks only HTTPS. */
+export const isProxied = location.protocol === 'http:';
+
+export function onSessionChange(listener: (session: SignIn) => void): void {
+  listeners.push(listener);
+}
 
 /** A browser that blocks storage throws. The token then lasts until a reload. */
 function withStorage<T>(use: (storage: Storage) => T): T | undefined {
@@ -30,13 +37,13 @@ export function signIn(text: string): void {
   if (!/^[\x21-\x7e]{1,200}$/.test(token)) return signOut('that is not a token');
   withStorage((storage) => storage.setItem(KEY, token));
   session = { token };
-  onChange?.(session);
+  for (const listener of listeners) listener(session);
 }
 
 export function signOut(ended?: string): void {
   withStorage((storage) => storage.removeItem(KEY));
   session = { ended };
-  onChange?.(session);
+  for (const listener of listeners) listener(session);
 }
 
 function takeTokenFromUrl(): void {
@@ -53,6 +60,6 @@ addEventListener('hashchange', takeTokenFromUrl);
 
 export function useSession(): SignIn {
   const [state, setState] = useState(session);
-  useLayoutEffect(() => void (onChange = setState), []);
+  useLayoutEffect(() => onSessionChange(setState), []);
   return state;
 }

@@ -2,12 +2,11 @@ import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import { sentence } from './format.ts';
 import { Brand } from './icons.tsx';
-import { signIn } from './session.ts';
+import { isProxied, signIn } from './session.ts';
 
 export function SignIn({ ended }: { ended?: string }): VNode {
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => input.current?.focus(), []);
-  const isRelayed = location.protocol === 'http:';
   const submit = (event: Event): void => {
     event.preventDefault();
     signIn(input.current?.value ?? '');
@@ -27,7 +26,7 @@ export function SignIn({ ended }: { ended?: string }): VNode {
         <button class="primary">Sign in</button>
         <p class="muted">
           Paste{' '}
-          {isRelayed && (
+          {isProxied && (
             <>
               the link that <code>tidemark ui</code> prints, or{' '}
             </>

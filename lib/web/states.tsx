@@ -37,9 +37,10 @@ interface LoadedProps<T> {
   children: (data: T) => ComponentChildren;
 }
 
-export function Loaded<T>({ what, fetched: { data, error, reload }, children }: LoadedProps<T>): VNode {
-  if (error !== undefined) return <Failure what={what} error={error} retry={reload} />;
-  return data === undefined ? <Loading what={what} /> : <>{children(data)}</>;
+/** Data that refreshes by itself outlasts a failure, so it belongs inside `Freshness`, which says when it is old. */
+export function Loaded<T>({ what, fetched: { data, error, every, reload }, children }: LoadedProps<T>): VNode {
+  if (data !== undefined && (error === undefined || every !== undefined)) return <>{children(data)}</>;
+  return error === undefined ? <Loading what={what} /> : <Failure what={what} error={error} retry={reload} />;
 }
 
 const LINES_SHOWN = 100;

@@ -1,5 +1,6 @@
 import { existsSync } from 'node:fs';
 import { delimiter, join } from 'node:path';
+import axe from 'axe-core';
 import { chromium, type Browser, type BrowserContextOptions, type Page } from 'playwright-core';
 import { expect, onTestFinished } from 'vitest';
 
@@ -63,4 +64,34 @@ export function viewOf(page: Page): Record<string, string> {
 
 export function button(page: Page, name: string) {
   return page.getByRole('button', { name, exact: true });
+}
+
+/** Runs axe-core's WCAG 2.2 AA and best-practice rules on what the page shows now, in its present colour scheme. */
+export async function expectAccessible(page: Page) {
+  if (!(await page.evaluate(`'axe' in window`))) await page.evaluate(`${axe.source};0`);
+  const tags = ['wcag2a', 'wcag2aa', 'wcag21a', 'wcag21aa', 'wcag22aa', 'best-practice'];
+  const options = { runOnly: tags, preload: false, resultTypes: ['violations'] };
+  const violations = await page.evaluate(`axe.run(${JSON.stringify(options)}).then(({ violations }) =>
+    violations.flatMap(({ id, nodes }) => nodes.map((node) => id + ' at ' + node.target + ': ' + node.failureSummary)))`);
+  expect(violations).toEqual([]);
+}
+
+/**
+ * Narrows the page to 320 px, and leaves it so. It must not scroll sideways, and each control must be 44 px each way,
+ * or have a label that is. As in WCAG, a link within a line of text is exempt. So is what `except` selects.
+ */
+export async function expectFitsPhone(page: Page, except = ':not(*)') {
+  await page.setViewportSize({ width: 320, height: 640 });
+  const misfits = `[
+    ...[document.documentElement, ...document.querySelectorAll('main, dialog[open]')]
+      .filter((each) => each.scrollWidth > each.clientWidth)
+      .map((each) => each.localName + ' is ' + each.scrollWidth + ' px wide'),
+    ...[...document.querySelectorAll('a[href], button, input, select, textarea, summary')]
+      .filter((each) => each.checkVisibility() && !each.closest(${JSON.stringify(except)}))
+      .filter((each) => getComputedStyle(each).display !== 'inline' || each.parentNode.textContent === each.textContent)
+      .map((each) => [each, (each.closest('label') ?? each).getBoundingClientRect()])
+      .filter(([, { width, height }]) => Math.min(width, height) < 43.5)
+      .map(([each, { width, height }]) => each.outerHTML.slice(0, 120) + ' is ' + width + ' by ' + height),
+  ]`;
+  await expect.poll(() => page.evaluate(misfits), { timeout: 3000 }).toEqual([]);
 }

@@ -5,7 +5,7 @@ import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 import { startUi, type Ui } from '../support/ui.ts';
-import { button, openTab, startBrowser, expectText, viewOf } from './browser.ts';
+import { button, expectAccessible, expectFitsPhone, openTab, startBrowser, expectText, viewOf } from './browser.ts';
 
 const BROKEN = 'apiVersion: v1\nkind: Service\nmetadata: {name: gateway}\nspec: {ports: [{port: 99999}]}';
 const SHOP = 'view=timeline&namespace=shop&since=1h';
@@ -121,9 +121,9 @@ test('loading and failure never look like a quiet cluster', async () => {
   await expectText(page, '[aria-label=Bundles]').toContain('In sync');
   await page.route(/\/bundles\?/, (route) => route.fulfill({ status: 502, body: '<h1>Bad Gateway</h1>' }));
   await button(page, 'Refresh').click();
-  await expectText(page, '[aria-label=Bundles]').toMatch(
-    /^BUNDLES\s+Could not load the bundles.*HTTP 502\.\s+Try again$/,
-  );
+  await expectText(page, '[role=alert]').toMatch(/^Out of date.*HTTP 502/);
+  await expectAccessible(page);
+  await expectFitsPhone(page, '.fleet a');
 });
 
 test('it follows the dark scheme, and fits a phone', async () => {

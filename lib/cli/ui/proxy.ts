@@ -10,6 +10,7 @@ import { MINUTE } from '../../common/time.ts';
 import { statusOf } from '../../kube/status-errors.ts';
 import type { ClientConfig } from '../config.ts';
 import { createTidemarkClient } from '../tidemark-client.ts';
+import { sendErrorPage } from './error-page.ts';
 
 export interface UiProxy {
   link: string;
@@ -21,12 +22,14 @@ export interface UiProxy {
 }
 
 const DEFAULT_PORT = 7444;
+/** This tells the secret of an earlier run from a token, which is passed on. */
+const SECRET_PREFIX = 'ui.';
 const PASSED_BACK =
   /^(content-type|content-security-policy|cache-control|referrer-policy|cross-origin-.*|x-content-.*)$/;
 
 export async function startUiProxy({ endpoint, token, ca }: ClientConfig, wantedPort?: number): Promise<UiProxy> {
   const upstream = createTidemarkClient(endpoint, { ca });
-  const secret = randomBytes(32).toString('base64url');
+  const secret = SECRET_PREFIX + randomBytes(32).toString('base64url');
   const oneTimePath = `/open/${randomBytes(32).toString('base64url')}`;
   let isOpened = false;
   // Other people cannot reach this proxy, so the page's "Copy link" uses the endpoint, unless that is local too.
@@ -50,6 +53,12 @@ export async function startUiProxy({ endpoint, token, ca }: ClientConfig, wanted
     response.once('close', () => clientGone.abort());
     const { authorization: given } = headers;
     const authorization = constantTimeEqual(given ?? '', `Bearer ${secret}`) ? `Bearer ${token}` : given;
+    if (authorization?.startsWith(`Bearer ${SECRET_PREFIX}`)) {
+      throw new StatusError(
+        '"tidemark ui" was restarted, which ended this sign-in: paste the new link that it printed',
+        401,
+      );
+    }
     const reply = await upstream.open({
       path: url,
       headers: { 'accept-encoding': 'gzip', ...(authorization === undefined ? {} : { authorization }) },
@@ -61,7 +70,7 @@ export async function startUiProxy({ endpoint, token, ca }: ClientConfig, wanted
   }
 
   const server = createServer((request, response) => {
-    pass(request, response).catch((error: unknown) => sendError(response, error));
+    pass(request, response).catch((error: unknown) => sendError(request, response, error));
   });
   const port = await listenOnLoopback(server, {
     number: wantedPort ?? DEFAULT_PORT,
@@ -81,9 +90,10 @@ function constantTimeEqual(a: string, b: string): boolean {
   return timingSafeEqual(hash(a), hash(b));
 }
 
-function sendError(response: ServerResponse, error: unknown): void {
+function sendError({ headers }: IncomingMessage, response: ServerResponse, error: unknown): void {
   if (response.headersSent) return void response.destroy();
   const failure = error instanceof StatusError ? error : new StatusError(messageOf(error), 503);
+  if (failure.code === 503 && headers.accept?.includes('text/html')) return sendErrorPage(response, failure);
   response.writeHead(failure.code, { 'content-type': 'application/json', 'x-content-type-options': 'nosniff' });
   response.end(JSON.stringify(statusOf(failure)));
 }

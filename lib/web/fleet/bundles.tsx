@@ -18,7 +18,7 @@ import { Badge, labelOf } from './badge.tsx';
 
 const OBJECTS_SHOWN = 200;
 
-export function Bundles({ fleet, open, round }: { fleet: FleetStatus; open?: string; round: number }): VNode {
+export function Bundles({ fleet, open }: { fleet: FleetStatus; open?: string }): VNode {
   return (
     <>
       {fleet.pauses.map((pause) => (
@@ -30,7 +30,7 @@ export function Bundles({ fleet, open, round }: { fleet: FleetStatus; open?: str
         </Empty>
       )}
       {fleet.bundles.map((status) => (
-        <Bundle key={status.bundle} status={status} isOpen={status.bundle === open} round={round} />
+        <Bundle key={status.bundle} status={status} isOpen={status.bundle === open} />
       ))}
     </>
   );
@@ -41,7 +41,7 @@ function describePause({ bundle, cluster, author, until, reason }: Pause): strin
   return `${what} is paused by ${author}${until ? ` until ${formatLocal(until)}` : ''}${reason ? `: ${reason}` : '.'}`;
 }
 
-function Bundle({ status, isOpen, round }: { status: BundleStatus; isOpen: boolean; round: number }): VNode {
+function Bundle({ status, isOpen }: { status: BundleStatus; isOpen: boolean }): VNode {
   const { bundle, state, revision, author, createdAt, reason, observe, deleted } = status;
   return (
     <article class="card bundle" aria-label={bundle}>
@@ -57,14 +57,14 @@ function Bundle({ status, isOpen, round }: { status: BundleStatus; isOpen: boole
         </button>
       </header>
       {reason !== undefined && <p class="notice">{sentence(reason)}</p>}
-      {isOpen ? <AllObjects bundle={bundle} round={round} /> : status.clusters.map((at) => <ClusterSection {...at} />)}
+      {isOpen ? <AllObjects bundle={bundle} /> : status.clusters.map((at) => <ClusterSection {...at} />)}
     </article>
   );
 }
 
-function AllObjects({ bundle, round }: { bundle: string; round: number }): VNode {
+function AllObjects({ bundle }: { bundle: string }): VNode {
   return (
-    <Loaded what="the objects" fetched={useGet<BundleDetails>(urlOf(['bundles', bundle]), round)}>
+    <Loaded what="the objects" fetched={useGet<BundleDetails>(urlOf(['bundles', bundle]))}>
       {({ clusters }) => clusters.map((at) => <ClusterSection {...at} />)}
     </Loaded>
   );
