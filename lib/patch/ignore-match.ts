@@ -1,6 +1,7 @@
+import type { Selector } from '../kube/field-path.ts';
 import { getIn, isObject, type Json, type JsonObject } from '../kube/json.ts';
 import { plainText } from './field.ts';
-import type { IgnoreRule, Selector } from './ignore.ts';
+import type { IgnoreRule } from './ignore.ts';
 
 export function hasKind({ kind }: IgnoreRule, objectKind: string | undefined): boolean {
   return kind === '*' || kind === objectKind?.toLowerCase();

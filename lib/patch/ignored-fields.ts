@@ -2,9 +2,10 @@
 // those under an `--ignore` rule, replicas that an autoscaler sets, `kubectl rollout restart`'s annotation, values that
 // the cluster assigns, aggregated ClusterRole rules, and injected CA bundles.
 import { digest } from '../kube/digest.ts';
+import type { Selector } from '../kube/field-path.ts';
 import { getIn, isObject, listIn, textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { memberField, othersAt, plainText, rootField, type Field, type PathStep } from './field.ts';
-import { parseIgnoreRule, type IgnoreRule, type Selector } from './ignore.ts';
+import { parseIgnoreRule, type IgnoreRule } from './ignore.ts';
 import { isPerson } from './managers.ts';
 
 /**

@@ -1,7 +1,10 @@
 import { createHmac } from 'node:crypto';
 import { PAUSED_ANNOTATION, STAMP_ANNOTATION } from '../kube/annotations.ts';
-import { getIn, isObject, parseJson, printJson, setOwn, type Json } from '../kube/json.ts';
+import type { FieldPath } from '../kube/field-path.ts';
+import { hideValues, type DigestOf } from '../kube/hide-values.ts';
+import { getIn, isObject, parseJson, printJson, setOwn, type Json, type JsonObject } from '../kube/json.ts';
 import { REDACTED } from '../kube/sensitive.ts';
+import type { Entry } from './entries.ts';
 
 // Any other annotation may hold a copy of the values, as kubectl's last-applied-configuration does.
 const HARMLESS_ANNOTATIONS = new Set([
@@ -37,6 +40,27 @@ export function redactSecret(body: Buffer, key: string, digestKey: Buffer): Buff
   replace(['stringData'], String);
   replace(['metadata', 'annotations'], String, HARMLESS_ANNOTATIONS);
   return Buffer.from(printJson(secret));
+}
+
+/**
+ * Hides the values at `paths` in an entry, with their copies, or with no paths every value but the object's identity.
+ * `resource` is the stream's, such as `apps/deployments`. If nothing is left to hide, the same entry is returned.
+ */
+export function redactEntry<E extends Entry>(
+  entry: E,
+  resource: string,
+  digestKey: Buffer,
+  paths?: readonly FieldPath[],
+): E {
+  const object = parseJson(entry.body) as JsonObject;
+  if (!hideValues(object, resource, digestsFor(digestKey, resource, entry.key), paths).changed) return entry;
+  const labels = (getIn(object, 'metadata', 'labels') ?? {}) as Entry['labels'];
+  return { ...entry, labels, body: Buffer.from(printJson(object)) };
+}
+
+/** A digest covers the object and not the path, so it stays the same when a list is reordered or a rule is reworded. */
+export function digestsFor(digestKey: Buffer, resource: string, key: string): DigestOf {
+  return (value) => digest(digestKey, { resource, key, value });
 }
 
 function digest(digestKey: Buffer, what: Json): string {

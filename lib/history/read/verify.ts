@@ -5,13 +5,16 @@ import { SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
 import type { Mismatch, ResourceCheck, Verification } from '../../contract/verify.ts';
 import { ApiServerError, type KubeClient, type KubeRequest } from '../../kube/client.ts';
-import { jsonEqual, parseJson } from '../../kube/json.ts';
+import { jsonEqual, parseJson, type JsonObject } from '../../kube/json.ts';
 import { listPages } from '../../kube/list.ts';
+import { equalsOnceRevealed } from '../../kube/redacted-equal.ts';
 import { resourcePath } from '../../kube/resource.ts';
+import { hasRedactedValues } from '../../kube/sensitive.ts';
 import type { Services } from '../../store/services.ts';
 import type { Table } from '../../store/table.ts';
 import { captureFor } from '../../wire/capture.ts';
 import { compareKeys, type Entry } from '../../wire/entries.ts';
+import { digestsFor } from '../../wire/redact.ts';
 import { readStream, type Stream } from '../model/streams.ts';
 import { clusterHealth } from './health.ts';
 import { openView } from './view.ts';
@@ -135,14 +138,21 @@ async function compare(
         differs(theirs.key, 'missing from history');
         continue;
       }
-      const equal = ours.body.equals(theirs.body) || jsonEqual(parseJson(ours.body), parseJson(theirs.body));
-      if (!equal) differs(theirs.key, 'differs');
+      if (!isSame(ours, theirs, stream.id.resource, digestKey)) differs(theirs.key, 'differs');
       ours = await nextRecorded();
     }
     if (page.next !== undefined && !hasTime()) return { token: page.next, after };
   }
   for (; ours; ours = await nextRecorded()) differs(ours.key, 'only in history');
   return undefined;
+}
+
+/** The rules of today say nothing of an older or a purged version, so its digests are checked wherever they are. */
+function isSame(ours: Entry, theirs: Entry, resource: string, digestKey: Buffer): boolean {
+  if (ours.body.equals(theirs.body)) return true;
+  const [recorded, live] = [parseJson(ours.body) as JsonObject, parseJson(theirs.body) as JsonObject];
+  if (jsonEqual(recorded, live)) return true;
+  return hasRedactedValues(ours.body) && equalsOnceRevealed(recorded, live, digestsFor(digestKey, resource, ours.key));
 }
 
 async function* flatten(chunks: AsyncIterable<readonly Entry[]>): AsyncGenerator<Entry, void> {
