@@ -9,7 +9,7 @@ import { compareKeys, type Entry } from '../wire/entries.ts';
 import { comparePositions, type TimelinePosition } from './position.ts';
 import { costOf, isWanted, stateOf, type TimelineStep, type Transition, type ObjectFilter } from './steps.ts';
 
-interface VersionPair extends Pick<Transition, 'stream' | 'time' | 'version' | 'summarises'> {
+interface VersionPair extends Pick<Transition, 'stream' | 'time' | 'version' | 'summarises' | 'earliest'> {
   beforeVersion: Version;
   /** This is set if `beforeVersion` is a first baseline. Its objects that were created after this time count as new. */
   newFrom?: number;

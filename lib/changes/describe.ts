@@ -51,6 +51,7 @@ export function describe(transition: Transition, include: readonly Noise[]): Obj
     uid: textIn(is ?? was, 'metadata', 'uid'),
     action,
     inGap: summarises === 'gap' || undefined,
+    earliest: transition.earliest,
     // Whoever created the new object wrote all of it, even the fields that equal the old object's.
     managers: action === 'replaced' && is !== undefined ? writersOf(undefined, is) : guessed,
     fields,

@@ -38,6 +38,11 @@ function positionOf({ id }: Stream, version: Version, key: string): TimelinePosi
   return { time: 0, epoch: id.epoch, version, resource: '', key };
 }
 
+/** The position from which an object's history starts with its change at `version`. */
+export function positionAbove(epoch: number, version: Version): TimelinePosition {
+  return { time: 0, epoch, version, resource: '', key: `${AT_BASELINE}+` };
+}
+
 export async function* objectHistory(
   table: Table,
   epochs: readonly LoadedEpoch[],
@@ -97,7 +102,7 @@ async function* historyIn(table: Table, stream: Stream, keyIn: KeyIn, top: Versi
     const earlier = stateOf(await view.get(earlierKey), view.apiResource);
     const before = earlierKey === key ? earlier : undefined;
     const was = before?.entry;
-    const item = { ...atStart, beforeVersion: upTo, before, summarises: 'gap' } as const;
+    const item = { ...atStart, beforeVersion: upTo, before, summarises: 'gap', earliest: gap.from.time } as const;
     yield { position, cost: LOOKUP_COST, item: was?.version === entry?.version ? undefined : item };
     if (earlierKey !== key && earlier !== undefined) {
       const deleted = { ...item, key: earlierKey, before: earlier, after: undefined };

@@ -27,6 +27,8 @@ export interface Transition {
    * This is set if the transition stands for any number of writes: those in a gap, or in the range of a `net` query.
    */
   summarises?: 'gap' | 'range';
+  /** The start of the gap that it summarises. */
+  earliest?: number;
 }
 
 /** A step without an item only reports how far the walk has come, so that a page can end there. */
@@ -52,11 +54,19 @@ export interface ObjectFilter {
   /** If this is absent, all namespaces and cluster-scoped objects match. A Namespace counts as being inside itself. */
   namespaces?: readonly string[];
   name?: string;
+  /** A part of the name or, with a slash, of `namespace/name`. Case does not matter. */
+  nameContains?: string;
 }
 
-export function isWanted({ id }: Stream, key: string, { namespaces, name }: ObjectFilter): boolean {
+export function hasPart(text: string, part: string): boolean {
+  return text.toLowerCase().includes(part.toLowerCase());
+}
+
+export function isWanted({ id }: Stream, key: string, filter: ObjectFilter): boolean {
+  const { namespaces, name, nameContains: part } = filter;
   const slash = key.indexOf('/');
   if (name !== undefined && key.slice(slash + 1) !== name) return false;
+  if (part !== undefined && !hasPart(part.includes('/') ? key : key.slice(slash + 1), part)) return false;
   if (namespaces === undefined) return true;
   return id.resource === 'namespaces'
     ? namespaces.includes(key)

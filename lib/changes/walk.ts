@@ -50,7 +50,7 @@ export async function* walkStream(table: Table, stream: Stream, window: TimeWind
         item: { type: 'gap', time: from.time, until: to.time, resource, reason: 'watch expired' },
       };
       if (to.time > window.until) return;
-      const versions = { stream, ...to, beforeVersion: from.version, summarises: 'gap' as const };
+      const versions = { stream, ...to, beforeVersion: from.version, summarises: 'gap' as const, earliest: from.time };
       yield* stepsBetween(table, versions, { ...position, time: Math.max(position.time, to.time) }, window);
     }
     start = await requireSnapshot(table, stream.id, next.version);

@@ -3,7 +3,6 @@ import pMap from 'p-map';
 import { listSome } from '../common/text.ts';
 import { rfc3339 } from '../common/time.ts';
 import { clockWarning, type Period } from '../history/model/clock-faults.ts';
-import { disconnectsAfter, isLong } from '../history/model/disconnects.ts';
 import { isStale } from '../history/model/forwarder-status.ts';
 import type { Stream } from '../history/model/streams.ts';
 import type { Table } from '../store/table.ts';
@@ -53,20 +52,9 @@ export async function clockWarnings(
 }
 
 /** Warns of disconnects, because a change that was made during one is dated when the watch resumed. */
-export async function disconnectWarnings(
-  table: Table,
-  streams: readonly Stream[],
-  since: number,
-  until: number,
-): Promise<string[]> {
-  const changed = streams.filter(({ time }) => time >= since);
-  const found = await pMap(changed, ({ id }) => disconnectsAfter(table, id, since, until), { concurrency: 8 });
-  const disconnects = found.flat().filter(isLong);
-  if (disconnects.length === 0) return [];
-  const [from, to] = [
-    Math.min(...disconnects.map((disconnect) => disconnect.from)),
-    Math.max(...disconnects.map((disconnect) => disconnect.to)),
-  ];
+export function disconnectWarnings(absences: readonly Period[]): string[] {
+  const [from, to] = [absences[0]?.from, absences.at(-1)?.to];
+  if (from === undefined || to === undefined) return [];
   return [
     `the forwarder was away at times from ${rfc3339(from)} to ${rfc3339(to)}: changes made then have the time of its return`,
   ];

@@ -57,6 +57,11 @@ export interface ObjectChange {
   action: 'created' | 'modified' | 'deleted' | 'replaced' | 'existing';
   /** It happened at some time in the gap that ends at `time`, perhaps in several steps. */
   inGap?: true;
+  /**
+   * It happened at some time from `earliest` to `time`: in a gap, or while the forwarder was away. If this is absent,
+   * `time` is exact.
+   */
+  earliest?: number;
   managers: string[];
   /** Absent if the cluster has no audit source, if its event has not come yet, or if two users could have made it. */
   user?: ChangeUser;
@@ -94,12 +99,28 @@ export interface GapItem {
 
 export type TimelineItem = ObjectChange | GapItem;
 
+/** A period in which the forwarder was away. Its changes are dated at its end. Without `to`, it has not ended. */
+export interface Absence {
+  from: number;
+  to?: number;
+}
+
 export interface TimelinePage {
   /** Oldest first from `changes`, newest first from `history`. A page can be empty and still have `continue`. */
   items: TimelineItem[];
   continue?: string;
   /** What the answer may lack, such as resources that are not recorded. */
   warnings: string[];
+  /** On the first page of `changes`: those that overlap the range and may have delayed a change, oldest first. */
+  absences?: Absence[];
+}
+
+/** How to make a deleted object again. */
+export interface Restoration {
+  /** What `export` gives. It is absent if the object has values that are never recorded. */
+  manifest?: JsonObject;
+  /** Why the export of a namespace would leave it out, such as "a controller makes them". */
+  caution?: string;
 }
 
 /** One change in full. `before` or `after` is absent if the object did not exist then. */
@@ -107,6 +128,8 @@ export interface ChangeDetail {
   before?: JsonObject;
   after?: JsonObject;
   fields: FieldChange[];
+  /** Present if the change is a deletion. */
+  restoration?: Restoration;
 }
 
 export interface ExportPage {

@@ -55,6 +55,8 @@ export const CHANGES_QUERY = {
   until: v.optional(TimeText),
   kind: v.optional(Text),
   name: v.optional(ObjectName),
+  nameContains: v.optional(v.string()),
+  managerContains: v.optional(Text),
   net: Flag,
 };
 
@@ -67,7 +69,13 @@ export const CHANGE_QUERY = {
   beforeVersion: v.optional(VersionSchema),
 };
 
-export const HISTORY_QUERY = { kind: Text, name: ObjectName, ...PAGING };
+export const HISTORY_QUERY = {
+  kind: Text,
+  name: ObjectName,
+  ...PAGING,
+  epoch: v.optional(CHANGE_QUERY.epoch),
+  version: v.optional(VersionSchema),
+};
 
 export const EXPORT_QUERY = { kind: Text, name: v.optional(ObjectName), at: v.optional(Text), ...SCOPE };
 

@@ -9,6 +9,9 @@ import { padTime, streamPartition, type StreamId } from './keys.ts';
 /** Renewing a watch causes a short disconnect, which is not worth a warning. */
 const BRIEF = 5 * SECOND;
 
+/** A watch may take this long to catch up after a disconnect. */
+export const CATCH_UP = 10 * SECOND;
+
 export function isLong({ from, to }: Disconnect): boolean {
   return to - from > BRIEF;
 }
@@ -28,6 +31,17 @@ export async function disconnectAt(table: Table, id: StreamId, time: number): Pr
 export async function* disconnectsBackTo(table: Table, id: StreamId, time: number): AsyncGenerator<Disconnect> {
   const query = { pk: streamPartition('away', id), from: padTime(time), descending: true, pageSize: 500 };
   for await (const { value } of queryDocs<Disconnect>(table, query)) yield value;
+}
+
+/** Returns the long disconnects that overlap the period from `since` to `until`, in the order in which they ended. */
+export async function longDisconnects(table: Table, id: StreamId, since: number, until: number): Promise<Disconnect[]> {
+  const disconnects: Disconnect[] = [];
+  const query = { pk: streamPartition('away', id), from: padTime(since), pageSize: 500 };
+  for await (const { value } of queryDocs<Disconnect>(table, query)) {
+    if (value.from >= until) break;
+    if (isLong(value)) disconnects.push(value);
+  }
+  return disconnects;
 }
 
 const MAX_LISTED = 100;

@@ -8,15 +8,13 @@ import { apiVersionOf } from '../../kube/resource.ts';
 import { isBefore, laterOf, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import { clockWarning, isAhead } from '../model/clock-faults.ts';
-import { disconnectsAfter } from '../model/disconnects.ts';
+import { CATCH_UP, disconnectsAfter } from '../model/disconnects.ts';
 import { readLog } from '../model/log-reader.ts';
 import { baselinesAfter, snapshotAt, type Point } from '../model/snapshots.ts';
 import { listStreams, type Stream } from '../model/streams.ts';
 
 /** Two watches may deliver changes of the same instant this far apart. */
 const SLACK = 2 * SECOND;
-/** A watch may take this long to catch up after a disconnect. */
-const CATCH_UP = 10 * SECOND;
 /** A busy watch may be this far behind the others. */
 const MAX_LAG = 5 * MINUTE;
 /** Only this many logs are read. The busiest are chosen, because they show most exactly when a version was reached. */

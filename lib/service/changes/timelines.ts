@@ -4,12 +4,20 @@ import * as v from 'valibot';
 import { authorize } from '../../auth/policy.ts';
 import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
 import { fieldsBetween, objectIn } from '../../changes/describe.ts';
+import {
+  absencesIn,
+  disconnectsBehind,
+  presentAbsence,
+  readDisconnects,
+  withEarliest,
+} from '../../changes/disconnects.ts';
 import { loadEpochs, resourceNamed } from '../../changes/epochs.ts';
-import { objectHistory } from '../../changes/object-history.ts';
+import { objectHistory, positionAbove } from '../../changes/object-history.ts';
 import { fillPage, type PageOptions } from '../../changes/page.ts';
 import { TimelinePositionSchema, type TimelinePosition } from '../../changes/position.ts';
 import { quietStreams } from '../../changes/quiet.ts';
-import { stateOf } from '../../changes/steps.ts';
+import { restorationOf } from '../../changes/restore.ts';
+import { hasPart, stateOf } from '../../changes/steps.ts';
 import { timeline } from '../../changes/timeline.ts';
 import { clockWarnings, disconnectWarnings, lagWarnings, unrecordedWarnings } from '../../changes/warnings.ts';
 import { WriteMarker } from '../../changes/writes.ts';
@@ -43,6 +51,9 @@ interface ListChangesInput extends PageOptions {
   kind?: string;
   namespace?: string;
   name?: string;
+  /** A part of the name or, with a slash, of `namespace/name`. */
+  nameContains?: string;
+  managerContains?: string;
   /** Compare only the two ends of the range. */
   net: boolean;
 }
@@ -89,29 +100,40 @@ export async function listChanges(
     until,
     namespaces,
     name,
+    nameContains: input.nameContains,
     net,
     after: cursor?.after,
     wantsStream,
     quiet,
   });
   const marker = new WriteMarker(table, epochs, false, commitsFor(table, token));
-  const { items, last } = await fillPage(steps, marker, input, deadline);
+  const { items: filled, last } = await fillPage(steps, marker, input, deadline);
+
+  const part = input.managerContains;
+  const items = filled.filter(
+    (item) => item.type === 'gap' || part === undefined || item.managers.some((manager) => hasPart(manager, part)),
+  );
+  const next = last && (await tokenFor({ until, after: last }));
+
+  const period = { from: since, to: until };
+  const changed = wanted.filter((one) => one.time >= since && !quiet.has(one));
+  const disconnects = await (cursor
+    ? disconnectsBehind(table, changed, items)
+    : readDisconnects(table, changed, period));
+  const page = { items: net ? items : withEarliest(items, disconnects), continue: next };
+  if (cursor !== undefined) return { ...page, warnings: [] };
 
   const streams = epochs.at(-1)?.streams ?? [];
   const asked = streams.filter(wantsStream);
-  const warnings = async (): Promise<string[]> => [
+  const ended = absencesIn(disconnects, period);
+  const warnings = [
     ...lagWarnings(asked, until),
     ...(resources === undefined ? unrecordedWarnings(streams, false) : []),
-    ...(await disconnectWarnings(
-      table,
-      asked.filter((one) => !quiet.has(one)),
-      since,
-      until,
-    )),
-    ...(await clockWarnings(table, epochs, [{ from: since, to: until }])),
+    ...disconnectWarnings(ended),
+    ...(await clockWarnings(table, epochs, [period])),
   ];
-  const next = last && (await tokenFor({ until, after: last }));
-  return { items, continue: next, warnings: cursor === undefined ? await warnings() : [] };
+  const absences = [...ended, ...presentAbsence(asked, until)];
+  return { ...page, warnings, absences: absences.length > 0 ? absences : undefined };
 }
 
 interface ObjectHistoryInput extends PageOptions {
@@ -119,6 +141,9 @@ interface ObjectHistoryInput extends PageOptions {
   kind: string;
   namespace?: string;
   name: string;
+  /** Together, these start the list at the object's change at that version, or its last one before. */
+  epoch?: number;
+  version?: Version;
 }
 
 /**
@@ -142,7 +167,7 @@ export async function listObjectHistory(
   const seesAll = seesNamespace(token, undefined);
   const keyIn = ({ namespaced }: ApiResource): string =>
     objectKey(namespaced || !seesAll ? namespace : undefined, input.name);
-  const steps = objectHistory(table, epochs, resource, keyIn, cursor);
+  const steps = objectHistory(table, epochs, resource, keyIn, cursor ?? firstPosition(input));
   const marker = new WriteMarker(table, epochs, true, commitsFor(table, token));
   const { items, last } = await fillPage(steps, marker, input, deadline);
   const times = items.map(({ time }) => ({ from: time, to: time }));
@@ -151,7 +176,14 @@ export async function listObjectHistory(
     ...(cursor === undefined && scopes.size > 1 ? [scopeWarning(resource, seesAll)] : []),
     ...(await clockWarnings(table, epochs, times)),
   ];
-  return { items, continue: last && (await tokenFor(last)), warnings };
+  const dated = withEarliest(items, await disconnectsBehind(table, ofKind, items));
+  return { items: dated, continue: last && (await tokenFor(last)), warnings };
+}
+
+function firstPosition({ epoch, version }: ObjectHistoryInput): TimelinePosition | undefined {
+  if (epoch !== undefined && version !== undefined) return positionAbove(epoch, version);
+  if (epoch === undefined && version === undefined) return undefined;
+  throw new StatusError('epoch and version go together: give both or neither');
 }
 
 function scopeWarning(resource: string, seesAll: boolean): string {
@@ -185,5 +217,6 @@ export async function getChange(
     return view && objectIn(stateOf(await view.get(objectKey(namespace, name)), view.apiResource));
   };
   const [before, after] = await Promise.all([at(beforeVersion), at(version)]);
-  return { before, after, fields: fieldsBetween(before, after, NOISES) };
+  const restoration = before && !after ? restorationOf(before, stream.apiResource.custom !== undefined) : undefined;
+  return { before, after, fields: fieldsBetween(before, after, NOISES), restoration };
 }
