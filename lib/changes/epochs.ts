@@ -2,6 +2,7 @@
 import pMap from 'p-map';
 import { StatusError } from '../common/errors.ts';
 import { collect } from '../common/streams.ts';
+import { NO_FORWARDER_YET } from '../contract/changes.ts';
 import { listEpochs } from '../history/model/epochs.ts';
 import { listStreams, type Stream } from '../history/model/streams.ts';
 import { apiResourcesBetween } from '../history/read/past-resources.ts';
@@ -20,8 +21,7 @@ export interface LoadedEpoch extends StartedEpoch {
 /** The epochs that overlap the range, oldest first. If the range ends before all history, the oldest is returned. */
 export async function loadEpochs(table: Table, cluster: string, since: number, until: number): Promise<LoadedEpoch[]> {
   const kept = (await listEpochs(table, cluster)).filter(({ expiredAt }) => expiredAt === undefined);
-  if (kept.length === 0)
-    throw new StatusError(`nothing of "${cluster}" is recorded yet: no forwarder has connected`, 503);
+  if (kept.length === 0) throw new StatusError(`nothing of "${cluster}" is recorded yet: ${NO_FORWARDER_YET}`, 503);
   const spans = kept.map((epoch, i) => ({ epoch, endedAt: kept[i + 1]?.startedAt ?? Infinity }));
   const reached = spans.filter(({ epoch, endedAt }, i) => endedAt > since && (i === 0 || epoch.startedAt <= until));
   const load = async ({ epoch, endedAt }: Pick<LoadedEpoch, 'epoch' | 'endedAt'>): Promise<LoadedEpoch> => {

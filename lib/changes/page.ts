@@ -1,12 +1,16 @@
 import { SECOND } from '../common/time.ts';
-import type { Noise, TimelineItem } from '../contract/changes.ts';
+import type { Noise, ObjectChange, TimelineItem } from '../contract/changes.ts';
 import { describe } from './describe.ts';
 import type { TimelinePosition } from './position.ts';
 import { shortened, type Detail } from './shorten.ts';
-import type { TimelineStep } from './steps.ts';
+import type { TimelineStep, Transition } from './steps.ts';
 import type { WriteMarker } from './writes.ts';
 
+/** Adds to a change that has passed the other filters, or leaves it out. */
+export type Refinement = (change: ObjectChange, transition: Transition) => Promise<ObjectChange | undefined>;
+
 export interface PageOptions {
+  refine?: Refinement;
   include: readonly Noise[];
   manager?: string;
   fields: Detail;
@@ -44,7 +48,8 @@ export async function fillPage(
     const described = describe(item, include);
     const change = described && (await marker.mark(described, item));
     if (change === undefined || (manager !== undefined && !change.managers.includes(manager))) continue;
-    items.push({ ...change, fields: shortened(change.fields, fields) });
+    const refined = options.refine === undefined ? change : await options.refine(change, item);
+    if (refined !== undefined) items.push({ ...refined, fields: shortened(refined.fields, fields) });
   }
   return { items };
 }

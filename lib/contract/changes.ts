@@ -6,6 +6,9 @@ import type { GitSource } from './git.ts';
 export const NOISES = ['status', 'events', 'stamps'] as const;
 export type Noise = (typeof NOISES)[number];
 
+/** How the error ends for a cluster that has no history at all. */
+export const NO_FORWARDER_YET = 'no forwarder has connected';
+
 export interface FieldChange {
   /** Such as `spec.template.spec.containers[name=web].image`. */
   path: string;
@@ -30,7 +33,9 @@ export interface ChangeUser {
 
 /** The object at the top of a chain of controller references, such as the Deployment of a Pod. */
 export interface RootOwner {
-  resource: string;
+  /** Absent if the owner's resource is not recorded. */
+  resource?: string;
+  apiVersion: string;
   kind: string;
   namespace?: string;
   name: string;
@@ -67,6 +72,8 @@ export interface ObjectChange {
   user?: ChangeUser;
   /** With `roots=true`: a controller made this change on behalf of that object. */
   root?: RootOwner;
+  /** With `roots=true`: the object has this root owner, but someone other than its controller may have made the change. */
+  ownedBy?: RootOwner;
   /** By default these are the first 50. `fields=false` gives none, and `fields=full` gives all without truncation. */
   fields: FieldChange[];
   fieldCount: number;

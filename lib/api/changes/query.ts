@@ -2,7 +2,7 @@
 import * as v from 'valibot';
 import { DETAILS } from '../../changes/shorten.ts';
 import { parseRfc3339 } from '../../common/time.ts';
-import { NamespaceName, Time, validate } from '../../common/validate.ts';
+import { Name, NamespaceName, Time, validate } from '../../common/validate.ts';
 import { NOISES } from '../../contract/changes.ts';
 import { ResourceIdSchema } from '../../kube/resource.ts';
 import { VersionSchema } from '../../kube/version.ts';
@@ -58,6 +58,8 @@ export const CHANGES_QUERY = {
   nameContains: v.optional(v.string()),
   managerContains: v.optional(Text),
   net: Flag,
+  roots: Flag,
+  bundle: v.optional(Name),
 };
 
 export const CHANGE_QUERY = {

@@ -1,13 +1,14 @@
 import { listSome, oneLine, plural } from '../../common/text.ts';
 import { formatDuration } from '../../common/time.ts';
 import { formatLocal } from '../../common/when.ts';
-import type { FieldChange, GapItem, ObjectChange, TimelineItem } from '../../contract/changes.ts';
+import type { FieldChange, GapItem, ObjectChange } from '../../contract/changes.ts';
 import { shortCommit } from '../../contract/git.ts';
 import { printReadableJson, type Json } from '../../kube/json.ts';
-import { objectKey } from '../../kube/resource.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
+import { describeObject } from '../../manifests/manifests.ts';
 import { printLineDiff } from '../line-diff.ts';
 import { print, type Colour } from '../output.ts';
+import type { FoldedItem } from './fold.ts';
 
 const COLOURS: Partial<Record<ObjectChange['action'], Colour>> = {
   created: 'green',
@@ -15,6 +16,10 @@ const COLOURS: Partial<Record<ObjectChange['action'], Colour>> = {
   replaced: 'yellow',
 };
 const RESOURCES_NAMED = 4;
+const MANAGER_ALONE = '"by" names a field manager: what a program calls itself, not a person.';
+const MANAGER_BESIDE_USERS = 'Where no user is known, "by" names a field manager: what a program calls itself.';
+
+type ClusterGap = GapItem & Pick<FoldedItem, 'cluster'>;
 
 /**
  * Prints items as they arrive. A restart of the API server leaves a gap in every resource, so overlapping gaps are
@@ -22,14 +27,15 @@ const RESOURCES_NAMED = 4;
  */
 export class TimelinePrinter {
   readonly #style: 'changes' | 'net' | 'history';
-  #gaps: GapItem[] = [];
+  #gaps: ClusterGap[] = [];
   #namedManager = false;
+  #namedUser = false;
 
   constructor(style: 'changes' | 'net' | 'history') {
     this.#style = style;
   }
 
-  add(items: readonly TimelineItem[]): void {
+  add(items: readonly FoldedItem[]): void {
     for (const item of items) {
       if (item.type === 'change' || !this.#gaps.every((gap) => isSameOutage(gap, item))) this.#flushGaps();
       if (item.type === 'gap') this.#gaps.push(item);
@@ -41,18 +47,21 @@ export class TimelinePrinter {
     this.#flushGaps();
     if (!this.#namedManager) return;
     print();
-    print('"by" names a field manager: what a program calls itself, not a person.', 'dim');
+    print(this.#namedUser ? MANAGER_BESIDE_USERS : MANAGER_ALONE, 'dim');
   }
 
-  #change(change: ObjectChange): void {
-    const { time, action, kind, namespace, name, managers, fields, fieldCount, version } = change;
-    const by = managers.length > 0 && action !== 'existing' ? ` by ${managers.join(', ')}` : '';
-    this.#namedManager ||= by !== '';
-    const when = this.#style === 'net' ? '' : `${formatLocal(time)}  `;
+  #change(change: ObjectChange & FoldedItem): void {
+    const { time, action, managers, fields, fieldCount, version, user, root, folded = [] } = change;
+    const when = `${this.#style === 'net' ? '' : `${formatLocal(time)}  `}${clusterColumn(change)}`;
+    if (root !== undefined)
+      return print(`${when}for ${describeObject(root)}, controllers ${summaryOf([change, ...folded])}`, 'dim');
+    const by = byWhom(change);
+    this.#namedManager ||= by !== '' && user === undefined;
+    this.#namedUser ||= user !== undefined;
     const what =
       this.#style === 'history'
         ? `${action === 'existing' ? 'existed when history begins' : action}${by}, version ${version}`
-        : `${action === 'existing' ? 'found' : action} ${kind} ${objectKey(namespace, name)}${by}`;
+        : `${action === 'existing' ? 'found' : action} ${describeObject(change)}${by}`;
     if (this.#style === 'history') print();
     print(`${when}${what}${remark(change)}`, change.drift ? 'yellow' : change.write ? 'cyan' : COLOURS[action]);
     for (const field of fields) {
@@ -62,6 +71,7 @@ export class TimelinePrinter {
     }
     if (fieldCount > fields.length)
       print(`    and ${plural(fieldCount - fields.length, 'more field')}: see -o json`, 'dim');
+    if (folded.length > 0) print(`    controllers then ${summaryOf(folded)}`, 'dim');
   }
 
   #flushGaps(): void {
@@ -80,18 +90,49 @@ export class TimelinePrinter {
       'before history': `history${of} starts then`,
     }[first.reason];
     if (this.#style === 'history') print();
-    print(`${from}  GAP until ${to}: ${why}`, 'yellow');
+    print(`${from}  ${clusterColumn(first)}GAP until ${to}: ${why}`, 'yellow');
   }
 }
 
-function isSameOutage(a: GapItem, b: GapItem): boolean {
-  return a.reason === b.reason && a.time <= b.until && b.time <= a.until && !a.resource === !b.resource;
+function clusterColumn({ cluster }: Pick<FoldedItem, 'cluster'>): string {
+  return cluster === undefined ? '' : `${cluster}  `;
 }
 
-function remark({ write, drift, inGap, time, fields }: ObjectChange): string {
+/** As in ` by user alice (kubectl-edit)`, ` likely by user alice` or ` by kubectl-edit`. */
+function byWhom({ action, managers, user }: ObjectChange): string {
+  if (action === 'existing') return '';
+  const programs = managers.join(', ');
+  if (user === undefined) return programs && ` by ${programs}`;
+  return ` ${user.certainty === 'likely' ? 'likely ' : ''}by user ${user.name}${programs && ` (${programs})`}`;
+}
+
+/** As in `created 1 ReplicaSet, 3 Pods; deleted 3 Pods`. It counts objects, and not changes. */
+function summaryOf(changes: readonly ObjectChange[]): string {
+  const parts = (['created', 'modified', 'replaced', 'deleted'] as const).flatMap((action) => {
+    const byKind = new Map<string, Set<string>>();
+    for (const change of changes.filter((one) => one.action === action))
+      byKind.set(change.kind, (byKind.get(change.kind) ?? new Set<string>()).add(describeObject(change)));
+    const counts = [...byKind].map(([kind, { size }]) => (kind.endsWith('s') ? `${size} ${kind}` : plural(size, kind)));
+    return counts.length === 0 ? [] : `${action} ${counts.join(', ')}`;
+  });
+  return parts.join('; ');
+}
+
+function isSameOutage(a: ClusterGap, b: ClusterGap): boolean {
+  return (
+    a.cluster === b.cluster &&
+    a.reason === b.reason &&
+    a.time <= b.until &&
+    b.time <= a.until &&
+    !a.resource === !b.resource
+  );
+}
+
+function remark({ write, drift, inGap, earliest, time, fields }: ObjectChange): string {
   const remarks = [
     fields.some(({ path, old }) => path === 'metadata.deletionTimestamp' && old === undefined) && 'deletion requested',
     inGap && 'at some time in the gap',
+    !inGap && earliest !== undefined && `at some time since ${formatLocal(earliest)}, while the forwarder was away`,
     drift &&
       `DRIFT from bundle ${drift.bundle}, undone ${formatDuration(drift.repairedAt - time)} later by version ${drift.repairedVersion}`,
     write?.cause === 'repair' &&

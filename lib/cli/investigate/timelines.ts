@@ -2,17 +2,27 @@ import { InvalidArgumentError, Option, type Command } from 'commander';
 import { StatusError } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { formatLocal, parseTime, zoneName } from '../../common/when.ts';
-import { NOISES, type TimelineItem, type TimelinePage } from '../../contract/changes.ts';
-import { apiOf, route, type ApiClient } from '../api-client.ts';
+import { NOISES } from '../../contract/changes.ts';
+import { apiOf, type ApiClient } from '../api-client.ts';
 import { clusterOption, commaSeparated, examples, outputOption } from '../options.ts';
 import { note, print, report, type OutputFlags } from '../output.ts';
 import { parseSubject } from './arguments.ts';
+import { foldUnderRoots } from './fold.ts';
+import {
+  countChanges,
+  mergedPagesOf,
+  pagesOf,
+  type ClusterItem,
+  type ReadPage,
+  type TimelineRequest,
+} from './pages.ts';
 import { TimelinePrinter } from './print.ts';
 
 interface TimelineFlags extends OutputFlags {
   cluster?: string;
   namespace?: string;
   manager?: string;
+  user?: string;
   include?: string[];
   limit: number;
 }
@@ -23,12 +33,14 @@ interface ChangesFlags extends TimelineFlags {
   kind?: string[];
   name?: string;
   net?: boolean;
+  roots?: boolean;
+  bundle?: string;
+  allClusters?: boolean;
 }
 
-type QueryParameters = Record<string, string | undefined>;
-
-const MANAGERS = '\nA manager is the name that a program gives itself, such as kubectl-edit. It is not a person.';
-const PAGE_SIZE = 500;
+const MANAGERS =
+  '\nA manager is the name that a program gives itself, such as kubectl-edit. It is not a person.' +
+  '\nUsers come from the audit log: see "tidemark cluster audit".';
 
 function parseNoises(text: string, previous: string[] = []): string[] {
   const named = text === 'all' ? [...NOISES] : text.split(',');
@@ -45,6 +57,7 @@ function withTimelineFlags(command: Command, limit: number): Command {
   return command
     .addOption(clusterOption())
     .option('--manager <name>', 'only what this field manager wrote')
+    .option('--user <name>', 'only what this user did, by the audit log')
     .option('--include <what>', `also show what is hidden: ${NOISES.join(', ')} or all; may repeat`, parseNoises)
     .addOption(new Option('--limit <n>', 'stop after this many').argParser(parseLimit).default(limit))
     .addOption(outputOption())
@@ -60,11 +73,18 @@ export function addChangesCommand(program: Command): void {
     .option('-n, --namespace <name>', 'default: all, and what is in none')
     .option('--kind <kind>', 'as kubectl names it: deploy, or deploy,cm; may repeat', commaSeparated)
     .option('--name <name>', 'only objects of this name')
-    .option('--net', 'only the difference between the two ends');
+    .option('--net', 'only the difference between the two ends')
+    .option('--roots', 'fold what controllers did under its owner')
+    .option('--bundle <name>', "only this bundle's objects, and with --roots what they own")
+    .addOption(new Option('--all-clusters', 'every cluster, merged by time').conflicts('cluster'));
   withTimelineFlags(changes, 10_000)
     .addHelpText(
       'after',
-      examples('tidemark changes --since 02:55 --until 03:10 -n shop', 'tidemark changes --since 2h --net'),
+      examples(
+        'tidemark changes --since 02:55 --until 03:10 -n shop',
+        'tidemark changes --since 1h --roots --bundle shop --all-clusters',
+        'tidemark changes --since 2h --net',
+      ),
     )
     .action(async (flags: ChangesFlags, command: Command) => {
       const now = Date.now();
@@ -78,13 +98,15 @@ export function addChangesCommand(program: Command): void {
           `the range ${range} ends before it starts. A time with no date is the last time that the clock showed it`,
         );
       }
-      const { kind, name, net } = flags;
+      const { kind, name, net, roots, bundle } = flags;
       const query = {
         since: rfc3339(since),
         until: until === undefined ? undefined : rfc3339(until),
         kind: kind?.filter(Boolean).join(','),
         name,
         net: net ? 'true' : undefined,
+        roots: roots ? 'true' : undefined,
+        bundle,
       };
       const printer = new TimelinePrinter(net ? 'net' : 'changes');
       const fields = flags.output === 'json' ? 'full' : 'true';
@@ -123,7 +145,8 @@ export function addHistoryCommand(program: Command): void {
         title,
       );
       if (count > 0) return;
-      if (flags.manager !== undefined) return note(`no change of ${kind}/${name} by ${flags.manager} is recorded`);
+      const by = flags.user ?? flags.manager;
+      if (by !== undefined) return note(`no change of ${kind}/${name} by ${by} is recorded`);
       const where = flags.namespace === undefined ? '. If it has a namespace, pass -n' : ` in ${flags.namespace}`;
       throw new StatusError(`history holds no ${kind}/${name}${where}`, 404);
     });
@@ -134,40 +157,46 @@ function describeHidden({ include = [] }: TimelineFlags): string {
   return names.length === 0 ? '' : ` (hidden: ${names.join(', ')}; see --include)`;
 }
 
-/** Reads the pages of a timeline, and returns the number of changes. Text output is printed as each page arrives. */
+/** Reads a timeline, and returns the number of changes. Text is printed as each page arrives, unless it is folded. */
 async function printTimeline(
   api: ApiClient,
-  what: 'changes' | 'history',
-  query: QueryParameters,
-  flags: TimelineFlags,
+  what: TimelineRequest['what'],
+  query: TimelineRequest['query'],
+  flags: TimelineFlags & Pick<ChangesFlags, 'roots' | 'allClusters'>,
   printer: TimelinePrinter,
   title: string,
 ): Promise<number> {
-  const cluster = await api.pickCluster(flags.cluster);
-  const { namespace, manager, include, limit } = flags;
-  const asked = { ...query, namespace, manager, include: include?.join(',') };
-  const items: TimelineItem[] = [];
+  const { namespace, manager, user, include, limit, roots } = flags;
+  const request = { what, query: { ...query, namespace, manager, user, include: include?.join(',') }, limit };
+  const { where, pages } = await openPages(api, flags, request);
+  const held: ClusterItem[] = [];
   const warnings: string[] = [];
-  let [count, next]: [number, string | undefined] = [0, undefined];
-  do {
-    const size = String(Math.min(PAGE_SIZE, limit - count));
-    const page: TimelinePage = await api.get(route`/v1/clusters/${cluster}/${what}`, {
-      ...asked,
-      limit: size,
-      continue: next,
-    });
-    if (flags.output === 'json') items.push(...page.items);
-    else {
-      if (next === undefined && (what === 'changes' || page.items.length > 0 || page.continue !== undefined))
-        print(title, 'bold');
-      printer.add(page.items);
-    }
+  let [count, truncated, isFirst] = [0, false, true];
+  for await (const page of pages) {
+    if (isFirst && flags.output === 'text' && (what === 'changes' || page.items.length > 0 || page.hasMore))
+      print(title, 'bold');
+    if (flags.output === 'json' || roots) held.push(...page.items);
+    else printer.add(page.items);
     warnings.push(...page.warnings);
-    count += page.items.filter(({ type }) => type === 'change').length;
-    next = page.continue;
-  } while (next !== undefined && count < limit);
-  report(flags, { cluster, items, truncated: next !== undefined, warnings }, () => printer.end());
+    [count, truncated, isFirst] = [count + countChanges(page.items), page.hasMore, false];
+  }
+  const items = roots ? foldUnderRoots(held) : held;
+  report(flags, { ...where, items, truncated, warnings }, () => {
+    printer.add(items);
+    printer.end();
+  });
   for (const warning of warnings) note(`warning: ${warning}`);
-  if (next !== undefined) note(`stopped after ${limit}, and there may be more: raise --limit`);
+  if (truncated) note(`stopped after ${limit}, and there may be more: raise --limit`);
   return count;
+}
+
+async function openPages(
+  api: ApiClient,
+  flags: Pick<ChangesFlags, 'cluster' | 'allClusters'>,
+  request: TimelineRequest,
+): Promise<{ where: { cluster: string } | { clusters: string[] }; pages: AsyncIterable<ReadPage> }> {
+  const clusters = flags.allClusters ? await api.clusterNames() : [];
+  if (clusters.length > 0) return { where: { clusters }, pages: mergedPagesOf(api, clusters, request) };
+  const cluster = await api.pickCluster(flags.cluster);
+  return { where: { cluster }, pages: pagesOf(api, cluster, request) };
 }

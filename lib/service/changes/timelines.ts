@@ -37,13 +37,14 @@ import type { Version } from '../../kube/version.ts';
 import type { ApiResource } from '../../wire/messages.ts';
 import { commitsFor } from './commits.ts';
 import type { Paging, ReadCaller } from './input.ts';
+import { refinementByOwners, type OwnerOptions } from './owners.ts';
 
 const EVENTS = ['events', 'events.k8s.io/events'];
 
 /** The cursor holds `until`, so that a range which ends "now" has the same end on every page. */
 export const ChangesCursorSchema = v.strictObject({ until: Time, after: TimelinePositionSchema });
 
-interface ListChangesInput extends PageOptions {
+interface ListChangesInput extends PageOptions, OwnerOptions {
   cluster: string;
   since: number;
   until?: number;
@@ -60,18 +61,20 @@ interface ListChangesInput extends PageOptions {
 
 /** Lists the changes in a range of time, oldest first. */
 export async function listChanges(
-  { services: { table, now }, token, deadline }: ReadCaller,
+  { services, token, deadline }: ReadCaller,
   input: ListChangesInput,
   { cursor, tokenFor }: Paging<v.InferOutput<typeof ChangesCursorSchema>>,
 ): Promise<TimelinePage> {
   authorize(token, 'readHistory', input.cluster);
+  const { table, now } = services;
   const { since, namespace, name, net, include } = input;
   const until = cursor?.until ?? Math.min(input.until ?? Infinity, now());
   if (since > until) throw new StatusError(`the range starts at ${rfc3339(since)}, after its end at ${rfc3339(until)}`);
   if (namespace !== undefined) checkNamespace(token, namespace);
   const namespaces = namespace === undefined ? token.namespaces : [namespace];
 
-  const epochs = await loadEpochs(table, (await requireCluster(table, input.cluster)).name, since, until);
+  const cluster = await requireCluster(table, input.cluster);
+  const epochs = await loadEpochs(table, cluster.name, since, until);
   const kinds = input.kind?.split(',');
   const resources =
     kinds && (await pMap(kinds, (kind) => resourceNamed(table, epochs, kind.trim()), { concurrency: 1 }));
@@ -107,7 +110,8 @@ export async function listChanges(
     quiet,
   });
   const marker = new WriteMarker(table, epochs, false, commitsFor(table, token));
-  const { items: filled, last } = await fillPage(steps, marker, input, deadline);
+  const refine = await refinementByOwners({ services, token }, cluster, epochs, input);
+  const { items: filled, last } = await fillPage(steps, marker, { ...input, refine }, deadline);
 
   const part = input.managerContains;
   const items = filled.filter(
