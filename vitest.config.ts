@@ -33,6 +33,7 @@ const OTHER_SUITES = 'test/{aws,web,soak,compatibility,clients,versions}/**';
 export const LONG_FILES = [
   'forwarder/faults',
   'api/kube/{breaks,differential}',
+  'audit/real',
   'changes/incident',
   'history/{model,reads}',
   'e2e/{demo,pack,repository}',

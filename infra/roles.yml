@@ -108,6 +108,7 @@ Resources:
                       - members#*
                       - placements#*
                       - repairs#*
+                      - audit#*
                       - jobs#*
                       - relay#*
                       - pauses
@@ -209,7 +210,7 @@ Resources:
                 Resource: !GetAtt Table.Arn
                 Condition:
                   ForAllValues:StringLike:
-                    dynamodb:LeadingKeys: [jobs#*, repairs#*, uploads, revisions#*, blob#jobs#*, blob#bundle#*]
+                    dynamodb:LeadingKeys: [jobs#*, repairs#*, audit#*, uploads, revisions#*, blob#jobs#*, blob#bundle#*]
 
   ApiRole:
     Type: AWS::IAM::Role
@@ -247,6 +248,7 @@ Resources:
                       - blob#jobs#*
                       - blob#bundle#*
                       - probes
+              # The same right stores the webhook's audit events.
               - *forgetCluster
               - *readRelaySecret
               - { Effect: Allow, Action: [sqs:CreateQueue, sqs:DeleteQueue], Resource: *relayQueues }

@@ -7,7 +7,6 @@ import {
   type ChecksReply,
   type EchoReply,
 } from '../contract/doctor.ts';
-import { ROLES } from '../contract/tokens.ts';
 import { checkClusterLinks } from '../service/doctor/cluster.ts';
 import { checkServer } from '../service/doctor/server.ts';
 import { bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
@@ -23,7 +22,7 @@ export const doctorRoutes: Route[] = [
   {
     method: 'GET',
     path: '/v1/doctor/echo/*',
-    roles: ROLES,
+    roles: rolesFor('readOwnToken'),
     summary: 'The rest of the path and `name`, as they reached the server',
     query: ['name'],
     handle: async ({ rest, query }) => json({ segments: rest, name: query.get('name') } satisfies EchoReply),

@@ -1,3 +1,4 @@
+import { auditRoutes } from './audit.ts';
 import { bundleRoutes } from './bundles.ts';
 import { changeRoutes } from './changes/routes.ts';
 import { clusterRoutes } from './clusters.ts';
@@ -17,6 +18,7 @@ export const routes: readonly Route[] = [
   ...changeRoutes,
   ...forwarderRoutes,
   ...relayRoutes,
+  ...auditRoutes,
   ...bundleRoutes,
   ...stampRoutes,
   ...tokenRoutes,

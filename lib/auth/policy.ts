@@ -64,6 +64,8 @@ const POLICY = {
   forward: { roles: ['forwarder'], scope: 'whole-cluster' },
   /** Take and answer a cluster's requests. They hold its Secrets, so a token that clusters share may not. */
   relay: { roles: ['forwarder'], scope: 'sole-cluster' },
+  /** Send the cluster's audit events, which decide who is named for a change. */
+  sendAudit: { roles: ['audit'], scope: 'whole-cluster' },
 
   listClusters: { roles: READERS, scope: 'filtered' },
   /** Change a cluster's retention, reset it or remove it. */
@@ -81,7 +83,8 @@ const POLICY = {
     described: 'labels decide which bundles a cluster gets, so changing them',
   },
 
-  readOwnToken: { roles: ROLES, scope: 'filtered' },
+  /** An audit token lies in a file on the control plane, and is good for nothing but sending events. */
+  readOwnToken: { roles: ROLES.filter((role) => role !== 'audit'), scope: 'filtered' },
   manageTokens: { roles: ADMINS, scope: 'unscoped', controlsAccess: true },
   manageTrust: { roles: ADMINS, scope: 'unscoped', controlsAccess: true },
 } as const satisfies Record<string, PolicyRule>;

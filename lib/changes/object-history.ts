@@ -20,7 +20,7 @@ import { objectOf, type Change, type Entry } from '../wire/entries.ts';
 import type { ApiResource } from '../wire/messages.ts';
 import { endOf, type LoadedEpoch } from './epochs.ts';
 import { comparePositions, type TimelinePosition } from './position.ts';
-import { costOf, stateOf, type TimelineStep } from './steps.ts';
+import { costOf, stateOf, type TimelineStep, type Transition } from './steps.ts';
 
 /** Each version takes a request of its own, so it adds this much to a page's cost however small it is. */
 const LOOKUP_COST = 32 * 2 ** 10;
@@ -70,6 +70,20 @@ export async function lastStateOf(table: Table, stream: Stream, key: string): Pr
   for await (const { item } of historyIn(table, stream, () => key, stream.logEnd)) {
     const state = item?.type === 'transition' ? (item.after ?? item.before) : undefined;
     if (item !== undefined) return state && objectOf(state.entry, state.apiResource);
+  }
+  return undefined;
+}
+
+/** The object's newest change at or before a version. */
+export async function lastChangeOf(
+  table: Table,
+  stream: Stream,
+  key: string,
+  upTo: Version,
+): Promise<Transition | undefined> {
+  const top = isBefore(upTo, stream.logEnd) ? upTo : stream.logEnd;
+  for await (const { item } of historyIn(table, stream, () => key, top)) {
+    if (item !== undefined) return item.type === 'transition' ? item : undefined;
   }
   return undefined;
 }

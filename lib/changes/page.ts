@@ -13,6 +13,8 @@ export interface PageOptions {
   refine?: Refinement;
   include: readonly Noise[];
   manager?: string;
+  /** Only changes that this user made, under their own name or as someone else. */
+  user?: string;
   fields: Detail;
   limit: number;
 }
@@ -34,7 +36,7 @@ export async function fillPage(
   options: PageOptions,
   deadline: number,
 ): Promise<FilledPage> {
-  const { include, manager, fields, limit } = options;
+  const { include, manager, user, fields, limit } = options;
   const items: TimelineItem[] = [];
   const stopAt = Math.min(Date.now() + MAX_TIME, deadline - TIME_TO_REPLY);
   let spent = 0;
@@ -48,6 +50,7 @@ export async function fillPage(
     const described = describe(item, include);
     const change = described && (await marker.mark(described, item));
     if (change === undefined || (manager !== undefined && !change.managers.includes(manager))) continue;
+    if (user !== undefined && user !== change.user?.name && user !== change.user?.impersonatedBy) continue;
     const refined = options.refine === undefined ? change : await options.refine(change, item);
     if (refined !== undefined) items.push({ ...refined, fields: shortened(refined.fields, fields) });
   }

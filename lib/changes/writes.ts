@@ -1,5 +1,6 @@
-// Marks Tidemark's own writes in a timeline, and ties each repair to the drift that it undid.
+// Says who made each change of a timeline, marks Tidemark's own writes, and ties each repair to the drift that it undid.
 import { LRUCache } from 'lru-cache';
+import { UserFinder } from '../audit/users.ts';
 import { DAY } from '../common/time.ts';
 import type { ObjectChange } from '../contract/changes.ts';
 import type { WriteRecord } from '../contract/status.ts';
@@ -8,6 +9,7 @@ import { FIELD_MANAGER } from '../kube/annotations.ts';
 import { compareVersions, isBefore, type Version } from '../kube/version.ts';
 import { kindId, objectId } from '../manifests/manifests.ts';
 import type { Table } from '../store/table.ts';
+import { whoDrifted } from './drifted-by.ts';
 import type { LoadedEpoch } from './epochs.ts';
 import type { Transition } from './steps.ts';
 import { undoneBy } from './undone.ts';
@@ -32,6 +34,7 @@ export class WriteMarker {
   readonly #commitOf: CommitLookup;
   readonly #writes = new LRUCache<string, Writes>({ max: 500 });
   readonly #undone = new LRUCache<string, Version[]>({ max: 1000 });
+  #users: UserFinder | undefined;
 
   constructor(table: Table, epochs: readonly LoadedEpoch[], oneObject: boolean, commitOf: CommitLookup) {
     this.#table = table;
@@ -42,6 +45,13 @@ export class WriteMarker {
 
   async mark(change: ObjectChange, transition: Transition): Promise<ObjectChange> {
     if (transition.summarises === 'range' || change.action === 'existing') return change;
+    const users = (this.#users ??= new UserFinder(this.#table, transition.stream.id.cluster));
+    // A change in a gap may combine the writes of several users.
+    const user = change.inGap ? undefined : await users.of(transition);
+    return this.#markOwn(user === undefined ? change : { ...change, user }, transition, users);
+  }
+
+  async #markOwn(change: ObjectChange, transition: Transition, users: UserFinder): Promise<ObjectChange> {
     const version = transition.after?.entry.version ?? transition.version;
     const write = (await this.#writesNear(change, transition)).find(
       ({ writtenVersion }) => !isBefore(writtenVersion, version),
@@ -53,7 +63,10 @@ export class WriteMarker {
       // A change in a gap may combine several writes, so it is not attributed to Tidemark's, which was only the last.
       if (change.inGap) return change;
       const origin = cause === 'revision' ? await this.#commitOf(bundle, revision) : undefined;
-      return { ...change, managers: [FIELD_MANAGER], write: { cause, bundle, revision, undoes: undone[0], ...origin } };
+      const [undoes] = undone;
+      const driftedBy =
+        cause === 'repair' ? await whoDrifted(this.#table, users, transition, write, undone) : undefined;
+      return { ...change, managers: [FIELD_MANAGER], write: { cause, bundle, revision, undoes, driftedBy, ...origin } };
     }
     const wasRecreated = change.action === 'deleted' && cause === 'repair' && write.action === 'create';
     if (!wasRecreated && !undone.includes(version)) return change;

@@ -29,6 +29,13 @@ export interface FieldChange {
 export interface ChangeUser {
   name: string;
   certainty: 'exact' | 'likely';
+  /** Who was signed in, if they acted as `name`, as with `kubectl --as`. */
+  impersonatedBy?: string;
+}
+
+/** Such as `ann`, `probably ann` or `root as ann`. The names are untrusted text. */
+export function describeUser({ name, certainty, impersonatedBy }: ChangeUser): string {
+  return `${certainty === 'likely' ? 'probably ' : ''}${impersonatedBy === undefined ? '' : `${impersonatedBy} as `}${name}`;
 }
 
 /** The object at the top of a chain of controller references, such as the Deployment of a Pod. */
@@ -87,6 +94,8 @@ export interface ObjectChange {
     bundle: string;
     revision: number;
     undoes?: string;
+    /** Who made the drift that a repair undid. */
+    driftedBy?: ChangeUser;
     git?: GitSource;
     revisionDeleted?: true;
   };

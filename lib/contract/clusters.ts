@@ -100,6 +100,14 @@ export interface ClusterSummary {
   forwarderTokens: string[];
 }
 
+export interface AuditSource {
+  cluster: string;
+  /** The EKS cluster whose audit log would count as this cluster's. */
+  eks?: { name: string; region?: string; account?: string };
+  /** The start of the first minute of which an audit event is kept. */
+  auditedSince?: number;
+}
+
 export interface ClusterList {
   clusters: ClusterReport[];
   /** Whether this is `tidemark up`. The server of an earlier release does not say. */

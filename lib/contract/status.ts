@@ -2,6 +2,7 @@ import type { HealthState } from '../health/health.ts';
 import type { Version } from '../kube/version.ts';
 import type { Identity } from '../manifests/manifests.ts';
 import type { Target } from './bundles.ts';
+import type { ChangeUser } from './changes.ts';
 import type { LeftOut } from './diff.ts';
 import type { GitSource } from './git.ts';
 import type { Pause } from './pauses.ts';
@@ -14,7 +15,8 @@ export interface ObjectStatus extends Identity, SyncStatus {
   hook?: true | undefined;
   /** The state that was last observed, when `state` has been overridden with `Unknown` or `Paused`. */
   lastKnown?: SyncState | undefined;
-  lastRepair?: Repair | undefined;
+  /** `driftedBy` is who made the drift that it undid. Only the status of a single bundle has it. */
+  lastRepair?: (Repair & { driftedBy?: ChangeUser | undefined }) | undefined;
 }
 
 /** An object that the bundle no longer names, and that is still running. */

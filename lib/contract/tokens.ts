@@ -2,7 +2,7 @@ import * as v from 'valibot';
 import { Name, NamespaceName } from '../common/validate.ts';
 import { ClusterName } from './clusters.ts';
 
-export const ROLES = ['viewer', 'reviewer', 'operator', 'forwarder', 'admin'] as const;
+export const ROLES = ['viewer', 'reviewer', 'operator', 'forwarder', 'audit', 'admin'] as const;
 export type Role = (typeof ROLES)[number];
 
 export interface Token {
@@ -40,6 +40,10 @@ export const TokenRequestSchema = v.pipe(
   v.check(
     ({ role, clusters, namespaces }) => role !== 'forwarder' || (clusters !== undefined && namespaces === undefined),
     "a forwarder's token needs a cluster, and cannot be limited to namespaces",
+  ),
+  v.check(
+    ({ role, clusters, namespaces }) => role !== 'audit' || (clusters?.length === 1 && namespaces === undefined),
+    'an audit token needs exactly one cluster, and cannot be limited to namespaces',
   ),
 );
 export type TokenRequest = v.InferOutput<typeof TokenRequestSchema>;

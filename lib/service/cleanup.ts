@@ -1,4 +1,5 @@
 // Deletes stored data that is no longer needed. This is Tidemark's own housekeeping, so it takes no token.
+import { expiredAudit } from '../audit/store.ts';
 import { findBundle, findRevision, isExpired, revisionsFrom, type Revision } from '../bundles/bundles.ts';
 import { contentsOwner, timeKey, timeOfId, UPLOADS, type Upload } from '../bundles/contents.ts';
 import { removePausesOf } from '../bundles/pauses.ts';
@@ -30,8 +31,8 @@ const UPLOADS_PER_SWEEP = 100;
 const REVISIONS_SEARCHED = 300;
 
 /**
- * Deletes expired jobs and relayed requests, write records that are older than the cluster's retention, expired
- * revisions, and uploads that no revision uses. If time runs out, the next sync continues.
+ * Deletes expired jobs and relayed requests, write records and audit events that are older than the cluster's
+ * retention, expired revisions, and uploads that no revision uses. If time runs out, the next sync continues.
  */
 export async function deleteExpired(
   services: Services,
@@ -43,6 +44,7 @@ export async function deleteExpired(
     table.clear(hasTime, expiredJobs(cluster.name, now())),
     cluster.access.type === 'relay' && table.clear(hasTime, [abandonedRequests(cluster.name, now())]),
     table.clear(hasTime, [expiredWrites(cluster.name, now() - cluster.retentionMs)]),
+    table.clear(hasTime, [expiredAudit(cluster.name, now() - cluster.retentionMs)]),
     sweepUploads(services, hasTime),
   ]);
 }
@@ -116,6 +118,7 @@ export async function forgetCluster(
     ...partitions.map((pk) => ({ pk })),
     ...expiredJobs(name),
     expiredWrites(name),
+    expiredAudit(name),
     abandonedRequests(name),
   ]);
 }

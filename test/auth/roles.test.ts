@@ -30,6 +30,8 @@ const ALLOWED: Record<string, string> = {
   'POST /v1/clusters/:cluster/epochs': 'forwarder',
   'POST /v1/clusters/:cluster/credentials': 'forwarder',
   'POST /v1/clusters/:cluster/events': 'forwarder',
+  'GET /v1/clusters/:cluster/audit': 'admin',
+  'POST /v1/clusters/:cluster/audit': 'audit',
   'POST /v1/clusters/:cluster/relay': 'forwarder',
   'GET /v1/clusters/:cluster/relay/requests': 'forwarder',
   'POST /v1/clusters/:cluster/relay/requests/:id/claim': 'forwarder',
@@ -144,6 +146,7 @@ test.each([
   [{ name: 'x', role: 'viewer', namespaces: [] }, 'namespaces: must not be empty'],
   [{ name: 'x', role: 'viewer', namespace: ['shop'] }, 'namespace: is not a known field'],
   [{ name: 'x', role: 'forwarder' }, 'needs a cluster'],
+  [{ name: 'x', role: 'audit', clusters: ['a', 'b'] }, 'needs exactly one cluster'],
 ])('a token of %j is refused', async (body, why) => {
   expect((await tidemark.request('POST', '/v1/tokens', body)).body).toMatchObject({
     code: 400,

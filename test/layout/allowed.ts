@@ -2,7 +2,7 @@
 // A folder that has no row fails the test, and so does a row that allows a circle.
 const BASE = ['common', 'kube'];
 const PURE = [...BASE, 'wire', 'patch', 'manifests', 'health', 'contract'];
-const STORED = [...PURE, 'store', 'history', 'clusters', 'bundles', 'inventory', 'work'];
+const STORED = [...PURE, 'store', 'history', 'clusters', 'bundles', 'inventory', 'work', 'audit'];
 
 export const ALLOWED: Record<string, string[]> = {
   common: [],
@@ -20,6 +20,7 @@ export const ALLOWED: Record<string, string[]> = {
 
   store: [...BASE, 'wire'],
   history: [...PURE, 'store'],
+  audit: [...PURE, 'store', 'history', 'clusters'],
   clusters: [...PURE, 'store'],
   relay: [...PURE, 'store', 'clusters', 'history'],
   bundles: [...PURE, 'store', 'clusters'],
@@ -41,7 +42,7 @@ export const ALLOWED: Record<string, string[]> = {
   // The programs. Only these put the parts together, and only these import the AWS adapters.
   functions: [...STORED, 'relay', 'api', 'workers', 'aws'],
   local: [...STORED, 'auth', 'relay', 'stamps', 'service', 'api', 'forwarder', 'aws', 'functions'],
-  cli: [...PURE, 'clusters', 'auth', 'forwarder', 'aws', 'local'],
+  cli: [...PURE, 'audit', 'clusters', 'auth', 'forwarder', 'aws', 'local'],
   web: [...BASE, 'manifests', 'health', 'contract'],
 };
 

@@ -45,6 +45,8 @@ export interface PrivateCluster extends TestCluster {
   auditLog(): AuditEvent[];
   /** Cuts every watch and empties the watch cache. `whileDown` runs while nothing listens on the server's port. */
   restartApiServer(whileDown?: () => unknown): Promise<void>;
+  /** Restarts the server with these flags in place of `extraArgs`. */
+  restartWith(extraArgs: string[]): Promise<void>;
   /** Drops etcd's history. Follow it with `restartApiServer` to get a 410: the watch cache still serves what it holds. */
   compactEtcd(): Promise<void>;
   /** Stores an object as an older server might have, past defaults and validation. Gives its resourceVersion. */
@@ -97,7 +99,7 @@ export async function startCluster(
   const [auditFile, policyFile, etcdDir] = [join(dir, 'audit.log'), join(dir, 'audit.json'), join(dir, 'etcd')];
   writeFileSync(policyFile, JSON.stringify(AUDIT_POLICY));
   const auditArgs = options.audit ? [`--audit-policy-file=${policyFile}`, `--audit-log-path=${auditFile}`] : [];
-  const extraArgs = [...auditArgs, ...(options.extraArgs ?? [])];
+  let extraArgs = [...auditArgs, ...(options.extraArgs ?? [])];
   const start = () =>
     startSandbox({ dir, binaries: options.binaries ?? inject('binaries'), extraArgs, env: SERVER_ENV });
   let sandbox = await start();
@@ -124,6 +126,7 @@ export async function startCluster(
         .slice(0, -1)
         .map((line) => parseJson(line) as Body),
     restartApiServer: restart,
+    restartWith: (args) => restart(() => (extraArgs = [...auditArgs, ...args])),
     async compactEtcd() {
       // A write first, since etcd refuses to compact twice at one revision.
       const { header } = await callEtcd('put', { key: btoa('/test/compaction'), value: '' });

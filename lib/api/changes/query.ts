@@ -45,6 +45,7 @@ const PAGING = {
     '',
   ),
   manager: v.optional(Text),
+  user: v.optional(Text),
   fields: v.optional(v.picklist(DETAILS), 'true'),
   limit: v.optional(count(MAX_LIMIT), '500'),
 };

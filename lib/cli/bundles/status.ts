@@ -2,16 +2,10 @@ import type { Command } from 'commander';
 import { plural } from '../../common/text.ts';
 import { formatDuration, rfc3339 } from '../../common/time.ts';
 import type { Target } from '../../contract/bundles.ts';
+import { describeUser } from '../../contract/changes.ts';
 import { describeCommit, shortCommit } from '../../contract/git.ts';
 import { describePause } from '../../contract/pauses.ts';
-import type {
-  BundleDetails,
-  BundleStatus,
-  ClusterStatus,
-  FleetStatus,
-  ObjectStatus,
-  Repair,
-} from '../../contract/status.ts';
+import type { BundleDetails, BundleStatus, ClusterStatus, FleetStatus, ObjectStatus } from '../../contract/status.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { apiOf, route } from '../api-client.ts';
 import { examples, outputOption } from '../options.ts';
@@ -179,10 +173,12 @@ function describeRepair({
   patch,
   truncated,
   bytes,
-}: Repair): string[] {
+  driftedBy,
+}: NonNullable<ObjectStatus['lastRepair']>): string[] {
   const what = action === 'create' ? 'created again' : fields.join(', ');
   const versions = `resourceVersion ${driftedVersion === undefined ? '' : `${driftedVersion} to `}${writtenVersion}`;
-  const summary = `repaired ${formatDuration(Date.now() - at)} ago: ${what} (${versions})`;
+  const by = driftedBy === undefined ? '' : `, after a change by ${describeUser(driftedBy)}`;
+  const summary = `repaired ${formatDuration(Date.now() - at)} ago: ${what} (${versions})${by}`;
   return action === 'create'
     ? [summary]
     : [summary, `patch of ${plural(bytes, 'byte')}: ${patch}${truncated ? '…' : ''}`];

@@ -6,6 +6,7 @@ import { apiOf, route } from '../api-client.ts';
 import { examples, outputOption, repeated } from '../options.ts';
 import { print, report, type OutputFlags } from '../output.ts';
 import { addClusterAddCommand } from './add-command.ts';
+import { addClusterAuditCommand } from './audit.ts';
 import { labelText, printClusters } from './print.ts';
 import { settingsOf, type SettingFlags } from './settings.ts';
 import { printSteps, removalSteps } from './steps.ts';
@@ -20,6 +21,7 @@ export function addClusterCommands(program: Command): void {
     .addHelpText('after', examples('tidemark cluster list'));
 
   addClusterAddCommand(cluster);
+  addClusterAuditCommand(cluster);
 
   cluster
     .command('list')

@@ -24,6 +24,7 @@ import { RecordedHealth } from '../../reconcile/recorded-health.ts';
 import type { Services } from '../../store/services.ts';
 import type { Caller } from '../caller.ts';
 import { clusterStatus, isAtRest, type LoadedPlacement } from './cluster-status.ts';
+import { withDriftUsers } from './drift-users.ts';
 import type { ClusterHistory } from './object-status.ts';
 import { awaitingFirstRevision, rolloutsOf, rolloutState } from './rollout-status.ts';
 
@@ -178,7 +179,10 @@ export async function getBundleStatus(
   const status = await bundleStatus(caller, fleet, revision, placements);
   if (status === undefined) throw unknownBundle(revision.bundle);
   const unrecorded = await fleet.unrecorded(status.clusters.map(({ cluster }) => cluster));
-  return { ...status, leftOut: await leftOutOf(caller, revision), unrecorded };
+  const named = async (one: ClusterStatus): Promise<ClusterStatus> =>
+    withDriftUsers(caller.services.table, one, (await fleet.history(one.cluster)).objects);
+  const clusters = await pMap(status.clusters, named, { concurrency: CONCURRENCY });
+  return { ...status, clusters, leftOut: await leftOutOf(caller, revision), unrecorded };
 }
 
 /** An unreadable index is not an error here, because each cluster's status reports it. */

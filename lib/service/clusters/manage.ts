@@ -21,6 +21,7 @@ import { jsonEqual } from '../../kube/json.ts';
 import { QueueNotReady, relayOf } from '../../store/relay.ts';
 import type { Services } from '../../store/services.ts';
 import { queueSync } from '../../work/sync.ts';
+import { revokeAuditTokens } from '../audit.ts';
 import type { Caller } from '../caller.ts';
 import { forgetCluster } from '../cleanup.ts';
 import { nextValues, queueSubstituted } from './values.ts';
@@ -149,6 +150,7 @@ export async function removeCluster(
   const cluster = await requireCluster(services.table, name);
   // This comes first, because the command cannot be repeated once the cluster is marked.
   if (cluster.access.type === 'relay') await endRelay(services, cluster);
+  await revokeAuditTokens(services.table, name);
   const removed = await changeCluster(services.table, name, (stored) => ({ ...stored, removedAt: services.now() }));
   await deleteClusterData(services, name, deadline);
   services.log.info('removed a cluster', { cluster: name, author: authorOf(token) });
