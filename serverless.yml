@@ -8,6 +8,7 @@ params:
     subnets: ''
     securityGroups: ''
     apiConcurrency: ''
+    eksAudit: 'false'
 
 provider:
   name: aws
@@ -123,12 +124,22 @@ functions:
     # kubectl cannot sign for IAM, so the URL is public and the function checks a bearer token.
     url: { invokeMode: RESPONSE_STREAM }
 
+  # `tidemark cluster audit --eks` prints how to subscribe it to a cluster's log.
+  audit:
+    condition: HasEksAudit
+    handler: build/audit/index.handler
+    package: { patterns: [build/audit/**] }
+    role: !Sub ${AuditRole.Arn}
+    timeout: 60
+    memorySize: 512
+
 resources:
   - ${file(infra/settings.yml)}
   - ${file(infra/store.yml)}
   - ${file(infra/bus.yml)}
   - ${file(infra/queues.yml)}
   - ${file(infra/roles.yml)}
+  - ${file(infra/audit.yml)}
   - ${file(infra/alarms.yml)}
   - ${file(infra/dashboard.yml)}
   - ${file(infra/outputs.yml)}

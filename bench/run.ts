@@ -3,6 +3,7 @@ import { existsSync } from 'node:fs';
 import { join } from 'node:path';
 import { Argument, program } from 'commander';
 import { buildCli } from '../scripts/build-cli.ts';
+import { audit } from './audit.ts';
 import { changes } from './changes.ts';
 import { chart } from './chart.ts';
 import { cost } from './cost.ts';
@@ -32,6 +33,7 @@ const GROUPS: Record<string, Group> = {
   history,
   changes,
   cost,
+  audit,
 };
 
 process.setMaxListeners(50);

@@ -12,8 +12,13 @@ Parameters:
     Type: String
     Default: ${param:apiConcurrency, ''}
     AllowedPattern: '^([1-9][0-9]*)?$'
+  EksAudit:
+    Type: String
+    Default: ${param:eksAudit, 'false'}
+    AllowedValues: ['true', 'false']
 
 Conditions:
+  HasEksAudit: !Equals [!Ref EksAudit, 'true']
   HasAlarmEmail: !Not [!Equals [!Ref AlarmEmail, '']]
   HasApiConcurrency: !Not [!Equals [!Ref ApiConcurrency, '']]
   # Either, so that Lambda refuses half a setting rather than the stack ignoring it.

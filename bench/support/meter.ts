@@ -35,7 +35,7 @@ export function meterTable(client: DynamoDBClient, usage: Usage): void {
     usage.writeUnits += units(sizeOf(item), 1024);
     // Only these partitions grow, since items in the others are overwritten. (`trails` is the key index, and `away`
     // holds disconnects.)
-    if (!/^(log|blob|snapshots|trails|away|repairs)#/.test(item?.['pk']?.S ?? '')) return;
+    if (!/^(log|blob|snapshots|trails|away|repairs|audit)#/.test(item?.['pk']?.S ?? '')) return;
     usage.keptUnits += units(sizeOf(item), 1024);
     usage.keptBytes += sizeOf(item) + 100;
   };

@@ -19,7 +19,7 @@ import type { AuditedWrite } from './events.ts';
 
 /** What history shows of one write. Times are by the API server's clock, as far as that is known. */
 export interface SeenChange {
-  /** `terminating` sets a deletionTimestamp or shortens the grace period. `deleted` is a deletion that had neither. */
+  /** `terminating` is what a deletion does short of removing the object, such as setting its deletionTimestamp. */
   action: 'created' | 'modified' | 'terminating' | 'deleted';
   uid: string | undefined;
   labels: Record<string, string>;
@@ -27,6 +27,8 @@ export interface SeenChange {
   /** When the forwarder saw it. `seenBy` is later if the forwarder's clock was corrected, perhaps wrongly. */
   seenAt: number;
   seenBy: number;
+  /** The watch had just resumed after an outage, so the change can be far older than any request until then. */
+  resumedAt?: number | undefined;
   /** The second that the API server wrote into the object, and for whom. Scaling or removing a field leaves none. */
   dated?: { second: number; managers?: string[] };
   /** The version before. `second` is the latest that the API server had written into it. */
@@ -35,6 +37,7 @@ export interface SeenChange {
 
 /** A watch event is usually seen within milliseconds. A request that ended longer ago does not match by time alone. */
 export const WATCH_LAG = 750;
+const MAX_LAG = 5 * SECOND;
 
 export function userOf(change: SeenChange, writes: readonly AuditedWrite[]): ChangeUser | undefined {
   const verb = VERB_OF[change.action];
@@ -96,17 +99,19 @@ function couldHaveMade(write: AuditedWrite, change: SeenChange): boolean {
 
 /** This is what keeps a no-op from being blamed when the event of the real write is missing. */
 function agreesWith(write: AuditedWrite, change: SeenChange): boolean {
-  const { dated, seenAt } = change;
+  const { dated, seenAt, resumedAt = 0 } = change;
   if (write.unsure) return false;
-  if (dated === undefined) return write.start <= seenAt;
+  if (dated === undefined) return write.start > resumedAt && write.start <= seenAt && write.end >= seenAt - MAX_LAG;
   const isByManager = dated.managers?.includes(write.manager) ?? true;
   return ranIn(write, dated.second) && isByManager && (write.start <= seenAt || isClockBehind(change));
 }
 
 /** For a request whose reply was not logged. One that began before the previous version was seen may have made that. */
 function matchesByTime(write: AuditedWrite, change: SeenChange): boolean {
-  const { dated, previous } = change;
-  if (previous !== undefined && write.start <= previous.seenAt) return false;
+  const { action, dated, previous } = change;
+  // An eviction does make two versions: it adds a condition, and then marks the pod.
+  const isFirstMark = action === 'terminating' && dated !== undefined;
+  if (previous !== undefined && write.start <= previous.seenAt && !isFirstMark) return false;
   if (dated === undefined) return isPrompt(write, change) && !isClockBehind(change);
   return write.start >= dated.second || isPrompt(write, change);
 }

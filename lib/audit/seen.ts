@@ -20,6 +20,8 @@ export function factsOf(
     return { action: 'terminating', uid, dated: datedAt(askedAt) };
   }
   if (gracePeriodOf(was) !== gracePeriodOf(is)) return { action: 'terminating', uid };
+  const evictedAt = evictionTimeOf(is);
+  if (evictedAt > evictionTimeOf(was)) return { action: 'terminating', uid, dated: datedAt(evictedAt) };
 
   // A client may send managedFields of its own, so an entry that is older than the previous version proves nothing.
   const second = latestSecondOf(is);
@@ -37,6 +39,14 @@ export function latestSecondOf(object: JsonObject): number {
   return entriesOf(object).reduce<number>((time, entry) => Math.max(time, timeIn(entry, 'time')), created);
 }
 
+function evictionTimeOf(pod: JsonObject): number {
+  const conditions = listIn(pod, 'status', 'conditions');
+  return timeIn(
+    conditions.find((one) => textIn(one, 'reason') === 'EvictionByEvictionAPI'),
+    'lastTransitionTime',
+  );
+}
+
 function datedAt(second: number): SeenChange['dated'] {
   return second > 0 ? { second } : undefined;
 }
@@ -49,7 +59,7 @@ function signature(entry: Json): string {
   return JSON.stringify(['manager', 'operation', 'subresource', 'time'].map((field) => textIn(entry, field)));
 }
 
-function timeIn(value: Json, ...path: string[]): number {
+function timeIn(value: Json | undefined, ...path: string[]): number {
   return Date.parse(textIn(value, ...path) ?? '') || 0;
 }
 

@@ -1,6 +1,9 @@
 // Joins history with the audit log. Nothing of the answer is stored, since an audit event may come at any time.
 import { LRUCache } from 'lru-cache';
+import { HOUR } from '../common/time.ts';
 import type { ChangeUser } from '../contract/changes.ts';
+import type { Period } from '../history/model/clock-faults.ts';
+import { CATCH_UP, longDisconnects } from '../history/model/disconnects.ts';
 import { currentEpoch } from '../history/model/epochs.ts';
 import { changeAt } from '../history/model/log.ts';
 import { readStream, type Stream } from '../history/model/streams.ts';
@@ -55,6 +58,7 @@ export class UserFinder {
   readonly #log: AuditLog;
   /** Who asked for the deletion of each uid. A timeline has usually just passed that change. */
   readonly #deleters = new LRUCache<string, { user: ChangeUser | undefined }>({ max: 5000 });
+  readonly #disconnects = new LRUCache<string, Period[]>({ max: 1000 });
 
   constructor(table: Table, cluster: string) {
     this.#table = table;
@@ -114,7 +118,18 @@ export class UserFinder {
     };
     const labels = (before ?? after)?.entry.labels ?? {};
     const seenAt = time - skew;
-    return userOf({ ...facts, labels, version, seenAt, seenBy: Math.max(time, seenAt), previous }, writes);
+    const outage = facts.dated === undefined ? await this.#outageBefore(stream, time) : undefined;
+    const resumedAt = outage && outage.to - skew;
+    return userOf({ ...facts, labels, version, seenAt, seenBy: Math.max(time, seenAt), resumedAt, previous }, writes);
+  }
+
+  async #outageBefore({ id }: Stream, time: number): Promise<Period | undefined> {
+    const hour = time - (time % HOUR);
+    const key = `${id.epoch} ${id.resource} ${hour}`;
+    const periods =
+      this.#disconnects.get(key) ?? (await longDisconnects(this.#table, id, hour - CATCH_UP, hour + HOUR));
+    this.#disconnects.set(key, periods);
+    return periods.findLast(({ from, to }) => from <= time && time <= to + CATCH_UP);
   }
 
   /** An entry from the log has its time, and one from a snapshot does not. */

@@ -11,12 +11,15 @@ import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { unmarshalItem } from '../../lib/aws/expressions.ts';
 import { ensureTable } from '../../lib/aws/loopback.ts';
 import { S3Bucket, s3Client } from '../../lib/aws/s3.ts';
+import { ApiClient } from '../../lib/cli/api-client.ts';
 import { collect } from '../../lib/common/streams.ts';
 import { rfc3339 } from '../../lib/common/time.ts';
 import { headKey, readHead } from '../../lib/history/model/head.ts';
 import { streamName } from '../../lib/history/model/keys.ts';
 import { startChild, type Child } from '../../lib/local/sandbox/child.ts';
 import { hashOf } from '../../lib/wire/blob.ts';
+import { envelopeOf } from '../audit/envelope.ts';
+import { cert } from '../cli/support.ts';
 import { ask } from '../format/export.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
@@ -24,8 +27,9 @@ import { testServices } from '../support/store.ts';
 import { CLI, cliEnv, runCli } from '../support/tidemark.ts';
 import { startUi } from '../support/ui.ts';
 import { allows } from './support/iam.ts';
+import { startLambda } from './support/lambda.ts';
 import { startStack } from './support/stack.ts';
-import { FUNCTIONS, ROOT, STACK, type Json } from './support/template.ts';
+import { FUNCTIONS, ROOT, STACK, type FunctionName, type Json } from './support/template.ts';
 
 const DEPLOYMENTS = '/apis/apps/v1/namespaces/shop/deployments';
 const WEB = `${DEPLOYMENTS}/web`;
@@ -138,6 +142,23 @@ describe('the packaged functions', () => {
     await patient(async () => expect(image(await cluster.ok('GET', WEB))).toBe('nginx:1.27'));
     const ours = () => cluster.auditLog().filter((event, i) => i >= mark && event.userAgent === 'tidemark');
     await patient(() => expect(ours().filter(({ verb }) => verb === 'patch')).toHaveLength(1));
+  });
+
+  test("name who made that edit, from EKS's log, and take a batch from the webhook", async () => {
+    const audit = await startLambda(cloud, dir, 'audit' as FunctionName);
+    onTestFinished(() => audit.stop());
+    const edit = cluster.auditLog().findLast(({ verb, userAgent }) => verb === 'patch' && userAgent === 'test');
+    const withReply = { ...edit, responseObject: { metadata: { resourceVersion: broken } } };
+    await audit.invoke(envelopeOf('prod', [JSON.stringify(withReply)]));
+    const history = JSON.parse(await tidemark(['history', 'deploy/web', '-n', 'shop', '-o', 'json']));
+    expect(history.items.find(({ version }) => version === broken).user.name).toBe('admin');
+    const [accesses, statements] = [await stack.accessesBy('audit'), cloud.template.roleStatements('AuditRole')];
+    expect(accesses.map((access) => allows(statements, access))).toEqual([true, true]);
+
+    const { kubeconfig } = JSON.parse(await tidemark(['cluster', 'audit', 'prod', '-o', 'json']));
+    const webhook = new ApiClient({ endpoint: functionUrl.url, token: /token: (\S+)/.exec(kubeconfig)![1]!, ca: cert });
+    const batch = { apiVersion: 'audit.k8s.io/v1', kind: 'EventList', items: [edit] };
+    expect(await webhook.send('POST', '/v1/clusters/prod/audit', batch)).toEqual({ writes: 1 });
   });
 
   test("give kubectl the broken state, equal to the server's own exact answer", async () => {

@@ -11,6 +11,7 @@ import { tempFile } from '../cli/clusters/support.ts';
 import { fromRunner } from './support/cloud.ts';
 import { allows } from './support/iam.ts';
 import {
+  ACCOUNT,
   arn,
   FUNCTIONS,
   PACKAGE,
@@ -19,6 +20,7 @@ import {
   Template,
   TEMPLATE_FILE,
   type FunctionName,
+  type Json,
 } from './support/template.ts';
 
 const template = new Template();
@@ -227,6 +229,29 @@ test('the public may invoke api, through its streaming URL alone, and no other f
     { FunctionName, Principal: '*', Action: 'lambda:InvokeFunctionUrl', FunctionUrlAuthType: 'NONE' },
     { FunctionName, Principal: '*', Action: 'lambda:InvokeFunction', InvokedViaFunctionUrl: true },
   ]);
+});
+
+test("the audit function is opt-in, is invoked only by this account's EKS logs, and writes only audit events", () => {
+  const own = Object.entries<Json>(Resources).filter(([id]) => id.startsWith('Audit'));
+  expect(own.map(([, { Condition }]) => Condition)).toEqual(Array(4).fill('HasEksAudit'));
+  expect(template.raw.Parameters.EksAudit.Default).toBe('false');
+  expect(template.resolve(Resources.AuditPermission.Properties)).toMatchObject({
+    Principal: 'logs.amazonaws.com',
+    SourceAccount: ACCOUNT,
+    SourceArn: arn('logs', 'log-group:/aws/eks/*/cluster:*'),
+  });
+  const statements = template.roleStatements('AuditRole');
+  const actions = ['Query', 'GetItem', 'PutItem', 'BatchWriteItem'];
+  const resource = template.values['Table.Arn']!;
+  const allowedOn = (pk: string) =>
+    actions.filter((one) => allows(statements, { action: `dynamodb:${one}`, resource, leadingKeys: [pk] }));
+  expect(['clusters', 'audit#prod', 'tokens', 'log#prod'].map(allowedOn)).toEqual([
+    ['Query'],
+    ['BatchWriteItem'],
+    [],
+    [],
+  ]);
+  expect(whoMay('dynamodb:BatchWriteItem', resource, 'audit#prod')).toEqual(['compact', 'sync', 'api']);
 });
 
 test('the table and its keys outlive the stack, and no upgrade generates the keys again', () => {

@@ -153,6 +153,24 @@ const viewer = await call('POST', '/v1/tokens', {
   namespaces: ['format'],
   expiresInMs: DAY,
 });
+const audit = await call('POST', '/v1/tokens', { name: 'audit', role: 'audit', clusters: ['c'] });
+const requestReceivedTimestamp = new Date().toISOString();
+const responseObject = await cluster.ok('POST', MAPS, configMap('audited'));
+const auditEvent = {
+  level: 'RequestResponse',
+  stage: 'ResponseComplete',
+  verb: 'create',
+  requestURI: MAPS,
+  user: { username: 'admin' },
+  objectRef: { resource: 'configmaps', namespace: 'format', name: 'audited' },
+  responseStatus: { code: 201 },
+  responseObject,
+  requestReceivedTimestamp,
+  stageTimestamp: new Date().toISOString(),
+};
+const auditBatch = { apiVersion: 'audit.k8s.io/v1', kind: 'EventList', items: [auditEvent] };
+const asWebhook = { authorization: `Bearer ${audit.secret}` };
+assert.equal((await tidemark.request('POST', '/v1/clusters/c/audit', auditBatch, asWebhook)).body.writes, 1);
 await tidemark.sync();
 const last = await recorded(await edit('last'));
 await eventually(() => call('GET', `/clusters/c${exactly(WIDGETS, last)}`));

@@ -49,15 +49,19 @@ export class Audit {
   readonly #log: AuditLog;
   readonly #versions = new Set<string>();
   readonly #pending: Omit<Write, 'before'>[] = [];
+  readonly #onEvents: (events: Body[]) => void;
 
-  constructor(dir: string) {
+  constructor(dir: string, onEvents: (events: Body[]) => void) {
+    this.#onEvents = onEvents;
     this.#log = new AuditLog(join(dir, 'audit'), { namespaces: [NAMESPACE, LARGE_NAMESPACE] });
     this.serverArgs = this.#log.serverArgs;
   }
 
   /** Tidemark's writes since the last call, with `undefined` for one whose prior state etcd has compacted away. */
   async *writes(cluster: TestCluster): AsyncGenerator<Write | undefined> {
-    for (const event of await this.#log.read()) this.#take(event);
+    const events = await this.#log.read();
+    this.#onEvents(events);
+    for (const event of events) this.#take(event);
     for (let write; (write = this.#pending[0]); this.#pending.shift()) {
       if (write.verb === 'create' || write.verb === 'delete') {
         yield { ...write, before: undefined };

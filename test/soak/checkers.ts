@@ -202,3 +202,10 @@ export function checkForetold(named: readonly string[], done: readonly string[])
   const [said, did] = [named, done].map((all) => [...new Set(all)].sort().join(', ') || 'nothing');
   return said === did ? { fine: 'applies as their diff said' } : { wrong: `diff named ${said}, but apply did ${did}` };
 }
+
+/** A change is named for the user who made it, or for nobody. `authors` has several only if a reply was lost. */
+export function checkUser({ kind, name, version, user }: Body, authors: readonly string[]): Verdict {
+  if (user === undefined) return { fine: 'changes with no name' };
+  if (authors.includes(user.name)) return { fine: 'changes named rightly' };
+  return { wrong: `${kind} ${name} at ${version} was made by ${authors.join(' or ')}, and is blamed on ${user.name}` };
+}

@@ -1,6 +1,7 @@
 import type { Random } from '../support/random.ts';
 import type { Bundles } from './bundles.ts';
 import { AUTOSCALED_FROM, CANARY, KINDS, pathOf, pathTo, secretValue, STRAY, type Body } from './objects.ts';
+import { actingAs, HANDS, IDLER } from './users.ts';
 import type { World } from './world.ts';
 
 /** People with kubectl, and an autoscaler. They go to the API server directly. */
@@ -33,13 +34,17 @@ export class Hands {
 
   /** As `kubectl edit` does it. False if it conflicts, changes nothing, or the object or the server is away. */
   async edit(path: string, change: (object: Body) => unknown, manager = 'kubectl-edit'): Promise<boolean> {
-    const { cluster } = this.#world;
+    const { cluster, users } = this.#world;
     const seen = await cluster.request('GET', path).catch(() => undefined);
     if (seen?.status !== 200) return false;
     const before = JSON.stringify(seen.body);
     change(seen.body);
     if (JSON.stringify(seen.body) === before) return false;
-    const reply = await cluster.request('PUT', `${path}?fieldManager=${manager}`, seen.body).catch(() => undefined);
+    const [user, url] = [users.next(), `${path}?fieldManager=${manager}`];
+    const reply = await cluster.request('PUT', url, seen.body, actingAs(user)).catch(() => undefined);
+    users.wrote(user, seen.body.metadata.resourceVersion, reply);
+    // Its reply has the same version, or that of a repair.
+    if (user === HANDS[0]) await cluster.request('PATCH', url, {}, actingAs(IDLER)).catch(() => undefined);
     return reply?.status === 200;
   }
 

@@ -90,9 +90,10 @@ export class Product {
     });
   }
 
-  /** As the admin. The status is 0 if no whole answer came. */
-  async request(method: KubeRequest['method'], path: string, body?: unknown): Promise<Reply> {
-    const reply = await this.#api?.send({ method, path, body: JSON.stringify(body) }).catch(() => undefined);
+  /** As the admin, unless a token is given. The status is 0 if no whole answer came. */
+  async request(method: KubeRequest['method'], path: string, body?: unknown, token?: string): Promise<Reply> {
+    const headers = token === undefined ? undefined : { authorization: `Bearer ${token}` };
+    const reply = await this.#api?.send({ method, path, headers, body: JSON.stringify(body) }).catch(() => undefined);
     if (reply === undefined) return { status: 0, body: undefined };
     this.#listener.said('API replies', reply.body.toString());
     return { status: reply.status, body: JSON.parse(reply.body.toString()), warning: reply.headers.warning };

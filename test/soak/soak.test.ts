@@ -75,6 +75,7 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
     ['P1 by time', 'right'],
     ['P1 by watch', 'right'],
     ['stamps', 'writes'],
+    ['users', 'changes named rightly'],
     ['P2', 'patches'],
     ['P3', 'patches'],
     ['P4', 'large objects'],
@@ -114,6 +115,17 @@ describe('a planted fault is caught', () => {
     tamper(settings, (patch) => [...patch, { op: 'replace', path: '/data/b', value: wantedSettings().b }]);
     await edit(settings, ({ data }) => (data.a = 'planted'));
     expect(await caught(/^P2/)).toContain('/data/b, which did not differ');
+  });
+
+  test('users: a name that is changed on its way from the API server', async () => {
+    world.users.tamper = (event) => event.impersonatedUser && (event.impersonatedUser.username = 'planted');
+    const look = async () => {
+      await edit(pathOf('ConfigMap', undefined, 'marker'), (object) => (object.data = { a: String(Date.now()) }));
+      await soak.rest();
+    };
+    expect(await caught(/^users/, look)).toContain('is blamed on planted');
+    world.users.tamper = undefined;
+    await soak.rest();
   });
 
   test('P2: a GET before a repair', async () => {

@@ -125,6 +125,7 @@ export class Soak {
     await this.settle('new');
     if (settled) tally.judge('P2', await probeQuiet(world, this.hands));
     await world.checkWrites();
+    await world.users.judge(world);
     return rest;
   }
 

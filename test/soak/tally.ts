@@ -7,6 +7,7 @@ type Subject =
   | 'rollbacks'
   | 'relay'
   | 'stamps'
+  | 'users'
   | 'levels'
   | 'run';
 

@@ -30,6 +30,7 @@ import { checkNotRefused, checkRelayed } from './relay/checkers.ts';
 import { startLink, type RelayLink } from './relay/link.ts';
 import { startTable, type TableProcess } from './table.ts';
 import { Tally } from './tally.ts';
+import { Users } from './users.ts';
 import { Widgets } from './widgets.ts';
 
 export interface World {
@@ -49,6 +50,7 @@ export interface World {
   /** With it, every request of a worker goes through the relay. */
   relay?: RelayLink;
   tally: Tally;
+  users: Users;
   /** By the object's path. */
   wishes: Map<string, Wishes>;
   /** Checks what has been written to the cluster and to the table since the last call. */
@@ -68,7 +70,12 @@ export async function startWorld(
   }
 
   try {
-    const [audit, tally, wishes] = [new Audit(dir), new Tally(), new Map<string, Wishes>()];
+    const users = new Users();
+    const [audit, tally, wishes] = [
+      new Audit(dir, (events) => users.hold(events)),
+      new Tally(),
+      new Map<string, Wishes>(),
+    ];
     // etcd is compacted only as a fault, so that a 410 always has a known cause.
     const extraArgs = [...audit.serverArgs, '--etcd-compaction-interval=0'];
     const cluster = kept(await startCluster({ binaries, extraArgs }));
@@ -135,6 +142,7 @@ export async function startWorld(
           if (write.path !== pathTo(KEPT)) tally.judge('P3', checkHarmless(write, wishes.get(write.path)));
         }
       }
+      await users.deliver(product);
     }
     const inTurn = pLimit(1);
     const world: World = {
@@ -147,6 +155,7 @@ export async function startWorld(
       twin,
       relay,
       tally,
+      users,
       wishes,
       stop,
       clock: new Clock(),
@@ -154,6 +163,7 @@ export async function startWorld(
       beginEpoch() {
         world.epoch++;
         audit.forgetVersions();
+        users.forgetVersions();
       },
       checkWrites: () => inTurn(checkWrites),
     };
