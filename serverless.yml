@@ -73,6 +73,7 @@ functions:
     recursiveLoop: Allow
     environment:
       TIDEMARK_KEYS: !Ref Keys
+      TIDEMARK_NOTIFY_QUEUE: !Ref NotifyQueue
       TIDEMARK_RECONCILE_QUEUE: !Ref ReconcileQueue
       TIDEMARK_RELAY_SECRET: !Ref RelaySecret
     events:
@@ -97,6 +98,7 @@ functions:
     maximumEventAge: 60
     environment:
       TIDEMARK_COMPACT_QUEUE: !Ref CompactQueue
+      TIDEMARK_NOTIFY_QUEUE: !Ref NotifyQueue
       TIDEMARK_RECONCILE_QUEUE: !Ref ReconcileQueue
       TIDEMARK_RELAY_SECRET: !Ref RelaySecret
       TIDEMARK_SYNC_QUEUE: !Ref SyncQueue
@@ -109,6 +111,25 @@ functions:
           maximumConcurrency: 10
           functionResponseType: ReportBatchItemFailures
 
+  notify:
+    handler: build/notify/index.handler
+    package: { patterns: [build/notify/**] }
+    role: !Sub ${NotifyRole.Arn}
+    timeout: 60
+    # A survey follows each hop of a long check, and Lambda would cut it off with the seventeenth.
+    recursiveLoop: Allow
+    environment:
+      TIDEMARK_BUS: !GetAtt Bus.Arn
+      TIDEMARK_KEYS: !Ref Keys
+      TIDEMARK_NOTIFY_QUEUE: !Ref NotifyQueue
+    events:
+      # More than MAX_RECEIVERS in lib/service/receivers.ts, each of which can hold one worker.
+      - sqs:
+          arn: !GetAtt NotifyQueue.Arn
+          batchSize: 1
+          maximumConcurrency: 25
+          functionResponseType: ReportBatchItemFailures
+
   api:
     handler: build/api/index.handler
     package: { patterns: [build/api/**] }
@@ -118,6 +139,7 @@ functions:
       TIDEMARK_BUS: !GetAtt Bus.Arn
       TIDEMARK_FORWARDER_ROLE: !GetAtt ForwarderRole.Arn
       TIDEMARK_KEYS: !Ref Keys
+      TIDEMARK_NOTIFY_QUEUE: !Ref NotifyQueue
       TIDEMARK_RECONCILE_QUEUE: !Ref ReconcileQueue
       TIDEMARK_RELAY_SECRET: !Ref RelaySecret
       TIDEMARK_SYNC_QUEUE: !Ref SyncQueue

@@ -38,6 +38,7 @@ export const LONG_FILES = [
   'history/{model,reads}',
   'e2e/{demo,pack,repository}',
   'cli/manifests/long-documents',
+  'notify/product',
   'relay/isolated',
   'local/sandbox/{server,test-support}',
 ].map((name) => `test/${name}.test.ts`);

@@ -10,6 +10,7 @@ import { cost } from './cost.ts';
 import { firstApply } from './first-apply.ts';
 import { history } from './history.ts';
 import { imports } from './imports.ts';
+import { notify } from './notify.ts';
 import { patches } from './patches.ts';
 import { relay } from './relay.ts';
 import { repair } from './repair.ts';
@@ -28,6 +29,7 @@ const GROUPS: Record<string, Group> = {
   chart,
   rollout,
   relay,
+  notify,
   imports,
   small,
   history,

@@ -4,7 +4,7 @@ import { validate } from '../lib/common/validate.ts';
 import type { Services } from '../lib/store/services.ts';
 import { CompactMessageSchema } from '../lib/work/compact.ts';
 import { compact } from '../lib/workers/compact.ts';
-import { isProbe, probeCompact } from '../lib/workers/probes.ts';
+import { isProbe, probeWorker } from '../lib/workers/probes.ts';
 import { deadlineOf, eachMessage, logFailures } from './middleware.ts';
 
 export function compactHandler(services: Services): middy.MiddyfiedHandler<SQSEvent, SQSBatchResponse> {
@@ -13,7 +13,7 @@ export function compactHandler(services: Services): middy.MiddyfiedHandler<SQSEv
     .handler((event, context) =>
       eachMessage(services.log, event, context, (body) =>
         isProbe(body)
-          ? probeCompact(services, body)
+          ? probeWorker(services, body)
           : compact(services, validate(CompactMessageSchema, body, 'the message'), deadlineOf(context)),
       ),
     );

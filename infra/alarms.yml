@@ -65,6 +65,14 @@ Resources:
       MetricName: UnreachableClusters
       EvaluationPeriods: 3
 
+  FailedDeliveriesAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      <<: *alarm
+      AlarmDescription: A receiver keeps failing to take its notifications. Run "tidemark notify list".
+      MetricName: FailedDeliveries
+      Period: 600
+
   # Every metric above comes from work that sync starts, so they all fall silent with it.
   SyncErrorsAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -118,6 +126,12 @@ Resources:
       <<: *deadLetters
       Dimensions: [{ Name: QueueName, Value: !GetAtt SyncDeadLetters.QueueName }]
 
+  NotifyDeadLettersAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      <<: *deadLetters
+      Dimensions: [{ Name: QueueName, Value: !GetAtt NotifyDeadLetters.QueueName }]
+
   # A function that is throttled, stuck or not fed reports nothing itself, so SQS has to.
   IngestAgeAlarm:
     Type: AWS::CloudWatch::Alarm
@@ -155,3 +169,9 @@ Resources:
     Properties:
       <<: *age
       Dimensions: [{ Name: QueueName, Value: !GetAtt SyncQueue.QueueName }]
+
+  NotifyAgeAlarm:
+    Type: AWS::CloudWatch::Alarm
+    Properties:
+      <<: *age
+      Dimensions: [{ Name: QueueName, Value: !GetAtt NotifyQueue.QueueName }]

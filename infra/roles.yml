@@ -108,6 +108,7 @@ Resources:
                       - members#*
                       - placements#*
                       - repairs#*
+                      - told#*
                       - audit#*
                       - jobs#*
                       - relay#*
@@ -129,6 +130,7 @@ Resources:
               - { Effect: Allow, Action: *log, Resource: !GetAtt ReconcileLogGroup.Arn }
               - { Effect: Allow, Action: *consume, Resource: [!GetAtt ReconcileQueue.Arn, !GetAtt RepairQueue.Arn] }
               - { Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt ReconcileQueue.Arn }
+              - &queueNotify { Effect: Allow, Action: sqs:SendMessage, Resource: !GetAtt NotifyQueue.Arn }
               - &readKeys { Effect: Allow, Action: secretsmanager:GetSecretValue, Resource: !Ref Keys }
               - &readClusterCredentials
                 Effect: Allow
@@ -159,6 +161,13 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys:
                       [objects#*, members#*, placements#*, repairs#*, jobs#*, blob#memory#*, blob#jobs#*]
+              - Sid: PostNotices
+                Effect: Allow
+                Action: dynamodb:BatchWriteItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [notices#*]
               - Sid: MarkManagedResources
                 Effect: Allow
                 Action: dynamodb:PutItem
@@ -190,6 +199,7 @@ Resources:
               - Effect: Allow
                 Action: sqs:SendMessage
                 Resource: [!GetAtt CompactQueue.Arn, !GetAtt ReconcileQueue.Arn, !GetAtt SyncQueue.Arn]
+              - *queueNotify
               - *readClusterCredentials
               - *readRelaySecret
               - *announceRequests
@@ -212,6 +222,36 @@ Resources:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: [jobs#*, repairs#*, audit#*, uploads, revisions#*, blob#jobs#*, blob#bundle#*]
 
+  NotifyRole:
+    Type: AWS::IAM::Role
+    Properties:
+      AssumeRolePolicyDocument: *lambdaMayAssume
+      Policies:
+        - PolicyName: notify
+          PolicyDocument:
+            Version: '2012-10-17'
+            Statement:
+              - { Effect: Allow, Action: *log, Resource: !GetAtt NotifyLogGroup.Arn }
+              - { Effect: Allow, Action: *consume, Resource: !GetAtt NotifyQueue.Arn }
+              - *queueNotify
+              - *readKeys
+              - *readTable
+              - *readBucket
+              - *answerProbes
+              - Sid: KeepNotices
+                Effect: Allow
+                Action: [dynamodb:PutItem, dynamodb:DeleteItem, dynamodb:BatchWriteItem]
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [notices#*, told#*]
+              - Sid: PublishNotifications
+                Effect: Allow
+                Action: events:PutEvents
+                Resource: !GetAtt Bus.Arn
+                Condition:
+                  StringEquals: { events:source: tidemark.notifications }
+
   ApiRole:
     Type: AWS::IAM::Role
     Properties:
@@ -225,6 +265,7 @@ Resources:
               - Effect: Allow
                 Action: sqs:SendMessage
                 Resource: [!GetAtt ReconcileQueue.Arn, !GetAtt SyncQueue.Arn]
+              - *queueNotify
               - *readKeys
               - *readTable
               - *readBucket
@@ -237,6 +278,8 @@ Resources:
                     dynamodb:LeadingKeys:
                       - tokens
                       - trust
+                      - receivers
+                      - notices#*
                       - clusters
                       - epochs#*
                       - bundles

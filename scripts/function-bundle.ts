@@ -5,7 +5,7 @@ import { REQUIRE } from './build-cli.ts';
 import { buildPage, embedPage } from './build-page.ts';
 
 const ROOT = join(import.meta.dirname, '..');
-export const FUNCTIONS = ['ingest', 'compact', 'reconcile', 'sync', 'api', 'audit'];
+export const FUNCTIONS = ['ingest', 'compact', 'reconcile', 'sync', 'notify', 'api', 'audit'];
 const page = await buildPage();
 
 export async function bundle(entry: string, outdir: string): Promise<void> {

@@ -6,6 +6,7 @@ import { doctorRoutes } from './doctor.ts';
 import { forwarderRoutes } from './forwarder.ts';
 import type { Route } from './http.ts';
 import { kubeRoutes } from './kube/routes.ts';
+import { receiverRoutes } from './receivers.ts';
 import { relayRoutes } from './relay.ts';
 import { stampRoutes } from './stamps.ts';
 import { tokenRoutes } from './tokens.ts';
@@ -23,5 +24,6 @@ export const routes: readonly Route[] = [
   ...stampRoutes,
   ...tokenRoutes,
   ...trustRoutes,
+  ...receiverRoutes,
   ...doctorRoutes,
 ];

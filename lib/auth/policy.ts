@@ -87,6 +87,8 @@ const POLICY = {
   readOwnToken: { roles: ROLES.filter((role) => role !== 'audit'), scope: 'filtered' },
   manageTokens: { roles: ADMINS, scope: 'unscoped', controlsAccess: true },
   manageTrust: { roles: ADMINS, scope: 'unscoped', controlsAccess: true },
+  /** A receiver is told of every cluster and namespace, for as long as it exists. */
+  manageReceivers: { roles: ADMINS, scope: 'unscoped', controlsAccess: true },
 } as const satisfies Record<string, PolicyRule>;
 
 type Action = keyof typeof POLICY;
@@ -111,7 +113,10 @@ export function authorize(token: Token, action: Action, cluster?: string): void 
   }
   if (scope === 'unscoped') checkUnscoped(token, described);
   if (controlsAccess && token.trust !== undefined)
-    throw new StatusError('a token from "login --oidc" cannot manage tokens or trust rules', 403);
+    throw new StatusError(
+      'a token from "login --oidc" cannot manage tokens or trust rules, or receivers of notifications',
+      403,
+    );
 }
 
 /** Whatever else it must pass, only such a token may reach a cluster's relay. */

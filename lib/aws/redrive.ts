@@ -19,6 +19,7 @@ export const REDRIVES = {
   reconcile: ['reconcile-dead.fifo', 'reconcile.fifo'],
   repair: ['repair-dead.fifo', 'repair.fifo'],
   sync: ['sync-dead.fifo', 'sync.fifo'],
+  notify: ['notify-dead.fifo', 'notify.fifo'],
 } as const;
 
 /** Moves dead letters back, and returns how many. Each is sent before it is deleted, so a crash loses none. */

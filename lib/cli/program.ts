@@ -14,6 +14,7 @@ import { resolveContextNames } from './pre-action/context-names.ts';
 import { guardRepeatedFlags } from './pre-action/repeated-flags.ts';
 import { addInvestigationCommands } from './investigate/commands.ts';
 import { addKubectlCommands } from './investigate/kubectl.ts';
+import { addNotifyCommands } from './notify/commands.ts';
 import { examples } from './options.ts';
 import { addStampCommands } from './stamps/commands.ts';
 import { addUiCommand } from './ui/command.ts';
@@ -39,6 +40,7 @@ export function createProgram(): Command {
   addInvestigationCommands(program);
   addUiCommand(program);
   addStampCommands(program);
+  addNotifyCommands(program);
   addClusterCommands(program);
   addAccessCommands(program);
   addDoctorCommand(program);

@@ -14,6 +14,7 @@ export const LINK_TITLES: Record<Link, string> = {
   bus: 'bus',
   ingest: 'ingest queue',
   repair: 'repair queue',
+  notify: 'notify queue',
   forwarder: 'forwarder',
   cluster: 'API server',
   rights: 'rights',

@@ -1,7 +1,17 @@
 // The replies of the doctor routes, and what `tidemark doctor -o json` prints. This file imports nothing.
 
 /** The links behind the `api` function, in order. A queue's link includes its worker. Local mode has no `bus`. */
-export const SERVER_LINKS = ['table', 'bucket', 'sync', 'reconcile', 'compact', 'bus', 'ingest', 'repair'] as const;
+export const SERVER_LINKS = [
+  'table',
+  'bucket',
+  'sync',
+  'reconcile',
+  'compact',
+  'notify',
+  'bus',
+  'ingest',
+  'repair',
+] as const;
 export type ServerLink = (typeof SERVER_LINKS)[number];
 
 /** The links of each cluster. `stamps` is the right to write stamps, and is listed only if there are stamp rules. */

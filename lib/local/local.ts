@@ -58,7 +58,7 @@ const STOP_WAIT = 3 * SECOND;
 
 const FIRST_CHECK_WAIT = 3 * SECOND;
 
-/** Starts the forwarders and the five functions in this process. */
+/** Starts the forwarders and the functions in this process. */
 export async function startLocal(options: LocalOptions): Promise<Local> {
   const { folder, table, clients, selection, syncEveryMs } = options;
   // Work that `stop` cuts off goes on until it meets the closed table. That is no failure to tell the user of.

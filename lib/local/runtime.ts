@@ -1,19 +1,22 @@
 import type { Context, SQSBatchResponse, SQSEvent } from 'aws-lambda';
 import { compactHandler } from '../../functions/compact.ts';
 import { ingestHandler } from '../../functions/ingest.ts';
+import { notifyHandler } from '../../functions/notify.ts';
 import { reconcileHandler } from '../../functions/reconcile.ts';
 import { syncHandler } from '../../functions/sync.ts';
 import type { ClusterServices } from '../clusters/clusters.ts';
 import { DAY, MINUTE } from '../common/time.ts';
+import { sleep } from '../common/wait.ts';
 import { printReadableJson } from '../kube/json.ts';
 import type { QueueMessage, QueueName, Queues } from '../store/services.ts';
 import type { Bus } from '../wire/bus.ts';
+import { mergeNotify, type NotifyMessage } from '../work/notify.ts';
 import { mergeChanged, type ChangedMessage } from '../work/reconcile.ts';
 import { LocalBus } from './bus.ts';
 import { busEvent, invocation } from './lambda.ts';
 import { LocalQueue, type QueueOptions } from './queue.ts';
 
-/** Local mode's stand-in for AWS: the bus, the queues and the four functions that consume them. */
+/** Local mode's stand-in for AWS: the bus, the queues and the functions that consume them. */
 export interface Runtime {
   services: ClusterServices;
   bus: Bus;
@@ -27,6 +30,8 @@ export interface Runtime {
 
 const TIMEOUT = 5 * MINUTE;
 const MAX_TIME_BETWEEN_TICKS = MINUTE;
+/** `notify` shares the thread with repairs. It waits this long with each message, so that the next ones merge. */
+const NOTIFY_PAUSE = 200;
 
 export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
   const send: Queues['send'] = async (name, messages) => {
@@ -60,6 +65,9 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
 
   const sync = syncHandler(services);
   const reconcile = reconcileHandler(services);
+  const notify = notifyHandler(services);
+  const notifyLater = (event: SQSEvent, context: Context): Promise<SQSBatchResponse> =>
+    sleep(NOTIFY_PAUSE).then(() => notify(event, context));
   const isThrottled = (): boolean => bus.isBehind;
   const queues = {
     ingest: queue('ingest', ingestHandler(services), 4),
@@ -67,6 +75,7 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
     reconcile: queue('reconcile', reconcile, 32, { isThrottled }),
     repair: queue('repair', reconcile, 32, { isThrottled, merge: mergeRepairs }),
     sync: queue('sync', sync, 16),
+    notify: queue('notify', notifyLater, 64, { merge: mergeNotifications }),
   };
 
   const bus: LocalBus = new LocalBus(queues.ingest, () => {
@@ -95,4 +104,8 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
 function mergeRepairs(earlier: string, later: string): string | undefined {
   const merged = mergeChanged(JSON.parse(earlier) as ChangedMessage, JSON.parse(later) as ChangedMessage);
   return merged && printReadableJson(merged);
+}
+
+function mergeNotifications(earlier: string, later: string): string {
+  return printReadableJson(mergeNotify(JSON.parse(earlier) as NotifyMessage, JSON.parse(later) as NotifyMessage));
 }

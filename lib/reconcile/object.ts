@@ -8,6 +8,7 @@ import { noteWrite } from '../inventory/writes.ts';
 import { textIn } from '../kube/json.ts';
 import type { Version } from '../kube/version.ts';
 import { CRD, describeObject, kindId } from '../manifests/manifests.ts';
+import { noticeRepair } from '../notices/repairs.ts';
 import type { Doc } from '../store/documents.ts';
 import { queueChecks } from '../work/reconcile.ts';
 import { applyInputFor, withoutSecretsInErrors } from './apply-input.ts';
@@ -153,9 +154,12 @@ async function applyAndSave(
     outcome: outcome.kind,
     version: outcome.version,
   });
+  const lastRepair = isRepair ? repairOf(outcome, write) : undefined;
+  const where = { cluster: cluster.name, epoch: observed.copy.epoch, bundle: context.bundle, object: object.identity };
   await Promise.all([
-    writer.save({ ...changes, ...(isRepair && { lastRepair: repairOf(outcome, write) }) }, toStore),
+    writer.save({ ...changes, ...(lastRepair && { lastRepair }) }, toStore),
     noteWrite(services.table, cluster.name, object.id, write),
+    lastRepair && noticeRepair(services, where, lastRepair),
   ]);
   // Deleting a Namespace or a CRD deletes its objects, and those could not be put back while it was gone. They may be
   // in any bundle, so all are checked.

@@ -11,6 +11,7 @@ import { lastAppliedOwner } from '../inventory/last-applied.ts';
 import { placementsPartition } from '../inventory/placements.ts';
 import { recordsPartition } from '../inventory/records.ts';
 import { expiredWrites } from '../inventory/writes.ts';
+import { toldPartition } from '../notify/told.ts';
 import { abandonedRequests } from '../relay/requests.ts';
 import { forgetStampRules } from '../stamps/rules.ts';
 import { blobPartition, deleteBlob } from '../store/blobs.ts';
@@ -113,6 +114,7 @@ export async function forgetCluster(
     recordsPartition(name),
     blobPartition(lastAppliedOwner(name)),
     inventoryPartition(name),
+    toldPartition(name),
   ];
   return table.clear(hasTime, [
     ...partitions.map((pk) => ({ pk })),

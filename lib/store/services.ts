@@ -16,7 +16,7 @@ export interface QueueMessage {
   body: object;
 }
 
-export type QueueName = 'compact' | 'reconcile' | 'repair' | 'sync';
+export type QueueName = 'compact' | 'notify' | 'reconcile' | 'repair' | 'sync';
 
 /** The FIFO work queues. */
 export interface Queues {
@@ -38,7 +38,7 @@ export interface Services {
   syncEveryMs: number;
   /** The CloudFormation stack's name. Absent in local mode. */
   stack?: string;
-  /** Only `api` has it: for the probes of `doctor`, and in local mode for forwarders in other processes. */
+  /** `api` has it for the probes of `doctor`, and locally for other processes' forwarders. On AWS `notify` has it too. */
   bus?: Bus;
   /** `api`, `reconcile` and `sync` have it. */
   relay?: RelayServices;

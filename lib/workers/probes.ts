@@ -24,7 +24,8 @@ export function isProbeEvent(body: unknown): body is { detail: Probe } {
   return v.is(ProbeEventSchema, body);
 }
 
-export async function probeCompact(services: Services, probe: Probe): Promise<void> {
+/** For `compact` and `notify`, which pass no probe on and reach no cluster. */
+export async function probeWorker(services: Services, probe: Probe): Promise<void> {
   await answer(services, probe.id, () => readBucket(services, probe));
 }
 

@@ -1,4 +1,5 @@
 import type { ClusterServices } from '../clusters/clusters.ts';
+import { queueSurveyAfter } from '../notices/surveys.ts';
 import { checkBundle } from '../reconcile/check.ts';
 import { repairObjects } from '../reconcile/repair.ts';
 import { advanceRollout } from '../rollouts/advance.ts';
@@ -7,6 +8,11 @@ import { runJob } from './jobs.ts';
 
 /** Throws only when the table or a queue fails. An object's or a cluster's failure is recorded, and tried again later. */
 export async function reconcile(services: ClusterServices, message: ReconcileMessage, deadline: number): Promise<void> {
+  await handle(services, message, deadline);
+  await queueSurveyAfter(services, message);
+}
+
+async function handle(services: ClusterServices, message: ReconcileMessage, deadline: number): Promise<void> {
   switch (message.type) {
     case 'check':
       return checkBundle(services, message, deadline);

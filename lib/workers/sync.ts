@@ -5,6 +5,7 @@ import { timeFor } from '../common/deadline.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
 import type { ForwarderStatus } from '../history/model/forwarder-status.ts';
 import { clusterHealth, currentForwarder, lagOf, lagOfBookmarks, showsBacklog } from '../history/read/health.ts';
+import { queuePeriodicSurveys } from '../notices/surveys.ts';
 import { deleteExpired } from '../service/cleanup.ts';
 import { writeStamps } from '../stamps/stamp.ts';
 import { readDoc } from '../store/documents.ts';
@@ -19,7 +20,7 @@ const PERIODS_WHILE_BEHIND = 5;
 
 /**
  * Turns one tick of the schedule into one message per cluster, including removed ones that still need purging, and one
- * per rollout.
+ * per rollout and receiver.
  */
 export async function fanOut(services: Services, tick: string): Promise<void> {
   const clusters = await listClusters(services.table, { removed: true });
@@ -29,6 +30,7 @@ export async function fanOut(services: Services, tick: string): Promise<void> {
     tick,
   );
   await queueRollouts(services, `tick ${tick}`);
+  await queuePeriodicSurveys(services);
 }
 
 /** Does one period's work for one cluster. */

@@ -11,6 +11,7 @@ import { queryDocs } from '../../lib/store/documents.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { seeded } from '../support/random.ts';
+import { startReceiver } from '../support/receiver.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 import { deliver, envelopeOf } from './envelope.ts';
 import { CANARY, KINDS, runWorkload, score, USERS, WIDGETS, type Workload } from './workload.ts';
@@ -141,6 +142,20 @@ describe('from the webhook', () => {
       }
     }
     await checkWithLosses('webhook, half lost', work);
+  });
+
+  test('a notification waits for the name of whoever wrote the drift', async () => {
+    const [namespace, hook] = await Promise.all([cluster.namespace(), startReceiver()]);
+    const input = JSON.stringify({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'a' }, data: { a: '1' } });
+    await tidemark.cli(['apply', 'told', '-n', namespace, '-f', '-', '--wait'], { input });
+    await tidemark.request('PUT', '/v1/receivers/ops', { url: hook.url, on: ['drift'] });
+    const drift = ['patch', 'cm', 'a', '-n', namespace, '-p', '{"data":{"a":"2"}}'];
+    expect((await cluster.kubectl([...drift, '--token', 'token-ann'])).code).toBe(0);
+    await eventually(() => expect(hook.events()).toHaveLength(1));
+    expect(hook.events()).toMatchObject([{ users: [{ name: 'ann' }], managers: ['kubectl-patch'] }]);
+    expect(hook.events()[0]!.summary).toContain('ann with kubectl-patch');
+    await tidemark.request('DELETE', '/v1/receivers/ops');
+    await hook.stop();
   });
 
   test('hurried writes get no wrong name', async () => {

@@ -65,6 +65,10 @@ const ALLOWED: Record<string, string> = {
   'GET /v1/trust': 'admin',
   'PUT /v1/trust/:rule': 'admin',
   'DELETE /v1/trust/:rule': 'admin',
+  'GET /v1/receivers': 'admin',
+  'PUT /v1/receivers/:receiver': 'admin',
+  'POST /v1/receivers/:receiver/tests': 'admin',
+  'DELETE /v1/receivers/:receiver': 'admin',
   'GET /v1/doctor/echo/*': 'viewer reviewer operator forwarder admin',
   'POST /v1/doctor': WRITE,
   'POST /v1/clusters/:cluster/doctor': WRITE,
@@ -103,7 +107,7 @@ describe('every route', () => {
     expect(await statusOf(route, await tidemark.newToken({ role: 'admin', expiresAt: Date.now() - 1 }))).toBe(401);
   });
 
-  test.each(Object.entries(ALLOWED).filter(([route]) => /clusters\/:|tokens|trust/.test(route)))(
+  test.each(Object.entries(ALLOWED).filter(([route]) => /clusters\/:|tokens|trust|receivers/.test(route)))(
     "%s is beyond another cluster's token",
     async (route, roles) => {
       const role = ROLES.findLast((one) => roles.includes(one))!;

@@ -11,18 +11,23 @@ import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { unmarshalItem } from '../../lib/aws/expressions.ts';
 import { ensureTable } from '../../lib/aws/loopback.ts';
 import { S3Bucket, s3Client } from '../../lib/aws/s3.ts';
+import { keysFromSecret, secretReader } from '../../lib/aws/secrets.ts';
 import { ApiClient } from '../../lib/cli/api-client.ts';
 import { collect } from '../../lib/common/streams.ts';
 import { rfc3339 } from '../../lib/common/time.ts';
+import { TOPICS } from '../../lib/contract/notify.ts';
 import { headKey, readHead } from '../../lib/history/model/head.ts';
 import { streamName } from '../../lib/history/model/keys.ts';
 import { startChild, type Child } from '../../lib/local/sandbox/child.ts';
+import { setReceiver } from '../../lib/service/receivers.ts';
+import { Keyring } from '../../lib/store/keyring.ts';
 import { hashOf } from '../../lib/wire/blob.ts';
 import { envelopeOf } from '../audit/envelope.ts';
 import { cert } from '../cli/support.ts';
 import { ask } from '../format/export.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
+import { startReceiver } from '../support/receiver.ts';
 import { testServices } from '../support/store.ts';
 import { CLI, cliEnv, runCli } from '../support/tidemark.ts';
 import { startUi } from '../support/ui.ts';
@@ -39,6 +44,7 @@ const RECORDED = ['namespaces', 'deployments', 'configmaps', 'secrets', 'service
 
 const stack = await startStack('MainJob');
 const { dir, config, cloud, lambdas, functionUrl, logs, tick, tidemark, onSchedule } = stack;
+const hook = await startReceiver();
 let cluster: PrivateCluster;
 let forwarder: Child | undefined;
 
@@ -74,7 +80,7 @@ beforeAll(async () => {
 
 afterAll(async () => {
   await forwarder?.stop('SIGKILL');
-  await Promise.all([stack.stop(), cluster?.stop()]);
+  await Promise.all([stack.stop(), hook.stop(), cluster?.stop()]);
 });
 
 describe('the packaged functions', () => {
@@ -122,7 +128,8 @@ describe('the packaged functions', () => {
 
   test('pass every check of doctor', async () => {
     const { checks } = JSON.parse(await tidemark(['doctor', '-o', 'json']));
-    const links = 'url token names table bucket sync reconcile compact bus ingest repair forwarder cluster rights';
+    const links =
+      'url token names table bucket sync reconcile compact notify bus ingest repair forwarder cluster rights';
     expect(checks.map(({ link, state }) => [link, state])).toEqual(links.split(' ').map((link) => [link, 'OK']));
   });
 
@@ -135,6 +142,18 @@ describe('the packaged functions', () => {
     ]);
   });
 
+  test('refuse a receiver that is not public', async () => {
+    const set = ['notify', 'set', 'ops', '--url', hook.url.replace('http:', 'https:')];
+    expect((await runCli(config, set, { env: stack.env })).stderr).toContain('its address is not public');
+    // No test may reach a public address. So this one is stored by local mode's rule, and the functions will refuse it.
+    const { endpoint, template, secrets } = cloud;
+    const bucket = new S3Bucket(s3Client({ endpoint }), template.values['Bucket']!);
+    const table = new DynamoTable(new DynamoDBClient({ endpoint }), 'MainJob', bucket);
+    const keyring = new Keyring(keysFromSecret(secretReader(secrets), template.values['Keys']!));
+    const admin = { services: { ...testServices(table), keyring }, token: { name: 'test', role: 'admin' } };
+    await setReceiver(admin as never, 'ops', { url: hook.url, format: 'json', on: [...TOPICS] });
+  });
+
   test('undo a hand edit with one patch', async () => {
     const mark = cluster.auditLog().length;
     const edit = [{ op: 'replace', path: '/spec/template/spec/containers/0/image', value: 'nginx:oops' }];
@@ -142,6 +161,21 @@ describe('the packaged functions', () => {
     await patient(async () => expect(image(await cluster.ok('GET', WEB))).toBe('nginx:1.27'));
     const ours = () => cluster.auditLog().filter((event, i) => i >= mark && event.userAgent === 'tidemark');
     await patient(() => expect(ours().filter(({ verb }) => verb === 'patch')).toHaveLength(1));
+  });
+
+  test('put its notification on the bus, and dial nothing that is not public', async () => {
+    const entries = () =>
+      cloud.calls
+        .filter(({ caller, target }) => caller === 'notify' && target.endsWith('.PutEvents'))
+        .flatMap(({ body }) => JSON.parse(body).Entries);
+    await patient(() => expect(entries()[0]).toMatchObject({ Source: 'tidemark.notifications', DetailType: 'drift' }));
+    expect(JSON.parse(entries()[0].Detail).events).toMatchObject([
+      { object: { name: 'web' }, fields: [expect.stringMatching(/image$/)], managers: [expect.any(String)] },
+    ]);
+    await patient(async () => expect(await tidemark(['notify', 'list'])).toContain('failed: it must be https://'));
+    expect((await runCli(config, ['notify', 'test', 'ops'], { env: stack.env })).code).toBe(1);
+    await tidemark(['notify', 'remove', 'ops']);
+    expect(hook.requests).toEqual([]);
   });
 
   test("name who made that edit, from EKS's log, and take a batch from the webhook", async () => {
@@ -444,6 +478,8 @@ describe('the packaged functions', () => {
 });
 
 function lastEvent() {
-  const { body } = cloud.calls.findLast(({ caller, target }) => caller !== 'api' && target.endsWith('.PutEvents'))!;
+  const { body } = cloud.calls.findLast(
+    ({ caller, target }) => !['api', 'notify'].includes(caller) && target.endsWith('.PutEvents'),
+  )!;
   return JSON.parse(JSON.parse(body).Entries[0].Detail);
 }

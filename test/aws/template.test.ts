@@ -6,6 +6,8 @@ import { SYNC_EVERY } from '../../lib/aws/deployed.ts';
 import { REDRIVES } from '../../lib/aws/redrive.ts';
 import { relayQueueName } from '../../lib/aws/relay-names.ts';
 import { KEPT_DAYS } from '../../lib/aws/undelete.ts';
+import { NOTIFICATION_SOURCE } from '../../lib/notify/deliver.ts';
+import { MAX_RECEIVERS } from '../../lib/service/receivers.ts';
 import { PROBE_SOURCE } from '../../lib/work/probes.ts';
 import { tempFile } from '../cli/clusters/support.ts';
 import { fromRunner } from './support/cloud.ts';
@@ -72,7 +74,7 @@ describe.each(FUNCTIONS)('%s', (name) => {
 
     const seals = /keyring\.(open|seal)\(/.test(code);
     expect(given('TIDEMARK_KEYS', 'secretsmanager:GetSecretValue', template.values['Keys']!)).toEqual([seals, seals]);
-    for (const queue of ['compact', 'reconcile', 'repair', 'sync']) {
+    for (const queue of ['compact', 'reconcile', 'repair', 'sync', 'notify']) {
       const sends = code.includes(`queues.send("${queue}"`);
       const found = given(
         `TIDEMARK_${queue.toUpperCase()}_QUEUE`,
@@ -90,6 +92,7 @@ const QUEUES = [
   ['reconcile', 'reconcile'],
   ['repair', 'reconcile'],
   ['sync', 'sync'],
+  ['notify', 'notify'],
 ] as const;
 
 test.each(QUEUES)('the %s queue fits %s, and loses nothing', (id, name) => {
@@ -124,11 +127,19 @@ test('the rule alone may send to its queue and to its dead letters', () => {
   expect(whoMay('sqs:SendMessage', template.resolve(Arn))).toEqual([]);
 });
 
-test("only api may put events on the bus, and only doctor's probes", () => {
+test("api may put only doctor's probes on the bus, and notify only notifications", () => {
   const access = { action: 'events:PutEvents', resource: template.values['Bus.Arn']! };
   const senders = (source: string) =>
     FUNCTIONS.filter((name) => allows(template.statements(name), { ...access, source }));
   expect([senders(PROBE_SOURCE), senders('tidemark.cluster/prod')]).toEqual([['api'], []]);
+  expect(senders(NOTIFICATION_SOURCE)).toEqual(['notify']);
+  expect(allows(template.roleStatements('ForwarderRole'), { ...access, source: NOTIFICATION_SOURCE })).toBe(false);
+  const [{ prefix }] = Resources.ForwardedRule.Properties.EventPattern.source;
+  expect([PROBE_SOURCE, NOTIFICATION_SOURCE].map((source) => source.startsWith(prefix))).toEqual([true, false]);
+});
+
+test('notify has a worker left when every receiver hangs', () => {
+  expect(template.mappings('notify')[0].ScalingConfig.MaximumConcurrency).toBeGreaterThan(MAX_RECEIVERS);
 });
 
 test('each queue has an alarm on its age, each dead-letter queue has one, and each alarm tells the topic', () => {
@@ -165,6 +176,9 @@ test('only reconcile and sync can read cluster credentials, and only they go int
 test.each([
   ['tokens', ['api']],
   ['trust', ['api']],
+  ['receivers', ['api']],
+  ['notices#1', ['notify', 'api']],
+  ['told#prod', ['notify']],
   ['bundles', ['reconcile', 'api']],
   ['revisions#shop', ['reconcile', 'api']],
   ['blob#bundle#shop', ['api']],

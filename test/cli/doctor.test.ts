@@ -23,7 +23,7 @@ import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 import { cert, key } from './support.ts';
 
 const AWS_WORDS = /AWS|Lambda|DynamoDB|SQS|EventBridge|CloudFormation|IAM|VPC|\bstack\b|\bbus\b|function/i;
-const SHARED = 'url token names table bucket sync reconcile compact ingest repair'.split(' ');
+const SHARED = 'url token names table bucket sync reconcile compact notify ingest repair'.split(' ');
 const RBAC = '/apis/rbac.authorization.k8s.io/v1';
 
 const cluster = await sharedCluster();
@@ -207,7 +207,7 @@ describe('the server', () => {
     const checks = await doctor({ cluster: 'limited', timeoutMs: 4000 });
     expect(trouble(checks)).toEqual(['bucket']);
     expect(find(checks, 'bucket').detail).toBe(
-      'api, compact, ingest, reconcile, sync cannot read it: no answer within 2s',
+      'api, compact, ingest, notify, reconcile, sync cannot read it: no answer within 2s',
     );
   });
 
@@ -215,6 +215,7 @@ describe('the server', () => {
     ['sync', ['compact']],
     ['reconcile', ['limited cluster', 'limited rights']],
     ['compact', []],
+    ['notify', []],
     ['ingest', ['repair', 'limited forwarder']],
     ['repair', []],
   ])('the %s queue takes no message', async (name, unchecked) => {

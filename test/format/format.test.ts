@@ -75,7 +75,7 @@ describe.each(readdirSync(FIXTURES))('the export %s', (name) => {
       left.push(...Items!.map(({ pk }) => pk!.S!));
     }
     // The last epoch stays, so that its number is never used again.
-    const kept = /^(bundles|revisions#.*|blob#bundle#.*|tokens|trust|pauses|epochs#c)$/;
+    const kept = /^(bundles|revisions#.*|blob#bundle#.*|tokens|trust|receivers|notices#.*|told#\*|pauses|epochs#c)$/;
     expect(left.filter((pk) => !kept.test(pk))).toEqual([]);
     expect(left).toContain('blob#bundle#shop');
     expect(globSync('*/*/*', { cwd: store.bucketPath })).toEqual([]);

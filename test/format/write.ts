@@ -17,6 +17,7 @@ import { configMap, secret, widget, widgetDefinition } from '../reconcile/sample
 import { startCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { seeded } from '../support/random.ts';
+import { startReceiver } from '../support/receiver.ts';
 import { startTidemark } from '../support/tidemark.ts';
 import { ask, FIXTURES, printItem, type About } from './export.ts';
 
@@ -134,8 +135,12 @@ await call('POST', '/v1/bundles/shop/rollback', {});
 await propose('held', [configMap('held')]);
 await propose('gone', [configMap('gone')]);
 await call('DELETE', '/v1/bundles/gone', {});
+const hook = await startReceiver();
+await call('PUT', '/v1/receivers/ops', { url: hook.url, on: ['drift', 'rollout'] });
 await write('PATCH', `${MAPS}/settings?fieldManager=kubectl-edit`, { data: { color: 'drifted' } });
 await eventually(async () => assert.equal((await cluster.ok('GET', `${MAPS}/settings`)).data.color, 'red'));
+await eventually(async () => assert((await call('GET', '/v1/receivers')).receivers[0].lastDelivery?.ok));
+await hook.stop();
 const { jobs } = await propose('shop', shop('blue'), 'diffs');
 
 await call('PUT', '/v1/clusters/c', { labels: { env: 'test' }, retentionMs: 7 * DAY });
@@ -192,7 +197,16 @@ await tidemark.idle();
 const bundles = ['shop', 'held', 'gone'].map((bundle) => `/v1/bundles/${bundle}/revisions`);
 const histories = ['notes', 'brief', 'settings'].map((name) => `history?kind=configmaps&namespace=format&name=${name}`);
 const ofCluster = [...histories, `changes?since=${since}&fields=false`, `jobs/${jobs[0].id}`];
-const paths = ['/v1/clusters', '/v1/tokens', '/v1/trust', '/v1/stamps', '/v1/bundles', '/v1/bundles/shop', ...bundles];
+const paths = [
+  '/v1/clusters',
+  '/v1/tokens',
+  '/v1/trust',
+  '/v1/receivers',
+  '/v1/stamps',
+  '/v1/bundles',
+  '/v1/bundles/shop',
+  ...bundles,
+];
 questions.push(
   ...[...paths, ...ofCluster.map((path) => `/v1/clusters/c/${path}`)].map((path) => ({ path })),
   { path: '/clusters/c/apis/example.com/v1' },

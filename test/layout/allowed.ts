@@ -28,15 +28,17 @@ export const ALLOWED: Record<string, string[]> = {
   work: [...PURE, 'store', 'history', 'clusters', 'bundles', 'inventory'],
   auth: [...PURE, 'store', 'clusters', 'bundles'],
 
+  notices: STORED,
   stamps: STORED,
   changes: STORED,
-  reconcile: [...STORED, 'apply', 'changes'],
+  reconcile: [...STORED, 'notices', 'apply', 'changes'],
+  notify: [...STORED, 'notices', 'changes', 'reconcile'],
   rollouts: [...STORED, 'changes', 'reconcile'],
 
-  service: [...STORED, 'auth', 'relay', 'stamps', 'changes', 'reconcile', 'rollouts'],
+  service: [...STORED, 'notices', 'notify', 'auth', 'relay', 'stamps', 'changes', 'reconcile', 'rollouts'],
 
   api: [...STORED, 'auth', 'changes', 'service'],
-  workers: [...STORED, 'stamps', 'reconcile', 'rollouts', 'service'],
+  workers: [...STORED, 'notices', 'notify', 'stamps', 'reconcile', 'rollouts', 'service'],
   aws: [...PURE, 'store', 'clusters'],
 
   // The programs. Only these put the parts together, and only these import the AWS adapters.

@@ -5,6 +5,7 @@ import { sleep } from '../../lib/common/wait.ts';
 import type { FaultKind } from './faults.ts';
 import { JUMPS } from './jumps.ts';
 import { Levels } from './levels.ts';
+import { startNotifications } from './notifications.ts';
 import { BLINDFOLDS, isSettled, RELAY_BLINDFOLD } from './rest.ts';
 import { restoreEtcd } from './restore.ts';
 import type { Soak } from './soak.ts';
@@ -69,11 +70,13 @@ async function round(soak: Soak, number: number, { faults, signal }: Limits): Pr
     await soak.blind(RELAY_BLINDFOLD);
   }
   await startStamps(world);
+  const endNotifications = await startNotifications(world);
   if (!mayLose) await soak.storm(once(JUMPS[number % 4 === 2 ? 0 : 1]), false);
   const hasMore = (): boolean => world.tally.total('faults') < goal && !signal.aborted;
   await soak.storm(() => (hasMore() ? soak.drawFault(mayLose) : undefined), mayLose);
   await soak.catchUp();
   await endStamps(world);
+  await endNotifications();
   // Otherwise each of these would wait in vain, and report the same violation again.
   if (isSettled(await soak.rest())) {
     await soak.revise();

@@ -5,6 +5,7 @@ import { checkBlind, checkOrder, checkSize, checkStamp, checkStampIsFresh } from
 import { FAULTS, isWatch, type FaultKind } from './faults.ts';
 import { JUMPS } from './jumps.ts';
 import { checkLevel } from './levels.ts';
+import { startNotifications } from './notifications.ts';
 import {
   AUTOSCALED_FROM,
   CANARY,
@@ -46,6 +47,7 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
     );
   }
   await startStamps(world);
+  const endNotifications = await startNotifications(world);
   // Beside other faults, these can make a create land after its object was pruned: see docs/reconciling.md.
   const alone = FAULTS.filter(({ name }) => /twice at once|write delayed/.test(name));
   await strikeEach(
@@ -56,6 +58,7 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
   await soak.storm(once(JUMPS[0]), false);
   await soak.catchUp();
   await endStamps(world);
+  await endNotifications();
   await soak.rest();
   await upgrade(world);
   await soak.catchUp();
@@ -76,6 +79,8 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
     ['P1 by watch', 'right'],
     ['stamps', 'writes'],
     ['users', 'changes named rightly'],
+    ['notify', 'notifications'],
+    ['notify', 'retries'],
     ['P2', 'patches'],
     ['P3', 'patches'],
     ['P4', 'large objects'],

@@ -5,6 +5,7 @@ type Subject =
   | `P1 by ${'time' | 'watch'}`
   | 'hooks'
   | 'rollbacks'
+  | 'notify'
   | 'relay'
   | 'stamps'
   | 'users'

@@ -10,6 +10,7 @@ import { openDataFolder } from '../../lib/local/data-folder.ts';
 import type { BinaryName } from '../../lib/local/sandbox/binaries.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { proxyCluster, startFaultProxy, type FaultProxy, type ProxiedRequest } from '../support/fault-proxy.ts';
+import { startReceiver, type TestReceiver } from '../support/receiver.ts';
 import { Audit } from './audit.ts';
 import { checkHarmless, checkMinimal, checkNoSurprise, checkSecrecy, checkStamp } from './checkers.ts';
 import { Clock } from './clock.ts';
@@ -49,6 +50,7 @@ export interface World {
   twin: Product;
   /** With it, every request of a worker goes through the relay. */
   relay?: RelayLink;
+  receiver: TestReceiver;
   tally: Tally;
   users: Users;
   /** By the object's path. */
@@ -154,6 +156,7 @@ export async function startWorld(
       product,
       twin,
       relay,
+      receiver: kept(await startReceiver()),
       tally,
       users,
       wishes,

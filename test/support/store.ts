@@ -53,7 +53,7 @@ export async function startStore() {
 /** Services whose clock the test sets, and whose queues only collect. */
 export function testServices(table: Table, clock = { now: Date.now() }) {
   const keys = [{ id: 'k1', secret: randomBytes(32) }];
-  const queued: Record<QueueName, QueueMessage[]> = { compact: [], reconcile: [], repair: [], sync: [] };
+  const queued: Record<QueueName, QueueMessage[]> = { compact: [], notify: [], reconcile: [], repair: [], sync: [] };
   const services = {
     table,
     queues: { send: async (queue, messages) => void queued[queue].push(...messages) },

@@ -3,7 +3,7 @@ import type { Access } from '../../clusters/clusters.ts';
 import type { ClusterFailure } from '../../work/access-review.ts';
 
 type Stack = string | undefined;
-export type ProbedQueue = 'sync' | 'reconcile' | 'compact' | 'ingest' | 'repair';
+export type ProbedQueue = 'sync' | 'reconcile' | 'compact' | 'notify' | 'ingest' | 'repair';
 
 const LOCAL_LOG = 'Look for the cause in the output of "tidemark up"';
 const COMPARE = 'Compare the stack with its template (CloudFormation drift detection), and undo what differs.';
@@ -36,7 +36,7 @@ export function workerRemedy(stack: Stack, queue: ProbedQueue): string {
   if (stack === undefined) return `${LOCAL_LOG}, and restart it. ${busy}`;
   const worker = `${stack}-${queue === 'repair' ? 'reconcile' : queue}`;
   const rule = queue === 'ingest' ? `the rule on the bus ${stack} is enabled and has no dead letters, that ` : '';
-  const vpc = queue === 'ingest' || queue === 'compact' ? '' : ' In a VPC it needs a route to DynamoDB and SQS.';
+  const vpc = ['ingest', 'compact', 'notify'].includes(queue) ? '' : ' In a VPC it needs a route to DynamoDB and SQS.';
   return (
     `Check that ${rule}the ${queue} queue's trigger on the function ${worker} is enabled, and that the function is ` +
     `not throttled. Then read the log /aws/lambda/${worker}.${vpc} ${busy}`

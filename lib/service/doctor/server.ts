@@ -1,7 +1,7 @@
 // Checks the links that all clusters share. `api` may not send to every queue, so a probe takes the way that real
 // work does:
 //
-//   api → reconcile        api → sync → compact        api → bus → ingest → repair
+//   api → reconcile        api → notify        api → sync → compact        api → bus → ingest → repair
 import { authorize } from '../../auth/policy.ts';
 import { SECOND } from '../../common/time.ts';
 import { within } from '../../common/wait.ts';
@@ -41,14 +41,15 @@ export async function checkServer(caller: Doctor): Promise<LinkCheck[]> {
     const rest = SERVER_LINKS.filter((link) => link !== 'table' && (link !== 'bus' || stack !== undefined));
     return [table, ...rest.map((link) => ({ link, ...blockedBy('table') }))];
   }
-  const [ms, [sync, compact], reconcile, behindBus] = await Promise.all([
+  const [ms, [sync, compact], reconcile, notify, behindBus] = await Promise.all([
     readBucket(doctor),
     checkTwoQueues(doctor, 'sync', 'compact', (probe) => queues.send('sync', [probeMessage(probe)])),
     checkQueue(doctor, 'reconcile', (probe) => queues.send('reconcile', [probeMessage(probe)])),
+    checkQueue(doctor, 'notify', (probe) => queues.send('notify', [probeMessage(probe)])),
     checkBehindBus(doctor),
   ]);
   // The workers' answers have said whether they can read the bucket too.
-  return [table, { link: 'bucket', ms, ...judgeBucket(doctor) }, sync, reconcile, compact, ...behindBus];
+  return [table, { link: 'bucket', ms, ...judgeBucket(doctor) }, sync, reconcile, compact, notify, ...behindBus];
 }
 
 /** Returns how long `api` itself took. */

@@ -7,7 +7,7 @@ export type Json = any;
 export const ROOT = join(import.meta.dirname, '../../..');
 export const PACKAGE = join(ROOT, '.serverless');
 export const TEMPLATE_FILE = 'cloudformation-template-update-stack.json';
-export const FUNCTIONS = ['ingest', 'compact', 'reconcile', 'sync', 'api'] as const;
+export const FUNCTIONS = ['ingest', 'compact', 'reconcile', 'sync', 'notify', 'api'] as const;
 export type FunctionName = (typeof FUNCTIONS)[number];
 
 export const STACK = 'tidemark-prod';

@@ -1,0 +1,20 @@
+import { deliver } from '../notify/deliver.ts';
+import { surveyObjects } from '../notify/survey-objects.ts';
+import { surveyRollouts } from '../notify/survey-rollouts.ts';
+import { surveySilence } from '../notify/survey-silence.ts';
+import type { Services } from '../store/services.ts';
+import type { NotifyMessage } from '../work/notify.ts';
+
+/** Throws only when the table or a queue fails. A receiver's failure is recorded, and tried again later. */
+export async function notify(services: Services, message: NotifyMessage): Promise<void> {
+  switch (message.type) {
+    case 'objects':
+      return surveyObjects(services, message);
+    case 'rollouts':
+      return surveyRollouts(services, message.bundle);
+    case 'silence':
+      return surveySilence(services);
+    case 'deliver':
+      return deliver(services, message);
+  }
+}
