@@ -1,9 +1,9 @@
 // A change that was made while the forwarder was away is dated when the watch resumed. This file finds the period in
 // which such a change really happened.
 import pMap from 'p-map';
-import type { Absence, TimelineItem } from '../contract/changes.ts';
+import { CATCH_UP, type Absence, type TimelineItem } from '../contract/changes.ts';
 import type { Period } from '../history/model/clock-faults.ts';
-import { CATCH_UP, isLong, longDisconnects } from '../history/model/disconnects.ts';
+import { isLong, longDisconnects } from '../history/model/disconnects.ts';
 import { isStale } from '../history/model/forwarder-status.ts';
 import type { Stream } from '../history/model/streams.ts';
 import type { Table } from '../store/table.ts';

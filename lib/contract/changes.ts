@@ -1,4 +1,5 @@
 // The replies of the changes, history and export routes. Times are milliseconds since 1970.
+import { SECOND } from '../common/time.ts';
 import type { Json, JsonObject } from '../kube/json.ts';
 import type { GitSource } from './git.ts';
 
@@ -115,6 +116,9 @@ export interface GapItem {
 
 export type TimelineItem = ObjectChange | GapItem;
 
+/** A watch may take this long to catch up after the forwarder was away. */
+export const CATCH_UP = 10 * SECOND;
+
 /** A period in which the forwarder was away. Its changes are dated at its end. Without `to`, it has not ended. */
 export interface Absence {
   from: number;
@@ -135,8 +139,8 @@ export interface TimelinePage {
 export interface Restoration {
   /** What `export` gives. It is absent if the object has values that are never recorded. */
   manifest?: JsonObject;
-  /** Why the export of a namespace would leave it out, such as "a controller makes them". */
-  caution?: string;
+  /** With this `at`, `export` gives the same. It is absent for an earlier epoch, which no version can name. */
+  at?: string;
 }
 
 /** One change in full. `before` or `after` is absent if the object did not exist then. */

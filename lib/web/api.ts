@@ -11,7 +11,7 @@ const TIMEOUT = 2 * MINUTE;
 const RETRY_EVERY = 10 * SECOND;
 let endpoint: string | null = null;
 
-const cache = new QueryClient({
+export const cache = new QueryClient({
   defaultOptions: {
     queries: {
       // A failure is shown at once. The next refresh is the retry.

@@ -11,6 +11,7 @@ const KEYS = [
   'kind',
   'name',
   'manager',
+  'user',
   'include',
   'change',
   'tab',

@@ -20,7 +20,7 @@ const recorded = (path: string) =>
 
 beforeAll(async () => {
   [browser, cluster] = await Promise.all([startBrowser(), startCluster()]);
-  tidemark = await startTidemark({ clusters: { c: cluster }, selection: { include: ['cm'] } });
+  tidemark = await startTidemark({ clusters: { c: cluster }, selection: { include: ['cm', 'svc', 'ns'] } });
   ui = await startUi(tidemark.config);
 
   await tidemark.local.forwarders.get('c')!.stop();
@@ -75,14 +75,13 @@ test('loading is bounded, and says where it stopped', async () => {
   await expectText(page, '.pointed').toContain('map-9999');
 });
 
-test('a gap is shown in the fleet and in place, and a change inside it claims no exact time', async () => {
-  const page = await openTab(browser, ui.link);
-  await expectText(page, '.clusters').toContain('1 gap in history');
-  await expectText(page, '[aria-label=Bundles]').toContain('No bundles');
-  await page.goto(`${ui.origin}/#view=timeline&name=unseen`);
-  await page.getByText('1 gap in which changes were not recorded').click();
-  await expectText(page, '.notes').toMatch(/configmaps, .* the watch expired/);
+test('one outage is one gap, and a change inside it shows its span', async () => {
+  const page = await openTab(browser, `${ui.link}&view=timeline&name=unseen`);
+  await page.getByText('1 gap in the record').click();
+  await expectText(page, '.notes').toMatch(/the watch expired.*configmaps, namespaces, services/);
   expect(await page.locator('.row .gap').count()).toBeGreaterThan(0);
-  await page.getByRole('gridcell', { name: /^Created: .* in the gap before/ }).click();
-  await expectText(page, '.facts').toContain('at some time in a gap');
+  await page.getByRole('gridcell', { name: /^Created: .* between 20/ }).click();
+  await expectText(page, '.facts').toMatch(/between 20.* and .*at some time in a gap/s);
+  await button(page, 'History').click();
+  await expectText(page, '.versions button').toMatch(/Created.*between 20/s);
 });

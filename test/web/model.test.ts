@@ -2,8 +2,10 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import type { ObjectChange } from '../../lib/contract/changes.ts';
 import { addressOf, parseAddress } from '../../lib/web/change/address.ts';
-import { marksOf, changeTypeOf } from '../../lib/web/timeline/model.ts';
+import { mergeOutages } from '../../lib/web/timeline/gaps.ts';
+import { marksOf } from '../../lib/web/timeline/marks.ts';
 import { Scale, ticksOf } from '../../lib/web/timeline/range.ts';
+import { changeTypeOf } from '../../lib/web/timeline/words.ts';
 
 const SEEDED = { seed: 1, numRuns: 300 };
 const CHANGE_TYPES = [
@@ -15,28 +17,36 @@ const CHANGE_TYPES = [
   { action: 'modified', write: { cause: 'revision' } },
 ];
 
-test('every change has a mark of its type near its time, and no mark hides another', () => {
+test('marks keep their order, hide no other, stay on the screen, and end as the object did', () => {
   const change = fc.record({ time: fc.integer({ min: 0, max: 1000 }), type: fc.constantFrom(...CHANGE_TYPES) });
-  const scale = new Scale({ from: 0, to: 1000 }, 900);
-  const holds = fc.property(fc.array(change, { maxLength: 30 }), (made) => {
+  const sizes = fc.constantFrom([900, 18], [400, 18], [250, 44]);
+  const holds = fc.property(fc.array(change, { maxLength: 200, size: 'max' }), sizes, (made, [width, markWidth]) => {
     const changes = made.map(({ time, type }) => ({ time, ...type }) as ObjectChange).sort((a, b) => a.time - b.time);
-    const marks = marksOf(changes, scale);
-    expect(marks.flatMap((mark) => mark.changes)).toHaveLength(changes.length);
+    const scale = new Scale({ from: 0, to: 1000 }, width, markWidth);
+    const marks = marksOf(changes, scale, changeTypeOf);
+    expect(marks.flatMap((mark) => mark.changes)).toEqual(changes);
     for (const [i, { x, type, changes: own }] of marks.entries()) {
-      expect(x).toBeGreaterThan((marks[i - 1]?.x ?? -18) + 17.9);
-      expect(x).toBeLessThan(scale.width);
-      expect(own.filter((one) => changeTypeOf(one) !== type || Math.abs(scale.x(one.time) - x) > 6 * 18)).toEqual([]);
+      expect(x).toBeGreaterThan((marks[i - 1]?.x ?? -markWidth / 2) + markWidth - 0.1);
+      expect(x).toBeLessThan(width - markWidth / 2 + 0.1);
+      expect(type).toBe(changeTypeOf(own.at(-1)!));
+      expect(own.filter(({ time }) => Math.abs(scale.x(time) - x) > 6 * markWidth)).toEqual([]);
     }
   });
   fc.assert(holds, SEEDED);
 });
 
-test('a crowded row keeps its marks on the screen', () => {
-  const changes = Array.from({ length: 6000 }, (_, time) => ({ time, ...CHANGE_TYPES[time % 6] }) as ObjectChange);
-  const scale = new Scale({ from: 0, to: 6000 }, 400);
-  const marks = marksOf(changes, scale);
-  expect(marks.flatMap((mark) => mark.changes)).toHaveLength(6000);
-  expect(marks.map(({ x }) => x).filter((x) => x < 9 || x > 391)).toEqual([]);
+test('gaps that share a moment are one outage, and those that only touch are two', () => {
+  const gap = (time: number, until: number, resource: string) => ({
+    time,
+    until,
+    reason: 'watch expired' as const,
+    resources: [resource],
+  });
+  const away = { time: 31, until: 38, reason: 'away' as const };
+  expect(mergeOutages([gap(10, 20, 'b'), gap(5, 22, 'a'), gap(22, 41, 'a'), gap(30, 40, 'b'), away])).toEqual([
+    { time: 5, until: 22, reason: 'watch expired', resources: ['a', 'b'] },
+    { time: 22, until: 41, reason: 'watch expired' },
+  ]);
 });
 
 test('any range has a few ticks', () => {

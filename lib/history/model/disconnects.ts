@@ -9,9 +9,6 @@ import { padTime, streamPartition, type StreamId } from './keys.ts';
 /** Renewing a watch causes a short disconnect, which is not worth a warning. */
 const BRIEF = 5 * SECOND;
 
-/** A watch may take this long to catch up after a disconnect. */
-export const CATCH_UP = 10 * SECOND;
-
 export function isLong({ from, to }: Disconnect): boolean {
   return to - from > BRIEF;
 }

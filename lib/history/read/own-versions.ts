@@ -4,11 +4,12 @@
 import pMap from 'p-map';
 import { firstOf } from '../../common/streams.ts';
 import { MINUTE, SECOND } from '../../common/time.ts';
+import { CATCH_UP } from '../../contract/changes.ts';
 import { apiVersionOf } from '../../kube/resource.ts';
 import { isBefore, laterOf, type Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import { clockWarning, isAhead } from '../model/clock-faults.ts';
-import { CATCH_UP, disconnectsAfter } from '../model/disconnects.ts';
+import { disconnectsAfter } from '../model/disconnects.ts';
 import { readLog } from '../model/log-reader.ts';
 import { baselinesAfter, snapshotAt, type Point } from '../model/snapshots.ts';
 import { listStreams, type Stream } from '../model/streams.ts';

@@ -27,7 +27,7 @@ import { collect } from '../../common/streams.ts';
 import { rfc3339 } from '../../common/time.ts';
 import { Time } from '../../common/validate.ts';
 import { NOISES, type ChangeDetail, type TimelinePage } from '../../contract/changes.ts';
-import { findEpoch } from '../../history/model/epochs.ts';
+import { currentEpoch, findEpoch } from '../../history/model/epochs.ts';
 import { readStream, type Stream } from '../../history/model/streams.ts';
 import { apiResourcesBetween, wasNamespaced } from '../../history/read/past-resources.ts';
 import { requireView } from '../../history/read/read.ts';
@@ -221,6 +221,8 @@ export async function getChange(
     return view && objectIn(stateOf(await view.get(objectKey(namespace, name)), view.apiResource));
   };
   const [before, after] = await Promise.all([at(beforeVersion), at(version)]);
-  const restoration = before && !after ? restorationOf(before, stream.apiResource.custom !== undefined) : undefined;
-  return { before, after, fields: fieldsBetween(before, after, NOISES), restoration };
+  const detail = { before, after, fields: fieldsBetween(before, after, NOISES) };
+  if (before === undefined || after !== undefined) return detail;
+  const exportAt = (await currentEpoch(table, id.cluster))?.epoch === epoch ? beforeVersion : undefined;
+  return { ...detail, restoration: restorationOf(before, stream.apiResource.custom !== undefined, exportAt) };
 }

@@ -14,6 +14,8 @@ interface HunksProps {
   after: Json | undefined;
   /** What to say if the two are equal. */
   same?: string;
+  /** Lines are cut after this many characters. */
+  longest?: number;
 }
 
 interface DiffLine {
@@ -46,14 +48,15 @@ function linesBetween(before: Json | undefined, after: Json | undefined): DiffLi
 }
 
 /** Shows the lines that differ between two texts or values, with three lines around them. */
-export function Hunks({ before, after, same = 'They are the same.' }: HunksProps): VNode {
+export function Hunks({ before, after, same = 'They are the same.', longest = Infinity }: HunksProps): VNode {
   const lines = useMemo(() => linesBetween(before, after), [before, after]);
   const [count, setCount] = useState(LINES_AT_ONCE);
   if (lines === undefined) return <p class="notice">The two differ too much to compare line by line.</p>;
   if (lines.length === 0) return <p class="muted">{same}</p>;
   return (
     <div class="code lines">
-      {lines.slice(0, count).map(({ sign, text }) => {
+      {lines.slice(0, count).map(({ sign, text: whole }) => {
+        const text = whole.length > longest ? `${whole.slice(0, longest)}…` : whole;
         if (sign === '+') return <ins>{text}</ins>;
         return sign === '-' ? <del>{text}</del> : <div class={sign === ' ' ? 'same' : 'hunk'}>{text}</div>;
       })}

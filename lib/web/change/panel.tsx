@@ -1,20 +1,20 @@
 import type { VNode } from 'preact';
-import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
+import { useLayoutEffect, useState } from 'preact/hooks';
 import type { ChangeDetail, ObjectChange } from '../../contract/changes.ts';
 import { textIn } from '../../kube/json.ts';
-import { urlOf, useGet } from '../api.ts';
+import { refreshAll, urlOf, useGet } from '../api.ts';
 import { fullName } from '../format.ts';
 import { IconButton } from '../icons.tsx';
 import { Loaded } from '../states.tsx';
-import { usePages } from '../timeline/load.ts';
 import { go, type PageState } from '../view.ts';
-import { isAt, isOf, type ChangeAddress } from './address.ts';
-import { Difference, Manifest } from './difference.tsx';
+import type { ChangeAddress } from './address.ts';
+import { Difference, HistoryStart, Manifest } from './difference.tsx';
 import { Facts } from './facts.tsx';
+import { kindOf, useNeighbours, VERSIONS_AT_ONCE } from './neighbours.ts';
+import { Restore } from './restore.tsx';
 import { Versions } from './versions.tsx';
 
 const TABS = ['diff', 'before', 'after', 'history'] as const;
-const MOST_VERSIONS = 200;
 
 interface PanelProps {
   cluster: string;
@@ -26,55 +26,62 @@ interface PanelProps {
 }
 
 export function Panel({ cluster, address, view, inView, onOpen, onClose }: PanelProps): VNode {
-  const { resource, namespace, name, epoch } = address;
-  const detail = useGet<ChangeDetail>(urlOf(['clusters', cluster, 'change'], { ...address, epoch: String(epoch) }));
-  const [round, setRound] = useState(0);
-  const kind = resource.split('/').reverse().join('.');
-  const query = { kind, namespace, name, include: view.include, limit: String(MOST_VERSIONS) };
-  const history = usePages({ path: ['clusters', cluster, 'history'], query, most: MOST_VERSIONS }, round);
+  const query = { ...address, epoch: String(address.epoch) };
+  const detail = useGet<ChangeDetail>(urlOf(['clusters', cluster, 'change'], query));
+  const [most, setMost] = useState(VERSIONS_AT_ONCE);
+  const { history, change, previous, next, counterpart } = useNeighbours({
+    cluster,
+    address,
+    include: view.include,
+    inView,
+    most,
+  });
   useLayoutEffect(() => {
     const onKey = ({ key }: KeyboardEvent): unknown => key === 'Escape' && onClose();
     addEventListener('keydown', onKey);
     return () => removeEventListener('keydown', onKey);
   }, [onClose]);
 
-  // A shared link, or the History tab, can lead to a change that is not in the chart.
-  const inRow = useMemo(() => inView.filter((change) => isOf(change, address)), [inView, address]);
-  const inHistory = history.items.filter((item) => item.type === 'change').reverse();
-  const siblings = inRow.some((change) => isAt(change, address)) ? inRow : inHistory;
-  const index = siblings.findIndex((change) => isAt(change, address));
-  const change = siblings[index];
   const opener = (other?: ObjectChange): (() => void) | undefined => other && (() => onOpen(other));
-  const atVersion = (version?: string): ObjectChange | undefined =>
-    [...inRow, ...inHistory].find((other) => other.version === version && other.epoch === epoch);
-  const tab = TABS.find((each) => each === view.tab) ?? 'diff';
+  const isDeletion = change?.action === 'deleted' || detail.data?.restoration !== undefined;
+  const tabs = isDeletion ? (['restore', ...TABS] as const) : TABS;
+  const tab = tabs.find((each) => each === view.tab) ?? tabs[0];
+
+  function contentOf(data: ChangeDetail): VNode {
+    const { before, after, restoration } = data;
+    if (tab === 'after') return <Manifest object={after} when="after" />;
+    if (address.beforeVersion === undefined) return <HistoryStart object={tab === 'before' ? undefined : after} />;
+    if (tab === 'before') return <Manifest object={before} when="before" />;
+    if (tab === 'restore' && before && restoration)
+      return <Restore {...{ cluster, address, restoration, next }} object={before} />;
+    return <Difference detail={data} />;
+  }
 
   return (
     <aside class="panel card" aria-label="Change">
       <header>
         <h2>
-          <span class="muted">{change?.kind ?? textIn(detail.data?.after ?? detail.data?.before, 'kind') ?? kind}</span>{' '}
+          <span class="muted">
+            {change?.kind ?? textIn(detail.data?.after ?? detail.data?.before, 'kind') ?? kindOf(address)}
+          </span>{' '}
           {fullName(address)}
         </h2>
         <div class="joined">
-          <IconButton icon="earlier" label="Previous change" onClick={opener(change && siblings[index - 1])} />
-          <IconButton icon="later" label="Next change" onClick={opener(change && siblings[index + 1])} />
+          <IconButton icon="earlier" label="Previous change" onClick={opener(previous)} />
+          <IconButton icon="later" label="Next change" onClick={opener(next)} />
         </div>
         <IconButton icon="close" label="Close" onClick={onClose} />
       </header>
       {change ? (
-        <Facts
-          change={change}
-          onCounterpart={opener(atVersion(change.drift?.repairedVersion ?? change.write?.undoes))}
-        />
+        <Facts change={change} onCounterpart={opener(counterpart)} />
       ) : (
         <p class="facts muted">At resourceVersion {address.version}</p>
       )}
       <div class="tabs" role="group" aria-label="Show">
-        {TABS.map((each) => (
+        {tabs.map((each) => (
           <button
             aria-pressed={each === tab}
-            onClick={() => go({ tab: each === 'diff' ? undefined : each }, 'replace')}
+            onClick={() => go({ tab: each === tabs[0] ? undefined : each }, 'replace')}
           >
             {each.charAt(0).toUpperCase() + each.slice(1)}
           </button>
@@ -82,10 +89,16 @@ export function Panel({ cluster, address, view, inView, onOpen, onClose }: Panel
       </div>
       <div class="body" key={tab} tabIndex={0} role="region" aria-label={tab}>
         {tab === 'history' ? (
-          <Versions pages={history} address={address} onOpen={onOpen} retry={() => setRound(round + 1)} />
+          <Versions
+            pages={history}
+            address={address}
+            onOpen={onOpen}
+            retry={refreshAll}
+            onMore={() => setMost(history.items.length + VERSIONS_AT_ONCE)}
+          />
         ) : (
           <Loaded what="the change" fetched={detail}>
-            {(data) => (tab === 'diff' ? <Difference detail={data} /> : <Manifest object={data[tab]} when={tab} />)}
+            {contentOf}
           </Loaded>
         )}
       </div>

@@ -1,17 +1,18 @@
 import type { VNode } from 'preact';
-import { formatLocal } from '../../common/when.ts';
 import type { ObjectChange } from '../../contract/changes.ts';
-import { counted, sentence } from '../format.ts';
+import { counted, localTime, sentence } from '../format.ts';
 import { Empty, Failure, Loading } from '../states.tsx';
+import { describeOutage, outageOf } from '../timeline/gaps.ts';
 import { Glyph } from '../timeline/glyphs.tsx';
 import type { Pages } from '../timeline/load.ts';
-import { describeGap, changeTypeOf, titleOf } from '../timeline/model.ts';
+import { byUser, changeTypeOf, spanOf, titleOf } from '../timeline/words.ts';
 import { isAt, type ChangeAddress } from './address.ts';
 
 interface VersionsProps {
   pages: Pages;
   address: ChangeAddress;
   onOpen: (change: ObjectChange) => void;
+  onMore: () => void;
   retry: () => void;
 }
 
@@ -21,7 +22,13 @@ function subjectOf({ action, fields: [first], fieldCount }: ObjectChange): strin
 }
 
 /** Lists one object's changes, newest first, including those outside the chart's range. */
-export function Versions({ pages: { items, warnings, state, error }, address, onOpen, retry }: VersionsProps): VNode {
+export function Versions({
+  pages: { items, warnings, state, error },
+  address,
+  onOpen,
+  onMore,
+  retry,
+}: VersionsProps): VNode {
   return (
     <>
       {warnings.map((warning) => (
@@ -30,14 +37,16 @@ export function Versions({ pages: { items, warnings, state, error }, address, on
       <ol class="versions">
         {items.map((item) =>
           item.type === 'gap' ? (
-            <li class="notice">{describeGap(item)}</li>
+            <li class="notice">{describeOutage(outageOf(item))}</li>
           ) : (
             <li>
               <button aria-current={isAt(item, address)} onClick={() => onOpen(item)}>
                 <Glyph type={changeTypeOf(item)} />
                 <strong>{titleOf(item)}</strong>
-                <span class="muted">{formatLocal(item.time)}</span>
-                <small class="muted">{[item.managers.join(', '), subjectOf(item)].filter(Boolean).join(': ')}</small>
+                <span class="muted">{spanOf(item) ?? localTime(item.time)}</span>
+                <small class="muted">
+                  {[byUser(item.user), item.managers.join(', '), subjectOf(item)].filter(Boolean).join(' · ')}
+                </small>
               </button>
             </li>
           ),
@@ -45,7 +54,7 @@ export function Versions({ pages: { items, warnings, state, error }, address, on
       </ol>
       {state === 'loading' && <Loading what="the history" />}
       {state === 'whole' && items.length === 0 && <Empty title="No versions are recorded" />}
-      {state === 'cut' && <p class="notice">Cut short. "tidemark history" lists the older versions too.</p>}
+      {state === 'cut' && <button onClick={onMore}>Show older</button>}
       {error !== undefined && <Failure what="the history" error={error} retry={retry} />}
     </>
   );

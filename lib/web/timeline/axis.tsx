@@ -1,7 +1,8 @@
 import type { TargetedPointerEvent, VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
-import type { GapItem, ObjectChange } from '../../contract/changes.ts';
-import { describeGap, type TimelineModel } from './model.ts';
+import type { ObjectChange } from '../../contract/changes.ts';
+import { describeOutage, type Outage } from './gaps.ts';
+import type { TimelineModel } from './model.ts';
 import type { TimeRange, Scale } from './range.ts';
 
 const HEIGHT = 56;
@@ -9,8 +10,8 @@ const BAR = { width: 6, tallest: 26 };
 const SHORTEST_DRAG = 5;
 
 /** Gaps that touch on the screen are drawn as one, since every resource can have its own. */
-export function Gaps({ gaps, scale }: { gaps: readonly GapItem[]; scale: Scale }): VNode {
-  const bands: { x: number; width: number; first: GapItem; others: number }[] = [];
+export function Gaps({ gaps, scale }: { gaps: readonly Outage[]; scale: Scale }): VNode {
+  const bands: { x: number; width: number; first: Outage; others: number }[] = [];
   for (const gap of gaps.toSorted((a, b) => a.time - b.time)) {
     const [band, last] = [scale.band(gap.time, gap.until), bands.at(-1)];
     if (last === undefined || band.x > last.x + last.width) bands.push({ ...band, first: gap, others: 0 });
@@ -20,7 +21,7 @@ export function Gaps({ gaps, scale }: { gaps: readonly GapItem[]; scale: Scale }
     <>
       {bands.map(({ x, width, first, others }) => (
         <rect class="gap" x={x} width={width} height="100%">
-          <title>{`${describeGap(first)}${others > 0 ? `, and ${others} more` : ''}`}</title>
+          <title>{`${describeOutage(first)}${others > 0 ? `, and ${others} more` : ''}`}</title>
         </rect>
       ))}
     </>
@@ -30,7 +31,7 @@ export function Gaps({ gaps, scale }: { gaps: readonly GapItem[]; scale: Scale }
 function barsOf(changes: readonly ObjectChange[], scale: Scale): string {
   const counts = new Map<number, number>();
   for (const { time } of changes) {
-    const slot = Math.floor(scale.x(time) / BAR.width);
+    const slot = Math.floor(scale.x(Math.min(time, scale.range.to)) / BAR.width);
     counts.set(slot, (counts.get(slot) ?? 0) + 1);
   }
   const most = Math.max(4, ...counts.values());
@@ -76,7 +77,10 @@ export function Axis({ model, scale, ticks, onZoom }: AxisProps): VNode {
     >
       <title>Drag to zoom</title>
       <svg y="24" height={HEIGHT - 24}>
-        <Gaps gaps={model.gaps} scale={scale} />
+        <Gaps
+          gaps={[...model.outages, ...model.gaps.filter(({ reason }) => reason === 'before history')]}
+          scale={scale}
+        />
       </svg>
       {labelled.map(({ time, label }) => (
         <text x={scale.x(time)} y="17">

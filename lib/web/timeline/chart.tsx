@@ -1,17 +1,26 @@
 import type { ComponentChildren, RefObject, VNode } from 'preact';
 import { useLayoutEffect, useMemo, useRef, useState } from 'preact/hooks';
 import type { ObjectChange } from '../../contract/changes.ts';
+import { addressOf } from '../change/address.ts';
+import type { PageState } from '../view.ts';
 import { Axis } from './axis.tsx';
+import { Flags } from './flags.tsx';
 import { Legend } from './glyphs.tsx';
-import { moveCursor, rowIndexOf } from './keys.ts';
-import { describeChange, type TimelineModel } from './model.ts';
+import { moveCursor, type ChartCell } from './keys.ts';
+import type { TimelineModel, TimelineRow } from './model.ts';
 import { Scale, ticksOf, type TimeRange } from './range.ts';
-import { cellId, ObjectRow, ROW_HEIGHT, type Track } from './row.tsx';
+import type { RevisionMark } from './revisions.ts';
+import { CURSOR_ID, ObjectRow, type Track } from './row.tsx';
+import { chartSizes, useSize } from './sizes.ts';
+import { describeChange } from './words.ts';
 
 const EXTRA_ROWS = 4;
 const TICK_WIDTH = 100;
 
-interface ChartProps extends Pick<Track, 'selected' | 'loadedTo' | 'onOpen'> {
+interface ChartProps extends Pick<Track, 'selected' | 'loadedTo'> {
+  view: PageState;
+  revisions: readonly RevisionMark[];
+  onOpen: (change: ObjectChange) => void;
   model: TimelineModel;
   range: TimeRange;
   summary: ComponentChildren;
@@ -31,64 +40,99 @@ const STEPS = new Map<string, [factor: number, shift: number]>([
   [']', [1, 0.5]],
 ]);
 
-function useSize(element: RefObject<HTMLElement | null>): { width: number; height: number } {
-  const [size, setSize] = useState({ width: 0, height: 0 });
-  useLayoutEffect(() => {
-    const observer = new ResizeObserver(([entry]) => entry && setSize(entry.contentRect));
-    if (element.current) observer.observe(element.current);
-    return () => observer.disconnect();
-  }, []);
-  return size;
+/** Returns the rows to show. Owners start folded, unless a filter by kind has asked for what they own. */
+function useFolding(
+  { rows: all }: TimelineModel,
+  startsUnfolded: boolean,
+): { rows: TimelineRow[] } & Pick<Track, 'isUnfolded' | 'onFold'> {
+  const [chosen, setChosen] = useState<ReadonlyMap<string, boolean>>(new Map());
+  const isUnfolded = ({ key }: TimelineRow): boolean => chosen.get(key) ?? startsUnfolded;
+  const rows = useMemo(
+    () => all.flatMap((row) => (isUnfolded(row) ? [row, ...row.owned] : row)),
+    [all, chosen, startsUnfolded],
+  );
+  return { rows, isUnfolded, onFold: (row) => setChosen(new Map(chosen).set(row.key, !isUnfolded(row))) };
 }
 
 /** Renders only the visible rows, so that the document stays small with thousands of objects. */
 export function Chart(props: ChartProps): VNode {
-  const { model, range, summary, children, grid, selected, loadedTo, onOpen, onZoom, onStep } = props;
-  const { rows, changes, gaps } = model;
+  const { model, range, view, revisions, summary, children, grid, selected, loadedTo, onOpen, onZoom, onStep } = props;
+  const { rows, isUnfolded, onFold } = useFolding(model, view.kind !== undefined);
   const ruler = useRef<HTMLDivElement>(null);
   const [{ width }, { height }] = [useSize(ruler), useSize(grid)];
+  const sizes = chartSizes();
   const [top, setTop] = useState(0);
-  const [pointed, setPointed] = useState<string>();
-  const scale = useMemo(() => new Scale(range, width), [range.from, range.to, width]);
+  const [pointed, setPointed] = useState<{ key: string; address: string }>();
+  const scale = useMemo(() => new Scale(range, width, sizes.mark.width), [range.from, range.to, width, sizes]);
   const ticks = useMemo(() => ticksOf(range, Math.max(2, width / TICK_WIDTH)), [scale]);
-  const lines = ticks.map(({ time }) => `M${Math.round(scale.x(time)) + 0.5} 0V${ROW_HEIGHT}`).join('');
-  const cursor = useMemo(() => {
-    const version = pointed?.split('-')[2];
-    return changes.find((change) => change.version === version && cellId(change) === pointed) ?? rows[0]?.changes[0];
-  }, [model, pointed]);
+  const lines = ticks.map(({ time }) => `M${Math.round(scale.x(time)) + 0.5} 0V${sizes.track}`).join('');
+  const cursor = useMemo((): ChartCell | undefined => {
+    const row = rows.find(({ key }) => key === pointed?.key) ?? rows[0];
+    return row && { row, change: row.changes.find((one) => addressOf(one) === pointed?.address) ?? row.changes[0] };
+  }, [rows, pointed]);
 
-  function point(change: ObjectChange): void {
-    const [box, y] = [grid.current, rowIndexOf(rows, change) * ROW_HEIGHT];
-    setPointed(cellId(change));
-    if (box === null || y < 0) return;
-    box.scrollTop = Math.min(y, Math.max(box.scrollTop, y + ROW_HEIGHT - box.clientHeight));
+  function point({ row, change }: ChartCell): void {
+    const [box, y] = [grid.current, rows.indexOf(row) * sizes.row];
+    setPointed({ key: row.key, address: addressOf(change) });
+    if (box === null) return;
+    box.scrollTop = Math.min(y, Math.max(box.scrollTop, y + sizes.row - box.clientHeight));
     setTop(box.scrollTop);
   }
-  useLayoutEffect(() => selected && point(selected), [selected, rows.length]);
+  useLayoutEffect(() => {
+    if (selected === undefined) return;
+    const row = cursor?.change === selected ? cursor.row : rows.findLast(({ changes }) => changes.includes(selected));
+    if (row) point({ row, change: selected });
+  }, [selected, model.rows.length]);
+
+  function open(cell: ChartCell): void {
+    point(cell);
+    onOpen(cell.change);
+  }
+  /** Folds or unfolds the cell's owner. The cursor moves there, because its own row may go. */
+  function fold({ row, change }: ChartCell): void {
+    const owner = rows.find(({ key }) => key === row.owner) ?? row;
+    point({ row: owner, change });
+    onFold(owner);
+    grid.current?.focus();
+  }
 
   function onKeyDown(event: KeyboardEvent): void {
     if (event.metaKey || (event.ctrlKey !== event.altKey && !event.getModifierState('AltGraph'))) return;
     const step = STEPS.get(event.key);
-    const next = cursor && moveCursor(rows, cursor, event.key, Math.max(1, Math.floor(height / ROW_HEIGHT) - 1));
-    if (step) onStep(...step, step[0] < 1 ? cursor?.time : undefined);
+    const next = cursor && moveCursor(rows, cursor, event.key, Math.max(1, Math.floor(height / sizes.row) - 1));
+    if (step) onStep(...step, step[0] < 1 ? cursor?.change.time : undefined);
     else if (next) point(next);
-    else if (cursor && (event.key === 'Enter' || event.key === ' ')) onOpen(cursor);
+    else if (cursor && (event.key === 'Enter' || event.key === ' ')) open(cursor);
+    else if (cursor && event.key.toLowerCase() === 'f') fold(cursor);
     else return;
     event.preventDefault();
   }
 
-  const count = Math.ceil(height / ROW_HEIGHT) + 2 * EXTRA_ROWS;
-  const start = Math.max(0, Math.min(Math.floor(top / ROW_HEIGHT) - EXTRA_ROWS, rows.length - count));
+  const count = Math.ceil(height / sizes.row) + 2 * EXTRA_ROWS;
+  const start = Math.max(0, Math.min(Math.floor(top / sizes.row) - EXTRA_ROWS, rows.length - count));
   const shown = rows.slice(start, start + count);
-  const track: Track = { scale, gaps, lines, loadedTo, selected, cursor, onOpen };
+  const hasOwners = model.rows.some(({ owned }) => owned.length > 0);
+  const track: Track = {
+    scale,
+    sizes,
+    gaps: model.gaps,
+    lines,
+    loadedTo,
+    selected,
+    cursor,
+    isUnfolded,
+    onFold: (row) => fold({ row, change: row.changes[0] }),
+    onOpen: open,
+  };
   return (
-    <div class="chart card">
+    <div class={hasOwners ? 'chart card folds' : 'chart card'}>
       <div class="ruler">
         <div class="summary" role="status">
           {summary}
         </div>
         <div ref={ruler}>
           <Axis model={model} scale={scale} ticks={ticks} onZoom={onZoom} />
+          {revisions.length > 0 && <Flags marks={revisions} scale={scale} height={sizes.mark.height} view={view} />}
         </div>
       </div>
       <div
@@ -99,25 +143,31 @@ export function Chart(props: ChartProps): VNode {
         aria-label="Changes by object"
         aria-describedby="keys"
         aria-rowcount={rows.length || undefined}
-        aria-activedescendant={cursor && cellId(cursor)}
+        aria-activedescendant={cursor && shown.includes(cursor.row) ? CURSOR_ID : undefined}
         onScroll={({ currentTarget }) => setTop(currentTarget.scrollTop)}
         onKeyDown={onKeyDown}
       >
         {rows.length === 0 && children}
-        <svg class="spacer" height={start * ROW_HEIGHT} aria-hidden="true" />
+        <svg class="spacer" height={start * sizes.row} aria-hidden="true" />
         {shown.map((row, i) => (
           <ObjectRow key={row.key} row={row} index={start + i} track={track} />
         ))}
-        <svg class="spacer" height={(rows.length - start - shown.length) * ROW_HEIGHT} aria-hidden="true" />
+        <svg class="spacer" height={(rows.length - start - shown.length) * sizes.row} aria-hidden="true" />
       </div>
       <p class="pointed" aria-hidden="true">
-        <span>{cursor && describeChange(cursor)}</span>
+        <span>{cursor && describeChange(cursor.change)}</span>
         <span class="muted">Click a mark to see what changed. Drag across the clock to zoom.</span>
       </p>
       <footer>
         <Legend />
         <p id="keys" class="muted">
-          <kbd>↑↓←→</kbd> move <kbd>Enter</kbd> open <kbd>+ −</kbd> zoom <kbd>[ ]</kbd> pan
+          <kbd>↑↓←→</kbd> move <kbd>Enter</kbd> open{' '}
+          {hasOwners && (
+            <>
+              <kbd>F</kbd> fold{' '}
+            </>
+          )}
+          <kbd>+ −</kbd> zoom <kbd>[ ]</kbd> pan
         </p>
       </footer>
     </div>

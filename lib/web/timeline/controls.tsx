@@ -1,11 +1,10 @@
 import type { VNode } from 'preact';
 import { useLayoutEffect, useMemo, useState } from 'preact/hooks';
 import { parseRfc3339, rfc3339 } from '../../common/time.ts';
-import { formatLocal, parseTime } from '../../common/when.ts';
 import { NOISES, type Noise, type ObjectChange } from '../../contract/changes.ts';
-import { kubectlKind } from '../format.ts';
+import { kubectlKind, localTime } from '../format.ts';
 import { go, type PageState } from '../view.ts';
-import { DEFAULT_SINCE } from './range.ts';
+import { DEFAULT_SINCE, isFixed, parseEnd, parseStart, type TimeRange } from './range.ts';
 
 const PRESETS = ['15m', '1h', '6h', '24h', '7d'];
 const NOISE_LABELS: Record<Noise, string> = { status: 'Status', events: 'Events', stamps: 'Stamps' };
@@ -55,20 +54,27 @@ function Field({ label, value = '', placeholder, hint, suggestions, onCommit }: 
 /**
  * "03:00" means another time to a reader in another zone, so a link holds it as RFC 3339. "2h ago" is kept as it is.
  */
-function forLink(text: string): string | undefined {
+function forLink(text: string, parse: (now: number) => number): string | undefined {
   try {
-    return /[:-]/.test(text) ? rfc3339(parseTime(text)) : text === 'now' ? undefined : text;
+    return isFixed(text) ? rfc3339(parse(Date.now())) : text === 'now' ? undefined : text;
   } catch {
     return text;
   }
 }
 
-function forField(text: string | undefined): string | undefined {
+function forField(text: string | undefined, meant?: number): string | undefined {
   const time = parseRfc3339(text ?? '');
-  return time === undefined ? text?.replace(/^\d+[a-z]+$/, '$& ago') : formatLocal(time);
+  return time === undefined ? text?.replace(/^\d+[a-z]+$/, '$& ago') : localTime(meant ?? time);
 }
 
-export function TimeControls({ view, onRefresh }: { view: PageState; onRefresh: () => void }): VNode {
+interface TimeControlsProps {
+  view: PageState;
+  /** Absent if the view's range is invalid. */
+  range: TimeRange | undefined;
+  onRefresh: () => void;
+}
+
+export function TimeControls({ view, range, onRefresh }: TimeControlsProps): VNode {
   const { since = DEFAULT_SINCE, until } = view;
   const hint = 'Such as 03:00, 2026-12-25 03:00 or 10m ago';
   const set = (change: PageState): void => {
@@ -89,23 +95,24 @@ export function TimeControls({ view, onRefresh }: { view: PageState; onRefresh: 
         value={forField(since)}
         placeholder="03:00"
         hint={hint}
-        onCommit={(text) => set({ since: forLink(text) })}
+        onCommit={(text) => set({ since: forLink(text, (now) => parseStart(text, until ?? 'now', now)) })}
       />
       <Field
         label="To"
-        value={forField(until)}
+        value={forField(until, range?.to)}
         placeholder="now"
         hint={hint}
-        onCommit={(text) => set({ until: forLink(text) })}
+        onCommit={(text) => set({ until: forLink(text, (now) => parseEnd(text, since, now)) })}
       />
     </>
   );
 }
 
-const NO_FILTERS: PageState = { namespace: undefined, kind: undefined, name: undefined, manager: undefined };
+const FILTERS = ['namespace', 'kind', 'name', 'user', 'manager', 'bundle'] as const;
+const NO_FILTERS: PageState = Object.fromEntries(FILTERS.map((key) => [key, undefined]));
 
-export function isFiltered({ namespace, kind, name, manager }: PageState): boolean {
-  return [namespace, kind, name, manager].some(Boolean);
+export function countFilters(view: PageState): number {
+  return FILTERS.filter((key) => view[key]).length;
 }
 
 export function Filters({ view, changes }: { view: PageState; changes: ObjectChange[] }): VNode {
@@ -115,6 +122,8 @@ export function Filters({ view, changes }: { view: PageState; changes: ObjectCha
       namespace: some(changes.flatMap(({ namespace }) => namespace ?? [])),
       kind: some(changes.map(kubectlKind)),
       name: undefined,
+      user: some(changes.flatMap(({ user }) => user?.name ?? [])),
+      bundle: some(changes.flatMap(({ write, drift }) => (write ?? drift)?.bundle ?? [])),
       manager: some(changes.flatMap(({ managers }) => managers)),
     };
   }, [changes]);
@@ -131,12 +140,20 @@ export function Filters({ view, changes }: { view: PageState; changes: ObjectCha
   const included = view.include?.split(',') ?? [];
   const toggle = (noise: Noise): void =>
     go({ include: NOISES.filter((each) => included.includes(each) !== (each === noise)).join(',') });
+  // A phone has no room for the fields until they are asked for.
+  const [isOpen, setOpen] = useState(false);
+  const count = countFilters(view);
   return (
-    <div class="bar filters" role="search" aria-label="Filters">
+    <div class={isOpen ? 'bar filters open' : 'bar filters'} role="search" aria-label="Filters">
+      <button class="disclose" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+        {count > 0 ? `Filters (${count})` : 'Filters'}
+      </button>
       {field('namespace', 'Namespace')}
       {field('kind', 'Kind', 'As kubectl names it, such as deploy or cm')}
-      {field('name', 'Name', 'The whole name')}
-      {field('manager', 'Manager', "A field manager is a program's name for itself, not a person")}
+      {field('name', 'Name', 'A part of the name, or of namespace/name')}
+      {field('user', 'User', "The whole name, as the cluster's audit log has it")}
+      {field('manager', 'Manager', "A part of a field manager, which is a program's name for itself")}
+      {field('bundle', 'Bundle', "A bundle's objects, and what they own")}
       <div class="checks" role="group" aria-label="Also show">
         <span class="muted">Also show</span>
         {NOISES.map((noise) => (
@@ -146,7 +163,7 @@ export function Filters({ view, changes }: { view: PageState; changes: ObjectCha
           </label>
         ))}
       </div>
-      {isFiltered(view) && <button onClick={() => go(NO_FILTERS)}>Clear filters</button>}
+      {count > 0 && <button onClick={() => go(NO_FILTERS)}>Clear filters</button>}
     </div>
   );
 }

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import { CHANGE_TYPES, type ChangeType } from './model.ts';
+import { CHANGE_TYPES, type ChangeType } from './words.ts';
 
 const SHAPES: Record<ChangeType, string> = {
   modified: 'M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0',
@@ -8,6 +8,7 @@ const SHAPES: Record<ChangeType, string> = {
   drift: 'M0-6 6.2 5H-6.2Z',
   repair: 'M0-6.5 6.5 0 0 6.5-6.5 0Z',
   applied: 'M-4-4H4V4H-4Z',
+  folded: 'M0-3.5V3.5',
 };
 
 const MEANINGS: Record<ChangeType, string> = {
@@ -17,6 +18,7 @@ const MEANINGS: Record<ChangeType, string> = {
   drift: 'A change away from a bundle, which Tidemark undid',
   repair: 'Tidemark undid drift',
   applied: "Tidemark carried out a bundle's revision",
+  folded: 'A controller changed something that this object owns',
 };
 
 /** The path is centred on the origin. */
@@ -41,7 +43,7 @@ export function Legend(): VNode {
           {CHANGE_TYPES[type]}
         </li>
       ))}
-      <li title="Changes in this time were not recorded one by one">
+      <li title="Changes in this time have no exact time, and some may be missing">
         <svg class="glyph" aria-hidden="true">
           <pattern id="hatch" width="8" height="8" patternUnits="userSpaceOnUse">
             <path d="M-1 1 1-1M0 8 8 0M7 9 9 7" />

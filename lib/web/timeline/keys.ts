@@ -1,26 +1,26 @@
 import type { ObjectChange } from '../../contract/changes.ts';
-import { rowKey, type TimelineRow } from './model.ts';
+import type { TimelineRow } from './model.ts';
 
-export function rowIndexOf(rows: readonly TimelineRow[], change: ObjectChange | undefined): number {
-  const key = change && rowKey(change);
-  return rows.findIndex((row) => row.key === key);
+/** A place in the chart. A controller's change has two when it is unfolded: in its own row, and in its owner's. */
+export interface ChartCell {
+  row: TimelineRow;
+  change: ObjectChange;
 }
 
-/** Returns the change that a key moves the cursor to, or undefined if the key does not move it. */
+/** Returns the cell that a key moves the cursor to, or undefined if the key does not move it. */
 export function moveCursor(
   rows: readonly TimelineRow[],
-  from: ObjectChange,
+  from: ChartCell,
   key: string,
   page: number,
-): ObjectChange | undefined {
-  const index = rowIndexOf(rows, from);
+): ChartCell | undefined {
   const along = new Map([
     ['ArrowLeft', -1],
     ['ArrowRight', 1],
   ]).get(key);
   if (along !== undefined) {
-    const changes: ObjectChange[] = rows[index]?.changes ?? [];
-    return changes[changes.indexOf(from) + along] ?? from;
+    const { row, change } = from;
+    return { row, change: row.changes[row.changes.indexOf(change) + along] ?? change };
   }
   const down = new Map([
     ['ArrowUp', -1],
@@ -31,7 +31,7 @@ export function moveCursor(
     ['End', Infinity],
   ]).get(key);
   if (down === undefined) return undefined;
-  const distance = ({ time }: ObjectChange): number => Math.abs(time - from.time);
-  const row = rows[Math.min(Math.max(index + down, 0), rows.length - 1)];
-  return row?.changes.reduce((best, change) => (distance(change) < distance(best) ? change : best));
+  const distance = ({ time }: ObjectChange): number => Math.abs(time - from.change.time);
+  const row = rows[Math.min(Math.max(rows.indexOf(from.row) + down, 0), rows.length - 1)];
+  return row && { row, change: row.changes.reduce((best, one) => (distance(one) < distance(best) ? one : best)) };
 }

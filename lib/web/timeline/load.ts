@@ -1,10 +1,12 @@
-import { useEffect, useRef, useState } from 'preact/hooks';
-import { messageOf } from '../../common/errors.ts';
-import type { TimelineItem, TimelinePage } from '../../contract/changes.ts';
-import { get, urlOf, type SearchParameters } from '../api.ts';
+import { useInfiniteQuery } from '@tanstack/preact-query';
+import { useEffect, useMemo, useRef } from 'preact/hooks';
+import { rfc3339 } from '../../common/time.ts';
+import { CATCH_UP, type Absence, type TimelineItem, type TimelinePage } from '../../contract/changes.ts';
+import { cache, get, urlOf, type SearchParameters } from '../api.ts';
 
 export interface Pages {
   items: TimelineItem[];
+  absences: Absence[];
   warnings: string[];
   /** `cut` means that loading stopped at its limit, and the server has more. */
   state: 'loading' | 'whole' | 'cut' | 'failed';
@@ -16,44 +18,41 @@ export interface TimelineSource {
   query: SearchParameters;
   /** No more pages are asked for once there are this many items. */
   most: number;
+  /** If this is set, the pages are loaded again only when it changes, and not by `refreshAll`. */
+  round?: number;
 }
 
 const MOST_REQUESTS = 200;
-const NOTHING: Pages = { items: [], warnings: [], state: 'loading' };
 
-async function* pagesOf({ path, query, most }: TimelineSource, signal: AbortSignal): AsyncGenerator<Pages> {
-  let pages = NOTHING;
-  let next: string | undefined;
-  try {
-    for (let requests = 1; pages.state === 'loading'; requests++) {
-      const page = await get<TimelinePage>(urlOf(path, { ...query, continue: next }), signal);
-      const items = pages.items.concat(page.items);
-      const isFull = items.length >= most || requests >= MOST_REQUESTS;
-      next = page.continue;
-      const state = next === undefined ? 'whole' : isFull ? 'cut' : 'loading';
-      const hasNews = state !== 'loading' || page.items.length + page.warnings.length > 0;
-      if (hasNews) yield (pages = { items, warnings: [...new Set([...pages.warnings, ...page.warnings])], state });
-    }
-  } catch (error) {
-    yield { ...pages, state: 'failed', error: messageOf(error) };
-  }
-}
-
-/** Follows `continue` tokens, and returns the items that have arrived so far. Changing `round` starts again. */
-export function usePages(source: TimelineSource | undefined, round: number): Pages {
-  const key = JSON.stringify([source, round]);
-  const [loaded, setLoaded] = useState({ key, pages: NOTHING });
+/** Follows `continue` tokens, and returns the items that have arrived so far. Without a source, it stays `loading`. */
+export function usePages(source: TimelineSource | undefined): Pages {
+  const { path = [], query, most = 0, round } = source ?? {};
+  const { data, error, hasNextPage, isFetching, fetchNextPage } = useInfiniteQuery(
+    {
+      queryKey: ['pages', urlOf(path, query), round],
+      queryFn: ({ pageParam, signal }) => get<TimelinePage>(urlOf(path, { ...query, continue: pageParam }), signal),
+      initialPageParam: '',
+      getNextPageParam: (page) => page.continue,
+      enabled: source !== undefined,
+      staleTime: round === undefined ? Infinity : 'static',
+      // A view can hold tens of megabytes.
+      gcTime: 0,
+    },
+    cache,
+  );
+  const pages = data?.pages ?? [];
+  const count = pages.reduce((sum, { items }) => sum + items.length, 0);
+  const wantsMore = hasNextPage && error === null && count < most && pages.length < MOST_REQUESTS;
   useEffect(() => {
-    const unmounted = new AbortController();
-    const follow = async (): Promise<void> => {
-      for await (const pages of source ? pagesOf(source, unmounted.signal) : []) {
-        if (!unmounted.signal.aborted) setLoaded({ key, pages });
-      }
-    };
-    void follow();
-    return () => unmounted.abort();
-  }, [key]);
-  return loaded.key === key ? loaded.pages : NOTHING;
+    if (wantsMore && !isFetching) void fetchNextPage();
+  }, [wantsMore, isFetching, data]);
+  // A page with no items leaves the lists as they are, so that the chart is not built again.
+  const lists = useMemo(
+    () => ({ items: pages.flatMap(({ items }) => items), absences: pages[0]?.absences ?? [] }),
+    [pages[0], count],
+  );
+  const state = error ? 'failed' : data === undefined || wantsMore ? 'loading' : hasNextPage ? 'cut' : 'whole';
+  return { ...lists, warnings: [...new Set(pages.flatMap(({ warnings }) => warnings))], state, error: error?.message };
 }
 
 export interface ChangesRequest {
@@ -68,19 +67,33 @@ export interface ChangesRequest {
 
 const MOST_CHANGES = 50_000;
 
-/** Loads the changes in a range. Zooming into a range that is fully loaded makes no request. */
+function sourceOf({ cluster, filters, from, to, now }: ChangesRequest): TimelineSource {
+  const range = { since: rfc3339(from), until: to === undefined ? to : rfc3339(to) };
+  const query = { ...filters, ...range, roots: 'true', fields: 'false', limit: '5000' };
+  return { path: ['clusters', cluster, 'changes'], query, most: MOST_CHANGES, round: now };
+}
+
+/** Loads the changes that can have happened in a range. Zooming into a range that is fully loaded makes no request. */
 export function useChanges(wanted: ChangesRequest | undefined): Pages {
   const whole = useRef<ChangesRequest | undefined>(undefined);
   const asked = wanted && whole.current && contains(whole.current, wanted) ? whole.current : wanted;
-  const timeOf = (time?: number): string | undefined => (time === undefined ? time : new Date(time).toISOString());
-  const source = asked && {
-    path: ['clusters', asked.cluster, 'changes'],
-    query: { ...asked.filters, since: timeOf(asked.from), until: timeOf(asked.to), fields: 'false', limit: '5000' },
-    most: MOST_CHANGES,
-  };
-  const pages = usePages(source, asked?.now ?? 0);
-  whole.current = pages.state === 'whole' ? asked : undefined;
-  return pages;
+  const inRange = usePages(asked && sourceOf(asked));
+  const sequel = asked && inRange.state === 'whole' ? sequelOf(asked, inRange) : undefined;
+  const late = usePages(sequel && sourceOf(sequel));
+  const items = useMemo(
+    () => inRange.items.concat(late.items.filter((item) => item.type === 'change' && item.earliest !== undefined)),
+    [inRange.items, late.items],
+  );
+  const { state, error } = sequel ? late : inRange;
+  whole.current = state === 'whole' ? asked : undefined;
+  return { ...inRange, items, state, error };
+}
+
+/** If the range ends inside an outage, its last changes are dated after it. This is the range that has them. */
+function sequelOf(asked: ChangesRequest, { items, absences }: Pages): ChangesRequest | undefined {
+  const gapEnds = items.flatMap((item) => (item.type === 'gap' && item.reason === 'watch expired' ? item.until : []));
+  const end = Math.max(...gapEnds, ...absences.flatMap(({ to }) => to ?? []));
+  return asked.to !== undefined && end > asked.to ? { ...asked, from: asked.to + 1, to: end + CATCH_UP } : undefined;
 }
 
 function contains(had: ChangesRequest, wanted: ChangesRequest): boolean {

@@ -11,10 +11,42 @@ export interface TimeRange {
 export const DEFAULT_SINCE = '1h';
 const SHORTEST = 200;
 
+const CLOCK_ONLY = /^\d\d?:/;
+
+/** Whether the text names a fixed time, unlike "2h ago". */
+export function isFixed(text: string): boolean {
+  return /[:-]/.test(text);
+}
+
+function timeOr(fallback: number, text: string, now: number): number {
+  try {
+    return parseTime(text, now);
+  } catch {
+    return fallback;
+  }
+}
+
+/** Reads the start of a range. A time with no date is the one nearest to the range's end, and never in the future. */
+export function parseStart(text: string, until: string, now: number): number {
+  return parseTime(text, CLOCK_ONLY.test(text) ? Math.min(timeOr(now, until, now) + DAY / 2, now) : now);
+}
+
+/**
+ * Reads the end of a range. A time with no date is the first after a fixed start, unless that is far in the future. So at
+ * 12:35, from 12:33 to 12:37 ends today. After a start such as "7d ago", it is the latest that is not over an hour away.
+ */
+export function parseEnd(text: string, since: string, now: number): number {
+  if (!CLOCK_ONLY.test(text)) return parseTime(text, now);
+  const dayAfter = timeOr(now, since, now) + DAY - MINUTE;
+  return parseTime(text, Math.min(isFixed(since) ? dayAfter : Math.max(dayAfter, now + HOUR), now + DAY / 2));
+}
+
 /** Returns the time range of the page's state, or an error message if it is invalid. */
 export function rangeOf({ since = DEFAULT_SINCE, until = 'now' }: PageState, now: number): TimeRange | string {
   try {
-    const [from, to] = [parseTime(since, now), parseTime(until, now)];
+    const [from, to] = [parseTime(since, now), parseEnd(until, since, now)];
+    // From 12:23 to 12:23 means that minute.
+    if (from === to) return { from, to: to + (to % MINUTE === 0 ? MINUTE : SECOND) };
     return from < to ? { from, to } : 'the start of the range must be before its end';
   } catch (error) {
     return messageOf(error);
@@ -64,23 +96,26 @@ function labelOf(time: number, step: number): string {
 
 /** Converts between times and pixels. */
 export class Scale {
-  static readonly #MARGIN = 14;
   readonly range: TimeRange;
   readonly width: number;
+  readonly markWidth: number;
+  readonly #margin: number;
   readonly #perMs: number;
 
-  constructor(range: TimeRange, width: number) {
+  constructor(range: TimeRange, width: number, markWidth: number) {
     this.range = range;
     this.width = width;
-    this.#perMs = Math.max(1, width - 2 * Scale.#MARGIN) / (range.to - range.from);
+    this.markWidth = markWidth;
+    this.#margin = Math.max(14, markWidth / 2);
+    this.#perMs = Math.max(1, width - 2 * this.#margin) / (range.to - range.from);
   }
 
   x(time: number): number {
-    return Scale.#MARGIN + (time - this.range.from) * this.#perMs;
+    return this.#margin + (time - this.range.from) * this.#perMs;
   }
 
   time(x: number): number {
-    return Math.round(this.range.from + (x - Scale.#MARGIN) / this.#perMs);
+    return Math.round(this.range.from + (x - this.#margin) / this.#perMs);
   }
 
   /**

@@ -2,7 +2,7 @@ import type { RefObject, VNode } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
 import { rfc3339 } from '../../common/time.ts';
 import type { ObjectChange } from '../../contract/changes.ts';
-import { urlOf, useGet } from '../api.ts';
+import { refreshAll, urlOf, useGet } from '../api.ts';
 import { addressOf, isAt, parseAddress } from '../change/address.ts';
 import { Panel } from '../change/panel.tsx';
 import { NoClusters } from '../fleet/clusters.tsx';
@@ -16,6 +16,7 @@ import { useChanges } from './load.ts';
 import { modelOf } from './model.ts';
 import { NoRows, Notices, Summary } from './notices.tsx';
 import { around, absoluteRange, rangeOf, type TimeRange } from './range.ts';
+import { useRevisions } from './revisions.ts';
 
 interface TimelineProps {
   view: PageState;
@@ -42,17 +43,22 @@ export function Timeline(props: TimelineProps): VNode {
 
 function OfCluster({ view, shownRange, cluster, names }: TimelineProps & { cluster: string; names: string[] }): VNode {
   const [now, setNow] = useState(Date.now);
-  const refresh = (): void => setNow(Date.now());
+  function refresh(): void {
+    setNow(Date.now());
+    refreshAll();
+  }
   const grid = useRef<HTMLDivElement>(null);
-  const { namespace, kind, name, manager, include } = view;
+  const { namespace, kind, name, user, manager, bundle, include } = view;
   const wanted = rangeOf(view, now);
   const isValid = typeof wanted !== 'string';
   const { from, to } = isValid ? wanted : { from: 0, to: 1 };
-  const filters = { namespace, kind, name, manager, include };
+  const filters = { namespace, kind, nameContains: name, user, managerContains: manager, bundle, include };
   const pages = useChanges(isValid ? { cluster, filters, from, to: view.until ? to : undefined, now } : undefined);
   // The latest change can be later than our `now`, because the request took time or because a clock is wrong.
   const range = { from, to: view.until ? to : Math.max(to, pages.items.at(-1)?.time ?? 0) };
-  const model = useMemo(() => modelOf(pages.items, range), [pages.items, range.from, range.to]);
+  const model = useMemo(() => modelOf(pages, range), [pages.items, range.from, range.to]);
+  const revisions = useRevisions({ cluster, bundle, range, changes: model.changes });
+  const warnings = pages.warnings.concat(revisions.warning ?? []);
   const address = useMemo(() => parseAddress(view.change), [view.change]);
   const selected = useMemo(() => address && model.changes.find((change) => isAt(change, address)), [model, address]);
   const loadedTo = pages.state === 'whole' ? undefined : (model.changes.at(-1)?.time ?? from);
@@ -95,7 +101,7 @@ function OfCluster({ view, shownRange, cluster, names }: TimelineProps & { clust
               ))}
             </select>
           </label>
-          <TimeControls view={view} onRefresh={refresh} />
+          <TimeControls view={view} range={isValid ? wanted : undefined} onRefresh={refresh} />
           <div class="joined" role="group" aria-label="Zoom">
             <IconButton icon="earlier" label="Earlier" onClick={() => step(1, -0.5)} />
             <IconButton icon="minus" label="Zoom out" onClick={() => step(2, 0)} />
@@ -107,7 +113,7 @@ function OfCluster({ view, shownRange, cluster, names }: TimelineProps & { clust
         </div>
         <Filters view={view} changes={model.changes} />
         {isValid ? (
-          <Notices pages={pages} model={model} loadedTo={loadedTo} retry={refresh} />
+          <Notices pages={{ ...pages, warnings }} model={model} loadedTo={loadedTo} retry={refresh} />
         ) : (
           <p class="notice bad" role="alert">
             {sentence(wanted)}
@@ -121,7 +127,8 @@ function OfCluster({ view, shownRange, cluster, names }: TimelineProps & { clust
       </div>
       {isValid && (
         <Chart
-          {...{ model, range, grid, selected, loadedTo }}
+          {...{ model, range, view, grid, selected, loadedTo }}
+          revisions={revisions.marks}
           summary={<Summary pages={pages} model={model} />}
           onOpen={open}
           onZoom={zoom}
