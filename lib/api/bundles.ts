@@ -1,9 +1,11 @@
 import * as v from 'valibot';
 import { rolesFor } from '../auth/policy.ts';
+import { StatusError } from '../common/errors.ts';
 import { Name, validate } from '../common/validate.ts';
 import { PauseRequestSchema, PauseScopeSchema } from '../contract/pauses.ts';
 import { PromoteRequestSchema } from '../contract/rollouts.ts';
 import { applyBundle } from '../service/bundles/apply.ts';
+import { compareRevisions } from '../service/bundles/compare.ts';
 import { deleteBundle } from '../service/bundles/delete.ts';
 import { startDiff, startRollbackDiff } from '../service/bundles/diff.ts';
 import { pause, previewResume, resume } from '../service/bundles/pauses.ts';
@@ -88,6 +90,14 @@ export const bundleRoutes: Route[] = [
     summary: "A page of a revision's manifests, with Secret values hidden",
     query: ['revision', 'cluster', 'from'],
     handle: manifests,
+  },
+  {
+    method: 'GET',
+    path: '/v1/bundles/:bundle/comparison',
+    roles: rolesFor('readRevisions'),
+    summary: 'A page of the manifests that differ between two revisions, with Secret values hidden',
+    query: ['from', 'to', 'start'],
+    handle: comparison,
   },
   {
     method: 'POST',
@@ -215,6 +225,13 @@ async function manifests(call: Call): Promise<ApiResponse> {
   const from = numberIn(call, 'from', /^\d{1,9}$/, 'must be a number');
   const cluster = call.query.get('cluster') ?? undefined;
   return json(await getManifests(call, bundleName(call), { revision, cluster, from }));
+}
+
+async function comparison(call: Call): Promise<ApiResponse> {
+  const [from, to] = [revisionIn(call, 'from'), revisionIn(call, 'to')];
+  if (from === undefined || to === undefined) throw new StatusError('from and to must each name a revision');
+  const start = numberIn(call, 'start', /^\d{1,9}$/, 'must be a number');
+  return json(await compareRevisions(call, bundleName(call), { from, to, start }));
 }
 
 async function remove(call: Call): Promise<ApiResponse> {

@@ -3,6 +3,7 @@
 import * as v from 'valibot';
 import type { JsonObject } from '../kube/json.ts';
 import { GUARDED_KINDS } from '../manifests/guarded.ts';
+import type { Identity } from '../manifests/manifests.ts';
 import type { BlobRef } from '../wire/blob.ts';
 import { ClusterName } from './clusters.ts';
 import type { LeftOut } from './diff.ts';
@@ -140,6 +141,25 @@ export interface ManifestPage {
   revision: number;
   manifests: { object: JsonObject; leftOut?: string | undefined }[];
   /** Pass it as `from`, with `revision`, for the next page. */
+  next?: number | undefined;
+}
+
+/** One manifest in two revisions, with Secret values hidden. A revision that lacks it has no `before` or `after`. */
+export interface ManifestChange {
+  object: Identity;
+  before?: JsonObject | undefined;
+  after?: JsonObject | undefined;
+  /** The fields whose hidden values differ, such as `data.password`. */
+  hidden: string[];
+}
+
+export interface RevisionComparison {
+  from: RevisionInfo;
+  to: RevisionInfo;
+  changes: ManifestChange[];
+  /** At most this many more manifests differ. */
+  remaining: number;
+  /** Pass it as `start` for the next page. */
   next?: number | undefined;
 }
 

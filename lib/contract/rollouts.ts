@@ -101,6 +101,8 @@ export interface ClusterRollout {
 export const PromoteRequestSchema = v.strictObject({
   /** Refuse unless this is the current revision. */
   ifRevision: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1))),
+  /** Refuse unless the rollout is at this stage, so that a request that is sent twice ends one stage. */
+  ifStage: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(1))),
 });
 export type PromoteRequest = v.InferOutput<typeof PromoteRequestSchema>;
 

@@ -91,6 +91,8 @@ export interface FleetStatus {
 
 export interface BundleDetails extends BundleStatus, Pick<FleetStatus, 'unrecorded'> {
   leftOut?: LeftOut[];
+  /** The pauses that stop it in some cluster. An earlier release sends none. */
+  pauses?: Pause[];
 }
 
 export function worstOf(states: readonly SyncState[]): SyncState {

@@ -44,6 +44,7 @@ const ALLOWED: Record<string, string> = {
   'POST /v1/bundles/:bundle/revisions': WRITE,
   'GET /v1/bundles/:bundle/revisions': READ,
   'GET /v1/bundles/:bundle/manifests': READ,
+  'GET /v1/bundles/:bundle/comparison': READ,
   'POST /v1/bundles/:bundle/promote': WRITE,
   'POST /v1/bundles/:bundle/rollback': WRITE,
   'POST /v1/bundles/:bundle/rollback/plans': WRITE,

@@ -75,7 +75,7 @@ function addApplyCommand(program: Command): void {
     });
 }
 
-type RollbackFlags = WaitFlags & GuardFlags & { to?: number; dryRun?: boolean };
+type RollbackFlags = WaitFlags & GuardFlags & { to?: number; ifRevision?: number; dryRun?: boolean };
 
 function addRollbackCommand(program: Command): void {
   program
@@ -83,6 +83,7 @@ function addRollbackCommand(program: Command): void {
     .description('make an earlier revision, with its clusters and flags, the next one')
     .argument('<bundle>', "the bundle's name")
     .option('--to <revision>', 'by default, the one before the current one', revisionNumber('--to'))
+    .option('--if-revision <number>', 'refuse unless this is the current revision', revisionNumber('--if-revision'))
     .addOption(maxPruneOption())
     .addOption(new Option('--dry-run', 'only show what it would do, as diff does').conflicts(['wait', 'waitHealthy']))
     .option('--wait', WAIT)
@@ -94,7 +95,7 @@ function addRollbackCommand(program: Command): void {
       if (flags.output === 'markdown' && !flags.dryRun) throw new StatusError('-o markdown needs --dry-run');
       const api = apiOf(command);
       const path = route`/v1/bundles/${bundle}/rollback`;
-      const body = { to: flags.to, maxPrune: flags.maxPrune };
+      const body = { to: flags.to, ifRevision: flags.ifRevision, maxPrune: flags.maxPrune };
       if (flags.dryRun) return reportDiffs(api, bundle, flags, `${path}/diffs`, body);
       const question = pruneQuestion(flags, false);
       if (question !== undefined) {

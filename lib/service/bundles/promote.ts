@@ -21,7 +21,7 @@ const MOST_TRIES = 4;
 export async function promote(
   { services, token }: Caller,
   bundle: string,
-  { ifRevision }: PromoteRequest,
+  { ifRevision, ifStage }: PromoteRequest,
 ): Promise<Promoted> {
   authorize(token, 'writeBundle');
   let first: RevisionWithRollout | undefined;
@@ -29,6 +29,9 @@ export async function promote(
     const current = await requireBundle(services.table, bundle);
     checkCovers(token, current);
     const revision = promotable(current, ifRevision ?? first?.number);
+    if (first === undefined && ifStage !== undefined && ifStage !== revision.rollout.stage) {
+      throw new StatusError(`the rollout is at ${describeStage(revision.rollout)}, and not at stage ${ifStage}`, 409);
+    }
     first ??= revision;
     // The next stage prunes what its clusters' earlier revisions named, which may lie beyond this revision's namespaces.
     for (const { revision: number } of revision.rollout.earlier)

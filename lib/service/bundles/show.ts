@@ -101,7 +101,7 @@ function withValues(manifest: JsonObject, entry: IndexEntry, cluster: Cluster): 
 }
 
 /** Fills in the namespace that `-n` gave the object, so that applying the output again addresses the same object. */
-function asShown(manifest: JsonObject, entry: IndexEntry): JsonObject {
+export function asShown(manifest: JsonObject, entry: IndexEntry): JsonObject {
   const { namespace } = entry;
   const given = isObject(manifest['metadata']) ? manifest['metadata'] : {};
   const metadata = namespace === undefined ? omit(given, (key) => key === 'namespace') : { ...given, namespace };

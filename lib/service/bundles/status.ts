@@ -182,7 +182,12 @@ export async function getBundleStatus(
   const named = async (one: ClusterStatus): Promise<ClusterStatus> =>
     withDriftUsers(caller.services.table, one, (await fleet.history(one.cluster)).objects);
   const clusters = await pMap(status.clusters, named, { concurrency: CONCURRENCY });
-  return { ...status, clusters, leftOut: await leftOutOf(caller, revision), unrecorded };
+  const pauses = fleet.pauses.filter(
+    (pause) =>
+      (pause.bundle ?? bundle) === bundle &&
+      (pause.cluster === undefined || status.clusters.some(({ cluster }) => cluster === pause.cluster)),
+  );
+  return { ...status, clusters, leftOut: await leftOutOf(caller, revision), unrecorded, pauses };
 }
 
 /** An unreadable index is not an error here, because each cluster's status reports it. */
