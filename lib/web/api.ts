@@ -49,6 +49,8 @@ async function send<T>(method: string, url: string, body?: unknown, signal?: Abo
         ...(method === 'GET' ? {} : { 'content-type': 'application/json' }),
       },
       body: body === undefined ? undefined : JSON.stringify(body),
+      // Under the page's own policy, `no-referrer`, a browser may send a write with `Origin: null`.
+      referrerPolicy: 'same-origin',
       signal: signal ? AbortSignal.any([signal, timeout]) : timeout,
     });
     text = await reply.text();
@@ -104,13 +106,15 @@ export interface Fetched<T> {
 
 /**
  * Fetches a URL, and again each `every` milliseconds while the tab is visible, whatever the last answer was. Without
- * `every`, it goes on asking only during an outage. Without a URL, it asks for nothing.
+ * `every`, it goes on asking only during an outage. Without a URL, it asks for nothing. With `isFixed`,
+ * a component that appears later shares the reply, and does not ask again.
  */
-export function useGet<T>(url: string | undefined, { every }: { every?: number } = {}): Fetched<T> {
+export function useGet<T>(url: string | undefined, { every, isFixed }: { every?: number; isFixed?: boolean } = {}): Fetched<T> {
   const { data, error, dataUpdatedAt, isFetching, refetch } = useQuery<T, StatusError>(
     {
       queryKey: [url],
       queryFn: ({ signal }) => get<T>(url ?? '', signal),
+      staleTime: isFixed ? Infinity : 0,
       enabled: url !== undefined,
       refetchInterval: ({ state }) => {
         const isOutage = state.error !== null && (state.error.code >= 500 || state.error.code === 429);

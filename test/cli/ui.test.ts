@@ -2,6 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from 'node:fs';
 import { request, type RequestOptions } from 'node:http';
 import { dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
+import { routes } from '../../lib/api/routes.ts';
 import { sharedCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
@@ -19,11 +20,11 @@ afterAll(async () => {
 });
 
 const bearer = (token: string) => ({ authorization: `Bearer ${token}` });
-const statusOf = (options: RequestOptions) =>
-  new Promise((resolve, reject) => {
+const statusOf = (options: RequestOptions, body?: string) =>
+  new Promise<number | undefined>((resolve, reject) => {
     request(ui.origin, { path: '/v1/whoami', ...options }, (reply) => resolve(reply.resume().statusCode))
       .on('error', reject)
-      .end();
+      .end(body);
   });
 
 describe('the api function', () => {
@@ -62,12 +63,53 @@ describe('tidemark ui', () => {
     expect(await own.json()).toMatchObject({ role: 'viewer' });
   });
 
-  test('passes on only reads, and only under its own name', async () => {
+  test('answers only under its own name', async () => {
     const [headers, { port }] = [bearer(ui.secret), new URL(ui.origin)];
-    expect(await statusOf({ headers, method: 'DELETE', path: '/v1/clusters/c' })).toBe(405);
     expect(await statusOf({ headers: { ...headers, host: `other.test:${port}` } })).toBe(403);
     expect(await statusOf({ headers: { ...headers, host: `localhost:${port}` } })).toBe(200);
     expect(await statusOf({ headers, path: `${ui.origin}/v1/whoami` })).toBe(400);
+  });
+
+  const ownPage = () => ({ ...bearer(ui.secret), origin: ui.origin, 'content-type': 'application/json' });
+
+  test("passes on the page's writes, and no other route's", async () => {
+    const passed: string[] = [];
+    for (const { method, path } of routes.filter((route) => route.method !== 'GET')) {
+      const target = path.replace(/:\w+|\*/g, 'absent') + (method === 'DELETE' ? '?bundle=absent' : '');
+      const options = { method: method.replace('ANY', 'POST'), path: target };
+      const status = await statusOf({ ...options, headers: { ...ownPage(), 'content-length': 4 } }, '"no"');
+      if (status !== 405) passed.push(`${status} ${method} ${path}`);
+    }
+    expect(passed).toEqual([
+      ...['promote', 'rollback', 'rollback/plans', 'rollback/diffs'].map(
+        (end) => `400 POST /v1/bundles/:bundle/${end}`,
+      ),
+      '400 PUT /v1/pauses',
+      '400 DELETE /v1/pauses',
+      '400 POST /v1/pauses/diffs',
+    ]);
+    for (const name of ['..', '%2e%2e', 'a/revisions?', 'a%2Frevisions', 'a/revisions#']) {
+      expect(await statusOf({ method: 'POST', path: `/v1/bundles/${name}/promote`, headers: ownPage() })).toBe(405);
+    }
+  });
+
+  test('takes a write only from its own page, with the secret and a small body', async () => {
+    const pause = (changes: object, body = '{"cluster":"c"}') => {
+      const headers = Object.fromEntries(Object.entries({ ...ownPage(), ...changes }).filter(([, value]) => value));
+      return statusOf({ method: 'PUT', path: '/v1/pauses', headers }, body);
+    };
+    const pauses = async () => (await tidemark.request('GET', '/v1/bundles')).body.pauses;
+    for (const origin of ['', 'null', 'http://127.0.0.1:1', `${ui.origin}0`]) expect(await pause({ origin })).toBe(403);
+    for (const site of ['same-site', 'cross-site', 'none']) expect(await pause({ 'sec-fetch-site': site })).toBe(403);
+    for (const authorization of ['', `Bearer ${ui.secret}x`]) expect(await pause({ authorization })).toBe(401);
+    expect(await pause(bearer(await tidemark.newToken({ role: 'viewer' })))).toBe(403);
+    expect(await pause({ 'content-type': 'text/plain' })).toBe(415);
+    const padded = `{"cluster":"c"}${' '.repeat(17_000)}`;
+    expect(await pause({}, padded)).toBe(413);
+    expect(await pause({ 'transfer-encoding': 'chunked' }, padded).catch(() => 413)).toBe(413);
+    expect(await pauses()).toEqual([]);
+    expect(await pause({ 'sec-fetch-site': 'same-origin' })).toBe(200);
+    expect(await pauses()).toMatchObject([{ cluster: 'c' }]);
   });
 
   test('gives the browser a link that signs in once', async () => {

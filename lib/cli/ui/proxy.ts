@@ -1,6 +1,6 @@
 // A local HTTP proxy for the web page. It spares the browser Tidemark's self-signed certificate, and keeps the user's
-// token out of the browser's history. The browser gets a random secret instead, which allows only reads and works only
-// while the proxy runs.
+// token out of the browser's history. The browser gets a random secret instead, which works only while the proxy runs,
+// and allows reads and the few writes of writes.ts.
 import { createHash, randomBytes, timingSafeEqual } from 'node:crypto';
 import { createServer, type IncomingMessage, type ServerResponse } from 'node:http';
 import { pipeline } from 'node:stream/promises';
@@ -11,6 +11,7 @@ import { statusOf } from '../../kube/status-errors.ts';
 import type { ClientConfig } from '../config.ts';
 import { createTidemarkClient } from '../tidemark-client.ts';
 import { sendErrorPage } from './error-page.ts';
+import { admitWrite } from './writes.ts';
 
 export interface UiProxy {
   link: string;
@@ -35,12 +36,14 @@ export async function startUiProxy({ endpoint, token, ca }: ClientConfig, wanted
   // Other people cannot reach this proxy, so the page's "Copy link" uses the endpoint, unless that is local too.
   const shareAt = new URL(endpoint).hostname === '127.0.0.1' ? {} : { 'tidemark-endpoint': endpoint };
 
-  async function pass({ method, url = '', headers, socket }: IncomingMessage, response: ServerResponse): Promise<void> {
+  async function pass(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const { method, url = '', headers, socket } = request;
+    response.setHeader('x-frame-options', 'DENY');
     // Checking the Host header prevents DNS rebinding, in which another site's name resolves to 127.0.0.1.
     const hosts = ['127.0.0.1', 'localhost'].map((name) => new URL(`http://${name}:${socket.localPort}`).host);
     if (!hosts.includes(headers.host ?? ''))
       throw new StatusError(`this proxy answers only as ${hosts.join(' or ')}`, 403);
-    if (method !== 'GET') throw new StatusError('this proxy only reads', 405);
+    const write = method === 'GET' ? {} : await admitWrite(request);
     if (!url.startsWith('/')) throw new StatusError('this proxy reaches only Tidemark');
     if (url.startsWith('/open/')) {
       const admits = !isOpened && constantTimeEqual(url, oneTimePath);
@@ -60,6 +63,7 @@ export async function startUiProxy({ endpoint, token, ca }: ClientConfig, wanted
       );
     }
     const reply = await upstream.open({
+      ...write,
       path: url,
       headers: { 'accept-encoding': 'gzip', ...(authorization === undefined ? {} : { authorization }) },
       timeoutMs: 2 * MINUTE,

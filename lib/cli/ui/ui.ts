@@ -17,7 +17,8 @@ export async function ui(api: ApiClient, flags: UiFlags): Promise<void> {
   const interrupted = untilInterrupted();
   const proxy = await startUiProxy(api.config, flags.port);
   print(proxy.link);
-  note('This link signs in on this machine, to read only, until you press Ctrl-C.');
+  note('This link signs in on this machine until you press Ctrl-C. Keep it to yourself.');
+  note('With it, the page can also pause, resume, promote and roll back, if your token may.');
   if (flags.open) openBrowser(proxy.oneTimeLink);
   await whenAborted(interrupted);
   await proxy.stop();
