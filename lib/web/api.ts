@@ -109,7 +109,10 @@ export interface Fetched<T> {
  * `every`, it goes on asking only during an outage. Without a URL, it asks for nothing. With `isFixed`,
  * a component that appears later shares the reply, and does not ask again.
  */
-export function useGet<T>(url: string | undefined, { every, isFixed }: { every?: number; isFixed?: boolean } = {}): Fetched<T> {
+export function useGet<T>(
+  url: string | undefined,
+  { every, isFixed }: { every?: number; isFixed?: boolean } = {},
+): Fetched<T> {
   const { data, error, dataUpdatedAt, isFetching, refetch } = useQuery<T, StatusError>(
     {
       queryKey: [url],

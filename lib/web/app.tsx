@@ -2,7 +2,9 @@ import type { VNode } from 'preact';
 import { useEffect, useErrorBoundary, useRef } from 'preact/hooks';
 import { messageOf } from '../common/errors.ts';
 import type { Token } from '../contract/tokens.ts';
+import { ActionHost } from './actions/dialog.tsx';
 import { sharedAddress, urlOf, useGet } from './api.ts';
+import { BundleView } from './bundle/bundle.tsx';
 import { CopyButton } from './copy.tsx';
 import { Fleet } from './fleet/fleet.tsx';
 import { zoneNote } from './format.ts';
@@ -25,7 +27,9 @@ function SignedIn(): VNode {
   // A copied link must hold absolute times, so this keeps what a range such as "the last hour" now means.
   const shownRange = useRef<PageState>({});
   const isTimeline = view.view === 'timeline';
-  useEffect(() => void (document.title = `${isTimeline ? 'Timeline' : 'Fleet'} · Tidemark`), [isTimeline]);
+  const bundle = view.view === 'bundle' ? view.bundle : undefined;
+  const title = isTimeline ? 'Timeline' : (bundle ?? 'Fleet');
+  useEffect(() => void (document.title = `${title} · Tidemark`), [title]);
   const link = (): string => `${sharedAddress()}${hashOf(isTimeline ? { ...view, ...shownRange.current } : view)}`;
 
   return (
@@ -33,7 +37,7 @@ function SignedIn(): VNode {
       <header class="top">
         <Brand />
         <nav aria-label="Views">
-          <a href={hashOf({ ...view, view: 'fleet' })} aria-current={isTimeline ? undefined : 'page'}>
+          <a href={hashOf({ ...view, view: 'fleet' })} aria-current={isTimeline || bundle ? undefined : 'page'}>
             Fleet
           </a>
           <a href={hashOf({ ...view, view: 'timeline' })} aria-current={isTimeline ? 'page' : undefined}>
@@ -49,9 +53,12 @@ function SignedIn(): VNode {
         <Failure what="this view" error={messageOf(crash)} retry={retry} />
       ) : isTimeline ? (
         <Timeline view={view} shownRange={shownRange} />
+      ) : bundle ? (
+        <BundleView key={bundle} bundle={bundle} view={view} />
       ) : (
         <Fleet view={view} />
       )}
+      <ActionHost />
     </div>
   );
 }

@@ -1,5 +1,6 @@
-// The web page, a read-only Preact application: `fleet` shows status, `timeline` charts changes, and `change` shows one
-// of them. It runs in a browser, so it may import only common, kube, manifests and contract.
+// The web page, a Preact application: `fleet` shows status, `bundle` one bundle, `timeline` charts changes, and `change`
+// shows one of them. Only `actions` writes. It runs in a browser, so it may import only common, kube, manifests, health
+// and contract.
 import { options, render, type ComponentChildren } from 'preact';
 import { printable } from '../common/text.ts';
 import { App } from './app.tsx';

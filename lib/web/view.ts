@@ -15,6 +15,8 @@ const KEYS = [
   'include',
   'change',
   'tab',
+  'from',
+  'to',
 ] as const;
 
 export type PageState = Partial<Record<(typeof KEYS)[number], string>>;

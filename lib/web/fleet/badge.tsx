@@ -1,9 +1,10 @@
 import type { VNode } from 'preact';
 import type { ClusterReport } from '../../contract/clusters.ts';
 import type { SyncState } from '../../contract/status.ts';
+import type { HealthState } from '../../health/health.ts';
 import { Icon, type IconName } from '../icons.tsx';
 
-type AnyState = SyncState | ClusterReport['state'];
+type AnyState = SyncState | HealthState | ClusterReport['state'];
 
 const BADGES: Record<AnyState, [label: string, tone: string, icon: IconName]> = {
   InSync: ['In sync', 'good', 'good'],
@@ -13,6 +14,10 @@ const BADGES: Record<AnyState, [label: string, tone: string, icon: IconName]> = 
   Contested: ['Contested', 'warn', 'warn'],
   Failed: ['Failed', 'bad', 'close'],
   Unknown: ['Unknown', 'warn', 'unknown'],
+  Healthy: ['Healthy', 'good', 'good'],
+  Unjudged: ['Unjudged', 'plain', 'minus'],
+  Progressing: ['Progressing', 'plain', 'wait'],
+  Degraded: ['Degraded', 'bad', 'warn'],
   Recording: ['Recording', 'good', 'good'],
   Silent: ['Silent', 'bad', 'warn'],
   NeverConnected: ['Never connected', 'plain', 'wait'],
