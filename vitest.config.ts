@@ -36,7 +36,7 @@ export const LONG_FILES = [
   'audit/real',
   'changes/incident',
   'history/{model,reads}',
-  'e2e/{demo,pack,repository}',
+  'e2e/{demo,pack,redaction,repository}',
   'cli/manifests/long-documents',
   'notify/product',
   'relay/isolated',

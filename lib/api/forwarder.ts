@@ -15,8 +15,8 @@ export const forwarderRoutes: Route[] = [
     method: 'GET',
     path: '/v1/clusters/:cluster/positions',
     roles: rolesFor('forward'),
-    summary: "Each stream's watermark, the managed resources, and the cluster's digest key",
-    query: ['resources'],
+    summary: "Each stream's watermark, the managed resources, and the cluster's digest key and redaction rules",
+    query: ['resources', 'redacts'],
     handle: positions,
   },
   {
@@ -47,7 +47,9 @@ async function positions(call: Call): Promise<ApiResponse> {
   authorize(call.token, 'forward', call.param('cluster'));
   const named = call.query.get('resources')?.split(',').filter(Boolean);
   const resources = validate(SomeResources, named, 'the parameter "resources"');
-  return json(await getPositions(call, call.param('cluster'), resources));
+  return json(
+    await getPositions(call, call.param('cluster'), { resources, redacts: call.query.get('redacts') === 'true' }),
+  );
 }
 
 async function newEpoch(call: Call): Promise<ApiResponse> {

@@ -22,6 +22,7 @@ import { RejectedRequest } from './errors.ts';
 import { changeOf, contestedOutcome, readable, sameContent, leftAloneIn } from './outcome.ts';
 import { mergeInputFor, planPatch, resolvedManifest, schemaFor } from './plan.ts';
 import { recreateOrThrow } from './recreate.ts';
+import { redactOutcome } from './redact-outcome.ts';
 import { createObject, fetchLive } from './requests.ts';
 import { sendPatch } from './send.ts';
 import { ApplyState, versionOf } from './state.ts';
@@ -43,7 +44,11 @@ export async function applyObject(input: ApplyInput): Promise<ApplyResult> {
   const { warnings, live } = state;
   const managedBy = input.observe && live ? state.otherTool(live)?.tool : undefined;
   return {
-    outcome: { ...outcome, ...(warnings.length > 0 && { warnings }), ...(managedBy && { managedBy }) },
+    outcome: {
+      ...redactOutcome(outcome, input.redactor),
+      ...(warnings.length > 0 && { warnings }),
+      ...(managedBy && { managedBy }),
+    },
     toStore: state.toStore(),
   };
 }

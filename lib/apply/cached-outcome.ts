@@ -1,12 +1,12 @@
 // Two outcomes are kept in the last-applied state, so that a check need not ask the cluster again:
 // - A failure, until its backoff ends.
-// - That an object is in sync, where history's copy cannot show it: a Secret, or a copy in another apiVersion.
+// - That an object is in sync, where history's copy cannot show it: a redacted copy, or one in another apiVersion.
 // Each is kept with a hash of what it depended on, and no longer counts once that hash differs.
 import { HOUR, MINUTE, SECOND } from '../common/time.ts';
 import { backoff } from '../common/wait.ts';
 import { digest } from '../kube/digest.ts';
 import { getIn, type Json, type JsonObject } from '../kube/json.ts';
-import { isSensitive } from '../kube/sensitive.ts';
+import { isRedacted, isSensitive } from '../kube/sensitive.ts';
 import { isBefore } from '../kube/version.ts';
 import { withoutServerFields } from '../patch/prepare.ts';
 import type { RejectedRequest } from './errors.ts';
@@ -26,7 +26,7 @@ export function isHistoryCurrent({
 
 /** Whether history's copy cannot be compared with the manifest, because it is redacted or in another apiVersion. */
 export function isOpaque({ input: { manifest } }: ApplyState, recorded: JsonObject): boolean {
-  return isSensitive(manifest) || recorded.apiVersion !== manifest.apiVersion;
+  return isSensitive(manifest) || recorded.apiVersion !== manifest.apiVersion || isRedacted(recorded);
 }
 
 /** `content` stands for the object's state: its resourceVersion, or the part of it that matters. */

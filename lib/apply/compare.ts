@@ -26,5 +26,6 @@ export async function describeDrift(input: ApplyInput): Promise<string | undefin
   const { edit, report } = merge(await mergeInputFor(state, live));
   if (edit === undefined) return undefined;
   const fields = new Set(report.drift.slice(0, MOST_FIELDS).map(({ path }) => printPath(path).slice(0, 100)));
-  return `it differs in ${[...fields].join(', ')}`;
+  const text = `it differs in ${[...fields].join(', ')}`;
+  return input.redactor?.inText(text) ?? text;
 }

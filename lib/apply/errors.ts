@@ -1,5 +1,6 @@
 import { statusMessage, type KubeReply } from '../kube/client.ts';
 import { getIn, listIn, parseJson, textIn, type Json, type JsonObject } from '../kube/json.ts';
+import type { Redactor } from '../kube/redactor.ts';
 import { isSensitive } from '../kube/sensitive.ts';
 import type { Cause } from '../patch/conflicts.ts';
 import { isImmutableChange } from './immutable.ts';
@@ -58,7 +59,7 @@ const DENIAL = /admission webhook "[^"]*" denied the request|ValidatingAdmission
 /** A webhook could put a Secret's value even in the name of a field, so only these names are shown for one. */
 const SECRET_FIELD = /^(type|immutable|data(\[[^\]]{1,253}\])?|metadata\.\w{1,30})$/;
 
-export function rejectionOf(reply: KubeReply, manifest: JsonObject): RejectedRequest {
+export function rejectionOf(reply: KubeReply, manifest: JsonObject, redactor?: Redactor): RejectedRequest {
   const status = statusIn(reply.body);
   const details = getIn(status, 'details');
   const causes = listIn(details, 'causes').map((cause) => ({
@@ -68,18 +69,27 @@ export function rejectionOf(reply: KubeReply, manifest: JsonObject): RejectedReq
   }));
   const text = statusMessage(reply.body);
   const missingNamespace = reply.status === 404 && textIn(details, 'kind') === 'namespaces';
+  const mayName = (field: string): boolean =>
+    isSensitive(manifest)
+      ? SECRET_FIELD.test(field)
+      : !redactor?.hasValues || (field.length <= 200 && redactor.inText(field) === field);
   const shown = causes.filter(({ field }) => field !== '' && field !== 'patch').slice(0, MOST_CAUSES);
   const message = missingNamespace
     ? `the namespace ${textIn(manifest, 'metadata', 'namespace') ?? ''} does not exist`
-    : isSensitive(manifest)
-      ? describeForSecret(reply.status, text, shown, manifest)
+    : isSensitive(manifest) || redactor?.hasValues
+      ? describeWithoutValues(
+          reply.status,
+          text,
+          shown.filter(({ field }) => mayName(field)),
+          manifest,
+        )
       : describe(reply.status, text, shown);
   // The server allocates a Service's node ports before it validates it, and reports a duplicate as a bare 500.
   if (reply.status === 500 && text.startsWith('duplicate ')) {
     return new RejectedRequest(message, 422, [{ field: '', reason: 'FieldValueDuplicate', message: text }]);
   }
   const immutable = (reply.status === 422 ? causes : [])
-    .filter((cause) => isImmutableChange(cause) && (!isSensitive(manifest) || SECRET_FIELD.test(cause.field)))
+    .filter((cause) => isImmutableChange(cause) && mayName(cause.field))
     .map(({ field }) => field.slice(0, 200));
   return new RejectedRequest(message, reply.status, causes, {
     reason: textIn(status, 'reason'),
@@ -127,18 +137,17 @@ const STATUSES = new Map([
   [429, 'too many requests'],
 ]);
 
-/** The server, or a webhook, may quote the Secret anywhere. So only the names of fields are taken from its answer. */
-function describeForSecret(code: number, text: string, causes: Cause[], manifest: JsonObject): string {
+/** The server, or a webhook, may quote the object anywhere. So only the names of fields are taken from its answer. */
+function describeWithoutValues(code: number, text: string, causes: Cause[], manifest: JsonObject): string {
   const unknown = [...text.matchAll(/unknown field "([\w.]{1,100})"/g)]
     .flatMap(([, field]) => (field && getIn(manifest, ...field.split('.')) !== undefined ? [field] : []))
     .map((field) => `unknown field "${field}"`);
-  const invalid = causes
-    .filter(({ field }) => SECRET_FIELD.test(field))
-    .map(({ field, reason, message }) => {
-      const problem = message.includes('field is immutable') ? 'field is immutable' : REASONS.get(reason);
-      return `${field}: ${problem ?? 'is not valid'}`;
-    });
+  const invalid = causes.map(({ field, reason, message }) => {
+    const problem = message.includes('field is immutable') ? 'field is immutable' : REASONS.get(reason);
+    return `${field}: ${problem ?? 'is not valid'}`;
+  });
   const named = [...unknown, ...invalid].slice(0, MOST_CAUSES).join('; ');
-  const status = STATUSES.get(code) ?? "its message is withheld, as it may quote the Secret's values";
+  const quotable = isSensitive(manifest) ? "the Secret's values" : 'a redacted value';
+  const status = STATUSES.get(code) ?? `its message is withheld, as it may quote ${quotable}`;
   return named || `the API server answered ${code}: ${status}`;
 }

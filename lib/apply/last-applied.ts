@@ -33,7 +33,7 @@ export interface LastApplied {
   /** Our last write. A copy from history that is older than this cannot be planned from. */
   written?: { epoch: string; version: Version };
   /**
-   * History's copy of a Secret, or of an object in another apiVersion, cannot be compared with the manifest. This says
+   * A copy in history that is redacted, or in another apiVersion, cannot be compared with the manifest. This says
    * that the object was in sync, which still holds while the hash of the inputs is the same: see cached-outcome.ts.
    */
   inSync?: { inputHash: string; findings: FieldsLeftAlone };

@@ -10,7 +10,7 @@ import type { ApplyState } from './state.ts';
 import type { ApplyInput } from './types.ts';
 import { warningsIn } from './warnings.ts';
 
-type RequestTarget = Pick<ApplyInput, 'client' | 'resource' | 'manifest'>;
+type RequestTarget = Pick<ApplyInput, 'client' | 'resource' | 'manifest' | 'redactor'>;
 
 interface Writer {
   input: RequestTarget;
@@ -51,7 +51,7 @@ export async function deleteObject(
   const reply = await sendPatiently(target.client, { method: 'DELETE', path: objectPath(target), body });
   if (reply.status === 404 || reply.status === 409) return false;
   if (reply.status < 300) return true;
-  const rejection = rejectionOf(reply, target.manifest);
+  const rejection = rejectionOf(reply, target.manifest, target.redactor);
   throw rejection.reworded(`it could not be deleted: ${rejection.message}`);
 }
 
@@ -72,7 +72,7 @@ export async function writeObject(writer: Writer, write: PatchRequest, dryRun: b
 
 async function sendWrite(writer: Writer, request: KubeRequest): Promise<JsonObject> {
   const reply = await sendPatiently(writer.input.client, request);
-  writer.noteWarnings(warningsIn(reply, writer.input.manifest));
+  writer.noteWarnings(warningsIn(reply, writer.input.manifest, writer.input.redactor));
   return objectIn(reply, writer.input);
 }
 
@@ -84,11 +84,14 @@ function writeQuery(dryRun: boolean): KubeRequest['query'] {
   return { fieldManager: FIELD_MANAGER, fieldValidation: 'Strict', dryRun: dryRun ? 'All' : undefined };
 }
 
-function objectIn(reply: KubeReply, { manifest }: RequestTarget): JsonObject {
-  if (reply.status < 200 || reply.status > 299) throw rejectionOf(reply, manifest);
+function objectIn(reply: KubeReply, { manifest, redactor }: RequestTarget): JsonObject {
+  if (reply.status < 200 || reply.status > 299) throw rejectionOf(reply, manifest, redactor);
   try {
     const object = parseJson(reply.body);
-    if (isObject(object) && isObject(object.metadata)) return object;
+    if (isObject(object) && isObject(object.metadata)) {
+      redactor?.learn(object);
+      return object;
+    }
   } catch {
     // Invalid JSON gets the same error as any other answer that is not an object.
   }

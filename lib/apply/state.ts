@@ -75,6 +75,8 @@ export class ApplyState {
     this.input = input;
     this.dryRun = input.mode === 'dry-run';
     this.live = input.recorded.kind === 'found' ? input.recorded.object : undefined;
+    input.redactor?.learn(input.manifest);
+    if (this.live) input.redactor?.learn(this.live);
     this.#lastApplied = { ...input.lastApplied, ...(input.retry && { failure: undefined }) };
     this.manifestDigest = manifestDigestOf(input.manifest);
     const { manifest, nulls, intent, warnings, repairCounters = [] } = this.#lastApplied;

@@ -1,5 +1,6 @@
 import type { KubeClient } from '../kube/client.ts';
 import type { JsonObject } from '../kube/json.ts';
+import type { Redactor } from '../kube/redactor.ts';
 import type { Resource } from '../kube/resource.ts';
 import type { Version } from '../kube/version.ts';
 import type { IgnoreRule } from '../patch/ignore.ts';
@@ -41,6 +42,8 @@ export interface ApplyInput {
   recreate?: RecreateInput | undefined;
   /** Write the object only if it is absent. */
   createOnly?: boolean | undefined;
+  /** It is set if a redaction rule is about the object. */
+  redactor?: Redactor | undefined;
   now: number;
   /** Stores the last-applied state durably before a write. If it throws, nothing is written. A dry run never calls it. */
   saveIntent: (lastApplied: LastApplied, verb: 'create' | 'patch' | 'delete') => Promise<void>;
@@ -61,7 +64,7 @@ export interface TakenAlong {
   cascade?: { apiVersion: string; kind: string; namespace?: string | undefined; name: string }[] | undefined;
 }
 
-/** What a write did or would do. A Secret's values are masked throughout. */
+/** What a write did or would do. A Secret's values, and redacted ones, are masked throughout. */
 export interface AppliedChange {
   /** Exactly what was sent, guards included. It is empty when the object had to be sent whole, in a PUT. */
   patch: Operation[];

@@ -1,21 +1,23 @@
 import { oneLine } from '../common/text.ts';
 import type { KubeReply } from '../kube/client.ts';
 import type { JsonObject } from '../kube/json.ts';
+import type { Redactor } from '../kube/redactor.ts';
 import { isSensitive } from '../kube/sensitive.ts';
 
 const MOST_WARNINGS = 10;
 const LONGEST_WARNING = 1000;
-const WITHHELD = "the API server sent a warning, which is withheld as it may quote the Secret's values";
+const WITHHELD = 'the API server sent a warning, which is withheld as it may quote';
 
 /** A Warning header reads `299 - "text"`. Node joins repeated headers with commas. */
 const WARNING = /299 \S+ "((?:[^"\\]|\\.)*)"/g;
 
 /** What the server warned of in its reply to a write of this manifest. */
-export function warningsIn({ headers }: KubeReply, manifest: JsonObject): string[] {
+export function warningsIn({ headers }: KubeReply, manifest: JsonObject, redactor?: Redactor): string[] {
+  const quotable = isSensitive(manifest) ? "the Secret's values" : redactor?.hasValues && 'a redacted value';
   // The server sends UTF-8, which Node reads as Latin-1.
   const header = Buffer.from(headers.warning ?? '', 'latin1').toString();
   return [...header.matchAll(WARNING)].map(([, quoted = '']) =>
-    isSensitive(manifest) ? WITHHELD : oneLine(quoted.replace(/\\(.)/g, '$1')).slice(0, LONGEST_WARNING),
+    quotable ? `${WITHHELD} ${quotable}` : oneLine(quoted.replace(/\\(.)/g, '$1')).slice(0, LONGEST_WARNING),
   );
 }
 

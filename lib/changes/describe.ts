@@ -1,7 +1,7 @@
 import type { FieldChange, Noise, ObjectChange } from '../contract/changes.ts';
 import { textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { apiVersionOf, splitObjectKey } from '../kube/resource.ts';
-import { isSensitive } from '../kube/sensitive.ts';
+import { placeholderIn } from '../kube/sensitive.ts';
 import { objectOf } from '../wire/entries.ts';
 import { changedFields } from './fields.ts';
 import { writersOf } from './managers.ts';
@@ -11,18 +11,18 @@ export function objectIn(state: ObjectVersion | undefined): JsonObject | undefin
   return state && objectOf(state.entry, state.apiResource);
 }
 
-/** The fields that differ. A Secret's digests are decoded: they are stored in base64 only because clients expect it. */
+/** The fields that differ. Digests are decoded: some are stored in base64 only because clients expect it. */
 export function fieldsBetween(
   was: JsonObject | undefined,
   is: JsonObject | undefined,
   include: readonly Noise[],
 ): FieldChange[] {
   if (was === undefined || is === undefined) return [];
-  const fields = changedFields(was, is, include);
-  if (!isSensitive(is)) return fields;
-  const decoded = (value: Json | undefined): Json | undefined => (typeof value === 'string' ? atob(value) : value);
-  return fields.map((field) =>
-    /^data[.[]/.test(field.path) ? { ...field, old: decoded(field.old), new: decoded(field.new) } : field,
+  const decoded = (value: Json | undefined): Json | undefined => placeholderIn(value) ?? value;
+  return changedFields(was, is, include).map((field) =>
+    placeholderIn(field.old) || placeholderIn(field.new)
+      ? { ...field, old: decoded(field.old), new: decoded(field.new) }
+      : field,
   );
 }
 

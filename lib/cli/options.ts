@@ -44,3 +44,8 @@ export function withSelectionOptions(command: Command): Command {
     .option('--include <resource>', 'record only these: a name as in kubectl, GROUP/* or *; may repeat', commaSeparated)
     .option('--exclude <resource>', 'do not record these; may repeat', commaSeparated);
 }
+
+export function redactOption(): Option {
+  const help = 'keep a field out of history from now on, as KIND[/NAME]:PATH; RULE- removes one; may repeat';
+  return new Option('--redact <rule>', help).argParser(repeated);
+}

@@ -8,6 +8,8 @@ import { collect } from '../common/streams.ts';
 import { DAY } from '../common/time.ts';
 import { ClusterName } from '../contract/clusters.ts';
 import type { KubeClient } from '../kube/client.ts';
+import type { FieldPath } from '../kube/field-path.ts';
+import { parseRedactionRule, redactedPaths } from '../kube/redaction-rules.ts';
 import { changeDoc, queryDocs, readDoc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import type { Key, Table } from '../store/table.ts';
@@ -30,7 +32,9 @@ export interface Cluster {
   variablesChangedAt?: number | undefined;
   access: Access;
   retentionMs: number;
-  /** The HMAC key for the digests that replace Secret values in history. It is stored encrypted. */
+  /** The redaction rules, each as `KIND[/NAME]:PATH`. It is absent if there are none. */
+  redact?: string[] | undefined;
+  /** The HMAC key for the digests that replace redacted values in history. It is stored encrypted. */
   digestKey: string;
   /**
    * The ids of the resources in which a bundle has ever owned an object. `ingest` looks up the owner of a changed
@@ -78,7 +82,7 @@ export async function listClusters(table: Table, { removed } = { removed: false 
   return docs.map(({ value }) => value).filter((cluster) => removed || cluster.removedAt === undefined);
 }
 
-export type ClusterSettings = Partial<Pick<Cluster, 'labels' | 'values' | 'access' | 'retentionMs'>>;
+export type ClusterSettings = Partial<Pick<Cluster, 'labels' | 'values' | 'access' | 'retentionMs' | 'redact'>>;
 
 /**
  * Adds the cluster, or changes the settings that are given. Pass a function if the new settings depend on the stored
@@ -94,6 +98,7 @@ export async function putCluster(
     const settings = typeof given === 'function' ? given(current) : given;
     const [labels, values] = [settings.labels ?? current?.labels ?? {}, settings.values ?? current?.values];
     const isSame = isDeepStrictEqual([{ ...labels }, { ...values }], [{ ...current?.labels }, { ...current?.values }]);
+    const redact = settings.redact ?? current?.redact;
     return {
       name,
       labels,
@@ -101,6 +106,7 @@ export async function putCluster(
       variablesChangedAt: isSame ? current?.variablesChangedAt : services.now(),
       access: settings.access ?? current?.access ?? { type: 'none' },
       retentionMs: settings.retentionMs ?? current?.retentionMs ?? DEFAULT_RETENTION,
+      redact: redact?.length ? redact : undefined,
       digestKey: current?.digestKey ?? (await services.keyring.seal(randomBytes(32), digestContext(name))),
       managed: current?.managed ?? [],
     };
@@ -128,6 +134,11 @@ export async function markManaged(table: Table, cluster: Cluster, resources: rea
     ...current,
     managed: [...new Set([...current.managed, ...resources])].sort(),
   }));
+}
+
+/** The paths that the cluster's rules hide in an object. */
+export function redactedPathsIn(cluster: Cluster, object: { kind: string; name: string }): FieldPath[] {
+  return redactedPaths((cluster.redact ?? []).map(parseRedactionRule), object);
 }
 
 export async function digestKeyOf(services: Services, cluster: Cluster): Promise<Buffer> {

@@ -1,6 +1,7 @@
 import * as v from 'valibot';
 import { SECOND } from '../common/time.ts';
 import { isObject } from '../kube/json.ts';
+import { MAX_REDACTION_RULES } from '../kube/redaction-rules.ts';
 import type { Version } from '../kube/version.ts';
 import { VALUE_KEY } from '../manifests/variables.ts';
 
@@ -71,11 +72,15 @@ const ValueChanges = v.pipe(
   }),
 );
 
+const RuleTexts = v.optional(v.pipe(v.array(v.string()), v.maxLength(MAX_REDACTION_RULES)), []);
+
 export const ClusterUpdateSchema = v.strictObject({
   /** These are merged into the cluster's labels. A value of `null` removes the label. */
   labels: v.optional(v.record(LabelKey, v.nullable(LabelValue)), {}),
   /** These are merged into the cluster's values in the same way. */
   values: v.optional(ValueChanges),
+  /** Redaction rules, each as `KIND[/NAME]:PATH`. */
+  redact: v.optional(v.strictObject({ add: RuleTexts, remove: RuleTexts })),
   retentionMs: v.optional(v.pipe(v.number(), v.safeInteger(), v.minValue(SECOND, 'must be at least a second'))),
   access: v.optional(GivenAccess),
   /** The uid of the `kube-system` namespace. The request is refused if history is of a cluster with another uid. */
@@ -98,6 +103,9 @@ export interface ClusterSummary {
   secretId?: string;
   /** The ids of the unexpired forwarder tokens that are for this cluster alone. */
   forwarderTokens: string[];
+  redact?: string[];
+  /** What stands in the way of the redaction rules that were just changed. */
+  warnings?: string[];
 }
 
 export interface AuditSource {
@@ -120,6 +128,9 @@ export interface ClusterReport {
   values: Record<string, string>;
   access: AccessType;
   retentionMs: number;
+  /** The redaction rules, and what stands in their way. */
+  redact?: string[];
+  warnings?: string[];
   state: 'Recording' | 'Silent' | 'NeverConnected';
   epoch?: number;
   heardAt?: number;

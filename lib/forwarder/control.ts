@@ -65,7 +65,7 @@ export function controlFor(api: KubeClient, cluster: string): Control {
   const call = callsTo(api, cluster);
   return {
     async positions(signal, resources) {
-      const query = resources && { resources: resources.join(',') };
+      const query = { resources: resources?.join(','), redacts: 'true' };
       return replyOf(PositionsSchema, await call('positions', { signal, query }));
     },
     async openEpoch(request) {

@@ -8,7 +8,7 @@
 //   reflector.ts         lists the resource if it cannot resume (baseline.ts), and then watches it, with retries. For
 //                        a custom resource it lists again when the CRD changes (crd-changes.ts, crd-watch.ts).
 //   watcher.ts           makes one watch request, and makes up for missing bookmarks (progress-probe.ts).
-//   stream-sender.ts     turns events into entries (wire/capture.ts, which redacts Secrets), sends them in batches
+//   stream-sender.ts     turns events into entries (wire/capture.ts, which redacts them), sends them in batches
 //                        (batcher.ts, windows.ts), and notes how far it has got (stream-progress.ts).
 //   outbox.ts            puts each message on the bus, which may still lose it.
 //   acknowledgements.ts  compares what was sent with what Tidemark has recorded, and rewinds a stream that lost a
@@ -60,7 +60,7 @@ export class Forwarder {
 
   async #runEpoch(signal: AbortSignal): Promise<void> {
     const { client, control, log, cluster } = this.#settings;
-    const { epoch, digestKey, streams, managed, maxHeldMs } = await control.positions(signal);
+    const { epoch, digestKey, redact, streams, managed, maxHeldMs } = await control.positions(signal);
     try {
       if (epoch === undefined) throw new EpochEnded('recording began', (await identify(client, signal)).uid);
       await checkCluster(client, epoch.uid, streams, signal);
@@ -68,6 +68,7 @@ export class Forwarder {
       this.session = new Session(this.#settings, {
         ...epoch,
         digestKey: Buffer.from(digestKey, 'base64'),
+        redact,
         streams,
         managed,
         maxHeldMs,

@@ -1,4 +1,5 @@
 import pLimit from 'p-limit';
+import type { RuleSet } from '../kube/redaction-rules.ts';
 import { PART_BYTES, partsOf, type Blob, type BlobRef } from '../wire/blob.ts';
 import type { Bus } from '../wire/bus.ts';
 import { CODEC, compress, FORMAT } from '../wire/format.ts';
@@ -11,19 +12,28 @@ const MAX_IN_FLIGHT = 16;
 /** Turns messages into bus entries. Callers await each send, so a slow bus puts backpressure on the watches. */
 export class Outbox {
   readonly #bus: Bus;
-  readonly #source: string;
+  readonly #cluster: string;
   readonly #epoch: number;
-  readonly #limit = pLimit(MAX_IN_FLIGHT);
+  #limit = pLimit(MAX_IN_FLIGHT);
+  #rules: string | undefined;
 
   constructor(bus: Bus, cluster: string, epoch: number) {
     this.#bus = bus;
-    this.#source = SOURCE_PREFIX + cluster;
+    this.#cluster = cluster;
     this.#epoch = epoch;
   }
 
+  /** The same outbox, for messages that say which redaction rules their objects were captured under. */
+  under({ id }: RuleSet): Outbox {
+    const outbox = new Outbox(this.#bus, this.#cluster, this.#epoch);
+    [outbox.#limit, outbox.#rules] = [this.#limit, id || undefined];
+    return outbox;
+  }
+
   async send(message: WithoutHeader<BusMessage>): Promise<void> {
-    const Detail = JSON.stringify({ format: FORMAT, codec: CODEC, epoch: this.#epoch, ...message });
-    const send = (): Promise<void> => this.#bus.send({ Source: this.#source, DetailType: message.type, Detail });
+    const Detail = JSON.stringify({ format: FORMAT, codec: CODEC, epoch: this.#epoch, rules: this.#rules, ...message });
+    const send = (): Promise<void> =>
+      this.#bus.send({ Source: SOURCE_PREFIX + this.#cluster, DetailType: message.type, Detail });
     // Heartbeats skip the limit, so that a burst of data does not make the cluster look disconnected.
     await (message.type === 'heartbeat' ? send() : this.#limit(send));
   }

@@ -4,6 +4,7 @@ import { MINUTE, SECOND } from '../common/time.ts';
 import { backoff, sleep, withSignal } from '../common/wait.ts';
 import { ApiServerError, Unreachable } from '../kube/client.ts';
 import { discoverAgain } from '../kube/discovery.ts';
+import type { RuleSet } from '../kube/redaction-rules.ts';
 import { apiVersionOf, resourceId, type Resource } from '../kube/resource.ts';
 import type { Version } from '../kube/version.ts';
 import { captureFor, type Capture } from '../wire/capture.ts';
@@ -21,6 +22,8 @@ import { Watcher, type WatchEnd, type WatcherDeps } from './watcher.ts';
 /** The reflectors of one epoch share these. */
 export interface ReflectorDeps extends ForwarderSettings, SenderDeps, WatcherDeps {
   digestKey: Buffer;
+  /** The cluster's redaction rules now. A reflector keeps those that it began with. */
+  ruleSet: () => RuleSet;
   /** Limits how many baselines are listed at once, which bounds memory and the load on the server. */
   baselines: LimitFunction;
   crds: CrdWatch;
@@ -65,13 +68,14 @@ export class Reflector {
 
   constructor(deps: ReflectorDeps, resource: Resource, position: StreamPosition | undefined) {
     this.resource = resource;
-    this.#deps = deps;
+    const ruleSet = deps.ruleSet();
+    this.#deps = { ...deps, outbox: deps.outbox.under(ruleSet) };
     this.#watcher = new Watcher(deps);
     this.id = resourceId(resource);
-    const capture = captureFor(resource, deps.digestKey);
+    const capture = captureFor(resource, deps.digestKey, ruleSet.rules);
     this.#capture = AFFECT_DISCOVERY.includes(this.id) ? (object) => (deps.rediscover(), capture(object)) : capture;
     this.#needsBaseline = position === undefined;
-    this.sender = position && new StreamSender(position, false, this.#capture, deps);
+    this.sender = position && new StreamSender(position, false, this.#capture, this.#deps);
   }
 
   get progress(): StreamProgress | undefined {

@@ -7,6 +7,7 @@ import { sleep } from '../common/wait.ts';
 import { getJson } from '../kube/client.ts';
 import { discover, type Discovery } from '../kube/discovery.ts';
 import { isObject } from '../kube/json.ts';
+import { coversKind, ruleSetOf, type RuleSet } from '../kube/redaction-rules.ts';
 import { laterOf } from '../kube/version.ts';
 import type { StreamPosition } from '../wire/positions.ts';
 import { Acknowledgements } from './acknowledgements.ts';
@@ -23,6 +24,7 @@ interface SessionStart {
   epoch: number;
   uid: string;
   digestKey: Buffer;
+  redact?: string[] | undefined;
   streams: StreamPosition[];
   managed: string[];
   maxHeldMs: number;
@@ -51,10 +53,14 @@ export class Session {
   #heartbeatWantedAt = -Infinity;
   #checking: Promise<void> | undefined;
   #warnedOfCrds = false;
+  /** New reflectors get the `wanted` rules. Heartbeats report those that all reflectors follow. */
+  readonly #ruleSets: { wanted: RuleSet; followed: RuleSet };
 
   constructor(settings: ForwarderSettings, start: SessionStart) {
     this.#settings = settings;
     this.#start = start;
+    const ruleSet = ruleSetOf(start.redact);
+    this.#ruleSets = { wanted: ruleSet, followed: ruleSet };
     this.#windows = new Windows(settings.intervals, start, () => this.heartbeats.unheard);
     this.#outbox = new Outbox(settings.bus, settings.cluster, start.epoch);
     setMaxListeners(0, this.#ended.signal);
@@ -62,6 +68,7 @@ export class Session {
       ...settings,
       ...start,
       outbox: this.#outbox,
+      ruleSet: () => this.#ruleSets.wanted,
       windows: this.#windows,
       baselines: pLimit(4),
       crds: new CrdWatch(settings.client, this.#ended.signal),
@@ -142,7 +149,11 @@ export class Session {
       const [time, at] = [Date.now(), performance.now()];
       // The bookmarks are made before `/version` is fetched. A silent watch shows that nothing changed only if the
       // server still answers afterwards.
-      const report = this.reflectors.report();
+      const { id, rules } = this.#ruleSets.followed;
+      const report = {
+        ...this.reflectors.report(),
+        redaction: { id, kinds: [...new Set(rules.map(({ kind }) => kind))] },
+      };
       await logFailure(async () => {
         const version = await getJson(client, { path: '/version', timeoutMs: PROBE_TIMEOUT, signal });
         const texts = Object.entries(isObject(version) ? version : {}).filter((pair) => v.is(v.string(), pair[1]));
@@ -190,6 +201,26 @@ export class Session {
     if (recorded.epoch?.epoch !== this.#start.epoch) return this.end();
     this.#windows.told = recorded;
     await this.acknowledgements.compare(sent, recorded, askedAt, asked);
+    if (ruleSetOf(recorded.redact).id !== this.#ruleSets.followed.id) await this.#followNewRules();
+  }
+
+  /**
+   * `ingest` drops what was captured under the earlier rules. So each stream that either set is about goes back to its
+   * recorded position, and captures the rest again.
+   */
+  async #followNewRules(): Promise<void> {
+    const { control, log, cluster } = this.#settings;
+    const { epoch, redact, streams } = await control.positions(this.#ended.signal);
+    if (epoch?.epoch !== this.#start.epoch) return this.end();
+    const wanted = (this.#ruleSets.wanted = ruleSetOf(redact));
+    const either = [...wanted.rules, ...this.#ruleSets.followed.rules];
+    for (const reflector of this.reflectors.all.filter(({ resource }) => coversKind(either, resource.kind))) {
+      const position = streams.find(({ resource }) => resource === reflector.id);
+      await this.reflectors.restart(reflector, position);
+    }
+    this.#ruleSets.followed = wanted;
+    this.#heartbeatWantedAt = performance.now();
+    log.info('following new redaction rules', { cluster, rules: wanted.rules.length });
   }
 
   /** Returns a runner for a repeated task, which logs only when the task starts to fail and when it recovers. */

@@ -4,23 +4,32 @@ import { alwaysReportsGeneration, builtInRuleFor, type RelatedObjects } from './
 import { customHealth, olderConditions } from './custom.ts';
 import type { Health } from './health.ts';
 import { boundedLine, degraded, healthy, progressing } from './reasons.ts';
+import { redactedFieldIn, watchingRedacted } from './redacted.ts';
 import { rulesFor, type HealthRule, type HealthRules } from './rules.ts';
 import { numberIn, olderGeneration } from './status.ts';
 
 /** Says how an object is doing. It reads no clock, and answers for any object. */
 export function healthOf(object: JsonObject, rules: HealthRules = {}, related: RelatedObjects = {}): Health {
-  const { state, reason } = judge(object, rules, related);
+  let redacted: string | undefined;
+  const watch = (one: JsonObject): JsonObject => watchingRedacted(one, (field) => (redacted ??= field));
+  const { storageClass, replicaSet } = related;
+  const watched = {
+    ...(storageClass && { storageClass: watch(storageClass) }),
+    ...(replicaSet && { replicaSet: watch(replicaSet) }),
+  };
+  const health = judge(watch(object), () => judgeByRules(object, rules), watched);
+  const { state, reason } = redacted === undefined ? health : dependsOnRedacted(redacted);
   return { state, reason: boundedLine(reason) };
 }
 
-function judge(object: JsonObject, rules: HealthRules, related: RelatedObjects): Health {
+function judge(object: JsonObject, byRules: () => Health | undefined, related: RelatedObjects): Health {
   if (getIn(object, 'metadata', 'deletionTimestamp')) return progressing('it is being deleted');
   const builtIn = builtInRuleFor(object);
   const observed = numberIn(object, 'status', 'observedGeneration');
   return (
     olderGeneration(object, observed ?? (alwaysReportsGeneration(object) ? 0 : undefined)) ??
     (builtIn === undefined ? olderConditions(object) : undefined) ??
-    judgeByRules(object, rules) ??
+    byRules() ??
     (builtIn ?? customHealth)(object, related)
   );
 }
@@ -40,6 +49,11 @@ function judgeByRules(object: JsonObject, { healthyWhen = [], degradedWhen = [] 
 function judgeDegraded(object: JsonObject, rules: HealthRule[]): Health | undefined {
   let unknown: Health | undefined;
   for (const { expression, evaluate } of rules) {
+    const redacted = redactedFieldIn(expression, object);
+    if (redacted !== undefined) {
+      unknown ??= dependsOnRedacted(redacted);
+      continue;
+    }
     const result = evaluate(object);
     if (result === true) return degraded(`--degraded-when is true: ${expression}`);
     if (result !== false && 'broken' in result) unknown ??= cannotRun('--degraded-when', result.broken, expression);
@@ -51,6 +65,8 @@ function judgeDegraded(object: JsonObject, rules: HealthRule[]): Health | undefi
 function judgeHealthy(object: JsonObject, rules: HealthRule[]): Health | undefined {
   if (rules.length === 0) return undefined;
   for (const { expression, evaluate } of rules) {
+    const redacted = redactedFieldIn(expression, object);
+    if (redacted !== undefined) return dependsOnRedacted(redacted);
     const result = evaluate(object);
     if (result === true) continue;
     if (result === false) return progressing(`--healthy-when is false: ${expression}`);
@@ -62,4 +78,8 @@ function judgeHealthy(object: JsonObject, rules: HealthRule[]): Health | undefin
 
 function cannotRun(flag: string, why: string, expression: string): Health {
   return { state: 'Unknown', reason: `${flag} cannot be evaluated, as ${why}: ${expression}` };
+}
+
+function dependsOnRedacted(field: string): Health {
+  return { state: 'Unknown', reason: `its health depends on ${field}, which is redacted` };
 }

@@ -1,5 +1,6 @@
 // A workload's pods say why it is not healthy. They never change its state.
 import { getIn, isObject, listIn, textIn, type Json, type JsonObject } from '../kube/json.ts';
+import { isRedacted } from '../kube/sensitive.ts';
 import { compareFaults, podFault } from './pod-fault.ts';
 import { boundedLine } from './reasons.ts';
 import { conditionOf, groupKindOf, numberIn, olderGeneration } from './status.ts';
@@ -14,7 +15,7 @@ const WORKLOADS = ['apps/Deployment', 'apps/StatefulSet', 'apps/DaemonSet', 'app
 
 /** Returns the workload's selector as `kubectl get -l` takes it. It may also select pods of other workloads. */
 export function podSelectorOf(workload: JsonObject): string | undefined {
-  if (!WORKLOADS.includes(groupKindOf(workload))) return undefined;
+  if (!WORKLOADS.includes(groupKindOf(workload)) || isRedacted(getIn(workload, 'spec', 'selector'))) return undefined;
   const labels = getIn(workload, 'spec', 'selector', 'matchLabels');
   const requirements = [
     ...Object.keys(isObject(labels) ? labels : {}).map((key) => `${key}=${textIn(labels, key) ?? ''}`),

@@ -1,6 +1,7 @@
 // Stores an object's last-applied state: in its record if it is small, and in a blob otherwise.
 import { parseLastApplied, printLastApplied, type LastApplied } from '../apply/last-applied.ts';
 import { timedId } from '../bundles/contents.ts';
+import { redactedPathsIn, type Cluster } from '../clusters/clusters.ts';
 import { Cache } from '../common/cache.ts';
 import { isSensitive } from '../kube/sensitive.ts';
 import { objectId, type Identity } from '../manifests/manifests.ts';
@@ -24,22 +25,23 @@ function sealContext(cluster: string, object: Identity): string {
 }
 
 /**
- * Gives the state in the form that a record holds. A Secret's is encrypted, since its digests could be used to guess
- * values.
+ * Gives the state in the form that a record holds. That of a Secret, or of an object under a redaction rule, is
+ * encrypted, since its digests could be used to guess values.
  */
 export async function packLastApplied(
   services: Services,
-  cluster: string,
+  cluster: Cluster,
   object: Identity,
   lastApplied: LastApplied,
 ): Promise<StoredLastApplied> {
   const plain = printLastApplied(lastApplied);
-  const text = isSensitive(object)
-    ? await services.keyring.seal(compress(Buffer.from(plain)), sealContext(cluster, object))
-    : plain;
+  const text =
+    isSensitive(object) || redactedPathsIn(cluster, object).length > 0
+      ? await services.keyring.seal(compress(Buffer.from(plain)), sealContext(cluster.name, object))
+      : plain;
   if (text.length <= INLINE_LENGTH) return { text };
   const blob = makeBlob(timedId(services.now()), Buffer.from(text));
-  return { blob: await putBlob(services.table, lastAppliedOwner(cluster), blob) };
+  return { blob: await putBlob(services.table, lastAppliedOwner(cluster.name), blob) };
 }
 
 export async function readLastApplied(
@@ -56,7 +58,8 @@ export async function readLastApplied(
           const raw = await getBlob(services.table, lastAppliedOwner(cluster), lastApplied.blob);
           return { value: { text: raw.toString() }, size: raw.length };
         });
-  if (!isSensitive(record)) return parseLastApplied(text);
+  // Rules come and go, so the text itself says whether it is sealed.
+  if (text.startsWith('{')) return parseLastApplied(text);
   return parseLastApplied(decompress(await services.keyring.open(text, sealContext(cluster, record))).toString());
 }
 

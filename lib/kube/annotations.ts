@@ -22,7 +22,7 @@ export const PAUSED_ANNOTATION = 'tidemark.dev/paused';
 /** A user sets this annotation or label to "false" or "disabled" so that the object is never pruned. */
 export const PRUNE_ANNOTATION = 'tidemark.dev/prune';
 
-/** Only a recorded copy has this annotation. It holds the digests of the redacted values that are shown as null. */
+/** Only a recorded copy has this annotation. It holds the digests of the redacted values that are shown as null or -1. */
 export const REDACTED_ANNOTATION = 'tidemark.dev/redacted';
 
 /** Any value other than "false" counts as paused, so that a misspelled "true" still stops writes. */

@@ -19,7 +19,7 @@ export function jsonIn(value: Json | undefined): Json | undefined {
 }
 
 /** The ways in which a value is commonly written: as it is, in JSON, in a URL, and in or out of base64. */
-function spellingsOf(text: string): string[] {
+export function spellingsOf(text: string): string[] {
   const decoded = isBase64(text) ? Buffer.from(text, 'base64').toString() : '';
   return [text.trim(), decoded.includes('\uFFFD') ? '' : decoded.trim()]
     .filter((one) => one.length >= SHORTEST_SOUGHT)

@@ -3,8 +3,9 @@
 //
 //   "hunter2!"                   →  "redacted:4f0c…"
 //   "aHVudGVyMiE=" (bytes)       →  "cmVkYWN0ZWQ6…", the digest in base64
-//   3, true, "500m", a time      →  null, with the digest in the annotation tidemark.dev/redacted
-import { REDACTED_ANNOTATION } from './annotations.ts';
+//   true, "500m", a time         →  null, with the digest in the annotation tidemark.dev/redacted
+//   3                            →  -1, likewise. With a null for `replicas`, `kubectl describe` would crash
+import { HOOK_RUN_ANNOTATION, PAUSED_ANNOTATION, REDACTED_ANNOTATION, STAMP_ANNOTATION } from './annotations.ts';
 import { copyFinder, isBase64, jsonIn } from './copies.ts';
 import type { FieldPath } from './field-path.ts';
 import { getIn, isObject, listIn, printJson, setOwn, textIn, type Json, type JsonObject } from './json.ts';
@@ -19,29 +20,35 @@ export interface Leaf {
   value: Json;
 }
 
+export const HIDDEN_NUMBER = -1;
+
 const KUBECTL_COPY = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /**
  * Edits `object`, which belongs to `resource`. With no paths it hides every value but the object's identity. `values`
- * are those that were found at the paths, in the object or in an older copy of it.
+ * are those that were found at the paths, in the object or in an older copy of it, and `replaced` includes what held a
+ * copy. Copies of the `known` values are hidden too.
  */
 export function hideValues(
   object: JsonObject,
   resource: string,
   digestOf: DigestOf,
   paths?: readonly FieldPath[],
-): { changed: boolean; values: Json[] } {
-  const nulled = nulledIn(object);
+  known: readonly Json[] = [],
+): { changed: boolean; values: Json[]; replaced: Json[] } {
+  const noted = notedDigestsIn(object);
   const mayHide = ({ at, value }: Leaf): boolean =>
     placeholderIn(value) === undefined &&
     !IDENTITY_FIELDS.some((field) => field.every((key, i) => at[i] === key)) &&
-    !(nulled !== undefined && isAnnotation(at) && at[2] === REDACTED_ANNOTATION);
+    !(value === HIDDEN_NUMBER && getIn(noted, pointerTo(at)) !== undefined) &&
+    !isOwnMark({ at, value }) &&
+    !(noted !== undefined && isAnnotation(at) && at[2] === REDACTED_ANNOTATION);
   const named = (paths ?? [[]]).flatMap((path) => leavesAt(object, path, digestOf)).filter(mayHide);
   const older = paths === undefined ? [] : olderCopies(object, paths, digestOf, named.length > 0).filter(mayHide);
-  if (named.length + older.length === 0) return { changed: false, values: [] };
+  if (named.length + older.length + known.length === 0) return { changed: false, values: [], replaced: [] };
 
   const values = [...named.map(({ value }) => value), ...older.flatMap((copy) => copy.values)];
-  const holdsCopy = copyFinder(values);
+  const holdsCopy = copyFinder([...values, ...known]);
   const hidden = new Map([...named, ...older].map((leaf) => [pointerTo(leaf.at), leaf]));
   for (const leaf of leavesOf(object).filter(mayHide)) {
     const pointer = pointerTo(leaf.at);
@@ -53,14 +60,15 @@ export function hideValues(
     const digest = digestOf(leaf.value);
     const form = formOf(leaf, resource);
     if (form === 'typed') digests[pointer] = digest;
-    setIn(object, leaf.at, form === 'typed' ? null : form === 'bytes' ? btoa(digest) : digest);
+    const blank = typeof leaf.value === 'number' || typeof leaf.value === 'bigint' ? HIDDEN_NUMBER : null;
+    setIn(object, leaf.at, form === 'typed' ? blank : form === 'bytes' ? btoa(digest) : digest);
   }
-  if (Object.keys(digests).length > 0) noteNulled(object, { ...nulled, ...digests });
+  if (Object.keys(digests).length > 0) noteDigests(object, { ...noted, ...digests });
   const gone = new Set([...values, ...Array.from(hidden.values(), ({ value }) => value)]);
   editElementKeys(object, (value) =>
     placeholderIn(value) === undefined && (gone.has(value) || holdsCopy(value, false)) ? digestOf(value) : value,
   );
-  return { changed: true, values };
+  return { changed: hidden.size > 0, values, replaced: [...gone] };
 }
 
 export function leavesOf(value: Json, at: Leaf['at'] = []): Leaf[] {
@@ -115,6 +123,12 @@ function isAnnotation(at: Leaf['at']): boolean {
   return at.length === 3 && at[0] === 'metadata' && at[1] === 'annotations';
 }
 
+/** Tidemark decides from history's copy by these annotations. In these forms they hold nothing of a user's. */
+function isOwnMark({ at, value }: Leaf): boolean {
+  const form = isAnnotation(at) ? OWN_MARKS.get(String(at[2])) : undefined;
+  return typeof value === 'string' && form?.test(value) === true;
+}
+
 function isLabelOrAnnotation(at: Leaf['at']): boolean {
   return at.at(-3) === 'metadata' && (at.at(-2) === 'labels' || at.at(-2) === 'annotations');
 }
@@ -122,6 +136,12 @@ function isLabelOrAnnotation(at: Leaf['at']): boolean {
 const QUANTITY = /^[+-]?[\d.]+(?:[eE][+-]?\d+|[numkMGTPE]|[KMGTPE]i)?$/;
 const DURATION = /^[+-]?(?:[\d.]+(?:ns|us|µs|ms|s|m|h))+$/;
 const TIME = /^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)$/;
+
+const OWN_MARKS = new Map([
+  [STAMP_ANNOTATION, TIME],
+  [PAUSED_ANNOTATION, /^(true|false)$/],
+  [HOOK_RUN_ANNOTATION, /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/],
+]);
 
 /** History has no schemas. So outside the places that are known to hold text, a string's type is told from its look. */
 function formOf({ at, value }: Leaf, resource: string): 'text' | 'bytes' | 'typed' {
@@ -150,13 +170,13 @@ export function setIn(object: JsonObject, at: Leaf['at'], value: Json): void {
   else if (isObject(parent)) setOwn(parent, String(key), value);
 }
 
-/** The digests of the values that were replaced with null, by JSON Pointer. */
-export function nulledIn(object: JsonObject): JsonObject | undefined {
+/** The digests of the values that were replaced with null or -1, by JSON Pointer. */
+export function notedDigestsIn(object: JsonObject): JsonObject | undefined {
   const noted = jsonIn(textIn(object, 'metadata', 'annotations', REDACTED_ANNOTATION));
   return isObject(noted) && Object.values(noted).every(placeholderIn) ? noted : undefined;
 }
 
-function noteNulled(object: JsonObject, digests: JsonObject): void {
+function noteDigests(object: JsonObject, digests: JsonObject): void {
   const sorted = Object.entries(digests).toSorted(([a], [b]) => (a < b ? -1 : 1));
   if (!isObject(getIn(object, 'metadata', 'annotations'))) setIn(object, ['metadata', 'annotations'], {});
   setIn(object, ['metadata', 'annotations', REDACTED_ANNOTATION], printJson(Object.fromEntries(sorted)));

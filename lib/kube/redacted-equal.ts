@@ -1,5 +1,13 @@
 import { REDACTED_ANNOTATION } from './annotations.ts';
-import { editElementKeys, leavesOf, nulledIn, pointerTo, setIn, type DigestOf } from './hide-values.ts';
+import {
+  editElementKeys,
+  HIDDEN_NUMBER,
+  leavesOf,
+  notedDigestsIn,
+  pointerTo,
+  setIn,
+  type DigestOf,
+} from './hide-values.ts';
 import { getIn, isObject, jsonEqual, type Json, type JsonObject } from './json.ts';
 import { placeholderIn } from './sensitive.ts';
 
@@ -18,13 +26,15 @@ export function equalsOnceRevealed(recorded: JsonObject, live: JsonObject, diges
   editElementKeys(live, learn);
   const reveal = (value: Json): Json => values.get(placeholderIn(value)) ?? value;
 
-  const nulled = nulledIn(recorded);
-  for (const { at, value } of nulled === undefined ? [] : leaves) {
-    if (getIn(recorded, ...at) === null && getIn(nulled, pointerTo(at)) === digestOf(value)) setIn(recorded, at, value);
+  const noted = notedDigestsIn(recorded);
+  for (const { at, value } of noted === undefined ? [] : leaves) {
+    const shown = getIn(recorded, ...at);
+    if ((shown === null || shown === HIDDEN_NUMBER) && getIn(noted, pointerTo(at)) === digestOf(value))
+      setIn(recorded, at, value);
   }
   // The live object can hold digests too, if someone has applied a recorded copy.
   for (const object of [recorded, live]) {
-    if (nulled !== undefined) dropNote(object);
+    if (noted !== undefined) dropNote(object);
     for (const { at, value } of leavesOf(object)) if (placeholderIn(value)) setIn(object, at, reveal(value));
     editElementKeys(object, reveal);
   }

@@ -1,11 +1,20 @@
 // Which fields a user may have redacted, and which of a cluster's rules are about an object.
 import { StatusError } from '../common/errors.ts';
+import { digest } from './digest.ts';
 import { parseFieldPath, splitRule, type FieldPath, type ErrorFor } from './field-path.ts';
 import { selects, type ObjectSelector } from './object-selector.ts';
 
 export interface RedactionRule extends ObjectSelector {
   path: FieldPath;
 }
+
+/** A cluster's rules. The id tells one set of rules from another, and is empty if there are none. */
+export interface RuleSet {
+  id: string;
+  rules: RedactionRule[];
+}
+
+export const MAX_REDACTION_RULES = 50;
 
 /** History finds, orders and relates objects by these fields, so they are never hidden. */
 export const IDENTITY_FIELDS: readonly (readonly string[])[] = [
@@ -37,9 +46,18 @@ export function parseRedactionRule(text: string): RedactionRule {
   return { kind: kind.toLowerCase(), name, path: pathOf(path, refuse) };
 }
 
+export function ruleSetOf(texts: readonly string[] = []): RuleSet {
+  return { id: texts.length === 0 ? '' : digest([...texts]), rules: texts.map(parseRedactionRule) };
+}
+
 /** The paths that the rules hide in one object. */
 export function redactedPaths(rules: readonly RedactionRule[], object: { kind: string; name: string }): FieldPath[] {
   return rules.filter((rule) => selects(rule, object)).map(({ path }) => path);
+}
+
+/** Whether a rule is about some objects of this kind. */
+export function coversKind(rules: readonly Pick<RedactionRule, 'kind'>[], kind: string): boolean {
+  return rules.some((rule) => rule.kind === '*' || rule.kind === kind.toLowerCase());
 }
 
 function refusal(what: string, text: string, hint: string): ErrorFor {

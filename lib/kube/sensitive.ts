@@ -17,7 +17,7 @@ export function isSensitiveResource(id: string): boolean {
 
 export const REDACTED = 'redacted:';
 
-/** Stands for a value where there is no key to make a digest with. */
+/** Stands for a value in `show`. `checkManifest` refuses it, as it does a digest, so it cannot overwrite the real one. */
 export const HIDDEN = `${REDACTED}hidden`;
 
 const PLACEHOLDER = /^redacted:(?:[0-9a-f]{24}|hidden)$/;
@@ -41,12 +41,12 @@ export function hasRedactedValues(body: Buffer): boolean {
 }
 
 /** The same question for a parsed object, or any part of one. */
-export function isRedacted(value: Json | undefined): boolean {
+export function isRedacted(value: unknown): boolean {
   return redactedPlaceIn(value) !== undefined;
 }
 
 /** The keys and positions that lead to the first redacted value. */
-export function redactedPlaceIn(value: Json | undefined): string[] | undefined {
+export function redactedPlaceIn(value: unknown): string[] | undefined {
   if (typeof value === 'string') return placeholderIn(value) === undefined ? undefined : [];
   if (!isObject(value) && !Array.isArray(value)) return undefined;
   for (const [key, child] of Object.entries(value)) {

@@ -2,7 +2,7 @@
 // the handlers in functions/, the forwarder, api, aws and the layers below them (see docs/architecture.md).
 import { randomBytes } from 'node:crypto';
 import { storeToken } from '../auth/tokens.ts';
-import type { Cluster, ClusterSettings } from '../clusters/clusters.ts';
+import type { Cluster } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
 import type { Log } from '../common/log.ts';
 import { SECOND } from '../common/time.ts';
@@ -18,7 +18,7 @@ import type { Table } from '../store/table.ts';
 import type { Bus } from '../wire/bus.ts';
 import type { DataFolder } from './data-folder.ts';
 import { startListener } from './listener.ts';
-import { register } from './register.ts';
+import { register, type ContextSettings } from './register.ts';
 import { localRelay } from './relay.ts';
 import { startRuntime, type Runtime } from './runtime.ts';
 import { lastHeartbeatTime, trustedClock } from './trusted-clock.ts';
@@ -30,7 +30,7 @@ export interface LocalOptions {
   clients: ReadonlyMap<string, KubeClient>;
   /** The labels that a cluster starts with, by its name. */
   labels?: ReadonlyMap<string, Cluster['labels']>;
-  settings: Pick<ClusterSettings, 'retentionMs'>;
+  settings: Pick<ContextSettings, 'retentionMs' | 'redact'>;
   selection: ResourceSelection;
   /** Without this, the last port used or the default is tried, and then any free one. */
   port?: number;

@@ -1,10 +1,15 @@
 import { findCluster, putCluster, type ClusterSettings } from '../clusters/clusters.ts';
+import type { ClusterUpdate } from '../contract/clusters.ts';
 import { identify } from '../forwarder/continuity.ts';
 import { currentEpoch } from '../history/model/epochs.ts';
 import type { KubeClient } from '../kube/client.ts';
+import { discover } from '../kube/discovery.ts';
 import { forgetCluster } from '../service/cleanup.ts';
+import { checkedRules, nextRules } from '../service/clusters/redaction.ts';
 import { pauseReplacedCluster } from '../service/clusters/replaced.ts';
 import type { Services } from '../store/services.ts';
+
+export type ContextSettings = Omit<ClusterSettings, 'redact'> & Pick<ClusterUpdate, 'redact'>;
 
 /**
  * Registers a kubeconfig context as a cluster. Different clusters often share a context name (k3s names them all
@@ -15,7 +20,7 @@ export async function register(
   services: Services,
   name: string,
   client: KubeClient,
-  settings: ClusterSettings,
+  settings: ContextSettings,
 ): Promise<void> {
   const { table } = services;
   const { server } = client;
@@ -30,5 +35,6 @@ export async function register(
   const labels = known === undefined ? settings.labels : undefined;
   // A user who has changed the cluster over to the relay does not lose that at a restart.
   const access = known?.access.type === 'relay' ? undefined : ({ type: 'local', server } as const);
-  await putCluster(services, name, { ...settings, labels, access });
+  const rules = settings.redact && checkedRules(settings.redact, (await discover(client)).resources);
+  await putCluster(services, name, { ...settings, labels, access, redact: rules && nextRules(rules, known?.redact) });
 }

@@ -5,7 +5,7 @@ import { StatusError } from '../common/errors.ts';
 import { NamespaceName, validate } from '../common/validate.ts';
 import { getIn, isObject, printReadableJson, textIn, type JsonObject } from '../kube/json.ts';
 import { objectKey, splitApiVersion } from '../kube/resource.ts';
-import { isSensitive, REDACTED } from '../kube/sensitive.ts';
+import { isSensitive, REDACTED, redactedPlaceIn } from '../kube/sensitive.ts';
 import { derivedNameOf } from './hooks.ts';
 import { OPENING } from './variables.ts';
 
@@ -112,7 +112,7 @@ export function checkManifest(manifest: JsonObject, source: string): number {
   const size = Buffer.byteLength(printReadableJson(manifest));
   if (size > MAX_MANIFEST_BYTES)
     throw new StatusError(`${what} is larger than the 3 MiB that an API server accepts`, 413);
-  const field = isSensitive(header) ? redactedField(manifest) : undefined;
+  const field = (isSensitive(header) ? redactedField(manifest) : undefined) ?? redactedPlaceIn(manifest)?.join('.');
   if (field === undefined) return size;
   throw new StatusError(`${what}: ${field} is a redacted value from history or show, and would overwrite the real one`);
 }

@@ -8,6 +8,7 @@ import { isObjectFailure, type ReconcileContext } from './context.ts';
 import { manifestFor, type ServedObject } from './locate.ts';
 import { isAutoscaled, type RecordedCopy } from './recorded.ts';
 import { recreateInputFor } from './recreate.ts';
+import { mayHoldSensitive, redactorFor } from './redaction.ts';
 
 /** Gathers what lib/apply needs for one object. A caller that means to write must supply its own `saveIntent`. */
 export async function applyInputFor(
@@ -35,19 +36,25 @@ export async function applyInputFor(
     strict: strict && { keptKeys: KEEP_MARK_KEYS },
     recreate: recreate && recreateInputFor(context, object),
     createOnly,
+    redactor: await redactorFor(context, object),
     now: services.now(),
     saveIntent: () => Promise.reject(new Error('a comparison has no intent to save')),
   };
 }
 
-/** JavaScript's own errors can quote the value that caused them. For a Secret, such a message must not reach status. */
-export async function withoutSecretsInErrors<T>({ identity }: ServedObject, work: () => Promise<T>): Promise<T> {
+/** JavaScript's own errors can quote the value that caused them. A sensitive one must not reach status. */
+export async function withoutSecretsInErrors<T>(
+  { cluster }: ReconcileContext,
+  { identity }: ServedObject,
+  work: () => Promise<T>,
+): Promise<T> {
   try {
     return await work();
   } catch (error) {
     const mayQuote = error instanceof TypeError || error instanceof SyntaxError || error instanceof RangeError;
-    if (!mayQuote || !isSensitive(identity) || !isObjectFailure(error)) throw error;
-    throw new Error(`an unexpected ${error.name}, whose message is withheld as it may quote the Secret`, {
+    if (!mayQuote || !mayHoldSensitive(cluster, identity) || !isObjectFailure(error)) throw error;
+    const quotable = isSensitive(identity) ? 'the Secret' : 'a redacted value';
+    throw new Error(`an unexpected ${error.name}, whose message is withheld as it may quote ${quotable}`, {
       cause: error,
     });
   }

@@ -13,6 +13,7 @@ import { locate, manifestFor, type LocatedObject } from './locate.ts';
 import { CONCURRENCY, inInstallOrder } from './order.ts';
 import { droppedObjects } from './prune/preview.ts';
 import { readRecorded, type RecordedCopy } from './recorded.ts';
+import { shownManifest } from './redaction.ts';
 import { diffOf, type ExpectedChange } from './status.ts';
 
 /**
@@ -70,11 +71,11 @@ async function diffObject(
       object.unserved &&
       [...context.index.entries, ...context.index.hooks].some((entry) => defines(entry, object.entry));
     return comes
-      ? { action: 'create', after: await manifestFor(context, object) }
+      ? { action: 'create', after: await shownManifest(context, object, await manifestFor(context, object)) }
       : { action: 'fail', reason: object.problem };
   }
   try {
-    const { outcome } = await withoutSecretsInErrors(object, async () =>
+    const { outcome } = await withoutSecretsInErrors(context, object, async () =>
       applyObject({ ...(await applyInputFor(context, object, record, copy)), mode: 'dry-run' }),
     );
     return diffOf(outcome);

@@ -121,7 +121,7 @@ async function applyAndSave(
   const creator = await creatorOf(context, object, observed.record?.value);
   const isNew = observed.copy.recorded.kind !== 'found' && !observed.record?.value.uid;
   const ifCreated = isNew ? (creator ?? context.revision) : creator;
-  const { outcome, toStore } = await withoutSecretsInErrors(object, async () =>
+  const { outcome, toStore } = await withoutSecretsInErrors(context, object, async () =>
     applyObject({
       ...(await applyInputFor(context, object, observed.record?.value, observed.copy)),
       client: writer.fence(context.client, cancellation),
@@ -215,7 +215,7 @@ async function compareAndSave(
 }
 
 function driftOf(context: ReconcileContext, object: ServedObject, observed: Observed): Promise<string | undefined> {
-  return withoutSecretsInErrors(object, async () =>
+  return withoutSecretsInErrors(context, object, async () =>
     describeDrift(await applyInputFor(context, object, observed.record?.value, observed.copy)),
   );
 }

@@ -51,7 +51,7 @@ export class RecordWriter {
     if (lastApplied !== undefined) {
       record.uid = lastApplied.foundUid ?? lastApplied.uid;
       record.intent = lastApplied.intent;
-      record.lastApplied = await packLastApplied(services, cluster.name, identity, lastApplied);
+      record.lastApplied = await packLastApplied(services, cluster, identity, lastApplied);
     } else if (before !== undefined && summaryOf(before) === summaryOf(record)) return;
     const written = await writeRecord(services.table, cluster.name, record, this.#record);
     if (written === undefined) throw new Superseded();

@@ -16,7 +16,7 @@ import type { Stream } from '../history/model/streams.ts';
 import type { RecordingHealth } from '../history/read/health.ts';
 import { latestViewOf, readLatest, type LatestView, type RecordedObject } from '../history/read/latest.ts';
 import { desiredHashOf, type ObjectRecord } from '../inventory/records.ts';
-import { textIn, type JsonObject } from '../kube/json.ts';
+import { getIn, textIn, type JsonObject } from '../kube/json.ts';
 import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
 import { apiVersionOf, objectKey } from '../kube/resource.ts';
 import { isBefore } from '../kube/version.ts';
@@ -132,7 +132,8 @@ export class RecordedHealth {
     const missing: Health = { state: 'Progressing', reason: 'it does not exist' };
     if (kindId(object) !== 'batch/Job' || record?.status.state !== 'InSync') return missing;
     const last = await this.readLast(object);
-    const ended = last && healthOf({ ...last, metadata: { name: object.name } }, options);
+    const metadata = { name: object.name, annotations: getIn(last, 'metadata', 'annotations') ?? {} };
+    const ended = last && healthOf({ ...last, metadata }, options);
     if (ended !== undefined) return ended.state === 'Progressing' ? missing : ended;
     return { state: 'Unjudged', reason: 'it was removed, and history no longer holds how it ended' };
   }

@@ -4,8 +4,9 @@ import { currentEpoch } from '../history/model/epochs.ts';
 import { readStream } from '../history/model/streams.ts';
 import { openLatest, latestViewOf, readLatest, type LatestView } from '../history/read/latest.ts';
 import { getJson } from '../kube/client.ts';
-import { listIn, parseJson, textIn, type Json } from '../kube/json.ts';
+import { getIn, listIn, parseJson, textIn, type Json } from '../kube/json.ts';
 import { objectKey, resourceId, resourcePath, splitApiVersion, type Resource } from '../kube/resource.ts';
+import { isRedacted } from '../kube/sensitive.ts';
 import type { Identity } from '../manifests/manifests.ts';
 import type { Services } from '../store/services.ts';
 import type { ReconcileContext } from './context.ts';
@@ -63,14 +64,14 @@ export async function isAutoscaled(
     const groups = [ref('apiVersion') || object.apiVersion, object.apiVersion].map((at) => splitApiVersion(at).group);
     return ref('kind') === object.kind && ref('name') === object.name && groups[0] === groups[1];
   };
+  const askCluster = async (): Promise<boolean> =>
+    listIn(await getJson(client, { path: resourcePath(AUTOSCALERS, object.namespace) }), 'items').some(targetsIt);
   const latest = await openLatest(services, cluster.name, AUTOSCALERS);
-  if (latest.kind === 'unknown') {
-    return listIn(await getJson(client, { path: resourcePath(AUTOSCALERS, object.namespace) }), 'items').some(
-      targetsIt,
-    );
-  }
+  if (latest.kind === 'unknown') return askCluster();
   for await (const entries of latest.view.scan({ prefix: `${object.namespace}/` })) {
-    if (entries.some(({ body }) => targetsIt(parseJson(body)))) return true;
+    const autoscalers = entries.map(({ body }) => parseJson(body));
+    if (autoscalers.some(targetsIt)) return true;
+    if (autoscalers.some((one) => isRedacted(getIn(one, 'spec', 'scaleTargetRef')))) return askCluster();
   }
   return false;
 }

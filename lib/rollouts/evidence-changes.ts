@@ -2,18 +2,20 @@
 import { readRevisionIndex } from '../bundles/contents.ts';
 import { changedFields } from '../changes/fields.ts';
 import { shortened } from '../changes/shorten.ts';
+import { digestKeyOf, redactedPathsIn, requireCluster } from '../clusters/clusters.ts';
 import { DAY } from '../common/time.ts';
 import type { EvidenceChange } from '../contract/evidence.ts';
 import type { WriteRecord } from '../contract/status.ts';
 import { openView } from '../history/read/view.ts';
 import { writesOn } from '../inventory/writes.ts';
 import type { Json, JsonObject } from '../kube/json.ts';
-import { objectKey } from '../kube/resource.ts';
+import { objectKey, resourceId } from '../kube/resource.ts';
 import { isSensitive } from '../kube/sensitive.ts';
 import { isBefore, versionBefore, type Version } from '../kube/version.ts';
 import { describeObject, identityOf, kindId, objectId, type Identity } from '../manifests/manifests.ts';
 import { plainText } from '../patch/field.ts';
 import { objectOf } from '../wire/entries.ts';
+import { redactEntry } from '../wire/redact.ts';
 import { isWithinRevision, streamOfKind, type Gathering } from './gathering.ts';
 
 const MOST_WRITES_READ = 20_000;
@@ -76,11 +78,17 @@ async function fieldsOf(gathering: Gathering, object: Identity, write: WriteReco
   const { services, recording, evidence } = gathering;
   // The versions of an earlier epoch mean nothing in this one.
   const stream = write.at < (recording.epoch?.startedAt ?? 0) ? undefined : streamOfKind(gathering, kindId(object));
+  // The version before the write may be older than a redaction rule.
+  const cluster = await requireCluster(services.table, gathering.cluster);
+  const paths = redactedPathsIn(cluster, object);
   const stateAt = async (version: Version): Promise<JsonObject | undefined> => {
     const opened = stream && (await openView(services.table, stream, version));
     if (opened?.kind !== 'view') return undefined;
     const entry = await opened.view.get(objectKey(object.namespace, object.name));
-    return entry && objectOf(entry, opened.view.apiResource);
+    const { apiResource } = opened.view;
+    if (entry === undefined || paths.length === 0) return entry && objectOf(entry, apiResource);
+    const digestKey = await digestKeyOf(services, cluster);
+    return objectOf(redactEntry(entry, resourceId(apiResource), digestKey, paths), apiResource);
   };
   const [was, is] = await Promise.all([stateAt(versionBefore(write.writtenVersion)), stateAt(write.writtenVersion)]);
   if (was === undefined || is === undefined) {

@@ -18,17 +18,21 @@ import type { Caller } from './caller.ts';
 export async function getPositions(
   { services, token }: Caller,
   name: string,
-  resources?: readonly string[],
+  { resources, redacts }: { resources?: readonly string[] | undefined; redacts: boolean },
 ): Promise<Positions> {
   authorize(token, 'forward', name);
   const { table } = services;
   const cluster = await requireCluster(table, name);
+  if (cluster.redact !== undefined && !redacts) {
+    throw new StatusError(`"${name}" has redaction rules, which this forwarder is too old to follow: upgrade it`, 409);
+  }
   const epoch = await currentEpoch(table, cluster.name);
   const streams = epoch === undefined ? [] : await listStreams(table, epoch, resources);
   const forwarder = epoch && (streams[0]?.forwarder ?? (await readForwarderStatus(table, epoch)));
   return {
     epoch: epoch && { epoch: epoch.epoch, uid: epoch.uid },
     digestKey: (await digestKeyOf(services, cluster)).toString('base64'),
+    redact: cluster.redact,
     // The forwarder compares this with its own clock, so it gets back the time that it stated itself.
     heardAt: forwarder?.statedTime ?? forwarder?.time,
     streams: streams.map(positionOf),

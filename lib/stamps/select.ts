@@ -3,6 +3,7 @@ import type { View } from '../history/read/view.ts';
 import { ownersOf } from '../inventory/records.ts';
 import { textIn } from '../kube/json.ts';
 import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
+import { isRedacted } from '../kube/sensitive.ts';
 import type { Services } from '../store/services.ts';
 import { objectOf } from '../wire/entries.ts';
 import { isDue } from './due.ts';
@@ -25,7 +26,8 @@ export async function* dueObjects(
   const prefix = rule.namespace === undefined ? undefined : `${rule.namespace}/`;
   for await (const entries of view.scan({ prefix, after })) {
     const due = entries
-      .filter(({ labels }) => matchesLabels(selector, labels))
+      // A redacted label would pass for any other value, as in `env!=prod`.
+      .filter(({ labels }) => matchesLabels(selector, labels) && !selector.some(({ key }) => isRedacted(labels[key])))
       .map((entry) => ({ key: entry.key, object: objectOf(entry, view.apiResource) }))
       .filter(({ object }) => isDue(object, rule, now()));
     const owners = await ownersOf(

@@ -1,12 +1,13 @@
 import * as v from 'valibot';
 import { validate } from '../common/validate.ts';
+import { redactedPaths, type RedactionRule } from '../kube/redaction-rules.ts';
 import { objectKey, resourceId, type Resource } from '../kube/resource.ts';
 import { membersOf } from '../kube/scan.ts';
 import { isSensitiveResource } from '../kube/sensitive.ts';
 import { VersionSchema } from '../kube/version.ts';
 import { typePrefix, type Entry } from './entries.ts';
 import { withReadDefaults } from './read-defaults.ts';
-import { redactSecret } from './redact.ts';
+import { redactEntry, redactSecret } from './redact.ts';
 
 // A record schema would drop labels named `constructor` or `prototype`.
 const Labels = v.custom<Record<string, string>>(
@@ -21,8 +22,8 @@ const Metadata = v.object({
 
 export type Capture = (object: Buffer) => Entry;
 
-/** Every object from a list or a watch becomes an entry through this function, so Secrets are redacted here. */
-export function captureFor(resource: Resource, digestKey: Buffer): Capture {
+/** Every object from a list or a watch becomes an entry through this function, so all redaction happens here. */
+export function captureFor(resource: Resource, digestKey: Buffer, rules: readonly RedactionRule[] = []): Capture {
   const prefix = Buffer.from(typePrefix(resource));
   const id = resourceId(resource);
   return (object) => {
@@ -36,7 +37,9 @@ export function captureFor(resource: Resource, digestKey: Buffer): Capture {
       const metadata = validate(Metadata, JSON.parse(value.toString()), `an object of ${id}: metadata`);
       const key = objectKey(metadata.namespace, metadata.name);
       const kept = isSensitiveResource(id) ? redactSecret(body, key, digestKey) : withReadDefaults(id, body);
-      return { key, version: metadata.resourceVersion, labels: metadata.labels, bare, body: kept };
+      const entry = { key, version: metadata.resourceVersion, labels: metadata.labels, bare, body: kept };
+      const paths = redactedPaths(rules, { kind: resource.kind, name: metadata.name });
+      return paths.length === 0 ? entry : redactEntry(entry, id, digestKey, paths);
     }
     throw new Error(`an object of ${id} has no metadata`);
   };

@@ -6,6 +6,7 @@
 // `away` (a Disconnect) differ from the names of their types.
 import * as v from 'valibot';
 import { Time } from '../common/validate.ts';
+import { MAX_REDACTION_RULES } from '../kube/redaction-rules.ts';
 import { ResourceIdSchema, ResourceSchema } from '../kube/resource.ts';
 import { VersionSchema } from '../kube/version.ts';
 import { BlobRefSchema, MAX_PARTS, PART_BYTES } from './blob.ts';
@@ -94,6 +95,8 @@ export const NO_BASELINE_YET = 'its first baseline is not complete yet';
 /** The problem reported for a resource that the user chose not to record. */
 export const EXCLUDED = 'excluded by a flag';
 
+const RuleSetId = v.pipe(v.string(), v.maxLength(64));
+
 export const HeartbeatSchema = v.object({
   time: Time,
   everyMs: Count,
@@ -105,6 +108,13 @@ export const HeartbeatSchema = v.object({
   problems: v.pipe(v.array(v.tuple([v.string(), v.string()])), v.maxLength(MAX_STREAMS)),
   /** Recorded resources that the cluster no longer has. */
   gone: v.pipe(v.array(ResourceIdSchema), v.maxLength(MAX_STREAMS)),
+  /** The redaction rules that every stream now follows, and their kinds. A forwarder that knows of none leaves it out. */
+  redaction: v.optional(
+    v.object({
+      id: RuleSetId,
+      kinds: v.pipe(v.array(v.pipe(v.string(), v.maxLength(1000))), v.maxLength(MAX_REDACTION_RULES)),
+    }),
+  ),
 });
 export type Heartbeat = v.InferOutput<typeof HeartbeatSchema>;
 
@@ -113,7 +123,13 @@ const header = {
   codec: v.literal(CODEC),
   epoch: v.pipe(Count, v.maxValue(999_999)),
 };
-const ofStream = { ...header, resource: ResourceIdSchema, ref: BlobRefSchema };
+const ofStream = {
+  ...header,
+  resource: ResourceIdSchema,
+  ref: BlobRefSchema,
+  /** The redaction rules that its objects were captured under, if there were any. */
+  rules: v.optional(RuleSetId),
+};
 
 /** Without `bytes`, the blob that `ref` names is sent in `part` messages, which may arrive before or after this one. */
 const inlineOrInParts = { ...ofStream, bytes: v.optional(Bytes) };

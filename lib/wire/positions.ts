@@ -24,6 +24,8 @@ export const PositionsSchema = v.object({
   epoch: v.optional(v.object({ epoch: v.number(), uid: v.string() })),
   /** The key for the digests that replace the values of Secrets, in base64. */
   digestKey: v.string(),
+  /** The cluster's redaction rules, each as `KIND[/NAME]:PATH`. */
+  redact: v.optional(v.array(v.string())),
   /** The time in the newest heartbeat that Tidemark has stored. */
   heardAt: v.optional(Time),
   streams: v.array(StreamPositionSchema),

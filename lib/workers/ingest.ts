@@ -4,7 +4,7 @@
 // This file is the `ingest` worker. A repair starts here, when a change to a managed object becomes readable:
 //
 //   1. functions/ingest.ts        takes a forwarder's bus event from the queue
-//   2. `ingest`, below            drops it if its cluster or epoch is not kept
+//   2. `ingest`, below            drops it if its cluster or epoch is not kept, or it missed a redaction rule
 //   3. history/write/store-message.ts  checks the batch of changes, and stores it in the log
 //   4. history/write/log-end.ts   moves the log's end over it, unless an earlier batch is missing, and calls back
 //   5. `followUpWorkFor`, below   makes that callback, which reads the changes if a bundle manages that resource
@@ -27,6 +27,7 @@ import { apiResourceOf } from '../history/model/streams.ts';
 import { recordHeartbeat } from '../history/write/heartbeat.ts';
 import { storeMessage, decompressMessage, type FollowUpWork } from '../history/write/store-message.ts';
 import { parseJson } from '../kube/json.ts';
+import { coversKind, ruleSetOf } from '../kube/redaction-rules.ts';
 import type { Services } from '../store/services.ts';
 import { HeartbeatSchema, BusMessageSchema, SOURCE_PREFIX, type BusMessage } from '../wire/messages.ts';
 import { queueCompaction } from '../work/compact.ts';
@@ -74,11 +75,34 @@ export async function ingest(
   if (cluster === undefined || epoch === undefined) {
     return log.warn('dropped an event of a cluster or an epoch that is not kept', id);
   }
-  if (message.type !== 'heartbeat')
+  if (message.type !== 'heartbeat') {
+    if (await missesRedaction(services, cluster, message, head)) {
+      return log.info('dropped an event that predates the redaction rules', { ...id, resource: message.resource });
+    }
     return storeMessage(table, name, { ...message, sentAt }, head, followUpWorkFor(services, cluster, hasTime));
+  }
   const json = parseJson(decompressMessage(Buffer.from(message.bytes, 'base64')));
   const heartbeat = validate(HeartbeatSchema, json, 'the heartbeat');
   await recordHeartbeat(table, id, heartbeat, sentAt === undefined ? undefined : { sentAt, now });
+}
+
+/**
+ * Whether the message may hold a value that a rule hides, because its forwarder had not heard of the rule. Dropping it
+ * loses nothing: the forwarder captures it again, as it does with any message that does not arrive.
+ */
+async function missesRedaction(
+  { table }: Services,
+  cluster: Cluster,
+  message: Exclude<BusMessage, { type: 'heartbeat' }>,
+  known: Head | undefined,
+): Promise<boolean> {
+  const { id, rules } = ruleSetOf(cluster.redact);
+  if (rules.length === 0 || message.rules === id) return false;
+  if (message.type === 'baseline') return coversKind(rules, message.shape.kind);
+  const head =
+    known ?? (await readHead(table, { cluster: cluster.name, epoch: message.epoch, resource: message.resource }));
+  const kind = head && (await apiResourceOf(table, head))?.kind;
+  return kind === undefined || coversKind(rules, kind);
 }
 
 /**

@@ -1,6 +1,5 @@
 import { globSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
-import { brotliDecompressSync } from 'node:zlib';
 import { afterAll, beforeAll, expect, test, vi } from 'vitest';
 import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
@@ -13,24 +12,11 @@ import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
-import { unpacked } from '../support/unpacked.ts';
+import { decoded, unpacked } from '../support/unpacked.ts';
 
 const CANARY = 'canary-value';
 /** This value takes the same path in a ConfigMap, which proves that the search can find a value that is there. */
 const CONTROL = 'control-value';
-
-/** Returns the text, and everything that base64 and brotli decoding can extract from it, at any depth. */
-function decoded(bytes: Buffer, depth = 4): string {
-  const text = bytes.toString('latin1');
-  if (depth === 0) return text;
-  const inner = (text.match(/[A-Za-z0-9+/_-]{12,}={0,2}/g) ?? []).map((run) => Buffer.from(run, 'base64'));
-  try {
-    inner.push(brotliDecompressSync(bytes));
-  } catch {
-    // It was not compressed.
-  }
-  return [text, ...inner.map((some) => decoded(some, depth - 1))].join('\n');
-}
 
 const queued = vi.spyOn(LocalQueue.prototype, 'send');
 let cluster: TestCluster;

@@ -3,6 +3,7 @@ import { globSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, expect, onTestFinished, test } from 'vitest';
+import { putCluster } from '../../lib/clusters/clusters.ts';
 import { headKey, readHead } from '../../lib/history/model/head.ts';
 import type { KubeClient, KubeRequest } from '../../lib/kube/client.ts';
 import { clientFor, loadKubeconfig } from '../../lib/kube/kubeconfig.ts';
@@ -268,6 +269,32 @@ test("the released forwarder records into today's server, and its large batches 
     expect(forwarder.log().filter(({ level }) => level !== 'INFO')).toEqual([]);
   }
   expect(inBucket(tidemark.database.bucketPath, 'batches').length).toBeGreaterThan(1);
+});
+
+test('the released forwarder cannot redact, and nothing that it sends against a rule is stored', async () => {
+  const tidemark = await startTidemark({ clusters: {} });
+  const aws = await startAws((entry) => tidemark.local.runtime.bus.send(entry));
+  onTestFinished(() => (aws.stop(), tidemark.stop()));
+  await tidemark.request('PUT', '/v1/clusters/old', {});
+  const args = `forward --cluster old --bus ${BUS} --heartbeat 1s --include configmaps --kubeconfig`.split(' ');
+  const env = {
+    ...aws.env,
+    TIDEMARK_ENDPOINT: tidemark.endpoint,
+    TIDEMARK_CA_FILE: tempFile(tidemark.ca),
+    TIDEMARK_TOKEN: await tidemark.newToken({ role: 'forwarder', clusters: ['old'] }),
+  };
+  const forwarder = await startForward([...args, KUBECONFIG], env, releasedCli);
+  await forwarder.ready();
+  const refused = await tidemark.cli(['cluster', 'set', 'old', '--redact', 'ConfigMap:data.large']);
+  expect([refused.code, refused.stderr]).toEqual([2, expect.stringContaining('cannot redact: upgrade it first')]);
+
+  // The command lets a rule through while the forwarder is silent.
+  await putCluster(tidemark.services, 'old', { redact: ['ConfigMap:data.large'] });
+  const path = await writeLarge();
+  await eventually(() => expect(JSON.stringify(tidemark.log.lines)).toContain('predates the redaction rules'));
+  await eventually(() => expect(JSON.stringify(forwarder.log())).toContain('too old to follow'));
+  expect((await tidemark.request('GET', `/clusters/old${path}`)).status).not.toBe(200);
+  expect((await tidemark.cli(['cluster', 'list'])).stdout).toContain('cannot redact, and must be upgraded');
 });
 
 test('a clone without the commit is told what to do', async () => {

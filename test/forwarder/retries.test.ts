@@ -46,6 +46,7 @@ async function waitsThrough(troubles: ('down' | number)[]) {
     outbox: new Outbox(bus, 'c', 1),
     baselines: pLimit(1),
     digestKey: Buffer.alloc(32),
+    ruleSet: () => ({ id: '', rules: [] }),
     intervals: LOCAL_INTERVALS,
     watchSeconds: () => 5,
     log,

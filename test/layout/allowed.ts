@@ -24,7 +24,7 @@ export const ALLOWED: Record<string, string[]> = {
   clusters: [...PURE, 'store'],
   relay: [...PURE, 'store', 'clusters', 'history'],
   bundles: [...PURE, 'store', 'clusters'],
-  inventory: [...PURE, 'store', 'bundles', 'apply'],
+  inventory: [...PURE, 'store', 'clusters', 'bundles', 'apply'],
   work: [...PURE, 'store', 'history', 'clusters', 'bundles', 'inventory'],
   auth: [...PURE, 'store', 'clusters', 'bundles'],
 

@@ -155,7 +155,7 @@ export function checkOutcome({ path, wishes, wanted, live }: AtRest): Verdict {
 
 /** P6: the canary is not in the text, nor under any layers of base64 and brotli. */
 export function checkSecrecy(where: string, text: string): Verdict {
-  return holdsCanary(text) ? { wrong: `a Secret's value is in ${where}: ${text.slice(0, 200)}` } : { fine: where };
+  return holdsCanary(text) ? { wrong: `a sensitive value is in ${where}: ${text.slice(0, 200)}` } : { fine: where };
 }
 
 function holdsCanary(text: string): boolean {

@@ -1,6 +1,16 @@
 import type { Random } from '../support/random.ts';
 import type { Bundles } from './bundles.ts';
-import { AUTOSCALED_FROM, CANARY, KINDS, pathOf, pathTo, secretValue, STRAY, type Body } from './objects.ts';
+import {
+  AUTOSCALED_FROM,
+  CANARY,
+  KINDS,
+  pathOf,
+  pathTo,
+  REDACTED_KEY,
+  secretValue,
+  STRAY,
+  type Body,
+} from './objects.ts';
 import { actingAs, HANDS, IDLER } from './users.ts';
 import type { World } from './world.ts';
 
@@ -73,6 +83,7 @@ export class Hands {
     if (object.kind !== 'Deployment') {
       const key = random.pick([...Object.keys((object.data ??= {})), 'theirs']);
       if (random.chance(0.25)) delete object.data[key];
+      else if (object.kind === 'ConfigMap' && key === REDACTED_KEY) object.data[key] = `${CANARY}-${word}`;
       else object.data[key] = object.kind === 'Secret' ? secretValue(word) : word;
       if (object.kind === 'Secret') object.metadata.annotations = { 'theirs-copy': `${CANARY}-${word}` };
       return;

@@ -17,8 +17,10 @@ export const KINDS = Object.keys(RESOURCES) as Kind[];
 export const NAMESPACE = 'soak';
 /** The large object lives apart, so that the many lists of the others stay small. */
 export const LARGE_NAMESPACE = 'soak-large';
-/** Every value of a Secret starts with this. */
+/** Every value of a Secret starts with this, and so does each that is put by hand under the redaction rule. */
 export const CANARY = 'canary-7f3a9c1e5b2d8046';
+export const REDACTED_KEY = 'b';
+export const REDACTION_RULE = `ConfigMap:data.${REDACTED_KEY}`;
 /** The autoscaler keeps to this and above, and everyone else below, so a value shows who set it. */
 export const AUTOSCALED_FROM = 100;
 /** Starts each address that is put in by hand. The list is atomic, so these are drift. */

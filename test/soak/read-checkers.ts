@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from 'node:util';
 import jsonPatch from 'fast-json-patch';
 import type { Verdict } from './checkers.ts';
 import { versionOf, type WatchEvent } from './events.ts';
-import type { Body } from './objects.ts';
+import { REDACTED_KEY, type Body } from './objects.ts';
 import type { Standing } from './shelf.ts';
 
 export interface Read extends Standing {
@@ -60,7 +60,7 @@ export function checkWatch({ path, truth, events, ...standing }: Watch): Verdict
   const given = changes.slice(0, truth.length);
   const last = Math.max(...truth.map(versionOf));
   const comparable = (some: WatchEvent[]): object[] =>
-    some.map(({ type, object }) => ({ type, object: object.kind === 'Secret' ? withoutValues(object) : object }));
+    some.map(({ type, object }) => ({ type, object: comparableAs(object.kind, object) }));
   const [got, wanted] = [comparable(given), comparable(truth.slice(0, given.length))];
   if (!isDeepStrictEqual(got, wanted) || changes.slice(truth.length).some((event) => versionOf(event) <= last)) {
     const [ours, theirs] = [changes, truth].map((all) => all.map((one) => `${one.type}@${versionOf(one)}`).join(' '));
@@ -93,7 +93,7 @@ function outlived(what: string): Verdict {
 function compareLists(what: string, list: Body, truth: Body): Verdict {
   const comparable = ({ kind, metadata, items }: Body): object => ({
     version: metadata.resourceVersion,
-    items: kind === 'SecretList' ? items.map(withoutValues) : items,
+    items: items.map((item: Body) => comparableAs(kind.replace(/List$/, ''), item)),
   });
   const [got, wanted] = [comparable(list), comparable(truth)];
   if (isDeepStrictEqual(got, wanted)) return { fine: 'right' };
@@ -106,6 +106,12 @@ function compareLists(what: string, list: Body, truth: Body): Verdict {
 function firstDifference(got: object, wanted: object): string {
   const [first] = jsonPatch.compare(got, wanted);
   return first === undefined ? '' : ` in ${first.path}`;
+}
+
+function comparableAs(kind: string, object: Body): unknown {
+  if (kind === 'Secret') return withoutValues(object);
+  if (kind !== 'ConfigMap' || object.data?.[REDACTED_KEY] === undefined) return object;
+  return { ...object, data: { ...object.data, [REDACTED_KEY]: 'redacted' } };
 }
 
 function withoutValues({ data = {}, metadata: { annotations = {}, ...metadata }, ...rest }: Body): unknown {

@@ -8,7 +8,8 @@ import { drawFault, FAULTS, type FaultKind } from './faults.ts';
 import { Hands } from './hands.ts';
 import { leap } from './jumps.ts';
 import { Moments } from './moments.ts';
-import { KINDS } from './objects.ts';
+import { KINDS, REDACTION_RULE } from './objects.ts';
+import { CLUSTER } from './protocol.ts';
 import { Reads } from './reads.ts';
 import { checkNothingLeft } from './relay/checkers.ts';
 import { RELAY_FAULTS } from './relay/faults.ts';
@@ -50,6 +51,9 @@ export class Soak {
 
   async begin(): Promise<void> {
     await this.catchUp();
+    const redact = { add: [REDACTION_RULE] };
+    const { status } = await this.world.product.request('PUT', `/v1/clusters/${CLUSTER}`, { redact });
+    if (status !== 200) throw new Error(`cannot set the redaction rule: ${status}`);
     await this.bundles.applyAll();
     await this.rest();
   }

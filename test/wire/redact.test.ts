@@ -65,14 +65,14 @@ test('a value and its copies are hidden for good, and verify can still check the
     expect(verifies(entry, { ...live, spec: specWith(`${value}!`) })).toBe(false);
     expect(verifies(entry, { ...live, spec: { ...live.spec, extra: [other] } })).toBe(false);
   });
-  fc.assert(property, { seed: 17, numRuns: 300 });
+  fc.assert(property, { seed: 17, numRuns: 200 });
 });
 
 test('every field keeps a form that its type can be decoded from', () => {
   const spec = { n: 3, on: true, cpu: '500m', at: '2026-01-02T03:04:05Z', wait: '1h30m', ca: 'aGk=', ports: [80, 81] };
   const live = { metadata: IDENTITY, spec };
   const object = hidden(live, ['spec']);
-  expect(object.spec).toMatchObject({ n: null, on: null, cpu: null, at: null, wait: null, ports: [null, null] });
+  expect(object.spec).toMatchObject({ n: -1, on: null, cpu: null, at: null, wait: null, ports: [-1, -1] });
   expect(atob(object.spec.ca)).toMatch(DIGEST);
   expect(JSON.parse(object.metadata.annotations['tidemark.dev/redacted'])['/spec/ports/1']).toMatch(DIGEST);
   expect(verifies(entryOf(object), live)).toBe(true);

@@ -3,6 +3,7 @@
 import { rolesFor } from '../../auth/policy.ts';
 import { TimelinePositionSchema } from '../../changes/position.ts';
 import type { ChangeDetail, TimelinePage } from '../../contract/changes.ts';
+import { isRedacted } from '../../kube/sensitive.ts';
 import { ExportCursorSchema, exportObjects } from '../../service/changes/export.ts';
 import { ChangesCursorSchema, getChange, listChanges, listObjectHistory } from '../../service/changes/timelines.ts';
 import { json, type ApiResponse, type Call, type Route } from '../http.ts';
@@ -73,8 +74,11 @@ function pageReply(page: TimelinePage): ApiResponse {
   return reply(page, resources);
 }
 
-/** `resources` are those whose values the reply holds. If Secrets are among them, a warning says they are redacted. */
+/** `resources` are those whose values the reply holds. A warning says if some are redacted. */
 function reply(body: TimelinePage | ChangeDetail, resources: readonly string[]): ApiResponse {
   const response = json(body);
-  return { ...response, headers: { ...response.headers, ...warningHeaders(redactionWarning(resources)) } };
+  return {
+    ...response,
+    headers: { ...response.headers, ...warningHeaders(redactionWarning(resources, isRedacted(body))) },
+  };
 }

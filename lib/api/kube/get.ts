@@ -1,5 +1,6 @@
 import { viewOf } from '../../history/read/read.ts';
 import { objectKey } from '../../kube/resource.ts';
+import { hasRedactedValues } from '../../kube/sensitive.ts';
 import { DetailedStatusError } from '../../kube/status-errors.ts';
 import type { ApiResponse } from '../http.ts';
 import { negotiate } from './accept.ts';
@@ -26,5 +27,5 @@ export async function getObject(request: ObjectsRequest, name: string): Promise<
   }
   const apiResource = format.as === 'table' ? await definitionOf(request, source, view.apiResource) : view.apiResource;
   const body = joinBytes(rendererOf(format, apiResource, source.now).single(entry), '\n');
-  return { status: 200, headers: replyHeaders(source, wanted, format), body };
+  return { status: 200, headers: replyHeaders(source, wanted, format, hasRedactedValues(entry.body)), body };
 }

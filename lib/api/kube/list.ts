@@ -2,6 +2,7 @@ import { StatusError } from '../../common/errors.ts';
 import { viewOf, type VersionMatch } from '../../history/read/read.ts';
 import type { View } from '../../history/read/view.ts';
 import { printJson, type JsonObject } from '../../kube/json.ts';
+import { hasRedactedValues } from '../../kube/sensitive.ts';
 import { statusOf } from '../../kube/status-errors.ts';
 import { json, type ApiResponse } from '../http.ts';
 import { negotiate } from './accept.ts';
@@ -11,7 +12,7 @@ import { parseListOptions, type ListOptions } from './options.ts';
 import { rendererOf, type Renderer } from './render.ts';
 import { sourceOf, type ObjectsRequest } from './request.ts';
 import { candidatesIn, selectionOf, type ObjectSelection } from './selection.ts';
-import { replyHeaders, withHelmWarning } from './warning.ts';
+import { isUnderRedactionRule, replyHeaders, withHelmWarning } from './warning.ts';
 
 interface ListPageRequest {
   view: View;
@@ -69,7 +70,10 @@ async function listPage(request: ObjectsRequest, options: ListOptions, position?
     if (!first.done) yield first.value;
     yield* chunks;
   }
-  const usual = replyHeaders(source, wanted, format);
+  const hasRedacted =
+    !first.done &&
+    (hasRedactedValues(first.value) || (first.value.length >= CHUNK_BYTES && isUnderRedactionRule(source.stream)));
+  const usual = replyHeaders(source, wanted, format, hasRedacted);
   const headers = format.as === 'objects' ? withHelmWarning(usual, source.stream.id.resource, call.query) : usual;
   return { status: 200, headers, body: body() };
 }

@@ -1,8 +1,10 @@
 // The `Warning` headers of replies, which kubectl prints.
 import { StatusError } from '../../common/errors.ts';
 import { rfc3339 } from '../../common/time.ts';
+import type { Stream } from '../../history/model/streams.ts';
 import { isCurrent } from '../../history/read/health.ts';
 import type { ReadSource, VersionMatch } from '../../history/read/read.ts';
+import { coversKind } from '../../kube/redaction-rules.ts';
 import { isSensitiveResource } from '../../kube/sensitive.ts';
 import { DetailedStatusError } from '../../kube/status-errors.ts';
 import type { Call, Route } from '../http.ts';
@@ -24,21 +26,31 @@ export function replyHeaders(
   { stream, maxVersion, warning, now }: ReadSource,
   wanted: VersionMatch,
   format: Format,
+  hasRedacted: boolean,
 ): Record<string, string> {
   const stale = maxVersion === undefined && wanted.match !== 'exact' && !isCurrent(stream, now());
   const why = stream.problem ?? 'nothing has been heard of it since';
   const text = stale ? `this is ${stream.id.resource} as of ${rfc3339(stream.seenAt)}: ${why}` : warning;
   // A table's cells show no value of a Secret.
   const showsValues = format.as !== 'table' || format.include === 'Object';
-  const redacted = showsValues ? redactionWarning([stream.id.resource]) : undefined;
+  const redacted = showsValues ? redactionWarning([stream.id.resource], hasRedacted) : undefined;
   return { 'content-type': 'application/json', ...warningHeaders(text, redacted) };
 }
 
-/** The warning for a reply that holds Secrets. Piping one into `kubectl replace` would destroy the live values. */
-export function redactionWarning(resources: readonly string[]): string | undefined {
-  return resources.some(isSensitiveResource)
-    ? 'the values and annotations of Secrets in history are redacted: writing them to a cluster would destroy the real ones'
-    : undefined;
+/** For a reply whose headers are sent before all its objects are read, the rules are the only sign. */
+export function isUnderRedactionRule({ forwarder, apiResource }: Stream): boolean {
+  return coversKind(
+    (forwarder?.redaction?.kinds ?? []).map((kind) => ({ kind })),
+    apiResource.kind,
+  );
+}
+
+/** The warning for a reply with redacted values. Piping one into `kubectl replace` would destroy the live values. */
+export function redactionWarning(resources: readonly string[], hasRedacted: boolean): string | undefined {
+  const hasSecrets = resources.some(isSensitiveResource);
+  if (!hasSecrets && !hasRedacted) return undefined;
+  const what = hasSecrets ? 'the values and annotations of Secrets' : 'some values of these objects';
+  return `${what} in history are redacted: writing them to a cluster would destroy the real ones`;
 }
 
 /**

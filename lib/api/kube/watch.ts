@@ -15,7 +15,7 @@ import { parseWatchOptions, type WatchOptions } from './options.ts';
 import { joinBytes, rendererOf, type Renderer } from './render.ts';
 import { sourceOf, type ObjectsRequest } from './request.ts';
 import { candidatesIn, selectionOf, type ObjectSelection } from './selection.ts';
-import { replyHeaders } from './warning.ts';
+import { isUnderRedactionRule, replyHeaders } from './warning.ts';
 import { WatchFilter, type FilteredEvent } from './watch-filter.ts';
 
 /** Lambda bills a watch until it ends, even after its client has left. */
@@ -38,7 +38,7 @@ export async function watchObjects(request: ObjectsRequest): Promise<ApiResponse
   const format = negotiate(call.headers['accept'], call.query, false);
   const options = parseWatchOptions(call.query);
   const source = await sourceOf(request);
-  const headers = replyHeaders(source, options.wanted, format);
+  const headers = replyHeaders(source, options.wanted, format, isUnderRedactionRule(source.stream));
   let start: WatchStart;
   try {
     start = await startOf(call, source, options);

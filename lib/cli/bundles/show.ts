@@ -3,7 +3,7 @@ import { oneLine } from '../../common/text.ts';
 import type { ManifestPage } from '../../contract/bundles.ts';
 import type { LeftOut } from '../../contract/diff.ts';
 import { printReadableJson } from '../../kube/json.ts';
-import { isSensitive } from '../../kube/sensitive.ts';
+import { isRedacted, isSensitive } from '../../kube/sensitive.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
 import { headerOf, identityOf } from '../../manifests/manifests.ts';
 import { apiOf, route, type ApiClient } from '../api-client.ts';
@@ -22,7 +22,7 @@ type ShownManifests = ManifestPage['manifests'];
 export function addShowCommand(program: Command): void {
   program
     .command('show')
-    .description("print a revision's manifests, with Secret values hidden")
+    .description("print a revision's manifests, with Secrets' and redacted values hidden")
     .argument('<bundle>', "the bundle's name")
     .option('--revision <number>', 'by default, the current one', revisionNumber('--revision'))
     .option('--cluster <name>', 'as this cluster gets them; an error if the revision is not for it')
@@ -36,6 +36,8 @@ export function addShowCommand(program: Command): void {
       const manifests = await readRevisionManifests(apiOf(command), bundle, flags);
       if (manifests.some(({ object }) => isSensitive(object))) {
         note('Warning: the values of Secrets are redacted: writing them to a cluster would destroy the real ones');
+      } else if (isRedacted(manifests)) {
+        note('Warning: some values are redacted: writing them to a cluster would destroy the real ones');
       }
       printLines(flags.output === 'json' ? asList(manifests) : asDocuments(manifests));
     });

@@ -1,6 +1,6 @@
 import { Option, type Command } from 'commander';
 import { apiOf } from '../api-client.ts';
-import { examples, outputOption, repeated, stackOption } from '../options.ts';
+import { examples, outputOption, redactOption, repeated, stackOption } from '../options.ts';
 import type { AddFlags } from './add.ts';
 
 export function addClusterAddCommand(cluster: Command): void {
@@ -24,6 +24,7 @@ export function addClusterAddCommand(cluster: Command): void {
       'for apply --substitute, and not for secrets; KEY- removes one; may repeat',
       repeated,
     )
+    .addOption(redactOption())
     .option('--retention <duration>', 'how long history is kept (default: 30d)')
     .option('--yes', 'confirm a retention of less than a day')
     .option('--new-token', 'make a token for the forwarder even if it has one')

@@ -48,7 +48,11 @@ export async function addCluster(api: ApiClient, name: string, flags: AddFlags):
   validate(ClusterName, name, "the cluster's name");
   checkEksFlags(flags);
   const settings = settingsOf(flags);
-  const put = (body: object): Promise<ClusterSummary> => api.send('PUT', route`/v1/clusters/${name}`, body);
+  const put = async (body: object): Promise<ClusterSummary> => {
+    const cluster = await api.send<ClusterSummary>('PUT', route`/v1/clusters/${name}`, body);
+    for (const warning of cluster.warnings ?? []) note(`warning: ${warning}`);
+    return cluster;
+  };
   const hasKubeconfig = (flags.kubeconfig ?? flags.context) !== undefined;
   const needsAws = hasKubeconfig || flags.eks !== undefined;
   const none = flags.recordOnly ? ({ type: 'none' } as const) : undefined;

@@ -3,11 +3,11 @@ import { StatusError } from '../../common/errors.ts';
 import { formatDuration } from '../../common/time.ts';
 import type { ClusterReport, ClusterSummary } from '../../contract/clusters.ts';
 import { apiOf, route } from '../api-client.ts';
-import { examples, outputOption, repeated } from '../options.ts';
+import { examples, outputOption, redactOption, repeated } from '../options.ts';
 import { print, report, type OutputFlags } from '../output.ts';
 import { addClusterAddCommand } from './add-command.ts';
 import { addClusterAuditCommand } from './audit.ts';
-import { labelText, printClusters } from './print.ts';
+import { labelText, noteRedaction, printClusters } from './print.ts';
 import { settingsOf, type SettingFlags } from './settings.ts';
 import { printSteps, removalSteps } from './steps.ts';
 
@@ -34,13 +34,14 @@ export function addClusterCommands(program: Command): void {
 
   cluster
     .command('set <name>')
-    .description("change a cluster's labels, values or retention")
+    .description("change a cluster's labels, values, redaction rules or retention")
     .option('--label <key=value>', 'for --cluster-selector; KEY- removes one; may repeat', repeated)
     .option(
       '--value <key=value>',
       'for apply --substitute, and not for secrets; KEY- removes one; may repeat',
       repeated,
     )
+    .addOption(redactOption())
     .option('--retention <duration>', 'how long history is kept')
     .option('--yes', 'confirm a retention of less than a day')
     .addOption(outputOption())
@@ -49,15 +50,18 @@ export function addClusterCommands(program: Command): void {
       examples(
         'tidemark cluster set prod --label env=prod --retention 90d',
         'tidemark cluster set prod --value replicas=5',
+        'tidemark cluster set prod --redact ConfigMap/app:data.password',
       ),
     )
     .action(async (name: string, flags: OutputFlags & SettingFlags, command: Command) => {
       const body = { ...settingsOf(flags), mustExist: true };
       const reply = await apiOf(command).send<ClusterSummary>('PUT', route`/v1/clusters/${name}`, body);
-      report(flags, reply, ({ retentionMs, labels, values = {} }: SetReply) => {
+      report(flags, reply, ({ retentionMs, labels, values = {}, redact = [] }: SetReply) => {
         const keys = Object.keys(values).length === 0 ? '' : `, values for ${Object.keys(values).join(',')}`;
         print(`${name}: retention ${formatDuration(retentionMs)}, labels ${labelText(labels)}${keys}`);
+        for (const rule of redact) print(`  redacts ${rule}`);
       });
+      noteRedaction(reply, flags.redact);
     });
 
   cluster

@@ -1,8 +1,9 @@
 import { formatDuration, HOUR } from '../../common/time.ts';
 import { formatLocal, zoneName } from '../../common/when.ts';
-import type { ClusterReport } from '../../contract/clusters.ts';
+import type { ClusterReport, ClusterSummary } from '../../contract/clusters.ts';
 import { note, print, printTable } from '../output.ts';
 import { describeUnrecorded } from '../unrecorded.ts';
+import { ruleChangesOf } from './settings.ts';
 
 const GAPS_SHOWN = 5;
 
@@ -47,8 +48,8 @@ export function printClusters({ clusters }: { clusters: ClusterReport[] }): void
   if (clusters.some(({ estimatedOverMs = Infinity }) => estimatedOverMs < HOUR)) {
     note('In the first hour of recording, one burst of changes can make the estimate of cost far too high.');
   }
-  for (const { name, gaps, gapCount, unrecorded } of clusters) {
-    if (gaps.length + unrecorded.length === 0) continue;
+  for (const { name, gaps, gapCount, unrecorded, redact = [], warnings = [] } of clusters) {
+    if (gaps.length + unrecorded.length + redact.length === 0) continue;
     print();
     print(`${name}:`, 'bold');
     for (const { resource, from, to } of gaps.slice(0, GAPS_SHOWN)) {
@@ -58,5 +59,17 @@ export function printClusters({ clusters }: { clusters: ClusterReport[] }): void
     }
     if (gapCount > GAPS_SHOWN) print(`  and ${gapCount - GAPS_SHOWN} earlier gaps`);
     for (const line of describeUnrecorded(unrecorded, Infinity)) print(`  ${line}`);
+    for (const rule of redact) print(`  redacts ${rule}`);
+    for (const warning of warnings) print(`  warning: ${warning}`);
+  }
+}
+
+/** Says what the `--redact` flags that were just sent do not reach. */
+export function noteRedaction({ warnings = [] }: ClusterSummary, flags: readonly string[] = []): void {
+  for (const warning of warnings) note(`warning: ${warning}`);
+  const { add } = ruleChangesOf(flags);
+  if (add.length > 0) note('Versions that are recorded already keep their values: "tidemark purge" hides those.');
+  if (add.some((rule) => /:spec\.(template|jobTemplate)\b/.test(rule))) {
+    note('The ReplicaSets, Jobs and Pods that are made from a template need rules of their own.');
   }
 }

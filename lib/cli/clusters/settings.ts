@@ -4,12 +4,13 @@ import { DAY, parseDuration } from '../../common/time.ts';
 export interface SettingFlags {
   label?: string[];
   value?: string[];
+  redact?: string[];
   retention?: string;
   yes?: boolean;
 }
 
 /** Turns the flags into the body of a request that adds or changes a cluster. */
-export function settingsOf({ label = [], value, retention, yes }: SettingFlags): object {
+export function settingsOf({ label = [], value, redact, retention, yes }: SettingFlags): object {
   // `1m` is one minute. A user who meant one month would lose the history.
   if (retention !== undefined && parseDuration(retention) < DAY && !yes) {
     throw new StatusError(
@@ -19,7 +20,15 @@ export function settingsOf({ label = [], value, retention, yes }: SettingFlags):
   return {
     labels: changesOf('--label', label),
     values: value && changesOf('--value', value),
+    redact: redact && ruleChangesOf(redact),
     retentionMs: retention === undefined ? undefined : parseDuration(retention),
+  };
+}
+
+export function ruleChangesOf(texts: readonly string[]): { add: string[]; remove: string[] } {
+  return {
+    add: texts.filter((text) => !text.endsWith('-')),
+    remove: texts.filter((text) => text.endsWith('-')).map((text) => text.slice(0, -1)),
   };
 }
 

@@ -1,5 +1,5 @@
 import { Option, type Command } from 'commander';
-import { examples, parsePort, repeated, withSelectionOptions } from '../options.ts';
+import { examples, parsePort, redactOption, repeated, withSelectionOptions } from '../options.ts';
 import type { UpFlags } from './up.ts';
 
 export function addUpCommand(program: Command): void {
@@ -22,6 +22,7 @@ export function addUpCommand(program: Command): void {
     .option('--data-dir <folder>', "where history and desired state are kept (default: the user's data folder)")
     .option('--port <number>', 'on 127.0.0.1 (default: the last one used, else 7443, else any)', parsePort)
     .option('--sync-every <duration>', 'how often bundles are checked and stamps written', '1m')
+    .addOption(redactOption())
     .option('--retention <duration>', 'how long history is kept (default: as last set, else 30d)');
   withSelectionOptions(up)
     .addHelpText(

@@ -8,9 +8,11 @@ import { validate } from '../../common/validate.ts';
 import { identify } from '../../forwarder/continuity.ts';
 import type { KubeClient } from '../../kube/client.ts';
 import { clientFor, loadKubeconfig } from '../../kube/kubeconfig.ts';
+import { parseRedactionRule } from '../../kube/redaction-rules.ts';
 import { openDataFolder } from '../../local/data-folder.ts';
 import { startDatabase } from '../../local/database.ts';
 import { startLocal } from '../../local/local.ts';
+import { ruleChangesOf } from '../clusters/settings.ts';
 import { configPath, saveConfig, savedEndpoint } from '../config.ts';
 import type { SelectionFlags } from '../options.ts';
 import { note, print } from '../output.ts';
@@ -29,6 +31,7 @@ export interface UpFlags extends SelectionFlags {
   port?: number;
   syncEvery: string;
   retention?: string;
+  redact?: string[];
 }
 
 const FIRST_CONTACT_TIMEOUT = 10 * SECOND;
@@ -36,7 +39,11 @@ const SyncPeriod = v.pipe(v.number(), v.minValue(100, 'must be at least 100ms'),
 
 export async function up(flags: UpFlags): Promise<void> {
   const syncEveryMs = validate(SyncPeriod, parseDuration(flags.syncEvery), '--sync-every');
-  const settings = { retentionMs: flags.retention === undefined ? undefined : parseDuration(flags.retention) };
+  const settings = {
+    retentionMs: flags.retention === undefined ? undefined : parseDuration(flags.retention),
+    redact: flags.redact && ruleChangesOf(flags.redact),
+  };
+  for (const rule of settings.redact?.add ?? []) parseRedactionRule(rule);
   const selection = { include: flags.include ?? [], exclude: flags.exclude ?? [] };
   const named = flags.sandboxCluster;
   checkSandboxNames(named ?? []);

@@ -6,7 +6,7 @@ import type { Period } from './clock-faults.ts';
 import { forwarderStatusKey, type EpochId } from './keys.ts';
 
 /** The heartbeats of an epoch, merged into one stored item. write/heartbeat.ts writes it. */
-export interface ForwarderStatus extends Pick<Heartbeat, 'time' | 'everyMs' | 'server' | 'problems'> {
+export interface ForwarderStatus extends Pick<Heartbeat, 'time' | 'everyMs' | 'server' | 'problems' | 'redaction'> {
   /** Each stream's newest bookmark. One is accepted only after the stream's log has reached the bookmark's `end`. */
   streams: [resource: string, bookmark: Bookmark][];
   /** The resources that the cluster no longer serves, each with the time of the first heartbeat that said so. */

@@ -20,7 +20,7 @@ export interface HookCreation {
 }
 
 export async function prepareCreation(context: ReconcileContext, hook: ServedObject): Promise<HookCreation> {
-  return withoutSecretsInErrors(hook, async () => {
+  return withoutSecretsInErrors(context, hook, async () => {
     const copy = { recorded: { kind: 'unknown', reason: 'it is created anew' }, epoch: 0 } as const;
     const state = new ApplyState(await applyInputFor(context, hook, undefined, copy));
     const [manifest, schema] = [await resolvedManifest(state), await schemaFor(state, undefined, 'write')];

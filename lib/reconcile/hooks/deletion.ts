@@ -95,7 +95,7 @@ async function needsNoChange(
   record: ObjectRecord | undefined,
 ): Promise<boolean> {
   const copy = { recorded: { kind: 'unknown', reason: 'the live object is compared' }, epoch: 0 } as const;
-  const { outcome } = await withoutSecretsInErrors(hook, async () =>
+  const { outcome } = await withoutSecretsInErrors(context, hook, async () =>
     applyObject({ ...(await applyInputFor(context, hook, record, copy)), mode: 'dry-run' }),
   );
   return outcome.kind === 'unchanged';
@@ -103,7 +103,7 @@ async function needsNoChange(
 
 /** Returns false if the object has changed since it was inspected, and may now have a keep mark. */
 export async function deleteHookObject(
-  { client }: ReconcileContext,
+  { cluster, client }: ReconcileContext,
   { identity }: ServedHook,
   { path, uid, object }: DeleteAction,
 ): Promise<boolean> {
@@ -114,6 +114,6 @@ export async function deleteHookObject(
     propagationPolicy: isActive ? 'Foreground' : 'Background',
   });
   const reply = await sendPatiently(client, { method: 'DELETE', path, body });
-  if (reply.status >= 300 && reply.status !== 404 && reply.status !== 409) throw errorOf(identity, reply);
+  if (reply.status >= 300 && reply.status !== 404 && reply.status !== 409) throw errorOf(cluster, identity, reply);
   return reply.status !== 409;
 }

@@ -3,6 +3,7 @@ import type { Options } from '../../contract/bundles.ts';
 import type { HookRequest, HookRun } from '../../inventory/hook-runs.ts';
 import { HOOK_RUN_ANNOTATION } from '../../kube/annotations.ts';
 import { isObject, textIn, type JsonObject } from '../../kube/json.ts';
+import { isRedacted } from '../../kube/sensitive.ts';
 import { isBefore } from '../../kube/version.ts';
 import { kindId, type Identity } from '../../manifests/manifests.ts';
 import { omit } from '../../patch/prepare.ts';
@@ -48,6 +49,7 @@ async function judge(history: RecordedHealth, object: JsonObject, options: Optio
   }
   // A Pod that is ready has not ended, and one whose container restarts may still succeed.
   const phase = textIn(object, 'status', 'phase');
+  if (isRedacted(phase)) return { state: 'Unknown', reason: 'its status.phase is redacted' };
   if (phase === 'Succeeded' || phase === 'Failed')
     return { state: phase === 'Failed' ? 'Degraded' : 'Healthy', reason };
   return { state: 'Progressing', reason: state === 'Healthy' ? 'it is still running' : reason };

@@ -1,6 +1,5 @@
 // What a revision's hooks would do, for `diff`. It writes nothing.
 import { RejectedRequest } from '../../apply/errors.ts';
-import { readable } from '../../apply/outcome.ts';
 import { findBundle, findRevision } from '../../bundles/bundles.ts';
 import type { HookIndexEntry } from '../../bundles/contents.ts';
 import { StatusError } from '../../common/errors.ts';
@@ -12,6 +11,7 @@ import { isOwnedElsewhere } from '../bundle-owners.ts';
 import { isObjectFailure, type ReconcileContext } from '../context.ts';
 import { locate, manifestFor, type LocatedObject } from '../locate.ts';
 import { explainCascade } from '../prune/preview.ts';
+import { shownManifest } from '../redaction.ts';
 import { installsAt } from '../rollout/progress.ts';
 import { prepareCreation } from './creation.ts';
 import { planClearance, reasonNeverToDelete, type ServedHook } from './deletion.ts';
@@ -68,7 +68,7 @@ async function expect(
     const comes =
       hook.unserved && [...context.index.entries, ...context.index.hooks].some((one) => defines(one, entry));
     if (!comes) return { action: 'fail', reason: hook.problem };
-    return { action: 'run', deletedAfter, after: readable(await manifestFor(context, hook)) };
+    return { action: 'run', deletedAfter, after: await shownManifest(context, hook, await manifestFor(context, hook)) };
   } catch (error) {
     if (isObjectFailure(error)) return { action: 'fail', reason: error.message };
     throw error;
@@ -93,7 +93,7 @@ async function expectServed(
     if (!(error instanceof RejectedRequest && harmless.includes(error.code))) throw error;
   });
   const deletion = clearance.kind === 'delete' && { deletesFirst: true, ...explainCascade(context, clearance.cascade) };
-  return { action: 'run', ...deletion, deletedAfter, after: readable(creation.manifest) };
+  return { action: 'run', ...deletion, deletedAfter, after: await shownManifest(context, hook, creation.manifest) };
 }
 
 /** A hook of two phases meets, in the second, the object that it created in the first. */

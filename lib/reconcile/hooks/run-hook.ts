@@ -127,7 +127,8 @@ export class HookRunner {
   /** The old object is not deleted for a manifest that cannot be made, as when the cluster lacks a value. */
   async #hasManifest(): Promise<boolean> {
     try {
-      await withoutSecretsInErrors(this.#hook, () => manifestFor(this.#around.context, this.#hook));
+      const { context } = this.#around;
+      await withoutSecretsInErrors(context, this.#hook, () => manifestFor(context, this.#hook));
       return true;
     } catch (error) {
       if (!(error instanceof StatusError) || !isObjectFailure(error)) throw error;
@@ -195,7 +196,7 @@ export class HookRunner {
     const { services, cluster } = context;
     const { identity } = this.#hook;
     const creation = await prepareCreation(context, this.#hook);
-    const lastApplied = await packLastApplied(services, cluster.name, identity, creation.lastApplied);
+    const lastApplied = await packLastApplied(services, cluster, identity, creation.lastApplied);
     const stream = history.streamOf(identity);
     const request: HookRequest = {
       id: crypto.randomUUID(),

@@ -1,5 +1,6 @@
 // Finds out whether a dropped object still exists. A wrong "gone" would leave it running and forgotten.
 import { sendPatiently } from '../../apply/requests.ts';
+import type { Cluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
 import { backoff, sleep } from '../../common/wait.ts';
 import { openLatest, readLatest, type RecordedObject } from '../../history/read/latest.ts';
@@ -7,9 +8,9 @@ import { ApiServerError, statusMessage, type KubeReply } from '../../kube/client
 import { isObject, parseJson, textIn, type JsonObject } from '../../kube/json.ts';
 import { OBJECT_METADATA } from '../../kube/list.ts';
 import { objectKey, resourcePath, type Resource } from '../../kube/resource.ts';
-import { isSensitive } from '../../kube/sensitive.ts';
 import type { Identity } from '../../manifests/manifests.ts';
 import { isObjectFailure, type ReconcileContext } from '../context.ts';
+import { mayHoldSensitive } from '../redaction.ts';
 
 const MOST_TRIES = 5;
 
@@ -22,7 +23,7 @@ export interface LiveObject {
 
 /** The live object, at whichever version is served. Undefined only if it is surely gone. */
 export async function lookUp(
-  { client, kinds }: ReconcileContext,
+  { cluster, client, kinds }: ReconcileContext,
   identity: Identity,
   part: 'metadata' | 'whole' = 'metadata',
 ): Promise<LiveObject | undefined> {
@@ -38,7 +39,7 @@ export async function lookUp(
       return { path, uid, object };
     }
     if (isObjectMissing(reply)) return undefined;
-    if (reply.status !== 404 || tries === MOST_TRIES) throw errorOf(identity, reply);
+    if (reply.status !== 404 || tries === MOST_TRIES) throw errorOf(cluster, identity, reply);
     // Our discovery is out of date, and the server's own can be a moment behind a change to a definition.
     await sleep(backoff(tries, 20, 500));
     kinds.forget(identity);
@@ -90,7 +91,9 @@ async function readRecorded(
   return readLatest(await openLatest(services, cluster.name, resource), objectKey(object.namespace, object.name));
 }
 
-/** A webhook's refusal may quote the object, so for a Secret only the status code is kept. */
-export function errorOf(object: Identity, reply: KubeReply): Error {
-  return isSensitive(object) ? new StatusError(`the API server answered ${reply.status}`) : new ApiServerError(reply);
+/** A webhook's refusal may quote the object, so for a sensitive one only the status code is kept. */
+export function errorOf(cluster: Cluster, object: Identity, reply: KubeReply): Error {
+  return mayHoldSensitive(cluster, object)
+    ? new StatusError(`the API server answered ${reply.status}`)
+    : new ApiServerError(reply);
 }

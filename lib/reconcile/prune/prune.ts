@@ -228,7 +228,7 @@ async function claim({ services, cluster }: ReconcileContext, seen: StoredRecord
  * it has changed and may now have a keep mark.
  */
 async function deleteObject(
-  { client }: ReconcileContext,
+  { cluster, client }: ReconcileContext,
   object: Identity,
   { path, uid, object: live }: DeleteAction,
   onlyIfUnchanged: boolean,
@@ -236,6 +236,6 @@ async function deleteObject(
   const resourceVersion = onlyIfUnchanged ? textIn(live, 'metadata', 'resourceVersion') : undefined;
   const body = printJson({ preconditions: { uid, resourceVersion }, propagationPolicy: 'Background' });
   const reply = await sendPatiently(client, { method: 'DELETE', path, body });
-  if (reply.status >= 300 && reply.status !== 404 && reply.status !== 409) throw errorOf(object, reply);
+  if (reply.status >= 300 && reply.status !== 404 && reply.status !== 409) throw errorOf(cluster, object, reply);
   return reply.status < 300;
 }

@@ -1,9 +1,6 @@
 import { isObject, type Json, type JsonObject } from '../../kube/json.ts';
-import { REDACTED } from '../../kube/sensitive.ts';
+import { HIDDEN } from '../../kube/sensitive.ts';
 import { withoutServerFields } from '../../patch/prepare.ts';
-
-/** `checkManifest` refuses this in a Secret, so that it cannot be applied over the real value. */
-const HIDDEN = `${REDACTED}hidden`;
 
 const SHOWN = new Set(['apiVersion', 'kind', 'type', 'immutable']);
 const SHOWN_METADATA = new Set(['name', 'namespace', 'labels', 'finalizers', 'ownerReferences']);

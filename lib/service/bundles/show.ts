@@ -10,11 +10,13 @@ import {
   type Revision,
 } from '../../bundles/bundles.ts';
 import { readManifest, readRevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
-import { requireCluster, type Cluster } from '../../clusters/clusters.ts';
+import { listClusters, requireCluster, type Cluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
 import type { ManifestPage, RevisionPage } from '../../contract/bundles.ts';
 import { isObject, printReadableJson, type JsonObject } from '../../kube/json.ts';
-import { isSensitive } from '../../kube/sensitive.ts';
+import { redactedPaths, ruleSetOf } from '../../kube/redaction-rules.ts';
+import { Redactor } from '../../kube/redactor.ts';
+import { HIDDEN, isSensitive } from '../../kube/sensitive.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { substitute } from '../../manifests/substitute.ts';
 import { omit } from '../../patch/prepare.ts';
@@ -42,7 +44,7 @@ export async function listRevisions(
   return page;
 }
 
-/** Returns a page of a revision's manifests, with the values of Secrets hidden. `cluster` fills in variables. */
+/** Returns a page of a revision's manifests, with Secrets' and redacted values hidden. `cluster` fills in variables. */
 export async function getManifests(
   caller: Caller,
   bundle: string,
@@ -53,10 +55,16 @@ export async function getManifests(
   const { revision, forCluster } = await revisionToShow(caller, bundle, number, cluster);
   const { all: entries } = await readRevisionIndex(services, revision);
   const page: ManifestPage = { revision: revision.number, manifests: [] };
+  const clusters = forCluster
+    ? [forCluster]
+    : (await listClusters(services.table)).filter((one) => targets(revision.target, one));
+  const { rules } = ruleSetOf([...new Set(clusters.flatMap(({ redact = [] }) => redact))]);
   let bytes = 0;
   for (const entry of entries.slice(from)) {
     const stored = await readManifest(services, revision.bundle, entry);
-    const object = asShown(forCluster ? withValues(stored, entry, forCluster) : stored, entry);
+    const shown = asShown(forCluster ? withValues(stored, entry, forCluster) : stored, entry);
+    const paths = redactedPaths(rules, entry);
+    const object = paths.length === 0 ? shown : new Redactor(paths, () => HIDDEN).inObject(shown);
     page.manifests.push({ object, leftOut: entry.leftOut });
     bytes += printReadableJson(object).length;
     if (bytes > PAGE_BYTES) break;

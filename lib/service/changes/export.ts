@@ -15,6 +15,7 @@ import { epochOf, openSource, viewOf, wasGone, type AsOf } from '../../history/r
 import type { View } from '../../history/read/view.ts';
 import { getIn } from '../../kube/json.ts';
 import { objectKey, splitObjectKey } from '../../kube/resource.ts';
+import { isRedacted } from '../../kube/sensitive.ts';
 import { isBefore, VersionSchema, type Version } from '../../kube/version.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { objectOf, type Entry } from '../../wire/entries.ts';
@@ -157,12 +158,14 @@ function add(page: ExportPage, entry: Entry, { apiResource }: View, isByName: bo
   const object = objectOf(entry, apiResource);
   const identity = { kind: apiResource.kind, ...splitObjectKey(entry.key) };
   const reason = reasonToLeaveOut(object);
-  if (reason === SECRET_REASON || (reason !== undefined && !isByName)) {
-    page.leftOut.push({ kind: apiResource.kind, name: identity.name, reason });
-    return;
-  }
+  const leaveOut = (why: string): void =>
+    void page.leftOut.push({ kind: apiResource.kind, name: identity.name, reason: why });
+  if (reason === SECRET_REASON || (reason !== undefined && !isByName)) return leaveOut(reason);
+  const manifest = cleanManifest(object, apiResource.custom !== undefined);
+  // Without the field it would be no safer to apply, since `kubectl apply` could then remove the live value.
+  if (isRedacted(manifest)) return leaveOut('some of their values are redacted');
   if (getIn(object, 'metadata', 'deletionTimestamp') !== undefined) {
     page.warnings.push(`${describeObject(identity)} was already being deleted: an earlier time may hold more`);
   }
-  page.objects.push(cleanManifest(object, apiResource.custom !== undefined));
+  page.objects.push(manifest);
 }

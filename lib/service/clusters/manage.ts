@@ -24,6 +24,7 @@ import { queueSync } from '../../work/sync.ts';
 import { revokeAuditTokens } from '../audit.ts';
 import type { Caller } from '../caller.ts';
 import { forgetCluster } from '../cleanup.ts';
+import { awaitForwarder, checkedRulesFor, nextRules } from './redaction.ts';
 import { nextValues, queueSubstituted } from './values.ts';
 
 const MAX_LABELS = 64;
@@ -37,8 +38,10 @@ export async function setCluster(
 ): Promise<ClusterSummary> {
   authorize(token, 'manageCluster', name);
   const [current, epoch] = await Promise.all([findCluster(services.table, name), currentEpoch(services.table, name)]);
+  const rules = asked.redact && (await checkedRulesFor(services, name, asked.redact));
   const settingsOver = (stored: Cluster | undefined): ClusterSettings => ({
     ...nextSettings(token, name, asked, stored),
+    redact: rules && nextRules(rules, stored?.redact),
     access: nextAccess(asked.access, stored, epoch?.uid),
   });
   // The result is not used. This call throws for a bad request before anything is deleted below.
@@ -68,7 +71,10 @@ export async function setCluster(
     const keys = Object.keys(asked.values).join();
     services.log.info("set a cluster's values", { cluster: name, keys, author: authorOf(token) });
   }
-  return summaryOf(services, cluster);
+  if (rules === undefined) return summaryOf(services, cluster);
+  const counts = { added: rules.add.length, removed: rules.remove.length };
+  services.log.info("set a cluster's redaction rules", { cluster: name, ...counts, author: authorOf(token) });
+  return { ...(await summaryOf(services, cluster)), warnings: await awaitForwarder(services, cluster, deadline) };
 }
 
 /** If it is too soon after a deletion, the forwarder has the queue made: it keeps asking until there is one. */
@@ -134,6 +140,7 @@ async function summaryOf({ table, now }: Services, cluster: Cluster): Promise<Cl
     eks: access.type === 'eks' ? { name: access.eksName, region: access.region } : undefined,
     secretId: access.type === 'secret' ? access.secretId : undefined,
     forwarderTokens,
+    redact: cluster.redact,
   };
 }
 

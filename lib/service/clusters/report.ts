@@ -8,6 +8,7 @@ import { clusterHealth, lagOf, type RecordingHealth } from '../../history/read/h
 import type { Services } from '../../store/services.ts';
 import type { Caller } from '../caller.ts';
 import { estimateMonth } from './cost.ts';
+import { redactionWarnings } from './redaction.ts';
 
 const GAPS_SHOWN = 100;
 
@@ -42,6 +43,15 @@ async function reportOn(services: Services, cluster: Cluster): Promise<ClusterRe
     values,
     access: access.type,
     retentionMs,
+    redact: cluster.redact,
+    warnings:
+      cluster.redact &&
+      redactionWarnings(
+        cluster,
+        streams.map(({ apiResource }) => apiResource),
+        streams[0]?.forwarder,
+        services.now(),
+      ),
     state: alive ? 'Recording' : epoch === undefined ? 'NeverConnected' : 'Silent',
     epoch: epoch?.epoch,
     heardAt,

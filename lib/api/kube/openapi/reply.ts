@@ -77,7 +77,7 @@ async function fromCrds(call: Call, { cluster, asOf }: ClusterAddress, apiResour
     const entry = await view.get(crdNameOf(apiResource));
     if (entry !== undefined) Object.assign(schemas, customSchemaIn(objectOf(entry, view.apiResource), apiResource));
   }
-  return { schemas, headers: replyHeaders(source, { match: 'latest' }, { as: 'objects' }) };
+  return { schemas, headers: replyHeaders(source, { match: 'latest' }, { as: 'objects' }, false) };
 }
 
 async function fromCluster(
