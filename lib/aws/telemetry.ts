@@ -17,6 +17,7 @@ const ALARMED = [
   'ContestedObjects',
   'UnreachableClusters',
   'FailedRollouts',
+  'FailedDeliveries',
 ];
 
 /** Logs JSON lines for CloudWatch Logs, with metrics embedded in them, so that neither needs a call to AWS. */

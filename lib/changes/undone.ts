@@ -44,7 +44,8 @@ function pathsBetween(a: JsonObject, b: JsonObject): string[] {
   return [...new Set(changedFields(a, b, []).map(({ path }) => path.replace(/\[\d+\].*/s, '')))];
 }
 
-function overlap(a: string, b: string): boolean {
+/** Whether one path is the other, or lies within it. */
+export function overlap(a: string, b: string): boolean {
   const [short, long] = a.length < b.length ? [a, b] : [b, a];
   return long.startsWith(short) && ['', '.', '['].includes(long.charAt(short.length));
 }

@@ -3,6 +3,7 @@ import { UserFinder } from '../audit/users.ts';
 import { describe } from '../changes/describe.ts';
 import { loadEpochs, type LoadedEpoch } from '../changes/epochs.ts';
 import { objectHistory } from '../changes/object-history.ts';
+import { overlap } from '../changes/undone.ts';
 import { SECOND } from '../common/time.ts';
 import type { ChangeUser } from '../contract/changes.ts';
 import type { NotifiedEvent } from '../contract/notify.ts';
@@ -102,9 +103,8 @@ async function authorsOf(
   };
 }
 
-/** Whether one path lies within the other. An index names another element once a list shifts, so it ends a path. */
+/** An index names another element once a list shifts, so it ends a path. */
 function overlaps(field: string, changed: string): boolean {
   const [a = '', b = ''] = [field, valuelessPaths(changed)[0] ?? ''].map((path) => path.replace(/\[(\d+|\*)\].*/, ''));
-  const [short, long] = a.length < b.length ? [a, b] : [b, a];
-  return long.startsWith(short) && ['', '.', '['].includes(long.charAt(short.length));
+  return overlap(a, b);
 }

@@ -40,5 +40,8 @@ function inert(text: string): string {
     .replaceAll('<', '&lt;')
     .replaceAll('>', '&gt;')
     .replaceAll('`', "'")
-    .replace(/(?<![a-z\d])[@#]|@(?=(?:channel|here|everyone|all)\b)|:(?=\/\/)|\](?=\()|\bwww(?=\.)/gi, '$&\u200b');
+    .replace(
+      /(?<![a-z\d])[@#]|@(?=(?:channel|here|everyone|all)\b)|:(?=\/\/)|\](?=\()|(?<!\w\/?)www(?=\.)/gi,
+      '$&\u200b',
+    );
 }

@@ -174,8 +174,6 @@ describe('the packaged functions', () => {
     ]);
     await patient(async () => expect(await tidemark(['notify', 'list'])).toContain('failed: it must be https://'));
     expect((await runCli(config, ['notify', 'test', 'ops'], { env: stack.env })).code).toBe(1);
-    await tidemark(['notify', 'remove', 'ops']);
-    expect(hook.requests).toEqual([]);
   });
 
   test("name who made that edit, from EKS's log, and take a batch from the webhook", async () => {
@@ -269,6 +267,14 @@ describe('the packaged functions', () => {
   test('set off the alarm for an object that the cluster refuses', async () => {
     await tidemark(['apply', 'bad', '-f', '-'], configMap('bad', { data: { 'a b': '' } }));
     expect(await alarming('FailedObjects')).toBe(1);
+  });
+
+  test('hold that failure for the receiver, which has got nothing', async () => {
+    const isTold = ({ caller, target, body }) =>
+      caller === 'notify' && target.endsWith('.BatchWriteItem') && body.includes('Failed');
+    await onSchedule(() => expect(cloud.calls.some(isTold)).toBe(true));
+    await tidemark(['notify', 'remove', 'ops']);
+    expect(hook.requests).toEqual([]);
   });
 
   test('time a rollout out on the schedule, roll it back, and set off the alarm', async () => {

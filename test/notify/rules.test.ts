@@ -98,6 +98,13 @@ test.each([
   expect(text).not.toMatch(/[<>`]|@(here|everyone)|#general|:\/\/|\]\(|www\.|\nTidemark/);
 });
 
+test('a command keeps a name that looks like a host, so that it can be pasted', () => {
+  const body = compose([driftOf('www.example.com')]);
+  expect(JSON.parse(slackBody(body)).blocks.at(-1).text.text).toBe(
+    'tidemark history clusterrole.rbac.authorization.k8s.io/www.example.com --cluster c',
+  );
+});
+
 test('the longest names still fit in 20 KB, with the true count, and a flood does not hide a rarer event', () => {
   const silent: NotifiedEvent = { type: 'silent', state: 'Silent', time: '2026-01-01T03:00:00Z', cluster: 'far' };
   for (const letter of ['\u0001', '&', '😀']) {

@@ -24,7 +24,6 @@ export class Notified {
     const earlier = this.#bodies.get(id);
     if (earlier !== undefined) return earlier === text ? { fine: 'retries' } : { wrong: `${id} has two bodies` };
     this.#bodies.set(id, text);
-    // Two workers can each repair an object within one millisecond, but not in the same fields.
     for (const event of body.events.map((one) => JSON.stringify(one))) {
       if (this.#events.has(event)) return { wrong: `an event was told twice: ${event}` };
       this.#events.add(event);
