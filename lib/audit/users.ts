@@ -1,9 +1,9 @@
 // Joins history with the audit log. Nothing of the answer is stored, since an audit event may come at any time.
 import { LRUCache } from 'lru-cache';
 import { HOUR } from '../common/time.ts';
-import type { ChangeUser } from '../contract/changes.ts';
+import { CATCH_UP, type ChangeUser } from '../contract/changes.ts';
 import type { Period } from '../history/model/clock-faults.ts';
-import { CATCH_UP, longDisconnects } from '../history/model/disconnects.ts';
+import { longDisconnects } from '../history/model/disconnects.ts';
 import { currentEpoch } from '../history/model/epochs.ts';
 import { changeAt } from '../history/model/log.ts';
 import { readStream, type Stream } from '../history/model/streams.ts';
