@@ -1,4 +1,5 @@
-import { afterAll, beforeAll, expect, test, vi } from 'vitest';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, onTestFinished, test, vi } from 'vitest';
 import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { putCluster } from '../../lib/clusters/clusters.ts';
@@ -8,8 +9,9 @@ import { startForward, tempFile } from '../cli/clusters/support.ts';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { proxyCluster, startFaultProxy, type ClusterProxy, type FaultProxy } from '../support/fault-proxy.ts';
-import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
+import { runCli, startTidemark, type TestTidemark } from '../support/tidemark.ts';
 import { decoded } from '../support/unpacked.ts';
+import { startUp } from '../support/up.ts';
 
 /* The tests run in order. A CANARY is written by hand and may be nowhere. A WANTED value is also in a revision. */
 const [CANARY, WANTED, CONTROL] = ['canary-value', 'wanted-value', 'control-value'];
@@ -206,4 +208,14 @@ test('a separate forwarder follows a rule from its first list, and takes up anot
   await cluster.ok('PATCH', `${maps}/pasted`, { data: { mode: 'changed' } });
   expect((await recorded(`${maps}/pasted`, 'edge')).body.data.mode).toMatch(DIGEST);
   expect(stored().includes(CANARY)).toBe(false);
+});
+
+test('up checks a rule against the cluster, and follows it from the first list', async () => {
+  const [config, data] = ['config.json', 'data'].map((name) => join(tempFile(''), '..', name));
+  const args = ['--kubeconfig', cluster.kubeconfig, '--data-dir', data, '--port', '0', '--include', 'cm', '--redact'];
+  await expect(startUp(config, [...args, 'ConfgMap:data.password'])).rejects.toThrow('no kind that is recorded');
+  const up = await startUp(config, [...args, 'cm/pasted:data.password']);
+  onTestFinished(async () => void (await up.end('SIGTERM')));
+  const { stdout } = await runCli(config, ['kubectl', '--', 'get', 'cm/pasted', '-n', ns, '-o', 'json']);
+  expect(JSON.parse(stdout).data.password).toMatch(DIGEST);
 });
