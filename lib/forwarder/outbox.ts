@@ -1,9 +1,9 @@
 import pLimit from 'p-limit';
-import type { RuleSet } from '../kube/redaction-rules.ts';
 import { PART_BYTES, partsOf, type Blob, type BlobRef } from '../wire/blob.ts';
 import type { Bus } from '../wire/bus.ts';
 import { CODEC, compress, FORMAT } from '../wire/format.ts';
 import { SOURCE_PREFIX, type Heartbeat, type BusMessage } from '../wire/messages.ts';
+import type { RuleSet } from '../wire/rule-set.ts';
 
 type WithoutHeader<M> = M extends BusMessage ? Omit<M, 'format' | 'codec' | 'epoch'> : never;
 

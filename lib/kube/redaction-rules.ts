@@ -1,17 +1,10 @@
 // Which fields a user may have redacted, and which of a cluster's rules are about an object.
 import { StatusError } from '../common/errors.ts';
-import { digest } from './digest.ts';
 import { parseFieldPath, splitRule, type FieldPath, type ErrorFor } from './field-path.ts';
 import { selects, type ObjectSelector } from './object-selector.ts';
 
 export interface RedactionRule extends ObjectSelector {
   path: FieldPath;
-}
-
-/** A cluster's rules. The id tells one set of rules from another, and is empty if there are none. */
-export interface RuleSet {
-  id: string;
-  rules: RedactionRule[];
 }
 
 export const MAX_REDACTION_RULES = 50;
@@ -44,10 +37,6 @@ export function parseRedactionRule(text: string): RedactionRule {
   const refuse = refusal('the redaction rule', text, 'Write KIND[/NAME]:PATH, such as ConfigMap/app:data.password');
   const { kind, name, path } = splitRule(text, refuse);
   return { kind: kind.toLowerCase(), name, path: pathOf(path, refuse) };
-}
-
-export function ruleSetOf(texts: readonly string[] = []): RuleSet {
-  return { id: texts.length === 0 ? '' : digest([...texts]), rules: texts.map(parseRedactionRule) };
 }
 
 /** The paths that the rules hide in one object. */

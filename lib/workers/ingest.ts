@@ -27,9 +27,10 @@ import { apiResourceOf } from '../history/model/streams.ts';
 import { recordHeartbeat } from '../history/write/heartbeat.ts';
 import { storeMessage, decompressMessage, type FollowUpWork } from '../history/write/store-message.ts';
 import { parseJson } from '../kube/json.ts';
-import { coversKind, ruleSetOf } from '../kube/redaction-rules.ts';
+import { coversKind } from '../kube/redaction-rules.ts';
 import type { Services } from '../store/services.ts';
 import { HeartbeatSchema, BusMessageSchema, SOURCE_PREFIX, type BusMessage } from '../wire/messages.ts';
+import { ruleSetOf } from '../wire/rule-set.ts';
 import { queueCompaction } from '../work/compact.ts';
 import { queueChanged, queueChecks } from '../work/reconcile.ts';
 

@@ -14,12 +14,13 @@ import { listClusters, requireCluster, type Cluster } from '../../clusters/clust
 import { StatusError } from '../../common/errors.ts';
 import type { ManifestPage, RevisionPage } from '../../contract/bundles.ts';
 import { isObject, printReadableJson, type JsonObject } from '../../kube/json.ts';
-import { redactedPaths, ruleSetOf } from '../../kube/redaction-rules.ts';
+import { redactedPaths } from '../../kube/redaction-rules.ts';
 import { Redactor } from '../../kube/redactor.ts';
 import { HIDDEN, isSensitive } from '../../kube/sensitive.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { substitute } from '../../manifests/substitute.ts';
 import { omit } from '../../patch/prepare.ts';
+import { ruleSetOf } from '../../wire/rule-set.ts';
 import type { Caller } from '../caller.ts';
 import { infoOf } from './commit.ts';
 import { hideSecret } from './hide-secret.ts';

@@ -9,9 +9,10 @@ import type { ClusterUpdate } from '../../contract/clusters.ts';
 import { isStale, type ForwarderStatus } from '../../history/model/forwarder-status.ts';
 import { clusterHealth, currentForwarder } from '../../history/read/health.ts';
 import { kindNamed } from '../../kube/kind-names.ts';
-import { coversKind, MAX_REDACTION_RULES, parseRedactionRule, ruleSetOf } from '../../kube/redaction-rules.ts';
+import { coversKind, MAX_REDACTION_RULES, parseRedactionRule } from '../../kube/redaction-rules.ts';
 import type { Resource } from '../../kube/resource.ts';
 import type { Services } from '../../store/services.ts';
+import { ruleSetOf } from '../../wire/rule-set.ts';
 
 type RuleChanges = NonNullable<ClusterUpdate['redact']>;
 
