@@ -144,7 +144,7 @@ export interface ManifestPage {
   next?: number | undefined;
 }
 
-/** One manifest in two revisions, with Secret values hidden. A revision that lacks it has no `before` or `after`. */
+/** One manifest in two revisions, with Secrets' and redacted values hidden. It may be in only one of them. */
 export interface ManifestChange {
   object: Identity;
   before?: JsonObject | undefined;

@@ -55,6 +55,14 @@ test('a Secret is compared by the server, which names the keys that changed and 
   expect(JSON.stringify(replies)).not.toContain('hush');
 });
 
+test('a field that a cluster redacts is hidden in the same way', async () => {
+  await tidemark.request('PUT', '/v1/clusters/c', { redact: { add: ['ConfigMap/private:data.value'], remove: [] } });
+  for (const value of ['hush-1', 'hush-2']) await apply('redacted', [configMap('private', value)]);
+  const { body } = await compare('redacted', 'from=1&to=2');
+  expect(body.changes).toMatchObject([{ hidden: ['data.value'] }]);
+  expect(JSON.stringify(body)).not.toContain('hush');
+});
+
 test('pages hold each change once, and a deletion is a revision with no objects', async () => {
   const names = Array.from({ length: 70 }, (_, i) => `map-${i}`);
   await apply(

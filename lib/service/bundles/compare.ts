@@ -1,14 +1,15 @@
 // What differs between two stored revisions. It reads no cluster, so a viewer may ask.
 import { authorize, checkCovers } from '../../auth/policy.ts';
-import { requireBundle, requireRevision, type Revision } from '../../bundles/bundles.ts';
+import { requireBundle, requireRevision, targets, type Revision } from '../../bundles/bundles.ts';
 import { readManifest, readRevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
+import { listClusters } from '../../clusters/clusters.ts';
 import type { ManifestChange, RevisionComparison } from '../../contract/bundles.ts';
 import { isObject, jsonEqual, printReadableJson, type Json } from '../../kube/json.ts';
 import { identityOf, objectId } from '../../manifests/manifests.ts';
 import type { Services } from '../../store/services.ts';
 import type { Caller } from '../caller.ts';
 import { infoOf } from './commit.ts';
-import { asShown } from './show.ts';
+import { hiderFor, type ManifestHider } from './show.ts';
 
 const PAGE_BYTES = 2 ** 20;
 const PAGE_OBJECTS = 50;
@@ -34,10 +35,12 @@ export async function compareRevisions(
   };
   const [older, newer] = await Promise.all([read(from), read(to)]);
   const pairs = await pairsThatMayDiffer(services, older, newer);
+  const clusters = await listClusters(services.table);
+  const hide = hiderFor(clusters.filter((one) => targets(older.target, one) || targets(newer.target, one)));
   const changes: ManifestChange[] = [];
   let [end, bytes] = [start, 0];
   for (const pair of pairs.slice(start, start + PAGE_OBJECTS)) {
-    const change = await changeOf(services, bundle, pair);
+    const change = await changeOf(services, bundle, pair, hide);
     end++;
     if (change === undefined) continue;
     changes.push(change);
@@ -58,12 +61,17 @@ async function pairsThatMayDiffer(services: Services, older: Revision, newer: Re
     .filter((pair) => pair.before?.digest !== pair.after?.digest);
 }
 
-async function changeOf(services: Services, bundle: string, pair: EntryPair): Promise<ManifestChange | undefined> {
+async function changeOf(
+  services: Services,
+  bundle: string,
+  pair: EntryPair,
+  hide: ManifestHider,
+): Promise<ManifestChange | undefined> {
   const [old, next] = await Promise.all(
     [pair.before, pair.after].map(async (entry) => {
       if (entry === undefined) return undefined;
       const stored = await readManifest(services, bundle, entry);
-      return { stored, shown: asShown(stored, entry) };
+      return { stored, shown: hide(stored, entry) };
     }),
   );
   const hidden = old && next ? hiddenChanges([old.stored, next.stored], [old.shown, next.shown], []) : [];

@@ -59,13 +59,11 @@ export async function getManifests(
   const clusters = forCluster
     ? [forCluster]
     : (await listClusters(services.table)).filter((one) => targets(revision.target, one));
-  const { rules } = ruleSetOf([...new Set(clusters.flatMap(({ redact = [] }) => redact))]);
+  const hide = hiderFor(clusters);
   let bytes = 0;
   for (const entry of entries.slice(from)) {
     const stored = await readManifest(services, revision.bundle, entry);
-    const shown = asShown(forCluster ? withValues(stored, entry, forCluster) : stored, entry);
-    const paths = redactedPaths(rules, entry);
-    const object = paths.length === 0 ? shown : new Redactor(paths, () => HIDDEN).inObject(shown);
+    const object = hide(forCluster ? withValues(stored, entry, forCluster) : stored, entry);
     page.manifests.push({ object, leftOut: entry.leftOut });
     bytes += printReadableJson(object).length;
     if (bytes > PAGE_BYTES) break;
@@ -109,8 +107,20 @@ function withValues(manifest: JsonObject, entry: IndexEntry, cluster: Cluster): 
   }
 }
 
+export type ManifestHider = (manifest: JsonObject, entry: IndexEntry) => JsonObject;
+
+/** Every stored manifest in a reply goes through this. It hides Secrets' values, and what any of the clusters redacts. */
+export function hiderFor(clusters: readonly Cluster[]): ManifestHider {
+  const { rules } = ruleSetOf([...new Set(clusters.flatMap(({ redact = [] }) => redact))]);
+  return (manifest, entry) => {
+    const shown = asShown(manifest, entry);
+    const paths = redactedPaths(rules, entry);
+    return paths.length === 0 ? shown : new Redactor(paths, () => HIDDEN).inObject(shown);
+  };
+}
+
 /** Fills in the namespace that `-n` gave the object, so that applying the output again addresses the same object. */
-export function asShown(manifest: JsonObject, entry: IndexEntry): JsonObject {
+function asShown(manifest: JsonObject, entry: IndexEntry): JsonObject {
   const { namespace } = entry;
   const given = isObject(manifest['metadata']) ? manifest['metadata'] : {};
   const metadata = namespace === undefined ? omit(given, (key) => key === 'namespace') : { ...given, namespace };
