@@ -4,9 +4,8 @@ import { HOUR } from '../common/time.ts';
 import { CATCH_UP, type ChangeUser } from '../contract/changes.ts';
 import type { Period } from '../history/model/clock-faults.ts';
 import { longDisconnects } from '../history/model/disconnects.ts';
-import { currentEpoch } from '../history/model/epochs.ts';
 import { changeAt } from '../history/model/log.ts';
-import { readStream, type Stream } from '../history/model/streams.ts';
+import type { Stream } from '../history/model/streams.ts';
 import { openView } from '../history/read/view.ts';
 import { textIn, type JsonObject } from '../kube/json.ts';
 import { splitObjectKey } from '../kube/resource.ts';
@@ -35,22 +34,6 @@ export interface RecordedWrite {
 
 /** How many versions of a terminating object are searched for the one that began its deletion. */
 const MAX_STEPS_BACK = 30;
-
-/**
- * Who made one version of an object, or who deleted it at that version. `resource` is an id such as `apps/deployments`,
- * `key` is `namespace/name`, and the epoch is by default the current one. Undefined means not known, or not known yet.
- */
-export async function whoMade(
-  table: Table,
-  object: { cluster: string; epoch?: number; resource: string; key: string; version: Version },
-): Promise<ChangeUser | undefined> {
-  const { cluster, resource, key, version } = object;
-  const users = new UserFinder(table, cluster);
-  if (!(await users.hasSource())) return undefined;
-  const epoch = object.epoch ?? (await currentEpoch(table, cluster))?.epoch;
-  const stream = epoch === undefined ? undefined : await readStream(table, { cluster, epoch, resource });
-  return stream && users.ofVersion(stream, key, version);
-}
 
 /** An instance caches what it reads, so it must serve only one request. */
 export class UserFinder {

@@ -13,7 +13,8 @@ export interface OwnerReference {
 }
 
 const CLUSTER_MANAGERS = new Set(['kube-controller-manager', 'kube-scheduler', 'kubelet', 'k3s']);
-const CLUSTER_USERS = /^system:(kube-controller-manager$|kube-scheduler$|node:|serviceaccount:kube-system:)/;
+const CLUSTER_USERS =
+  /^system:(kube-controller-manager|kube-scheduler|node:.+|serviceaccount:kube-system:(.+-controller|.+-garbage-collector))$/;
 const MADE_WITH_NAMESPACE = new Set(['ConfigMap/kube-root-ca.crt', 'ServiceAccount/default']);
 
 /** The object's controller, or else its only owner. Three kinds of object have an owner that they do not name. */
@@ -50,16 +51,21 @@ export async function isByController(
   object: JsonObject,
   ownerThen: () => Promise<JsonObject | 'gone' | undefined>,
 ): Promise<boolean> {
-  const { action, fields, user, write, drift } = change;
+  const { action, fields, managers, user, write, drift } = change;
   if (write !== undefined || drift !== undefined) return false;
   // The change that asked for the deletion was judged by itself, and this one only completes it.
   if (action === 'deleted' && isDeleting(object) && change.inGap === undefined) return true;
-  if (user !== undefined && CLUSTER_USERS.test(user.name) && change.managers.every(isController)) return true;
+  if (user !== undefined) {
+    if (user.impersonatedBy !== undefined) return false;
+    if (CLUSTER_USERS.test(user.name)) return managers.every(isController);
+    // Some clusters run their controllers under a name of their own, so the field manager still counts.
+    if (!user.name.startsWith('system:serviceaccount:'))
+      return managers.length > 0 && managers.every((one) => CLUSTER_MANAGERS.has(one));
+  }
   if (action !== 'deleted' && !fields.some(({ path }) => path === 'metadata.deletionTimestamp')) {
     return isControllersWrite(change, object);
   }
   // Kubernetes records no field manager for a deletion.
-  if (user !== undefined && !user.name.startsWith('system:serviceaccount:')) return false;
   const owner = await ownerThen();
   return owner === 'gone' || (owner !== undefined && (isSpent(object) || isShedding(owner)));
 }
@@ -102,12 +108,14 @@ function isSpent(object: JsonObject): boolean {
 function isShedding(owner: JsonObject): boolean {
   const number = (...path: string[]): number => Number(getIn(owner, ...path) ?? NaN);
   const wanted = number('spec', 'replicas');
+  const isUpdating =
+    number('status', 'updatedNumberScheduled') < number('status', 'currentNumberScheduled') ||
+    textIn(owner, 'status', 'updateRevision') !== textIn(owner, 'status', 'currentRevision');
   return (
     isDeleting(owner) ||
     wanted === 0 ||
     wanted < number('status', 'replicas') ||
     number('status', 'observedGeneration') < number('metadata', 'generation') ||
-    number('status', 'updatedNumberScheduled') < number('status', 'currentNumberScheduled') ||
-    textIn(owner, 'status', 'updateRevision') !== textIn(owner, 'status', 'currentRevision')
+    (isUpdating && textIn(owner, 'spec', 'updateStrategy', 'type') !== 'OnDelete')
   );
 }

@@ -1,3 +1,4 @@
+import pMap from 'p-map';
 import type { UserFinder } from '../audit/users.ts';
 import type { ChangeUser } from '../contract/changes.ts';
 import type { WriteRecord } from '../contract/status.ts';
@@ -8,8 +9,8 @@ import type { Transition } from './steps.ts';
 import { undoneBy } from './undone.ts';
 
 /**
- * Who made the drift that a repair undid: the newest change that it undid, or the deletion of an object that it created
- * again. `undone` saves a search, if the caller has the result of `undoneBy`.
+ * Who made the drift that a repair undid, or deleted an object that it created again. If it undid several changes, they
+ * must all be one user's. `undone` saves a search, if the caller has the result of `undoneBy`.
  */
 export async function whoDrifted(
   table: Table,
@@ -23,6 +24,8 @@ export async function whoDrifted(
     const last = await lastChangeOf(table, stream, key, versionBefore(writtenVersion));
     return last === undefined || last.after !== undefined || last.summarises ? undefined : users.of(last);
   }
-  const [version] = undone ?? (await undoneBy(table, stream, key, writtenVersion));
-  return version === undefined ? undefined : users.ofVersion(stream, key, version);
+  const versions = undone ?? (await undoneBy(table, stream, key, writtenVersion));
+  const found = await pMap(versions, (version) => users.ofVersion(stream, key, version), { concurrency: 4 });
+  if (new Set(found.map((user) => user?.name)).size > 1) return undefined;
+  return found.find((user) => user?.certainty === 'likely') ?? found[0];
 }

@@ -1,5 +1,6 @@
 // The warnings that tell a user what a timeline or an export may lack.
 import pMap from 'p-map';
+import { auditedSince } from '../audit/store.ts';
 import { listSome } from '../common/text.ts';
 import { rfc3339 } from '../common/time.ts';
 import { clockWarning, type Period } from '../history/model/clock-faults.ts';
@@ -58,4 +59,12 @@ export function disconnectWarnings(absences: readonly Period[]): string[] {
   return [
     `the forwarder was away at times from ${rfc3339(from)} to ${rfc3339(to)}: changes made then have the time of its return`,
   ];
+}
+
+/** A filter by user hides every change whose user is not known, so an empty answer must not pass for an all-clear. */
+export async function userWarnings(table: Table, cluster: string, since: number): Promise<string[]> {
+  const start = await auditedSince(table, cluster);
+  if (start === undefined) return ['no user is known, because no audit event has come: see "tidemark cluster audit"'];
+  const before = since < start ? `, such as all before ${rfc3339(start)}` : '';
+  return [`changes whose user is not known are left out${before}`];
 }

@@ -4,9 +4,10 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { expiredAudit } from '../../lib/audit/store.ts';
-import { whoMade } from '../../lib/audit/users.ts';
+import { UserFinder } from '../../lib/audit/users.ts';
 import { chunked, collect } from '../../lib/common/streams.ts';
 import { rfc3339 } from '../../lib/common/time.ts';
+import { readStream } from '../../lib/history/model/streams.ts';
 import { queryDocs } from '../../lib/store/documents.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
@@ -137,8 +138,11 @@ describe('from the webhook', () => {
           .map(userAt),
       ).toEqual(changes.map(userAt));
       for (const { resource, version, user } of changes) {
-        const object = { cluster: NAME, resource, key: `${work.namespace}/${name}`, version };
-        expect(await whoMade(tidemark.services.table, object)).toEqual(user);
+        const { table } = tidemark.services;
+        const stream = await readStream(table, { cluster: NAME, epoch: 1, resource });
+        expect(await new UserFinder(table, NAME).ofVersion(stream!, `${work.namespace}/${name}`, version)).toEqual(
+          user,
+        );
       }
     }
     await checkWithLosses('webhook, half lost', work);

@@ -1,11 +1,15 @@
 // The worked incident of docs/investigating.md, through the built command.
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
 import { readJob, readResult, startJob } from '../../lib/work/jobs.ts';
 import { runJob } from '../../lib/workers/jobs.ts';
 import { installWidgets } from '../api/kube/widgets.ts';
 import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
+import { startReceiver } from '../support/receiver.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 
 const WEB = '/apis/apps/v1/namespaces/shop/deployments/web';
@@ -418,4 +422,50 @@ test('a rebuilt cluster is a gap, which history crosses and net refuses', async 
   });
   expect((await cli('changes', '--since', since)).stdout).toMatch(/GAP until .*rebuilt or restored/);
   expect((await changes(since, 'net=true')).code).toBe(409);
+});
+
+// This restarts the API server, so it comes last.
+test('from the notification, to who did it, to the fix', async () => {
+  const [dir, receiver] = [mkdtempSync(join(tmpdir(), 'tidemark-incident-')), await startReceiver()];
+  onTestFinished(() => receiver.stop().then(() => rmSync(dir, { recursive: true })));
+  const file = (name: string, text: string) => (writeFileSync(join(dir, name), text), join(dir, name));
+  const unaudited = await cli('changes', '--since', '1m', '--user', 'ann');
+  expect(unaudited.stderr).toContain('no user is known, because no audit event has come');
+
+  const audit = JSON.parse((await cli('cluster', 'audit', 'c', '-o', 'json')).stdout);
+  await cluster.restartWith([
+    ...audit.flags,
+    `--audit-policy-file=${file('policy.yaml', audit.policy)}`,
+    `--audit-webhook-config-file=${file('webhook.yaml', audit.kubeconfig)}`,
+    `--token-auth-file=${file('tokens.csv', `${cluster.token},admin,1,"system:masters"\nann,ann,2,"system:masters"\n`)}`,
+  ]);
+  const shop = readFileSync('examples/shop.yaml', 'utf8').replaceAll(/(name|namespace): shop/g, '$1: store');
+  await cli('apply', 'store', '-f', file('store.yaml', shop), '--wait');
+  await cluster.kubectl(['create', 'cm', 'routes', '-n', 'store', '--from-literal=checkout=payments:8080']);
+  await cli('notify', 'set', 'ops', '--url', receiver.url, '--on', 'drift', '--bundle', 'store');
+  await eventually(async () => {
+    expect((await cli('history', 'cm/routes', '-n', 'store')).stdout).toContain('created by admin with kubectl-create');
+  });
+  const before = await recordedTime();
+
+  const asAnn = (...args: string[]) => cluster.kubectl([...args, '-n', 'store', '--token=ann']);
+  await asAnn('set', 'image', 'deploy/web', 'web=nginx:oops');
+  await asAnn('patch', 'cm/routes', '-p', '{"data":{"checkout":"payments:8081"}}');
+  await eventually(() => expect(receiver.events()).toHaveLength(1));
+  const [{ summary, command }] = receiver.events();
+  expect(summary).toBe(
+    `store in c: Deployment store/web drifted in ${IMAGE} by ann with kubectl-set, and was repaired`,
+  );
+  expect(command).toBe('tidemark history deployment/web -n store --cluster c');
+  expect((await cli(...command.split(' ').slice(1))).stdout).toContain('modified by ann with kubectl-set');
+
+  await eventually(async () => {
+    const { stdout } = await cli('changes', '--since', before, '--user', 'ann', '--all-clusters', '--roots');
+    expect(stdout).toContain('  c  modified ConfigMap store/routes by ann with kubectl-patch\n');
+    expect(stdout).not.toContain('REPAIR');
+  });
+  const exported = await cli('export', 'cm/routes', '-n', 'store', '--at', before);
+  await cli('apply', 'routes', '-f', file('routes.yaml', exported.stdout), '--wait');
+  const { data } = await cluster.ok('GET', '/api/v1/namespaces/store/configmaps/routes');
+  expect(data).toEqual({ checkout: 'payments:8080' });
 });

@@ -1,5 +1,6 @@
 // `changes --roots`, `--bundle` and `--all-clusters`, through the built command and beside real controllers.
 import { beforeAll, expect, test } from 'vitest';
+import { isByController } from '../../lib/changes/by-controller.ts';
 import { foldUnderRoots } from '../../lib/cli/investigate/fold.ts';
 import { putCluster } from '../../lib/clusters/clusters.ts';
 import { canary, configMap, newBundle, prod, tidemark, useFleet, web } from '../rollouts/fleet.ts';
@@ -98,6 +99,23 @@ test('--roots names the owner when it is not among the changes, also to a token 
   expect(printed).toMatch(/ {2}for Deployment roll-\w+\/web, controllers created 2 ReplicaSets; modified 2/);
 });
 
+const UPDATING = { status: { currentRevision: 'db-1', updateRevision: 'db-2' } };
+test.each([
+  ['an update', undefined, UPDATING, true],
+  [
+    'an update that waits for deletions',
+    undefined,
+    { ...UPDATING, spec: { updateStrategy: { type: 'OnDelete' } } },
+    false,
+  ],
+  ['a person, during an update', 'ann', UPDATING, false],
+  ["a person's token in kube-system", 'system:serviceaccount:kube-system:admin-user', {}, false],
+  ['the garbage collector', 'system:serviceaccount:kube-system:generic-garbage-collector', {}, true],
+])("whether a Pod's deletion is folded: %s", async (_, name, owner, expected) => {
+  const change = { action: 'deleted', fields: [], managers: [], user: name && { name, certainty: 'exact' } };
+  expect(await isByController(change, { kind: 'Pod' }, async () => owner)).toBe(expected);
+});
+
 test("a controller's change long after its owner's is not put down to it", () => {
   const deployment = { apiVersion: 'apps/v1', kind: 'Deployment', namespace: 'a', name: 'web' };
   const at = (minutes: number, version: number) => ({
@@ -112,11 +130,13 @@ test("a controller's change long after its owner's is not put down to it", () =>
     { ...at(0, 11), ...pod('seen-first') },
     { ...at(0, 10), ...deployment },
     { ...at(60, 20), ...pod('later') },
-    { ...at(61, 21), ...pod('latest') },
+    { ...at(66, 21), ...pod('latest') },
+    { ...at(72, 22), ...pod('next') },
   ];
-  expect(foldUnderRoots(items).map(({ name, folded }) => [name, ...folded.map((one) => one.name)])).toEqual([
+  expect(foldUnderRoots(items).map(({ name, folded }) => [name, ...(folded ?? []).map((one) => one.name)])).toEqual([
     ['web', 'seen-first'],
     ['later', 'latest'],
+    ['next'],
   ]);
 });
 
@@ -168,6 +188,17 @@ test('--bundle has its objects, pruned ones too, and --all-clusters merges by ti
   expect(await json(since, ...asked, '--limit=3')).toMatchObject({ items: merged.items.slice(0, 3), truncated: true });
   expect(await text(since, ...asked)).toContain(`  prod  created ConfigMap ${name}/dropped`);
 
+  const outsider = await tidemark.request('POST', '/v1/tokens', { name, role: 'viewer', namespaces: ['default'] });
+  const hidden = await tidemark.cli([
+    'changes',
+    '--since=1m',
+    '--cluster=canary',
+    '--bundle',
+    name,
+    '--token',
+    outsider.body.secret,
+  ]);
+  expect(hidden).toMatchObject({ code: 2, stderr: expect.stringContaining(`there is no bundle "${name}"`) });
   const unknown = await tidemark.cli(['changes', '--since=1m', '--all-clusters', '--bundle=absent']);
   expect(unknown).toMatchObject({ code: 2, stderr: expect.stringContaining('there is no bundle "absent"') });
 });

@@ -5,8 +5,8 @@ import { compareVersions } from '../../kube/version.ts';
 import { objectId } from '../../manifests/manifests.ts';
 import type { ClusterItem } from './pages.ts';
 
-/** After this long without a change, what controllers do is no longer put down to the owner's last change. */
-const MAX_PAUSE = 5 * MINUTE;
+/** A fold spans no more than this, or a CronJob's runs all night would be put down to the last edit of it. */
+const MAX_SPAN = 10 * MINUTE;
 
 type ClusterChange = ObjectChange & { cluster?: string };
 
@@ -29,11 +29,13 @@ export function foldUnderRoots(items: readonly ClusterItem[]): FoldedItem[] {
   }
   const shown = new Map<ClusterItem, ObjectChange[]>();
   for (const family of families.values()) {
-    let [folded, lastTime]: [ObjectChange[], number] = [[], -Infinity];
+    let [folded, startedAt]: [ObjectChange[], number] = [[], -Infinity];
     for (const change of family.sort(inOrderOfCause)) {
-      if (change.root !== undefined && change.time - lastTime <= MAX_PAUSE) folded.push(change);
-      else shown.set(change, (folded = []));
-      lastTime = change.time;
+      if (change.root !== undefined && change.time - startedAt <= MAX_SPAN) folded.push(change);
+      else {
+        [folded, startedAt] = [[], change.time];
+        shown.set(change, folded);
+      }
     }
   }
   return items.flatMap((item): FoldedItem[] => {

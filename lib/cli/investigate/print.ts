@@ -1,7 +1,7 @@
 import { listSome, oneLine, plural } from '../../common/text.ts';
 import { formatDuration } from '../../common/time.ts';
 import { formatLocal } from '../../common/when.ts';
-import type { FieldChange, GapItem, ObjectChange } from '../../contract/changes.ts';
+import { describeUser, type FieldChange, type GapItem, type ObjectChange } from '../../contract/changes.ts';
 import { shortCommit } from '../../contract/git.ts';
 import { printReadableJson, type Json } from '../../kube/json.ts';
 import { printYaml } from '../../kube/yaml-out.ts';
@@ -98,12 +98,12 @@ function clusterColumn({ cluster }: Pick<FoldedItem, 'cluster'>): string {
   return cluster === undefined ? '' : `${cluster}  `;
 }
 
-/** As in ` by user alice (kubectl-edit)`, ` likely by user alice` or ` by kubectl-edit`. */
+/** As in ` by ann with kubectl-edit`, ` by probably ann` or ` by kubectl-edit`. */
 function byWhom({ action, managers, user }: ObjectChange): string {
   if (action === 'existing') return '';
   const programs = managers.join(', ');
   if (user === undefined) return programs && ` by ${programs}`;
-  return ` ${user.certainty === 'likely' ? 'likely ' : ''}by user ${user.name}${programs && ` (${programs})`}`;
+  return ` by ${describeUser(user)}${programs && ` with ${programs}`}`;
 }
 
 /** As in `created 1 ReplicaSet, 3 Pods; deleted 3 Pods`. It counts objects, and not changes. */

@@ -1,12 +1,23 @@
 // Says which objects belong to a bundle, for `changes --bundle`.
+import { covers } from '../../auth/policy.ts';
+import { seesNamespace } from '../../auth/scope.ts';
 import { readRevisionIndex } from '../../bundles/contents.ts';
-import { isExpired, requireBundle, revisionsFrom, targets, type Revision } from '../../bundles/bundles.ts';
+import {
+  isExpired,
+  requireBundle,
+  revisionsFrom,
+  targets,
+  unknownBundle,
+  type Revision,
+} from '../../bundles/bundles.ts';
 import type { Cluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
 import type { ObjectChange } from '../../contract/changes.ts';
 import { listInventory } from '../../inventory/inventory.ts';
+import { splitObjectKey } from '../../kube/resource.ts';
 import { objectId, type Identity } from '../../manifests/manifests.ts';
 import type { Services } from '../../store/services.ts';
+import type { Caller } from '../caller.ts';
 
 const MAX_REVISIONS = 5000;
 
@@ -18,7 +29,7 @@ export type MembershipTest = (object: Identity, change: ObjectChange) => Promise
  * counts if the revision before that one did, so that a prune is shown.
  */
 export async function membershipOf(
-  services: Services,
+  { services, token }: Pick<Caller, 'services' | 'token'>,
   bundle: string,
   cluster: Cluster,
   since: number,
@@ -26,6 +37,10 @@ export async function membershipOf(
   const { table } = services;
   const revisions = await revisionsSince(services, bundle, since);
   const inventory = new Set(await listInventory(table, cluster.name, bundle));
+  const isVisible = (id: string): boolean =>
+    seesNamespace(token, splitObjectKey(id.slice(id.indexOf('#') + 1)).namespace);
+  if (!revisions.some((revision) => covers(token, revision)) && ![...inventory].some(isVisible))
+    throw unknownBundle(bundle);
   return async (object, { time, action, write, drift }) => {
     const id = objectId(object);
     if (inventory.has(id) || (write ?? drift)?.bundle === bundle) return true;

@@ -21,7 +21,7 @@ export async function refinementByOwners(
   { roots, bundle, since }: OwnerOptions & { since: number },
 ): Promise<Refinement> {
   const finder = roots ? new RootFinder(services.table, epochs, seesNamespace(token, undefined)) : undefined;
-  const isMember = bundle === undefined ? undefined : await membershipOf(services, bundle, cluster, since);
+  const isMember = bundle === undefined ? undefined : await membershipOf({ services, token }, bundle, cluster, since);
   return async (change, transition) => {
     const { owners = [], isByController = false } = (await finder?.ancestryOf(change, transition)) ?? {};
     if (isMember !== undefined) {

@@ -19,7 +19,13 @@ import { quietStreams } from '../../changes/quiet.ts';
 import { restorationOf } from '../../changes/restore.ts';
 import { hasPart, stateOf } from '../../changes/steps.ts';
 import { timeline } from '../../changes/timeline.ts';
-import { clockWarnings, disconnectWarnings, lagWarnings, unrecordedWarnings } from '../../changes/warnings.ts';
+import {
+  clockWarnings,
+  disconnectWarnings,
+  lagWarnings,
+  unrecordedWarnings,
+  userWarnings,
+} from '../../changes/warnings.ts';
 import { WriteMarker } from '../../changes/writes.ts';
 import { requireCluster } from '../../clusters/clusters.ts';
 import { StatusError } from '../../common/errors.ts';
@@ -70,6 +76,8 @@ export async function listChanges(
   const { since, namespace, name, net, include } = input;
   const until = cursor?.until ?? Math.min(input.until ?? Infinity, now());
   if (since > until) throw new StatusError(`the range starts at ${rfc3339(since)}, after its end at ${rfc3339(until)}`);
+  if (net && input.user !== undefined)
+    throw new StatusError("a net change may sum up several users' writes, so it has no user");
   if (namespace !== undefined) checkNamespace(token, namespace);
   const namespaces = namespace === undefined ? token.namespaces : [namespace];
 
@@ -134,6 +142,7 @@ export async function listChanges(
     ...lagWarnings(asked, until),
     ...(resources === undefined ? unrecordedWarnings(streams, false) : []),
     ...disconnectWarnings(ended),
+    ...(input.user === undefined ? [] : await userWarnings(table, cluster.name, since)),
     ...(await clockWarnings(table, epochs, [period])),
   ];
   const absences = [...ended, ...presentAbsence(asked, until)];
@@ -178,6 +187,7 @@ export async function listObjectHistory(
   const warnings = [
     ...(cursor === undefined ? lagWarnings(ofKind.slice(-1), now()) : []),
     ...(cursor === undefined && scopes.size > 1 ? [scopeWarning(resource, seesAll)] : []),
+    ...(cursor === undefined && input.user !== undefined ? await userWarnings(table, input.cluster, 0) : []),
     ...(await clockWarnings(table, epochs, times)),
   ];
   const dated = withEarliest(items, await disconnectsBehind(table, ofKind, items));
