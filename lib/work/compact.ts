@@ -6,7 +6,7 @@ import type { Services } from '../store/services.ts';
 
 export const CompactMessageSchema = v.variant('type', [
   v.object({ type: v.literal('stream'), cluster: v.string(), epoch: v.number(), resource: ResourceIdSchema }),
-  /** Delete the cluster's expired epochs, and the cluster itself if it was removed. */
+  /** Discard the cluster's expired epochs, and the cluster itself if it was removed. `purge` is the stored name. */
   v.object({ type: v.literal('purge'), cluster: v.string() }),
 ]);
 export type CompactMessage = v.InferOutput<typeof CompactMessageSchema>;
@@ -21,6 +21,6 @@ export async function queueCompaction({ queues }: Services, heads: readonly Head
   await queues.send('compact', messages);
 }
 
-export async function queuePurge({ queues }: Services, cluster: string, cause: string): Promise<void> {
-  await queues.send('compact', [{ group: cluster, cause, topic: 'purge', body: { type: 'purge', cluster } }]);
+export async function queueDiscard({ queues }: Services, cluster: string, cause: string): Promise<void> {
+  await queues.send('compact', [{ group: cluster, cause, topic: 'discard', body: { type: 'purge', cluster } }]);
 }

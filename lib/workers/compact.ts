@@ -1,7 +1,7 @@
 import { clusterKey, findCluster, type Cluster } from '../clusters/clusters.ts';
 import { timeFor, type HasTime } from '../common/deadline.ts';
 import { compactStream } from '../history/maintain/compact.ts';
-import { purgeEpoch, purgeStream } from '../history/maintain/purge.ts';
+import { discardEpoch, discardStream } from '../history/maintain/discard.ts';
 import { finishRetention, needsCompaction, retain } from '../history/maintain/retention.ts';
 import { epochKey, expireEpoch, findEpoch, listEpochs, type Epoch } from '../history/model/epochs.ts';
 import { readForwarderStatus } from '../history/model/forwarder-status.ts';
@@ -12,11 +12,11 @@ import { forgetCluster } from '../service/cleanup.ts';
 import { deleteDoc, readDoc } from '../store/documents.ts';
 import { withTrustedClock, type Services } from '../store/services.ts';
 import type { Table } from '../store/table.ts';
-import { queueCompaction, queuePurge, type CompactMessage } from '../work/compact.ts';
+import { queueCompaction, queueDiscard, type CompactMessage } from '../work/compact.ts';
 
 /**
  * Queues the streams that are due for compaction, expires the epochs that ended longer ago than the retention, and
- * queues a purge of what expired more than `GRACE` ago. `sync` calls this once a period.
+ * queues the discarding of what expired more than `GRACE` ago. `sync` calls this once a period.
  */
 export async function queueDueCompactions(services: Services, cluster: Cluster, cause: string): Promise<void> {
   const { table } = services;
@@ -35,12 +35,12 @@ export async function queueDueCompactions(services: Services, cluster: Cluster, 
     }
   }
   const isRemoved = cluster.removedAt !== undefined && cluster.removedAt + GRACE <= now;
-  if (isRemoved || epochs.slice(0, -1).some((epoch) => mayPurge(epoch, now))) {
-    await queuePurge(services, cluster.name, cause);
+  if (isRemoved || epochs.slice(0, -1).some((epoch) => mayDiscard(epoch, now))) {
+    await queueDiscard(services, cluster.name, cause);
   }
 }
 
-function mayPurge({ expiredAt }: Epoch, now: number): boolean {
+function mayDiscard({ expiredAt }: Epoch, now: number): boolean {
   return expiredAt !== undefined && expiredAt + GRACE <= now;
 }
 
@@ -49,7 +49,7 @@ export async function compact(services: Services, message: CompactMessage, deadl
   // A fifth of the time is reserved for finishing the current step.
   const hasTime = timeFor((deadline - Date.now()) * 0.8);
   await (message.type === 'purge'
-    ? purge(withTrustedClock(services), message.cluster, hasTime)
+    ? discardExpired(withTrustedClock(services), message.cluster, hasTime)
     : maintainStream(withTrustedClock(services), message, hasTime));
 }
 
@@ -62,8 +62,8 @@ async function maintainStream({ table, log, now }: Services, id: StreamId, hasTi
   if (cluster === undefined || epoch === undefined || head === undefined) return;
   const isDue = needsCompaction(head, cluster.retentionMs, now());
   if (!isDue && head.weight < head.compactAt) return;
-  if (isDue && (await shouldPurge(table, id, now() - cluster.retentionMs))) {
-    await purgeStream(table, id, hasTime);
+  if (isDue && (await shouldDiscard(table, id, now() - cluster.retentionMs))) {
+    await discardStream(table, id, hasTime);
     return;
   }
   // Retention comes first, because a snapshot cannot stop halfway and may outlast the function.
@@ -75,23 +75,23 @@ async function maintainStream({ table, log, now }: Services, id: StreamId, hasTi
 }
 
 /**
- * Whether the cluster stopped serving the resource before `time`, or a purge has already deleted its ApiResource. The
- * second test is needed because heartbeats may stop listing the resource before the purge has finished.
+ * Whether the cluster stopped serving the resource before `time`, or a discard has already deleted its ApiResource. The
+ * second test is needed because heartbeats may stop listing the resource before the discard has finished.
  */
-async function shouldPurge(table: Table, id: StreamId, time: number): Promise<boolean> {
+async function shouldDiscard(table: Table, id: StreamId, time: number): Promise<boolean> {
   const [status, apiResource] = await Promise.all([readForwarderStatus(table, id), table.get(apiResourceKey(id))]);
   const goneAt = status?.gone.find(([resource]) => resource === id.resource)?.[1];
   return apiResource === undefined || (goneAt !== undefined && goneAt < time);
 }
 
-async function purge(services: Services, name: string, hasTime: HasTime): Promise<void> {
+async function discardExpired(services: Services, name: string, hasTime: HasTime): Promise<void> {
   const { table, now } = services;
   const epochs = await listEpochs(table, name);
-  for (const epoch of epochs.filter((one) => mayPurge(one, now()))) {
-    if (!(await purgeEpoch(table, epoch, hasTime))) return;
+  for (const epoch of epochs.filter((one) => mayDiscard(one, now()))) {
+    if (!(await discardEpoch(table, epoch, hasTime))) return;
     if (epoch !== epochs.at(-1)) await table.delete(epochKey(epoch));
   }
   const cluster = await readDoc<Cluster>(table, clusterKey(name));
-  if (cluster?.value.removedAt === undefined || !epochs.every((epoch) => mayPurge(epoch, now()))) return;
+  if (cluster?.value.removedAt === undefined || !epochs.every((epoch) => mayDiscard(epoch, now()))) return;
   if (await forgetCluster(services, name, hasTime)) await deleteDoc(table, cluster);
 }

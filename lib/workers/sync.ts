@@ -19,7 +19,7 @@ import { queueDueCompactions } from './compact.ts';
 const PERIODS_WHILE_BEHIND = 5;
 
 /**
- * Turns one tick of the schedule into one message per cluster, including removed ones that still need purging, and one
+ * Turns one tick of the schedule into one message per cluster, including removed ones that await their discard, and one
  * per rollout and receiver.
  */
 export async function fanOut(services: Services, tick: string): Promise<void> {

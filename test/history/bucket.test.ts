@@ -5,7 +5,7 @@ import { collect } from '../../lib/common/streams.ts';
 import { DAY, HOUR } from '../../lib/common/time.ts';
 import { sleep } from '../../lib/common/wait.ts';
 import { compactStream } from '../../lib/history/maintain/compact.ts';
-import { purgeStream } from '../../lib/history/maintain/purge.ts';
+import { discardStream } from '../../lib/history/maintain/discard.ts';
 import { retain } from '../../lib/history/maintain/retention.ts';
 import { nameInBucket, putInBucket } from '../../lib/history/model/bucket.ts';
 import { streamPartition } from '../../lib/history/model/keys.ts';
@@ -133,7 +133,7 @@ test('retention leaves the packs of the snapshot at the floor, and no byte of a 
   expect(files('batches')).toEqual([expect.stringContaining(padVersion('1004'))]);
 });
 
-test('a sweep and a purge that run out of time go on later, and take objects that nothing points to', async () => {
+test('a sweep and a discard that run out of time go on later, and take objects that nothing points to', async () => {
   const names = new Set<string>();
   // Flushing thousands of files would be slow, so these are only listed.
   const bucket = changed(store.bucket, {
@@ -161,7 +161,7 @@ test('a sweep and a purge that run out of time go on later, and take objects tha
 
   addOrphans();
   const results: boolean[] = [];
-  while (results.at(-1) !== true) results.push(await purgeStream(world.services.table, world.id, () => false));
+  while (results.at(-1) !== true) results.push(await discardStream(world.services.table, world.id, () => false));
   expect(results).toEqual([false, false, true]);
   // What is left is the other stream's.
   expect([names.size, files().length]).toEqual([0, 1]);

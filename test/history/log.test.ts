@@ -379,7 +379,7 @@ describe('retention', () => {
       expect([(await world.stream()).sweep, await read(world, 20)]).toEqual([undefined, 'right']);
     });
 
-    test('the purge of a resource stops, and goes on when heartbeats no longer name it', async () => {
+    test('the discard of a resource stops, and goes on when heartbeats no longer name it', async () => {
       const world = await crowded(true);
       const period = async () => {
         await syncAt(world, timeOf(20) + 2 * DAY, 0);

@@ -1,5 +1,5 @@
 // history/maintain keeps reads cheap and storage bounded. This file decides when the log is folded into a snapshot,
-// which write-snapshot.ts then writes. retention.ts deletes old versions, and purge.ts deletes whole streams and epochs.
+// which write-snapshot.ts then writes. retention.ts deletes old versions, and discard.ts deletes whole streams and epochs.
 // workers/compact.ts calls all three. It may import history/model, common, kube, wire and store.
 import { apiVersionOf } from '../../kube/resource.ts';
 import { padVersion } from '../../kube/version.ts';

@@ -103,7 +103,7 @@ export function markerKey(id: StreamId): Key {
   return { pk: epochPartition('streams', id), sk: id.resource };
 }
 
-/** Call this before storing a stream's first item, so that a purge finds the stream even if it never gets a head. */
+/** Call this before storing a stream's first item, so that a discard finds the stream even if it never gets a head. */
 export async function markStream(table: Table, id: StreamId): Promise<void> {
   await table.put({ ...markerKey(id), format: FORMAT });
 }

@@ -16,9 +16,9 @@ import {
 import { apiResourceKey, markerKey } from '../model/streams.ts';
 
 /** Deletes all the history of an epoch. Returns false if time ran out, and the next call then continues. */
-export async function purgeEpoch(table: Table, id: EpochId, hasTime: HasTime): Promise<boolean> {
+export async function discardEpoch(table: Table, id: EpochId, hasTime: HasTime): Promise<boolean> {
   for await (const { sk } of table.query({ pk: epochPartition('streams', id) })) {
-    if (!(await purgeStream(table, { ...id, resource: sk }, hasTime)) || !hasTime()) return false;
+    if (!(await discardStream(table, { ...id, resource: sk }, hasTime)) || !hasTime()) return false;
   }
   for (const key of [clockKey(id), forwarderStatusKey(id)]) await table.delete(key);
   return true;
@@ -28,7 +28,7 @@ export async function purgeEpoch(table: Table, id: EpochId, hasTime: HasTime): P
  * Deletes a stream, and returns false if time ran out. The ApiResource is deleted first, which hides the stream from
  * readers. The head and the marker are deleted last, because the next call finds the stream by them.
  */
-export async function purgeStream(table: Table, id: StreamId, hasTime: HasTime): Promise<boolean> {
+export async function discardStream(table: Table, id: StreamId, hasTime: HasTime): Promise<boolean> {
   await table.delete(apiResourceKey(id));
   const partitions = [...STREAM_PARTITIONS.map((kind) => streamPartition(kind, id)), blobPartition(streamName(id))];
   const queries = partitions.map((pk) => ({ pk }));
