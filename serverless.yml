@@ -138,6 +138,7 @@ functions:
     environment:
       TIDEMARK_BUS: !GetAtt Bus.Arn
       TIDEMARK_FORWARDER_ROLE: !GetAtt ForwarderRole.Arn
+      TIDEMARK_COMPACT_QUEUE: !Ref CompactQueue
       TIDEMARK_KEYS: !Ref Keys
       TIDEMARK_NOTIFY_QUEUE: !Ref NotifyQueue
       TIDEMARK_RECONCILE_QUEUE: !Ref ReconcileQueue

@@ -96,6 +96,13 @@ Resources:
                 Condition:
                   ForAllValues:StringLike:
                     dynamodb:LeadingKeys: [clusters, epochs#*]
+              - Sid: ForgetPurgesOfRemovedCluster
+                Effect: Allow
+                Action: dynamodb:BatchWriteItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [purges#*]
               - &forgetCluster
                 Sid: ForgetRemovedCluster
                 Effect: Allow
@@ -264,7 +271,7 @@ Resources:
               - { Effect: Allow, Action: *log, Resource: !GetAtt ApiLogGroup.Arn }
               - Effect: Allow
                 Action: sqs:SendMessage
-                Resource: [!GetAtt ReconcileQueue.Arn, !GetAtt SyncQueue.Arn]
+                Resource: [!GetAtt CompactQueue.Arn, !GetAtt ReconcileQueue.Arn, !GetAtt SyncQueue.Arn]
               - *queueNotify
               - *readKeys
               - *readTable
@@ -293,6 +300,23 @@ Resources:
                       - probes
               # The same right stores the webhook's audit events.
               - *forgetCluster
+              # A purge is stored, and takes its values out of the object's record.
+              - Sid: Purge
+                Effect: Allow
+                Action: dynamodb:PutItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [purges#*, objects#*, blob#memory#*]
+              # This one attribute is all that `api` may write of history.
+              - Sid: MarkPurged
+                Effect: Allow
+                Action: dynamodb:UpdateItem
+                Resource: !GetAtt Table.Arn
+                Condition:
+                  ForAllValues:StringLike:
+                    dynamodb:LeadingKeys: [heads#*]
+                    dynamodb:Attributes: [pk, sk, purged]
               - *readRelaySecret
               - { Effect: Allow, Action: [sqs:CreateQueue, sqs:DeleteQueue], Resource: *relayQueues }
               - Sid: ClaimAndAnswerRequests

@@ -6,6 +6,7 @@ import { doctorRoutes } from './doctor.ts';
 import { forwarderRoutes } from './forwarder.ts';
 import type { Route } from './http.ts';
 import { kubeRoutes } from './kube/routes.ts';
+import { purgeRoutes } from './purges.ts';
 import { receiverRoutes } from './receivers.ts';
 import { relayRoutes } from './relay.ts';
 import { stampRoutes } from './stamps.ts';
@@ -17,6 +18,7 @@ export const routes: readonly Route[] = [
   ...kubeRoutes,
   ...clusterRoutes,
   ...changeRoutes,
+  ...purgeRoutes,
   ...forwarderRoutes,
   ...relayRoutes,
   ...auditRoutes,

@@ -6,6 +6,7 @@ import { HOUR, MINUTE, SECOND } from '../common/time.ts';
 import { backoff } from '../common/wait.ts';
 import { digest } from '../kube/digest.ts';
 import { getIn, type Json, type JsonObject } from '../kube/json.ts';
+import { hasPurgedValues } from '../kube/purged-values.ts';
 import { isRedacted, isSensitive } from '../kube/sensitive.ts';
 import { isBefore } from '../kube/version.ts';
 import { withoutServerFields } from '../patch/prepare.ts';
@@ -79,6 +80,8 @@ export function cacheFailure(state: ApplyState, { code, message, denied }: Rejec
 
 /** Unlike the resourceVersion, this stays the same when only the status changes, as an autoscaler's does all day. */
 function contentOf(recorded: JsonObject): Json {
+  // All purged values look alike, so the content would not show that one of them has changed.
+  if (hasPurgedValues(recorded)) return versionOf(recorded);
   return [withoutServerFields(recorded), getIn(recorded, 'metadata', 'deletionTimestamp') ?? null];
 }
 

@@ -2,6 +2,7 @@
 import { LRUCache } from 'lru-cache';
 import { MINUTE } from '../common/time.ts';
 import { listEpochs, type Epoch } from '../history/model/epochs.ts';
+import { listHeads } from '../history/model/head.ts';
 import type { EpochId } from '../history/model/keys.ts';
 import { changeAt } from '../history/model/log.ts';
 import { objectKey } from '../kube/resource.ts';
@@ -92,13 +93,18 @@ function indexed(table: Table, epoch: EpochId, writes: readonly AuditedWrite[]):
 async function measureSkew(table: Table, epoch: EpochId, writes: readonly AuditedWrite[]): Promise<number | undefined> {
   const proven = writes.filter(isProven).sort((a, b) => a.start - b.start);
   const step = Math.ceil(proven.length / SKEW_SAMPLES);
+  const sampled = proven.filter((_, i) => i % step === 0);
+  const heads = await listHeads(
+    table,
+    epoch,
+    sampled.map(({ resource }) => resource),
+  );
   const delays = await Promise.all(
-    proven
-      .filter((_, i) => i % step === 0)
-      .map(async ({ resource, namespace, name = '', version = '', start }) => {
-        const change = await changeAt(table, { ...epoch, resource }, objectKey(namespace, name), version);
-        return change === undefined ? [] : [change.time - start];
-      }),
+    sampled.map(async ({ resource, namespace, name = '', version = '', start }) => {
+      const id = heads.find((head) => head.id.resource === resource)?.id;
+      const change = id && (await changeAt(table, id, objectKey(namespace, name), version));
+      return change === undefined ? [] : [change.time - start];
+    }),
   );
   return skewFrom(delays.flat());
 }

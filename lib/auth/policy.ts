@@ -42,6 +42,8 @@ const POLICY = {
   readStatus: { roles: READERS, scope: 'filtered' },
   /** List changes, read an object's history, or export. The Kubernetes read API has the same rule. */
   readHistory: { roles: READERS, scope: 'cluster' },
+  /** Hide and erase an object's recorded values. */
+  purgeHistory: { roles: ADMINS, scope: 'cluster' },
   readRevisions: { roles: READERS, scope: 'bundle' },
   /** Upload manifests, and ask what applying them would do. An upload that no revision uses is swept. */
   diffBundle: { roles: REVIEWERS, scope: 'bundle' },

@@ -9,7 +9,7 @@ import type { Options, RevisionInfo, Target } from '../contract/bundles.ts';
 import type { RolloutEvidence } from '../contract/evidence.ts';
 import type { GitSource } from '../contract/git.ts';
 import { inRanges, type RevisionRanges } from '../contract/revision-ranges.ts';
-import type { RolloutInfo } from '../contract/rollouts.ts';
+import type { RolloutFailure, RolloutInfo } from '../contract/rollouts.ts';
 import { matchesLabels, parseLabelSelector } from '../kube/labels.ts';
 import { changeDoc, queryDocs, readDoc, toItem, writeDoc } from '../store/documents.ts';
 import type { Key, Table } from '../store/table.ts';
@@ -184,20 +184,24 @@ export async function replaceRollout(
     .rollout;
 }
 
-/** Adds the evidence to a failed revision, in its own item if a rollback has replaced it meanwhile. */
-export async function attachEvidence(
+export async function attachEvidence(table: Table, revision: Revision, evidence: RolloutEvidence): Promise<void> {
+  await changeFailure(table, revision, (failure) => ({ ...failure, evidence }));
+}
+
+/** Changes the failure of a revision, in its own item if a rollback has replaced it meanwhile. */
+export async function changeFailure(
   table: Table,
   { bundle, number }: Revision,
-  evidence: RolloutEvidence,
+  change: (failure: RolloutFailure) => RolloutFailure,
 ): Promise<void> {
-  const withEvidence = (stored: Revision | undefined): Revision | undefined => {
+  const changed = (stored: Revision | undefined): Revision | undefined => {
     if (stored?.number !== number || stored.rollout?.failure === undefined) return stored;
     const { failure, writes } = stored.rollout;
-    return { ...stored, rollout: { ...stored.rollout, failure: { ...failure, evidence }, writes: writes + 1 } };
+    return { ...stored, rollout: { ...stored.rollout, failure: change(failure), writes: writes + 1 } };
   };
-  const current = await changeDoc<Revision, Revision | undefined>(table, bundleKey(bundle), withEvidence);
+  const current = await changeDoc<Revision, Revision | undefined>(table, bundleKey(bundle), changed);
   if (current?.number === number) return;
-  await changeDoc<Revision, Revision | undefined>(table, revisionKey(bundle, number), withEvidence);
+  await changeDoc<Revision, Revision | undefined>(table, revisionKey(bundle, number), changed);
 }
 
 /** What a rollback to `earlier` asks for. `confinedTo` is the namespace limit of whoever rolls back. */

@@ -3,9 +3,12 @@ import pMap from 'p-map';
 import { auditedSince } from '../audit/store.ts';
 import { listSome } from '../common/text.ts';
 import { rfc3339 } from '../common/time.ts';
+import { describePurged } from '../contract/purges.ts';
 import { clockWarning, type Period } from '../history/model/clock-faults.ts';
 import { isStale } from '../history/model/forwarder-status.ts';
+import { maskOf } from '../history/model/mask.ts';
 import type { Stream } from '../history/model/streams.ts';
+import { splitObjectKey } from '../kube/resource.ts';
 import type { Table } from '../store/table.ts';
 import { EXCLUDED } from '../wire/messages.ts';
 import type { LoadedEpoch } from './epochs.ts';
@@ -67,4 +70,20 @@ export async function userWarnings(table: Table, cluster: string, since: number)
   if (start === undefined) return ['no user is known, because no audit event has come: see "tidemark cluster audit"'];
   const before = since < start ? `, such as all before ${rfc3339(start)}` : '';
   return [`changes whose user is not known are left out${before}`];
+}
+
+/** Says who purged which of an object's values. `streams` are those of its resource, oldest first. */
+export async function purgeWarnings(
+  table: Table,
+  streams: readonly Stream[],
+  keyIn: (stream: Stream) => string,
+): Promise<string[]> {
+  const newest = streams.at(-1);
+  if (newest?.id.purged === undefined) return [];
+  const keys = new Set(streams.map(keyIn));
+  const purges = (await maskOf(table, newest.id)).purges.filter(({ key }) => keys.has(key));
+  return purges.map(
+    (purge) =>
+      `${purge.by} purged ${describePurged({ ...purge, ...splitObjectKey(purge.key) })} at ${rfc3339(purge.at)}`,
+  );
 }

@@ -81,7 +81,7 @@ function childrenOf(value: Json): [string | number, Json][] {
   return Array.isArray(value) ? [...value.entries()] : isObject(value) ? Object.entries(value) : [];
 }
 
-function leavesAt(value: Json, [step, ...rest]: FieldPath, digestOf: DigestOf, at: Leaf['at'] = []): Leaf[] {
+export function leavesAt(value: Json, [step, ...rest]: FieldPath, digestOf: DigestOf, at: Leaf['at'] = []): Leaf[] {
   if (step === undefined) return leavesOf(value, at);
   // An earlier rule or purge may have hidden the name by which this path picks an element.
   const is = (found: Json | undefined, text: string): boolean =>

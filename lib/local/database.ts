@@ -13,7 +13,7 @@ import { sleep } from '../common/wait.ts';
 import type { Table } from '../store/table.ts';
 import { FolderBucket } from './folder-bucket.ts';
 import { inProcess, refusal } from './in-process.ts';
-import { openDynalite } from './open-dynalite.ts';
+import { dropOldBytes, openDynalite } from './open-dynalite.ts';
 import { cachingQueries } from './query-cache.ts';
 
 export const TABLE_NAME = 'tidemark';
@@ -81,6 +81,7 @@ export async function startDatabase(path?: string): Promise<Database> {
     await closeServer(server);
     if (path === undefined) await rm(bucketPath, { recursive: true, force: true });
   }
-  const table = new DynamoTable(send, TABLE_NAME, new FolderBucket(bucketPath));
+  const table: Table = new DynamoTable(send, TABLE_NAME, new FolderBucket(bucketPath));
+  table.dropOldBytes = () => dropOldBytes(store.db);
   return { table, send, port, accessKeyId, bucketPath, stop };
 }

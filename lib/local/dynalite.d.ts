@@ -9,6 +9,9 @@ declare module 'dynalite/db/index.js' {
   export interface Level {
     open(): Promise<void>;
     values(options: object): { close(): Promise<void> };
+    /** A database in memory has none. */
+    compactRange?(start: Buffer, end: Buffer, options: { keyEncoding: 'buffer' }): Promise<void>;
+    del(key: Buffer, options: { keyEncoding: 'buffer' }): Promise<void>;
     _open(options: object): Promise<void>;
     _get(key: unknown, options: object): Promise<unknown>;
     _getSync(key: unknown, options: object): unknown;

@@ -2,9 +2,12 @@
 import type { Server } from 'node:http';
 import dynalite from 'dynalite';
 import stores, { type Level, type Store } from 'dynalite/db/index.js';
+import { sleep } from '../common/wait.ts';
 
 /** LevelDB maps each open file, of 2 MiB, into memory. By default it keeps 1,000 open. */
 const MAX_OPEN_FILES = 80;
+/** A query reads at most 1 MB, which takes far less than this many milliseconds. */
+const QUERY_TIME = 250;
 
 /**
  * Matches the stored form of log batches, stream heads, forwarder status (whose partition is `pulses`) and relayed
@@ -63,4 +66,22 @@ function flushWrites(level: Level): void {
   const [put, del] = [level._put.bind(level), level._del.bind(level)];
   level._put = (key, value, options) => put(key, value, { ...options, sync: !RESENDABLE_ITEM.test(String(value)) });
   level._del = (key, options) => del(key, { ...options, sync: true });
+}
+
+/**
+ * LevelDB keeps an overwritten or deleted value until it merges the file that holds it with a newer one, and a file at
+ * its last level is merged only if a newer one overlaps it. Deleting a key at each end makes a file that overlaps all.
+ */
+export async function dropOldBytes(level: Level): Promise<void> {
+  const [first, last, options] = [Buffer.of(0), Buffer.of(255), { keyEncoding: 'buffer' } as const];
+  if (level.compactRange === undefined) return;
+  // This only writes the newest values, which are in LevelDB's log, to a file.
+  await level.compactRange(first, first, options);
+  // A query that began before a value was erased would keep it alive.
+  await sleep(QUERY_TIME);
+  for (const key of [first, last]) await level.del(key, options);
+  await level.compactRange(first, last, options);
+  // A file that a query still had open is deleted only by the next compaction.
+  await sleep(QUERY_TIME);
+  await level.compactRange(first, first, options);
 }

@@ -154,7 +154,7 @@ async function applyAndSave(
     outcome: outcome.kind,
     version: outcome.version,
   });
-  const lastRepair = isRepair ? repairOf(outcome, write) : undefined;
+  const lastRepair = isRepair ? repairOf(outcome, write, observed.copy.recorded) : undefined;
   const where = { cluster: cluster.name, epoch: observed.copy.epoch, bundle: context.bundle, object: object.identity };
   await Promise.all([
     writer.save({ ...changes, ...(lastRepair && { lastRepair }) }, toStore),

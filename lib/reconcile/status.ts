@@ -1,10 +1,12 @@
 // Turns the outcome of applying an object into what `status` and `diff` show.
 import type { FieldsLeftAlone } from '../apply/last-applied.ts';
-import type { Outcome } from '../apply/types.ts';
+import type { Outcome, Recorded } from '../apply/types.ts';
 import type { ObjectDiff } from '../contract/diff.ts';
 import type { Repair, SyncStatus, WriteRecord } from '../contract/status.ts';
 import { PAUSED_ANNOTATION } from '../kube/annotations.ts';
 import { printReadableJson } from '../kube/json.ts';
+import { hasPurgedValues } from '../kube/purged-values.ts';
+import { HIDDEN } from '../kube/sensitive.ts';
 
 const MAX_REASON_LENGTH = 2000;
 const MAX_PATCH_LENGTH = 2000;
@@ -95,9 +97,16 @@ export function isWritten(outcome: Outcome): outcome is WrittenOutcome {
   return outcome.kind === 'created' || outcome.kind === 'patched';
 }
 
-export function repairOf(outcome: WrittenOutcome, { bundle: _bundle, cause: _cause, ...write }: WriteRecord): Repair {
+export function repairOf(
+  outcome: WrittenOutcome,
+  { bundle: _bundle, cause: _cause, ...write }: WriteRecord,
+  drifted: Recorded,
+): Repair {
   if (outcome.kind === 'created') return { ...write, fields: [], patch: '', truncated: false, bytes: 0 };
   const { fields, bytes } = outcome;
+  // The patch tests the live values, which would bring a purged one back.
+  if (drifted.kind === 'found' && hasPurgedValues(drifted.object))
+    return { ...write, fields, patch: HIDDEN, truncated: true, bytes };
   const patch = printReadableJson(outcome.patch);
   return {
     ...write,

@@ -76,4 +76,6 @@ export interface Table {
   ): Promise<{ count: number; stoppedAt?: string }>;
   /** Deletes what each query finds, in order. Returns false if the time ran out first. */
   clear(hasTime: HasTime, queries: readonly Query[]): Promise<boolean>;
+  /** Removes what was overwritten or deleted from the table's own files. Only local mode has such files. */
+  dropOldBytes?: (() => Promise<void>) | undefined;
 }

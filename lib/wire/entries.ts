@@ -100,6 +100,23 @@ export function unpackChanges(raw: Buffer): Change[] {
   }));
 }
 
+/**
+ * Rewrites a page or a batch, whichever `raw` is. It returns undefined if `edit` gives back the array that it got, or if
+ * the bytes are neither, such as an index.
+ */
+export function editEntries(raw: Buffer, edit: <E extends Entry>(entries: E[]) => E[]): Buffer | undefined {
+  let rows: (Entry & { rest: unknown[] })[];
+  try {
+    rows = unpack(raw, ([key, version, labels, bare, , ...rest], body) => ({ key, version, labels, bare, body, rest }));
+  } catch {
+    return undefined;
+  }
+  // A batch's row goes on with its type, and a page's with a list.
+  const entries = rows.map((row) => (typeof row.rest[0] === 'string' ? { ...row, type: row.rest[0] } : row));
+  const edited = edit(entries);
+  return edited === entries ? undefined : pack(edited, ({ rest }) => rest);
+}
+
 const ChangeRows = v.array(
   v.strictTuple([
     v.pipe(v.string(), v.nonEmpty()),

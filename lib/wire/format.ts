@@ -47,6 +47,32 @@ export function decompress(bytes: Buffer): Buffer {
   return brotliDecompressSync(bytes, { maxOutputLength: MAX_RAW_BYTES, chunkSize: chunkFor(bytes) });
 }
 
+/** Decompresses as much as there is of bytes whose end is missing. It is empty if their start is missing too. */
+export function decompressStart(bytes: Buffer): Buffer {
+  try {
+    return brotliDecompressSync(bytes, {
+      maxOutputLength: MAX_RAW_BYTES,
+      finishFlush: constants.BROTLI_OPERATION_FLUSH,
+    });
+  } catch {
+    return Buffer.alloc(0);
+  }
+}
+
+/** Splits compressed values that lie end to end, as the pages of a pack do. Brotli itself marks where each one ends. */
+export function* splitCompressed(bytes: Buffer): Generator<{ stored: Buffer; raw: Buffer }> {
+  for (let rest = bytes; rest.length > 0;) {
+    const options = { maxOutputLength: MAX_RAW_BYTES, chunkSize: chunkFor(rest), info: true };
+    // Node's types do not know that `info` changes the result.
+    const { buffer, engine } = brotliDecompressSync(rest, options) as unknown as {
+      buffer: Buffer;
+      engine: { bytesWritten: number };
+    };
+    yield { stored: rest.subarray(0, engine.bytesWritten), raw: buffer };
+    rest = rest.subarray(engine.bytesWritten);
+  }
+}
+
 /** Below this, handing the bytes to another thread takes longer than decompressing them. */
 const ASYNC_BYTES = 16 * 2 ** 10;
 const MAX_CHUNK_BYTES = 4 * 2 ** 20;

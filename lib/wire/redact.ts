@@ -3,7 +3,7 @@ import { PAUSED_ANNOTATION, STAMP_ANNOTATION } from '../kube/annotations.ts';
 import type { FieldPath } from '../kube/field-path.ts';
 import { hideValues, type DigestOf } from '../kube/hide-values.ts';
 import { getIn, isObject, parseJson, printJson, setOwn, type Json, type JsonObject } from '../kube/json.ts';
-import { REDACTED } from '../kube/sensitive.ts';
+import { HIDDEN, REDACTED } from '../kube/sensitive.ts';
 import type { Entry } from './entries.ts';
 
 // Any other annotation may hold a copy of the values, as kubectl's last-applied-configuration does.
@@ -52,8 +52,18 @@ export function redactEntry<E extends Entry>(
   digestKey: Buffer,
   paths?: readonly FieldPath[],
 ): E {
+  return hideInEntry(entry, resource, paths, digestsFor(digestKey, resource, entry.key));
+}
+
+/** The same, for a purge. By default it leaves no digest, which would need a key that `compact` must not have. */
+export function hideInEntry<E extends Entry>(
+  entry: E,
+  resource: string,
+  paths: readonly FieldPath[] | undefined,
+  digestOf: DigestOf = () => HIDDEN,
+): E {
   const object = parseJson(entry.body) as JsonObject;
-  if (!hideValues(object, resource, digestsFor(digestKey, resource, entry.key), paths).changed) return entry;
+  if (!hideValues(object, resource, digestOf, paths).changed) return entry;
   const labels = (getIn(object, 'metadata', 'labels') ?? {}) as Entry['labels'];
   return { ...entry, labels, body: Buffer.from(printJson(object)) };
 }

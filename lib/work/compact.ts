@@ -16,9 +16,14 @@ export async function queueCompaction({ queues }: Services, heads: readonly Head
     group: streamName(id),
     cause,
     topic: 'stream',
-    body: { type: 'stream', ...id },
+    body: { type: 'stream', cluster: id.cluster, epoch: id.epoch, resource: id.resource },
   }));
   await queues.send('compact', messages);
+}
+
+/** Erasing is part of a compaction. An earlier message must not pass for this one, since its pass may have ended. */
+export async function queueErasing(services: Services, heads: readonly Head[]): Promise<void> {
+  await queueCompaction(services, heads, `erase ${crypto.randomUUID()}`);
 }
 
 export async function queueDiscard({ queues }: Services, cluster: string, cause: string): Promise<void> {

@@ -4,8 +4,8 @@ import { HOUR } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
 import { printReadableJson } from '../kube/json.ts';
 import type { Typed } from '../manifests/manifests.ts';
-import { blobPartition, getBlob, putBlob } from '../store/blobs.ts';
-import { readDoc, writeDoc, type Doc } from '../store/documents.ts';
+import { blobPartition, getBlob, MissingBlob, putBlob } from '../store/blobs.ts';
+import { queryDocs, readDoc, writeDoc, type Doc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import type { Key, Query, Table } from '../store/table.ts';
 import { makeBlob, type BlobRef } from '../wire/blob.ts';
@@ -116,9 +116,26 @@ export async function takeResult<T>(table: Table, job: Job, ms: number): Promise
   return result && (JSON.parse(result.toString()) as T);
 }
 
-async function deleteJob(table: Table, { cluster, id }: Job): Promise<void> {
-  await table.delete(keyOf(cluster, id));
+/** Deletes the diffs whose result so far has an object of this name, since they hold its values. */
+export async function deleteDiffsNaming(table: Table, cluster: string, name: string): Promise<void> {
+  for await (const { value: job } of queryDocs<Partial<Job>>(table, { pk: jobsPartition(cluster) })) {
+    const { id, task, outcome, progress } = job;
+    const blob = outcome && 'result' in outcome ? outcome.result : progress?.saved;
+    if (id === undefined || task?.kind !== 'diff' || blob === undefined) continue;
+    const isNamed = await readResult(table, cluster, blob).then(
+      (result) => result.includes(printReadableJson(name)),
+      (error: unknown) => {
+        if (error instanceof MissingBlob) return true;
+        throw error;
+      },
+    );
+    if (isNamed) await deleteJob(table, { cluster, id });
+  }
+}
+
+async function deleteJob(table: Table, { cluster, id }: Pick<Job, 'cluster' | 'id'>): Promise<void> {
   await table.deleteAll({ pk: blobPartition(jobsPartition(cluster)), prefix: `${id}#` });
+  await table.delete(keyOf(cluster, id));
 }
 
 /** Returns the queries that find the items of expired jobs. Without `now`, they find those of all jobs. */

@@ -2,11 +2,13 @@ import { clusterKey, findCluster, type Cluster } from '../clusters/clusters.ts';
 import { timeFor, type HasTime } from '../common/deadline.ts';
 import { compactStream } from '../history/maintain/compact.ts';
 import { discardEpoch, discardStream } from '../history/maintain/discard.ts';
+import { checkAfterWriting, eraseStream } from '../history/maintain/erase.ts';
 import { finishRetention, needsCompaction, retain } from '../history/maintain/retention.ts';
 import { epochKey, expireEpoch, findEpoch, listEpochs, type Epoch } from '../history/model/epochs.ts';
 import { readForwarderStatus } from '../history/model/forwarder-status.ts';
-import { GRACE, listHeads, readHead } from '../history/model/head.ts';
+import { GRACE, listHeads, readHead, type Head } from '../history/model/head.ts';
 import type { StreamId } from '../history/model/keys.ts';
+import { needsErasing, purgesPartition } from '../history/model/purges.ts';
 import { apiResourceKey } from '../history/model/streams.ts';
 import { forgetCluster } from '../service/cleanup.ts';
 import { deleteDoc, readDoc } from '../store/documents.ts';
@@ -29,7 +31,8 @@ export async function queueDueCompactions(services: Services, cluster: Cluster, 
     } else if (epoch.expiredAt === undefined) {
       const heads = await listHeads(table, epoch);
       const due = heads.filter(
-        (head) => head.weight >= head.compactAt || needsCompaction(head, cluster.retentionMs, now),
+        (head) =>
+          head.weight >= head.compactAt || needsErasing(head) || needsCompaction(head, cluster.retentionMs, now),
       );
       await queueCompaction(services, due, cause);
     }
@@ -53,19 +56,38 @@ export async function compact(services: Services, message: CompactMessage, deadl
     : maintainStream(withTrustedClock(services), message, hasTime));
 }
 
-async function maintainStream({ table, log, now }: Services, id: StreamId, hasTime: HasTime): Promise<void> {
+async function maintainStream(services: Services, id: StreamId, hasTime: HasTime): Promise<void> {
+  const { table, now } = services;
   const [cluster, epoch, head] = await Promise.all([
     findCluster(table, id.cluster),
     findEpoch(table, id),
     readHead(table, id),
   ]);
-  if (cluster === undefined || epoch === undefined || head === undefined) return;
+  if (cluster === undefined || head === undefined) return;
   const isDue = needsCompaction(head, cluster.retentionMs, now());
-  if (!isDue && head.weight < head.compactAt) return;
-  if (isDue && (await shouldDiscard(table, id, now() - cluster.retentionMs))) {
-    await discardStream(table, id, hasTime);
-    return;
+  let latest: Head | undefined = head;
+  // An expired epoch is no longer compacted, but its bytes stay for a while.
+  if (epoch !== undefined && (isDue || head.weight >= head.compactAt)) {
+    if (isDue && (await shouldDiscard(table, id, now() - cluster.retentionMs))) {
+      await discardStream(table, id, hasTime);
+      return;
+    }
+    try {
+      await retainAndCompact(services, cluster, head, isDue, hasTime);
+    } finally {
+      latest = await checkAfterWriting(table, head);
+    }
   }
+  if (latest !== undefined) await eraseStream(table, latest, hasTime);
+}
+
+async function retainAndCompact(
+  { table, log, now }: Services,
+  cluster: Cluster,
+  head: Head,
+  isDue: boolean,
+  hasTime: HasTime,
+): Promise<void> {
   // Retention comes first, because a snapshot cannot stop halfway and may outlast the function.
   const retained = isDue ? await retain(table, head, cluster.retentionMs, now(), hasTime) : undefined;
   if (retained !== undefined) log.metric('ItemsExpired', retained.deleted);
@@ -93,5 +115,6 @@ async function discardExpired(services: Services, name: string, hasTime: HasTime
   }
   const cluster = await readDoc<Cluster>(table, clusterKey(name));
   if (cluster?.value.removedAt === undefined || !epochs.every((epoch) => mayDiscard(epoch, now()))) return;
+  if (!(await table.clear(hasTime, [{ pk: purgesPartition(name) }]))) return;
   if (await forgetCluster(services, name, hasTime)) await deleteDoc(table, cluster);
 }

@@ -31,7 +31,7 @@ import { coversKind } from '../kube/redaction-rules.ts';
 import type { Services } from '../store/services.ts';
 import { HeartbeatSchema, BusMessageSchema, SOURCE_PREFIX, type BusMessage } from '../wire/messages.ts';
 import { ruleSetOf } from '../wire/rule-set.ts';
-import { queueCompaction } from '../work/compact.ts';
+import { queueCompaction, queueErasing } from '../work/compact.ts';
 import { queueChanged, queueChecks } from '../work/reconcile.ts';
 
 export interface Delivery {
@@ -130,6 +130,7 @@ function followUpWorkFor(services: Services, cluster: Cluster, hasTime: HasTime)
       }
       if (head.weight >= head.compactAt) await queueCompaction(services, [head], `weight ${head.compactAt}`);
     },
+    queueErasing: (head) => queueErasing(services, [head]),
     async queueChecks(head) {
       const { epoch, resource } = head.id;
       // A baseline follows a gap in which any object may have drifted, so every bundle is checked.

@@ -26,6 +26,8 @@ const ALLOWED: Record<string, string> = {
   'GET /v1/clusters/:cluster/change': READ,
   'GET /v1/clusters/:cluster/history': READ,
   'GET /v1/clusters/:cluster/export': READ,
+  'GET /v1/clusters/:cluster/purges': READ,
+  'POST /v1/clusters/:cluster/purges': 'admin',
   'GET /v1/clusters/:cluster/positions': 'forwarder',
   'POST /v1/clusters/:cluster/epochs': 'forwarder',
   'POST /v1/clusters/:cluster/credentials': 'forwarder',
@@ -116,7 +118,8 @@ describe('every route', () => {
     },
   );
 
-  test.each(Object.keys(ALLOWED).filter((route) => ALLOWED[route] === 'admin'))(
+  // A namespace's admin may purge within it, which test/history/purge.test.ts tries.
+  test.each(Object.keys(ALLOWED).filter((route) => ALLOWED[route] === 'admin' && !route.endsWith('/purges')))(
     "%s is beyond a namespace's admin",
     async (route) => {
       expect(await statusOf(route, await tidemark.newToken({ role: 'admin', namespaces: ['shop'] }))).toBe(403);

@@ -31,6 +31,7 @@ import { startReceiver } from '../support/receiver.ts';
 import { testServices } from '../support/store.ts';
 import { CLI, cliEnv, runCli } from '../support/tidemark.ts';
 import { startUi } from '../support/ui.ts';
+import { unpacked } from '../support/unpacked.ts';
 import { allows } from './support/iam.ts';
 import { startLambda } from './support/lambda.ts';
 import { startStack } from './support/stack.ts';
@@ -383,6 +384,24 @@ describe('the packaged functions', () => {
       expect(JSON.stringify(restored.log.lines)).toContain(`the bucket has no packs/${folder}/`);
       expect(await script('undelete', time)).toMatch(/^undid \d+ deletions\n$/);
       for (const [at, truth] of oldTruths) expect((await askRestored(at)).body).toEqual(truth);
+    });
+
+    test('erase a purged value from them, and hide it from a warm function', async () => {
+      const at = await write();
+      await maintain();
+      const { name, annotations } = (await recorded(at)).items.at(-1).metadata;
+      const holding = async () => {
+        const keys = (await stored()).flatMap((names, i) =>
+          names.map((one) => `${i ? 'packs' : 'batches'}/${folder}/${one}`),
+        );
+        const objects = await Promise.all(keys.map((key) => bucket.get(key)));
+        return objects.filter((bytes) => unpacked(bytes!).includes(annotations.noise)).length;
+      };
+      expect(await holding()).toBe(2);
+      const field = ['--field', 'metadata.annotations.noise'];
+      expect(await tidemark(['purge', `svc/${name}`, '-n', 'shop', ...field, '--yes', '--wait'])).toContain('35 days');
+      expect((await recorded(at)).items.at(-1).metadata.annotations).toEqual({ noise: 'redacted:hidden' });
+      expect(await holding()).toBe(0);
     });
   });
 

@@ -200,6 +200,22 @@ test('sync may remove an old revision with its blobs, and never the current one'
   expect([syncMay('DeleteItem', 'bundles'), syncMay('BatchWriteItem', 'bundles')]).toEqual([false, false]);
 });
 
+test("api may write one attribute of a stream's head, and no other part of history", () => {
+  const apiMay = (action: string, pk: string, attributes?: string[]) =>
+    allows(template.statements('api'), {
+      action: `dynamodb:${action}`,
+      resource: template.values['Table.Arn']!,
+      leadingKeys: [pk],
+      attributes,
+    });
+  expect(apiMay('UpdateItem', 'heads#c#000001', ['pk', 'purged'])).toBe(true);
+  expect(apiMay('UpdateItem', 'heads#c#000001', ['pk', 'logEnd'])).toBe(false);
+  for (const pk of ['heads#c#000001', 'log#c#000001#pods', 'blob#c#000001#pods#erased'])
+    expect([apiMay('PutItem', pk), apiMay('BatchWriteItem', pk)]).toEqual([false, false]);
+  // It may not take a purge off the record either.
+  expect(whoMay('dynamodb:BatchWriteItem', template.values['Table.Arn']!, 'purges#c')).toEqual(['compact']);
+});
+
 test("the relay's secret, queues and items are for the functions that need them", () => {
   const three = ['reconcile', 'sync', 'api'];
   expect(whoMay('secretsmanager:GetSecretValue', template.values['RelaySecret']!)).toEqual(three);

@@ -8,6 +8,7 @@ import { afterEach, beforeEach, describe, expect, test } from 'vitest';
 import { changeCluster, requireCluster } from '../../lib/clusters/clusters.ts';
 import { DAY } from '../../lib/common/time.ts';
 import { deleteExpired } from '../../lib/service/cleanup.ts';
+import { purgeObject } from '../../lib/service/purge/purge.ts';
 import { getBlob } from '../../lib/store/blobs.ts';
 import { Keyring } from '../../lib/store/keyring.ts';
 import { queueDueCompactions, compact } from '../../lib/workers/compact.ts';
@@ -15,7 +16,10 @@ import { reconcile } from '../../lib/workers/reconcile.ts';
 import { sharedCluster } from '../support/cluster.ts';
 import { seeded } from '../support/random.ts';
 import { startStore, testServices, type TestStore } from '../support/store.ts';
+import { placesHolding } from '../support/stored-bytes.ts';
 import { ask, FIXTURES, readExport } from './export.ts';
+
+const ADMIN = { id: 'id', name: 'root', role: 'admin', createdAt: 0, createdBy: 'test' } as const;
 
 let store: TestStore;
 beforeEach(async () => void (store = await startStore()));
@@ -60,8 +64,33 @@ describe.each(readdirSync(FIXTURES))('the export %s', (name) => {
     expect(services.log.lines.map(({ message }) => message)).toEqual(['repaired', 'repaired', 'repaired']);
   });
 
+  test('can be purged, in every epoch, and then gives the same answers but for that field', async () => {
+    const { about, answers, services } = await open(name);
+    const holding = (text: string) => placesHolding(text, { ...store, client: store.client() });
+    const caller = { services, token: ADMIN, deadline: Infinity, signal: AbortSignal.abort() };
+    for (const [object, field, value] of [
+      ['notes', 'data.a', 'after 2'],
+      ['settings', 'data.color', 'drifted"'],
+    ] as const) {
+      expect(await holding(value)).not.toEqual([]);
+      await purgeObject(caller, 'c', { kind: 'cm', namespace: 'format', name: object, field, dryRun: false });
+      for (const { body } of services.queued.compact.splice(0)) await compact(services, body as never, Infinity);
+      expect(await holding(value)).toEqual([]);
+    }
+    const hide = (_: string, value) => {
+      const field = { notes: 'a', settings: 'color' }[value?.metadata?.name];
+      return field && value.data?.[field] ? { ...value, data: { ...value.data, [field]: 'redacted:hidden' } } : value;
+    };
+    const cold = { ...services, table: store.table() };
+    for (const answer of answers.filter(({ path }) => path.startsWith('/clusters/')))
+      expect(await ask(cold, about, answer.as, answer.path)).toMatchObject(JSON.parse(JSON.stringify(answer), hide));
+  });
+
   test('leaves nothing of its cluster behind when that is removed', async () => {
     const { services } = await open(name);
+    const caller = { services, token: ADMIN, deadline: Infinity, signal: AbortSignal.abort() };
+    await purgeObject(caller, 'c', { kind: 'cm', namespace: 'format', name: 'notes', dryRun: false });
+    for (const { body } of services.queued.compact.splice(0)) await compact(services, body as never, Infinity);
     services.clock.now += 2 * DAY;
     await deleteExpired(services, await requireCluster(services.table, 'c'));
     const removed = { ...(await requireCluster(services.table, 'c')), removedAt: services.now() };

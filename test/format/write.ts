@@ -181,6 +181,12 @@ const last = await recorded(await edit('last'));
 await eventually(() => call('GET', `/clusters/c${exactly(WIDGETS, last)}`));
 for (const path of [MAPS, WIDGETS]) await askAt(last, path);
 
+// A purge, and the replacement of a batch in the bucket.
+const pasted = await write('POST', NOISY, configMap('pasted', { a: seeded(3).bytes(1100).toString('base64') }));
+await call('POST', '/v1/clusters/c/purges', { kind: 'cm', namespace: 'kube-public', name: 'pasted' });
+await tidemark.idle();
+questions.push({ path: `/clusters/c${exactly(NOISY, pasted)}`, status: 200 });
+
 // A batch in two parts, of which the large first one never arrives.
 const deliver = local.runtime.bus.send.bind(local.runtime.bus);
 let isPending = false;

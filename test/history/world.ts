@@ -156,9 +156,16 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
     async call(
       method: string,
       path: string,
-      { deadline = Infinity, table: via = table, body = {}, role = 'admin' as Role } = {},
+      {
+        deadline = Infinity,
+        table: via = table,
+        body = {},
+        role = 'admin' as Role,
+        namespaces = undefined as string[] | undefined,
+      } = {},
     ) {
-      await storeToken(table, cluster + role, { name: 'root', role, createdAt: 0, createdBy: 'test' });
+      const secret = [cluster + role, ...(namespaces ?? [])].join('-');
+      await storeToken(table, secret, { name: 'root', role, namespaces, createdAt: 0, createdBy: 'test' });
       const url = new URL(path, 'https://127.0.0.1');
       const reply = await respond(
         { ...services, table: via },
@@ -166,7 +173,7 @@ export function streamIn(services: ReturnType<typeof testServices>, cluster: str
           method,
           segments: url.pathname.split('/').slice(1),
           query: url.searchParams,
-          headers: { authorization: `Bearer ${cluster}${role}` },
+          headers: { authorization: `Bearer ${secret}` },
           body: Buffer.from(method === 'GET' ? '' : JSON.stringify(body)),
           deadline,
           signal: AbortSignal.abort(),

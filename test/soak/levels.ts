@@ -46,8 +46,8 @@ export class Levels {
   async measure(withProduct: boolean): Promise<string> {
     const { table, product } = this.#world;
     const { items, disk, memory } = await table.measure();
-    // A bundle's revisions are kept for good.
-    const expiring = Object.entries(items).filter(([kind]) => !['revisions', 'blob#bundle'].includes(kind));
+    // A bundle's revisions and a cluster's purges are kept for good.
+    const expiring = Object.entries(items).filter(([kind]) => !['revisions', 'blob#bundle', 'purges'].includes(kind));
     const inMib = (bytes: number): number => Number((bytes / MIB).toFixed(1));
     const values = new Map<Measure, number>([
       ["the table's memory in MiB", inMib(memory)],

@@ -90,6 +90,10 @@ export class Product {
     });
   }
 
+  get isBeforeUpgrade(): boolean {
+    return this.#setup.isBeforeUpgrade === true;
+  }
+
   /** As the admin, unless a token is given. The status is 0 if no whole answer came. */
   async request(method: KubeRequest['method'], path: string, body?: unknown, token?: string): Promise<Reply> {
     const headers = token === undefined ? undefined : { authorization: `Bearer ${token}` };

@@ -62,6 +62,7 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
   await soak.rest();
   await upgrade(world);
   await soak.catchUp();
+  await soak.purges.step();
   await strikeEach(
     FAULTS.filter(({ loses }) => loses),
     true,
@@ -81,6 +82,7 @@ test('every promise holds through one fault of each kind', { timeout: 400_000 },
     ['users', 'changes named rightly'],
     ['notify', 'notifications'],
     ['notify', 'retries'],
+    ['purges', 'erased'],
     ['P2', 'patches'],
     ['P3', 'patches'],
     ['P4', 'large objects'],

@@ -10,6 +10,7 @@ import { leap } from './jumps.ts';
 import { Moments } from './moments.ts';
 import { KINDS, REDACTION_RULE } from './objects.ts';
 import { CLUSTER } from './protocol.ts';
+import { Purges } from './purges.ts';
 import { Reads } from './reads.ts';
 import { checkNothingLeft } from './relay/checkers.ts';
 import { RELAY_FAULTS } from './relay/faults.ts';
@@ -33,10 +34,12 @@ export class Soak {
   readonly moments: Moments;
   readonly watches: Watches;
   readonly #random: Random;
+  readonly purges: Purges;
 
   /** The seed fixes each actor's choices. How they interleave is up to the machine. */
   constructor(world: World, seed: number) {
     this.world = world;
+    this.purges = new Purges(world);
     this.#random = seeded(seed);
     this.bundles = new Bundles(world, seeded(seed + 0.1));
     this.hands = new Hands(world, this.bundles, seeded(seed + 0.2));
@@ -81,6 +84,7 @@ export class Soak {
       repeat(100, () => bundles.step().then(() => void (allowance = FAULTS_PER_APPLY))),
       repeat(80, () => hands.step()),
       repeat(500, () => world.checkWrites()),
+      repeat(10 * SECOND, () => this.purges.step()),
       repeat(300, () => moments.step()),
       repeat(100, () => watches.step()),
       // Stamps are written in a sync, and the product is seldom up for a whole period.
@@ -127,6 +131,7 @@ export class Soak {
       if (object.wanted !== undefined) tally.judge('P7', checkStatus(object));
     }
     await this.settle('new');
+    await this.purges.judgeErased();
     if (settled) tally.judge('P2', await probeQuiet(world, this.hands));
     await world.checkWrites();
     await world.users.judge(world);

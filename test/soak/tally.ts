@@ -9,6 +9,7 @@ type Subject =
   | 'relay'
   | 'stamps'
   | 'users'
+  | 'purges'
   | 'levels'
   | 'run';
 

@@ -1,6 +1,6 @@
 // history/maintain keeps reads cheap and storage bounded. This file decides when the log is folded into a snapshot,
-// which write-snapshot.ts then writes. retention.ts deletes old versions, and discard.ts deletes whole streams and epochs.
-// workers/compact.ts calls all three. It may import history/model, common, kube, wire and store.
+// which write-snapshot.ts then writes. retention.ts deletes old versions, discard.ts whole streams and epochs, and
+// erase.ts purged values. workers/compact.ts calls them all. It may import history/model, common, kube, wire and store.
 import { apiVersionOf } from '../../kube/resource.ts';
 import { padVersion } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';

@@ -13,6 +13,7 @@ import {
   type EpochId,
   type StreamId,
 } from '../model/keys.ts';
+import { replacementsPartition } from '../model/replacements.ts';
 import { apiResourceKey, markerKey } from '../model/streams.ts';
 
 /** Deletes all the history of an epoch. Returns false if time ran out, and the next call then continues. */
@@ -30,7 +31,11 @@ export async function discardEpoch(table: Table, id: EpochId, hasTime: HasTime):
  */
 export async function discardStream(table: Table, id: StreamId, hasTime: HasTime): Promise<boolean> {
   await table.delete(apiResourceKey(id));
-  const partitions = [...STREAM_PARTITIONS.map((kind) => streamPartition(kind, id)), blobPartition(streamName(id))];
+  const partitions = [
+    ...STREAM_PARTITIONS.map((kind) => streamPartition(kind, id)),
+    blobPartition(streamName(id)),
+    replacementsPartition(id),
+  ];
   const queries = partitions.map((pk) => ({ pk }));
   if (!(await table.clear(hasTime, queries))) return false;
   if (!(await sweepBucket(table.bucket, id, {}, hasTime)).isDone) return false;

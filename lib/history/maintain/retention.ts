@@ -8,6 +8,7 @@ import { nameInBucket, sweepBucket } from '../model/bucket.ts';
 import { isAhead } from '../model/clock-faults.ts';
 import { GRACE, headKey, type Head } from '../model/head.ts';
 import { padTime, streamName, streamPartition } from '../model/keys.ts';
+import { replacedIdOf, replacementsPartition } from '../model/replacements.ts';
 import { pointAtTime, readSnapshotIndex, snapshotsFrom } from '../model/snapshots.ts';
 
 /**
@@ -103,8 +104,8 @@ async function sweepBelow(
     floorTime ||= snapshot.time;
     if (snapshot.parent === undefined || !isBefore(snapshot.parent, floor)) continue;
     for (const { ref, pack } of await readSnapshotIndex(table, id, snapshot)) {
-      if (pack === undefined) needed.add(blobId(ref));
-      else neededPacks.add(nameInBucket(pack.ref));
+      needed.add(blobId(ref));
+      if (pack !== undefined) neededPacks.add(nameInBucket(pack.ref));
     }
   }
   const to = padVersion(floor);
@@ -115,6 +116,7 @@ async function sweepBelow(
     [{ pk: streamPartition('pending', id), to }],
     [{ pk: streamPartition('away', id), to: padTime(floorTime) }],
     [{ pk: streamPartition('trails', id) }, (item) => versionIn(item) > to],
+    [{ pk: replacementsPartition(id), to }, (part) => needed.has(replacedIdOf(part))],
     [{ pk: blobPartition(streamName(id)), to }, (part) => needed.has(blobIdOf(part))],
   ];
   // The sweep resumes where it stopped. If it started over, merely reading the key index items that are kept could take

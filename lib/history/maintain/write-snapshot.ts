@@ -7,8 +7,9 @@ import { storedBytes } from '../../wire/blob.ts';
 import { compareKeys, cutPages, type Change, type PageEntry } from '../../wire/entries.ts';
 import { makeIndex, makePage } from '../../wire/pages.ts';
 import { getFromBucket, nameInBucket } from '../model/bucket.ts';
+import type { HeadId } from '../model/head.ts';
 import { MAX_VERSIONS_IN_PAGE, keyIndexItems } from '../model/key-index.ts';
-import { streamName, type StreamId } from '../model/keys.ts';
+import { streamName } from '../model/keys.ts';
 import {
   putSnapshot,
   readPageOnce,
@@ -57,7 +58,7 @@ function planRuns(pages: readonly StoredPage[], touched: Iterable<ObjectChanges>
 
 export async function writeSnapshot(
   table: Table,
-  id: StreamId,
+  id: HeadId,
   parent: Snapshot,
   touched: Map<string, ObjectChanges>,
   at: Point,
@@ -93,7 +94,7 @@ export async function writeSnapshot(
  */
 async function moveOutOfBrokenPacks(
   table: Table,
-  id: StreamId,
+  id: HeadId,
   { unchanged, replaced }: Record<'unchanged' | 'replaced', StoredPage[]>,
   packer: Packer,
 ): Promise<StoredPage[]> {
@@ -103,6 +104,12 @@ async function moveOutOfBrokenPacks(
     let bytes: Buffer | undefined;
     for (const { pack, ...page } of unchanged.filter((one) => packOf(one) === name)) {
       if (pack === undefined) continue;
+      if (id.purged !== undefined) {
+        // The stored bytes may hold a purged value, or the pack may have been erased.
+        const copy = await makePage(page.ref.version, await readPageOnce(table, id, { ...page, pack }));
+        await packer.add(copy.page, copy.blob.stored);
+        continue;
+      }
       bytes ??= storedBytes({ ref: pack.ref, stored: await getFromBucket(table.bucket, 'packs', id, pack.ref) });
       await packer.add(page, bytes.subarray(pack.offset, pack.offset + page.ref.size));
     }
@@ -111,7 +118,7 @@ async function moveOutOfBrokenPacks(
 }
 
 /** Returns the run's entries after its changes, in key order, and writes the key index items that this calls for. */
-async function applyChanges(table: Table, id: StreamId, run: PageRun): Promise<PageEntry[]> {
+async function applyChanges(table: Table, id: HeadId, run: PageRun): Promise<PageEntry[]> {
   // These pages are about to be replaced, so they are not worth a place in the cache.
   const before = await Promise.all(run.pages.map((page) => readPageOnce(table, id, page)));
   const entries = new Map<string, PageEntry>(before.flat().map((entry) => [entry.key, entry]));

@@ -13,7 +13,7 @@ const BUCKET_KINDS = ['batches', 'packs'] as const;
 export type BucketKind = (typeof BUCKET_KINDS)[number];
 
 // The name is hashed because it can be too long for a folder, and because macOS would take `Prod` for `prod`.
-function folderOf(kind: BucketKind, id: StreamId): string {
+export function folderOf(kind: BucketKind, id: StreamId): string {
   return `${kind}/${hashOf(Buffer.from(streamName(id)))}`;
 }
 

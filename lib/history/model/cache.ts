@@ -11,7 +11,8 @@ const ROW_BYTES = 500;
 export const SMALL_BYTES = 2000;
 
 // The cache is never invalidated, so it holds only immutable values, such as blobs by their hash and the batch that
-// follows a version. (The one exception is `retime` in write/clock-return.ts, which clears it.)
+// follows a version. (The one exception is `retime` in write/clock-return.ts, which clears it.) It can hold
+// purged values, which mask.ts hides on their way out.
 const caches = new WeakMap<Table, Cache<object>>();
 
 export function cacheOf(table: Table): Cache<object> {

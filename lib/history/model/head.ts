@@ -5,12 +5,18 @@ import type { Attributes, Item, Key, Table } from '../../store/table.ts';
 import { checkFormat } from '../../wire/format.ts';
 import { epochPartition, type EpochId, type StreamId } from './keys.ts';
 
+/** A stream's id as its head gives it. Entries can be read only with this: see mask.ts. */
+export interface HeadId extends StreamId {
+  /** How many purges of the resource a read must apply, if any. */
+  purged: number | undefined;
+}
+
 /**
  * A stream's mutable state: the only item that is updated for every batch. It is kept below 1 KB, so that an update
  * costs one DynamoDB write unit. The members are named after the stored attributes.
  */
 export interface Head {
-  id: StreamId;
+  id: HeadId;
   /**
    * The version up to which batches follow the newest baseline without a hole. Only stored data moves it (see
    * write/log-end.ts), so it stands still on an idle stream. The watermark also counts bookmarks (see streams.ts).
@@ -45,6 +51,11 @@ export interface Head {
   sweep?: { to: Version; at: number; resume?: Key };
   /** The `to` of the last sweep that finished. */
   sweptTo?: Version;
+  /** How many of the purges have been erased. */
+  erased: number;
+  /** The padded version from which another pass of erasing is due, and the pass under way: see maintain/erase.ts. */
+  eraseFrom?: string;
+  erasing?: string;
 }
 
 export function headKey(id: StreamId): Key {
@@ -55,10 +66,15 @@ export function toHead(id: EpochId, item: Item): Head {
   checkFormat(item['format'], `the head of ${item.sk}`);
   const version = (name: keyof Attributes): Version => unpadVersion(String(item[name]));
   const number = (name: keyof Attributes): number => Number(item[name] ?? 0);
-  const { sweepPk: pk, sweepSk: sk, quiet } = item;
+  const { sweepPk: pk, sweepSk: sk, quiet, purged, eraseFrom, erasing } = item;
   const resume = typeof pk === 'string' && typeof sk === 'string' ? { pk, sk } : undefined;
   return {
-    id: { cluster: id.cluster, epoch: id.epoch, resource: item.sk },
+    id: {
+      cluster: id.cluster,
+      epoch: id.epoch,
+      resource: item.sk,
+      purged: typeof purged === 'number' ? purged : undefined,
+    },
     logEnd: version('logEnd'),
     time: number('time'),
     apiVersion: String(item['apiVersion']),
@@ -75,6 +91,9 @@ export function toHead(id: EpochId, item: Item): Head {
     quiet: typeof quiet === 'string' ? quiet : undefined,
     sweep: item['sweepTo'] === undefined ? undefined : { to: version('sweepTo'), at: number('sweepAt'), resume },
     sweptTo: item['sweptTo'] === undefined ? undefined : version('sweptTo'),
+    erased: number('erased'),
+    eraseFrom: typeof eraseFrom === 'string' ? eraseFrom : undefined,
+    erasing: typeof erasing === 'string' ? erasing : undefined,
   };
 }
 

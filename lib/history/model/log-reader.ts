@@ -2,7 +2,7 @@
 import type { Version } from '../../kube/version.ts';
 import type { Table } from '../../store/table.ts';
 import type { Change } from '../../wire/entries.ts';
-import type { StreamId } from './keys.ts';
+import type { HeadId } from './head.ts';
 import { changesIn, walkLog, type LogRange, type Segment } from './log.ts';
 
 export interface ReadSegment extends Segment {
@@ -13,7 +13,7 @@ export interface ReadSegment extends Segment {
 const MAX_BATCHES_AHEAD = 24;
 
 /** Yields the batches of a range with their changes, as far as the log has no hole. */
-export function readLog(table: Table, id: StreamId, range: LogRange): AsyncGenerator<ReadSegment> {
+export function readLog(table: Table, id: HeadId, range: LogRange): AsyncGenerator<ReadSegment> {
   return readSegments(table, id, walkLog(table, id, range), range.upTo);
 }
 
@@ -23,7 +23,7 @@ export function readLog(table: Table, id: StreamId, range: LogRange): AsyncGener
  */
 export async function* readSegments(
   table: Table,
-  id: StreamId,
+  id: HeadId,
   segments: Iterable<Segment> | AsyncIterable<Segment>,
   upTo: Version | undefined,
 ): AsyncGenerator<ReadSegment> {

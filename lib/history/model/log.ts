@@ -7,7 +7,10 @@ import { unpackChanges, type Change } from '../../wire/entries.ts';
 import { BUCKET_FORMAT, checkFormat, CODEC, FORMAT } from '../../wire/format.ts';
 import { getFromBucket, putInBucket } from './bucket.ts';
 import { cachedRows, cacheOf } from './cache.ts';
+import type { HeadId } from './head.ts';
 import { streamName, streamPartition, type StreamId } from './keys.ts';
+import { masked } from './mask.ts';
+import { openOrReplacement } from './replacements.ts';
 import { baselinesAfter } from './snapshots.ts';
 
 /** A batch holds every watch event of a stream with a version in (from, to]. A stream's batches are its log. */
@@ -78,14 +81,15 @@ function toBatch(item: Item): Batch {
 /** Returns the batch's changes in (after, upTo]. */
 export async function changesIn(
   table: Table,
-  id: StreamId,
+  id: HeadId,
   batch: Batch,
   after: Version = batch.from,
   upTo: Version = batch.to,
 ): Promise<Change[]> {
   const { body } = batch;
   if (body === undefined) return [];
-  const stored = await cachedRows(table, id, body.ref, () => openBody(table, id, body), unpackChanges);
+  const load = (): Promise<Buffer> => openOrReplacement(table, id, body.ref, () => openBody(table, id, body));
+  const stored = await masked(table, id, await cachedRows(table, id, body.ref, load, unpackChanges));
   const changes = batch.retimed ? stored.map((change) => ({ ...change, time: batch.time })) : stored;
   if (!isBefore(batch.from, after) && !isBefore(upTo, batch.to)) return changes;
   return changes.filter(({ version }) => isBefore(after, version) && !isBefore(upTo, version));
@@ -174,7 +178,7 @@ async function* batchesAbove(table: Table, id: StreamId, after: Version, upTo?: 
 const MAX_OVERLAPS = 50;
 
 /** Finds one change by its object's key and its version, without reading the log around it. */
-export async function changeAt(table: Table, id: StreamId, key: string, version: Version): Promise<Change | undefined> {
+export async function changeAt(table: Table, id: HeadId, key: string, version: Version): Promise<Change | undefined> {
   let searched = 0;
   for await (const item of table.query({ pk: streamPartition('log', id), from: padVersion(version), pageSize: 1 })) {
     const batch = toBatch(item);

@@ -10,8 +10,10 @@ import { BUCKET_FORMAT } from '../../wire/format.ts';
 import type { PageRef, ApiResource } from '../../wire/messages.ts';
 import { getFromBucket } from './bucket.ts';
 import { cachedRows } from './cache.ts';
-import type { Head } from './head.ts';
+import type { Head, HeadId } from './head.ts';
 import { padTime, streamName, streamPartition, type StreamId } from './keys.ts';
+import { masked } from './mask.ts';
+import { openOrReplacement } from './replacements.ts';
 
 /** A version, and when the forwarder saw the stream at it. */
 export interface Point {
@@ -100,20 +102,24 @@ export function sizeOfPages(pages: readonly PageRef[]): number {
 }
 
 export async function readSnapshotIndex(table: Table, id: StreamId, { index }: Snapshot): Promise<StoredPage[]> {
-  const load = (): Promise<Buffer> => getBlob(table, streamName(id), index);
+  const load = (): Promise<Buffer> => openOrReplacement(table, id, index, () => getBlob(table, streamName(id), index));
   return cachedRows(table, id, index, load, (raw) => JSON.parse(raw.toString()) as StoredPage[]);
 }
 
-export async function readPage(table: Table, id: StreamId, page: StoredPage): Promise<PageEntry[]> {
-  return cachedRows(table, id, page.ref, () => openPage(table, id, page), unpackPage);
+export async function readPage(table: Table, id: HeadId, page: StoredPage): Promise<PageEntry[]> {
+  return masked(table, id, await cachedRows(table, id, page.ref, () => openPage(table, id, page), unpackPage));
 }
 
 /** Bypasses the cache. Use it for a page that would be pushed out of the cache before it is read again. */
-export async function readPageOnce(table: Table, id: StreamId, page: StoredPage): Promise<PageEntry[]> {
-  return unpackPage(await openPage(table, id, page));
+export async function readPageOnce(table: Table, id: HeadId, page: StoredPage): Promise<PageEntry[]> {
+  return masked(table, id, unpackPage(await openPage(table, id, page)));
 }
 
-async function openPage(table: Table, id: StreamId, { ref, pack, rawSize }: StoredPage): Promise<Buffer> {
+function openPage(table: Table, id: StreamId, page: StoredPage): Promise<Buffer> {
+  return openOrReplacement(table, id, page.ref, () => openOriginal(table, id, page));
+}
+
+async function openOriginal(table: Table, id: StreamId, { ref, pack, rawSize }: StoredPage): Promise<Buffer> {
   if (pack === undefined) return getBlob(table, streamName(id), ref, rawSize);
   const range = { offset: pack.offset, length: ref.size };
   return openBlob({ ref, stored: await getFromBucket(table.bucket, 'packs', id, pack.ref, range) }, rawSize);

@@ -3,7 +3,7 @@ import { StatusError } from '../../common/errors.ts';
 import { SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
 import { currentEpoch } from '../model/epochs.ts';
-import { readHead } from '../model/head.ts';
+import { readHead, type Head } from '../model/head.ts';
 import { readStream, type Stream } from '../model/streams.ts';
 import { changesBetween } from './ranges.ts';
 import { isBefore, type Version } from '../../kube/version.ts';
@@ -43,11 +43,20 @@ export async function* follow(table: Table, followOptions: FollowOptions): Async
   const isOver = (): boolean => signal.aborted || performance.now() >= endAt;
   let { stream, after } = followOptions;
   let refreshedAt = performance.now();
+  let checkedAt = refreshedAt;
+  const checkHead = async (): Promise<Head | undefined> => {
+    const head = await readHead(table, stream.id);
+    checkedAt = performance.now();
+    if (head !== undefined) checkNoPurge(stream, head);
+    return head;
+  };
   for (let pause = FIRST_POLL; ; pause = Math.min(2 * pause, SLOWEST_POLL)) {
     const upTo = maxVersion !== undefined && isBefore(maxVersion, stream.watermark) ? maxVersion : stream.watermark;
     for await (const step of isBefore(after, upTo) ? changesBetween(table, stream, after, upTo, apiVersion) : []) {
       if (step.kind === 'expired') throw new StatusError(step.message, 410);
       if (step.kind === 'future') break;
+      // A client that is far behind, or slow, can keep this loop going for minutes.
+      if (performance.now() - checkedAt > SLOWEST_POLL) await checkHead();
       yield { stream, after, changes: step.changes, reached: step.reached };
       after = step.reached;
       if (step.changes.length > 0) pause = FIRST_POLL;
@@ -59,10 +68,9 @@ export async function* follow(table: Table, followOptions: FollowOptions): Async
     await sleep(Math.max(0, Math.min(pause, endAt - performance.now())), signal);
     if (isOver()) return;
     if (maxVersion !== undefined && !isBefore(stream.watermark, maxVersion)) continue;
-    if (performance.now() - refreshedAt < REFRESH_EVERY && (await readHead(table, stream.id))?.logEnd === stream.logEnd)
-      continue;
+    if (performance.now() - refreshedAt < REFRESH_EVERY && (await checkHead())?.logEnd === stream.logEnd) continue;
     stream = await refresh(table, stream);
-    refreshedAt = performance.now();
+    checkedAt = refreshedAt = performance.now();
   }
 }
 
@@ -71,8 +79,15 @@ function checkContinues({ id, goneAt, apiVersion }: Stream, watched: string): vo
   if (apiVersion !== watched) throw new StatusError(`${id.resource} is now recorded as ${apiVersion}`, 410);
 }
 
-async function refresh(table: Table, { id }: Stream): Promise<Stream> {
+/** The client and the watch's filter may both hold a purged value. A 410 makes the client list again, and drop it. */
+function checkNoPurge(seen: Head, { id }: Head): void {
+  if (id.purged !== seen.id.purged) throw new StatusError(`a value was purged from the history of ${id.resource}`, 410);
+}
+
+async function refresh(table: Table, seen: Stream): Promise<Stream> {
+  const { id } = seen;
   const [stream, epoch] = await Promise.all([readStream(table, id), currentEpoch(table, id.cluster)]);
+  if (stream !== undefined) checkNoPurge(seen, stream);
   if (stream !== undefined && epoch?.epoch === id.epoch) return stream;
   throw new StatusError(
     'too old resource version: the cluster was restored or rebuilt, and a new epoch has begun',

@@ -7,6 +7,7 @@ import type { Mismatch, ResourceCheck, Verification } from '../../contract/verif
 import { ApiServerError, type KubeClient, type KubeRequest } from '../../kube/client.ts';
 import { jsonEqual, parseJson, type JsonObject } from '../../kube/json.ts';
 import { listPages } from '../../kube/list.ts';
+import { ignorePurgedValues } from '../../kube/purged-values.ts';
 import { equalsOnceRevealed } from '../../kube/redacted-equal.ts';
 import { resourcePath } from '../../kube/resource.ts';
 import { hasRedactedValues } from '../../kube/sensitive.ts';
@@ -152,6 +153,7 @@ function isSame(ours: Entry, theirs: Entry, resource: string, digestKey: Buffer)
   if (ours.body.equals(theirs.body)) return true;
   const [recorded, live] = [parseJson(ours.body) as JsonObject, parseJson(theirs.body) as JsonObject];
   if (jsonEqual(recorded, live)) return true;
+  ignorePurgedValues(recorded, live);
   return hasRedactedValues(ours.body) && equalsOnceRevealed(recorded, live, digestsFor(digestKey, resource, ours.key));
 }
 

@@ -4,7 +4,8 @@ import type { Table } from '../../store/table.ts';
 import { compareKeys, type Change, type Entry, type PageEntry } from '../../wire/entries.ts';
 import type { ApiResource } from '../../wire/messages.ts';
 import { CACHE_BYTES, cachedSize, cacheOf, SMALL_BYTES } from '../model/cache.ts';
-import { streamName, type StreamId } from '../model/keys.ts';
+import type { HeadId } from '../model/head.ts';
+import { streamName } from '../model/keys.ts';
 import { readSegments } from '../model/log-reader.ts';
 import type { Segment } from '../model/log.ts';
 import {
@@ -78,11 +79,11 @@ export class View {
   readonly version: Version;
   readonly apiResource: ApiResource;
   readonly #table: Table;
-  readonly #id: StreamId;
+  readonly #id: HeadId;
   readonly #snapshot: Snapshot;
   readonly #segments: readonly Segment[];
 
-  constructor(table: Table, id: StreamId, snapshot: Snapshot, segments: readonly Segment[], version: Version) {
+  constructor(table: Table, id: HeadId, snapshot: Snapshot, segments: readonly Segment[], version: Version) {
     this.version = version;
     this.apiResource = snapshot.shape;
     this.#table = table;
@@ -181,7 +182,7 @@ function inRange(key: string, { prefix, after }: KeyRange): boolean {
 
 export async function snapshotEntry(
   table: Table,
-  id: StreamId,
+  id: HeadId,
   snapshot: Snapshot,
   key: string,
 ): Promise<PageEntry | undefined> {

@@ -11,6 +11,7 @@ import { GRACE, headKey, readHead, toHead, type Head } from '../model/head.ts';
 import type { StreamId } from '../model/keys.ts';
 import { snapshotThreshold } from '../model/log-size.ts';
 import { walkLog, type Batch } from '../model/log.ts';
+import { lastPurgeNumber } from '../model/purges.ts';
 import type { Snapshot } from '../model/snapshots.ts';
 import { apiResourceKey } from '../model/streams.ts';
 
@@ -91,7 +92,10 @@ export async function moveToBaseline(table: Table, id: StreamId, baseline: Snaps
   for (let race = 0; race < MAX_RACES; race++) {
     const head = await readHead(table, id);
     if (head !== undefined && !isBefore(head.logEnd, baseline.version)) return head;
+    // A new epoch may list a version that was purged in an earlier one.
+    const purged = head === undefined ? await lastPurgeNumber(table, id) : undefined;
     const set = {
+      ...(purged !== undefined && { purged }),
       baseline: version,
       apiVersion,
       logEnd: version,

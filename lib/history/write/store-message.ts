@@ -7,11 +7,11 @@ import { validate } from '../../common/validate.ts';
 import { parseJson } from '../../kube/json.ts';
 import { resourceId } from '../../kube/resource.ts';
 import { isBefore, padVersion } from '../../kube/version.ts';
-import { getBlob, hasBlobs, putBlob, putPart } from '../../store/blobs.ts';
+import { getBlob, putBlob, putPart } from '../../store/blobs.ts';
 import { queryDocs, toItem } from '../../store/documents.ts';
 import type { Key, Table } from '../../store/table.ts';
 import { blobId, hashOf, partCount, type BlobRef } from '../../wire/blob.ts';
-import { checkChanges } from '../../wire/entries.ts';
+import { checkChanges, type Change } from '../../wire/entries.ts';
 import { decompress } from '../../wire/format.ts';
 import { IndexSchema, type MessageOf } from '../../wire/messages.ts';
 import { putDisconnect } from '../model/disconnects.ts';
@@ -19,17 +19,23 @@ import { readHead, type Head } from '../model/head.ts';
 import { streamName, streamPartition, type StreamId } from '../model/keys.ts';
 import { logBytesOf } from '../model/log-size.ts';
 import { putBatch, type Batch } from '../model/log.ts';
+import { masked } from '../model/mask.ts';
+import { askToErase, lastPurgeNumber, markPurged } from '../model/purges.ts';
+import { openOrReplacement } from '../model/replacements.ts';
 import { putSnapshot, sizeOfPages } from '../model/snapshots.ts';
 import { markStream } from '../model/streams.ts';
 import { checkDisconnect, checkTimes } from './clock.ts';
 import { catchUp, moveOver, moveToBaseline, type QueueRepairsAndCompaction } from './log-end.ts';
 import { addQuietUntil, cutDisconnect, cutFromQuiet, endQuietAtBaseline } from './quiet.ts';
+import { secureBlobs } from './whole-blobs.ts';
 
 /** Queues the work that newly readable history calls for. workers/ingest.ts implements it. */
 export interface FollowUpWork {
   queueRepairsAndCompaction: QueueRepairsAndCompaction;
   /** Is called after a baseline has been stored. */
   queueChecks: (head: Head) => Promise<void>;
+  /** Is called after something was stored that may hold a purged value. */
+  queueErasing: (head: Head) => Promise<void>;
   /** Says whether there is time to make more batches readable and to queue their work. */
   hasTime: HasTime;
 }
@@ -42,6 +48,7 @@ type BlobMessage = TimedMessage<'batch' | 'baseline'>;
 /** A batch as the forwarder sent it, with the earliest and the latest time of its changes. */
 interface ReceivedBatch {
   batch: Batch;
+  changes: Change[];
   earliest: number;
   latest: number;
 }
@@ -66,10 +73,11 @@ export async function storeMessage(
     if (message.n >= partCount(ref)) throw new StatusError(`part ${message.n} is beyond the end of its blob`);
     await markStream(table, id);
     await putPart(table, streamName(id), ref, message.n, Buffer.from(message.bytes, 'base64'));
+    let isRecorded = false;
     for await (const { key, value } of queryDocs<BlobMessage>(table, { pk, prefix: `${ref.version}#` })) {
-      await recordIfComplete(table, id, key, value, followUp);
+      if (await recordIfComplete(table, id, key, value, followUp)) isRecorded = true;
     }
-    return;
+    return askToEraseBlobs(table, id, ref, isRecorded, followUp);
   }
 
   if (ref.version !== padVersion(message.type === 'batch' ? message.to : message.version)) {
@@ -88,7 +96,21 @@ export async function storeMessage(
   // finds the blob complete.
   const key = { pk, sk: `${blobId(ref)}#${message.type}` };
   await table.put(toItem(key, { ...message, bytes: undefined }));
-  await recordIfComplete(table, id, key, message, followUp);
+  await askToEraseBlobs(table, id, ref, await recordIfComplete(table, id, key, message, followUp), followUp);
+}
+
+/** In a purged stream any blob may hold an old version. While parts are still arriving, erasing is left to `sync`. */
+async function askToEraseBlobs(
+  table: Table,
+  id: StreamId,
+  { version }: BlobRef,
+  isRecorded: boolean,
+  followUp: FollowUpWork,
+): Promise<void> {
+  const head = await readHead(table, id);
+  if (head?.id.purged === undefined) return;
+  await askToErase(table, head, version);
+  if (isRecorded) await followUp.queueErasing(head);
 }
 
 export function decompressMessage(stored: Buffer): Buffer {
@@ -99,26 +121,30 @@ export function decompressMessage(stored: Buffer): Buffer {
   }
 }
 
-/** Records a pending message if all its parts are stored. The pending item is deleted last, so a crash is retried. */
+/**
+ * Records a pending message if all its parts are stored, and says whether it did. The pending item is deleted last, so
+ * a crash is retried.
+ */
 async function recordIfComplete(
   table: Table,
   id: StreamId,
   key: Key,
   message: BlobMessage,
   followUp: FollowUpWork,
-): Promise<void> {
+): Promise<boolean> {
   const { ref } = message;
-  const isStored = (refs: BlobRef[]): Promise<boolean> => hasBlobs(table, streamName(id), ref.version, refs);
-  if (!(await isStored([ref]))) return;
-  const raw = await getBlob(table, streamName(id), ref);
+  const isStored = (refs: BlobRef[]): Promise<boolean> => secureBlobs(table, id, ref.version, refs);
+  if (!(await isStored([ref]))) return false;
+  const raw = await openOrReplacement(table, id, ref, () => getBlob(table, streamName(id), ref));
   if (message.type === 'batch') {
     await recordBatch(table, id, toBatch(message, raw, undefined), message, await readHead(table, id), followUp);
   } else {
     const pages = validate(IndexSchema, parseJson(raw), "the baseline's index");
-    if (!(await isStored(pages.map((page) => page.ref)))) return;
+    if (!(await isStored(pages.map((page) => page.ref)))) return false;
     await recordBaseline(table, id, message, sizeOfPages(pages), followUp);
   }
   await table.delete(key);
+  return true;
 }
 
 function toBatch(
@@ -145,6 +171,7 @@ function toBatch(
       weight,
       body: { ref, stored, rawSize: raw.length },
     },
+    changes,
     earliest: changes.reduce((least, { time }) => Math.min(least, time), Infinity),
     latest: changes.reduce((most, { time }) => Math.max(most, time), 0),
   };
@@ -153,10 +180,10 @@ function toBatch(
 async function recordBatch(
   table: Table,
   id: StreamId,
-  { batch: stated, ...times }: ReceivedBatch,
+  { batch: stated, changes, ...times }: ReceivedBatch,
   { away, heldMs, sentAt }: TimedMessage<'batch'>,
   seen: Head | undefined,
-  { queueRepairsAndCompaction, hasTime }: FollowUpWork,
+  { queueRepairsAndCompaction, queueErasing, hasTime }: FollowUpWork,
 ): Promise<void> {
   let head = seen;
   if (head === undefined) await markStream(table, id);
@@ -183,7 +210,13 @@ async function recordBatch(
     head =
       head && continues ? await moveOver(table, head, [batch], queueRepairsAndCompaction) : await readHead(table, id);
   }
-  if (head !== undefined) await catchUp(table, head, queueRepairsAndCompaction, hasTime);
+  if (head === undefined) return;
+  // A batch that is known may have been stored by a delivery that crashed before it came this far.
+  if ((await masked(table, head.id, changes)) !== changes) {
+    await askToErase(table, head, padVersion(batch.to));
+    await queueErasing(head);
+  }
+  await catchUp(table, head, queueRepairsAndCompaction, hasTime);
 }
 
 // Whether retention has already passed the batch, or the log already has its range. Storing a second forwarder's copy
@@ -216,6 +249,9 @@ async function recordBaseline(
   const baseline = { version, time: timesAreValid ? time : sentAt, shape, index: ref, bytes };
   if (before !== undefined) await endQuietAtBaseline(table, before, baseline);
   await putSnapshot(table, id, baseline);
-  const head = await moveToBaseline(table, id, baseline);
+  let head = await moveToBaseline(table, id, baseline);
+  // A purge marks only the heads that it finds, so one that came while this head was being made has missed it.
+  const purged = head.floor === version ? await lastPurgeNumber(table, id) : undefined;
+  if (purged !== undefined) head = (await markPurged(table, id, purged)) ?? head;
   await followUp.queueChecks(await catchUp(table, head, followUp.queueRepairsAndCompaction, followUp.hasTime));
 }

@@ -23,6 +23,7 @@ import {
   clockWarnings,
   disconnectWarnings,
   lagWarnings,
+  purgeWarnings,
   unrecordedWarnings,
   userWarnings,
 } from '../../changes/warnings.ts';
@@ -188,6 +189,7 @@ export async function listObjectHistory(
     ...(cursor === undefined ? lagWarnings(ofKind.slice(-1), now()) : []),
     ...(cursor === undefined && scopes.size > 1 ? [scopeWarning(resource, seesAll)] : []),
     ...(cursor === undefined && input.user !== undefined ? await userWarnings(table, input.cluster, 0) : []),
+    ...(cursor === undefined ? await purgeWarnings(table, ofKind, ({ apiResource }) => keyIn(apiResource)) : []),
     ...(await clockWarnings(table, epochs, times)),
   ];
   const dated = withEarliest(items, await disconnectsBehind(table, ofKind, items));

@@ -5,6 +5,8 @@ export interface Access {
   action: string;
   resource: string;
   leadingKeys?: string[];
+  /** Those that an UpdateItem names. */
+  attributes?: string[];
   /** Of an event. */
   source?: string;
 }
@@ -46,6 +48,7 @@ export function accessesOf(target: string, body: Json, secretArns: Record<string
     action: `dynamodb:${operation}`,
     resource: arn('dynamodb', `table/${table}`),
     leadingKeys: [...new Set(partitionsOf(request))],
+    ...(operation === 'UpdateItem' && { attributes: Object.values<string>(request.ExpressionAttributeNames) }),
   }));
 }
 
@@ -57,7 +60,8 @@ function partitionsOf(request: Json): string[] {
   return (request.Keys ?? [request.Key ?? request.Item]).map(({ pk }) => pk.S);
 }
 
-export function allows(statements: Json[], { action, resource, leadingKeys = [], source }: Access): boolean {
+export function allows(statements: Json[], access: Access): boolean {
+  const { action, resource, leadingKeys = [], attributes = ['any'], source } = access;
   return statements.some(({ Effect, Action, Resource, Condition, ...others }) => {
     const {
       'ForAllValues:StringLike': like = {},
@@ -65,7 +69,7 @@ export function allows(statements: Json[], { action, resource, leadingKeys = [],
       StringLike = {},
       ...otherOperators
     } = Condition ?? {};
-    const { 'dynamodb:LeadingKeys': partitions = '*', ...otherKeys } = like;
+    const { 'dynamodb:LeadingKeys': partitions = '*', 'dynamodb:Attributes': names = '*', ...otherKeys } = like;
     const { 'events:source': onlySource = source, ...otherEquals } = StringEquals;
     const { 'events:source': sources = '*', ...otherLikes } = StringLike;
     const unknown = Object.keys({ ...others, ...otherOperators, ...otherKeys, ...otherEquals, ...otherLikes }).filter(
@@ -73,6 +77,7 @@ export function allows(statements: Json[], { action, resource, leadingKeys = [],
     );
     if (Effect !== 'Allow' || unknown.length > 0) throw new Error(`no rule for ${Effect} with ${unknown.join(', ')}`);
     if (onlySource !== source || !matches(sources, source ?? '')) return false;
+    if (!attributes.every((name) => matches(names, name))) return false;
     return matches(Action, action) && matches(Resource, resource) && leadingKeys.every((pk) => matches(partitions, pk));
   });
 }

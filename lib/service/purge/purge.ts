@@ -1,0 +1,169 @@
+// The use cases behind `tidemark purge` and `tidemark purges`.
+import pMap from 'p-map';
+import { authorize } from '../../auth/policy.ts';
+import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
+import { authorOf } from '../../auth/tokens.ts';
+import { loadEpochs, resourceNamed } from '../../changes/epochs.ts';
+import { requireCluster } from '../../clusters/clusters.ts';
+import { timeFor, type HasTime } from '../../common/deadline.ts';
+import { StatusError } from '../../common/errors.ts';
+import { firstOf } from '../../common/streams.ts';
+import { SECOND } from '../../common/time.ts';
+import { backoff, sleep } from '../../common/wait.ts';
+import type { PurgeInfo, PurgeReply, PurgeRequest, PurgeSubject } from '../../contract/purges.ts';
+import { listEpochs } from '../../history/model/epochs.ts';
+import { readHead, type Head } from '../../history/model/head.ts';
+import { streamName, streamPartition } from '../../history/model/keys.ts';
+import { addPurge, listPurges, markPurged, type Purge } from '../../history/model/purges.ts';
+import { readStream, type Stream } from '../../history/model/streams.ts';
+import { isCurrent } from '../../history/read/health.ts';
+import { wasNamespaced } from '../../history/read/past-resources.ts';
+import { requireView } from '../../history/read/read.ts';
+import { textIn } from '../../kube/json.ts';
+import { parseRedactedPath } from '../../kube/redaction-rules.ts';
+import { objectKey, splitObjectKey } from '../../kube/resource.ts';
+import { isVersion, laterOf, unpadVersion, type Version } from '../../kube/version.ts';
+import { blobPartition } from '../../store/blobs.ts';
+import type { Table } from '../../store/table.ts';
+import { objectOf } from '../../wire/entries.ts';
+import { queueErasing } from '../../work/compact.ts';
+import type { Caller } from '../caller.ts';
+import type { ReadCaller } from '../changes/input.ts';
+import { scrubOwnRecords } from './own-records.ts';
+import { searchRevisions } from './revisions.ts';
+import { searchHistory, valuesIn } from './search.ts';
+import { unreachedNotes } from './unreached.ts';
+
+/** A little more than the time between two heartbeats on AWS. */
+const LONGEST_WAIT = 35 * SECOND;
+const LONGEST_SEARCH = 20 * SECOND;
+
+/** Hides an object's values in every recorded version, and queues their erasing. It is safe to repeat. */
+export async function purgeObject(caller: ReadCaller, name: string, request: PurgeRequest): Promise<PurgeReply> {
+  const { services, token, deadline } = caller;
+  const { table, now } = services;
+  const { field, dryRun } = request;
+  authorize(token, 'purgeHistory', name);
+  const paths = field === undefined ? undefined : [parseRedactedPath(field)];
+  const registered = await requireCluster(table, name);
+  const cluster = registered.name;
+  const share = (most: number): HasTime => timeFor(Math.min(most, (deadline - Date.now()) / 4));
+
+  const named = await subjectOf(table, cluster, request);
+  const { subject } = named;
+  const { resource, kind, namespace } = subject;
+  checkNamespace(token, namespace);
+  const startedAt = now();
+  if (!dryRun) await awaitPresent(caller, named.stream, startedAt, share(LONGEST_WAIT));
+
+  const epochs = await loadEpochs(table, cluster, 0, Infinity);
+  const stream =
+    epochs.flatMap(({ streams }) => streams).findLast(({ id }) => id.resource === resource) ?? named.stream;
+  const key = objectKey(namespace, subject.name);
+  const target = { resource, key, paths };
+  const found = await searchHistory(table, epochs, target, share(LONGEST_SEARCH));
+  // A hidden boolean or time reads as null, so a field that was purged before may no longer be found.
+  const isRepeated = (await listPurges(table, cluster, resource)).some((one) => one.key === key && one.field === field);
+  if (!found.exists && found.searchedAll) throw new StatusError(`history holds no ${kind} ${key}`, 404);
+  if (found.versions === 0 && found.searchedAll && !isRepeated)
+    throw new StatusError(`no recorded version of ${kind} ${key} has a value at ${field}: see "tidemark history"`, 404);
+
+  const view = await requireView(table, stream, stream.watermark);
+  const entry = await view.get(key);
+  const newest = entry && objectOf(entry, view.apiResource);
+  const live = newest !== undefined && valuesIn(newest, target) !== undefined;
+  const upTo = await lastStoredVersion(table, stream);
+  const object = { apiVersion: stream.apiVersion, kind, namespace, name: subject.name };
+  const revisions = await searchRevisions(caller, { cluster, object, target }, share(LONGEST_SEARCH));
+  const isBehind = dryRun ? !isCurrent(stream, now()) : stream.seenAt < startedAt;
+  const recordedUntil = isBehind && stream.goneAt === undefined ? stream.seenAt : undefined;
+  const isOnAws = services.stack !== undefined;
+  const notes = unreachedNotes({ cluster, subject, live, revisions, recordedUntil, isOnAws });
+  const { versions, searchedAll, uids, values } = found;
+  const unreached = { live, revisions: revisions.holding, notes };
+  const reply = { cluster, subject, versions, searchedAll, upTo, unreached };
+  if (dryRun) return reply;
+
+  // Once the values are hidden, a second attempt could not find them to seek their copies. So the records come first,
+  // and then again for what a worker has copied meanwhile.
+  const own = { cluster: registered, object, values, failed: revisions.failed };
+  await scrubOwnRecords(services, own);
+  const liveUid = newest && (live || upTo !== stream.watermark) ? (textIn(newest, 'metadata', 'uid') ?? '') : undefined;
+  const reach = { epoch: stream.id.epoch, upTo, uids, liveUid };
+  const purge = await addPurge(table, cluster, {
+    resource,
+    kind,
+    key,
+    field,
+    by: authorOf(token),
+    at: now(),
+    ...reach,
+  });
+  const heads: Head[] = [];
+  for (const { epoch } of await listEpochs(table, cluster)) {
+    const head = await markPurged(table, { cluster, epoch, resource }, purge.number);
+    if (head !== undefined) heads.push(head);
+  }
+  await scrubOwnRecords(services, own);
+  await queueErasing(services, heads);
+  services.log.info('purged', { cluster, resource, key, field, by: purge.by });
+  return { ...reply, purge: infoOf(purge, heads) };
+}
+
+/** Lists a cluster's purges, oldest first. */
+export async function getPurges({ services: { table }, token }: Caller, cluster: string): Promise<PurgeInfo[]> {
+  authorize(token, 'readHistory', cluster);
+  await requireCluster(table, cluster);
+  const [all, epochs] = await Promise.all([listPurges(table, cluster), listEpochs(table, cluster)]);
+  const purges = all.filter(({ key }) => seesNamespace(token, splitObjectKey(key).namespace));
+  const resources = [...new Set(purges.map(({ resource }) => resource))];
+  const ids = epochs.flatMap(({ epoch }) => resources.map((resource) => ({ cluster, epoch, resource })));
+  const heads = (await pMap(ids, (id) => readHead(table, id), { concurrency: 16 })).filter((one) => one !== undefined);
+  return purges.map((purge) => infoOf(purge, heads)).sort((a, b) => a.at - b.at);
+}
+
+function infoOf({ resource, number, kind, key, field, by, at }: Purge, all: readonly Head[]): PurgeInfo {
+  const heads = all.filter(({ id }) => id.resource === resource);
+  const isHidden = heads.every(({ id }) => (id.purged ?? 0) >= number);
+  const state = !isHidden ? 'Incomplete' : heads.every(({ erased }) => erased >= number) ? 'Erased' : 'Erasing';
+  return { resource, number, kind, ...splitObjectKey(key), field, by, at, state };
+}
+
+/** As with kubectl, the namespace is ignored for a kind that never had one. `stream` is the resource's newest. */
+async function subjectOf(
+  table: Table,
+  cluster: string,
+  request: PurgeRequest,
+): Promise<{ subject: PurgeSubject; stream: Stream }> {
+  const epochs = await loadEpochs(table, cluster, 0, Infinity);
+  const resource = await resourceNamed(table, epochs, request.kind);
+  const streams = epochs.flatMap((epoch) => epoch.streams.filter(({ id }) => id.resource === resource));
+  const stream = streams.at(-1);
+  if (stream === undefined) throw new StatusError(`${resource} is not recorded`, 404);
+  const { kind, namespaced } = stream.apiResource;
+  const hadOne = (await pMap(streams, (one) => wasNamespaced(table, one, 0, Infinity))).includes(true);
+  const namespace = namespaced ? (request.namespace ?? 'default') : hadOne ? request.namespace : undefined;
+  return { subject: { resource, kind, namespace, name: request.name, field: request.field }, stream };
+}
+
+/** The user has often just changed the object. A version that is still on its way would escape the purge. */
+async function awaitPresent(caller: ReadCaller, first: Stream, time: number, hasTime: HasTime): Promise<void> {
+  const { services, signal } = caller;
+  let stream: Stream | undefined = first;
+  for (let attempt = 0; stream !== undefined && stream.seenAt < time; attempt++) {
+    if (stream.goneAt !== undefined || !isCurrent(stream, services.now()) || !hasTime() || signal.aborted) return;
+    await sleep(backoff(attempt, 50, 500), signal);
+    stream = await readStream(services.table, first.id);
+  }
+}
+
+/** Batches beyond a hole in the log, and blobs that lack parts, are not readable yet. They are older than the purge. */
+async function lastStoredVersion(table: Table, { id, watermark }: Stream): Promise<Version> {
+  let last = watermark;
+  for (const pk of [streamPartition('log', id), streamPartition('pending', id), blobPartition(streamName(id))]) {
+    const item = await firstOf(table.query({ pk, descending: true, pageSize: 1, only: [] }));
+    const version = item && unpadVersion(item.sk.slice(0, item.sk.indexOf('#')));
+    if (isVersion(version)) last = laterOf(last, version);
+  }
+  return last;
+}

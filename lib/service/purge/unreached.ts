@@ -1,0 +1,42 @@
+// Tells the user where a purged value may still be.
+import { listSome, plural } from '../../common/text.ts';
+import { rfc3339 } from '../../common/time.ts';
+import type { PurgeSubject } from '../../contract/purges.ts';
+import type { ConcernedRevisions } from './revisions.ts';
+
+interface Reach {
+  cluster: string;
+  subject: PurgeSubject;
+  live: boolean;
+  revisions: ConcernedRevisions;
+  /** Where the record stops, if it is behind. */
+  recordedUntil: number | undefined;
+  isOnAws: boolean;
+}
+
+export function unreachedNotes({ cluster, subject, live, revisions, recordedUntil, isOnAws }: Reach): string[] {
+  const { kind, name, field, resource } = subject;
+  const redact =
+    field === undefined ? '' : `, or run: tidemark cluster set ${cluster} --redact '${kind}/${name}:${field}'`;
+  const notes = [
+    live &&
+      `the live object still has ${field === undefined ? 'its values' : 'a value in this field'}. ` +
+        'Its present version and its deletion stay hidden, but its next change is recorded whole. ' +
+        `If that is the leaked value, remove it from the cluster${redact}`,
+    recordedUntil !== undefined &&
+      `the record of ${resource} stops at ${rfc3339(recordedUntil)}: purge again for any version written since`,
+    ...revisions.holding.map(
+      ({ bundle, revisions: numbers }) =>
+        `the bundle ${bundle} has a value there in ${numbers.length === 1 ? 'revision' : 'revisions'} ` +
+        `${listSome(numbers.map(String), 20)}. "show" prints it, and a repair or a rollback writes it. ` +
+        'To delete old revisions, apply with --revision-history-limit',
+    ),
+    revisions.unnamed > 0 && `a value is also in ${plural(revisions.unnamed, 'revision')} outside this token's scope`,
+    !revisions.searchedAll && 'there were too many revisions to search them all',
+    "copies in other objects, such as a Deployment's ReplicaSets and Pods, or Events, need purges of their own",
+    isOnAws
+      ? "backups keep it: DynamoDB's point-in-time recovery, any dead letters, and the S3 bucket, which keeps deleted objects for 35 days"
+      : 'backups keep it: any copy of the data folder, and freed blocks of the disk',
+  ];
+  return notes.filter((note) => note !== false);
+}

@@ -1,0 +1,193 @@
+import { randomBytes } from 'node:crypto';
+import { globSync, mkdtempSync, readFileSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { afterAll, beforeAll, expect, test } from 'vitest';
+import { loopbackClient } from '../../lib/aws/loopback.ts';
+import { attachEvidence, requireBundle, revisionKey } from '../../lib/bundles/bundles.ts';
+import { startDatabase, TABLE_NAME } from '../../lib/local/database.ts';
+import { toItem } from '../../lib/store/documents.ts';
+import { sharedCluster } from '../support/cluster.ts';
+import { eventually } from '../support/eventually.ts';
+import { placesHolding } from '../support/stored-bytes.ts';
+import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
+
+const CANARY = 'canary-51c2e8b7';
+const NAMESPACE = 'purge';
+const MAPS = `/api/v1/namespaces/${NAMESPACE}/configmaps`;
+const COPY = 'kubectl.kubernetes.io/last-applied-configuration';
+
+let cluster: Awaited<ReturnType<typeof sharedCluster>>;
+let tidemark: TestTidemark;
+beforeAll(async () => {
+  cluster = await sharedCluster();
+  await cluster.ok('POST', '/api/v1/namespaces', { metadata: { name: NAMESPACE } });
+  tidemark = await startTidemark({ clusters: { c: cluster }, selection: { include: ['cm'] } });
+});
+afterAll(() => tidemark.stop());
+
+async function holding(text: string) {
+  const { port, accessKeyId, bucketPath } = tidemark.database;
+  const client = loopbackClient(port, accessKeyId);
+  return placesHolding(text, { client, name: TABLE_NAME, bucketPath }).finally(() => client.destroy());
+}
+
+async function edit(name: string, patch: object) {
+  const headers = { 'content-type': 'application/merge-patch+json' };
+  const reply = await cluster.client.send({
+    method: 'PATCH',
+    path: `${MAPS}/${name}`,
+    body: JSON.stringify(patch),
+    headers,
+  });
+  expect(reply.status).toBe(200);
+  return JSON.parse(reply.body.toString()).metadata.resourceVersion as string;
+}
+
+const recorded = async (name: string) => (await tidemark.request('GET', `/clusters/c${MAPS}/${name}`)).body;
+const purge = (...args: string[]) => tidemark.cli(['purge', '-n', NAMESPACE, ...args]);
+
+test('a pasted password leaves every route at once and then storage, and the object is still repaired', async () => {
+  const since = new Date().toISOString();
+  const manifest = {
+    apiVersion: 'v1',
+    kind: 'ConfigMap',
+    metadata: { name: 'app' },
+    data: { password: 'unset', a: 'b' },
+  };
+  const bundle = (command: string, ...args: string[]) =>
+    tidemark.cli([command, 'shop', '-f', '-', '-n', NAMESPACE, ...args], { input: JSON.stringify(manifest) });
+  expect((await bundle('apply', '--wait')).code).toBe(0);
+  const created = (await eventually(async () => (await recorded('app')).metadata.resourceVersion.trim())) as string;
+
+  await tidemark.request('PUT', '/v1/pauses', { bundle: 'shop' });
+  const metadata = {
+    labels: { copy: CANARY },
+    annotations: { [COPY]: JSON.stringify({ data: { password: CANARY } }) },
+  };
+  const leaked = await edit('app', { metadata, data: { password: CANARY } });
+  expect((await bundle('diff')).stdout).toContain(CANARY);
+  await edit('app', { metadata: { labels: null, annotations: null } });
+  expect((await tidemark.cli(['resume', 'shop'])).code).toBe(0);
+  await eventually(async () => expect((await recorded('app')).data.password).toBe('unset'));
+  await tidemark.idle();
+  // The evidence of an earlier revision's failure, as a rollout stores it.
+  const { table } = tidemark.services;
+  const current = await requireBundle(table, 'shop');
+  const failure = { cluster: 'c', reason: `app has ${CANARY}`, timedOut: false, holdups: [] };
+  const failed = { ...current, number: 0, rollout: { failure, writes: 1 } } as never;
+  await table.put(toItem(revisionKey('shop', 0), failed));
+  const object = { apiVersion: 'v1', kind: 'ConfigMap', namespace: NAMESPACE, name: 'app' };
+  const fields = [{ path: 'data.password', old: `${CANARY.slice(0, -1)}…`, new: 'unset' }];
+  await attachEvidence(table, failed, {
+    changes: [{ object, action: 'changed', fields, moreFields: 0 }],
+    pods: [],
+    events: [{ object, type: 'Warning', reason: 'Bad', message: `bad ${CANARY}`, count: 1, time: 0 }],
+    notes: [],
+  });
+
+  const [job] = (await holding(CANARY)).flatMap((place) => /^blob#jobs#c (\S+)#/.exec(place)?.[1] ?? []);
+  const past = `/clusters/c/at/${leaked}${MAPS}`;
+  const asked: [path: string, accept?: string][] = [
+    [past],
+    [`${past}/app`],
+    [past, 'application/vnd.kubernetes.protobuf, application/json'],
+    [past, 'application/json;as=Table;v=v1;g=meta.k8s.io'],
+    [past, 'application/json;as=PartialObjectMetadataList;v=v1;g=meta.k8s.io'],
+    [`${past}?labelSelector=copy%3D${CANARY}`],
+    [`${past}?fieldSelector=metadata.name%3Dapp`],
+    [`${past}?watch=1&resourceVersion=${created}&timeoutSeconds=1`],
+    [`/v1/clusters/c/changes?since=${since}&fields=full`],
+    [`/v1/clusters/c/change?epoch=1&resource=configmaps&namespace=${NAMESPACE}&name=app&version=${leaked}`],
+    [`/v1/clusters/c/history?kind=cm&namespace=${NAMESPACE}&name=app&fields=full`],
+    [`/v1/clusters/c/export?kind=cm&namespace=${NAMESPACE}&name=app&at=${leaked}`],
+    ['/v1/bundles/shop'],
+    [`/v1/clusters/c/jobs/${job}`],
+  ];
+  const leaking = async () => {
+    const replies = await Promise.all(
+      asked.map(([path, accept = 'application/json']) => tidemark.client.send({ path, headers: { accept } })),
+    );
+    return asked.filter((_, i) => replies[i]!.body.includes(CANARY));
+  };
+  expect(await leaking()).toEqual(asked);
+
+  const plan = await purge('cm/app', '--field', 'data.password');
+  expect(plan).toMatchObject({ code: 2, stderr: expect.stringContaining('nothing was changed: pass --yes') });
+  expect(plan.stdout).toContain('Would purge data.password of ConfigMap purge/app in c, from 4 recorded versions');
+  expect(plan.stdout).toMatch(/the bundle shop has a value there in revisions 0, 1[^]*backups keep it/);
+  expect((await holding(CANARY)).map((place) => /^\w+/.exec(place)![0])).toEqual(
+    expect.arrayContaining(['log', 'objects', 'revisions']),
+  );
+
+  const watch = await tidemark.client.open({ path: `/clusters/c${MAPS}?watch=1&labelSelector=copy` });
+  const done = await purge('cm/app', '--field', 'data.password', '--yes', '--wait');
+  expect(done).toMatchObject({ code: 0, stdout: expect.stringContaining('erased from storage') });
+  expect(await leaking()).toEqual([]);
+  expect(await holding(CANARY.slice(0, -1))).toEqual([]);
+  expect((await watch.body.toArray()).join('')).toMatch(/"ERROR".*a value was purged.*410/);
+  expect((await tidemark.request('GET', `${past}/app`)).body.data).toEqual({ password: 'redacted:hidden', a: 'b' });
+  const history = await tidemark.cli(['history', 'cm/app', '-n', NAMESPACE]);
+  expect(history.stderr).toMatch(/warning: local .*purged data.password of ConfigMap purge\/app at 2/);
+  expect((await tidemark.cli(['purges'])).stdout).toMatch(/local.* Erased +data.password of ConfigMap purge\/app/);
+
+  expect(await tidemark.cli(['verify'])).toMatchObject({ code: 0 });
+  await tidemark.sync();
+  expect(await tidemark.cli(['status', 'shop'])).toMatchObject({ code: 0 });
+  const drifted = await edit('app', { data: { password: 'a new value' } });
+  await eventually(async () => expect((await cluster.ok('GET', `${MAPS}/app`)).data.password).toBe('unset'));
+  const later = await tidemark.request('GET', `/clusters/c/at/${drifted}${MAPS}/app`);
+  expect(later.body.data.password).toBe('a new value');
+
+  // A value that is purged while the live object has it does not come back in the patch that repairs it.
+  await tidemark.request('PUT', '/v1/pauses', { bundle: 'shop' });
+  await edit('app', { data: { password: CANARY } });
+  const request = { kind: 'cm', namespace: NAMESPACE, name: 'app', field: 'data.password' };
+  expect((await tidemark.request('POST', '/v1/clusters/c/purges', request)).body.unreached.live).toBe(true);
+  expect((await tidemark.request('DELETE', '/v1/pauses?bundle=shop')).status).toBe(200);
+  await eventually(async () => expect((await recorded('app')).data.password).toBe('unset'));
+  await tidemark.idle();
+  expect(await holding(CANARY)).toEqual([]);
+});
+
+test('without --field every value goes, from a version written a moment before and from the deletion', async () => {
+  const secret = 'whole-0d94f3aa';
+  await cluster.ok('POST', MAPS, {
+    metadata: { name: 'whole', labels: { a: secret } },
+    immutable: true,
+    data: { b: `x ${secret}` },
+  });
+  const reply = await tidemark.request('POST', '/v1/clusters/c/purges', {
+    kind: 'cm',
+    namespace: NAMESPACE,
+    name: 'whole',
+  });
+  expect(reply.body).toMatchObject({ versions: 1, unreached: { live: true } });
+  expect(await recorded('whole')).toMatchObject({ metadata: { name: 'whole' }, data: { b: 'redacted:hidden' } });
+  expect(await tidemark.cli(['verify'])).toMatchObject({ code: 0 });
+  await cluster.ok('DELETE', `${MAPS}/whole`);
+  await eventually(async () => expect((await recorded('whole')).code).toBe(404));
+  await eventually(async () => expect(await holding(secret)).toEqual([]));
+});
+
+test("an overwritten or deleted value leaves LevelDB's files", async () => {
+  const folder = mkdtempSync(join(tmpdir(), 'tidemark-purge-'));
+  const { table, stop } = await startDatabase(folder);
+  // Random text stays whole when LevelDB compresses a block.
+  const values = [0, 1, 2].map(() => randomBytes(24).toString('base64url'));
+  const found = () => {
+    const files = globSync('*.{log,ldb}', { cwd: folder }).map((file) => readFileSync(join(folder, file)));
+    return values.filter((value) => files.some((bytes) => bytes.includes(value.slice(4, -4))));
+  };
+  try {
+    for (const [n, value] of values.entries()) await table.put({ pk: 'log#x', sk: `${n}`, value });
+    await table.put({ pk: 'log#x', sk: '0', value: 'erased' });
+    await table.delete({ pk: 'log#x', sk: '1' });
+    expect(found()).toEqual(values);
+    await table.dropOldBytes!();
+    expect(found()).toEqual(values.slice(2));
+  } finally {
+    await stop();
+    rmSync(folder, { recursive: true });
+  }
+});
