@@ -1,7 +1,7 @@
 import { defineConfig } from 'vitest/config';
 import { common } from './vitest.config.ts';
 
-// These need Chromium, on the PATH or named by CHROMIUM.
+// These need Chromium and Firefox, on the PATH or named by CHROMIUM and FIREFOX.
 export default defineConfig({
   test: {
     ...common,

@@ -8,6 +8,7 @@ import { changes } from './changes.ts';
 import { chart } from './chart.ts';
 import { cost } from './cost.ts';
 import { firstApply } from './first-apply.ts';
+import { fleet } from './fleet.ts';
 import { history } from './history.ts';
 import { imports } from './imports.ts';
 import { notify } from './notify.ts';
@@ -36,6 +37,7 @@ const GROUPS: Record<string, Group> = {
   changes,
   cost,
   audit,
+  fleet,
 };
 
 process.setMaxListeners(50);

@@ -10,6 +10,7 @@ import { json } from 'node:stream/consumers';
 import { storeToken } from '../../lib/auth/tokens.ts';
 import { DynamoTable } from '../../lib/aws/dynamodb.ts';
 import { loopbackClient } from '../../lib/aws/loopback.ts';
+import type { ClientConfig } from '../../lib/cli/config.ts';
 import { putCluster } from '../../lib/clusters/clusters.ts';
 import type { Log } from '../../lib/common/log.ts';
 import { cacheOf } from '../../lib/history/model/cache.ts';
@@ -57,6 +58,7 @@ export interface Stack {
   forward: (scope: Scope, name: string, cluster: Cluster, flags?: string[]) => Promise<ChildProcess>;
   /** Runs the command as an admin. */
   cli: RunCli;
+  admin: ClientConfig;
   isIdle: () => boolean;
   startApi: (scope: Scope) => Promise<Api>;
   /** Waits until a cluster's pods are recorded up to `version`. */
@@ -140,6 +142,7 @@ export async function startStack(scope: Scope, writeTo?: KubeClient): Promise<St
     unmetered,
     captured,
     cli: cliWith({ ...env, TIDEMARK_TOKEN: adminToken }),
+    admin: { endpoint: env.TIDEMARK_ENDPOINT, token: adminToken, ca: tls.cert },
     isIdle,
     async forward(inner, name, { kubeconfig }, flags = []) {
       await putCluster(runtime.services, name, {});

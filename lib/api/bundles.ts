@@ -8,6 +8,8 @@ import { applyBundle } from '../service/bundles/apply.ts';
 import { compareRevisions } from '../service/bundles/compare.ts';
 import { deleteBundle } from '../service/bundles/delete.ts';
 import { startDiff, startRollbackDiff } from '../service/bundles/diff.ts';
+import { getDrift } from '../service/bundles/drift.ts';
+import { getFleetStatus } from '../service/bundles/fleet-status.ts';
 import { pause, previewResume, resume } from '../service/bundles/pauses.ts';
 import { promote } from '../service/bundles/promote.ts';
 import {
@@ -20,7 +22,7 @@ import {
 } from '../service/bundles/requests.ts';
 import { planRollback, rollBack } from '../service/bundles/rollback.ts';
 import { getManifests, listRevisions, MAX_REVISIONS_PER_PAGE } from '../service/bundles/show.ts';
-import { getBundleStatus, getFleetStatus } from '../service/bundles/status.ts';
+import { getBundleStatus } from '../service/bundles/status.ts';
 import { planUpload, uploadChunk } from '../service/bundles/uploads.ts';
 import type { Caller } from '../service/caller.ts';
 import { getJob, startCapabilities, startVerify } from '../service/jobs.ts';
@@ -98,6 +100,14 @@ export const bundleRoutes: Route[] = [
     summary: 'A page of the manifests that differ between two revisions, with Secret values hidden',
     query: ['from', 'to', 'start'],
     handle: comparison,
+  },
+  {
+    method: 'GET',
+    path: '/v1/bundles/:bundle/drift',
+    roles: rolesFor('readRevisions'),
+    summary: "The live (`old`) and wanted (`new`) values of the fields that an object's status names",
+    query: ['cluster', 'apiVersion', 'kind', 'namespace', 'name'],
+    handle: drift,
   },
   {
     method: 'POST',
@@ -232,6 +242,20 @@ async function comparison(call: Call): Promise<ApiResponse> {
   if (from === undefined || to === undefined) throw new StatusError('from and to must each name a revision');
   const start = numberIn(call, 'start', /^\d{1,9}$/, 'must be a number');
   return json(await compareRevisions(call, bundleName(call), { from, to, start }));
+}
+
+const Given = v.pipe(v.string(), v.minLength(1), v.maxLength(2000));
+const DriftQuery = v.object({
+  cluster: Given,
+  apiVersion: Given,
+  kind: Given,
+  namespace: v.optional(Given),
+  name: Given,
+});
+
+async function drift(call: Call): Promise<ApiResponse> {
+  const { cluster, ...object } = validate(DriftQuery, Object.fromEntries(call.query), 'the query');
+  return json(await getDrift(call, bundleName(call), cluster, object));
 }
 
 async function remove(call: Call): Promise<ApiResponse> {

@@ -3,8 +3,9 @@ import { authorize, rolesFor } from '../auth/policy.ts';
 import { validate } from '../common/validate.ts';
 import { EpochRequestSchema } from '../contract/forwarder.ts';
 import { ResourceIdSchema } from '../kube/resource.ts';
-import { getPositions, issueCredentials, putEvent, requestEpoch } from '../service/forwarder.ts';
+import { getPositions, issueCredentials, putEvent, reportOutage, requestEpoch } from '../service/forwarder.ts';
 import { BusMessageSchema } from '../wire/messages.ts';
+import { OutageReportSchema } from '../wire/outage.ts';
 import { MAX_NAMED_STREAMS } from '../wire/positions.ts';
 import { bodyOf, json, type ApiResponse, type Call, type Route } from './http.ts';
 
@@ -26,6 +27,14 @@ export const forwarderRoutes: Route[] = [
     summary: 'Open an epoch, unless one has been opened since `after`',
     body: EpochRequestSchema,
     handle: newEpoch,
+  },
+  {
+    method: 'POST',
+    path: '/v1/clusters/:cluster/outages',
+    roles: rolesFor('forward'),
+    summary: 'Say why the API server cannot be reached, in place of a heartbeat',
+    body: OutageReportSchema,
+    handle: newOutage,
   },
   {
     method: 'POST',
@@ -56,6 +65,12 @@ async function newEpoch(call: Call): Promise<ApiResponse> {
   // The use case checks this too. It is checked before parsing so that a 403 comes before a 400.
   authorize(call.token, 'forward', call.param('cluster'));
   await requestEpoch(call, call.param('cluster'), bodyOf(call, EpochRequestSchema));
+  return json({});
+}
+
+async function newOutage(call: Call): Promise<ApiResponse> {
+  authorize(call.token, 'forward', call.param('cluster'));
+  await reportOutage(call, call.param('cluster'), bodyOf(call, OutageReportSchema));
   return json({});
 }
 

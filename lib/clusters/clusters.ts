@@ -41,6 +41,8 @@ export interface Cluster {
    * object only for these resources.
    */
   managed: string[];
+  /** Why the forwarder last failed to reach the API server. It holds from `at` to `until`, or to the next heartbeat. */
+  unreachable?: { reason: string; at: number; until: number };
   /** This is set while the cluster's stored items are being deleted. All other code treats the cluster as gone. */
   removedAt?: number;
 }

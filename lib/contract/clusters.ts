@@ -122,6 +122,12 @@ export interface ClusterList {
   isLocal?: boolean;
 }
 
+/** Why a cluster's heartbeats have stopped. */
+export interface ClusterSilence {
+  cause: 'apiServer' | 'forwarder' | 'ingest';
+  reason: string;
+}
+
 export interface ClusterReport {
   name: string;
   labels: Record<string, string>;
@@ -134,6 +140,7 @@ export interface ClusterReport {
   state: 'Recording' | 'Silent' | 'NeverConnected';
   epoch?: number;
   heardAt?: number;
+  silence?: ClusterSilence | undefined;
   lagMs?: number;
   /** From this time on, retention has removed nothing of this epoch. */
   floorTime?: number;

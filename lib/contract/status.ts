@@ -2,7 +2,7 @@ import type { HealthState } from '../health/health.ts';
 import type { Version } from '../kube/version.ts';
 import type { Identity } from '../manifests/manifests.ts';
 import type { Target } from './bundles.ts';
-import type { ChangeUser } from './changes.ts';
+import type { ChangeUser, FieldChange } from './changes.ts';
 import type { LeftOut } from './diff.ts';
 import type { GitSource } from './git.ts';
 import type { Pause } from './pauses.ts';
@@ -45,9 +45,11 @@ export interface ClusterStatus {
   /** Nothing more will happen for now: the check that was asked about has ended, or the bundle is paused. */
   atRest: boolean;
   counts: Partial<Record<SyncState, number>>;
-  /** In the list of all bundles, this holds only a few objects, and only ones that are not in sync or not healthy. */
+  /** In the list of all bundles, this holds only the worst few of the objects that are not in sync or not healthy. */
   objects: ObjectStatus[];
   dropped: DroppedObject[];
+  /** How many more of each the list of all bundles has cut. */
+  omitted?: { objects: number; dropped: number };
   /** What the check that was asked about deleted. */
   pruned?: Pruned | undefined;
 }
@@ -61,6 +63,8 @@ export interface BundleStatus {
   reason?: string | undefined;
   /** The worst health of its clusters. */
   health: HealthState;
+  /** The bundle reaches beyond the token's scope, so all this is said only of the part within it. */
+  partial?: true | undefined;
   /** This and the next three are absent for a token that sees only a part of the bundle. */
   target?: Target | undefined;
   git?: GitSource | undefined;
@@ -97,6 +101,28 @@ export interface BundleDetails extends BundleStatus, Pick<FleetStatus, 'unrecord
 
 export function worstOf(states: readonly SyncState[]): SyncState {
   return SYNC_STATES.findLast((state) => states.includes(state)) ?? 'InSync';
+}
+
+/** From mild to grave. */
+const TROUBLES: readonly (SyncState | HealthState)[] = [
+  'Pending',
+  'Progressing',
+  'Unknown',
+  'Paused',
+  'Drifted',
+  'Contested',
+  'Degraded',
+  'Failed',
+];
+
+/** Orders objects by how much they need a person. It is 0 for one that was in sync when last seen, and is not unhealthy. */
+export function troubleRank({ state, lastKnown, health }: ObjectStatus): number {
+  return 1 + Math.max(TROUBLES.indexOf(lastKnown ?? state), health === 'Unknown' ? -1 : TROUBLES.indexOf(health));
+}
+
+/** In each field, `old` is the live value and `new` the wanted one. Values that are secret or not recorded are left out. */
+export interface DriftedFields {
+  fields: FieldChange[];
 }
 
 /** One write to a cluster. */

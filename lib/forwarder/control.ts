@@ -6,6 +6,7 @@ import { validate } from '../common/validate.ts';
 import { statusMessage, type KubeClient, type KubeRequest } from '../kube/client.ts';
 import { parseJson } from '../kube/json.ts';
 import type { Bus } from '../wire/bus.ts';
+import { MAX_OUTAGE_REASON, type OutageReport } from '../wire/outage.ts';
 import { PositionsSchema, type Positions } from '../wire/positions.ts';
 import {
   ForwarderCredentialsSchema,
@@ -23,6 +24,7 @@ export interface Control {
   /** With `resources`, the reply may leave out every other stream. */
   positions(signal: AbortSignal, resources?: readonly string[]): Promise<Positions>;
   openEpoch(request: { after: number | undefined; uid: string; reason: string }): Promise<void>;
+  reportOutage(report: OutageReport, signal: AbortSignal): Promise<void>;
 }
 
 export interface RelayControl {
@@ -70,6 +72,11 @@ export function controlFor(api: KubeClient, cluster: string): Control {
     },
     async openEpoch(request) {
       await call('epochs', post(request));
+    },
+    async reportOutage({ reason, everyMs }, signal) {
+      const body = post({ reason: reason.slice(0, MAX_OUTAGE_REASON), everyMs });
+      // The report only explains a silence, so it may be lost. An earlier release has no such route.
+      await call('outages', { ...body, signal, timeoutMs: 5 * SECOND }).catch(() => undefined);
     },
   };
 }

@@ -18,9 +18,12 @@
 import { messageOf } from '../common/errors.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
 import { backoff, sleep } from '../common/wait.ts';
+import { Unreachable } from '../kube/client.ts';
 import { checkCluster, EpochEnded, identify } from './continuity.ts';
 import { Session } from './session.ts';
 import type { ForwarderSettings } from './settings.ts';
+
+const LONGEST_PAUSE = 30 * SECOND;
 
 /**
  * Records one cluster, one epoch after another. It keeps no objects and no files: Tidemark tells it where to resume.
@@ -54,7 +57,7 @@ export class Forwarder {
       }
       // Short epochs back off as failures do, because they may mean that two clusters forward under one name.
       if (performance.now() - startedAt > MINUTE) attempt = 0;
-      await sleep(backoff(attempt, 20, 30 * SECOND), signal);
+      await sleep(backoff(attempt, 20, LONGEST_PAUSE), signal);
     }
   }
 
@@ -75,6 +78,8 @@ export class Forwarder {
       });
       await this.session.run();
     } catch (error) {
+      if (error instanceof Unreachable)
+        await control.reportOutage({ reason: error.message, everyMs: LONGEST_PAUSE }, signal);
       if (!(error instanceof EpochEnded)) throw error;
       if (epoch !== undefined) log.warn('opening a new epoch', { cluster, reason: error.message });
       await control.openEpoch({ after: epoch?.epoch, uid: error.uid, reason: error.message });

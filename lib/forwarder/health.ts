@@ -70,6 +70,7 @@ export class MonitoredForwarder {
     const { control } = this.#settings;
     return {
       openEpoch: (request) => control.openEpoch(request),
+      reportOutage: (report, signal) => control.reportOutage(report, signal),
       positions: async (signal, resources) => {
         try {
           const positions = await control.positions(signal, resources);

@@ -143,7 +143,7 @@ export class Session {
   }
 
   async #heartbeatLoop(): Promise<void> {
-    const { client, intervals } = this.#settings;
+    const { client, control, intervals } = this.#settings;
     const { signal } = this.#ended;
     const logFailure = this.#failureLogger('no heartbeat can be sent', 'heartbeats are being sent again');
     while (!signal.aborted) {
@@ -156,7 +156,12 @@ export class Session {
         redaction: { id, kinds: [...new Set(rules.map(({ kind }) => kind))] },
       };
       await logFailure(async () => {
-        const version = await getJson(client, { path: '/version', timeoutMs: PROBE_TIMEOUT, signal });
+        const version = await getJson(client, { path: '/version', timeoutMs: PROBE_TIMEOUT, signal }).catch(
+          async (error: unknown) => {
+            await control.reportOutage({ reason: messageOf(error), everyMs: intervals.heartbeatMs }, signal);
+            throw error;
+          },
+        );
         const texts = Object.entries(isObject(version) ? version : {}).filter((pair) => v.is(v.string(), pair[1]));
         const server = Object.fromEntries(texts) as Record<string, string>;
         await this.#outbox.sendHeartbeat({ time, everyMs: intervals.heartbeatMs, server, ...report });

@@ -22,10 +22,20 @@ export async function listInventory(table: Table, cluster: string, bundle: strin
   return items.map(({ sk }) => sk.slice(bundle.length + 1));
 }
 
+/** All the cluster's inventories, by bundle. */
+export async function listInventories(table: Table, cluster: string): Promise<Map<string, string[]>> {
+  const inventories = new Map<string, string[]>();
+  for await (const { sk } of table.query({ pk: inventoryPartition(cluster), only: [] })) {
+    const bundle = sk.slice(0, sk.indexOf('#'));
+    if (!inventories.has(bundle)) inventories.set(bundle, []);
+    inventories.get(bundle)?.push(sk.slice(bundle.length + 1));
+  }
+  return inventories;
+}
+
 /** The ids in all the cluster's inventories. */
 export async function listAllInventories(table: Table, cluster: string): Promise<string[]> {
-  const items = await collect(table.query({ pk: inventoryPartition(cluster), only: [] }));
-  return items.map(({ sk }) => sk.slice(sk.indexOf('#') + 1));
+  return [...(await listInventories(table, cluster)).values()].flat();
 }
 
 export async function addToInventory(

@@ -48,7 +48,7 @@ interface RecordJson extends Omit<ObjectRecord, 'desiredHash' | 'status' | 'last
   memory?: StoredLastApplied | undefined;
 }
 
-function toRecord(item: Item): Doc<ObjectRecord> {
+export function toRecord(item: Item): Doc<ObjectRecord> {
   const doc = toDoc<RecordJson>(item);
   const { spec: desiredHash, verdict: status, memory: lastApplied, ...same } = doc.value;
   return { ...doc, value: { ...same, desiredHash, status, lastApplied } };

@@ -1,12 +1,15 @@
 import { authorize, isForOneCluster } from '../auth/policy.ts';
-import { digestKeyOf, requireCluster } from '../clusters/clusters.ts';
+import { changeCluster, digestKeyOf, requireCluster } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
+import { oneLine } from '../common/text.ts';
+import { SECOND } from '../common/time.ts';
 import type { EpochRequest } from '../contract/forwarder.ts';
 import { currentEpoch, openEpoch } from '../history/model/epochs.ts';
 import { readForwarderStatus } from '../history/model/forwarder-status.ts';
 import { listStreams, type Stream } from '../history/model/streams.ts';
 import { relayOf } from '../store/relay.ts';
 import { MAX_HELD_MS, SOURCE_PREFIX, type BusMessage } from '../wire/messages.ts';
+import type { OutageReport } from '../wire/outage.ts';
 import type { Positions, StreamPosition } from '../wire/positions.ts';
 import type { ForwarderCredentials } from '../wire/relay.ts';
 import type { Caller } from './caller.ts';
@@ -62,6 +65,20 @@ export async function requestEpoch(
   authorize(token, 'forward', cluster);
   await requireCluster(table, cluster);
   await openEpoch(table, after, { cluster, uid, reason, startedAt: now() });
+}
+
+/** A forwarder that cannot reach its API server sends no heartbeat. Without this, it would look dead itself. */
+export async function reportOutage(
+  { services, token }: Caller,
+  name: string,
+  { reason, everyMs }: OutageReport,
+): Promise<void> {
+  authorize(token, 'forward', name);
+  await requireCluster(services.table, name);
+  const at = services.now();
+  // The next report can be late by a request to the API server that times out.
+  const unreachable = { reason: oneLine(reason), at, until: at + 3 * everyMs + 10 * SECOND };
+  await changeCluster(services.table, name, (cluster) => ({ ...cluster, unreachable }));
 }
 
 /** Lets a forwarder that has no identity in AWS reach the bus and its cluster's queue. */

@@ -37,7 +37,10 @@ function SignedIn(): VNode {
       <header class="top">
         <Brand />
         <nav aria-label="Views">
-          <a href={hashOf({ ...view, view: 'fleet' })} aria-current={isTimeline || bundle ? undefined : 'page'}>
+          <a
+            href={hashOf({ ...view, view: 'fleet', bundle: undefined })}
+            aria-current={isTimeline || bundle ? undefined : 'page'}
+          >
             Fleet
           </a>
           <a href={hashOf({ ...view, view: 'timeline' })} aria-current={isTimeline ? 'page' : undefined}>

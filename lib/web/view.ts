@@ -1,9 +1,10 @@
 // The page keeps its whole state in the URL's hash, which the browser never sends to a server.
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useLayoutEffect, useState } from 'preact/hooks';
 
 const KEYS = [
   'view',
   'bundle',
+  'filter',
   'cluster',
   'since',
   'until',
@@ -47,5 +48,9 @@ export function useView(): PageState {
     update();
     return () => removeEventListener('hashchange', update);
   }, []);
+  // A change of hash keeps the window's scroll position, which means nothing in another view.
+  useLayoutEffect(() => {
+    scrollTo(0, 0);
+  }, [view.view]);
   return view;
 }

@@ -92,7 +92,9 @@ it('during a pause names what differs and what had failed, and sends nothing but
   await eventually(async () => expect((await statusOf('held')).clusters).toMatchObject([expected]));
   await tidemark.sync();
   expect((await statusOf('held')).clusters).toMatchObject([expected]);
-  expect((await tidemark.cli(['status'])).stdout).toMatch(/held .*Failed .*is paused.*edited: it differs in data\.a/);
+  expect((await tidemark.cli(['status'])).stdout).toMatch(
+    /held .*Failed .*is paused.*3 objects differ; ConfigMap nowhere\/lost: /,
+  );
 
   await cluster.ok('PATCH', at('edited'), { data: { a: '1' } });
   await eventually(async () => expect((await statusOf('held')).clusters[0].objects[0].lastKnown).toBe('InSync'));

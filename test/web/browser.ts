@@ -1,31 +1,18 @@
-import { existsSync } from 'node:fs';
-import { delimiter, join } from 'node:path';
 import axe from 'axe-core';
-import { chromium, type Browser, type BrowserContextOptions, type Page } from 'playwright-core';
+import type { Browser, BrowserContextOptions, Page } from 'playwright-core';
 import { expect, onTestFinished } from 'vitest';
 
-const NAMES = ['chromium', 'chromium-browser', 'google-chrome'];
-const OFFLINE = [
-  '--disable-gpu',
-  '--disable-quic',
-  '--disable-background-networking',
-  '--disable-component-update',
-  '--disable-sync',
-  '--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1',
-];
-
-export function startBrowser(): Promise<Browser> {
-  const onPath = (process.env['PATH'] ?? '').split(delimiter).flatMap((dir) => NAMES.map((name) => join(dir, name)));
-  const executablePath = process.env['CHROMIUM'] || onPath.find((path) => existsSync(path));
-  if (executablePath === undefined) throw new Error('these tests need Chromium: put it on the PATH, or set CHROMIUM');
-  return chromium.launch({ executablePath, args: OFFLINE });
-}
+export { startBrowser } from './launch.ts';
 
 /**
  * A tab with nothing stored. The test fails if the page throws, breaks its policy, opens a dialog or asks another host:
- * each is a line of `faults`.
+ * each is a line of `faults`. With `hasClock`, the test can move the page's clock on.
  */
-export async function openTab(browser: Browser, url: string, options: BrowserContextOptions = {}) {
+export async function openTab(
+  browser: Browser,
+  url: string,
+  { hasClock, ...options }: BrowserContextOptions & { hasClock?: boolean } = {},
+) {
   const context = await browser.newContext({
     viewport: { width: 1360, height: 800 },
     timezoneId: 'Asia/Kolkata',
@@ -48,6 +35,7 @@ export async function openTab(browser: Browser, url: string, options: BrowserCon
     await context.close();
     expect(faults).toEqual([]);
   });
+  if (hasClock) await page.clock.install();
   await page.goto(url);
   return Object.assign(page, { faults, asked: requests });
 }

@@ -50,10 +50,10 @@ const mark = (page: Page, name: RegExp) => page.getByRole('gridcell', { name });
 test('the fleet says why an object is not in sync, and leads to its timeline', async () => {
   const page = await open('');
   await expectText(page, '[aria-label=prod]').toMatch(/Recording\s+Lag\s+\d\w+\s+Gaps\s+0/);
-  await expectText(page, '[aria-label=edge]').toMatch(/Service default\/gateway\s+Failed\s+.*between 1 and 65535/);
-  await page.getByRole('article', { name: 'shop' }).getByRole('button').click();
-  await expectText(page, '[aria-label=shop]').toMatch(/Deployment shop\/web\s+In sync\s+Repaired at .*image/);
-  await page.getByRole('link', { name: 'Deployment shop/web' }).click();
+  await expectText(page, '.problem:first-child').toMatch(/Service default\/gateway.*Failed.*between 1 and 65535/s);
+  await page.goto(`${ui.origin}/#view=fleet&bundle=shop`);
+  await expectText(page, '[aria-label=shop]').toMatch(/Deployment shop\/web.*Repaired at .*image/s);
+  await page.getByLabel('shop', { exact: true }).getByRole('link', { name: 'Deployment shop/web' }).click();
   await expectText(page, '.summary').toMatch(/1 object\s+3 changes/);
 });
 
@@ -123,7 +123,7 @@ test('loading and failure never look like a quiet cluster', async () => {
   await button(page, 'Refresh').click();
   await expectText(page, '[role=alert]').toMatch(/^Out of date.*HTTP 502/);
   await expectAccessible(page);
-  await expectFitsPhone(page, '.fleet a');
+  await expectFitsPhone(page);
 });
 
 test('it follows the dark scheme, and fits a phone', async () => {

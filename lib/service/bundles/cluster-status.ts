@@ -3,6 +3,7 @@ import { seesNamespace } from '../../auth/scope.ts';
 import type { Revision } from '../../bundles/bundles.ts';
 import { readIndexFor } from '../../bundles/cluster-index.ts';
 import { RevisionIndex } from '../../bundles/contents.ts';
+import type { Cluster } from '../../clusters/clusters.ts';
 import { messageOf } from '../../common/errors.ts';
 import { plural } from '../../common/text.ts';
 import { formatDuration, SECOND } from '../../common/time.ts';
@@ -18,12 +19,9 @@ import {
 } from '../../contract/status.ts';
 import type { Token } from '../../contract/tokens.ts';
 import { worstHealth } from '../../health/health.ts';
-import { isIngestBehind } from '../../history/read/health.ts';
-import { listInventory } from '../../inventory/inventory.ts';
 import type { Placement } from '../../inventory/placements.ts';
-import { readRecords, recordAmong, type ObjectRecord } from '../../inventory/records.ts';
+import { recordAmong, type ObjectRecord, type Records } from '../../inventory/records.ts';
 import { identityOf } from '../../manifests/manifests.ts';
-import type { VariableSource } from '../../manifests/variables.ts';
 import { isTransient } from '../../store/errors.ts';
 import type { Services } from '../../store/services.ts';
 import { objectStatuses, type ClusterHistory } from './object-status.ts';
@@ -35,8 +33,8 @@ import { clusterRolloutOf, describeStep } from './rollout-status.ts';
  */
 export interface LoadedPlacement {
   cluster: string;
-  /** The cluster's name, labels and values, for `--substitute`. */
-  variables: VariableSource;
+  /** The cluster's item, whose name, labels and values are the variables of `--substitute`. */
+  variables: Cluster;
   /** The bundle's newest revision. */
   current: Revision;
   /** The revision that the cluster is to have. */
@@ -63,6 +61,7 @@ export async function clusterStatus(
   token: Token,
   loaded: LoadedPlacement,
   history: ClusterHistory,
+  recordsOf: (bundle: string) => Promise<Records>,
 ): Promise<ClusterStatus> {
   const { cluster, revision, placement, pause } = loaded;
   const progress = {
@@ -77,7 +76,7 @@ export async function clusterStatus(
   const answered = loaded.askedAt > 0 && progress.atRest && !progress.blocked;
   const pruned = answered && covers(token, revision) ? visiblePruned(token, placement?.pruned) : undefined;
   try {
-    const found = await objectsOf(services, token, loaded, history);
+    const found = await objectsOf(services, token, loaded, history, recordsOf);
     const rollout = covers(token, loaded.current) ? clusterRolloutOf(loaded, found.objects) : undefined;
     return { ...progress, ...found, pruned, rollout };
   } catch (error) {
@@ -98,15 +97,15 @@ async function objectsOf(
   token: Token,
   loaded: LoadedPlacement,
   history: ClusterHistory,
+  recordsOf: (bundle: string) => Promise<Records>,
 ): Promise<Pick<ClusterStatus, 'state' | 'health' | 'reason' | 'counts' | 'objects' | 'dropped'>> {
-  const { cluster, revision, active, placement, pause } = loaded;
-  const [index, inventory] = await Promise.all([
+  const { revision, active, placement, pause } = loaded;
+  const [index, records] = await Promise.all([
     active ? readIndexFor(services, revision, loaded.variables) : new RevisionIndex([]),
-    listInventory(services.table, cluster, revision.bundle),
+    recordsOf(revision.bundle),
   ]);
-  const records = await readRecords(services.table, cluster, inventory);
   const finished = placement?.finished === revision.number;
-  const unknownReason = await whyUnknown(services, loaded, history);
+  const unknownReason = whyUnknown(services, loaded, history);
 
   const objects = await objectStatuses(
     [...index.entries, ...index.hooks].filter((entry) =>
@@ -161,20 +160,15 @@ function describeDrift(objects: readonly ObjectStatus[]): string | undefined {
 }
 
 /** Returns the reason, if there is one, why no object's stored status can be trusted in this cluster. */
-async function whyUnknown(
+function whyUnknown(
   services: Services,
-  { cluster, placement, revision }: LoadedPlacement,
-  { recording: health, breaker }: ClusterHistory,
-): Promise<string | undefined> {
+  { placement, revision }: LoadedPlacement,
+  { recording: health, silence, breaker }: ClusterHistory,
+): string | undefined {
   const now = services.now();
   if (placement?.problem !== undefined) return placement.problem;
   if (health.heardAt === undefined) return 'no forwarder has reported yet';
-  if (!health.alive) {
-    const age = formatDuration(now - health.heardAt);
-    return (await isIngestBehind(services, cluster))
-      ? `the ingest worker is behind: the last heartbeat that it has stored is ${age} old`
-      : `the forwarder has been silent for ${age}`;
-  }
+  if (silence !== undefined) return silence.reason;
   // A placement stored in format 1 may lack `checkedAt`. If its check finished, that was after the revision was made.
   const checkedAt = placement?.checkedAt ?? (placement?.finished === undefined ? now : revision.createdAt);
   // The limit allows for three missed checks, and some slack for a slow one.

@@ -1,14 +1,18 @@
 import pMap from 'p-map';
 import type { Revision } from '../../bundles/bundles.ts';
 import type { IndexEntry, RevisionIndex } from '../../bundles/contents.ts';
+import type { Cluster } from '../../clusters/clusters.ts';
+import type { ClusterSilence } from '../../contract/clusters.ts';
 import type { ObjectStatus, SyncState } from '../../contract/status.ts';
 import type { Health } from '../../health/health.ts';
-import { isCurrent, type RecordingHealth } from '../../history/read/health.ts';
-import type { Breaker, Placement } from '../../inventory/placements.ts';
+import { clusterHealth, isCurrent, type RecordingHealth } from '../../history/read/health.ts';
+import { readBreaker, type Breaker, type Placement } from '../../inventory/placements.ts';
 import { desiredHashOf, recordAmong, type ObjectRecord, type Records } from '../../inventory/records.ts';
 import { identityOf } from '../../manifests/manifests.ts';
 import type { HookHealth } from '../../reconcile/hooks/ending.ts';
-import type { RecordedHealth } from '../../reconcile/recorded-health.ts';
+import { RecordedHealth } from '../../reconcile/recorded-health.ts';
+import type { Services } from '../../store/services.ts';
+import { silenceOf } from '../clusters/silence.ts';
 import { hookHealthIn, SYNC_STATE_OF_HOOK } from './hook-status.ts';
 
 type ObjectSync = Omit<ObjectStatus, 'health' | 'healthReason'>;
@@ -21,7 +25,17 @@ const CONCURRENCY = 8;
 export interface ClusterHistory {
   recording: RecordingHealth;
   objects: RecordedHealth;
+  silence: ClusterSilence | undefined;
   breaker: Breaker | undefined;
+}
+
+export async function readClusterHistory(services: Services, cluster: Cluster): Promise<ClusterHistory> {
+  const [recording, breaker] = await Promise.all([
+    clusterHealth(services, cluster.name),
+    readBreaker(services.table, cluster.name),
+  ]);
+  const silence = await silenceOf(services, cluster, recording);
+  return { recording, objects: new RecordedHealth(services, recording), silence, breaker: breaker?.value };
 }
 
 interface ObjectsInCluster {

@@ -74,7 +74,7 @@ export async function getManifests(
 }
 
 /** A token sees all of a revision's objects or none, since a part could be mistaken for the whole and applied. */
-async function revisionToShow(
+export async function revisionToShow(
   { services, token }: Caller,
   bundle: string,
   number: number | undefined,
@@ -98,7 +98,7 @@ async function revisionToShow(
 }
 
 /** A manifest that is left out reaches no cluster, so it needs no values and is shown as it is stored. */
-function withValues(manifest: JsonObject, entry: IndexEntry, cluster: Cluster): JsonObject {
+export function withValues(manifest: JsonObject, entry: IndexEntry, cluster: Cluster): JsonObject {
   if (entry.variables === undefined || entry.leftOut !== undefined) return manifest;
   try {
     return substitute(manifest, cluster);

@@ -1,8 +1,8 @@
 import pMap from 'p-map';
-import { authorize, covers, visiblePauses } from '../../auth/policy.ts';
+import { authorize, covers } from '../../auth/policy.ts';
 import { checkCluster, seesCluster, seesNamespace } from '../../auth/scope.ts';
 import { assignmentOf } from '../../bundles/assignment.ts';
-import { isActiveIn, listBundles, requireBundle, unknownBundle, type Revision } from '../../bundles/bundles.ts';
+import { isActiveIn, requireBundle, unknownBundle, type Revision } from '../../bundles/bundles.ts';
 import { readRevisionIndex } from '../../bundles/contents.ts';
 import { pauseOver, readPauses } from '../../bundles/pauses.ts';
 import { listClusters, requireCluster, type Cluster } from '../../clusters/clusters.ts';
@@ -17,29 +17,26 @@ import {
   type FleetStatus,
 } from '../../contract/status.ts';
 import { worstHealth } from '../../health/health.ts';
-import { clusterHealth } from '../../history/read/health.ts';
-import { placementsOf, readBreaker } from '../../inventory/placements.ts';
+import { readBundleRecords } from '../../inventory/bundle-records.ts';
+import { placementsOf, type Placement } from '../../inventory/placements.ts';
 import { identityOf } from '../../manifests/manifests.ts';
-import { RecordedHealth } from '../../reconcile/recorded-health.ts';
 import type { Services } from '../../store/services.ts';
 import type { Caller } from '../caller.ts';
 import { clusterStatus, isAtRest, type LoadedPlacement } from './cluster-status.ts';
 import { withDriftUsers } from './drift-users.ts';
-import type { ClusterHistory } from './object-status.ts';
+import { readClusterHistory } from './object-status.ts';
 import { awaitingFirstRevision, rolloutsOf, rolloutState } from './rollout-status.ts';
 
 const CONCURRENCY = 4;
-const SHOWN_IN_LIST = 5;
 const LONG_POLL = 1.5 * SECOND;
 
-/** The clusters that one caller can see, and the pauses in force. It reads what history says of each at most once. */
-class Fleet {
+/** The clusters that one caller can see, and the pauses in force. */
+export class Fleet {
   readonly clusters: Cluster[];
   readonly pauses: Pause[];
   /** Set when the caller asked about one cluster only. */
   readonly filtered: boolean;
   readonly #services: Services;
-  readonly #history = new Map<string, Promise<ClusterHistory>>();
 
   constructor(services: Services, clusters: Cluster[], pauses: Pause[], filtered: boolean) {
     this.#services = services;
@@ -59,23 +56,19 @@ class Fleet {
     return new Fleet(services, visible, pauses, only !== undefined);
   }
 
-  async history(cluster: string): Promise<ClusterHistory> {
-    const open = async (): Promise<ClusterHistory> => {
-      const [recording, breaker] = await Promise.all([
-        clusterHealth(this.#services, cluster),
-        readBreaker(this.#services.table, cluster),
-      ]);
-      return { recording, objects: new RecordedHealth(this.#services, recording), breaker: breaker?.value };
-    };
-    const history = this.#history.get(cluster) ?? open();
-    this.#history.set(cluster, history);
-    return history;
-  }
-
-  async unrecorded(clusters: readonly string[]): Promise<FleetStatus['unrecorded']> {
-    const list = async (cluster: string): Promise<FleetStatus['unrecorded']> =>
-      (await this.history(cluster)).recording.unrecorded.map((one) => ({ cluster, ...one }));
-    return (await pMap(clusters, list, { concurrency: CONCURRENCY })).flat();
+  /** Returns undefined unless the bundle targets the cluster, or still has records there. */
+  async place(
+    current: Revision,
+    cluster: Cluster,
+    placement: Placement | undefined,
+    askedAt: number,
+  ): Promise<LoadedPlacement | undefined> {
+    const { revision, halted } = await assignmentOf(this.#services.table, current, cluster);
+    if (revision === undefined) return undefined;
+    const active = isActiveIn(revision, cluster);
+    if (!active && placement === undefined) return undefined;
+    const pause = pauseOver(this.pauses, cluster.name, current.bundle);
+    return { cluster: cluster.name, variables: cluster, current, revision, halted, active, placement, pause, askedAt };
   }
 
   /** Loads the bundle's placement in each cluster that it targets, or in which it still has records. */
@@ -86,41 +79,32 @@ class Fleet {
       current.bundle,
       this.clusters.map(({ name }) => name),
     );
-    const load = async (cluster: Cluster): Promise<LoadedPlacement[]> => {
-      const { revision, halted } = await assignmentOf(table, current, cluster);
-      if (revision === undefined) return [];
-      const [active, placement] = [isActiveIn(revision, cluster), placements.get(cluster.name)];
-      const pause = pauseOver(this.pauses, cluster.name, current.bundle);
-      const loaded = { cluster: cluster.name, current, revision, halted, active, placement, pause, askedAt };
-      return active || placement ? [{ ...loaded, variables: cluster }] : [];
-    };
-    return (await pMap(this.clusters, load, { concurrency: 4 * CONCURRENCY })).flat();
+    const load = async (cluster: Cluster): Promise<LoadedPlacement | undefined> =>
+      this.place(current, cluster, placements.get(cluster.name), askedAt);
+    return (await pMap(this.clusters, load, { concurrency: 4 * CONCURRENCY })).filter((one) => one !== undefined);
   }
 }
 
-function isManaged({ active, placement }: LoadedPlacement): boolean {
+export function isManaged({ active, placement }: LoadedPlacement): boolean {
   return active || placement?.leftAt === undefined;
 }
 
 /** Returns undefined if the bundle is gone, or if the token sees nothing of it. */
-async function bundleStatus(
+export async function bundleStatus(
   caller: Caller,
   fleet: Fleet,
   revision: Revision,
   placements: readonly LoadedPlacement[],
+  found: readonly ClusterStatus[],
 ): Promise<BundleStatus | undefined> {
-  const { services, token } = caller;
-  const seesAll = covers(token, revision);
+  const seesAll = covers(caller.token, revision);
   const deleted = revision.action === 'delete';
-  const read = async (loaded: LoadedPlacement): Promise<ClusterStatus> =>
-    clusterStatus(services, token, loaded, await fleet.history(loaded.cluster));
-  const found = await pMap(placements.filter(isManaged), read, { concurrency: CONCURRENCY });
   const managed = new Set(found.map(({ cluster }) => cluster));
   const empty = fleet.clusters
     .filter((one) => isActiveIn(revision, one) && !managed.has(one.name))
     .map(({ name }) => name);
   const clusters = [...found, ...empty.map((name) => awaitingFirstRevision(revision, name))]
-    .filter(({ objects, dropped }) => seesAll || objects.length + dropped.length > 0)
+    .filter(({ counts, dropped }) => seesAll || Object.keys(counts).length + dropped.length > 0)
     .sort((a, b) => (a.cluster < b.cluster ? -1 : 1));
   const leftBehind = placements.flatMap(({ cluster, active, placement }) =>
     seesAll && !deleted && !active && placement?.leftAt !== undefined && !empty.includes(cluster)
@@ -152,6 +136,7 @@ async function bundleStatus(
     health: worstHealth([reason === undefined ? 'Healthy' : 'Unknown', ...clusters.map(({ health }) => health)]),
     author,
     createdAt,
+    partial: !seesAll || undefined,
     target: seesAll ? target : undefined,
     git: seesAll ? revision.git : undefined,
     ...(await rolloutsOf(caller, revision)),
@@ -176,18 +161,30 @@ export async function getBundleStatus(
     await sleep(backoff(attempt, 20, 100));
     placements = await fleet.loadPlacements(revision, askedAt ?? 0);
   }
-  const status = await bundleStatus(caller, fleet, revision, placements);
+  const { services, token } = caller;
+  const unrecordedIn = new Map<string, FleetStatus['unrecorded']>();
+  const read = async (loaded: LoadedPlacement): Promise<ClusterStatus> => {
+    const { cluster } = loaded;
+    const history = await readClusterHistory(services, loaded.variables);
+    unrecordedIn.set(
+      cluster,
+      history.recording.unrecorded.map((one) => ({ cluster, ...one })),
+    );
+    const own = await clusterStatus(services, token, loaded, history, (name) =>
+      readBundleRecords(services.table, cluster, name),
+    );
+    return withDriftUsers(services.table, own, history.objects);
+  };
+  const found = await pMap(placements.filter(isManaged), read, { concurrency: CONCURRENCY });
+  const status = await bundleStatus(caller, fleet, revision, placements, found);
   if (status === undefined) throw unknownBundle(revision.bundle);
-  const unrecorded = await fleet.unrecorded(status.clusters.map(({ cluster }) => cluster));
-  const named = async (one: ClusterStatus): Promise<ClusterStatus> =>
-    withDriftUsers(caller.services.table, one, (await fleet.history(one.cluster)).objects);
-  const clusters = await pMap(status.clusters, named, { concurrency: CONCURRENCY });
+  const unrecorded = status.clusters.flatMap(({ cluster }) => unrecordedIn.get(cluster) ?? []);
   const pauses = fleet.pauses.filter(
     (pause) =>
       (pause.bundle ?? bundle) === bundle &&
       (pause.cluster === undefined || status.clusters.some(({ cluster }) => cluster === pause.cluster)),
   );
-  return { ...status, clusters, leftOut: await leftOutOf(caller, revision), unrecorded, pauses };
+  return { ...status, leftOut: await leftOutOf(caller, revision), unrecorded, pauses };
 }
 
 /** An unreadable index is not an error here, because each cluster's status reports it. */
@@ -196,25 +193,4 @@ async function leftOutOf({ services, token }: Caller, revision: Revision): Promi
   return (index?.leftOut ?? [])
     .filter(({ namespace }) => seesNamespace(token, namespace))
     .map((entry) => ({ object: identityOf(entry), reason: entry.leftOut }));
-}
-
-export async function getFleetStatus(caller: Caller, only?: string): Promise<FleetStatus> {
-  authorize(caller.token, 'readStatus');
-  const [fleet, revisions] = await Promise.all([Fleet.read(caller, only), listBundles(caller.services.table)]);
-  const summarize = async (revision: Revision): Promise<BundleStatus[]> => {
-    const status = await bundleStatus(caller, fleet, revision, await fleet.loadPlacements(revision, 0));
-    return status === undefined ? [] : [{ ...status, clusters: status.clusters.map(abridged) }];
-  };
-  const bundles = (await pMap(revisions, summarize, { concurrency: CONCURRENCY })).flat();
-  const pauses = visiblePauses(caller.token, fleet.pauses, (name) => bundles.some(({ bundle }) => bundle === name));
-  const unrecorded = await fleet.unrecorded(fleet.clusters.map(({ name }) => name));
-  return { bundles, pauses, unrecorded };
-}
-
-function abridged(status: ClusterStatus): ClusterStatus {
-  const objects = status.objects.filter(
-    ({ state, lastKnown, health }) =>
-      (lastKnown ?? state) !== 'InSync' || health === 'Degraded' || health === 'Progressing',
-  );
-  return { ...status, objects: objects.slice(0, SHOWN_IN_LIST), dropped: status.dropped.slice(0, SHOWN_IN_LIST) };
 }

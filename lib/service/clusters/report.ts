@@ -9,6 +9,7 @@ import type { Services } from '../../store/services.ts';
 import type { Caller } from '../caller.ts';
 import { estimateMonth } from './cost.ts';
 import { redactionWarnings } from './redaction.ts';
+import { silenceOf } from './silence.ts';
 
 const GAPS_SHOWN = 100;
 
@@ -55,6 +56,7 @@ async function reportOn(services: Services, cluster: Cluster): Promise<ClusterRe
     state: alive ? 'Recording' : epoch === undefined ? 'NeverConnected' : 'Silent',
     epoch: epoch?.epoch,
     heardAt,
+    silence: await silenceOf(services, cluster, health),
     lagMs: lagOf(health, services.now()),
     floorTime: floorOf(streams),
     estimatedDollarsPerMonth: epoch && Number(estimateMonth(streams, retentionMs, services.now()).toFixed(2)),

@@ -1,20 +1,31 @@
 import type { VNode } from 'preact';
 import { formatDuration } from '../../common/time.ts';
-import { formatLocal } from '../../common/when.ts';
 import type { ClusterReport } from '../../contract/clusters.ts';
-import { counted } from '../format.ts';
+import { counted, localTime, withLocalTimes } from '../format.ts';
 import { Empty, Notes } from '../states.tsx';
 import { hashOf } from '../view.ts';
 import { Badge } from './badge.tsx';
+import { worstFirst } from './model.ts';
+import { usePaged } from './pager.tsx';
+
+const CLUSTERS_SHOWN = 6;
 
 export function Clusters({ clusters }: { clusters: ClusterReport[] }): VNode {
+  const sorted = worstFirst(clusters, ({ state }) => ['Recording', 'NeverConnected', 'Silent'].indexOf(state));
+  const [shown, pager] = usePaged('clusters', sorted, CLUSTERS_SHOWN);
   if (clusters.length === 0) return <NoClusters />;
   return (
-    <div class="clusters">
-      {clusters.map((cluster) => (
-        <Cluster key={cluster.name} {...cluster} />
-      ))}
-    </div>
+    <section aria-label="Clusters">
+      <header>
+        <h2>Clusters</h2>
+        {pager}
+      </header>
+      <div class="clusters">
+        {shown.map((cluster) => (
+          <Cluster key={cluster.name} {...cluster} />
+        ))}
+      </div>
+    </section>
   );
 }
 
@@ -51,23 +62,23 @@ function Cluster(cluster: ClusterReport): VNode {
         ))}
       </dl>
       <p class="muted">
-        {floorTime === undefined
-          ? 'Nothing is recorded yet.'
-          : `Epoch ${cluster.epoch}, from ${formatLocal(floorTime)}.`}
-        {state === 'Silent' && heardAt !== undefined && ` Last heard at ${formatLocal(heardAt)}.`}
+        {floorTime === undefined ? 'Nothing is recorded yet.' : `Epoch ${cluster.epoch}, from ${localTime(floorTime)}.`}
+        {state === 'Silent' && heardAt !== undefined && ` Last heard at ${localTime(heardAt)}.`}
         {Object.entries(labels).map(([key, value]) => (
           <span class="tag">{`${key}=${value}`}</span>
         ))}
       </p>
       <Notes
-        title={gaps.length < gapCount ? `The latest ${gaps.length} gaps` : `${counted(gapCount, 'gap')} in history`}
-        lines={gaps.map(
-          ({ resource, from, to }) => `${resource}: ${formatLocal(from.time)} to ${formatLocal(to.time)}`,
-        )}
+        title={
+          gaps.length < gapCount
+            ? `The latest ${gaps.length} of ${gapCount} gaps`
+            : `${counted(gapCount, 'gap')} in history`
+        }
+        lines={gaps.map(({ resource, from, to }) => `${resource}: ${localTime(from.time)} to ${localTime(to.time)}`)}
       />
       <Notes
         title={`${counted(unrecorded.length, 'resource')} not recorded`}
-        lines={unrecorded.map(({ resource, reason }) => `${resource}: ${reason}`)}
+        lines={unrecorded.map(({ resource, reason }) => `${resource}: ${withLocalTimes(reason)}`)}
       />
     </article>
   );

@@ -1,35 +1,122 @@
 import type { VNode } from 'preact';
-import { SECOND } from '../../common/time.ts';
-import type { ClusterReport } from '../../contract/clusters.ts';
-import type { FleetStatus } from '../../contract/status.ts';
-import { urlOf, useGet } from '../api.ts';
+import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
+import { MINUTE, SECOND } from '../../common/time.ts';
+import type { ClusterList } from '../../contract/clusters.ts';
+import type { BundleDetails, FleetStatus } from '../../contract/status.ts';
+import type { Token } from '../../contract/tokens.ts';
+import { urlOf, useGet, type Fetched } from '../api.ts';
 import { Freshness } from '../freshness.tsx';
-import { Loaded } from '../states.tsx';
-import type { PageState } from '../view.ts';
-import { Bundles } from './bundles.tsx';
+import { Empty, Loaded } from '../states.tsx';
+import { go, type PageState } from '../view.ts';
 import { Clusters } from './clusters.tsx';
+import { BundleGrid } from './grid.tsx';
+import { filtered, type FleetModel } from './model.ts';
+import { OpenBundle } from './open-bundle.tsx';
+import { useKeptLink } from './place.ts';
+import { isWrong } from './problem-kinds.ts';
+import { ProblemList } from './problem-list.tsx';
+import { problemsOf } from './problems.ts';
+import { FleetSummary } from './summary.tsx';
 
-const REFRESH_EVERY = 30 * SECOND;
+const OFTEN = 10 * SECOND;
+
+/** A refresh reads every managed object's record, so a large fleet is refreshed less often: see docs/page.md. */
+function periodFor(fleet: FleetStatus | undefined): number {
+  const counts = fleet?.bundles.flatMap(({ clusters }) => clusters.flatMap((cell) => Object.values(cell.counts))) ?? [];
+  const objects = counts.reduce((sum, count) => sum + count, 0);
+  return Math.min(Math.max(OFTEN, 5 * objects), 2 * MINUTE);
+}
 
 export function Fleet({ view }: { view: PageState }): VNode {
-  const clusters = useGet<{ clusters: ClusterReport[] }>(urlOf(['clusters']), { every: REFRESH_EVERY });
-  const bundles = useGet<FleetStatus>(urlOf(['bundles']), { every: REFRESH_EVERY });
+  const [every, setEvery] = useState(OFTEN);
+  const clusters = useGet<ClusterList>(urlOf(['clusters']), { every: Math.min(every, MINUTE / 2) });
+  const bundles = useGet<FleetStatus>(urlOf(['bundles']), { every });
+  const open = useGet<BundleDetails>(view.bundle && urlOf(['bundles', view.bundle]), { every });
+  useEffect(() => setEvery(periodFor(bundles.data)), [bundles.data]);
+  const fleet = useMemo(
+    () => clusters.data && bundles.data && { ...bundles.data, clusters: clusters.data.clusters },
+    [clusters.data, bundles.data],
+  );
+  const main = useRef<HTMLElement>(null);
+  useKeptLink(main, fleet !== undefined);
+
   return (
-    <main class="fleet">
-      <Freshness heading={<h1>Fleet</h1>} of={[clusters, bundles]}>
-        <section aria-label="Clusters">
-          <h2>Clusters</h2>
+    <main class="fleet" ref={main}>
+      <Freshness heading={<h1>Fleet</h1>} of={[clusters, bundles, ...(view.bundle ? [open] : [])]}>
+        {fleet ? (
+          <WholeFleet fleet={fleet} view={view} open={open} />
+        ) : (
           <Loaded what="the clusters" fetched={clusters}>
-            {(data) => <Clusters clusters={data.clusters} />}
+            {(list) => (
+              <>
+                <Loaded what="the bundles" fetched={bundles}>
+                  {() => null}
+                </Loaded>
+                <Clusters clusters={list.clusters} />
+              </>
+            )}
           </Loaded>
-        </section>
-        <section aria-label="Bundles">
-          <h2>Bundles</h2>
-          <Loaded what="the bundles" fetched={bundles}>
-            {(data) => <Bundles fleet={data} open={view.bundle} />}
-          </Loaded>
-        </section>
+        )}
       </Freshness>
     </main>
+  );
+}
+
+function WholeFleet({
+  fleet,
+  view,
+  open,
+}: {
+  fleet: FleetModel;
+  view: PageState;
+  open: Fetched<BundleDetails>;
+}): VNode {
+  const me = useGet<Token>(urlOf(['whoami'])).data;
+  const all = useMemo(() => problemsOf(fleet), [fleet]);
+  const shown = useMemo(() => filtered(fleet, view.filter), [fleet, view.filter]);
+  const problems = useMemo(() => (shown === fleet ? all : problemsOf(shown)), [shown]);
+  const hidden = all.filter(isWrong).length - problems.filter(isWrong).length;
+  return (
+    <>
+      <FleetSummary fleet={fleet} wrong={all.filter(isWrong)} me={me} />
+      <Filter filter={view.filter} />
+      {hidden > 0 && <p class="notice">The filter hides {hidden === 1 ? '1 problem' : `${hidden} problems`}.</p>}
+      {view.bundle && <OpenBundle key={view.bundle} bundle={view.bundle} fetched={open} />}
+      {/* Another filter starts each list at its first page. */}
+      <div key={view.filter ?? ''}>
+        <ProblemList title="Problems" problems={problems.filter(isWrong)} />
+        {shown.bundles.length > 0 && <BundleGrid bundles={shown.bundles} />}
+        <ProblemList title="Notes" problems={problems.filter((one) => !isWrong(one))} />
+        {fleet.bundles.length === 0 && (
+          <Empty title="No bundles">
+            There is none that this token can see. Make one with <code>tidemark apply NAME -f manifests/</code>.
+          </Empty>
+        )}
+        {shown !== fleet && shown.bundles.length + shown.clusters.length === 0 ? (
+          <Empty title="Nothing matches the filter" />
+        ) : (
+          <Clusters clusters={shown.clusters} />
+        )}
+      </div>
+    </>
+  );
+}
+
+function Filter({ filter = '' }: { filter: string | undefined }): VNode {
+  const input = useRef<HTMLInputElement>(null);
+  // The address lags behind the keys, so it must not overwrite what is being typed.
+  useEffect(() => {
+    if (input.current !== null && input.current !== document.activeElement) input.current.value = filter;
+  }, [filter]);
+  return (
+    <label class="field filter">
+      <span>Filter</span>
+      <input
+        ref={input}
+        type="search"
+        placeholder="Bundle, cluster or label"
+        onInput={(event) => go({ filter: event.currentTarget.value }, 'replace')}
+      />
+    </label>
   );
 }
