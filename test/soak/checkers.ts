@@ -11,6 +11,7 @@ import {
   KEPT,
   leavesOf,
   pathTo,
+  REDACTED_KEY,
   STAMP_ANNOTATION,
   STAMPED,
   STRAY,
@@ -138,7 +139,12 @@ export function checkSize({ path, wanted, live, recorded }: AtRest): Verdict {
   if (annotation !== undefined) return { wrong: `${path} has the annotation ${annotation}` };
   if (JSON.stringify(wanted ?? {}).length < LARGE) return { fine: 'objects with no annotation' };
   if (live?.data.large !== wanted.data.large) return { wrong: `the large ${path} is not applied` };
-  return isDeepStrictEqual(recorded, live) ? { fine: 'large objects' } : { wrong: `the large ${path} is not recorded` };
+  const digest = recorded?.data?.[REDACTED_KEY];
+  const isHidden = REDACTED_KEY in live.data && /^redacted:[0-9a-f]{24}$/.test(digest);
+  const expected = isHidden ? { ...live, data: { ...live.data, [REDACTED_KEY]: digest } } : live;
+  return isDeepStrictEqual(recorded, expected)
+    ? { fine: 'large objects' }
+    : { wrong: `the large ${path} is not recorded` };
 }
 
 /** P5: whatever crashed or came twice, the object ends as its last manifest alone would have left it. */
