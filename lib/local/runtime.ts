@@ -30,8 +30,8 @@ export interface Runtime {
 
 const TIMEOUT = 5 * MINUTE;
 const MAX_TIME_BETWEEN_TICKS = MINUTE;
-/** `notify` shares the thread with repairs. It waits this long with each message, so that the next ones merge. */
-const NOTIFY_PAUSE = 200;
+/** `notify` shares the thread with repairs. It waits this long after each message, so that the group's next ones merge. */
+const NOTIFY_PAUSE = 500;
 
 export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
   const send: Queues['send'] = async (name, messages) => {
@@ -66,8 +66,8 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
   const sync = syncHandler(services);
   const reconcile = reconcileHandler(services);
   const notify = notifyHandler(services);
-  const notifyLater = (event: SQSEvent, context: Context): Promise<SQSBatchResponse> =>
-    sleep(NOTIFY_PAUSE).then(() => notify(event, context));
+  const notifyAndRest = (event: SQSEvent, context: Context): Promise<SQSBatchResponse> =>
+    notify(event, context).finally(() => sleep(NOTIFY_PAUSE));
   const isThrottled = (): boolean => bus.isBehind;
   const queues = {
     ingest: queue('ingest', ingestHandler(services), 4),
@@ -75,7 +75,7 @@ export function startRuntime(base: Omit<ClusterServices, 'queues'>): Runtime {
     reconcile: queue('reconcile', reconcile, 32, { isThrottled }),
     repair: queue('repair', reconcile, 32, { isThrottled, merge: mergeRepairs }),
     sync: queue('sync', sync, 16),
-    notify: queue('notify', notifyLater, 64, { merge: mergeNotifications }),
+    notify: queue('notify', notifyAndRest, 64, { merge: mergeNotifications }),
   };
 
   const bus: LocalBus = new LocalBus(queues.ingest, () => {
