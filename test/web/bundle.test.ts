@@ -111,7 +111,10 @@ describe('a bundle', () => {
     expect(JSON.stringify(body.items)).toContain('app:does-not-exist');
     await page.goto(page.url().replace(/#.*/, `#view=bundle&bundle=${shop.name}`));
     await page.locator('.part', { hasText: 'Failing pods' }).getByRole('link').first().click();
-    await page.getByRole('gridcell', { name: /^Created: Pod/ }).waitFor();
+    await page
+      .getByRole('gridcell', { name: /^Created: Pod/ })
+      .first()
+      .waitFor();
   });
 
   test('compares two revisions as hunks, in a link, with no value of a Secret', async () => {
@@ -319,6 +322,33 @@ describe('an action', () => {
     await expectText(page, '.outcome').toBe('Rolled back to revision 1, as revision 5.');
     expect(await outcome()).toEqual(byCommand);
     expect(page.asked.filter((url) => url.endsWith('/rollback?'))).toHaveLength(2);
+  });
+
+  test("is offered beside Fleet's problems and clusters, but not to a viewer", async () => {
+    const shop = await newBundle();
+    await shop.apply([configMap('flags')], { rollout: { stages, manual: true } });
+    await shop.until({ rollout: { phase: 'AwaitingPromotion' } });
+    const fleet = (token: string) => openTab(browser, `${ui.origin}/#token=${token}&filter=${shop.name}`);
+    const viewer = await tidemark.newToken({ role: 'viewer' });
+    const [page, viewed] = await Promise.all([fleet(ui.secret), fleet(viewer)]);
+    const confirm = async (name: string, verb: string, outcome: string) => {
+      await opener(page, name).click();
+      await shownCommand(page);
+      await button(page, verb).click();
+      await expectText(page, '.outcome').toContain(outcome);
+      await button(page, 'Close').click();
+    };
+    await expectText(viewed, '.who').toBe('viewer');
+    await expectText(viewed, '.problem').toContain('Awaiting promotion');
+    expect(await viewed.locator('[aria-haspopup]').count()).toBe(0);
+
+    await confirm(`Promote ${shop.name}`, 'Promote', 'is at stage 2 of 2');
+    await shop.until({ rollout: { phase: 'Finished' } });
+    await page.getByLabel('Filter').fill('prod');
+    await confirm('Pause the cluster prod', 'Pause', 'The cluster prod is paused');
+    expect((await shop.status()).pauses).toMatchObject([{ cluster: 'prod' }]);
+    await confirm('Resume the cluster prod', 'Resume', 'The cluster prod is resumed');
+    expect((await shop.status()).pauses).toEqual([]);
   });
 
   test('cannot be started by another site, even one that knows the secret', async () => {

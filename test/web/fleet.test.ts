@@ -116,8 +116,8 @@ test("a pause says since when in the browser's zone, and its command runs", asyn
   await expectText(page, paused).toContain(
     `Paused since ${inKolkata(pausedAt)} by ${author}, until ${inKolkata(pausedAt + 3_600_000)}: ${MARKUP}`,
   );
-  await page.locator(paused).getByRole('button').click();
-  await expectText(page, `${paused} button`).toBe('Copied');
+  await page.locator(`${paused} .command button`).click();
+  await expectText(page, `${paused} .command button`).toBe('Copied');
   const [, ...words] = (await page.evaluate<string>('navigator.clipboard.readText()')).split(' ');
   expect((await tidemark.cli(words)).stdout).toContain('drifts-6');
   expect((await statusOf('app-24')).clusters[0].blocked).toBe(true);

@@ -20,6 +20,7 @@ export function bundleProblems(status: BundleStatus): FleetProblem[] {
     .filter((finding) => finding !== undefined)
     .map((finding) => ({
       subject: bundle,
+      status,
       link: { view: 'bundle', bundle },
       ...finding,
       command: finding.command ?? ['tidemark', 'status', bundle],

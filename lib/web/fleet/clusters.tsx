@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { formatDuration } from '../../common/time.ts';
 import type { ClusterReport } from '../../contract/clusters.ts';
+import { PauseButton } from '../actions/buttons.tsx';
 import { counted, localTime, withLocalTimes } from '../format.ts';
 import { Empty, Notes } from '../states.tsx';
 import { hashOf } from '../view.ts';
@@ -52,6 +53,7 @@ function Cluster(cluster: ClusterReport): VNode {
           <a href={hashOf({ view: 'timeline', cluster: name })}>{name}</a>
         </h3>
         <Badge state={state} />
+        <PauseButton cluster={name} />
       </header>
       <dl class="figures">
         {figures.map(([label, value]) => (

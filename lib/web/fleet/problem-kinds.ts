@@ -1,4 +1,5 @@
-import type { DroppedObject, ObjectStatus } from '../../contract/status.ts';
+import type { Pause } from '../../contract/pauses.ts';
+import type { BundleStatus, DroppedObject, ObjectStatus } from '../../contract/status.ts';
 import type { PageState } from '../view.ts';
 
 /** Each kind's label and tone, worst first. A `plain` one is worth knowing, but nothing is wrong. */
@@ -37,6 +38,9 @@ export interface FleetProblem {
   cause: string;
   step: string;
   command: string[];
+  /** The bundle and the pause that it is about, for its action. */
+  status?: BundleStatus | undefined;
+  pause?: Pause;
   /** The objects that the reply names, worst first, and how many there are in all. */
   objects?: { bundle: string; isPartial: boolean; worst: PlacedObject[]; count: number };
 }

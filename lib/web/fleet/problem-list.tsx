@@ -4,6 +4,7 @@ import { counted } from '../format.ts';
 import { hashOf } from '../view.ts';
 import { ObjectList } from './objects.tsx';
 import { usePaged } from './pager.tsx';
+import { ProblemAction } from './problem-action.tsx';
 import { PROBLEM_KINDS, type FleetProblem } from './problem-kinds.ts';
 
 const PROBLEMS_SHOWN = 5;
@@ -30,7 +31,7 @@ export function ProblemList({ title, problems }: { title: string; problems: Flee
   );
 }
 
-function Problem({ kind, subject, link, cause, step, command, objects }: FleetProblem): VNode {
+function Problem({ kind, subject, link, cause, step, command, objects, status, pause }: FleetProblem): VNode {
   const worst = objects?.worst.slice(0, OBJECTS_SHOWN) ?? [];
   const more = (objects?.count ?? 0) - worst.length;
   return (
@@ -47,6 +48,7 @@ function Problem({ kind, subject, link, cause, step, command, objects }: FleetPr
           <strong>Next:</strong> {step}
         </p>
         <ShellCommand words={command} />
+        <ProblemAction kind={kind} status={status} pause={pause} />
       </div>
       {objects && (
         <div class="evidence">

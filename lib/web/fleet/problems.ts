@@ -25,7 +25,11 @@ export function problemsOf({ clusters, bundles, pauses }: FleetModel): FleetProb
   return [
     ...clusters.flatMap((cluster) => clusterProblem(cluster, unknown.get(cluster.name) ?? []) ?? []),
     ...bundles.flatMap(bundleProblems),
-    ...pauses.map(pauseProblem),
+    ...pauses.map((pause) => ({
+      ...pauseProblem(pause),
+      pause,
+      status: bundles.find(({ bundle }) => bundle === pause.bundle),
+    })),
   ].sort((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind));
 }
 
