@@ -25,6 +25,7 @@ async function soak(): Promise<boolean> {
     .option('--seed <number>', 'fixes the choices (default: random)')
     .option('--for <duration>', 'when to stop (default: 10m, or 1d with --faults)')
     .option('--faults <number>', 'stop after this many')
+    .option('--round <number>', 'the faults in a round (default: 100)')
     .option('--keep-going', 'go on after a violation')
     .option('--relay', 'reach the cluster through the relay, and strike that too')
     .option('--rollouts', 'soak rollouts through two clusters, in place of the other work')
@@ -35,6 +36,7 @@ async function soak(): Promise<boolean> {
       seed?: string;
       for?: string;
       faults?: string;
+      round?: string;
       keepGoing?: boolean;
       relay?: boolean;
       rollouts?: boolean;
@@ -45,6 +47,8 @@ async function soak(): Promise<boolean> {
   const forMs = validate(Duration, values.for ?? (faults === Infinity ? '10m' : '1d'), '--for');
   const every = validate(Count, values.every ?? '8', '--every');
   if (values.every !== undefined && !values.rollouts) throw new Error('--every needs --rollouts');
+  const faultsPerRound = values.round === undefined ? undefined : validate(Count, values.round, '--round');
+  if (values.round !== undefined && values.rollouts) throw new Error('--round cannot be used with --rollouts');
   if (values.relay && values.rollouts) throw new Error('--relay cannot be used with --rollouts');
 
   note(`seed ${seed}`);
@@ -58,7 +62,7 @@ async function soak(): Promise<boolean> {
   const progress = (): string => `${tally.total('faults')} faults in ${formatDuration(Date.now() - startedAt)}`;
   tally.onViolation = (violation) => note(`VIOLATION at ${rfc3339(Date.now())}, after ${progress()}: ${violation}`);
   try {
-    const limits = { faults, signal, keepGoing: values.keepGoing ?? false };
+    const limits = { faults, faultsPerRound, signal, keepGoing: values.keepGoing ?? false };
     const tell = (news: string): void => note(`${progress()}: ${news}`);
     if ('clusters' in world) await runRollouts(world, { seed, every }, limits, tell);
     else await run(new Soak(world, seed), limits, tell);

@@ -18,6 +18,7 @@ export interface Limits {
   signal: AbortSignal;
   /** Without it, the run ends with the first round that has a violation. */
   keepGoing: boolean;
+  faultsPerRound?: number;
 }
 
 const FAULTS_PER_ROUND = 100;
@@ -57,11 +58,12 @@ export async function run(soak: Soak, limits: Limits, tell: (news: string) => vo
   if (tally.total('faults') > 0) judgeBucketUse(soak.world);
 }
 
-async function round(soak: Soak, number: number, { faults, signal }: Limits): Promise<void> {
+async function round(soak: Soak, number: number, limits: Limits): Promise<void> {
+  const { faults, signal, faultsPerRound = FAULTS_PER_ROUND } = limits;
   const { world } = soak;
   // In the other rounds nothing may be lost, so there a 410 is a violation.
   const mayLose = number % 2 === 1;
-  const goal = Math.min(faults, number * FAULTS_PER_ROUND);
+  const goal = Math.min(faults, number * faultsPerRound);
   // The last blindfold takes five times as long as the others.
   await soak.blind(BLINDFOLDS[number % 10 === 3 ? 3 : number % 3] ?? BLINDFOLDS[0]);
   if (world.relay && number % 4 === 1) {

@@ -136,7 +136,7 @@ function remark({ write, drift, inGap, earliest, time, fields }: ObjectChange): 
     drift &&
       `DRIFT from bundle ${drift.bundle}, undone ${formatDuration(drift.repairedAt - time)} later by version ${drift.repairedVersion}`,
     write?.cause === 'repair' &&
-      `REPAIR for bundle ${write.bundle}${write.undoes ? `, undoes version ${write.undoes}` : ''}`,
+      `REPAIR for bundle ${write.bundle}${write.undoes ? `, undoes version ${write.undoes}` : ''}${write.driftedBy ? ` by ${describeUser(write.driftedBy)}` : ''}`,
     write?.cause === 'revision' &&
       `bundle ${write.bundle}, revision ${write.revision}${write.revisionDeleted ? ' (no longer kept)' : ''}${write.git ? `, commit ${shortCommit(write.git)}` : ''}`,
   ].filter(Boolean);
