@@ -32,6 +32,7 @@ import { testServices } from '../support/store.ts';
 import { CLI, cliEnv, runCli } from '../support/tidemark.ts';
 import { startUi } from '../support/ui.ts';
 import { unpacked } from '../support/unpacked.ts';
+import { button, openTab, startBrowser } from '../web/browser.ts';
 import { allows } from './support/iam.ts';
 import { startLambda } from './support/lambda.ts';
 import { startStack } from './support/stack.ts';
@@ -192,6 +193,30 @@ describe('the packaged functions', () => {
     const webhook = new ApiClient({ endpoint: functionUrl.url, token: /token: (\S+)/.exec(kubeconfig)![1]!, ca: cert });
     const batch = { apiVersion: 'audit.k8s.io/v1', kind: 'EventList', items: [edit] };
     expect(await webhook.send('POST', '/v1/clusters/prod/audit', batch)).toEqual({ writes: 1 });
+  });
+
+  test('serve the page to a browser, where a copied link shows a change to another viewer', async () => {
+    const browser = await startBrowser();
+    onTestFinished(() => browser.close());
+    const signIn = async (url: string, name: string) => {
+      const { secret } = JSON.parse(await tidemark(['token', 'create', name, '--role', 'viewer', '-o', 'json']));
+      const page = await openTab(browser, url, { ignoreHTTPSErrors: true });
+      await page.getByLabel('Token').fill(secret);
+      await page.keyboard.press('Enter');
+      return page;
+    };
+    const page = await signIn(functionUrl.url, 'first');
+    await page.getByRole('rowheader', { name: /^shop/ }).waitFor();
+    await page.getByRole('link', { name: 'prod', exact: true }).click();
+    await page.getByRole('gridcell', { name: /^Drift/ }).click();
+    await page.locator('.panel', { hasText: 'nginx:oops' }).waitFor();
+    await button(page, 'Copy link').click();
+    await button(page, 'Copied').waitFor();
+    const link = await page.evaluate<string>('navigator.clipboard.readText()');
+    expect(new URL(link).origin).toBe(new URL(functionUrl.url).origin);
+    expect(link).not.toContain('tmk_');
+    const other = await signIn(link, 'second');
+    await other.locator('.panel', { hasText: 'nginx:oops' }).waitFor();
   });
 
   test("give kubectl the broken state, equal to the server's own exact answer", async () => {
