@@ -22,6 +22,8 @@ const ROOT = join(import.meta.dirname, '..');
 const CLI = join(ROOT, 'dist', 'tidemark.js');
 const MAX_BYTES = 200_000;
 const USERS = ['on-call', 'release-bot'];
+/** Under the admin's name, a Pod's binding and its deletion would count as a person's changes, and not be folded. */
+const CONTROLLERS = { user: 'system:kube-controller-manager', token: 'token-controllers' };
 const SHOP = readFileSync(join(ROOT, 'examples', 'shop.yaml'), 'utf8');
 
 const binaries = await findBinaries(['kube-apiserver', 'etcd', 'kubectl'], note);
@@ -70,9 +72,20 @@ async function serve(args: string, prefix: string, ...more: string[]): Promise<s
   throw new Error(`"tidemark ${args}" ended early`);
 }
 
-async function startCluster(name: string, extraArgs: string[] = []): Promise<Sandbox & { name: string }> {
+async function startCluster(
+  name: string,
+  extraArgs: string[] = [],
+  controllersToken?: string,
+): Promise<Sandbox & { name: string }> {
   const sandbox = await startSandbox({ dir: join(dir, name), binaries, extraArgs });
-  const controllers = await startControllers({ program, dir: join(dir, name), sandbox, log: terminalLog() });
+  const token = controllersToken ?? sandbox.token;
+  const kubeconfig = file(`${name}-controllers`, kubeconfigTextOfAll([{ ...sandbox, name, token }]));
+  const controllers = await startControllers({
+    program,
+    dir: join(dir, name),
+    sandbox: { ...sandbox, token, kubeconfig },
+    log: terminalLog(),
+  });
   let stopped: Promise<void> | undefined;
   const stop = (): Promise<void> => (stopped ??= controllers.stop().then(() => sandbox.stop()));
   cleanups.push(stop);
@@ -82,14 +95,22 @@ async function startCluster(name: string, extraArgs: string[] = []): Promise<San
 /** Restarts prod with the flags of `tidemark cluster audit`. The restart is the gap in the picture. */
 async function restartAudited(prod: Sandbox): Promise<void> {
   const setup = parseJson(await tidemark('cluster audit prod -o json'));
-  const tokens = [[prod.token, 'admin'], ...USERS.map((user) => [`token-${user}`, user])];
+  const tokens = [
+    [prod.token, 'admin'],
+    [CONTROLLERS.token, CONTROLLERS.user],
+    ...USERS.map((user) => [`token-${user}`, user]),
+  ];
   await prod.stop();
-  await startCluster('prod', [
-    ...listIn(setup, 'flags').filter((flag) => typeof flag === 'string'),
-    `--audit-policy-file=${file('policy.yaml', textIn(setup, 'policy') ?? '')}`,
-    `--audit-webhook-config-file=${file('webhook.yaml', textIn(setup, 'kubeconfig') ?? '')}`,
-    `--token-auth-file=${file('tokens.csv', tokens.map(([token, user]) => `${token},${user},${user},system:masters\n`).join(''))}`,
-  ]);
+  await startCluster(
+    'prod',
+    [
+      ...listIn(setup, 'flags').filter((flag) => typeof flag === 'string'),
+      `--audit-policy-file=${file('policy.yaml', textIn(setup, 'policy') ?? '')}`,
+      `--audit-webhook-config-file=${file('webhook.yaml', textIn(setup, 'kubeconfig') ?? '')}`,
+      `--token-auth-file=${file('tokens.csv', tokens.map(([token, user]) => `${token},${user},${user},system:masters\n`).join(''))}`,
+    ],
+    CONTROLLERS.token,
+  );
 }
 
 function ship(bundle: string, manifests: string, flags: string, message: string): Promise<string> {
