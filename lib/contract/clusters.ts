@@ -149,6 +149,11 @@ export interface ClusterReport {
   /** The length of time over which that rate was measured. */
   estimatedOverMs?: number;
   resources: number;
+  /** How many times history was interrupted. The gaps that resources have at the same time are one outage. */
+  outageCount: number;
+  /** The latest outages, newest first. */
+  outages: { from: number; to: number; resources: string[] }[];
+  /** Each resource's gaps count apart. */
   gapCount: number;
   /** The latest gaps, newest first. */
   gaps: { resource: string; from: { version: Version; time: number }; to: { version: Version; time: number } }[];

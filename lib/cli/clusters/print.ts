@@ -39,7 +39,8 @@ export function printClusters({ clusters }: { clusters: ClusterReport[] }): void
       one.floorTime === undefined ? '-' : formatLocal(one.floorTime),
       formatDuration(one.retentionMs),
       one.resources,
-      one.gapCount,
+      // An earlier release's server does not count outages.
+      one.outageCount ?? one.gapCount,
       one.unrecorded.length,
       one.estimatedDollarsPerMonth === undefined ? '-' : `~${one.estimatedDollarsPerMonth.toFixed(2)}`,
       labelText(one.labels),
@@ -57,7 +58,7 @@ export function printClusters({ clusters }: { clusters: ClusterReport[] }): void
         `  gap in ${resource}: ${formatLocal(from.time)} to ${formatLocal(to.time)} (versions ${from.version} to ${to.version})`,
       );
     }
-    if (gapCount > GAPS_SHOWN) print(`  and ${gapCount - GAPS_SHOWN} earlier gaps`);
+    if (gapCount > GAPS_SHOWN) print(`  and ${gapCount - GAPS_SHOWN} more, of other resources or earlier`);
     for (const line of describeUnrecorded(unrecorded, Infinity)) print(`  ${line}`);
     for (const rule of redact) print(`  redacts ${rule}`);
     for (const warning of warnings) print(`  warning: ${warning}`);

@@ -2,6 +2,7 @@ import pMap from 'p-map';
 import { authorize } from '../../auth/policy.ts';
 import { seesCluster } from '../../auth/scope.ts';
 import { listClusters, type Cluster } from '../../clusters/clusters.ts';
+import { groupOverlapping } from '../../common/overlaps.ts';
 import type { ClusterReport } from '../../contract/clusters.ts';
 import { gapsOf } from '../../history/read/gaps.ts';
 import { clusterHealth, lagOf, type RecordingHealth } from '../../history/read/health.ts';
@@ -38,6 +39,7 @@ async function reportOn(services: Services, cluster: Cluster): Promise<ClusterRe
     },
     { concurrency: 8 },
   );
+  const outages = outagesOf(gaps);
   return {
     name,
     labels,
@@ -62,10 +64,23 @@ async function reportOn(services: Services, cluster: Cluster): Promise<ClusterRe
     estimatedDollarsPerMonth: epoch && Number(estimateMonth(streams, retentionMs, services.now()).toFixed(2)),
     estimatedOverMs: epoch && Math.max(0, services.now() - epoch.startedAt),
     resources: streams.length,
+    outageCount: outages.length,
+    outages: outages.slice(0, GAPS_SHOWN),
     gapCount: gaps.length,
     gaps: gaps.sort((a, b) => b.to.time - a.to.time).slice(0, GAPS_SHOWN),
     unrecorded,
   };
+}
+
+/** Newest first. */
+export function outagesOf(gaps: ClusterReport['gaps']): ClusterReport['outages'] {
+  return groupOverlapping(gaps.map(({ resource, from, to }) => ({ resource, time: from.time, until: to.time })))
+    .map((group) => ({
+      from: Math.min(...group.map(({ time }) => time)),
+      to: Math.max(...group.map(({ until }) => until)),
+      resources: [...new Set(group.map(({ resource }) => resource))].sort(),
+    }))
+    .reverse();
 }
 
 function floorOf(streams: RecordingHealth['streams']): number | undefined {

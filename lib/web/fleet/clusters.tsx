@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { listSome } from '../../common/text.ts';
 import { formatDuration } from '../../common/time.ts';
 import type { ClusterReport } from '../../contract/clusters.ts';
 import { PauseButton } from '../actions/buttons.tsx';
@@ -39,10 +40,10 @@ export function NoClusters(): VNode {
 }
 
 function Cluster(cluster: ClusterReport): VNode {
-  const { name, state, labels, lagMs, heardAt, floorTime, gaps, gapCount, unrecorded } = cluster;
+  const { name, state, labels, lagMs, heardAt, floorTime, outages, outageCount, unrecorded } = cluster;
   const figures = [
     ['Lag', lagMs === undefined ? '–' : formatDuration(lagMs)],
-    ['Gaps', gapCount],
+    ['Gaps', outageCount],
     ['Resources', cluster.resources],
     ['Kept for', formatDuration(cluster.retentionMs)],
   ];
@@ -72,11 +73,13 @@ function Cluster(cluster: ClusterReport): VNode {
       </p>
       <Notes
         title={
-          gaps.length < gapCount
-            ? `The latest ${gaps.length} of ${gapCount} gaps`
-            : `${counted(gapCount, 'gap')} in history`
+          outages.length < outageCount
+            ? `The latest ${outages.length} of ${outageCount} gaps`
+            : `${counted(outageCount, 'gap')} in history`
         }
-        lines={gaps.map(({ resource, from, to }) => `${resource}: ${localTime(from.time)} to ${localTime(to.time)}`)}
+        lines={outages.map(
+          ({ from, to, resources }) => `${localTime(from)} to ${localTime(to)}: ${listSome(resources, 4)}`,
+        )}
       />
       <Notes
         title={`${counted(unrecorded.length, 'resource')} not recorded`}

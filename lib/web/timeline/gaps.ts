@@ -1,4 +1,5 @@
 // The periods in which the timeline has no exact times, as the page shows them.
+import { groupOverlapping } from '../../common/overlaps.ts';
 import { listSome } from '../../common/text.ts';
 import type { Absence, GapItem } from '../../contract/changes.ts';
 import { localTime } from '../format.ts';
@@ -27,20 +28,10 @@ export function outageOf(from: GapItem | Absence): Outage {
   return { time, until, reason, resources: resource === undefined ? undefined : [resource] };
 }
 
-/**
- * Each resource has a gap of its own, with slightly different ends. Those that share a moment become one:
- *
- *   pods 03:00-03:10, secrets 02:59-03:11, pods 03:10-03:20   →   02:59-03:11, 03:10-03:20
- */
+/** Those that share a moment become one. */
 export function mergeOutages(outages: readonly Outage[]): Outage[] {
-  const groups: [Outage, ...Outage[]][] = [];
   const ranks = Object.keys(REASONS);
-  for (const outage of outages.toSorted((a, b) => a.until - b.until || a.time - b.time)) {
-    const last = groups.at(-1);
-    if (last !== undefined && outage.time < last[0].until) last.push(outage);
-    else groups.push([outage]);
-  }
-  return groups.map((group) => ({
+  return groupOverlapping(outages).map((group) => ({
     time: Math.min(...group.map(({ time }) => time)),
     until: Math.max(...group.map(({ until }) => until)),
     reason: group.reduce((a, b) => (ranks.indexOf(b.reason) > ranks.indexOf(a.reason) ? b : a)).reason,
