@@ -27,27 +27,50 @@ export function Freshness({ heading, of, children }: FreshnessProps): VNode {
   const failure = loaded.find(({ error }) => error !== undefined)?.error;
   const isOld = failure !== undefined || loaded.some(({ at, every }) => now - at > every + GRACE);
   const isBusy = of.some((each) => each.isBusy);
-  const seconds = Math.floor((now - oldest) / SECOND);
   return (
     <>
       <div class="heading">
         {heading}
-        <span class="freshness muted">
-          {isBusy && <span class="spinner" role="img" aria-label="Refreshing" />}
-          {loaded.length > 0 && `Updated ${seconds < 5 ? 'just now' : `${formatDuration(seconds * SECOND)} ago`}`}
-        </span>
+        <Age at={loaded.length > 0 ? oldest : undefined} isBusy={isBusy} />
         <IconButton icon="refresh" label="Refresh" onClick={() => of.forEach(({ reload }) => reload())} />
       </div>
-      {isOld && (
-        <p class="notice bad outdated" role="alert">
-          <span>
-            <strong>Out of date.</strong> This is how things stood at {localTime(oldest)}.{' '}
-            {sentence(failure ?? 'Tidemark has not answered since')} The page keeps trying.
-          </span>
-        </p>
-      )}
+      {isOld && <Outdated at={oldest} cause={failure ?? 'Tidemark has not answered since'} />}
       <div class={isOld ? 'refreshed old' : 'refreshed'}>{children}</div>
     </>
+  );
+}
+
+interface AgeProps {
+  /** The time of the data, if there is any. */
+  at: number | undefined;
+  isBusy: boolean;
+  /** For a view that does not refresh by itself: the age at which it is out of date. */
+  oldAfter?: number;
+}
+
+export function Age({ at, isBusy, oldAfter = Infinity }: AgeProps): VNode {
+  const now = useNow();
+  const age = Math.floor((now - (at ?? now)) / SECOND) * SECOND;
+  const isOld = age >= oldAfter;
+  const updated = `Updated ${age < 5 * SECOND ? 'just now' : `${formatDuration(age)} ago`}`;
+  return (
+    <span class={isOld ? 'freshness aged' : 'freshness muted'}>
+      {isBusy && <span class="spinner" role="img" aria-label="Refreshing" />}
+      {at !== undefined && (isOld ? `Out of date: ${formatDuration(age)} old` : updated)}
+    </span>
+  );
+}
+
+/** Says why the data of the time `at` is still shown. A view that does not try again by itself gives `retry`. */
+export function Outdated({ at, cause, retry }: { at: number; cause: string; retry?: () => void }): VNode {
+  return (
+    <p class="notice bad outdated" role="alert">
+      <span>
+        <strong>Out of date.</strong> This is how things stood at {localTime(at)}. {sentence(cause)}
+        {!retry && ' The page keeps trying.'}
+      </span>
+      {retry && <button onClick={retry}>Try again</button>}
+    </p>
   );
 }
 

@@ -1,7 +1,9 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import type { ObjectChange } from '../../lib/contract/changes.ts';
+import { outagesOf } from '../../lib/service/clusters/report.ts';
 import { addressOf, parseAddress } from '../../lib/web/change/address.ts';
+import { covers, sequelOf } from '../../lib/web/timeline/coverage.ts';
 import { mergeOutages } from '../../lib/web/timeline/gaps.ts';
 import { marksOf } from '../../lib/web/timeline/marks.ts';
 import { Scale, ticksOf } from '../../lib/web/timeline/range.ts';
@@ -47,6 +49,35 @@ test('gaps that share a moment are one outage, and those that only touch are two
     { time: 5, until: 22, reason: 'watch expired', resources: ['a', 'b'] },
     { time: 22, until: 41, reason: 'watch expired' },
   ]);
+});
+
+test("a cluster's report counts the gaps of one outage once", () => {
+  const gap = (resource: string, from: number, to: number) => ({
+    resource,
+    from: { version: '1', time: from },
+    to: { version: '2', time: to },
+  });
+  expect(outagesOf([gap('pods', 10, 20), gap('pods', 30, 40), gap('jobs', 9, 21)])).toEqual([
+    { from: 30, to: 40, resources: ['pods'] },
+    { from: 9, to: 21, resources: ['jobs', 'pods'] },
+  ]);
+});
+
+test('a reply does not answer for a time after it was asked for', () => {
+  const had = { from: 33, to: 37 };
+  expect(covers(had, 35, { from: 34, to: 35 })).toBe(true);
+  expect(covers(had, 35, { from: 35, to: 36 })).toBe(false);
+  expect(covers(had, 40, { from: 35, to: 36 })).toBe(true);
+  expect(covers(had, 40, { from: 35 })).toBe(false);
+  expect(covers({ from: 33 }, 35, { from: 34, to: 36 })).toBe(false);
+});
+
+test('changes that are seen just after a range are asked for, wherever the outage ended', () => {
+  const after = (...ends: number[]) =>
+    sequelOf({ from: 500, to: 1000 }, 60_000, { items: [], absences: ends.map((to) => ({ from: 0, to })) });
+  expect(after(5000)).toEqual({ from: 1001, to: 15_000 });
+  expect(after(900)).toEqual({ from: 1001, to: 11_000 });
+  expect(after()).toEqual({ from: 1001, to: 11_000 });
 });
 
 test('any range has a few ticks', () => {

@@ -126,6 +126,27 @@ test('loading and failure never look like a quiet cluster', async () => {
   await expectFitsPhone(page);
 });
 
+test('an old timeline looks old, and a refresh in an outage keeps the chart and the diff', async () => {
+  const page = await openTab(browser, `${ui.link}&view=timeline&since=1h`, { hasClock: true });
+  await mark(page, /^Drift/).click();
+  await page.locator('.fields ins').first().waitFor();
+  await expectText(page, '.freshness').toMatch(/^Updated/);
+  await page.clock.fastForward(40 * 60_000);
+  await expectText(page, '.freshness').toMatch(/^Out of date: 40m/);
+  await page.route(/\/v1\//, (route) => route.abort());
+  await button(page, 'Refresh').click();
+  await expectText(page, '[role=alert]').toMatch(/^Out of date.*Cannot reach Tidemark/);
+  await expectText(page, '.panel .body').toContain('as it was loaded earlier');
+  expect(await mark(page, /^Drift/).count()).toBe(1);
+  expect(await page.locator('.fields ins').count()).toBeGreaterThan(0);
+  await expectAccessible(page);
+  await page.unrouteAll();
+  await button(page, 'Try again').click();
+  await expectText(page, '.freshness').toMatch(/^Updated/);
+  expect(await page.locator('.outdated').count()).toBe(0);
+  await expectFitsPhone(page);
+});
+
 test('it follows the dark scheme, and fits a phone', async () => {
   const page = await open(SHOP, { colorScheme: 'dark', viewport: { width: 375, height: 700 } });
   await mark(page, /^Drift/).click();

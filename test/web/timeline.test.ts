@@ -317,8 +317,8 @@ test('a user is named, with doubt where there is some, and can be filtered by', 
   await expectText(page, '.facts').toContain(`By ${MARKUP}, through test`);
   await type(page, 'User', 'bob');
   await expectText(page, '.row .name').toBe(`${namespace}/unsure`);
-  await mark(page, /likely by bob/).click();
-  await expectText(page, '.facts').toContain('Likely by bob');
+  await mark(page, /by probably bob/).click();
+  await expectText(page, '.facts').toContain('By probably bob');
 });
 
 test('a change made while the forwarder was away shows its span, also in a range that ends before the return', async () => {

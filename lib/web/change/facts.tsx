@@ -34,6 +34,12 @@ function explanationOf({ drift, write, root, time, earliest }: ObjectChange): VN
       Tidemark {write.cause === 'repair' ? 'undid drift from' : 'applied'} revision {write.revision} of the bundle{' '}
       <BundleLink bundle={write.bundle} />
       {write.revisionDeleted ? ', which is no longer kept' : ''}.
+      {write.driftedBy && (
+        <>
+          {' '}
+          The drift was made by <b>{describeUser(write.driftedBy)}</b>.
+        </>
+      )}
     </>
   );
 }
@@ -45,7 +51,7 @@ function Author({ change: { user, managers, action } }: { change: ObjectChange }
     const isLikely = user.certainty === 'likely';
     return (
       <p>
-        {isLikely ? 'Likely by' : 'By'} <b>{describeUser({ ...user, certainty: 'exact' })}</b>
+        By <b>{describeUser(user)}</b>
         {tags.length > 0 && <>, through {tags}</>}
         {isLikely && <small class="muted">Their request matches by time, and nobody else's does.</small>}
       </p>

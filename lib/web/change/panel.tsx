@@ -3,7 +3,7 @@ import { useLayoutEffect, useState } from 'preact/hooks';
 import type { ChangeDetail, ObjectChange } from '../../contract/changes.ts';
 import { textIn } from '../../kube/json.ts';
 import { refreshAll, urlOf, useGet } from '../api.ts';
-import { fullName } from '../format.ts';
+import { fullName, sentence } from '../format.ts';
 import { IconButton } from '../icons.tsx';
 import { Loaded } from '../states.tsx';
 import { go, type PageState } from '../view.ts';
@@ -96,6 +96,13 @@ export function Panel({ cluster, address, view, inView, onOpen, onClose }: Panel
             retry={refreshAll}
             onMore={() => setMost(history.items.length + VERSIONS_AT_ONCE)}
           />
+        ) : detail.data ? (
+          <>
+            {detail.error !== undefined && (
+              <p class="notice">This is as it was loaded earlier. {sentence(detail.error)}</p>
+            )}
+            {contentOf(detail.data)}
+          </>
         ) : (
           <Loaded what="the change" fetched={detail}>
             {contentOf}

@@ -1,8 +1,9 @@
 import { useInfiniteQuery } from '@tanstack/preact-query';
 import { useEffect, useMemo, useRef } from 'preact/hooks';
 import { rfc3339 } from '../../common/time.ts';
-import { CATCH_UP, type Absence, type TimelineItem, type TimelinePage } from '../../contract/changes.ts';
+import type { Absence, TimelineItem, TimelinePage } from '../../contract/changes.ts';
 import { cache, get, urlOf, type SearchParameters } from '../api.ts';
+import { covers, sequelOf, type AskedRange } from './coverage.ts';
 
 export interface Pages {
   items: TimelineItem[];
@@ -11,6 +12,8 @@ export interface Pages {
   /** `cut` means that loading stopped at its limit, and the server has more. */
   state: 'loading' | 'whole' | 'cut' | 'failed';
   error?: string;
+  /** When the first page was asked for. */
+  askedAt?: number;
 }
 
 export interface TimelineSource {
@@ -30,7 +33,10 @@ export function usePages(source: TimelineSource | undefined): Pages {
   const { data, error, hasNextPage, isFetching, fetchNextPage } = useInfiniteQuery(
     {
       queryKey: ['pages', urlOf(path, query), round],
-      queryFn: ({ pageParam, signal }) => get<TimelinePage>(urlOf(path, { ...query, continue: pageParam }), signal),
+      queryFn: async ({ pageParam, signal }) => ({
+        askedAt: Date.now(),
+        ...(await get<TimelinePage>(urlOf(path, { ...query, continue: pageParam }), signal)),
+      }),
       initialPageParam: '',
       getNextPageParam: (page) => page.continue,
       enabled: source !== undefined,
@@ -48,19 +54,20 @@ export function usePages(source: TimelineSource | undefined): Pages {
   }, [wantsMore, isFetching, data]);
   // A page with no items leaves the lists as they are, so that the chart is not built again.
   const lists = useMemo(
-    () => ({ items: pages.flatMap(({ items }) => items), absences: pages[0]?.absences ?? [] }),
+    () => ({
+      items: pages.flatMap(({ items }) => items),
+      absences: pages[0]?.absences ?? [],
+      askedAt: pages[0]?.askedAt,
+    }),
     [pages[0], count],
   );
   const state = error ? 'failed' : data === undefined || wantsMore ? 'loading' : hasNextPage ? 'cut' : 'whole';
   return { ...lists, warnings: [...new Set(pages.flatMap(({ warnings }) => warnings))], state, error: error?.message };
 }
 
-export interface ChangesRequest {
+export interface ChangesRequest extends AskedRange {
   cluster: string;
   filters: SearchParameters;
-  from: number;
-  /** If this is absent, the range ends at the server's current time. */
-  to?: number;
   /** The time of the user's last refresh. */
   now: number;
 }
@@ -75,29 +82,29 @@ function sourceOf({ cluster, filters, from, to, now }: ChangesRequest): Timeline
 
 /** Loads the changes that can have happened in a range. Zooming into a range that is fully loaded makes no request. */
 export function useChanges(wanted: ChangesRequest | undefined): Pages {
-  const whole = useRef<ChangesRequest | undefined>(undefined);
-  const asked = wanted && whole.current && contains(whole.current, wanted) ? whole.current : wanted;
+  const whole = useRef<{ request: ChangesRequest; askedAt: number } | undefined>(undefined);
+  const had = whole.current;
+  const isLoaded =
+    wanted &&
+    had &&
+    had.request.now === wanted.now &&
+    subjectOf(had.request) === subjectOf(wanted) &&
+    covers(had.request, had.askedAt, wanted);
+  const asked = isLoaded ? had.request : wanted;
   const inRange = usePages(asked && sourceOf(asked));
-  const sequel = asked && inRange.state === 'whole' ? sequelOf(asked, inRange) : undefined;
-  const late = usePages(sequel && sourceOf(sequel));
+  const { askedAt = 0 } = inRange;
+  const sequel = asked && inRange.state === 'whole' ? sequelOf(asked, askedAt, inRange) : undefined;
+  const late = usePages(asked && sequel && sourceOf({ ...asked, ...sequel }));
   const items = useMemo(
     () => inRange.items.concat(late.items.filter((item) => item.type === 'change' && item.earliest !== undefined)),
     [inRange.items, late.items],
   );
   const { state, error } = sequel ? late : inRange;
-  whole.current = state === 'whole' ? asked : undefined;
+  whole.current = asked && state === 'whole' ? { request: asked, askedAt } : undefined;
   return { ...inRange, items, state, error };
 }
 
-/** If the range ends inside an outage, its last changes are dated after it. This is the range that has them. */
-function sequelOf(asked: ChangesRequest, { items, absences }: Pages): ChangesRequest | undefined {
-  const gapEnds = items.flatMap((item) => (item.type === 'gap' && item.reason === 'watch expired' ? item.until : []));
-  const end = Math.max(...gapEnds, ...absences.flatMap(({ to }) => to ?? []));
-  return asked.to !== undefined && end > asked.to ? { ...asked, from: asked.to + 1, to: end + CATCH_UP } : undefined;
-}
-
-function contains(had: ChangesRequest, wanted: ChangesRequest): boolean {
-  const subject = ({ cluster, filters, now }: ChangesRequest): string => JSON.stringify([cluster, filters, now]);
-  const isInside = had.from <= wanted.from && (had.to ?? had.now) >= (wanted.to ?? wanted.now);
-  return isInside && subject(had) === subject(wanted);
+/** Requests with the same subject differ only in time. */
+export function subjectOf({ cluster, filters }: ChangesRequest): string {
+  return JSON.stringify([cluster, filters]);
 }

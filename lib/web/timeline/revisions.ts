@@ -8,6 +8,7 @@ import type { FleetStatus } from '../../contract/status.ts';
 import { cache, get, urlOf, useGet } from '../api.ts';
 import { localTime } from '../format.ts';
 import type { TimeRange } from './range.ts';
+import { spanOf } from './words.ts';
 
 /** Each takes a request. The revisions of further bundles are marked only if a change in view carried them out. */
 const MOST_BUNDLES = 20;
@@ -28,12 +29,13 @@ function madeMark({ bundle, number, createdAt, author, message, restores }: Revi
 /** A staged rollout can reach a cluster long after its revision was made, and not every token may list revisions. */
 function writtenMarks(changes: readonly ObjectChange[]): RevisionMark[] {
   const marks = new Map<string, RevisionMark>();
-  for (const { write, time } of changes) {
+  for (const change of changes) {
+    const { write, time } = change;
     if (write?.cause !== 'revision') continue;
     const { bundle, revision: number } = write;
     const what = `Revision ${number} of ${bundle}`;
-    if (!marks.has(what))
-      marks.set(what, { bundle, number, time, description: `${what}, written here at ${localTime(time)}` });
+    const description = `${what}, written here ${spanOf(change) ?? `at ${localTime(time)}`}`;
+    if (!marks.has(what)) marks.set(what, { bundle, number, time, description });
   }
   return [...marks.values()];
 }
@@ -70,7 +72,12 @@ export function useRevisions({ cluster, bundle: only, range, changes }: Revision
   const written = useMemo(() => writtenMarks(changes), [changes]);
   const marks = [...made, ...written.filter(({ bundle, number }) => !known.has(`${bundle} ${number}`))];
   const failure = lists.find(({ error }) => error && !(error instanceof StatusError && error.code === 403))?.error;
+  const cut = lists.find(
+    ({ data }) => data?.next !== undefined && data.revisions.every(({ createdAt }) => createdAt >= range.from),
+  )?.data?.revisions;
   const cause =
-    failure?.message ?? (revised.length > MOST_BUNDLES ? `over ${MOST_BUNDLES} bundles have new ones` : fleet.error);
+    failure?.message ??
+    (revised.length > MOST_BUNDLES ? `over ${MOST_BUNDLES} bundles have new ones` : fleet.error) ??
+    (cut && `only the newest ${cut.length} of ${cut[0]?.bundle ?? 'a bundle'} were read`);
   return { marks: marks.sort((a, b) => a.time - b.time), warning: cause && `the axis may lack revisions: ${cause}` };
 }

@@ -1,21 +1,23 @@
 import type { RefObject, VNode } from 'preact';
 import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
-import { rfc3339 } from '../../common/time.ts';
+import { MINUTE, rfc3339 } from '../../common/time.ts';
 import type { ObjectChange } from '../../contract/changes.ts';
 import { refreshAll, urlOf, useGet } from '../api.ts';
 import { addressOf, isAt, parseAddress } from '../change/address.ts';
 import { Panel } from '../change/panel.tsx';
 import { NoClusters } from '../fleet/clusters.tsx';
 import { sentence } from '../format.ts';
+import { Age, Outdated } from '../freshness.tsx';
 import { IconButton } from '../icons.tsx';
 import { Loaded } from '../states.tsx';
 import { go, type PageState } from '../view.ts';
 import { Chart } from './chart.tsx';
 import { Filters, TimeControls } from './controls.tsx';
+import { useKept } from './kept.ts';
 import { useChanges } from './load.ts';
 import { modelOf } from './model.ts';
 import { NoRows, Notices, Summary } from './notices.tsx';
-import { around, absoluteRange, rangeOf, type TimeRange } from './range.ts';
+import { around, absoluteRange, isFixed, rangeOf, type TimeRange } from './range.ts';
 import { useRevisions } from './revisions.ts';
 
 interface TimelineProps {
@@ -34,7 +36,8 @@ export function Timeline(props: TimelineProps): VNode {
   return (
     <main class="timeline">
       <h1 class="unseen">Timeline</h1>
-      <Loaded what="the clusters" fetched={fetched}>
+      {/* The names outlast an outage, which the chart reports. */}
+      <Loaded what="the clusters" fetched={fetched.data ? { ...fetched, error: undefined } : fetched}>
         {() => (cluster === undefined ? <NoClusters /> : <OfCluster {...props} cluster={cluster} names={names} />)}
       </Loaded>
     </main>
@@ -51,11 +54,20 @@ function OfCluster({ view, shownRange, cluster, names }: TimelineProps & { clust
   const { namespace, kind, name, user, manager, bundle, include } = view;
   const wanted = rangeOf(view, now);
   const isValid = typeof wanted !== 'string';
-  const { from, to } = isValid ? wanted : { from: 0, to: 1 };
+  const asked = isValid ? wanted : { from: 0, to: 1 };
   const filters = { namespace, kind, nameContains: name, user, managerContains: manager, bundle, include };
-  const pages = useChanges(isValid ? { cluster, filters, from, to: view.until ? to : undefined, now } : undefined);
+  const request = isValid
+    ? { cluster, filters, from: asked.from, to: view.until ? asked.to : undefined, now }
+    : undefined;
+  const loading = useChanges(request);
+  const shown = useKept(request, JSON.stringify([view.since, view.until]), { pages: loading, range: asked });
+  const { pages } = shown;
+  const { from, to } = shown.range;
+  const { askedAt } = pages;
   // The latest change can be later than our `now`, because the request took time or because a clock is wrong.
-  const range = { from, to: view.until ? to : Math.max(to, pages.items.at(-1)?.time ?? 0) };
+  const range = { from, to: view.until ? to : Math.max(to, askedAt ?? 0, pages.items.at(-1)?.time ?? 0) };
+  const isOpenEnded = !isFixed(view.until ?? 'now') || to > (askedAt ?? 0);
+  const refreshError = pages === loading ? undefined : loading.error;
   const model = useMemo(() => modelOf(pages, range), [pages.items, range.from, range.to]);
   const revisions = useRevisions({ cluster, bundle, range, changes: model.changes });
   const warnings = pages.warnings.concat(revisions.warning ?? []);
@@ -109,9 +121,17 @@ function OfCluster({ view, shownRange, cluster, names }: TimelineProps & { clust
             <IconButton icon="later" label="Later" onClick={() => step(1, 0.5)} />
             <IconButton icon="fit" label="Fit to the changes" onClick={model.rows.length > 0 ? fit : undefined} />
           </div>
+          <Age
+            at={askedAt}
+            isBusy={isValid && loading.state === 'loading' && pages !== loading}
+            oldAfter={isOpenEnded ? MINUTE : undefined}
+          />
           <IconButton icon="refresh" label="Refresh" onClick={refresh} />
         </div>
         <Filters view={view} changes={model.changes} />
+        {refreshError !== undefined && askedAt !== undefined && (
+          <Outdated at={askedAt} cause={refreshError} retry={refresh} />
+        )}
         {isValid ? (
           <Notices pages={{ ...pages, warnings }} model={model} loadedTo={loadedTo} retry={refresh} />
         ) : (

@@ -34,9 +34,9 @@ export function spanOf({ earliest, time }: ObjectChange): string | undefined {
   return `between ${from} and ${to.slice(0, 10) === from.slice(0, 10) ? to.slice(11) : to}`;
 }
 
-/** Such as `by ann`, `likely by ann` or `by root as ann`. */
+/** Such as `by ann`, `by probably ann` or `by root as ann`. */
 export function byUser(user: ChangeUser | undefined): string | undefined {
-  return user && `${user.certainty === 'likely' ? 'likely ' : ''}by ${describeUser({ ...user, certainty: 'exact' })}`;
+  return user && `by ${describeUser(user)}`;
 }
 
 export function describeChange(change: ObjectChange): string {
