@@ -116,7 +116,11 @@ const TROUBLES: readonly (SyncState | HealthState)[] = [
 ];
 
 /** Orders objects by how much they need a person. It is 0 for one that was in sync when last seen, and is not unhealthy. */
-export function troubleRank({ state, lastKnown, health }: ObjectStatus): number {
+export function troubleRank({
+  state,
+  lastKnown,
+  health,
+}: Pick<ObjectStatus, 'state' | 'lastKnown' | 'health'>): number {
   return 1 + Math.max(TROUBLES.indexOf(lastKnown ?? state), health === 'Unknown' ? -1 : TROUBLES.indexOf(health));
 }
 

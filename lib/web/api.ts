@@ -96,6 +96,8 @@ export interface Fetched<T> {
   data?: T;
   /** Why the last request failed. */
   error?: string;
+  /** The last request got a 404. */
+  isGone?: boolean;
   /** The time at which the data arrived. */
   at?: number;
   /** The refresh period, if there is one. */
@@ -128,5 +130,13 @@ export function useGet<T>(
     cache,
   );
   const at = dataUpdatedAt || undefined;
-  return { data, error: error?.message, at, every, isBusy: isFetching, reload: () => void refetch() };
+  return {
+    data,
+    error: error?.message,
+    isGone: error?.code === 404,
+    at,
+    every,
+    isBusy: isFetching,
+    reload: () => void refetch(),
+  };
 }

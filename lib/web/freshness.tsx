@@ -22,10 +22,13 @@ interface FreshnessProps {
  */
 export function Freshness({ heading, of, children }: FreshnessProps): VNode {
   const now = useNow();
+  const shownAt = useShownAt();
   const loaded = of.flatMap(({ at, every = Infinity, error }) => (at === undefined ? [] : [{ at, every, error }]));
   const oldest = Math.min(...loaded.map(({ at }) => at));
   const failure = loaded.find(({ error }) => error !== undefined)?.error;
   const isOld = failure !== undefined || loaded.some(({ at, every }) => now - at > every + GRACE);
+  // Nothing is asked for while a view is out of sight, so its age on return is no fault of Tidemark's.
+  const isFaulty = isOld && (failure !== undefined || now - shownAt > GRACE);
   const isBusy = of.some((each) => each.isBusy);
   return (
     <>
@@ -34,7 +37,14 @@ export function Freshness({ heading, of, children }: FreshnessProps): VNode {
         <Age at={loaded.length > 0 ? oldest : undefined} isBusy={isBusy} />
         <IconButton icon="refresh" label="Refresh" onClick={() => of.forEach(({ reload }) => reload())} />
       </div>
-      {isOld && <Outdated at={oldest} cause={failure ?? 'Tidemark has not answered since'} />}
+      {isOld && !isFaulty && (
+        <p class="notice outdated" role="status">
+          <span>
+            <strong>Refreshing.</strong> This is how things stood at {localTime(oldest)}.
+          </span>
+        </p>
+      )}
+      {isFaulty && <Outdated at={oldest} cause={failure ?? 'Tidemark has not answered since'} />}
       <div class={isOld ? 'refreshed old' : 'refreshed'}>{children}</div>
     </>
   );
@@ -72,6 +82,17 @@ export function Outdated({ at, cause, retry }: { at: number; cause: string; retr
       {retry && <button onClick={retry}>Try again</button>}
     </p>
   );
+}
+
+/** When the view was opened, or its tab last came into sight. */
+function useShownAt(): number {
+  const [shownAt, setShownAt] = useState(Date.now);
+  useEffect(() => {
+    const note = (): void => setShownAt(Date.now());
+    document.addEventListener('visibilitychange', note);
+    return () => document.removeEventListener('visibilitychange', note);
+  }, []);
+  return shownAt;
 }
 
 /** Returns the time, and renders again each second. */

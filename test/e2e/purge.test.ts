@@ -143,7 +143,10 @@ test('a pasted password leaves every route at once and then storage, and the obj
   await tidemark.request('PUT', '/v1/pauses', { bundle: 'shop' });
   await edit('app', { data: { password: CANARY } });
   const request = { kind: 'cm', namespace: NAMESPACE, name: 'app', field: 'data.password' };
+  const drift = `/v1/bundles/shop/drift?cluster=c&apiVersion=v1&kind=ConfigMap&namespace=${NAMESPACE}&name=app`;
+  await eventually(async () => expect((await tidemark.request('GET', drift)).body.fields[0].old).toBe(CANARY));
   expect((await tidemark.request('POST', '/v1/clusters/c/purges', request)).body.unreached.live).toBe(true);
+  expect((await tidemark.request('GET', drift)).body).toEqual({ fields: [] });
   expect((await tidemark.request('DELETE', '/v1/pauses?bundle=shop')).status).toBe(200);
   await eventually(async () => expect((await recorded('app')).data.password).toBe('unset'));
   await tidemark.idle();

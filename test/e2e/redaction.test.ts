@@ -154,6 +154,21 @@ test('drift in a redacted field is repaired, and no value is in what Tidemark sa
   expect(toCluster.requests.filter(({ body }) => String(body).includes('redacted:'))).toEqual([]);
 });
 
+test('the wanted and live values of a drift leave out a redacted field and its copies', async () => {
+  expect(await run('apply app -f - --wait', configMap('ruled', WANTED), workload(WANTED))).toMatchObject({ code: 0 });
+  await tidemark.request('PUT', '/v1/pauses', { bundle: 'app' });
+  const { data } = configMap('ruled', CANARY);
+  await cluster.ok('PATCH', `${maps}/ruled`, { data: { ...data, mode: 'by hand' } });
+  const drift = `/v1/bundles/app/drift?cluster=c&apiVersion=v1&kind=ConfigMap&namespace=${ns}&name=ruled`;
+  await eventually(async () => {
+    const { fields } = (await tidemark.request('GET', drift)).body;
+    expect(fields).toMatchObject([{ path: 'data.mode', old: 'by hand', new: CONTROL }]);
+  });
+  expect((await run('status app')).text).toContain('data.password');
+  await tidemark.request('DELETE', '/v1/pauses?bundle=app');
+  await tidemark.idle();
+});
+
 test('a redacted number can be described, is still repaired, and leaves health unknown', async () => {
   await run('apply app -f - --wait', workload(WANTED));
   await setRules({ add: ['deploy/ruled:spec.replicas'] });

@@ -1,7 +1,10 @@
 // P7, with a live forwarder: status says what is, or that it cannot tell.
 import { afterAll, afterEach, beforeAll, expect, it, vi } from 'vitest';
+import { requireBundle } from '../../lib/bundles/bundles.ts';
+import { changeCluster } from '../../lib/clusters/clusters.ts';
 import { HOUR, MINUTE } from '../../lib/common/time.ts';
 import { updatePlacement } from '../../lib/inventory/placements.ts';
+import { toItem } from '../../lib/store/documents.ts';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { proxyCluster, type ClusterProxy } from '../support/fault-proxy.ts';
@@ -51,6 +54,20 @@ it.each([
   await tidemark.sync();
   const fresh = { state: 'InSync', clusters: [{ revision: 1 }] };
   await eventually(async () => expect(await statusOf('stale')).toMatchObject(fresh));
+});
+
+it('is Unknown when the first check has not ended for too long', async () => {
+  await apply('first', [configMap('first')], '--cluster', 'one');
+  await tidemark.idle();
+  const { table } = tidemark.services;
+  await updatePlacement(table, 'one', 'first', () => ({ checkedAt: undefined, finished: undefined }));
+  expect((await statusOf('first')).state).toBe('Pending');
+  const revision = await requireBundle(table, 'first');
+  await table.put(toItem({ pk: 'bundles', sk: 'first' }, { ...revision, createdAt: revision.createdAt - 4 * HOUR }));
+  await changeCluster(table, 'one', (one) => ({ ...one, variablesChangedAt: undefined }));
+  const reason = expect.stringContaining('no check has ended for 4h');
+  expect((await statusOf('first')).clusters).toMatchObject([{ state: 'Unknown', reason }]);
+  await tidemark.sync();
 });
 
 it('repairs drift while a check of the same bundle is stuck', async () => {

@@ -205,6 +205,15 @@ test('a rollout that failed, and one that awaits promotion, each have their next
   await expectText(page, '[aria-label=Problems] .problem:first-child').toMatch(
     /^app-01\s+Rollout failed\s+Revision 2 stopped.*65535.*tidemark rollback app-01 --dry-run/s,
   );
-  await expectText(page, problem('staged', 'Awaiting promotion')).toContain('tidemark promote staged --if-revision 1');
+  await expectText(page, problem('staged', 'Awaiting promotion')).toContain(
+    'tidemark promote staged --if-revision 1 --if-stage 1',
+  );
+  await expectText(page, '[aria-label=Notes]').not.toContain('staged');
   await expectText(page, '.matrix tr:has-text("staged") td').toMatch(/Pending\s+Progressing · none yet/);
+});
+
+test('a rollout that waits on a paused cluster does not claim to go on by itself', async () => {
+  await tidemark.request('PUT', '/v1/pauses', { cluster: 'canary' });
+  await apply('held', [configMap('held')], { cluster: ['prod', 'canary'], stage: ['env=canary'] });
+  await expectText(await open('filter=held'), problem('held', 'Rolling out')).toContain('It cannot go on in canary');
 });

@@ -64,6 +64,27 @@ test('old data looks old, while a request hangs and after many failures, until T
   expect(await colour()).toBe(green);
 });
 
+test('on return to Fleet, old data is grey but raises no alarm until its refresh is overdue', async () => {
+  const page = await openCalm(ui.link);
+  await page.getByRole('link', { name: 'Timeline', exact: true }).click();
+  await page.locator('main.timeline').waitFor();
+  await page.route(/\/bundles\?/, () => undefined);
+  await page.clock.fastForward(60_000);
+  await page.getByRole('link', { name: 'Fleet', exact: true }).click();
+  await expectText(page, '.outdated').toMatch(/^Refreshing/);
+  expect([await page.locator('.old').count(), await page.getByRole('alert').count()]).toEqual([1, 0]);
+  await expectInTime(page, '[role=alert]').toMatch(/^Out of date.*has not answered since/);
+});
+
+test('an open bundle that is deleted says so, and leaves the rest fresh', async () => {
+  await applyQuickly(tidemark, 'brief', [configMap('brief')], { namespace: await cluster.namespace() });
+  const page = await openCalm(`${ui.link}&view=fleet&bundle=brief`);
+  await expectText(page, '.open-bundle li').toContain('brief');
+  expect((await tidemark.cli(['delete', 'brief', '--prune'])).code).toBe(0);
+  await expectInTime(page, '.open-bundle').toMatch(/Could not load.*brief/s);
+  await expectText(page, '.outdated').toBe('');
+});
+
 test('a revoked token clears the page, and the next token is shown nothing of it', async () => {
   const { secret, token } = (await tidemark.request('POST', '/v1/tokens', { name: 'brief', role: 'viewer' })).body;
   const page = await openCalm(`${ui.origin}/#token=${secret}`);

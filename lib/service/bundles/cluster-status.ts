@@ -162,7 +162,7 @@ function describeDrift(objects: readonly ObjectStatus[]): string | undefined {
 /** Returns the reason, if there is one, why no object's stored status can be trusted in this cluster. */
 function whyUnknown(
   services: Services,
-  { placement, revision }: LoadedPlacement,
+  { placement, revision, variables }: LoadedPlacement,
   { recording: health, silence, breaker }: ClusterHistory,
 ): string | undefined {
   const now = services.now();
@@ -177,8 +177,14 @@ function whyUnknown(
   const offlineAt = breaker?.openedAt ?? -Infinity;
   if (offlineAt >= checkedAt && offlineAt - now <= limit) return breaker?.problem;
   if (checkedAt - now > limit) return 'the last check was made by a clock that was ahead';
-  if (now - checkedAt <= limit) return undefined;
-  return `no check has ended for ${formatDuration(now - checkedAt)}: the reconcile worker is stalled or behind`;
+  // The first check is due once the cluster has its labels and its stage has started.
+  const { stageStartedAt = 0, endedAt = 0 } = revision.rollout ?? {};
+  const isFirst = placement?.checkedAt === undefined && placement?.finished === undefined;
+  const since = isFirst
+    ? Math.max(revision.createdAt, stageStartedAt, endedAt, variables.variablesChangedAt ?? 0)
+    : checkedAt;
+  if (now - since <= limit) return undefined;
+  return `no check has ended for ${formatDuration(now - since)}: the reconcile worker is stalled or behind`;
 }
 
 /** Until the current revision's check has finished, the stored status may come from a revision with other flags. */

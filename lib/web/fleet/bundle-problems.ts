@@ -57,12 +57,20 @@ function rolloutFinding(status: BundleStatus): BundleFinding | undefined {
       kind: 'Awaiting promotion',
       cause: `Revision ${revision} has passed ${describeStage(rollout)}.`,
       step: 'Start the next stage when you are ready.',
-      command: ['tidemark', 'promote', bundle, '--if-revision', String(revision)],
+      command: ['tidemark', 'promote', bundle, '--if-revision', String(revision), '--if-stage', String(rollout.stage)],
     };
   }
   const soak = rollout.soakEndsAt === undefined ? '' : `, and soaks until ${localTime(rollout.soakEndsAt)}`;
   const cause = `Revision ${revision} has been at ${describeStage(rollout)} since ${localTime(rollout.stageStartedAt)}${soak}.`;
-  return { kind: 'Rolling out', cause, step: 'It goes on by itself.' };
+  const held = status.clusters
+    .filter((cell) => cell.rollout?.state === 'Rolling' && cell.rollout.stage === rollout.stage)
+    .filter(({ blocked, state }) => blocked || state === 'Unknown')
+    .map(({ cluster }) => cluster);
+  const step =
+    held.length === 0
+      ? 'It goes on by itself.'
+      : `It cannot go on in ${listSome(held, 3)}. End the pause there, or mend what hides its state.`;
+  return { kind: 'Rolling out', cause, step };
 }
 
 /** The bundle's own reason is about its clusters or its rollout. A partial view has only this of the rollout. */
@@ -119,7 +127,8 @@ function adviceOn(status: BundleStatus, cluster: string, object: ObjectStatus): 
 
 /** No object stands out, but the bundle is not in sync and healthy. An `Unknown` state is its cluster's problem. */
 function waitingFinding({ clusters }: BundleStatus): BundleFinding | undefined {
-  const pending = clusters.find(({ state }) => state === 'Pending');
+  // A cluster that waits for its stage is the rollout's story, and may need a promotion.
+  const pending = clusters.find(({ state, revision }) => state === 'Pending' && revision > 0);
   if (pending !== undefined) {
     return {
       kind: 'Pending',

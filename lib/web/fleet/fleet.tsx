@@ -31,7 +31,9 @@ export function Fleet({ view }: { view: PageState }): VNode {
   const [every, setEvery] = useState(OFTEN);
   const clusters = useGet<ClusterList>(urlOf(['clusters']), { every: Math.min(every, MINUTE / 2) });
   const bundles = useGet<FleetStatus>(urlOf(['bundles']), { every });
-  const open = useGet<BundleDetails>(view.bundle && urlOf(['bundles', view.bundle]), { every });
+  const asked = useGet<BundleDetails>(view.bundle && urlOf(['bundles', view.bundle]), { every });
+  // That the bundle is gone is an answer, and does not make the rest old.
+  const open = asked.isGone ? { ...asked, data: undefined, at: undefined } : asked;
   useEffect(() => setEvery(periodFor(bundles.data)), [bundles.data]);
   const fleet = useMemo(
     () => clusters.data && bundles.data && { ...bundles.data, clusters: clusters.data.clusters },

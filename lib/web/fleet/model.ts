@@ -1,8 +1,7 @@
 // What Fleet shows, worked out from the two replies: the filter, the order and the counts.
 import type { ClusterReport } from '../../contract/clusters.ts';
 import type { Pause } from '../../contract/pauses.ts';
-import type { BundleStatus, ClusterStatus, SyncState } from '../../contract/status.ts';
-import type { HealthState } from '../../health/health.ts';
+import { troubleRank, type BundleStatus, type ClusterStatus } from '../../contract/status.ts';
 
 export interface FleetModel {
   clusters: ClusterReport[];
@@ -32,25 +31,9 @@ export function filtered(fleet: FleetModel, filter: string = ''): FleetModel {
   return { clusters, bundles, pauses };
 }
 
-const GRAVITY: Record<SyncState | HealthState, number> = {
-  InSync: 0,
-  Healthy: 0,
-  Unjudged: 0,
-  Pending: 1,
-  Progressing: 1,
-  Paused: 2,
-  Unknown: 3,
-  Drifted: 4,
-  Contested: 5,
-  Degraded: 6,
-  Failed: 7,
-};
-
 /** `Unknown` and `Paused` can stand over an object that had failed or drifted, so the worst object counts too. */
 export function gravityOf({ state, health, objects }: ClusterStatus): number {
-  const [worst] = objects;
-  const hidden = worst ? GRAVITY[worst.lastKnown ?? worst.state] : 0;
-  return Math.max(GRAVITY[state], GRAVITY[health], hidden);
+  return Math.max(troubleRank({ state, health }), ...objects.slice(0, 1).map(troubleRank));
 }
 
 /** Sorts worst first, and otherwise keeps the order. */
@@ -62,7 +45,7 @@ export function worstFirst<T>(items: readonly T[], gravity: (item: T) => number)
 }
 
 export function bundleGravity({ state, health, clusters }: BundleStatus): number {
-  return Math.max(GRAVITY[state], GRAVITY[health], ...clusters.map(gravityOf));
+  return Math.max(troubleRank({ state, health }), ...clusters.map(gravityOf));
 }
 
 /** The clusters that these bundles are in, worst first. */
