@@ -17,6 +17,7 @@ import {
   ChunkRequestSchema,
   DeletionOptionsSchema,
   PlanRequestSchema,
+  RollbackDiffRequestSchema,
   RollbackPlanRequestSchema,
   RollbackRequestSchema,
 } from '../service/bundles/requests.ts';
@@ -134,8 +135,8 @@ export const bundleRoutes: Route[] = [
     method: 'POST',
     path: '/v1/bundles/:bundle/rollback/diffs',
     roles: rolesFor('writeBundle'),
-    summary: 'Start jobs that find what a rollback would do',
-    ...withBody(RollbackRequestSchema, startRollbackDiff, 202),
+    summary: 'Start jobs that find what a rollback would do, in each targeted cluster or some of them',
+    ...withBody(RollbackDiffRequestSchema, startRollbackDiff, 202),
   },
   {
     method: 'POST',

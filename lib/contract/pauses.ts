@@ -28,6 +28,19 @@ export interface Pause extends PauseScope {
   until?: number | undefined;
 }
 
+export function hasScope(scope: PauseScope): (other: PauseScope) => boolean {
+  return ({ cluster, bundle }) => cluster === scope.cluster && bundle === scope.bundle;
+}
+
+/** The other pauses that stop a part of what a pause at `scope` stops. */
+export function overlappingPauses(pauses: readonly Pause[], scope: PauseScope): Pause[] {
+  return pauses.filter(
+    (other) =>
+      !hasScope(scope)(other) &&
+      (['cluster', 'bundle'] as const).every((part) => !other[part] || !scope[part] || other[part] === scope[part]),
+  );
+}
+
 export function describeScope({ cluster, bundle }: PauseScope): string {
   if (bundle === undefined) return cluster === undefined ? 'everything' : `the cluster ${cluster}`;
   return `the bundle ${bundle}${cluster === undefined ? '' : ` in ${cluster}`}`;

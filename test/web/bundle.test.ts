@@ -1,7 +1,7 @@
 import { execFile } from 'node:child_process';
 import { createServer } from 'node:http';
 import { promisify } from 'node:util';
-import type { Browser, BrowserContextOptions, Page } from 'playwright-core';
+import type { Browser, BrowserContextOptions, Page, Route } from 'playwright-core';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { closeServer, listenOnLoopback } from '../../lib/common/listen.ts';
 import { HOUR } from '../../lib/common/time.ts';
@@ -201,7 +201,34 @@ describe('an action', () => {
         'Drifted',
       ]),
     );
+    await paste(`tidemark pause ${shop.name} --for 30m`);
     await page.reload();
+    await expectText(page, '.values').toMatch(/data\.value\s+wanted "1"\s+live "by hand"/);
+    await expectText(page, '.advice').toContain('This is undone when writing resumes');
+    await expectUsable(page);
+
+    // A second pause hides the drift from the dry run, and ends while the dialog is open.
+    await opener(page, `Resume the bundle ${shop.name} in prod`).click();
+    await expectText(page, 'dialog').toMatch(/Also, the bundle \S+ is paused by .*Nothing to write/s);
+    await paste(`tidemark resume ${shop.name}`);
+    await button(page, 'Resume').click();
+    await expectText(page, '.outcome').toContain(`Refused. The pause of the bundle ${shop.name} has ended`);
+    expect(await pauses()).toEqual(made);
+    await page.reload();
+
+    await page.route(/pauses\/diffs/, (route) => route.abort(), { times: 1 });
+    await opener(page, 'Resume').click();
+    await expectText(page, 'dialog').toContain('Could not load the dry run');
+    expect(await button(page, 'Resume').getAttribute('aria-disabled')).toBe('true');
+    const json = { state: 'failed', error: 'no route to the cluster' };
+    await page.route(/\/jobs\//, (route) => route.fulfill({ json }), { times: 1 });
+    await button(page, 'Try again').click();
+    await expectText(page, 'dialog').toMatch(/prod could not be compared. No route.*though 1 dry run failed/s);
+    expect(await page.locator('.tally').count()).toBe(0);
+    await button(page, 'Resume').click();
+    await expect.poll(() => page.evaluate('document.activeElement.type')).toBe('checkbox');
+    await button(page, 'Cancel').click();
+
     await opener(page, 'Resume').click();
     await expectText(page, '.tally').toBe('Change: 2');
     for (const diff of await page.locator('dialog summary').all()) await diff.click();
@@ -233,7 +260,9 @@ describe('an action', () => {
     };
     await ship('1');
     const page = await open(shop.name);
+    const started = page.waitForResponse(/rollback\/diffs/);
     await opener(page, 'Promote').click();
+    expect((await (await started).json()).jobs).toMatchObject([{ cluster: 'prod' }]);
     await expectText(page, 'dialog').toMatch(
       /goes to prod.*cuts short the soak.*Run hook\s+ConfigMap \S+migrate\s+prod.*Create\s+ConfigMap \S+flags\s+prod/s,
     );
@@ -308,8 +337,13 @@ describe('an action', () => {
     await button(page, 'Refresh').dispatchEvent('click');
     await expectText(page, '.overview').toContain('Revision 4');
     await page.getByLabel('Delete 1 object').check();
+    const pressEscapeFirst = async (route: Route) => {
+      for (let i = 0; i < 3; i++) await page.keyboard.press('Escape');
+      await route.continue();
+    };
+    await page.route(/\/rollback\?/, pressEscapeFirst, { times: 1 });
     await button(page, 'Roll back').click();
-    await expectText(page, '.outcome').toMatch(/Refused.*is at revision 4.*--if-revision is 2/);
+    await expectText(page, 'dialog[open] .outcome').toMatch(/Refused.*is at revision 4.*--if-revision is 2/);
     await button(page, 'Close').click();
 
     await opener(page, 'Roll back to revision 1').click();
@@ -322,6 +356,15 @@ describe('an action', () => {
     await expectText(page, '.outcome').toBe('Rolled back to revision 1, as revision 5.');
     expect(await outcome()).toEqual(byCommand);
     expect(page.asked.filter((url) => url.endsWith('/rollback?'))).toHaveLength(2);
+
+    await button(page, 'Close').click();
+    await page.getByRole('link', { name: 'Changes in revision 2' }).click();
+    await expect.poll(() => focused(page)).toBe('Compare revisions');
+    await page.getByLabel('From', { exact: true }).fill('3');
+    await ship('6');
+    await button(page, 'Refresh').dispatchEvent('click');
+    await page.getByRole('link', { name: 'Changes in revision 6' }).waitFor();
+    expect(await page.evaluate('document.activeElement.value')).toBe('3');
   });
 
   test("is offered beside Fleet's problems and clusters, but not to a viewer", async () => {

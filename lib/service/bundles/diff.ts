@@ -12,7 +12,7 @@ import { isSame } from './apply.ts';
 import { checkGuards } from './guards.ts';
 import { planExpiry } from './history-limit.ts';
 import { noticesOf, type StoredDraft } from './notices.ts';
-import type { ApplyRequest, RollbackRequest } from './requests.ts';
+import type { ApplyRequest, RollbackDiffRequest } from './requests.ts';
 import { draftRollback } from './rollback.ts';
 import { draftApply } from './uploads.ts';
 
@@ -29,12 +29,12 @@ export async function startDiff(caller: Caller, bundle: string, request: ApplyRe
 export async function startRollbackDiff(
   caller: Caller,
   bundle: string,
-  request: RollbackRequest,
+  { clusters, ...request }: RollbackDiffRequest,
 ): Promise<StartedDiffs> {
   authorize(caller.token, 'writeBundle');
   const current = await requireBundle(caller.services.table, bundle);
   const draft = await draftRollback(caller, current, request);
-  return startDiffs(caller, draft, current, draft.restores === current.number);
+  return startDiffs(caller, draft, current, draft.restores === current.number, clusters);
 }
 
 async function startDiffs(
@@ -42,11 +42,12 @@ async function startDiffs(
   draft: StoredDraft & { desired: Desired },
   current: Revision | undefined,
   currentStays: boolean,
+  only?: readonly string[],
 ): Promise<StartedDiffs> {
   const { bundle, desired } = draft;
   const clusters = (await listClusters(caller.services.table)).filter((cluster) => targets(desired.target, cluster));
   const task: Task = { kind: 'diff', bundle, desired, existing: currentStays ? current?.number : undefined };
-  const work = clusters.map(({ name }) => ({ cluster: name, task }));
+  const work = clusters.filter(({ name }) => only?.includes(name) ?? true).map(({ name }) => ({ cluster: name, task }));
   const notices = await noticesOf(caller.services, draft, current);
   const stages = newRollout(desired, current, clusters, caller.services.now())?.stages;
   return { ...(await startJobs(caller, work)), ...notices, stages };

@@ -11,6 +11,8 @@ import type { StartedJobs } from '../../contract/jobs.ts';
 import {
   describePause,
   describeScope,
+  hasScope,
+  overlappingPauses,
   type Pause,
   type Paused,
   type PauseRequest,
@@ -32,10 +34,6 @@ export async function pause({ services, token }: Caller, { forMs, ...asked }: Pa
   const outlasted = inForce !== made || undefined;
   services.log.info('paused', { ...made, outlasted });
   return { ...inForce, outlasted };
-}
-
-function hasScope(scope: PauseScope): (other: PauseScope) => boolean {
-  return ({ cluster, bundle }) => cluster === scope.cluster && bundle === scope.bundle;
 }
 
 interface ResumedBundle {
@@ -96,12 +94,9 @@ export async function resume({ services, token }: Caller, scope: PauseScope): Pr
   await authorizePause(services.table, token, scope);
   const [pauses, bundles] = await Promise.all([readPauses(services), listBundles(services.table)]);
   const ended = pauses.find(hasScope(scope));
-  const overlaps = (other: Pause): boolean =>
-    other !== ended &&
-    (['cluster', 'bundle'] as const).every((part) => !other[part] || !scope[part] || other[part] === scope[part]);
   const seesBundle = (name: string): boolean =>
     name === scope.bundle || bundles.some((one) => one.bundle === name && covers(token, one));
-  const remaining = visiblePauses(token, pauses.filter(overlaps), seesBundle);
+  const remaining = visiblePauses(token, overlappingPauses(pauses, scope), seesBundle);
   if (ended === undefined && remaining.length > 0) {
     throw new StatusError(
       `${describeScope(scope)} has no pause of its own, but ${remaining.map(describePause).join('; ')}`,

@@ -3,7 +3,9 @@
 import * as v from 'valibot';
 import { NamespaceName } from '../../common/validate.ts';
 import { Count, OptionsSchema, PruneLimitSchema, TargetSchema } from '../../contract/bundles.ts';
+import { ClusterName } from '../../contract/clusters.ts';
 import { GitSourceSchema } from '../../contract/git.ts';
+import { MAX_DIFF_CLUSTERS } from '../../contract/jobs.ts';
 import { isObject, type JsonObject } from '../../kube/json.ts';
 import { HeaderSchema, MAX_OBJECTS } from '../../manifests/manifests.ts';
 import { isVariable } from '../../manifests/variables.ts';
@@ -71,6 +73,13 @@ export type ApplyRequest = v.InferOutput<typeof ApplyRequestSchema>;
 
 export const RollbackRequestSchema = v.strictObject({ to: v.optional(RevisionNumber), ...GUARDS });
 export type RollbackRequest = v.InferOutput<typeof RollbackRequestSchema>;
+
+export const RollbackDiffRequestSchema = v.strictObject({
+  ...RollbackRequestSchema.entries,
+  /** Of the clusters that the revision targets, only these get a job. */
+  clusters: v.optional(v.pipe(v.array(ClusterName), v.maxLength(MAX_DIFF_CLUSTERS))),
+});
+export type RollbackDiffRequest = v.InferOutput<typeof RollbackDiffRequestSchema>;
 
 export const RollbackPlanRequestSchema = v.strictObject({ ...RollbackRequestSchema.entries, reportPrune: ReportPrune });
 export type RollbackPlanRequest = v.InferOutput<typeof RollbackPlanRequestSchema>;

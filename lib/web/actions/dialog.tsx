@@ -25,13 +25,20 @@ export function ActionHost(): VNode | null {
     dialog.current?.showModal();
     dialog.current?.querySelector('h2')?.focus();
   }, [content]);
+  // The outcome is shown nowhere else, so the dialog stays until there is one.
+  const isSending = (): boolean => Boolean(dialog.current?.querySelector('[data-sending=true]'));
+  const cancelled = (event: Event): void => {
+    if (isSending()) event.preventDefault();
+  };
   const closed = (): void => {
+    // A browser lets a page refuse only the first Esc.
+    if (isSending()) return dialog.current?.showModal();
     if (!opener.current?.isConnected) focusHeading();
     setContent(undefined);
   };
   if (content === undefined) return null;
   return (
-    <dialog ref={dialog} class="action" aria-labelledby="action-title" onClose={closed}>
+    <dialog ref={dialog} class="action" aria-labelledby="action-title" onCancel={cancelled} onClose={closed}>
       {content}
     </dialog>
   );
@@ -92,7 +99,7 @@ export function ActionForm({ title, verb, action, children }: ActionFormProps): 
   };
 
   return (
-    <form ref={form} onSubmit={onSubmit} onClickCapture={ignoreSecondClick}>
+    <form ref={form} data-sending={String(isSending)} onSubmit={onSubmit} onClickCapture={ignoreSecondClick}>
       <h2 id="action-title" tabIndex={-1}>
         {title}
       </h2>
@@ -117,7 +124,12 @@ export function ActionForm({ title, verb, action, children }: ActionFormProps): 
           </div>
         )}
         <div class="choices">
-          <button ref={closer} type="button" onClick={() => form.current?.closest('dialog')?.close()}>
+          <button
+            ref={closer}
+            type="button"
+            disabled={isSending}
+            onClick={() => form.current?.closest('dialog')?.close()}
+          >
             {sending.state === 'asking' ? 'Cancel' : 'Close'}
           </button>
           {!isOver && (

@@ -1,6 +1,6 @@
 import type { VNode } from 'preact';
 import { listSome } from '../../common/text.ts';
-import type { StartedDiffs } from '../../contract/jobs.ts';
+import { MAX_DIFF_CLUSTERS, type StartedDiffs } from '../../contract/jobs.ts';
 import { describeStage, type Promoted, type RolloutInfo } from '../../contract/rollouts.ts';
 import type { BundleStatus } from '../../contract/status.ts';
 import { urlOf, write } from '../api.ts';
@@ -48,7 +48,8 @@ async function prepare(
 ): Promise<PreparedAction & { runs: DryRun[] }> {
   // A dry run of a rollback to the current revision says what that revision has yet to do in each cluster.
   const url = urlOf(['bundles', bundle, 'rollback', 'diffs']);
-  const { jobs } = await write<StartedDiffs>('POST', url, { to: ifRevision, ifRevision });
+  const clusters = reached.length > MAX_DIFF_CLUSTERS ? undefined : reached;
+  const { jobs } = await write<StartedDiffs>('POST', url, { to: ifRevision, ifRevision, clusters });
   const runs = await awaitDryRuns(
     jobs.filter(({ cluster }) => reached.includes(cluster)),
     signal,

@@ -1,9 +1,18 @@
 import type { VNode } from 'preact';
 import { StatusError } from '../../common/errors.ts';
 import type { StartedJobs } from '../../contract/jobs.ts';
-import { describePause, describeScope, type Pause, type PauseScope, type Resumed } from '../../contract/pauses.ts';
+import {
+  describePause,
+  describeScope,
+  hasScope,
+  overlappingPauses,
+  type Pause,
+  type PauseScope,
+  type Resumed,
+} from '../../contract/pauses.ts';
 import type { BundleDetails, FleetStatus } from '../../contract/status.ts';
 import { get, urlOf, write } from '../api.ts';
+import { Cut } from '../bundle/lists.tsx';
 import { sentence } from '../format.ts';
 import { Loaded } from '../states.tsx';
 import { ActionForm, type PreparedAction } from './dialog.tsx';
@@ -20,7 +29,19 @@ export function ResumeDialog({ pause }: { pause: Pause }): VNode {
       <p>{sentence(describePause(pause))}</p>
       <p>Once it is resumed, Tidemark undoes what was changed by hand, and writes the revisions that have waited.</p>
       <Loaded what="the dry run" fetched={preview}>
-        {({ runs }) => <DryRunResults runs={runs} />}
+        {({ runs, others }) => (
+          <>
+            <Cut items={others} most={3} noun="pause">
+              {(other) => (
+                <li class="notice">
+                  {sentence(`also, ${describePause(other)}`)} The dry run leaves out what that pause holds back, which
+                  is written when it ends.
+                </li>
+              )}
+            </Cut>
+            <DryRunResults runs={runs} />
+          </>
+        )}
       </Loaded>
     </ActionForm>
   );
@@ -30,11 +51,19 @@ async function prepare(
   scope: PauseScope,
   since: number,
   signal: AbortSignal,
-): Promise<PreparedAction & { runs: DryRun[] }> {
-  const shown = await readRevisions(scope, since, signal);
+): Promise<PreparedAction & { runs: DryRun[]; others: Pause[] }> {
+  const shown = await readGuarded(scope, since, signal);
   const runs = await dryRuns(scope, signal);
   const send = async (): Promise<string[]> => {
-    if ((await readRevisions(scope, since, signal)) !== shown) {
+    const now = await readGuarded(scope, since, signal);
+    const gone = shown.others.find((other) => !now.others.some(hasScope(other)));
+    if (gone !== undefined) {
+      throw new StatusError(
+        `the pause of ${describeScope(gone)} has ended since the dry run, so resuming could write more than it showed`,
+        409,
+      );
+    }
+    if (now.revisions !== shown.revisions) {
       throw new StatusError('a revision has changed since the dry run, so resuming would write something else', 409);
     }
     const query = (scope.bundle ?? scope.cluster) ? { ...scope } : { all: 'true' };
@@ -44,7 +73,7 @@ async function prepare(
       ...remaining.map((other) => `still, ${describePause(other)}`),
     ];
   };
-  return { runs, command: ['resume', ...scopeWords(scope)], consents: consentsFor(runs), send };
+  return { runs, others: shown.others, command: ['resume', ...scopeWords(scope)], consents: consentsFor(runs), send };
 }
 
 /** As with the command, a fleet that is too large to preview can still be resumed. */
@@ -57,22 +86,32 @@ async function dryRuns(scope: PauseScope, signal: AbortSignal): Promise<DryRun[]
   }
 }
 
+/** What a dry run's result rests on. */
+interface ResumeGuard {
+  /** Sums up the revisions that resuming would write. */
+  revisions: string;
+  /** The dry run skips whatever these stop. */
+  others: Pause[];
+}
+
 /**
- * Sums up the revisions that resuming would write, and throws if the pause is no longer the one that was shown. The
- * route takes no guard, and a dialog can stay open for hours, so this is read before the dry run and before the write.
+ * Throws if the pause is no longer the one that was shown. The route takes no guard, and a dialog can stay open for
+ * hours, so this is read before the dry run and before the write.
  */
-async function readRevisions({ bundle, cluster }: PauseScope, since: number, signal: AbortSignal): Promise<string> {
+async function readGuarded(scope: PauseScope, since: number, signal: AbortSignal): Promise<ResumeGuard> {
+  const { bundle, cluster } = scope;
   const url = urlOf(bundle === undefined ? ['bundles'] : ['bundles', bundle], { cluster });
   const status = await get<FleetStatus | BundleDetails>(url, signal).catch((error: unknown) => {
     // A pause outlasts its bundle.
     if (error instanceof StatusError && error.code === 404) return undefined;
     throw error;
   });
-  if (status === undefined) return '';
-  const pause = status.pauses?.find((one) => one.bundle === bundle && one.cluster === cluster);
+  if (status === undefined) return { revisions: '', others: [] };
+  const pause = status.pauses?.find(hasScope(scope));
   if (pause !== undefined && pause.since !== since) {
     throw new StatusError(`the pause has been replaced: ${describePause(pause)}`, 409);
   }
   const bundles = 'bundles' in status ? status.bundles : [status];
-  return bundles.flatMap((one) => one.clusters.map((at) => `${one.bundle} ${at.cluster} ${at.revision}`)).join();
+  const revisions = bundles.flatMap((one) => one.clusters.map((at) => `${one.bundle} ${at.cluster} ${at.revision}`));
+  return { revisions: revisions.join(), others: overlappingPauses(status.pauses ?? [], scope) };
 }

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import { useEffect, useState } from 'preact/hooks';
+import { useEffect, useRef, useState } from 'preact/hooks';
 import { listSome } from '../../common/text.ts';
 import { SECOND } from '../../common/time.ts';
 import type { RevisionPage } from '../../contract/bundles.ts';
@@ -50,6 +50,9 @@ function BundleSections({ status, view }: { status: BundleDetails; view: PageSta
   const { bundle, revision, rollout, rolledBack, clusters, leftOut = [] } = status;
   const isWhole = seesAll(status);
   const latest = useGet<RevisionPage>(isWhole ? revisionsUrl(bundle, revision + 1) : undefined);
+  // The comparison scrolls to itself, so it waits for the list above it. It then stays while a new revision loads.
+  const hasListed = useRef(false);
+  hasListed.current ||= (latest.data ?? latest.error) !== undefined;
   const failed = rollout?.failure ? rollout : rolledBack;
   const failedRevision = latest.data?.revisions.find(({ number }) => number === failed?.revision);
   return (
@@ -70,7 +73,7 @@ function BundleSections({ status, view }: { status: BundleDetails; view: PageSta
       )}
       {clusters.length > 0 && (
         <Titled title="Objects">
-          <BundleObjects clusters={clusters} wanted={view.cluster} />
+          <BundleObjects bundle={status} wanted={view.cluster} />
           <Notes
             title={`${counted(leftOut.length, 'manifest')} left out`}
             lines={leftOut.map(({ object, reason }) => `${describeObject(object)}: ${reason}`)}
@@ -84,7 +87,7 @@ function BundleSections({ status, view }: { status: BundleDetails; view: PageSta
           </div>
         </Titled>
       )}
-      {isWhole && revision > 1 && (latest.data ?? latest.error) !== undefined && (
+      {isWhole && revision > 1 && hasListed.current && (
         <Comparison bundle={bundle} newest={revision} from={view.from} to={view.to} />
       )}
     </>

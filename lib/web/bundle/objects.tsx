@@ -1,45 +1,35 @@
 import type { VNode } from 'preact';
-import { describeUser } from '../../contract/changes.ts';
-import { SYNC_STATES, type ClusterStatus, type ObjectStatus, type SyncState } from '../../contract/status.ts';
-import type { HealthState } from '../../health/health.ts';
+import { SYNC_STATES, troubleRank, type BundleStatus, type ClusterStatus } from '../../contract/status.ts';
 import { objectId } from '../../manifests/manifests.ts';
+import { ShellCommand } from '../copy.tsx';
 import { Badge, labelOf } from '../fleet/badge.tsx';
-import { localTime, sentence, withLocalTimes } from '../format.ts';
+import { adviceOn } from '../fleet/bundle-problems.ts';
+import { worstFirst } from '../fleet/model.ts';
+import { differs, explain, Values } from '../fleet/objects.tsx';
+import { sentence } from '../format.ts';
 import { TimelineLink } from './links.tsx';
 import { Cut, Folded } from './lists.tsx';
 
 const CLUSTERS_OPEN = 3;
+/** Each object's values take a request at each refresh. */
+const OBJECTS_WITH_VALUES = 25;
 
-/** Sync states and health on one scale. What is known to be broken comes before what cannot be seen. */
-const WORST_FIRST: (SyncState | HealthState)[] = [
-  'Failed',
-  'Degraded',
-  'Contested',
-  'Drifted',
-  'Unknown',
-  'Progressing',
-  'Pending',
-  'Paused',
-];
-
-function rankOf({ state, health, lastKnown }: Pick<ObjectStatus, 'state' | 'health' | 'lastKnown'>): number {
-  const rank = WORST_FIRST.findIndex((each) => each === state || each === health || each === lastKnown);
-  return rank === -1 ? WORST_FIRST.length : rank;
+function rankOf(status: ClusterStatus): number {
+  return status.objects.reduce((worst, object) => Math.max(worst, troubleRank(object)), troubleRank(status));
 }
 
 /** The cluster `wanted`, which a link names, comes first. */
-export function BundleObjects({ clusters, wanted }: { clusters: readonly ClusterStatus[]; wanted?: string }): VNode {
-  const place = (one: ClusterStatus): number => (one.cluster === wanted ? -1 : rankOf(one));
-  const sorted = clusters.toSorted((a, b) => place(a) - place(b));
-  const opened = sorted
-    .slice(0, CLUSTERS_OPEN)
-    .filter((one) => clusters.length === 1 || place(one) < WORST_FIRST.length);
+export function BundleObjects({ bundle, wanted }: { bundle: BundleStatus; wanted?: string }): VNode {
+  const { clusters } = bundle;
+  const rank = (one: ClusterStatus): number => (one.cluster === wanted ? Infinity : rankOf(one));
+  const sorted = worstFirst(clusters, rank);
+  const opened = sorted.slice(0, CLUSTERS_OPEN).filter((one) => clusters.length === 1 || rank(one) > 0);
   return (
     <Cut class="card ruled" items={sorted} most={10} noun="cluster">
       {(status) => (
         <li key={status.cluster}>
           <Folded title={<ClusterLine {...status} />} isOpen={opened.includes(status)}>
-            <ClusterObjects {...status} />
+            <ClusterObjects bundle={bundle} status={status} />
           </Folded>
         </li>
       )}
@@ -63,18 +53,33 @@ function ClusterLine({ cluster, state, health, revision, counts }: ClusterStatus
   );
 }
 
-function ClusterObjects({ cluster, reason, objects, dropped }: ClusterStatus): VNode {
+function ClusterObjects({ bundle, status }: { bundle: BundleStatus; status: ClusterStatus }): VNode {
+  const { cluster, reason, dropped } = status;
+  const objects = worstFirst(status.objects, troubleRank);
+  const [worst] = objects;
+  const advice = worst && troubleRank(worst) > 0 ? adviceOn(bundle, cluster, worst) : undefined;
+  const withValues = bundle.partial ? [] : objects.filter(differs).slice(0, OBJECTS_WITH_VALUES);
   const at = { cluster, since: '24h' };
   return (
     <>
       {reason !== undefined && <p class="cause">{sentence(reason)}</p>}
-      <Cut class="objects" items={objects.toSorted((a, b) => rankOf(a) - rankOf(b))} most={10} noun="object">
+      {advice && (
+        <div class="advice">
+          <p>{advice.step}</p>
+          {advice.command && <ShellCommand words={advice.command} />}
+        </div>
+      )}
+      <Cut class="objects" items={objects} most={10} noun="object">
         {(object) => (
           <li key={objectId(object)}>
             <TimelineLink object={object} at={at} />
-            <Badge state={object.state} />
+            <span class="states">
+              {object.state === 'Paused' && object.lastKnown && <Badge state={object.lastKnown} />}
+              <Badge state={object.state} />
+            </span>
             <Badge state={object.health} />
             <span class="muted why">{explain(object).join('\n')}</span>
+            {withValues.includes(object) && <Values bundle={bundle.bundle} cluster={cluster} object={object} />}
           </li>
         )}
       </Cut>
@@ -94,19 +99,4 @@ function ClusterObjects({ cluster, reason, objects, dropped }: ClusterStatus): V
       </Cut>
     </>
   );
-}
-
-function explain(object: ObjectStatus): string[] {
-  const { reason, lastKnown, health, healthReason, hook, lastRepair, warnings = [], yielded = [] } = object;
-  const repaired = lastRepair?.action === 'create' ? 'created again' : lastRepair?.fields.join(', ');
-  const by = lastRepair?.driftedBy ? `, after a change by ${describeUser(lastRepair.driftedBy)}` : '';
-  return [
-    hook && 'A hook',
-    lastKnown && `Last known: ${labelOf(lastKnown).toLowerCase()}`,
-    reason && withLocalTimes(reason),
-    health !== 'Healthy' && healthReason !== reason && withLocalTimes(healthReason),
-    lastRepair && `Repaired at ${localTime(lastRepair.at)}${by}: ${repaired}`,
-    ...warnings.map((warning) => `Warning: ${warning}`),
-    ...yielded.map((field) => `Left to others: ${field.path} (${field.reason})`),
-  ].flatMap((line) => line || []);
 }

@@ -104,7 +104,7 @@ function objectsFinding(status: BundleStatus): BundleFinding | undefined {
   };
 }
 
-function adviceOn(status: BundleStatus, cluster: string, object: ObjectStatus): Omit<BundleFinding, 'cause'> {
+export function adviceOn(status: BundleStatus, cluster: string, object: ObjectStatus): Omit<BundleFinding, 'cause'> {
   const state = object.lastKnown ?? object.state;
   const namespace = object.namespace === undefined ? [] : ['-n', object.namespace];
   const command = ['tidemark', 'changes', '--cluster', cluster, ...namespace, '--since', '1h'];

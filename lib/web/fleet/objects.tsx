@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { MINUTE } from '../../common/time.ts';
+import { describeUser } from '../../contract/changes.ts';
 import type { DriftedFields, ObjectStatus } from '../../contract/status.ts';
 import { printReadableJson, type Json } from '../../kube/json.ts';
 import { objectId } from '../../manifests/manifests.ts';
@@ -46,7 +47,6 @@ function ObjectState({
   valuesFrom?: string;
 }): VNode {
   const { state, lastKnown, health } = object;
-  const differs = ['Drifted', 'Contested'].includes(lastKnown ?? state);
   return (
     <>
       <span class="states">
@@ -55,30 +55,47 @@ function ObjectState({
         {isUnhealthy(object) && <Badge state={health} />}
       </span>
       <p class="why">{explain(object).join('\n')}</p>
-      {differs && valuesFrom !== undefined && <Values bundle={valuesFrom} cluster={cluster} object={object} />}
+      {differs(object) && valuesFrom !== undefined && <Values bundle={valuesFrom} cluster={cluster} object={object} />}
     </>
   );
+}
+
+export function differs({ state, lastKnown }: ObjectStatus): boolean {
+  return ['Drifted', 'Contested'].includes(lastKnown ?? state);
 }
 
 function isUnhealthy({ health }: ObjectStatus): boolean {
   return health === 'Degraded' || health === 'Progressing';
 }
 
-function explain(object: ObjectStatus): string[] {
-  const { state, reason, healthReason, lastKnown, lastRepair, yielded = [] } = object;
+/** The last known state of a paused object is left to a badge. */
+export function explain(object: ObjectStatus): string[] {
+  const { state, reason, health, healthReason, hook, lastKnown, lastRepair, warnings = [], yielded = [] } = object;
   const repaired = lastRepair?.action === 'create' ? 'created again' : lastRepair?.fields.join(', ');
+  const by = lastRepair?.driftedBy ? `, after a change by ${describeUser(lastRepair.driftedBy)}` : '';
+  const isUnjudged = health === 'Unjudged' || (health === 'Unknown' && state !== 'Unknown');
   // The health of an object that could not be written repeats the reason, perhaps shortened.
-  const addsHealth = isUnhealthy(object) && !reason?.startsWith(healthReason.slice(0, 40));
+  const addsHealth = (isUnhealthy(object) || isUnjudged) && !reason?.startsWith(healthReason.slice(0, 40));
   return [
+    ...(hook ? ['A hook'] : []),
     ...(lastKnown && state !== 'Paused' ? [`Last known: ${labelOf(lastKnown).toLowerCase()}`] : []),
     ...(reason ? [withLocalTimes(reason)] : []),
     ...(addsHealth ? [withLocalTimes(healthReason)] : []),
-    ...(lastRepair ? [`Repaired at ${localTime(lastRepair.at)}: ${repaired}`] : []),
+    ...(lastRepair ? [`Repaired at ${localTime(lastRepair.at)}${by}: ${repaired}`] : []),
+    ...warnings.map((warning) => `Warning: ${warning}`),
     ...yielded.map((field) => `Left to others: ${field.path} (${field.reason})`),
   ];
 }
 
-function Values({ bundle, cluster, object }: { bundle: string; cluster: string; object: ObjectStatus }): VNode | null {
+export function Values({
+  bundle,
+  cluster,
+  object,
+}: {
+  bundle: string;
+  cluster: string;
+  object: ObjectStatus;
+}): VNode | null {
   const { apiVersion, kind, namespace, name } = object;
   const url = urlOf(['bundles', bundle, 'drift'], { cluster, apiVersion, kind, namespace, name });
   const { data, error } = useGet<DriftedFields>(url, { every: MINUTE / 2 });
