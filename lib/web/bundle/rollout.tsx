@@ -2,18 +2,14 @@ import type { VNode } from 'preact';
 import { formatDuration, SECOND } from '../../common/time.ts';
 import type { Holdup, RolloutInfo, RolloutPhase } from '../../contract/rollouts.ts';
 import type { ClusterStatus } from '../../contract/status.ts';
-import { Badge } from '../fleet/badge.tsx';
+import { Badge, badgeOf, type BadgeLook } from '../fleet/badge.tsx';
 import { localTime, sentence } from '../format.ts';
 import { useNow } from '../freshness.tsx';
-import { Icon, type IconName } from '../icons.tsx';
 import type { PageState } from '../view.ts';
 import { TimelineLink } from './links.tsx';
 import { Cut } from './lists.tsx';
 
-const PHASES: Record<
-  RolloutPhase | 'NotStarted' | 'Passed' | 'Replaced',
-  [label: string, tone: string, icon: IconName]
-> = {
+const PHASES: Record<RolloutPhase | 'NotStarted' | 'Passed' | 'Replaced', BadgeLook> = {
   NotStarted: ['Not started', 'plain', 'wait'],
   Progressing: ['Under way', 'warn', 'wait'],
   Soaking: ['Soaking', 'warn', 'wait'],
@@ -26,13 +22,7 @@ const PHASES: Record<
 const WORST_FIRST = ['Halted', 'Rolling', 'Waiting', 'Done'];
 
 export function PhaseBadge({ phase }: { phase: keyof typeof PHASES }): VNode {
-  const [label, tone, icon] = PHASES[phase];
-  return (
-    <span class={`badge ${tone}`}>
-      <Icon name={icon} />
-      {label}
-    </span>
-  );
+  return badgeOf(PHASES[phase]);
 }
 
 export function Stages({ rollout, clusters }: { rollout: RolloutInfo; clusters: readonly ClusterStatus[] }): VNode {

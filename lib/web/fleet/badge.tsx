@@ -5,8 +5,9 @@ import type { HealthState } from '../../health/health.ts';
 import { Icon, type IconName } from '../icons.tsx';
 
 type AnyState = SyncState | HealthState | ClusterReport['state'];
+export type BadgeLook = [label: string, tone: string, icon: IconName];
 
-const BADGES: Record<AnyState, [label: string, tone: string, icon: IconName]> = {
+const BADGES: Record<AnyState, BadgeLook> = {
   InSync: ['In sync', 'good', 'good'],
   Pending: ['Pending', 'plain', 'wait'],
   Paused: ['Paused', 'plain', 'pause'],
@@ -28,7 +29,10 @@ export function labelOf(state: AnyState): string {
 }
 
 export function Badge({ state }: { state: AnyState }): VNode {
-  const [label, tone, icon] = BADGES[state];
+  return badgeOf(BADGES[state]);
+}
+
+export function badgeOf([label, tone, icon]: BadgeLook): VNode {
   return (
     <span class={`badge ${tone}`}>
       <Icon name={icon} />
