@@ -63,6 +63,18 @@ test('a field that a cluster redacts is hidden in the same way', async () => {
   expect(JSON.stringify(body)).not.toContain('hush');
 });
 
+test("a cluster's rule hides a value in revisions that do not target it, as after a relabelling", async () => {
+  const redact = { add: ['ConfigMap/elsewhere:data.value'] };
+  expect((await tidemark.cli(['cluster', 'add', 'other', '--relay', '--redact', ...redact.add])).code).toBe(0);
+  for (const value of ['hush-1', 'hush-2']) await apply('elsewhere', [configMap('elsewhere', value)]);
+  const shown = await Promise.all(
+    [[], ['--cluster', 'c']].map((flags) => tidemark.cli(['show', 'elsewhere', ...flags])),
+  );
+  const compared = JSON.stringify((await compare('elsewhere', 'from=1&to=2')).body);
+  for (const text of [compared, ...shown.map(({ stdout }) => stdout)])
+    expect.soft([text.includes('redacted:hidden'), text.includes('hush')]).toEqual([true, false]);
+});
+
 test('pages hold each change once, and a deletion is a revision with no objects', async () => {
   const names = Array.from({ length: 70 }, (_, i) => `map-${i}`);
   await apply(

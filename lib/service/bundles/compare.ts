@@ -1,8 +1,7 @@
 // What differs between two stored revisions. It reads no cluster, so a viewer may ask.
 import { authorize, checkCovers } from '../../auth/policy.ts';
-import { requireBundle, requireRevision, targets, type Revision } from '../../bundles/bundles.ts';
+import { requireBundle, requireRevision, type Revision } from '../../bundles/bundles.ts';
 import { readManifest, readRevisionIndex, type IndexEntry } from '../../bundles/contents.ts';
-import { listClusters } from '../../clusters/clusters.ts';
 import type { ManifestChange, RevisionComparison } from '../../contract/bundles.ts';
 import { isObject, jsonEqual, printReadableJson, type Json } from '../../kube/json.ts';
 import { identityOf, objectId } from '../../manifests/manifests.ts';
@@ -35,8 +34,7 @@ export async function compareRevisions(
   };
   const [older, newer] = await Promise.all([read(from), read(to)]);
   const pairs = await pairsThatMayDiffer(services, older, newer);
-  const clusters = await listClusters(services.table);
-  const hide = hiderFor(clusters.filter((one) => targets(older.target, one) || targets(newer.target, one)));
+  const hide = await hiderFor(services.table);
   const changes: ManifestChange[] = [];
   let [end, bytes] = [start, 0];
   for (const pair of pairs.slice(start, start + PAGE_OBJECTS)) {

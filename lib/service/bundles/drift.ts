@@ -36,7 +36,8 @@ export async function getDrift(
   const copy = await new RecordedHealth(services, await clusterHealth(services, cluster)).read(record);
   if (copy.kind !== 'found' || copy.object['apiVersion'] !== entry.apiVersion) return { fields: [] };
   const stored = await readManifest(services, bundle, entry);
-  const manifest = hiderFor([forCluster])(withValues(stored, entry, forCluster), entry);
+  const hide = await hiderFor(services.table);
+  const manifest = hide(withValues(stored, entry, forCluster), entry);
   const fields = changedFields(copy.object, withNamedFields(copy.object, manifest, record.status.reason ?? ''), []);
   return {
     fields: shortened(

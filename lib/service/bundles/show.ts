@@ -20,6 +20,7 @@ import { HIDDEN, isSensitive } from '../../kube/sensitive.ts';
 import { describeObject } from '../../manifests/manifests.ts';
 import { substitute } from '../../manifests/substitute.ts';
 import { omit } from '../../patch/prepare.ts';
+import type { Table } from '../../store/table.ts';
 import { ruleSetOf } from '../../wire/rule-set.ts';
 import type { Caller } from '../caller.ts';
 import { infoOf } from './commit.ts';
@@ -56,10 +57,7 @@ export async function getManifests(
   const { revision, forCluster } = await revisionToShow(caller, bundle, number, cluster);
   const { all: entries } = await readRevisionIndex(services, revision);
   const page: ManifestPage = { revision: revision.number, manifests: [] };
-  const clusters = forCluster
-    ? [forCluster]
-    : (await listClusters(services.table)).filter((one) => targets(revision.target, one));
-  const hide = hiderFor(clusters);
+  const hide = await hiderFor(services.table);
   let bytes = 0;
   for (const entry of entries.slice(from)) {
     const stored = await readManifest(services, revision.bundle, entry);
@@ -109,8 +107,12 @@ export function withValues(manifest: JsonObject, entry: IndexEntry, cluster: Clu
 
 export type ManifestHider = (manifest: JsonObject, entry: IndexEntry) => JsonObject;
 
-/** Every stored manifest in a reply goes through this. It hides Secrets' values, and what any of the clusters redacts. */
-export function hiderFor(clusters: readonly Cluster[]): ManifestHider {
+/**
+ * Every stored manifest in a reply goes through this. It hides Secrets' values, and what any cluster redacts: labels
+ * change, so a revision may have gone to a cluster that it no longer targets.
+ */
+export async function hiderFor(table: Table): Promise<ManifestHider> {
+  const clusters = await listClusters(table);
   const { rules } = ruleSetOf([...new Set(clusters.flatMap(({ redact = [] }) => redact))]);
   return (manifest, entry) => {
     const shown = asShown(manifest, entry);
