@@ -91,7 +91,10 @@ async function writeUntilInSync(state: ApplyState): Promise<Outcome> {
 async function createMissing(state: ApplyState): Promise<Outcome> {
   const { lastApplied, cause } = state;
   if (lastApplied.expires && lastApplied.manifest === state.manifestDigest) return { kind: 'finished' };
-  const contested = contestedOutcome(state.contested.filter(({ path }) => path === WHOLE_OBJECT));
+  const contested = contestedOutcome(
+    state,
+    state.contested.filter(({ path }) => path === WHOLE_OBJECT),
+  );
   if (contested && !state.deleted) return contested;
 
   if (state.dryRun) {
@@ -181,9 +184,12 @@ async function learnFromReply(
 
 async function finalOutcome(state: ApplyState, live: JsonObject, report: MergeReport): Promise<Outcome> {
   const skipped = new Set(report.ignored.filter(({ reason }) => reason === CONTESTED).map(({ path }) => path));
-  const contested = contestedOutcome(state.contested.filter(({ path }) => skipped.has(path)));
+  const contested = contestedOutcome(
+    state,
+    state.contested.filter(({ path }) => skipped.has(path)),
+  );
   if (contested) return contested;
-  const unmanaged = leftAloneIn(report);
+  const unmanaged = leftAloneIn(state, report);
   const [first, ...later] = state.writes;
   const refused = removalFailure(state);
   if (refused && !first) throw refused;

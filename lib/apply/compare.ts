@@ -1,4 +1,5 @@
 import { getIn } from '../kube/json.ts';
+import { shownPath } from '../kube/redactor.ts';
 import { printPath } from '../patch/field.ts';
 import { merge } from '../patch/merge.ts';
 import { cachedInSync, isHistoryCurrent, isOpaque } from './cached-outcome.ts';
@@ -25,7 +26,8 @@ export async function describeDrift(input: ApplyInput): Promise<string | undefin
   if (input.createOnly) return undefined;
   const { edit, report } = merge(await mergeInputFor(state, live));
   if (edit === undefined) return undefined;
-  const fields = new Set(report.drift.slice(0, MOST_FIELDS).map(({ path }) => printPath(path).slice(0, 100)));
-  const text = `it differs in ${[...fields].join(', ')}`;
-  return input.redactor?.inText(text) ?? text;
+  const fields = new Set(
+    report.drift.slice(0, MOST_FIELDS).map(({ path }) => shownPath(printPath(path), 100, input.redactor)),
+  );
+  return `it differs in ${[...fields].join(', ')}`;
 }

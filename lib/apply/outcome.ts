@@ -1,4 +1,5 @@
 import { jsonEqual, type JsonObject } from '../kube/json.ts';
+import { shownPath } from '../kube/redactor.ts';
 import { isSensitive } from '../kube/sensitive.ts';
 import { printPath } from '../patch/field.ts';
 import { maskPatch, maskSecret } from '../patch/mask.ts';
@@ -22,9 +23,13 @@ export function readable(object: JsonObject, before: JsonObject = object): JsonO
   return isSensitive(object) ? maskSecret(content, before) : content;
 }
 
-export function leftAloneIn({ extra, ignored }: MergeReport): FieldsLeftAlone {
+function shown({ input }: ApplyState, path: string): string {
+  return shownPath(path, LONGEST_PATH, input.redactor);
+}
+
+export function leftAloneIn(state: ApplyState, { extra, ignored }: MergeReport): FieldsLeftAlone {
   const cut = <T extends { path: string }>(all: T[]): T[] =>
-    all.slice(0, MOST_LISTED).map((one) => ({ ...one, path: one.path.slice(0, LONGEST_PATH) }));
+    all.slice(0, MOST_LISTED).map((one) => ({ ...one, path: shown(state, one.path) }));
   return { extra: cut(extra), yielded: cut(ignored) };
 }
 
@@ -36,7 +41,7 @@ export function changeOf(state: ApplyState, first: SentPatch, later: readonly Se
   return {
     patch: isSensitive(state.input.manifest) ? maskPatch(patch) : patch,
     bytes: writes.reduce((sum, { request }) => sum + Buffer.byteLength(request.body), 0),
-    fields: [...new Set(paths.map(({ path }) => printPath(path).slice(0, LONGEST_PATH)))].slice(0, MOST_LISTED),
+    fields: [...new Set(paths.map(({ path }) => shown(state, printPath(path))))].slice(0, MOST_LISTED),
     before: readable(first.live),
     after: readable((later.at(-1) ?? first).reply, first.live),
     cause: state.cause,
@@ -44,9 +49,9 @@ export function changeOf(state: ApplyState, first: SentPatch, later: readonly Se
   };
 }
 
-export function contestedOutcome(repairCounters: readonly RepairCounter[]): Outcome | undefined {
+export function contestedOutcome(state: ApplyState, repairCounters: readonly RepairCounter[]): Outcome | undefined {
   const [first] = repairCounters.toSorted((a, b) => a.retryAt - b.retryAt);
-  const fields = repairCounters.map(({ path }) => path.slice(0, LONGEST_PATH));
+  const fields = repairCounters.map(({ path }) => shown(state, path));
   const deleted = fields.includes(WHOLE_OBJECT);
   return first && { kind: 'contested', manager: first.manager, fields, retryAt: first.retryAt, deleted };
 }

@@ -2,6 +2,7 @@
 // removal: one field that cannot go must not hold up the rest of the patch, and is never a reason to recreate an object.
 import { listSome } from '../common/text.ts';
 import type { JsonObject } from '../kube/json.ts';
+import { shownPath } from '../kube/redactor.ts';
 import { stepsIn } from '../patch/conflicts.ts';
 import { pathId, printPath, type Field, type PathStep } from '../patch/field.ts';
 import { handEditRules, type HandEditRules } from '../patch/hand-edits.ts';
@@ -52,10 +53,12 @@ function overlaps(path: readonly PathStep[], steps: readonly string[]): boolean 
 }
 
 /** Why some hand edits are still there, once all else is in sync. */
-export function removalFailure({ refusedRemovals }: ApplyState): RejectedRequest | undefined {
+export function removalFailure({ input, refusedRemovals }: ApplyState): RejectedRequest | undefined {
   const [first] = refusedRemovals;
   if (first === undefined) return undefined;
-  const fields = listSome(refusedRemovals.flatMap(({ paths }) => paths.map((path) => printPath(path).slice(0, 200))));
+  const fields = listSome(
+    refusedRemovals.flatMap(({ paths }) => paths.map((path) => shownPath(printPath(path), 200, input.redactor))),
+  );
   return first.rejection.reworded(
     `--strict cannot remove ${fields} (put it in the manifest, or apply with --ignore): ${first.rejection.message}`,
   );

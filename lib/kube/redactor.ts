@@ -54,12 +54,21 @@ export class Redactor {
 
   /** For Tidemark's own words, in which a path can name a list's element by its value. */
   inText(text: string): string {
-    let hidden = text;
-    for (const value of this.#values) {
-      const plain = typeof value === 'string' ? value : printJson(value);
-      hidden = hidden.replaceAll(`=${plain}]`, '=(hidden)]');
-      for (const spelling of spellingsOf(plain)) hidden = hidden.replaceAll(spelling, '(hidden)');
-    }
-    return hidden;
+    const plain = Array.from(this.#values, (value) => (typeof value === 'string' ? value : printJson(value)));
+    const replacements = plain.flatMap((one): [string, string][] => [
+      [`=${one}]`, '=(hidden)]'],
+      [`[${JSON.stringify(one)}]`, '[(hidden)]'],
+      ...spellingsOf(one).map((spelling): [string, string] => [spelling, '(hidden)']),
+    ]);
+    // The longest go first, since a value that holds another would no longer be found once that one is hidden.
+    return replacements
+      .filter(([sought]) => text.includes(sought))
+      .toSorted(([a], [b]) => b.length - a.length)
+      .reduce((hidden, [sought, shown]) => hidden.replaceAll(sought, shown), text);
   }
+}
+
+/** Redacts a path and then cuts it. In the other order, what is left of a long value would not be recognized. */
+export function shownPath(path: string, longest: number, redactor: Redactor | undefined): string {
+  return (redactor?.inText(path) ?? path).slice(0, longest);
 }

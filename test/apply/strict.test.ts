@@ -1,4 +1,7 @@
 import { expect, test } from 'vitest';
+import { describeDrift } from '../../lib/apply/compare.ts';
+import { parseRedactedPath } from '../../lib/kube/redaction-rules.ts';
+import { Redactor } from '../../lib/kube/redactor.ts';
 import { configMap, containerOf, deployment, env, names, secret, service } from './manifests.ts';
 import { created, QUIET, subject, type Loose } from './subject.ts';
 
@@ -178,4 +181,18 @@ test("a controller's field does not give way to a removal, as it would to the ma
   await other.edit({ metadata: { labels: { x: '1' } } });
   const { fields, shortfall } = await other.apply(deployment({ spec: { strategy: { type: 'Recreate' } } }), STRICT);
   expect([fields.includes('metadata.labels.x'), shortfall]).toEqual([true, undefined]);
+});
+
+test('a long list key is redacted before its path is cut', async () => {
+  const [wanted, added] = ['W', 'A'].map((letter) => `CANARY${letter.repeat(500)}`);
+  const path = parseRedactedPath('spec.template.spec.containers[*].env[*].name');
+  const ruled = () => ({ redactor: new Redactor([path], () => 'redacted:hidden') });
+  const it = await created(deployment({ container: { env: env(wanted) } }));
+  await it.edit([add(`${POD}/containers/0/env/0/value`, 'drifted'), add(`${POD}/containers/0/env/-`, { name: added })]);
+  const drift = await describeDrift({ ...it.input, ...ruled(), recorded: await it.recorded() });
+  const { fields, extra } = await it.again(ruled());
+  const body = Buffer.from('{"kind":"Status","code":403,"message":"no"}');
+  it.onRequest = async ({ method }, send) => (method === 'PATCH' ? { status: 403, headers: {}, body } : send());
+  const { message } = await it.again({ ...STRICT, ...ruled() });
+  for (const text of [drift, fields[0], extra[0].path, message]) expect.soft(text).toContain('env[name=(hidden)]');
 });

@@ -43,6 +43,7 @@ export async function subject(first: Loose) {
     manifest: first,
     lastApplied: undefined as LastApplied | undefined,
     /** Of the last call. */
+    input: undefined as ApplyInput | undefined,
     requests: [] as KubeRequest[],
     intents: 0,
     onRequest: ((_, send) => send()) as Intercept,
@@ -74,7 +75,7 @@ export async function subject(first: Loose) {
       const prepared = prepare(placed(manifest), 'keep');
       if (!namespace) delete (prepared as Loose).metadata.namespace;
       const lastApplied = options.lastApplied ?? self.lastApplied;
-      const { outcome, toStore } = await applyObject({
+      self.input = {
         client,
         resource,
         manifest: prepared,
@@ -91,7 +92,8 @@ export async function subject(first: Loose) {
         },
         ...options,
         recorded,
-      });
+      };
+      const { outcome, toStore } = await applyObject(self.input);
       // As the table would give it back.
       self.lastApplied = toStore ? parseLastApplied(printLastApplied(toStore)) : lastApplied;
       return outcome;
