@@ -1,5 +1,6 @@
 import { StatusError } from '../common/errors.ts';
 import { getIn, textIn, type JsonObject } from '../kube/json.ts';
+import { isRedactedWhole } from '../kube/sensitive.ts';
 import { alwaysReportsGeneration, builtInRuleFor, type RelatedObjects } from './built-in.ts';
 import { customHealth, olderConditions } from './custom.ts';
 import type { Health } from './health.ts';
@@ -10,6 +11,7 @@ import { numberIn, olderGeneration } from './status.ts';
 
 /** Says how an object is doing. It reads no clock, and answers for any object. */
 export function healthOf(object: JsonObject, rules: HealthRules = {}, related: RelatedObjects = {}): Health {
+  if (isRedactedWhole(object)) return dependsOnRedacted('its content');
   let redacted: string | undefined;
   const watch = (one: JsonObject): JsonObject => watchingRedacted(one, (field) => (redacted ??= field));
   const { storageClass, replicaSet } = related;

@@ -25,6 +25,9 @@ export const PRUNE_ANNOTATION = 'tidemark.dev/prune';
 /** Only a recorded copy has this annotation. It holds the digests of the redacted values that are shown as null or -1. */
 export const REDACTED_ANNOTATION = 'tidemark.dev/redacted';
 
+/** Only in history. It holds the digest of an object that was too deep to redact, of which only metadata is recorded. */
+export const TOO_DEEP_ANNOTATION = 'tidemark.dev/too-deep';
+
 /** Any value other than "false" counts as paused, so that a misspelled "true" still stops writes. */
 export function isPausedByAnnotation(object: JsonObject): boolean {
   return (getIn(object, 'metadata', 'annotations', PAUSED_ANNOTATION) ?? 'false') !== 'false';

@@ -50,22 +50,34 @@ const MAY_HOLD_LONG_INTEGER = /(?:^|[:,[])\s*-?\d{16}/;
 
 /** Parses JSON without rounding large integers. The error never quotes the text, which may be a Secret. */
 export function parseJson(input: string | Buffer): Json {
+  const value = parseUnlessTooDeep(input);
+  if (value === undefined) throw new StatusError(`JSON is nested more than ${MAX_DEPTH} levels deep`);
+  return value;
+}
+
+/** For a caller that must go on when the input is nested too deep. */
+export function parseUnlessTooDeep(input: string | Buffer): Json | undefined {
   const text = input.toString();
-  let value: Json;
+  const value = parseAnyDepth(text);
+  if (isTooDeep(value, 1)) return undefined;
+  return MAY_HOLD_LONG_INTEGER.test(text) ? parseLongIntegers(text) : value;
+}
+
+/** Nothing may recurse over the result, and its large integers are rounded. */
+export function parseAnyDepth(input: string | Buffer): Json {
   try {
-    value = JSON.parse(text) as Json;
+    return JSON.parse(input.toString()) as Json;
   } catch (error) {
     const position = error instanceof Error ? / at position \d+/.exec(error.message)?.[0] : undefined;
     throw new StatusError(`not valid JSON${position ?? ''}`);
   }
-  checkDepth(value, 1);
-  return MAY_HOLD_LONG_INTEGER.test(text) ? parseLongIntegers(text) : value;
 }
 
-function checkDepth(value: Json, depth: number): void {
-  if (typeof value !== 'object' || value === null) return;
-  if (depth > MAX_DEPTH) throw new StatusError(`JSON is nested more than ${MAX_DEPTH} levels deep`);
-  for (const child of Array.isArray(value) ? value : Object.values(value)) checkDepth(child, depth + 1);
+function isTooDeep(value: Json, depth: number): boolean {
+  if (typeof value !== 'object' || value === null) return false;
+  if (depth > MAX_DEPTH) return true;
+  for (const child of Array.isArray(value) ? value : Object.values(value)) if (isTooDeep(child, depth + 1)) return true;
+  return false;
 }
 
 /**

@@ -1,8 +1,8 @@
 // The one place that decides which objects are sensitive. Their values must stay out of events, history, logs, errors,
 // diffs and replies, and are stored only in encrypted form. Use `isSecret` only for rules about a Secret's format.
 // Single fields of other objects become sensitive by a cluster's rules or by a purge: see redaction-rules.ts.
-import { REDACTED_ANNOTATION } from './annotations.ts';
-import { isObject, type Json } from './json.ts';
+import { REDACTED_ANNOTATION, TOO_DEEP_ANNOTATION } from './annotations.ts';
+import { getIn, isObject, type Json } from './json.ts';
 import { isSecret } from './resource.ts';
 
 /** Takes a manifest, a live object, or anything else that has their `apiVersion` and `kind`. */
@@ -43,6 +43,11 @@ export function hasRedactedValues(body: Buffer): boolean {
 /** The same question for a parsed object, or any part of one. */
 export function isRedacted(value: unknown): boolean {
   return redactedPlaceIn(value) !== undefined;
+}
+
+/** Whether history has only the object's metadata, so that a field which is absent may well be set. */
+export function isRedactedWhole(object: Json): boolean {
+  return placeholderIn(getIn(object, 'metadata', 'annotations', TOO_DEEP_ANNOTATION)) !== undefined;
 }
 
 /** The keys and positions that lead to the first redacted value. */

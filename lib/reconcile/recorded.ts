@@ -6,7 +6,7 @@ import { openLatest, latestViewOf, readLatest, type LatestView } from '../histor
 import { getJson } from '../kube/client.ts';
 import { getIn, listIn, parseJson, textIn, type Json } from '../kube/json.ts';
 import { objectKey, resourceId, resourcePath, splitApiVersion, type Resource } from '../kube/resource.ts';
-import { isRedacted } from '../kube/sensitive.ts';
+import { isRedacted, isRedactedWhole } from '../kube/sensitive.ts';
 import type { Identity } from '../manifests/manifests.ts';
 import type { Services } from '../store/services.ts';
 import type { ReconcileContext } from './context.ts';
@@ -71,7 +71,8 @@ export async function isAutoscaled(
   for await (const entries of latest.view.scan({ prefix: `${object.namespace}/` })) {
     const autoscalers = entries.map(({ body }) => parseJson(body));
     if (autoscalers.some(targetsIt)) return true;
-    if (autoscalers.some((one) => isRedacted(getIn(one, 'spec', 'scaleTargetRef')))) return askCluster();
+    if (autoscalers.some((one) => isRedactedWhole(one) || isRedacted(getIn(one, 'spec', 'scaleTargetRef'))))
+      return askCluster();
   }
   return false;
 }

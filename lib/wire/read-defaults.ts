@@ -1,6 +1,6 @@
 // kube-apiserver edits two kinds as it reads them, in the `Decorator` of their storage. A watch from its cache skips
 // that step. History must hold what a LIST gives, so the same edits are made here. They leave a listed object as it is.
-import { getIn, isObject, listIn, parseJson, printJson, textIn, type JsonObject } from '../kube/json.ts';
+import { getIn, isObject, listIn, parseUnlessTooDeep, printJson, textIn, type JsonObject } from '../kube/json.ts';
 
 /** Returns the same object if there is nothing to edit. */
 type SpecEdit = (spec: JsonObject) => JsonObject;
@@ -13,7 +13,7 @@ const EDITS = new Map<string, SpecEdit>([
 export function withReadDefaults(resource: string, body: Buffer): Buffer {
   const edit = EDITS.get(resource);
   if (edit === undefined) return body;
-  const object = parseJson(body);
+  const object = parseUnlessTooDeep(body);
   const spec = getIn(object, 'spec');
   if (!isObject(object) || !isObject(spec)) return body;
   const edited = edit(spec);

@@ -1,8 +1,17 @@
 import { createHmac } from 'node:crypto';
-import { PAUSED_ANNOTATION, STAMP_ANNOTATION } from '../kube/annotations.ts';
+import { PAUSED_ANNOTATION, STAMP_ANNOTATION, TOO_DEEP_ANNOTATION } from '../kube/annotations.ts';
 import type { FieldPath } from '../kube/field-path.ts';
-import { hideValues, type DigestOf } from '../kube/hide-values.ts';
-import { getIn, isObject, parseJson, printJson, setOwn, type Json, type JsonObject } from '../kube/json.ts';
+import { hideValues, setIn, type DigestOf } from '../kube/hide-values.ts';
+import {
+  getIn,
+  isObject,
+  parseAnyDepth,
+  parseUnlessTooDeep,
+  printJson,
+  setOwn,
+  type Json,
+  type JsonObject,
+} from '../kube/json.ts';
 import { HIDDEN, REDACTED } from '../kube/sensitive.ts';
 import type { Entry } from './entries.ts';
 
@@ -27,7 +36,8 @@ const HARMLESS_ANNOTATIONS = new Set([
  * their own.
  */
 export function redactSecret(body: Buffer, key: string, digestKey: Buffer): Buffer {
-  const secret = parseJson(body);
+  // A Secret's other fields have a fixed depth.
+  const secret = parseUnlessTooDeep(body) ?? withoutManagedFields(body);
   const replace = (path: string[], encode: (text: string) => string, exempt?: Set<string>): void => {
     const values = getIn(secret, ...path);
     if (!isObject(values)) return;
@@ -62,10 +72,32 @@ export function hideInEntry<E extends Entry>(
   paths: readonly FieldPath[] | undefined,
   digestOf: DigestOf = () => HIDDEN,
 ): E {
-  const object = parseJson(entry.body) as JsonObject;
-  if (!hideValues(object, resource, digestOf, paths).changed) return entry;
+  const parsed = parseUnlessTooDeep(entry.body) as JsonObject | undefined;
+  if (parsed !== undefined && !hideValues(parsed, resource, digestOf, paths).changed) return entry;
+  const object = parsed ?? redactedWhole(entry.body, resource, digestOf);
   const labels = (getIn(object, 'metadata', 'labels') ?? {}) as Entry['labels'];
   return { ...entry, labels, body: Buffer.from(printJson(object)) };
+}
+
+/**
+ * An object that is too deep cannot be searched for copies, and an error would stop the recording of its resource. So
+ * it keeps only its metadata, with every value but its identity hidden, and one digest for the whole.
+ */
+function redactedWhole(body: Buffer, resource: string, digestOf: DigestOf): JsonObject {
+  const object = Object.fromEntries(
+    Object.entries(withoutManagedFields(body)).filter(([name]) => ['apiVersion', 'kind', 'metadata'].includes(name)),
+  );
+  hideValues(object, resource, digestOf);
+  if (!isObject(getIn(object, 'metadata', 'annotations'))) setIn(object, ['metadata', 'annotations'], {});
+  setIn(object, ['metadata', 'annotations', TOO_DEEP_ANNOTATION], digestOf(body.toString()));
+  return object;
+}
+
+/** They are the only part of any object's metadata that a client can nest at will. */
+function withoutManagedFields(body: Buffer): JsonObject {
+  const object = parseAnyDepth(body) as JsonObject;
+  if (isObject(object.metadata)) delete object.metadata.managedFields;
+  return object;
 }
 
 /** A digest covers the object and not the path, so it stays the same when a list is reordered or a rule is reworded. */

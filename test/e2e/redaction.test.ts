@@ -6,7 +6,7 @@ import { putCluster } from '../../lib/clusters/clusters.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
 import { FolderBucket } from '../../lib/local/folder-bucket.ts';
 import { startForward, tempFile } from '../cli/clusters/support.ts';
-import { sharedCluster, type TestCluster } from '../support/cluster.ts';
+import { sharedCluster, startCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { proxyCluster, startFaultProxy, type ClusterProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { runCli, startTidemark, type TestTidemark } from '../support/tidemark.ts';
@@ -183,6 +183,40 @@ test('a redacted number can be described, is still repaired, and leaves health u
   await verify();
 });
 
+test("a failed rollout's evidence hides the value from before the rule too", async () => {
+  expect(await run('apply judged -f - --wait', configMap('judged', 'hush-before'))).toMatchObject({ code: 0 });
+  await recorded(`${maps}/judged`);
+  await setRules({ add: ['cm/judged:data.password'] });
+  const bad = configMap('judged', 'hush-after');
+  bad.data.mode = 'bad';
+  const line = 'apply judged -f - --wait-healthy --rollback-on-failure --degraded-when ConfigMap:data.mode=="bad"';
+  const { code, text } = await run(line, bad);
+  expect([code, text]).toEqual([1, expect.stringMatching(/data.password: redacted:\w+ → redacted:/)]);
+  const { evidence } = (await tidemark.request('GET', '/v1/bundles/judged')).body.rolledBack.failure;
+  expect(text + JSON.stringify(evidence)).not.toContain('hush');
+});
+
+test('with no rule, an object whose live version is purged gets no write, and is repaired to the real value', async () => {
+  const path = `${maps}/purged`;
+  const purge = async () =>
+    expect(await run(`purge cm/purged -n ${ns} --field data.password --yes`)).toMatchObject({ code: 0 });
+  expect(await run('apply purged -f - --wait', configMap('purged', 'real-value'))).toMatchObject({ code: 0 });
+  const since = toCluster.requests.length;
+  const writes = () => toCluster.requests.slice(since).filter((one) => one.method !== 'GET' && one.path.includes(path));
+  await purge();
+  expect((await recorded(path)).body.data.password).toBe('redacted:hidden');
+  await tidemark.sync();
+  expect([writes(), (await run('status purged')).code]).toEqual([[], 0]);
+  await verify();
+
+  await cluster.ok('PATCH', path, { data: { password: 'drifted' } });
+  await eventually(async () => expect((await cluster.ok('GET', path)).data).toEqual(configMap('', 'real-value').data));
+  await recorded(path);
+  await tidemark.sync();
+  expect(writes().map(({ body }) => String(body).includes('redacted:'))).toEqual([false]);
+  await verify();
+});
+
 test('verify stays clean when a rule is removed, and the next version has the value', async () => {
   expect(await run('cluster set c --redact configmaps/pasted:data["password"]-')).toMatchObject({ code: 0 });
   await verify();
@@ -233,4 +267,28 @@ test('up checks a rule against the cluster, and follows it from the first list',
   onTestFinished(async () => void (await up.end('SIGTERM')));
   const { stdout } = await runCli(config, ['kubectl', '--', 'get', 'cm/pasted', '-n', ns, '-o', 'json']);
   expect(JSON.parse(stdout).data.password).toMatch(DIGEST);
+});
+
+test('an object that is too deep to search stops neither recording nor verify, and is not exported', async () => {
+  // Other files read every namespace of the shared cluster.
+  const own = await startCluster();
+  onTestFinished(() => own.stop());
+  const recorder = await startTidemark({ clusters: { c: own }, selection: { include: ['cm'] } });
+  onTestFinished(() => recorder.stop());
+  await recorder.request('PUT', '/v1/clusters/c', { redact: { add: ['cm:data.password'] } });
+  const path = '/api/v1/namespaces/default/configmaps';
+  const fieldsV1 = Array.from({ length: 250 }).reduce((inner) => ({ 'f:a': inner }), {});
+  const managedFields = [{ manager: 'deep', operation: 'Update', apiVersion: 'v1', fieldsType: 'FieldsV1', fieldsV1 }];
+  await own.ok('POST', path, { metadata: { name: 'deep' }, data: { password: 'unset' } });
+  await own.ok('PUT', `${path}/deep`, { metadata: { name: 'deep', managedFields }, data: { password: CANARY } });
+  await own.ok('POST', path, { metadata: { name: 'later' } });
+  await eventually(async () => expect((await recorder.request('GET', `/clusters/c${path}/later`)).status).toBe(200));
+  const { body } = await recorder.request('GET', `/clusters/c${path}/deep`);
+  expect([body.data, body.metadata.annotations]).toEqual([
+    undefined,
+    { 'tidemark.dev/too-deep': expect.stringMatching(DIGEST) },
+  ]);
+  expect(await recorder.cli(['verify'])).toMatchObject({ code: 0 });
+  const { stdout, stderr } = await recorder.cli(['export', 'cm/deep', '-n', 'default']);
+  expect([stdout, stderr]).toEqual(['', expect.stringContaining('values are redacted')]);
 });

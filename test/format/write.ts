@@ -181,6 +181,11 @@ const last = await recorded(await edit('last'));
 await eventually(() => call('GET', `/clusters/c${exactly(WIDGETS, last)}`));
 for (const path of [MAPS, WIDGETS]) await askAt(last, path);
 
+// A redaction rule, and a version that was captured under it.
+await call('PUT', '/v1/clusters/c', { redact: { add: ['ConfigMap/ruled:data.password'] } });
+const ruled = await recorded(await write('POST', NOISY, configMap('ruled', secretData)));
+questions.push({ path: `/clusters/c${exactly(NOISY, ruled)}&fieldSelector=metadata.name=ruled`, status: 200 });
+
 // A purge, and the replacement of a batch in the bucket.
 const pasted = await write('POST', NOISY, configMap('pasted', { a: seeded(3).bytes(1100).toString('base64') }));
 await call('POST', '/v1/clusters/c/purges', { kind: 'cm', namespace: 'kube-public', name: 'pasted' });

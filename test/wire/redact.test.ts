@@ -1,10 +1,14 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { healthOf } from '../../lib/health/judge.ts';
+import { copyFinder, spellingsOf } from '../../lib/kube/copies.ts';
 import { parseJson, printJson } from '../../lib/kube/json.ts';
 import { equalsOnceRevealed } from '../../lib/kube/redacted-equal.ts';
 import { parseRedactedPath, parseRedactionRule } from '../../lib/kube/redaction-rules.ts';
+import { Redactor } from '../../lib/kube/redactor.ts';
 import { hasRedactedValues, isRedacted } from '../../lib/kube/sensitive.ts';
-import { digestsFor, redactEntry } from '../../lib/wire/redact.ts';
+import { captureFor } from '../../lib/wire/capture.ts';
+import { digestsFor, hideInEntry, redactEntry } from '../../lib/wire/redact.ts';
 
 const KEY = Buffer.alloc(32, 1);
 const APPLIED = 'kubectl.kubernetes.io/last-applied-configuration';
@@ -109,3 +113,39 @@ test.each(['ConfigMap', 'ConfigMap:', 'ConfigMap:/data/a', 'ConfigMap:data[', `C
   'a malformed rule is refused (%#)',
   (rule) => expect(() => parseRedactionRule(rule)).toThrow(/^the redaction rule/),
 );
+
+const nested = (leaf) => Array.from({ length: 250 }).reduce((inner) => ({ 'f:a': inner }), leaf);
+
+test('an object that is too deep to search keeps only its identity, under a rule and in a purge', () => {
+  const metadata = { ...IDENTITY, labels: { copy: 'CANARY' }, managedFields: [{ fieldsV1: nested({}) }] };
+  const deep = (leaf) => entryOf({ apiVersion: 'example.com/v1', kind: 'Widget', metadata, spec: nested(leaf) });
+  for (const entry of [hide(deep('CANARY'), ['spec']), hideInEntry(deep('CANARY'), 'widgets', [[{ key: 'spec' }]])]) {
+    expect(entry.body.toString() + printJson(entry.labels)).not.toContain('CANARY');
+    expect(parseJson(entry.body)).toMatchObject({ kind: 'Widget', metadata: IDENTITY });
+    expect([hasRedactedValues(entry.body), healthOf(parseJson(entry.body)).state]).toEqual([true, 'Unknown']);
+    expect(hide(entry, undefined)).toBe(entry);
+  }
+  expect(hide(deep('one'), ['spec'])).not.toEqual(hide(deep('another'), ['spec']));
+});
+
+test.each(['Secret', 'Service'])('a %s whose managedFields are too deep is still captured', (kind) => {
+  const capture = captureFor({ group: '', version: 'v1', name: `${kind.toLowerCase()}s`, kind }, KEY);
+  const metadata = { ...IDENTITY, managedFields: [{ fieldsV1: nested({}) }] };
+  const { body } = capture(entryOf({ metadata, data: { a: 'CANARY' } }).body);
+  expect([JSON.parse(body).metadata.uid, body.includes('CANARY')]).toEqual(['u-1', kind !== 'Secret']);
+});
+
+test('among many values, a copy is found exactly when a search for each would find it', () => {
+  const text = (minLength, maxLength) => fc.string({ unit: fc.constantFrom(...'ab.'), minLength, maxLength });
+  const property = fc.property(fc.array(text(5, 9), { minLength: 30, maxLength: 60 }), text(0, 30), (values, one) => {
+    const expected = values.flatMap(spellingsOf).some((spelling) => `${one}!`.includes(spelling));
+    expect(copyFinder(values)(`${one}!`, false)).toBe(expected);
+  });
+  fc.assert(property, { seed: 3, numRuns: 300 });
+});
+
+test('a path hides a short element of a set, and a value that starts with another', () => {
+  const redactor = new Redactor([parseRedactedPath('spec.set')], () => 'redacted:hidden');
+  redactor.learn({ metadata: IDENTITY, spec: { set: ['pin', 'prefix', 'prefix-CANARY'] } });
+  expect(redactor.inText('set["pin"], set["prefix-CANARY"], a[b=x-prefix-CANARY]')).not.toMatch(/pin|CANARY/);
+});

@@ -5,17 +5,17 @@ import { SECOND } from '../../common/time.ts';
 import { sleep } from '../../common/wait.ts';
 import type { Mismatch, ResourceCheck, Verification } from '../../contract/verify.ts';
 import { ApiServerError, type KubeClient, type KubeRequest } from '../../kube/client.ts';
-import { jsonEqual, parseJson, type JsonObject } from '../../kube/json.ts';
+import { jsonEqual, parseUnlessTooDeep, type JsonObject } from '../../kube/json.ts';
 import { listPages } from '../../kube/list.ts';
 import { ignorePurgedValues } from '../../kube/purged-values.ts';
 import { equalsOnceRevealed } from '../../kube/redacted-equal.ts';
 import { resourcePath } from '../../kube/resource.ts';
-import { hasRedactedValues } from '../../kube/sensitive.ts';
+import { hasRedactedValues, HIDDEN } from '../../kube/sensitive.ts';
 import type { Services } from '../../store/services.ts';
 import type { Table } from '../../store/table.ts';
 import { captureFor } from '../../wire/capture.ts';
 import { compareKeys, type Entry } from '../../wire/entries.ts';
-import { digestsFor } from '../../wire/redact.ts';
+import { digestsFor, hideInEntry } from '../../wire/redact.ts';
 import { readStream, type Stream } from '../model/streams.ts';
 import { clusterHealth } from './health.ts';
 import { openView } from './view.ts';
@@ -151,10 +151,16 @@ async function compare(
 /** The rules of today say nothing of an older or a purged version, so its digests are checked wherever they are. */
 function isSame(ours: Entry, theirs: Entry, resource: string, digestKey: Buffer): boolean {
   if (ours.body.equals(theirs.body)) return true;
-  const [recorded, live] = [parseJson(ours.body) as JsonObject, parseJson(theirs.body) as JsonObject];
+  const digestOf = digestsFor(digestKey, resource, ours.key);
+  const [recorded, live] = [ours, theirs].map(({ body }) => parseUnlessTooDeep(body) as JsonObject | undefined);
+  // What is left of an object that is too deep does not depend on the paths, so it can be made again.
+  if (live === undefined) {
+    return [digestOf, () => HIDDEN].some((one) => hideInEntry(theirs, resource, undefined, one).body.equals(ours.body));
+  }
+  if (recorded === undefined) return false;
   if (jsonEqual(recorded, live)) return true;
   ignorePurgedValues(recorded, live);
-  return hasRedactedValues(ours.body) && equalsOnceRevealed(recorded, live, digestsFor(digestKey, resource, ours.key));
+  return hasRedactedValues(ours.body) && equalsOnceRevealed(recorded, live, digestOf);
 }
 
 async function* flatten(chunks: AsyncIterable<readonly Entry[]>): AsyncGenerator<Entry, void> {
