@@ -136,7 +136,7 @@ test.each(['Secret', 'Service'])('a %s whose managedFields are too deep is still
 });
 
 test('among many values, a copy is found exactly when a search for each would find it', () => {
-  const text = (minLength, maxLength) => fc.string({ unit: fc.constantFrom(...'ab.'), minLength, maxLength });
+  const text = (minLength, maxLength) => fc.string({ unit: fc.constantFrom('a', 'b', '.'), minLength, maxLength });
   const property = fc.property(fc.array(text(5, 9), { minLength: 30, maxLength: 60 }), text(0, 30), (values, one) => {
     const expected = values.flatMap(spellingsOf).some((spelling) => `${one}!`.includes(spelling));
     expect(copyFinder(values)(`${one}!`, false)).toBe(expected);
