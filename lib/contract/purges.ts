@@ -30,7 +30,7 @@ export interface PurgeInfo extends PurgeSubject {
   by: string;
   at: number;
   /**
-   * Incomplete   The request broke off, and some epoch still shows the value. Purge again.
+   * Incomplete   The request broke off, and some epoch still shows the value. The next sync finishes it.
    * Erasing      The value is in no reply, and may still be stored.
    * Erased       It is not stored either.
    */
@@ -47,7 +47,7 @@ export interface PurgeReply {
   upTo: string;
   /** What a purge cannot reach. */
   unreached: {
-    /** The newest recorded version has a value to hide, so the live object has it too. */
+    /** The newest recorded version has a value or a copy to hide, so the live object has it too. */
     live: boolean;
     /** The revisions whose manifest of the object has such a value. */
     revisions: { bundle: string; revisions: number[] }[];

@@ -8,7 +8,13 @@ import { epochKey, expireEpoch, findEpoch, listEpochs, type Epoch } from '../his
 import { readForwarderStatus } from '../history/model/forwarder-status.ts';
 import { GRACE, listHeads, readHead, type Head } from '../history/model/head.ts';
 import type { StreamId } from '../history/model/keys.ts';
-import { needsErasing, purgesPartition } from '../history/model/purges.ts';
+import {
+  lastPurgeNumber,
+  lastPurgeNumbers,
+  markPurged,
+  needsErasing,
+  purgesPartition,
+} from '../history/model/purges.ts';
 import { apiResourceKey } from '../history/model/streams.ts';
 import { forgetCluster } from '../service/cleanup.ts';
 import { deleteDoc, readDoc } from '../store/documents.ts';
@@ -23,7 +29,7 @@ import { queueCompaction, queueDiscard, type CompactMessage } from '../work/comp
 export async function queueDueCompactions(services: Services, cluster: Cluster, cause: string): Promise<void> {
   const { table } = services;
   const now = services.now();
-  const epochs = await listEpochs(table, cluster.name);
+  const [epochs, purges] = await Promise.all([listEpochs(table, cluster.name), lastPurgeNumbers(table, cluster.name)]);
   for (const [i, epoch] of epochs.entries()) {
     const endedAt = epochs[i + 1]?.startedAt ?? Infinity;
     if (cluster.removedAt !== undefined || endedAt < now - cluster.retentionMs) {
@@ -32,7 +38,10 @@ export async function queueDueCompactions(services: Services, cluster: Cluster, 
       const heads = await listHeads(table, epoch);
       const due = heads.filter(
         (head) =>
-          head.weight >= head.compactAt || needsErasing(head) || needsCompaction(head, cluster.retentionMs, now),
+          head.weight >= head.compactAt ||
+          lacksPurge(head, purges.get(head.id.resource)) ||
+          needsErasing(head) ||
+          needsCompaction(head, cluster.retentionMs, now),
       );
       await queueCompaction(services, due, cause);
     }
@@ -41,6 +50,11 @@ export async function queueDueCompactions(services: Services, cluster: Cluster, 
   if (isRemoved || epochs.slice(0, -1).some((epoch) => mayDiscard(epoch, now))) {
     await queueDiscard(services, cluster.name, cause);
   }
+}
+
+/** `api` stores a purge and then marks the heads, and may have crashed in between. */
+function lacksPurge({ id }: Head, last: number = 0): boolean {
+  return (id.purged ?? 0) < last;
 }
 
 function mayDiscard({ expiredAt }: Epoch, now: number): boolean {
@@ -58,11 +72,13 @@ export async function compact(services: Services, message: CompactMessage, deadl
 
 async function maintainStream(services: Services, id: StreamId, hasTime: HasTime): Promise<void> {
   const { table, now } = services;
-  const [cluster, epoch, head] = await Promise.all([
+  const [cluster, epoch, seen, last = 0] = await Promise.all([
     findCluster(table, id.cluster),
     findEpoch(table, id),
     readHead(table, id),
+    lastPurgeNumber(table, id),
   ]);
+  const head = seen !== undefined && lacksPurge(seen, last) ? await markPurged(table, id, last) : seen;
   if (cluster === undefined || head === undefined) return;
   const isDue = needsCompaction(head, cluster.retentionMs, now());
   let latest: Head | undefined = head;

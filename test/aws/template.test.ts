@@ -184,7 +184,9 @@ test.each([
   ['blob#bundle#shop', ['api']],
   ['log#prod#000001#pods', ['ingest', 'compact']],
   ['blob#prod#000001#pods', ['ingest', 'compact']],
-  ['objects#prod', ['reconcile']],
+  // A purge takes its values out of the object's record.
+  ['objects#prod', ['reconcile', 'api']],
+  ['purges#prod', ['api']],
   ['relay#prod', ['reconcile', 'sync', 'api']],
 ])('%s is put only by %j', (pk, writers) => {
   expect(whoMay('dynamodb:PutItem', template.values['Table.Arn']!, pk)).toEqual(writers);

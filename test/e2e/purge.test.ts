@@ -7,6 +7,7 @@ import { loopbackClient } from '../../lib/aws/loopback.ts';
 import { attachEvidence, requireBundle, revisionKey } from '../../lib/bundles/bundles.ts';
 import { startDatabase, TABLE_NAME } from '../../lib/local/database.ts';
 import { toItem } from '../../lib/store/documents.ts';
+import { onTerminal } from '../cli/bundles/terminal.ts';
 import { sharedCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { placesHolding } from '../support/stored-bytes.ts';
@@ -171,6 +172,43 @@ test('without --field every value goes, from a version written a moment before a
   await cluster.ok('DELETE', `${MAPS}/whole`);
   await eventually(async () => expect((await recorded('whole')).code).toBe(404));
   await eventually(async () => expect(await holding(secret)).toEqual([]));
+});
+
+test('on a terminal it shows its plan, and purges only after a yes', async () => {
+  await cluster.ok('POST', MAPS, { metadata: { name: 'asked' }, data: { a: 'asked-77c1' } });
+  await eventually(async () => expect((await recorded('asked')).data.a).toBe('asked-77c1'));
+  const answer = (text: string) =>
+    onTerminal(tidemark.config, `tidemark purge cm/asked -n ${NAMESPACE} --field data.a`, () => text);
+  expect(await answer('\n')).toMatchObject({ code: 2, screen: expect.stringMatching(/Would purge[^]*undone/) });
+  expect((await recorded('asked')).data.a).toBe('asked-77c1');
+  expect(await answer('y\n')).toMatchObject({ code: 0, asked: true });
+  expect((await recorded('asked')).data.a).toBe('redacted:hidden');
+});
+
+test("a scoped admin cannot test a guess at a value in another scope's revision", async () => {
+  const manifest = { apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'same' }, data: { theirs: 'x' } };
+  await cluster.ok('POST', '/api/v1/namespaces', { metadata: { name: 'purge-mine' } });
+  await cluster.ok('POST', '/api/v1/namespaces/purge-mine/configmaps', {
+    metadata: { name: 'same' },
+    data: { theirs: 'mine', wrong: 'mine' },
+  });
+  const items = [
+    { ...manifest, metadata: { name: 'same', namespace: 'purge-mine' } },
+    { ...manifest, metadata: { name: 'other', namespace: NAMESPACE } },
+  ];
+  await tidemark.request('PUT', '/v1/pauses', { cluster: 'c' });
+  const input = JSON.stringify({ apiVersion: 'v1', kind: 'List', items });
+  await tidemark.cli(['apply', 'wide', '-f', '-'], { input });
+  const secret = await tidemark.newToken({ role: 'admin', namespaces: ['purge-mine'] });
+  const ask = async (field: string, token?: string) => {
+    const request = { kind: 'cm', namespace: 'purge-mine', name: 'same', field, dryRun: true };
+    const headers = token === undefined ? undefined : { authorization: `Bearer ${token}` };
+    return (await tidemark.request('POST', '/v1/clusters/c/purges', request, headers)).body.unreached;
+  };
+  await eventually(async () => expect((await ask('data.theirs')).revisions).toMatchObject([{ bundle: 'wide' }]));
+  const about = async (field: string) => (await ask(field, secret)).notes.filter((one: string) => /revision/.test(one));
+  const fixed = ["revisions outside this token's scope were not searched"];
+  expect([await about('data.theirs'), await about('data.wrong')]).toEqual([fixed, fixed]);
 });
 
 test("an overwritten or deleted value leaves LevelDB's files", async () => {

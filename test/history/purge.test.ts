@@ -7,8 +7,9 @@ import { DAY } from '../../lib/common/time.ts';
 import { compactStream } from '../../lib/history/maintain/compact.ts';
 import { checkAfterWriting, eraseStream } from '../../lib/history/maintain/erase.ts';
 import { openEpoch } from '../../lib/history/model/epochs.ts';
-import { needsErasing } from '../../lib/history/model/purges.ts';
+import { addPurge, needsErasing } from '../../lib/history/model/purges.ts';
 import { requireView } from '../../lib/history/read/read.ts';
+import { toItem } from '../../lib/store/documents.ts';
 import type { Table } from '../../lib/store/table.ts';
 import { compact, queueDueCompactions } from '../../lib/workers/compact.ts';
 import { seeded } from '../support/random.ts';
@@ -188,6 +189,7 @@ describe('a purge', () => {
     await world.deliver(late, await world.baseline(400), await batch(402, 404), await batch(404, 406));
     await expectReads(world, services.table, [408, 410], { [LEAK]: 410 });
     expect(await holding(CANARY)).not.toEqual([]);
+    expect((await world.call('GET', PURGES)).body.purges[0].state).toBe('Erasing');
     services.queued.compact.length = 0;
     await queueDueCompactions(services, await requireCluster(services.table, 'c'), 'tick');
     expect(services.queued.compact).toHaveLength(1);
@@ -220,6 +222,119 @@ describe('a purge', () => {
     expect(await refusal({ field: 'data.data' })).toMatch(/^200/);
     expect((await world.call('GET', PURGES, { role: 'viewer', namespaces: ['shop'] })).body.purges).toHaveLength(2);
     expect((await world.call('GET', PURGES, { role: 'viewer', namespaces: ['other'] })).body.purges).toEqual([]);
+  });
+});
+
+describe('a purge of one field among others', () => {
+  const URL = `postgres://u:${CANARY}@db`;
+  const FIELD = { field: 'data.password' };
+
+  /** Records the next versions of the object. The first of all is a baseline. */
+  async function record(world: World, ...versions: { data: object; metadata?: object; type?: 'DELETED' }[]) {
+    for (const { type, ...object } of versions) {
+      const version = world.truth.changes.length + 1;
+      world.truth.write(version, LEAK, '');
+      const metadata = { name: 'leak', namespace: 'shop', uid: 'u', resourceVersion: `${version}`, ...object.metadata };
+      const body = Buffer.from(JSON.stringify({ ...object, metadata }));
+      Object.assign(world.truth.changes.at(-1)!, { body }, type && { type });
+      await world.deliver(await (version === 1 ? world.baseline(1) : world.batch(version - 1, version)));
+    }
+  }
+  async function worldWith(...versions: Parameters<typeof record>[1][]) {
+    const world = await newWorld(store.table(), 'c');
+    await record(world, ...versions);
+    return world;
+  }
+  const bodyAt = async (world: World, at: number) =>
+    (await (await requireView(world.services.table, await world.stream(), `${at}`)).get(LEAK))!.body.toString();
+
+  test('hides copies in versions that lack the field or have another value, and nothing else', async () => {
+    const annotations = { 'kubectl.kubernetes.io/last-applied-configuration': JSON.stringify({ data: { url: URL } }) };
+    const world = await worldWith(
+      { data: { url: 'before' } },
+      { data: { url: URL, args: ['a', btoa(CANARY)] } },
+      { data: { url: URL, password: CANARY } },
+      { data: { url: URL, password: OTHER } },
+      { data: { url: 'after' }, metadata: { labels: { 'a.b/c': CANARY } } },
+      { data: { a: 'b' }, metadata: { annotations } },
+      { data: { url: 'last' } },
+    );
+    const reply = await purge(world, 'leak', FIELD);
+    const bodies = await Promise.all([1, 2, 3, 4, 5, 6, 7].map((at) => bodyAt(world, at)));
+    const hidden = 'redacted:hidden';
+    expect(bodies.map((body) => JSON.parse(body).data)).toEqual([
+      { url: 'before' },
+      { url: hidden, args: ['a', hidden] },
+      { url: hidden, password: hidden },
+      { url: hidden, password: hidden },
+      { url: 'after' },
+      { a: 'b' },
+      { url: 'last' },
+    ]);
+    expect(bodies.join()).not.toContain(CANARY);
+    expect(reply).toMatchObject({ versions: 5, unreached: { live: false } });
+    await world.compact();
+    expect(await holding(CANARY)).toEqual([]);
+  });
+
+  test('says that the live object has a copy, and hides it at a repeat and in the deletion', async () => {
+    const world = await worldWith({ data: { url: URL, password: CANARY } }, { data: { url: URL } });
+    for (const next of [{ data: { url: URL, a: 'b' } }, { data: { url: URL }, type: 'DELETED' as const }]) {
+      const { unreached } = await purge(world, 'leak', FIELD);
+      expect(unreached.live).toBe(true);
+      expect(unreached.notes[0]).toMatch(/the live object .* copy .*data\.url/);
+      await record(world, next);
+    }
+    await world.compact();
+    expect(await holding(CANARY)).toEqual([]);
+  });
+
+  test('lets a later version be nested too deeply to parse', async () => {
+    const world = await worldWith({ data: { password: CANARY } });
+    await purge(world, 'leak', FIELD);
+    const deep = JSON.parse(`${'{"a":'.repeat(300)}1${'}'.repeat(300)}`);
+    await record(world, { data: deep, metadata: { managedFields: [{ fieldsV1: deep }] } });
+    await world.compact();
+    expect(JSON.parse(await bodyAt(world, 2)).data).toEqual(deep);
+    const { unreached } = await purge(world, 'leak', { ...FIELD, dryRun: true });
+    expect(unreached.notes.join()).toContain('not every copy');
+  });
+
+  test('is finished by sync and compact if the request broke off', async () => {
+    const world = await worldWith({ data: { password: CANARY } });
+    const { services } = world;
+    const tick = async () => {
+      await queueDueCompactions(services, await requireCluster(services.table, 'c'), 'tick');
+      for (const { body } of services.queued.compact.splice(0)) await compact(services, body as never, Infinity);
+    };
+    await tick();
+    const stored = { kind: 'ConfigMap', key: LEAK, by: 'root', at: 0, epoch: 1, upTo: '1', uids: [], ...FIELD };
+    for (const resource of ['apps/deployments', 'configmaps', 'pods', 'pods'])
+      await addPurge(services.table, 'c', { ...stored, resource });
+    await tick();
+    expect(await holding(CANARY)).toEqual([]);
+    await queueDueCompactions(services, await requireCluster(services.table, 'c'), 'tick');
+    expect(services.queued.compact).toEqual([]);
+  });
+
+  test('is stored again only if there is more to hide, and a namespace has a limit of its own', async () => {
+    const world = await worldWith({ data: { password: CANARY } });
+    const numberOf = async () => (await purge(world, 'leak', FIELD)).purge.number;
+    expect([await numberOf(), await numberOf()]).toEqual([1, 1]);
+    await record(world, { data: { a: 'b' } });
+    expect(await numberOf()).toBe(1);
+    await record(world, { data: { password: OTHER } });
+    expect(await numberOf()).toBe(2);
+
+    const { table } = world.services;
+    const old = { resource: 'configmaps', kind: 'ConfigMap', by: 'root', at: 0, epoch: 1, upTo: '1', uids: [] };
+    for (let number = 3; number <= 250; number++) {
+      const sk = `configmaps#${String(number).padStart(6, '0')}`;
+      await table.put(toItem({ pk: 'purges#c', sk }, { ...old, key: 'shop/other', number }));
+    }
+    const refused = await world.call('POST', PURGES, { body: { kind: 'cm', namespace: 'shop', name: 'leak' } });
+    expect([refused.status, refused.body.message]).toEqual([409, expect.stringContaining('namespace shop')]);
+    expect((await addPurge(table, 'c', { ...old, key: 'bank/a' })).number).toBe(251);
   });
 });
 

@@ -2,6 +2,7 @@
 // resource then gets its number. mask.ts applies it to reads, and maintain/erase.ts to the stored bytes.
 import { StatusError } from '../../common/errors.ts';
 import { collect, firstOf } from '../../common/streams.ts';
+import { splitObjectKey } from '../../kube/resource.ts';
 import type { Version } from '../../kube/version.ts';
 import { queryDocs, writeDoc } from '../../store/documents.ts';
 import type { Table } from '../../store/table.ts';
@@ -25,12 +26,22 @@ export interface Purge {
   uids: string[];
   /** The object that still had a value to hide. Its deletion will carry that value once more. */
   liveUid?: string | undefined;
+  copies?: Copy[] | undefined;
+}
+
+/** A place that held a copy of the field's value. It is hidden between the nearest versions that had none there. */
+export interface Copy {
+  at: (string | number)[];
+  after?: Version | undefined;
+  before?: Version | undefined;
 }
 
 type ResourceOfCluster = Pick<StreamId, 'cluster' | 'resource'>;
 
 /** Every reader of the resource holds them all in memory. */
 const MAX_PURGES = 1000;
+/** So that one namespace cannot use them up. */
+const MAX_IN_NAMESPACE = 250;
 const MAX_RACES = 20;
 
 export function purgesPartition(cluster: string): string {
@@ -51,11 +62,34 @@ export async function lastPurgeNumber(
   return (await firstOf(queryDocs<Purge>(table, query)))?.value.number;
 }
 
+/** The last number of each resource. It reads one item for each that has had a purge, however many it has had. */
+export async function lastPurgeNumbers(table: Table, cluster: string): Promise<Map<string, number>> {
+  const numbers = new Map<string, number>();
+  for (let to: string | undefined; ;) {
+    const query = { pk: purgesPartition(cluster), to, descending: true, pageSize: 1 };
+    const last: Purge | undefined = (await firstOf(queryDocs<Purge>(table, query)))?.value;
+    if (last === undefined) return numbers;
+    numbers.set(last.resource, last.number);
+    to = `${last.resource}#`;
+  }
+}
+
+/** Throws unless there is room for another purge of the object. `purges` are those of its resource. */
+export function checkRoom(purges: readonly Purge[], { resource, key }: Pick<Purge, 'resource' | 'key'>): void {
+  const { namespace } = splitObjectKey(key);
+  const neighbours = purges.filter((one) => splitObjectKey(one.key).namespace === namespace);
+  const full = (count: string): StatusError => new StatusError(`${resource} has had ${count}, which is the most`, 409);
+  if (purges.length >= MAX_PURGES) throw full(`${MAX_PURGES} purges`);
+  if (namespace !== undefined && neighbours.length >= MAX_IN_NAMESPACE)
+    throw full(`${MAX_IN_NAMESPACE} purges in the namespace ${namespace}`);
+}
+
 export async function addPurge(table: Table, cluster: string, wanted: Omit<Purge, 'number'>): Promise<Purge> {
   const { resource } = wanted;
   for (let race = 0; race < MAX_RACES; race++) {
-    const number = ((await lastPurgeNumber(table, { cluster, resource })) ?? 0) + 1;
-    if (number > MAX_PURGES) throw new StatusError(`${resource} has had ${MAX_PURGES} purges, which is the most`, 409);
+    const purges = await listPurges(table, cluster, resource);
+    checkRoom(purges, wanted);
+    const number = purges.length + 1;
     const key = { pk: purgesPartition(cluster), sk: `${resource}#${String(number).padStart(6, '0')}` };
     const written = await writeDoc<Purge>(table, key, { ...wanted, number }, undefined);
     if (written !== undefined) return written.value;

@@ -14,24 +14,24 @@ import type { PurgeInfo, PurgeReply, PurgeRequest, PurgeSubject } from '../../co
 import { listEpochs } from '../../history/model/epochs.ts';
 import { readHead, type Head } from '../../history/model/head.ts';
 import { streamName, streamPartition } from '../../history/model/keys.ts';
-import { addPurge, listPurges, markPurged, type Purge } from '../../history/model/purges.ts';
+import { lifeOf } from '../../history/model/mask.ts';
+import { addPurge, checkRoom, listPurges, markPurged, needsErasing, type Purge } from '../../history/model/purges.ts';
 import { readStream, type Stream } from '../../history/model/streams.ts';
 import { isCurrent } from '../../history/read/health.ts';
 import { wasNamespaced } from '../../history/read/past-resources.ts';
 import { requireView } from '../../history/read/read.ts';
-import { textIn } from '../../kube/json.ts';
+import { getIn } from '../../kube/json.ts';
 import { parseRedactedPath } from '../../kube/redaction-rules.ts';
 import { objectKey, splitObjectKey } from '../../kube/resource.ts';
-import { isVersion, laterOf, unpadVersion, type Version } from '../../kube/version.ts';
+import { isBefore, isVersion, laterOf, unpadVersion, type Version } from '../../kube/version.ts';
 import { blobPartition } from '../../store/blobs.ts';
 import type { Table } from '../../store/table.ts';
-import { objectOf } from '../../wire/entries.ts';
 import { queueErasing } from '../../work/compact.ts';
 import type { Caller } from '../caller.ts';
 import type { ReadCaller } from '../changes/input.ts';
 import { scrubOwnRecords } from './own-records.ts';
 import { searchRevisions } from './revisions.ts';
-import { searchHistory, valuesIn } from './search.ts';
+import { searchable, searchHistory, valuesIn } from './search.ts';
 import { unreachedNotes } from './unreached.ts';
 
 /** A little more than the time between two heartbeats on AWS. */
@@ -61,25 +61,43 @@ export async function purgeObject(caller: ReadCaller, name: string, request: Pur
     epochs.flatMap(({ streams }) => streams).findLast(({ id }) => id.resource === resource) ?? named.stream;
   const key = objectKey(namespace, subject.name);
   const target = { resource, key, paths };
-  const found = await searchHistory(table, epochs, target, share(LONGEST_SEARCH));
-  // A hidden boolean or time reads as null, so a field that was purged before may no longer be found.
-  const isRepeated = (await listPurges(table, cluster, resource)).some((one) => one.key === key && one.field === field);
+  const purges = await listPurges(table, cluster, resource);
+  const equal = purges.findLast((one) => one.key === key && one.field === field);
+  const found = await searchHistory(table, epochs, target, equal?.copies ?? [], () => share(LONGEST_SEARCH));
   if (!found.exists && found.searchedAll) throw new StatusError(`history holds no ${kind} ${key}`, 404);
-  if (found.versions === 0 && found.searchedAll && !isRepeated)
+  // A hidden boolean or time reads as null, so a field that was purged before may no longer be found.
+  if (found.versions === 0 && found.searchedAll && equal === undefined)
     throw new StatusError(`no recorded version of ${kind} ${key} has a value at ${field}: see "tidemark history"`, 404);
 
   const view = await requireView(table, stream, stream.watermark);
   const entry = await view.get(key);
-  const newest = entry && objectOf(entry, view.apiResource);
-  const live = newest !== undefined && valuesIn(newest, target) !== undefined;
+  const newest = entry && searchable(entry);
+  const hasField = entry !== undefined && (newest === undefined || valuesIn(newest, target) !== undefined);
+  const { versions, searchedAll, uids, values, copies, foundAllCopies } = found;
+  const liveCopies = copies
+    .filter(({ at }) => getIn(newest, ...at) !== undefined)
+    .filter(({ before }) => before === undefined || isBefore(entry?.version ?? before, before));
+  const live = hasField || liveCopies.length > 0;
   const upTo = await lastStoredVersion(table, stream);
+  // A new purge ends every watch of the resource, and counts toward its limit.
+  const isCovered = equal?.epoch === stream.id.epoch && !isBefore(equal.upTo, upTo);
+  const reused = !found.isShown && (isCovered || (searchedAll && upTo === stream.watermark)) ? equal : undefined;
+  if (reused === undefined) checkRoom(purges, target);
   const object = { apiVersion: stream.apiVersion, kind, namespace, name: subject.name };
   const revisions = await searchRevisions(caller, { cluster, object, target }, share(LONGEST_SEARCH));
   const isBehind = dryRun ? !isCurrent(stream, now()) : stream.seenAt < startedAt;
   const recordedUntil = isBehind && stream.goneAt === undefined ? stream.seenAt : undefined;
   const isOnAws = services.stack !== undefined;
-  const notes = unreachedNotes({ cluster, subject, live, revisions, recordedUntil, isOnAws });
-  const { versions, searchedAll, uids, values } = found;
+  const notes = unreachedNotes({
+    cluster,
+    subject,
+    live: hasField,
+    liveCopies,
+    foundAllCopies,
+    revisions,
+    recordedUntil,
+    isOnAws,
+  });
   const unreached = { live, revisions: revisions.holding, notes };
   const reply = { cluster, subject, versions, searchedAll, upTo, unreached };
   if (dryRun) return reply;
@@ -88,24 +106,18 @@ export async function purgeObject(caller: ReadCaller, name: string, request: Pur
   // and then again for what a worker has copied meanwhile.
   const own = { cluster: registered, object, values, failed: revisions.failed };
   await scrubOwnRecords(services, own);
-  const liveUid = newest && (live || upTo !== stream.watermark) ? (textIn(newest, 'metadata', 'uid') ?? '') : undefined;
-  const reach = { epoch: stream.id.epoch, upTo, uids, liveUid };
-  const purge = await addPurge(table, cluster, {
-    resource,
-    kind,
-    key,
-    field,
-    by: authorOf(token),
-    at: now(),
-    ...reach,
-  });
+  const liveUid = entry && (live || upTo !== stream.watermark) ? lifeOf(entry).uid : undefined;
+  const reach = { epoch: stream.id.epoch, upTo, uids, liveUid, copies };
+  const purge =
+    reused ??
+    (await addPurge(table, cluster, { resource, kind, key, field, by: authorOf(token), at: now(), ...reach }));
   const heads: Head[] = [];
   for (const { epoch } of await listEpochs(table, cluster)) {
     const head = await markPurged(table, { cluster, epoch, resource }, purge.number);
     if (head !== undefined) heads.push(head);
   }
   await scrubOwnRecords(services, own);
-  await queueErasing(services, heads);
+  await queueErasing(services, heads.filter(needsErasing));
   services.log.info('purged', { cluster, resource, key, field, by: purge.by });
   return { ...reply, purge: infoOf(purge, heads) };
 }
@@ -125,7 +137,8 @@ export async function getPurges({ services: { table }, token }: Caller, cluster:
 function infoOf({ resource, number, kind, key, field, by, at }: Purge, all: readonly Head[]): PurgeInfo {
   const heads = all.filter(({ id }) => id.resource === resource);
   const isHidden = heads.every(({ id }) => (id.purged ?? 0) >= number);
-  const state = !isHidden ? 'Incomplete' : heads.every(({ erased }) => erased >= number) ? 'Erased' : 'Erasing';
+  // A pass that is due or under way does not say which purge it is for, so it counts for all.
+  const state = !isHidden ? 'Incomplete' : heads.some(needsErasing) ? 'Erasing' : 'Erased';
   return { resource, number, kind, ...splitObjectKey(key), field, by, at, state };
 }
 

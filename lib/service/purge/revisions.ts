@@ -1,5 +1,6 @@
 // Finds the revisions that a purge concerns. Manifests are what a rollback writes, so a purge never changes one.
 import { covers } from '../../auth/policy.ts';
+import { isScoped } from '../../auth/scope.ts';
 import { isExpired, listBundles, revisionsFrom, type Revision } from '../../bundles/bundles.ts';
 import { readManifest, readRevisionIndex } from '../../bundles/contents.ts';
 import type { HasTime } from '../../common/deadline.ts';
@@ -11,8 +12,8 @@ import { valuesIn, type PurgeTarget } from './search.ts';
 
 export interface ConcernedRevisions {
   holding: PurgeReply['unreached']['revisions'];
-  /** How many more hold a value, and lie outside the token's scope. */
-  unnamed: number;
+  /** Whether the token has a scope. What lies outside it is not read, or a path could test a guess at a value there. */
+  isScoped: boolean;
   /** Those that failed in the cluster, and whose failure may quote the object. */
   failed: Revision[];
   searchedAll: boolean;
@@ -24,7 +25,7 @@ export async function searchRevisions(
   { cluster, object, target }: { cluster: string; object: Identity; target: PurgeTarget },
   hasTime: HasTime,
 ): Promise<ConcernedRevisions> {
-  const found: ConcernedRevisions = { holding: [], unnamed: 0, failed: [], searchedAll: true };
+  const found: ConcernedRevisions = { holding: [], isScoped: isScoped(token), failed: [], searchedAll: true };
   const holds = async (revision: Revision): Promise<boolean> => {
     const entry = (await readRevisionIndex(services, revision)).find(objectId(object));
     if (entry === undefined || (entry.namespace ?? object.namespace) !== (object.namespace ?? entry.namespace))
@@ -36,10 +37,8 @@ export async function searchRevisions(
     for await (const revision of revisionsFrom(services.table, current)) {
       if (mayQuote(revision, cluster, object)) found.failed.push(revision);
       found.searchedAll &&= hasTime();
-      if (!found.searchedAll || isExpired(current, revision.number)) continue;
-      if (!(await holds(revision).catch(unlessSwept))) continue;
-      if (covers(token, revision)) revisions.unshift(revision.number);
-      else found.unnamed++;
+      if (!found.searchedAll || isExpired(current, revision.number) || !covers(token, revision)) continue;
+      if (await holds(revision).catch(unlessSwept)) revisions.unshift(revision.number);
     }
     if (revisions.length > 0) found.holding.push({ bundle: current.bundle, revisions });
   }

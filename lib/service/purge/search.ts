@@ -2,11 +2,16 @@
 import type { LoadedEpoch } from '../../changes/epochs.ts';
 import { objectHistory } from '../../changes/object-history.ts';
 import type { HasTime } from '../../common/deadline.ts';
+import { StatusError } from '../../common/errors.ts';
+import { lifeOf } from '../../history/model/mask.ts';
+import type { Copy } from '../../history/model/purges.ts';
 import type { FieldPath } from '../../kube/field-path.ts';
 import { hideValues, leavesAt } from '../../kube/hide-values.ts';
-import { parseJson, textIn, type Json, type JsonObject } from '../../kube/json.ts';
+import { parseJson, type Json, type JsonObject } from '../../kube/json.ts';
 import { HIDDEN } from '../../kube/sensitive.ts';
 import type { Table } from '../../store/table.ts';
+import type { Entry } from '../../wire/entries.ts';
+import { CopySearch } from './copy-search.ts';
 
 export interface PurgeTarget {
   resource: string;
@@ -19,10 +24,14 @@ export interface FoundValues {
   exists: boolean;
   versions: number;
   searchedAll: boolean;
+  /** Whether some version shows a value or a copy that no earlier purge has hidden. */
+  isShown: boolean;
   /** The newest first. */
   uids: string[];
   /** These stay in memory: they are what is sought in Tidemark's own records. */
   values: Json[];
+  copies: Copy[];
+  foundAllCopies: boolean;
 }
 
 /** The search only informs the user and finds copies. A purge covers every version, however many there are. */
@@ -31,33 +40,89 @@ const MAX_UIDS = 100;
 const MAX_VALUES = 1000;
 
 /** Returns the values that would be hidden, or undefined if there is no such field. One that is hidden already counts. */
-export function valuesIn(object: JsonObject, { resource, paths }: PurgeTarget): Json[] | undefined {
+export function valuesIn(
+  object: JsonObject,
+  { resource, paths }: PurgeTarget,
+): { values: Json[]; isShown: boolean } | undefined {
   const { changed, values } = hideValues(structuredClone(object), resource, () => HIDDEN, paths);
   const hasField = changed || (paths ?? [[]]).some((path) => leavesAt(object, path, () => HIDDEN).length > 0);
-  return hasField ? values : undefined;
+  return hasField ? { values, isShown: changed } : undefined;
 }
 
+/** Returns undefined for a version that is nested too deeply to search. */
+export function searchable({ body }: Entry): JsonObject | undefined {
+  try {
+    return parseJson(body) as JsonObject;
+  } catch (error) {
+    if (error instanceof StatusError) return undefined;
+    throw error;
+  }
+}
+
+/**
+ * Reads the history twice, since a copy may be in a version that is read before the one with the value. `earlier` are
+ * the copies of the last equal purge, and each call of `allowTime` starts the time for one reading.
+ */
 export async function searchHistory(
   table: Table,
   epochs: readonly LoadedEpoch[],
   target: PurgeTarget,
-  hasTime: HasTime,
+  earlier: readonly Copy[],
+  allowTime: () => HasTime,
 ): Promise<FoundValues> {
   const [uids, values] = [new Set<string>(), new Set<Json>()];
   const matched = new Set<string>();
-  let [exists, searchedAll] = [false, true];
-  for await (const { item } of objectHistory(table, epochs, target.resource, () => target.key, undefined)) {
-    if (item?.type !== 'transition') continue;
-    for (const { entry } of [item.after, item.before].filter((state) => state !== undefined)) {
-      exists = true;
-      const object = parseJson(entry.body) as JsonObject;
-      if (uids.size < MAX_UIDS) uids.add(textIn(object, 'metadata', 'uid') ?? '');
-      const found = valuesIn(object, target);
-      if (found !== undefined) matched.add(`${item.stream.id.epoch}#${entry.version}`);
-      for (const value of found ?? []) if (values.size < MAX_VALUES) values.add(value);
-    }
+  let [exists, searchedAll, isShown] = [false, true, false];
+  let hasTime = allowTime();
+  for await (const [name, entry] of versionsOf(table, epochs, target)) {
+    exists = true;
+    if (uids.size < MAX_UIDS) uids.add(lifeOf(entry).uid);
+    const object = searchable(entry);
+    const found = object === undefined ? { values: [], isShown: true } : valuesIn(object, target);
+    if (found !== undefined) matched.add(name);
+    isShown ||= found?.isShown === true;
+    for (const value of found?.values ?? []) if (values.size < MAX_VALUES) values.add(value);
     searchedAll = matched.size < ENOUGH_VERSIONS && hasTime();
     if (!searchedAll) break;
   }
-  return { exists, versions: matched.size, searchedAll, uids: [...uids], values: [...values] };
+  const found = { exists, versions: matched.size, searchedAll, isShown, uids: [...uids], values: [...values] };
+  const { resource, paths } = target;
+  // Without a path every value goes, and so does every copy.
+  if (paths === undefined) return { ...found, copies: [], foundAllCopies: true };
+
+  const search = new CopySearch(resource, paths, found.values, earlier);
+  let foundAll = searchedAll && values.size < MAX_VALUES;
+  hasTime = allowTime();
+  for await (const [name, entry] of versionsOf(table, epochs, target)) {
+    const object = searchable(entry);
+    if (object === undefined) foundAll = false;
+    else if (search.add(entry.version, object)) matched.add(name);
+    if (hasTime()) continue;
+    foundAll = false;
+    break;
+  }
+  return {
+    ...found,
+    versions: matched.size,
+    isShown: isShown || search.isShown,
+    copies: search.copies(),
+    foundAllCopies: foundAll && search.keptAll,
+  };
+}
+
+/** Yields the object's versions, newest first, each with a name that is unique among all epochs. */
+async function* versionsOf(
+  table: Table,
+  epochs: readonly LoadedEpoch[],
+  { resource, key }: PurgeTarget,
+): AsyncGenerator<[name: string, entry: Entry]> {
+  let last: string | undefined;
+  for await (const { item } of objectHistory(table, epochs, resource, () => key, undefined)) {
+    if (item?.type !== 'transition') continue;
+    for (const { entry } of [item.after, item.before].filter((state) => state !== undefined)) {
+      const name = `${item.stream.id.epoch}#${entry.version}`;
+      if (name !== last) yield [name, entry];
+      last = name;
+    }
+  }
 }

@@ -1,20 +1,26 @@
 // Tells the user where a purged value may still be.
-import { listSome, plural } from '../../common/text.ts';
+import { listSome } from '../../common/text.ts';
 import { rfc3339 } from '../../common/time.ts';
 import type { PurgeSubject } from '../../contract/purges.ts';
+import type { Copy } from '../../history/model/purges.ts';
 import type { ConcernedRevisions } from './revisions.ts';
 
 interface Reach {
   cluster: string;
   subject: PurgeSubject;
+  /** Whether the live object has the field itself. */
   live: boolean;
+  liveCopies: readonly Copy[];
+  foundAllCopies: boolean;
   revisions: ConcernedRevisions;
   /** Where the record stops, if it is behind. */
   recordedUntil: number | undefined;
   isOnAws: boolean;
 }
 
-export function unreachedNotes({ cluster, subject, live, revisions, recordedUntil, isOnAws }: Reach): string[] {
+export function unreachedNotes(reach: Reach): string[] {
+  const { cluster, subject, live, liveCopies, foundAllCopies, revisions, recordedUntil, isOnAws } = reach;
+  const places = liveCopies.map(({ at }) => at.join('.'));
   const { kind, name, field, resource } = subject;
   const redact =
     field === undefined ? '' : `, or run: tidemark cluster set ${cluster} --redact '${kind}/${name}:${field}'`;
@@ -23,6 +29,11 @@ export function unreachedNotes({ cluster, subject, live, revisions, recordedUnti
       `the live object still has ${field === undefined ? 'its values' : 'a value in this field'}. ` +
         'Its present version and its deletion stay hidden, but its next change is recorded whole. ' +
         `If that is the leaked value, remove it from the cluster${redact}`,
+    places.length > 0 &&
+      `the live object may still have a copy of the value in ${listSome(places, 10)}. ` +
+        'That is hidden now, but its next change is recorded whole. Remove the copy from the cluster',
+    !foundAllCopies &&
+      'not every copy of the value could be sought in the versions of this object. To hide them all, purge without --field',
     recordedUntil !== undefined &&
       `the record of ${resource} stops at ${rfc3339(recordedUntil)}: purge again for any version written since`,
     ...revisions.holding.map(
@@ -31,7 +42,7 @@ export function unreachedNotes({ cluster, subject, live, revisions, recordedUnti
         `${listSome(numbers.map(String), 20)}. "show" prints it, and a repair or a rollback writes it. ` +
         'To delete old revisions, apply with --revision-history-limit',
     ),
-    revisions.unnamed > 0 && `a value is also in ${plural(revisions.unnamed, 'revision')} outside this token's scope`,
+    revisions.isScoped && "revisions outside this token's scope were not searched",
     !revisions.searchedAll && 'there were too many revisions to search them all',
     "copies in other objects, such as a Deployment's ReplicaSets and Pods, or Events, need purges of their own",
     isOnAws
