@@ -5,7 +5,7 @@ import type { Services } from '../lib/store/services.ts';
 import { NotifyMessageSchema } from '../lib/work/notify.ts';
 import { notify } from '../lib/workers/notify.ts';
 import { isProbe, probeWorker } from '../lib/workers/probes.ts';
-import { eachMessage, logFailures } from './middleware.ts';
+import { deadlineOf, eachMessage, logFailures } from './middleware.ts';
 
 export function notifyHandler(services: Services): middy.MiddyfiedHandler<SQSEvent, SQSBatchResponse> {
   return middy<SQSEvent, SQSBatchResponse>()
@@ -14,7 +14,7 @@ export function notifyHandler(services: Services): middy.MiddyfiedHandler<SQSEve
       eachMessage(services.log, event, context, (body) =>
         isProbe(body)
           ? probeWorker(services, body)
-          : notify(services, validate(NotifyMessageSchema, body, 'the message')),
+          : notify(services, validate(NotifyMessageSchema, body, 'the message'), deadlineOf(context)),
       ),
     );
 }

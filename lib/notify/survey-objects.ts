@@ -1,13 +1,14 @@
 // lib/notify is the work of the `notify` function. Surveys (here, survey-rollouts.ts and survey-silence.ts) turn changes
 // of state into notices, and deliver.ts folds each receiver's notices and sends them. It never reaches a cluster. It
-// imports notices, reconcile, changes and the layers below those.
+// imports notices, apply, reconcile, changes and the layers below those.
 import pMap from 'p-map';
 import { readAssignment } from '../bundles/assignment.ts';
 import { isActiveIn, type Revision } from '../bundles/bundles.ts';
 import { readIndexFor } from '../bundles/cluster-index.ts';
 import type { RevisionIndex } from '../bundles/contents.ts';
 import { findCluster, type Cluster } from '../clusters/clusters.ts';
-import { collect } from '../common/streams.ts';
+import type { HasTime } from '../common/deadline.ts';
+import { chunked, collect } from '../common/streams.ts';
 import type { Topic } from '../contract/notify.ts';
 import { clusterHealth, isForwarderSilent } from '../history/read/health.ts';
 import { listInventory } from '../inventory/inventory.ts';
@@ -15,14 +16,14 @@ import { readBreaker, readPlacement } from '../inventory/placements.ts';
 import { readRecords, type ObjectRecord } from '../inventory/records.ts';
 import { identityOf } from '../manifests/manifests.ts';
 import { newNotice, type EventNotice } from '../notices/notices.ts';
-import { listReceivers } from '../notices/receivers.ts';
+import { listReceivers, type Receiver } from '../notices/receivers.ts';
 import { objectTopicsOf } from '../notices/surveys.ts';
 import { RecordedHealth } from '../reconcile/recorded-health.ts';
-import { queryDocs, toDoc, type Doc } from '../store/documents.ts';
+import { toDoc, type Doc } from '../store/documents.ts';
 import { isTransient } from '../store/errors.ts';
 import type { Services } from '../store/services.ts';
 import type { Table } from '../store/table.ts';
-import type { NotifyMessage } from '../work/notify.ts';
+import { queueNotify, type NotifyMessage } from '../work/notify.ts';
 import { tell, toldPartition, type Told } from './told.ts';
 import { degradationIn, driftIn, failureIn, newsIn, type TroubleFinding, type ToldMarks } from './troubles.ts';
 
@@ -31,23 +32,59 @@ type ObjectsMessage = Extract<NotifyMessage, { type: 'objects' }>;
 /** This stands for the bundle as a whole among the ids of its objects. */
 const WHOLE_BUNDLE = '*';
 const CONCURRENCY = 8;
+const IDS_PER_STEP = 250;
 
-/** Tells of the objects that have come to differ, to fail or to be Degraded. */
-export async function surveyObjects(services: Services, message: ObjectsMessage): Promise<void> {
-  const { table, now } = services;
-  const { bundle } = message;
+/** What the steps of one survey share. */
+interface ObjectSurvey {
+  message: ObjectsMessage;
+  cluster: Cluster;
+  receivers: Receiver[];
+  topics: Topic[];
+  /** By revision number. */
+  indexes: Map<number, RevisionIndex | undefined>;
+}
+
+/** Tells of the objects that have come to differ, to fail or to be Degraded. It always takes one step, and queues what it has no time for. */
+export async function surveyObjects(services: Services, message: ObjectsMessage, hasTime: HasTime): Promise<void> {
+  const { table } = services;
+  const { bundle, after = '' } = message;
   const [receivers, cluster] = await Promise.all([listReceivers(table), findCluster(table, message.cluster)]);
   const topics = objectTopicsOf(receivers, message.cluster, bundle);
   if (cluster === undefined || topics.length === 0) return;
+  const survey: ObjectSurvey = { message, cluster, receivers, topics, indexes: new Map() };
+  const ids = [...new Set(message.ids ?? (await allIds(table, message)))].filter((id) => id > after).sort();
+  let last: string | undefined;
+  for (const some of chunked(ids, IDS_PER_STEP)) {
+    if (last !== undefined && !hasTime()) return queueNotify(services, [{ ...message, after: last }]);
+    await surveySome(services, survey, some);
+    last = some.at(-1);
+  }
+}
+
+/** An object that has left the bundle is among them for as long as something is stored as told of it. */
+async function allIds(table: Table, { cluster, bundle }: ObjectsMessage): Promise<string[]> {
+  const prefix = `${bundle}#`;
+  const [inventory, told] = await Promise.all([
+    listInventory(table, cluster, bundle),
+    collect(table.query({ pk: toldPartition(cluster), prefix, only: [] })),
+  ]);
+  return [WHOLE_BUNDLE, ...inventory, ...told.map(({ sk }) => sk.slice(prefix.length))];
+}
+
+async function surveySome(services: Services, shared: ObjectSurvey, ids: readonly string[]): Promise<void> {
+  const { table, now } = services;
+  const { message, cluster, receivers, topics, indexes } = shared;
+  const { bundle } = message;
   // This is read before the state, so a worker that has read an older state loses its conditional write.
-  const told = await readTold(table, message);
-  const ids = message.ids ?? [...new Set([...(await listInventory(table, cluster.name, bundle)), ...told.keys()])];
+  const told = await readTold(table, message, ids);
   const [assignment, records] = await Promise.all([
     readAssignment(table, bundle, cluster),
     readRecords(table, cluster.name, ids),
   ]);
   const revision = assignment?.revision;
-  const index = revision && topics.includes('degraded') ? await indexOf(services, revision, cluster) : undefined;
+  if (revision && topics.includes('degraded') && !indexes.has(revision.number))
+    indexes.set(revision.number, await indexOf(services, revision, cluster));
+  const index = revision && indexes.get(revision.number);
   let opened: Promise<RecordedHealth> | undefined;
   const history = (): Promise<RecordedHealth> =>
     (opened ??= clusterHealth(services, cluster.name).then((recording) => new RecordedHealth(services, recording)));
@@ -75,14 +112,16 @@ export async function surveyObjects(services: Services, message: ObjectsMessage)
     const key = { pk: toldPartition(cluster.name), sk: `${bundle}#${id}` };
     await tell(services, receivers, { key, seen }, marks, notices);
   };
-  await pMap(message.ids ?? new Set([WHOLE_BUNDLE, ...ids]), survey, { concurrency: CONCURRENCY });
+  await pMap(ids, survey, { concurrency: CONCURRENCY });
 }
 
-async function readTold(table: Table, message: ObjectsMessage): Promise<Map<string, Doc<Told<ToldMarks>>>> {
+async function readTold(
+  table: Table,
+  message: ObjectsMessage,
+  ids: readonly string[],
+): Promise<Map<string, Doc<Told<ToldMarks>>>> {
   const [pk, prefix] = [toldPartition(message.cluster), `${message.bundle}#`];
-  const docs = message.ids
-    ? (await table.getMany(message.ids.map((id) => ({ pk, sk: prefix + id })))).map(toDoc<Told<ToldMarks>>)
-    : await collect(queryDocs<Told<ToldMarks>>(table, { pk, prefix }));
+  const docs = (await table.getMany(ids.map((id) => ({ pk, sk: prefix + id })))).map(toDoc<Told<ToldMarks>>);
   return new Map(docs.map((doc) => [doc.key.sk.slice(prefix.length), doc]));
 }
 

@@ -22,8 +22,15 @@ import { openContext, type WritingContext } from './context.ts';
 import { placementAfter, progressAfter } from './placement-after.ts';
 import { isNews, laterProgress, progressAt } from './rollout/progress.ts';
 
-/** Checks every object of a bundle in one cluster, deals with those that it has dropped, and records how that went. */
-export async function checkBundle(services: ClusterServices, message: CheckMessage, deadline: number): Promise<void> {
+/**
+ * Checks every object of a bundle in one cluster, deals with those that it has dropped, and records how that went.
+ * Returns whether it ran out of time, and another message goes on with it.
+ */
+export async function checkBundle(
+  services: ClusterServices,
+  message: CheckMessage,
+  deadline: number,
+): Promise<boolean> {
   const { table, now } = services;
   const { cluster: name, bundle } = message;
   const [startedAt, readAt] = [now(), performance.now()];
@@ -36,13 +43,16 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
     stored,
   ]);
   const placement = doc?.value;
-  if (cluster === undefined || current === undefined || isRedundant(message, placement, startedAt)) return;
+  if (cluster === undefined || current === undefined || isRedundant(message, placement, startedAt)) return false;
   const assignment = await assignmentOf(table, current, cluster);
   const { revision, halted, underWay } = assignment;
-  if (revision === undefined) return;
+  if (revision === undefined) return false;
   const active = isActiveIn(revision, cluster);
-  if (!active && doc === undefined) return;
-  if (!active && doc?.value.leftAt !== undefined) return forgetIfOld(services, cluster, revision, doc);
+  if (!active && doc === undefined) return false;
+  if (!active && doc?.value.leftAt !== undefined) {
+    await forgetIfOld(services, cluster, revision, doc);
+    return false;
+  }
 
   // A user's command is stored before it is carried out, so that a pause or an outage does not lose it.
   const askedAt = askedAtOf(message, { ...assignment, revision }, placement);
@@ -88,12 +98,12 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
     result = { kind: 'failed', problem };
   }
 
-  if (result.kind === 'superseded') return;
+  if (result.kind === 'superseded') return false;
   if (result.kind === 'released' && revision.action === 'delete') {
     const latest = await readPlacement(table, name, bundle);
     // Another worker may have given the cluster a newer revision meanwhile.
     if (latest !== undefined && (latest.value.revision ?? 0) < revision.number) await deleteDoc(table, latest);
-    return;
+    return false;
   }
   const ended = {
     result,
@@ -116,6 +126,7 @@ export async function checkBundle(services: ClusterServices, message: CheckMessa
   if (underWay && after !== undefined && (message.mustReport || isNews(progress, after))) {
     await queueRollout(services, { bundle, cluster: name }, `checked ${crypto.randomUUID()}`);
   }
+  return result.kind === 'interrupted';
 }
 
 /** The time of the user's command that this check is to carry out, if there is one. */
