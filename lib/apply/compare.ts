@@ -3,6 +3,7 @@ import { shownPath } from '../kube/redactor.ts';
 import { printPath } from '../patch/field.ts';
 import { merge } from '../patch/merge.ts';
 import { cachedInSync, isHistoryCurrent, isOpaque } from './cached-outcome.ts';
+import { ABSENCE, differsIn } from './drift-reason.ts';
 import { mergeInputFor } from './plan.ts';
 import { fetchObject } from './requests.ts';
 import { ApplyState } from './state.ts';
@@ -21,13 +22,13 @@ export async function describeDrift(input: ApplyInput): Promise<string | undefin
   if (current && live && cachedInSync(state, live)) return undefined;
   if (!current || (live && !input.createOnly && isOpaque(state, live))) live = await fetchObject(input);
 
-  if (live === undefined) return state.lastApplied.expires ? undefined : 'it does not exist';
-  if (getIn(live, 'metadata', 'deletionTimestamp')) return 'it is being deleted';
+  if (live === undefined) return state.lastApplied.expires ? undefined : ABSENCE.missing;
+  if (getIn(live, 'metadata', 'deletionTimestamp')) return ABSENCE.terminating;
   if (input.createOnly) return undefined;
   const { edit, report } = merge(await mergeInputFor(state, live));
   if (edit === undefined) return undefined;
   const fields = new Set(
     report.drift.slice(0, MOST_FIELDS).map(({ path }) => shownPath(printPath(path), 100, input.redactor)),
   );
-  return `it differs in ${[...fields].join(', ')}`;
+  return differsIn(fields);
 }

@@ -1,4 +1,5 @@
 // Says what is wrong with an object, and which of that is news. These functions are pure.
+import { readDriftReason } from '../apply/drift-reason.ts';
 import type { NotifiedEvent, Topic } from '../contract/notify.ts';
 import type { ObjectRecord } from '../inventory/records.ts';
 import { valuelessPaths } from '../notices/paths.ts';
@@ -16,9 +17,7 @@ export type ToldMarks = Partial<Record<Topic, string[]>>;
 export function driftIn({ status: { state, reason = '' } }: ObjectRecord): TroubleFinding {
   if (state === 'InSync') return 'fine';
   if (state !== 'Drifted' && state !== 'Contested' && state !== 'Paused') return 'unsure';
-  // reconcile/status.ts and apply/compare.ts write these words.
-  const paths = (state === 'Contested' ? / keeps changing (.*)/s : /it differs in (.*)/s).exec(reason)?.[1];
-  const deleted = paths === undefined && /it (does not exist|is being deleted|keeps being deleted)/.test(reason);
+  const { paths, deleted } = readDriftReason(reason, state === 'Contested');
   if (state === 'Paused' && paths === undefined && !deleted) return 'fine';
   const fields = valuelessPaths(paths ?? '');
   const seen = state === 'Contested' ? state : 'Drifted';

@@ -1,4 +1,5 @@
 // Turns the outcome of applying an object into what `status` and `diff` show.
+import { ABSENCE, differsIn, keepsChanging } from '../apply/drift-reason.ts';
 import type { FieldsLeftAlone } from '../apply/last-applied.ts';
 import type { Outcome, Recorded } from '../apply/types.ts';
 import type { ObjectDiff } from '../contract/diff.ts';
@@ -43,19 +44,19 @@ function stateOf(outcome: Outcome): SyncStatus {
     case 'finished':
       return { state: 'InSync', reason: 'it ran, and was removed when its time to live ended' };
     case 'would-create':
-      return { state: 'Drifted', reason: 'it does not exist' };
+      return { state: 'Drifted', reason: ABSENCE.missing };
     case 'would-patch':
-      return { state: 'Drifted', reason: `it differs in ${outcome.fields.join(', ')}`, ...leftAloneIn(outcome) };
+      return { state: 'Drifted', reason: differsIn(outcome.fields), ...leftAloneIn(outcome) };
     case 'would-recreate':
-      return { state: 'Drifted', reason: `it differs in ${outcome.fields.join(', ')}` };
+      return { state: 'Drifted', reason: differsIn(outcome.fields) };
     case 'failed':
       return { ...failure(outcome.message, outcome.retryAt), permanent: outcome.permanent };
     case 'refused':
       return { ...failure(`${outcome.message} (apply with --take-over to manage it all the same)`), permanent: true };
     case 'contested': {
       const reason = outcome.deleted
-        ? 'it keeps being deleted: stop whatever deletes it, or take it out of the bundle'
-        : `${outcome.manager} keeps changing ${outcome.fields.join(', ')}: stop it, or apply with --ignore`;
+        ? `${ABSENCE.contested}: stop whatever deletes it, or take it out of the bundle`
+        : `${keepsChanging(outcome.manager, outcome.fields)}: stop it, or apply with --ignore`;
       return { state: 'Contested', reason, retryAt: outcome.retryAt };
     }
     case 'paused':

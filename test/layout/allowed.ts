@@ -32,7 +32,7 @@ export const ALLOWED: Record<string, string[]> = {
   stamps: STORED,
   changes: STORED,
   reconcile: [...STORED, 'notices', 'apply', 'changes'],
-  notify: [...STORED, 'notices', 'changes', 'reconcile'],
+  notify: [...STORED, 'notices', 'apply', 'changes', 'reconcile'],
   rollouts: [...STORED, 'changes', 'reconcile'],
 
   service: [...STORED, 'notices', 'notify', 'auth', 'relay', 'stamps', 'changes', 'reconcile', 'rollouts'],

@@ -6,7 +6,8 @@ import { addressFault, urlFault } from '../../lib/notify/addresses.ts';
 import { composeNotification } from '../../lib/notify/compose.ts';
 import { slackBody } from '../../lib/notify/slack.ts';
 import { silenceAfter } from '../../lib/notify/survey-silence.ts';
-import { newsIn } from '../../lib/notify/troubles.ts';
+import { driftIn, newsIn } from '../../lib/notify/troubles.ts';
+import { statusOf } from '../../lib/reconcile/status.ts';
 
 // Nothing in this file resolves a name or opens a socket.
 const words = (text: string) => text.trim().split(/\s+/);
@@ -40,6 +41,18 @@ test.each([
   ['spec.replicas; Helm manages it', ['spec.replicas']],
 ])('the paths %s lose their values', (text, paths) => {
   expect(valuelessPaths(text)).toEqual(paths);
+});
+
+const fields = ['data.a', 'data.b'];
+test.each([
+  [{ kind: 'would-create' }, 'it does not exist', { deleted: true }],
+  [{ kind: 'would-patch', fields, extra: [], yielded: [] }, 'it differs in data.a, data.b', { fields }],
+  [{ kind: 'would-recreate', fields, managedBy: 'Helm' }, 'it differs in data.a, data.b; Helm manages it', { fields }],
+  [{ kind: 'contested', manager: 'm', fields }, 'm keeps changing data.a, data.b: stop it', { fields }],
+  [{ kind: 'contested', deleted: true }, 'it keeps being deleted: stop whatever deletes it', { deleted: true }],
+])('the drift of %j is read from its status, and from one that a release has stored', (outcome, reason, drift) => {
+  const status = statusOf(outcome as never);
+  for (const one of [status, { ...status, reason }]) expect(driftIn({ status: one } as never)).toMatchObject(drift);
 });
 
 test('a trouble is news once, stays told while it is unsure, and is news again after a recovery', () => {
