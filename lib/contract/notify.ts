@@ -51,8 +51,10 @@ export interface ReceiverStatus extends ReceiverInfo {
   lastDelivery?: DeliveryAttempt | undefined;
   /** How many events have not been delivered yet. */
   waiting: number;
+  /** How many events were given up on, without the receiver having been told so. */
+  lost: number;
   nextAttemptAt?: number | undefined;
-  /** It answered 410, and gets nothing until it is set again. */
+  /** It answered 410, and its events wait until it is set again. */
   stopped: boolean;
 }
 
@@ -94,8 +96,8 @@ export interface NotifiedEvent {
 
 /** The body of a JSON notification. */
 export interface NotificationBody {
-  /** The type that all its events have, or else `mixed`. */
-  type: NotifiedType | 'mixed' | 'test';
+  /** The type that all its events have, or else `mixed`. `lost` and `test` have no events. */
+  type: NotifiedType | 'mixed' | 'lost' | 'test';
   timestamp: string;
   id: string;
   receiver: string;

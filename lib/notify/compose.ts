@@ -52,6 +52,16 @@ export function testNotification(id: string, receiver: string, now: number): Not
   return { type: 'test', timestamp: rfc3339(now), id, receiver, summary, count: 0, counts: {}, events: [], command };
 }
 
+/** Tells of events that were given up on, when there is no later event to carry their count. */
+export function lossNotification(id: string, receiver: string, lost: number, now: number): NotificationBody {
+  const [summary, command] = [describeLoss(lost), 'tidemark status'];
+  return { ...testNotification(id, receiver, now), type: 'lost', summary, lost, command };
+}
+
+export function describeLoss(lost: number): string {
+  return `${plural(lost, 'earlier event')} could not be delivered`;
+}
+
 /** Leaves out the last event of the type that has the most. */
 export function withoutOne<Event extends NotifiedEvent>(events: readonly Event[]): Event[] {
   const ranks = events.map(({ type }, i) => events.slice(0, i).filter((earlier) => earlier.type === type).length);

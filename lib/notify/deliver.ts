@@ -3,24 +3,20 @@
 //   notices ─▶ fold ─▶ sending, with its id and body fixed ─▶ an attempt is claimed ─▶ its result
 //
 // A worker that loses a write stops, since another is at work. After a crash the same body is sent with the same id.
-import { messageOf } from '../common/errors.ts';
 import { SECOND } from '../common/time.ts';
 import { sleep } from '../common/wait.ts';
-import type { NotificationBody } from '../contract/notify.ts';
 import { deliveryTo, noticesOf, noticesPartition, type EventNotice } from '../notices/notices.ts';
 import { findReceiver, type Receiver } from '../notices/receivers.ts';
 import { changeDoc, queryDocs, readDoc, writeDoc, type Doc } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import { queueNotifyAt } from '../work/notify.ts';
 import { withAuthors } from './authors.ts';
-import { composeNotification } from './compose.ts';
+import { keepForBus, putOnBus, retryBus } from './bus.ts';
+import { composeNotification, lossNotification } from './compose.ts';
 import { afterAttempt, dueAt, forVersion, NOTICES_PER_FOLD, outboxKey, withNotices, withSending } from './outbox.ts';
 import type { ReceiverOutbox } from './outbox.ts';
 import { POST_TIMEOUT } from './post.ts';
 import { newNotificationId, sendNotification } from './send.ts';
-
-/** No forwarder may use this source, and the rule that feeds `ingest` does not match it. */
-export const NOTIFICATION_SOURCE = 'tidemark.notifications';
 
 const LEASE = POST_TIMEOUT + 5 * SECOND;
 const ASK_AGAIN_AFTER = SECOND;
@@ -38,8 +34,8 @@ export async function deliver(services: Services, to: Pick<Receiver, 'name' | 'i
       await table.deleteAll({ pk: noticesPartition(to.id) });
       return;
     }
-    const next = await step(services, receiver);
-    if (next === undefined) return;
+    const next = Math.min((await step(services, receiver)) ?? Infinity, (await retryBus(services, to.id)) ?? Infinity);
+    if (next === Infinity) return;
     const waitMs = Math.max(0, next - now());
     if (services.queues.sendAt || performance.now() + waitMs > until)
       return queueNotifyAt(services, deliveryTo(to), next);
@@ -62,6 +58,8 @@ async function step(services: Services, receiver: Receiver): Promise<number | un
     if (events === 'wait') return now() + ASK_AGAIN_AFTER;
     const head = { id: newNotificationId(), receiver: receiver.name, counts, lost: outbox.lost };
     outbox = withSending(outbox, composeNotification(head, events, now()), now());
+  } else if (outbox.sending === undefined && outbox.lost !== undefined) {
+    outbox = withSending(outbox, lossNotification(newNotificationId(), receiver.name, outbox.lost, now()), now());
   }
   const sending = outbox.sending && { ...outbox.sending, attempts: outbox.sending.attempts + 1, nextAt: now() + LEASE };
   if (sending === undefined || !(await writeDoc(table, doc.key, { ...outbox, sending }, doc))) return undefined;
@@ -76,11 +74,11 @@ async function step(services: Services, receiver: Receiver): Promise<number | un
     services.log.metric('FailedDeliveries', 1, 'Count');
   }
   // Another worker may have folded more notices meanwhile.
-  await changeDoc<ReceiverOutbox, ReceiverOutbox | undefined>(table, doc.key, (current) =>
-    current?.sending?.body.id === body.id && current.version === receiver.version
-      ? afterAttempt({ ...current, sending: { ...current.sending, onBus } }, result, now())
-      : undefined,
-  );
+  await changeDoc<ReceiverOutbox, ReceiverOutbox | undefined>(table, doc.key, (current) => {
+    if (current?.sending?.body.id !== body.id || current.version !== receiver.version) return undefined;
+    const kept = onBus || current.sending.onBus ? current : keepForBus(services, current, body);
+    return afterAttempt({ ...kept, sending: { ...current.sending, onBus: true } }, result, now());
+  });
   return now();
 }
 
@@ -100,14 +98,4 @@ async function foldNotices({ table, now }: Services, receiver: Receiver): Promis
     if (found.length < NOTICES_PER_FOLD) break;
   }
   return doc;
-}
-
-async function putOnBus({ bus, log }: Services, body: NotificationBody): Promise<boolean> {
-  try {
-    await bus?.send({ Source: NOTIFICATION_SOURCE, DetailType: body.type, Detail: JSON.stringify(body) });
-    return true;
-  } catch (error) {
-    log.warn('a notification was not put on the bus', { receiver: body.receiver, reason: messageOf(error) });
-    return false;
-  }
 }

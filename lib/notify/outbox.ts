@@ -21,10 +21,16 @@ export interface ReceiverOutbox {
   /** The ids of the last notices that were folded. One that comes again after a crash is not counted again. */
   taken: string[];
   fold?: NoticeFold | undefined;
+  /** `onBus` says that the bus has it, or that it has joined `forBus`. */
   sending?: { body: NotificationBody; attempts: number; nextAt: number; onBus?: boolean } | undefined;
+  /** What the bus has refused, oldest first. See bus.ts. */
+  forBus?: { body: NotificationBody; attempts: number; nextAt: number }[] | undefined;
   /** See `dueAt`. */
   busyUntil: number;
+  /** How many events were given up on, and are in no notification yet. */
   lost?: number | undefined;
+  /** A notification of nothing but `lost` was given up on too, so the count waits for the next event. */
+  lostWaits?: true | undefined;
   stopped?: true | undefined;
 }
 
@@ -34,6 +40,9 @@ const LISTED_PER_TYPE = 20;
 const GATHER = SECOND;
 const [COST_OF_EVENT, MAX_COST, ALLOWANCE] = [3 * SECOND, 20 * SECOND, 15 * SECOND];
 const [FIRST_RETRY, LONGEST_RETRY, LONGEST_RETRY_AFTER] = [2 * SECOND, 5 * MINUTE, HOUR];
+
+/** A receiver that has lost events has been down for an hour already, so word of that is tried over half a day. */
+const [FIRST_RETRY_OF_LOSS, LONGEST_RETRY_OF_LOSS] = [MINUTE, HOUR];
 
 export function outboxKey(receiverId: string): Key {
   return { pk: noticesPartition(receiverId), sk: 'outbox' };
@@ -52,20 +61,23 @@ export function forVersion(outbox: ReceiverOutbox | undefined, version: string):
   if (outbox === undefined) return { version, taken: [], busyUntil: 0 };
   if (outbox.version === version) return outbox;
   const sending = outbox.sending && { ...outbox.sending, attempts: 0, nextAt: 0 };
-  return { ...outbox, version, sending, stopped: undefined };
+  return { ...outbox, version, sending, stopped: undefined, lostWaits: undefined };
 }
 
 export function withNotices(outbox: ReceiverOutbox, notices: readonly EventNotice[], now: number): ReceiverOutbox {
   const ids = notices.map(({ id }) => id);
   const taken = [...outbox.taken.filter((id) => !ids.includes(id)), ...ids].slice(-NOTICES_PER_FOLD);
   const fresh = notices.filter(({ id }) => !outbox.taken.includes(id));
-  if (outbox.stopped || fresh.length === 0) return { ...outbox, taken };
+  if (fresh.length === 0) return { ...outbox, taken };
   const fold = structuredClone(outbox.fold) ?? { since: now, counts: {}, listed: [] };
   for (const notice of fresh) {
     const { type } = notice.event;
     const count = (fold.counts[type] = (fold.counts[type] ?? 0) + 1);
     if (count <= LISTED_PER_TYPE) fold.listed.push(notice);
   }
+  // Word of a loss must not hold events back. Their notification carries the count instead.
+  const { sending } = outbox;
+  if (sending?.body.type === 'lost') return { ...outbox, taken, fold, sending: undefined, lost: sending.body.lost };
   return { ...outbox, taken, fold };
 }
 
@@ -77,26 +89,38 @@ export function withNotices(outbox: ReceiverOutbox, notices: readonly EventNotic
  *
  * A time that is further ahead than any wait came from a clock that was ahead, and does not count.
  */
-export function dueAt({ sending, fold, busyUntil }: ReceiverOutbox, now: number): number | undefined {
+export function dueAt(outbox: ReceiverOutbox, now: number): number | undefined {
+  const { sending, fold, busyUntil, lost, lostWaits, stopped } = outbox;
+  if (stopped) return undefined;
   const within = (time: number, longest: number): number => (time - now > longest ? now : time);
   if (sending !== undefined) return within(sending.nextAt, LONGEST_RETRY_AFTER + MINUTE);
-  return fold && Math.max(within(fold.since + GATHER, MINUTE), within(busyUntil - ALLOWANCE, MINUTE));
+  if (fold === undefined) return lost && !lostWaits ? now : undefined;
+  return Math.max(within(fold.since + GATHER, MINUTE), within(busyUntil - ALLOWANCE, MINUTE));
 }
 
-/** Turns the fold into the notification that is being sent. */
+/** Turns the fold, and the count of what was lost, into the notification that is being sent. */
 export function withSending(outbox: ReceiverOutbox, body: NotificationBody, now: number): ReceiverOutbox {
   const from = Math.min(Math.max(outbox.busyUntil, now), now + ALLOWANCE);
   const busyUntil = from + Math.min(MAX_COST, COST_OF_EVENT * body.count);
-  return { ...outbox, fold: undefined, lost: undefined, busyUntil, sending: { body, attempts: 0, nextAt: now } };
+  // The bus has lost nothing, so it is not told of the receiver's loss alone.
+  const sending = { body, attempts: 0, nextAt: now, onBus: body.type === 'lost' };
+  return { ...outbox, fold: undefined, lost: undefined, lostWaits: undefined, busyUntil, sending };
+}
+
+export function pauseAfter(attempts: number): number {
+  return Math.ceil(backoff(attempts - 1, FIRST_RETRY, LONGEST_RETRY));
 }
 
 export function afterAttempt(outbox: ReceiverOutbox, result: PostResult, now: number): ReceiverOutbox {
   const { sending } = outbox;
   if (sending === undefined || result.ok) return { ...outbox, sending: undefined };
-  if (result.status === 410) return { ...outbox, sending: undefined, fold: undefined, stopped: true };
+  if (result.status === 410) return { ...outbox, stopped: true };
   const { body, attempts } = sending;
-  if (attempts >= MAX_ATTEMPTS) return { ...outbox, sending: undefined, lost: body.count + (body.lost ?? 0) };
+  const isOfLoss = body.type === 'lost';
+  if (attempts >= MAX_ATTEMPTS)
+    return { ...outbox, sending: undefined, lost: body.count + (body.lost ?? 0), lostWaits: isOfLoss || undefined };
+  const pause = isOfLoss ? backoff(attempts - 1, FIRST_RETRY_OF_LOSS, LONGEST_RETRY_OF_LOSS) : pauseAfter(attempts);
   const asked = Math.min(result.retryAfterMs ?? 0, LONGEST_RETRY_AFTER);
-  const nextAt = now + Math.ceil(Math.max(asked, backoff(attempts - 1, FIRST_RETRY, LONGEST_RETRY)));
+  const nextAt = now + Math.ceil(Math.max(asked, pause));
   return { ...outbox, sending: { ...sending, nextAt } };
 }

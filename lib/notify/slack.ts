@@ -1,6 +1,5 @@
-import { plural } from '../common/text.ts';
 import type { NotificationBody } from '../contract/notify.ts';
-import { cut, MAX_NOTIFICATION_BYTES, withoutOne } from './compose.ts';
+import { cut, describeLoss, MAX_NOTIFICATION_BYTES, withoutOne } from './compose.ts';
 
 const MOST_EVENTS = 10;
 /** Slack refuses a section of more than 3,000 characters. */
@@ -18,7 +17,7 @@ export function slackBody(body: NotificationBody): string {
     `Tidemark: ${summary}`,
     ...(count > 1 ? events.map((event) => `${event.summary}\n${event.command}`) : []),
     ...(count > Math.max(1, events.length) ? [`and ${count - events.length} more`] : []),
-    ...(lost ? [`${plural(lost, 'earlier event')} could not be delivered`] : []),
+    ...(lost && count > 0 ? [describeLoss(lost)] : []),
     command,
   ].map((section) => cut(inert(section), MAX_SECTION_LENGTH));
   const json = JSON.stringify({

@@ -35,12 +35,13 @@ export async function getReceivers({ services: { table }, token }: Caller): Prom
       readDoc<ReceiverOutbox>(table, outboxKey(receiver.id)),
       readDoc<DeliveryAttempt>(table, lastDeliveryKey(receiver.id)),
     ]);
-    const { fold, sending, stopped } = forVersion(stored?.value, receiver.version);
+    const { fold, sending, stopped, lost = 0 } = forVersion(stored?.value, receiver.version);
     return {
       ...infoOf(receiver),
       lastDelivery: last?.value,
       waiting: countOf(fold?.counts) + (sending?.body.count ?? 0),
-      nextAttemptAt: sending?.nextAt || undefined,
+      lost: lost + (sending?.body.lost ?? 0),
+      nextAttemptAt: (!stopped && sending?.nextAt) || undefined,
       stopped: stopped ?? false,
     };
   });

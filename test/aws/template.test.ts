@@ -6,7 +6,7 @@ import { SYNC_EVERY } from '../../lib/aws/deployed.ts';
 import { REDRIVES } from '../../lib/aws/redrive.ts';
 import { relayQueueName } from '../../lib/aws/relay-names.ts';
 import { KEPT_DAYS } from '../../lib/aws/undelete.ts';
-import { NOTIFICATION_SOURCE } from '../../lib/notify/deliver.ts';
+import { NOTIFICATION_SOURCE } from '../../lib/notify/bus.ts';
 import { MAX_RECEIVERS } from '../../lib/service/receivers.ts';
 import { PROBE_SOURCE } from '../../lib/work/probes.ts';
 import { tempFile } from '../cli/clusters/support.ts';

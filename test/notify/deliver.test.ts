@@ -94,13 +94,41 @@ test('a receiver that stays down holds two items, and is later told how much it 
   expect(hook.requests.at(-1)!.body.lost).toBe(3);
 });
 
-test('a 410 stops a receiver until it is set again, which keeps its secret', async () => {
+test('what was given up on is listed, and is told though no later event comes', async () => {
+  hook.answers.push(...Array(MAX_ATTEMPTS + 1).fill({ status: 500 }));
+  await post(3);
+  await run(...Array(MAX_ATTEMPTS).fill(5 * MINUTE));
+  expect(await listed()).toMatchObject({ waiting: 0, lost: 3 });
+  await run(DAY, DAY, DAY);
+  expect(hook.requests).toHaveLength(MAX_ATTEMPTS + 2);
+  expect(hook.requests.at(-1)!.body).toMatchObject({ type: 'lost', lost: 3, count: 0, command: 'tidemark status' });
+  expect((await listed()).lost).toBe(0);
+});
+
+test('word of a loss holds no event back, and is given up on too until the receiver is set again', async () => {
+  hook.answers.push(...Array(3 * MAX_ATTEMPTS + 1).fill({ status: 500 }));
+  await post(3);
+  await run(...Array(MAX_ATTEMPTS + 1).fill(5 * MINUTE));
+  await post(2).then(() => run(SECOND));
+  expect(hook.requests.slice(-2).map(({ body }) => [body.count, body.lost])).toEqual([
+    [0, 3],
+    [2, 3],
+  ]);
+  await run(...Array(2 * MAX_ATTEMPTS + 2).fill(DAY));
+  expect([hook.requests.length, (await listed()).lost]).toEqual([3 * MAX_ATTEMPTS + 1, 5]);
+  await set().then(() => run());
+  expect(hook.requests.at(-1)).toMatchObject({ body: { type: 'lost', lost: 5 } });
+  expect((await listed()).lost).toBe(0);
+});
+
+test('a 410 holds events back until the receiver is set again, which keeps its secret', async () => {
   hook.answers.push({ status: 410 });
   for (const _ of [1, 2]) await post().then(() => run(MINUTE));
-  expect([counts(), (await listed()).stopped]).toEqual([[1], true]);
+  await run(MINUTE);
+  expect([counts(), await listed()]).toMatchObject([[1], { stopped: true, waiting: 2, nextAttemptAt: undefined }]);
   expect(await set()).toMatchObject({ outcome: 'changed', secret: undefined });
   await post(2).then(() => run(MINUTE));
-  expect(counts()).toEqual([1, 2]);
+  expect(counts()).toEqual([1, 1, 3]);
   new Webhook(secret).verify(hook.requests[1]!.text, hook.requests[1]!.headers);
   expect((await set(`${hook.url}/other`)).secret).toMatch(/^whsec_/);
 });
@@ -150,6 +178,26 @@ test('the bus gets a notification once, and its failure does not stop the receiv
   await post().then(() => run(MINUTE, MINUTE, MINUTE));
   const entry = { Source: 'tidemark.notifications', DetailType: 'drift', Detail: hook.requests[2]!.text };
   expect(send.mock.calls).toEqual([[entry], [entry]]);
+});
+
+test('the bus is tried again after the receiver has answered, and the receiver is not', async () => {
+  const send = vi.fn<() => Promise<void>>().mockRejectedValueOnce(new Error('down'));
+  Object.assign(services, { bus: { send } });
+  await post().then(() => run(MINUTE, MINUTE, MINUTE));
+  const entry = { Source: 'tidemark.notifications', DetailType: 'drift', Detail: hook.requests[0]!.text };
+  expect([send.mock.calls, counts()]).toEqual([[[entry], [entry]], [1]]);
+});
+
+test('a bus that stays down delays no receiver, and each notification that it misses is logged', async () => {
+  const send = vi.fn<() => Promise<void>>().mockRejectedValue(new Error('down'));
+  Object.assign(services, { bus: { send } });
+  for (let i = 0; i < 7; i++) await post().then(() => run(3 * SECOND));
+  expect(counts()).toHaveLength(7);
+  await run(...Array(MAX_ATTEMPTS).fill(5 * MINUTE));
+  send.mockClear();
+  await run(DAY);
+  const missed = services.log.lines.filter(({ level }) => level === 'error').map(({ id }) => String(id));
+  expect([send.mock.calls, missed.sort()]).toEqual([[], hook.requests.map(({ body }) => body.id).sort()]);
 });
 
 test('a URL opens after a key rotation, and one whose key is gone can be set again', async () => {

@@ -94,8 +94,8 @@ function resultOf({ ok, status, error }: DeliveryAttempt): string {
 
 function printReceivers({ receivers }: { receivers: ReceiverStatus[] }): void {
   printTable(
-    ['NAME', 'URL', 'FORMAT', 'ON', 'CLUSTERS', 'BUNDLES', 'WAITING', 'LAST DELIVERY'],
-    receivers.map(({ name, url, format, on, clusters, bundles, waiting, lastDelivery, stopped }) => [
+    ['NAME', 'URL', 'FORMAT', 'ON', 'CLUSTERS', 'BUNDLES', 'WAITING', 'LOST', 'LAST DELIVERY'],
+    receivers.map(({ name, url, format, on, clusters, bundles, waiting, lost, lastDelivery, stopped }) => [
       name,
       url,
       format,
@@ -103,6 +103,7 @@ function printReceivers({ receivers }: { receivers: ReceiverStatus[] }): void {
       clusters?.join(',') ?? 'all',
       bundles?.join(',') ?? 'all',
       waiting,
+      lost,
       (lastDelivery ? `${formatLocal(lastDelivery.at)} ${resultOf(lastDelivery)}` : 'none') +
         (stopped ? '; stopped until it is set again' : ''),
     ]),
