@@ -36,6 +36,8 @@ export function urlOf(segments: readonly string[], query: SearchParameters = {})
   return `v1/${segments.map(encodeURIComponent).join('/')}?${new URLSearchParams(given).toString()}`;
 }
 
+class NoAnswer extends StatusError {}
+
 async function send<T>(method: string, url: string, body?: unknown, signal?: AbortSignal): Promise<T> {
   const token = currentToken();
   const timeout = AbortSignal.timeout(TIMEOUT);
@@ -59,7 +61,7 @@ async function send<T>(method: string, url: string, body?: unknown, signal?: Abo
     const cause = timeout.aborted
       ? 'Tidemark did not answer in time'
       : `cannot reach Tidemark at ${location.host}${hint}`;
-    throw new StatusError(method === 'GET' ? cause : `${cause}. The change may or may not have been made`, 503);
+    throw new NoAnswer(cause, 503);
   }
   endpoint = reply.headers.get('tidemark-endpoint') ?? endpoint;
   if (reply.ok) return parseJson(text) as T;
@@ -83,7 +85,17 @@ export function get<T>(url: string, signal: AbortSignal): Promise<T> {
 
 /** Sends a write once, and throws a `StatusError` if it fails. Either way, all that is on screen is fetched again. */
 export function write<T>(method: 'POST' | 'PUT' | 'DELETE', url: string, body?: unknown): Promise<T> {
-  return send<T>(method, url, body).finally(refreshAll);
+  const explain = (error: unknown): never => {
+    throw error instanceof NoAnswer
+      ? new StatusError(`${error.message}. The change may or may not have been made`, 503)
+      : error;
+  };
+  return send<T>(method, url, body).catch(explain).finally(refreshAll);
+}
+
+/** Asks what a write would do. It throws a `StatusError`. */
+export function postDryRun<T>(url: string, body: unknown): Promise<T> {
+  return send('POST', url, body);
 }
 
 /** Fetches again what every `useGet` on screen shows. */

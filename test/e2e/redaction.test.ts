@@ -6,7 +6,7 @@ import { putCluster } from '../../lib/clusters/clusters.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
 import { FolderBucket } from '../../lib/local/folder-bucket.ts';
 import { startForward, tempFile } from '../cli/clusters/support.ts';
-import { sharedCluster, type TestCluster } from '../support/cluster.ts';
+import { sharedCluster, startCluster, type TestCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { proxyCluster, startFaultProxy, type ClusterProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { runCli, startTidemark, type TestTidemark } from '../support/tidemark.ts';
@@ -269,4 +269,29 @@ test('up checks a rule against the cluster, and follows it from the first list',
   });
   const { stdout } = await runCli(config, ['kubectl', '--', 'get', 'cm/pasted', '-n', ns, '-o', 'json']);
   expect(JSON.parse(stdout).data.password).toMatch(DIGEST);
+});
+
+test('an object that is too deep to search stops neither recording nor verify, and is not exported', async () => {
+  // Other files read every namespace of the shared cluster.
+  const own = await startCluster();
+  onTestFinished(() => own.stop());
+  const recorder = await startTidemark({ clusters: { c: own }, selection: { include: ['cm'] } });
+  onTestFinished(() => recorder.stop());
+  await recorder.request('PUT', '/v1/clusters/c', { redact: { add: ['cm:data.password'] } });
+  const path = '/api/v1/namespaces/default/configmaps';
+  const fieldsV1 = Array.from({ length: 250 }).reduce((inner) => ({ 'f:a': inner }), {});
+  const managedFields = [{ manager: 'deep', operation: 'Update', apiVersion: 'v1', fieldsType: 'FieldsV1', fieldsV1 }];
+  await own.ok('POST', path, { metadata: { name: 'deep' }, data: { password: 'unset' } });
+  const deep = JSON.stringify({ metadata: { name: 'deep', managedFields }, data: { password: CANARY } });
+  expect((await own.client.send({ method: 'PUT', path: `${path}/deep`, body: deep })).status).toBe(200);
+  await own.ok('POST', path, { metadata: { name: 'later' } });
+  await eventually(async () => expect((await recorder.request('GET', `/clusters/c${path}/later`)).status).toBe(200));
+  const { body } = await recorder.request('GET', `/clusters/c${path}/deep`);
+  expect([body.data, body.metadata.annotations]).toEqual([
+    undefined,
+    { 'tidemark.dev/too-deep': expect.stringMatching(DIGEST) },
+  ]);
+  expect(await recorder.cli(['verify'])).toMatchObject({ code: 0 });
+  const { stdout, stderr } = await recorder.cli(['export', 'cm/deep', '-n', 'default']);
+  expect([stdout, stderr]).toEqual(['', expect.stringContaining('values are redacted')]);
 });

@@ -3,7 +3,7 @@ import { listSome } from '../../common/text.ts';
 import { MAX_DIFF_CLUSTERS, type StartedDiffs } from '../../contract/jobs.ts';
 import { describeStage, type Promoted, type RolloutInfo } from '../../contract/rollouts.ts';
 import type { BundleStatus } from '../../contract/status.ts';
-import { urlOf, write } from '../api.ts';
+import { postDryRun, urlOf, write } from '../api.ts';
 import { localTime } from '../format.ts';
 import { Loaded } from '../states.tsx';
 import { ActionForm, flag, type PreparedAction } from './dialog.tsx';
@@ -49,7 +49,7 @@ async function prepare(
   // A dry run of a rollback to the current revision says what that revision has yet to do in each cluster.
   const url = urlOf(['bundles', bundle, 'rollback', 'diffs']);
   const clusters = reached.length > MAX_DIFF_CLUSTERS ? undefined : reached;
-  const { jobs } = await write<StartedDiffs>('POST', url, { to: ifRevision, ifRevision, clusters });
+  const { jobs } = await postDryRun<StartedDiffs>(url, { to: ifRevision, ifRevision, clusters });
   const runs = await awaitDryRuns(
     jobs.filter(({ cluster }) => reached.includes(cluster)),
     signal,

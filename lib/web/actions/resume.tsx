@@ -11,7 +11,7 @@ import {
   type Resumed,
 } from '../../contract/pauses.ts';
 import type { BundleDetails, FleetStatus } from '../../contract/status.ts';
-import { get, urlOf, write } from '../api.ts';
+import { get, postDryRun, urlOf, write } from '../api.ts';
 import { Cut } from '../bundle/lists.tsx';
 import { sentence } from '../format.ts';
 import { Loaded } from '../states.tsx';
@@ -79,7 +79,7 @@ async function prepare(
 /** As with the command, a fleet that is too large to preview can still be resumed. */
 async function dryRuns(scope: PauseScope, signal: AbortSignal): Promise<DryRun[]> {
   try {
-    return await awaitDryRuns((await write<StartedJobs>('POST', urlOf(['pauses', 'diffs']), scope)).jobs, signal);
+    return await awaitDryRuns((await postDryRun<StartedJobs>(urlOf(['pauses', 'diffs']), scope)).jobs, signal);
   } catch (error) {
     if (!(error instanceof StatusError && error.code === 413)) throw error;
     return [{ place: scope.cluster ?? scope.bundle ?? 'The fleet', error: error.message }];

@@ -3,7 +3,7 @@ import { listSome } from '../../common/text.ts';
 import type { Committed, RevisionInfo, RevisionPage, RollbackPlan } from '../../contract/bundles.ts';
 import type { StartedDiffs } from '../../contract/jobs.ts';
 import type { ClusterStatus } from '../../contract/status.ts';
-import { get, urlOf, write } from '../api.ts';
+import { get, postDryRun, urlOf, write } from '../api.ts';
 import { RevisionFacts } from '../bundle/revision-facts.tsx';
 import { counted, sentence } from '../format.ts';
 import { Loaded } from '../states.tsx';
@@ -58,10 +58,10 @@ async function prepare(
   signal: AbortSignal,
 ): Promise<PreparedRollback> {
   const url = (...end: string[]): string => urlOf(['bundles', bundle, 'rollback', ...end]);
-  const plan = await write<RollbackPlan>('POST', url('plans'), { to: wanted, ifRevision, reportPrune: { objects: 0 } });
+  const plan = await postDryRun<RollbackPlan>(url('plans'), { to: wanted, ifRevision, reportPrune: { objects: 0 } });
   const to = plan.restores;
   const [started, { revisions }] = await Promise.all([
-    write<StartedDiffs>('POST', url('diffs'), { to, ifRevision }),
+    postDryRun<StartedDiffs>(url('diffs'), { to, ifRevision }),
     get<RevisionPage>(urlOf(['bundles', bundle, 'revisions'], { before: String(to + 1), limit: '1' }), signal),
   ]);
   const [restores] = revisions;
