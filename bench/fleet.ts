@@ -1,100 +1,102 @@
 // Measures the status of a large fleet, and the page that shows it.
-import { gzipSync } from 'node:zlib';
+import type { ChildProcess } from 'node:child_process';
 import pMap from 'p-map';
+import type { Page } from 'playwright-core';
 import { putCluster } from '../lib/clusters/clusters.ts';
-import { HOUR, MINUTE } from '../lib/common/time.ts';
+import type { FleetStatus } from '../lib/contract/status.ts';
 import type { JsonObject } from '../lib/kube/json.ts';
-import { getFleetStatus } from '../lib/service/bundles/fleet-status.ts';
-import { getBundleStatus } from '../lib/service/bundles/status.ts';
-import type { Caller } from '../lib/service/caller.ts';
 import { dollarsFor, type Usage } from '../lib/service/clusters/cost.ts';
-import { listClusterReports } from '../lib/service/clusters/report.ts';
-import type { Key, Table } from '../lib/store/table.ts';
 import { applyQuickly } from '../test/web/apply.ts';
 import { startBrowser } from '../test/web/launch.ts';
-import { startCluster } from './support/cluster.ts';
-import { usedSince } from './support/meter.ts';
+import type { FleetApiSettings } from './roles/fleet-api.ts';
+import { clientOf, startCluster } from './support/cluster.ts';
+import { peakMemory, processorSeconds, startRole } from './support/processes.ts';
 import { figure, median, ms, progress, timed, type Report } from './support/report.ts';
 import { until, type Scope } from './support/scope.ts';
 import { startStack, type Stack } from './support/stack.ts';
 
-const [CLUSTERS, BUNDLES, SAMPLED] = [100, 200, 5];
+const [CLUSTERS, BUNDLES] = [100, 200];
+const FUNCTION_MB = 512;
+/** Node sizes its heap by the machine's memory, which is far more than the function's. */
+const HEAP = ['--max-old-space-size=400', '--max-semi-space-size=16'];
+
+interface FleetApi {
+  child: ChildProcess;
+  server: string;
+  used: () => Promise<Usage>;
+}
 
 export async function fleet(scope: Scope, report: Report): Promise<void> {
   const cluster = await startCluster(scope);
   const stack = await startStack(scope, cluster.client);
-  const forwarder = await stack.forward(scope, 'live', cluster, [
-    '--include=cm',
-    '--include=deploy',
-    '--heartbeat=5s',
-    '--window=1s',
-  ]);
+  const flags = ['--include=cm', '--include=deploy', '--heartbeat=2s', '--window=1s'];
+  const forwarder = await stack.forward(scope, 'live', cluster, flags);
   const settings = { access: { type: 'local', server: cluster.client.server }, labels: { fleet: 'y' } } as const;
   await putCluster(stack.runtime.services, 'live', settings);
   await applyBundles(stack);
-  await stack.runtime.tick();
   const seen = stack.captured.length;
   await until(
     'two heartbeats have come',
     () => stack.captured.slice(seen).filter(({ DetailType }) => DetailType === 'heartbeat').length > 1,
   );
-  await until('the queues are empty', stack.isIdle);
+  const now = Date.now();
   forwarder.kill();
+  await until('the queues are empty', stack.isIdle);
 
-  // The clock stands still from here, so that heartbeats and checks stay fresh.
-  const stoppedAt = Date.now();
-  const token = { id: '', name: 'bench', role: 'viewer', createdAt: 0, createdBy: 'bench' } as const;
-  const { services } = stack.runtime;
-  const caller: Caller = { services: { ...services, table: withAliases(services.table), now: () => stoppedAt }, token };
-  const measure = async <T>(read: () => Promise<T>): Promise<{ reply: T; time: number; used: Usage }> => {
-    const [before, start] = [{ ...stack.usage }, performance.now()];
-    return { reply: await read(), time: performance.now() - start, used: usedSince(before, stack.usage) };
+  // Each reading gets a new process, so that its caches are cold and its peak memory is its own.
+  const startApi = async (): Promise<FleetApi> => {
+    const { child, ask } = startRole(scope, 'fleet-api', HEAP);
+    const port = await ask<number>({ ...stack.apiSettings, clusters: CLUSTERS, now } satisfies FleetApiSettings);
+    return { child, server: `https://127.0.0.1:${port}`, used: () => ask<Usage>('usage') };
   };
-  const one = await measure(() => getFleetStatus(caller));
-  for (let i = 1; i < CLUSTERS; i++) await putCluster(services, `cluster-${i}`, settings);
-  const cold = await measure(() => getFleetStatus(caller));
-  const all = await measure(() => getFleetStatus(caller));
-  const fine = all.reply.bundles.flatMap(({ clusters }) => clusters.filter(({ counts }) => counts.InSync === 5)).length;
-  if (fine !== CLUSTERS * BUNDLES) throw new Error(`only ${fine} cells are in sync`);
-  const each = await measure(() =>
-    pMap(all.reply.bundles.slice(0, SAMPLED), ({ bundle }) => getBundleStatus(caller, bundle, {}), {
-      concurrency: SAMPLED,
-    }),
-  );
-  const clusters = await measure(() => listClusterReports(caller));
+  const [paged, single, browser] = await Promise.all([startApi(), startApi(), startBrowser()]);
+  scope.defer(() => browser.close());
+  const page = await browser.newPage({ ignoreHTTPSErrors: true });
+  page.setDefaultTimeout(300_000);
+  const row = (work: string, ours: number, theirs: number, show: (value: number) => string, atMost?: number): void =>
+    report({ work, tidemark: show(ours), peer: `in one request: ${show(theirs)}`, result: ours / theirs, atMost });
 
-  const scale = BUNDLES / SAMPLED;
-  const compare = (work: string, ours: number, theirs: number, show: (value: number) => string = figure): void =>
-    report({
-      work: `Fleet status, ${work}`,
-      tidemark: show(ours),
-      peer: `bundle by bundle: ${show(theirs * scale)}`,
-      result: ours / theirs / scale,
-      atMost: 0.5,
-    });
-  compare('time, cold', cold.time, each.time, ms);
-  compare('time', all.time, each.time, ms);
-  compare('table requests', all.used.tableRequests, each.used.tableRequests);
-  compare('read units', all.used.readUnits, each.used.readUnits);
-  const text = JSON.stringify(all.reply);
-  const packed = gzipSync(text, { level: 1 }).length;
-  report({
-    work: 'Its reply',
-    tidemark: `${figure(packed / 1e6)} MB`,
-    peer: `unpacked: ${figure(text.length / 1e6)} MB`,
-    result: packed / text.length,
+  const client = clientOf({ server: single.server, ca: stack.admin.ca, token: stack.admin.token });
+  scope.defer(() => client.close());
+  const idle = processorSeconds(single.child);
+  let body = '';
+  const whole = await timed(async () => {
+    body = (await client.send({ path: '/v1/bundles', timeoutMs: 300_000 })).body.toString();
   });
-  const hourly = ({ time, used }: { time: number; used: Usage }, everyMs: number): number =>
-    (dollarsFor({ ...used, invocations: 1 }, 0) + (time / 1000) * 0.0000133334) * (HOUR / everyMs);
-  const [large, small] = [hourly(all, 2 * MINUTE) + hourly(clusters, MINUTE / 2), hourly(one, 10_000)];
-  report({
-    work: 'An open page, an hour',
-    tidemark: `$${figure(large)}`,
-    peer: `one cluster: $${figure(small)}`,
-    result: large / small,
-  });
-  progress(`this process's peak memory: ${figure(process.resourceUsage().maxRSS / 1024)} MiB`);
-  await timePage(scope, stack, report, { clusters: { clusters: clusters.reply }, bundles: all.reply, whoami: token });
+  checkReply(body);
+  progress(`one request: ${ms(whole)}, ${figure(processorSeconds(single.child) - idle)} s of processor time`);
+
+  const start = performance.now();
+  await page.goto(`${paged.server}/#token=${stack.admin.token}`);
+  await page.locator('.matrix').waitFor();
+  row('Fleet, the first screen', performance.now() - start, whole, ms, 0.25);
+  await page.locator('.verdict', { hasText: new RegExp(`^${BUNDLES} problems$`) }).waitFor();
+  row('Fleet, all read', performance.now() - start, whole, ms);
+  const times = await page.evaluate<number[]>(
+    `performance.getEntriesByType('resource').filter(({ name }) => name.includes('/bundles?')).map((one) => one.duration)`,
+  );
+  row(`The slowest of its ${times.length} requests`, Math.max(...times), whole, ms, 0.25);
+  const megabytes = (value: number): string => `${figure(value)} MB`;
+  const peak = peakMemory(paged.child);
+  row(`Peak memory, of ${FUNCTION_MB} MB`, peak, peakMemory(single.child), megabytes);
+  const [used, usedOnce] = await Promise.all([paged.used(), single.used()]);
+  row('Table requests', used.tableRequests, usedOnce.tableRequests, figure);
+  row('Read units', used.readUnits, usedOnce.readUnits, figure);
+  row('Dollars for 1,000 readings, without Lambda', 1000 * dollarsFor(used, 0), 1000 * dollarsFor(usedOnce, 0), figure);
+  progress(`the whole reply: ${megabytes(body.length / 1e6)}`);
+  await timePage(page, report, body);
+}
+
+/** A reply that judged nothing would be quick. */
+function checkReply(body: string): void {
+  const cells = (JSON.parse(body) as FleetStatus).bundles.flatMap(({ clusters }) => clusters);
+  const odd = cells.find(
+    ({ counts, objects }) =>
+      counts.InSync !== 5 || objects[0]?.health !== 'Progressing' || /history|exist/.test(objects[0].healthReason),
+  );
+  if (odd !== undefined || cells.length !== CLUSTERS * BUNDLES) {
+    throw new Error(`${cells.length} cells, and one is ${JSON.stringify(odd)}`);
+  }
 }
 
 /** Each has a Deployment and four ConfigMaps. No controller runs, so every Deployment is a problem for the page to list. */
@@ -127,37 +129,9 @@ async function applyBundles({ admin, isIdle }: Stack): Promise<void> {
   progress('applied');
 }
 
-/** Reads the first cluster's items for each of the others. The requests are real, but nothing has to be copied. */
-function withAliases(table: Table): Table {
-  const real = (name: string): string => name.replace(/cluster-\d+/, 'live');
-  const { bucket } = table;
-  const reads: Pick<Table, 'bucket' | 'get' | 'getMany' | 'query'> = {
-    bucket: { minBytes: bucket.minBytes, get: (key, range) => bucket.get(real(key), range) } as Table['bucket'],
-    get: ({ pk, sk }) => table.get({ pk: real(pk), sk }).then((item) => item && { ...item, pk }),
-    async getMany(keys) {
-      const idOf = ({ pk, sk }: Key): string => JSON.stringify([real(pk), sk]);
-      const distinct = new Map(keys.map((key) => [idOf(key), { ...key, pk: real(key.pk) }]));
-      const found = new Map((await table.getMany([...distinct.values()])).map((item) => [idOf(item), item]));
-      return keys.flatMap((key) => (found.has(idOf(key)) ? { ...found.get(idOf(key)), ...key } : []));
-    },
-    async *query(query) {
-      for await (const item of table.query({ ...query, pk: real(query.pk) })) yield { ...item, pk: query.pk };
-    },
-  };
-  return reads as Table;
-}
-
-/** The browser is handed the replies at once, so these are the page's own times. */
-async function timePage(scope: Scope, stack: Stack, report: Report, replies: Record<string, object>): Promise<void> {
-  const [{ client }, browser] = await Promise.all([stack.startApi(scope), startBrowser()]);
-  scope.defer(() => browser.close());
-  const page = await browser.newPage({ ignoreHTTPSErrors: true });
-  for (const [name, reply] of Object.entries(replies)) {
-    const body = JSON.stringify(reply);
-    await page.route(new RegExp(`/v1/${name}\\?`), (route) => route.fulfill({ body }));
-  }
-  await page.goto(`${client.server}/#token=any`);
-  await page.locator('.matrix').waitFor();
+/** The browser is handed the whole status at once, so these are the page's own times. */
+async function timePage(page: Page, report: Report, body: string): Promise<void> {
+  await page.route(/\/v1\/bundles\?/, (route) => route.fulfill({ body }));
   const inPage = (action: string): Promise<number> =>
     page.evaluate(`new Promise((done) => {
       const start = performance.now();
@@ -165,14 +139,22 @@ async function timePage(scope: Scope, stack: Stack, report: Report, replies: Rec
         .observe(document.querySelector('.refreshed'), { subtree: true, childList: true, characterData: true });
       ${action};
     })`);
-  const [loads, turns, keys] = [[], [], []] as [number[], number[], number[]];
-  for (let n = 0; n < 5; n++) {
-    loads.push(await timed(() => page.reload().then(() => page.locator('.matrix').waitFor())));
+  // From the arrival of the last reply that the grid needs, to the frame that has the grid.
+  await page.addInitScript(`window.drawn = new Promise((done) => new MutationObserver(() => {
+    if (!document.querySelector('.matrix')) return;
+    const replies = performance.getEntriesByType('resource').filter(({ name }) => /v1.(bundles|clusters)\\?/.test(name));
+    const start = Math.max(...replies.map(({ responseEnd }) => responseEnd));
+    requestAnimationFrame(() => setTimeout(() => done(performance.now() - start)));
+  }).observe(document, { subtree: true, childList: true }))`);
+  const [draws, turns, keys] = [[], [], []] as [number[], number[], number[]];
+  for (let n = 0; n < 3; n++) {
+    await page.reload();
+    draws.push(await page.evaluate<number>('drawn'));
     turns.push(await inPage(`document.querySelector('[aria-label="Next bundles"]').click()`));
     keys.push(await inPage(`location.hash = 'filter=app'`));
     await inPage(`location.hash = ''`);
   }
-  for (const [work, times] of Object.entries({ 'a load': loads, 'the next 25 bundles': turns, 'a filter': keys })) {
+  for (const [work, times] of Object.entries({ 'to draw': draws, 'the next 25 bundles': turns, 'a filter': keys })) {
     report({
       work: `The page, ${work}, in seconds`,
       tidemark: ms(median(times)),

@@ -24,8 +24,9 @@ async function unlessItEnds<T>(child: ChildProcess, pending: Promise<T>): Promis
 export function startRole(
   scope: Scope,
   name: string,
+  execArgv: string[] = [],
 ): { child: ChildProcess; ask: <T>(message: Serializable) => Promise<T> } {
-  const child = fork(join(ROOT, 'bench/roles', `${name}.ts`), { execArgv: [] });
+  const child = fork(join(ROOT, 'bench/roles', `${name}.ts`), { execArgv });
   stopWith(scope, child);
   const ask = async <T>(message: Serializable): Promise<T> => {
     child.send(message);

@@ -60,6 +60,8 @@ export interface Stack {
   cli: RunCli;
   admin: ClientConfig;
   isIdle: () => boolean;
+  /** What a process needs to serve the same table. */
+  apiSettings: Omit<Database, 'table' | 'stop'> & { tls: { key: string; cert: string } };
   startApi: (scope: Scope) => Promise<Api>;
   /** Waits until a cluster's pods are recorded up to `version`. */
   untilRecorded: (name: string, version: string) => Promise<void>;
@@ -144,6 +146,7 @@ export async function startStack(scope: Scope, writeTo?: KubeClient): Promise<St
     cli: cliWith({ ...env, TIDEMARK_TOKEN: adminToken }),
     admin: { endpoint: env.TIDEMARK_ENDPOINT, token: adminToken, ca: tls.cert },
     isIdle,
+    apiSettings: { ...database, tls },
     async forward(inner, name, { kubeconfig }, flags = []) {
       await putCluster(runtime.services, name, {});
       return startCli(

@@ -35,9 +35,9 @@ export const bundleRoutes: Route[] = [
     method: 'GET',
     path: '/v1/bundles',
     roles: rolesFor('readStatus'),
-    summary: 'The status of every bundle, and the pauses in force',
-    query: ['cluster'],
-    handle: async (call) => json(await getFleetStatus(call, call.query.get('cluster') ?? undefined)),
+    summary: 'The status of every bundle, and the pauses in force. With `limit`, for at most that many clusters',
+    query: ['cluster', 'limit', 'after'],
+    handle: fleetStatus,
   },
   {
     method: 'GET',
@@ -217,6 +217,12 @@ function numberIn({ query }: Call, name: string, pattern: RegExp, message: strin
 
 function revisionIn(call: Call, name: string): number | undefined {
   return numberIn(call, name, /^[1-9]\d{0,8}$/, 'must be the number of a revision');
+}
+
+async function fleetStatus(call: Call): Promise<ApiResponse> {
+  const limit = numberIn(call, 'limit', /^[1-9]\d{0,3}$/, 'must be from 1 to 9999');
+  const [cluster, after] = [call.query.get('cluster') ?? undefined, call.query.get('after') ?? undefined];
+  return json(await getFleetStatus(call, { cluster, limit, after }));
 }
 
 async function status(call: Call): Promise<ApiResponse> {

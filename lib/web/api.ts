@@ -118,6 +118,20 @@ export interface Fetched<T> {
   reload: () => void;
 }
 
+/** How to fetch what takes several requests. The URL then only names it in the cache. */
+interface InParts<T> {
+  /** It passes to `show` what it has so far, which is used unless a whole result is there already. */
+  read: (signal: AbortSignal, show: (part: T) => void) => Promise<T>;
+  isWhole: (data: T) => boolean;
+}
+
+function readParts<T>(url: string | undefined, { read, isWhole }: InParts<T>, signal: AbortSignal): Promise<T> {
+  return read(signal, (part) => {
+    const shown = cache.getQueryData<T>([url]);
+    if (!signal.aborted && (shown === undefined || !isWhole(shown))) cache.setQueryData<T>([url], part);
+  });
+}
+
 /**
  * Fetches a URL, and again each `every` milliseconds while the tab is visible, whatever the last answer was. Without
  * `every`, it goes on asking only during an outage. Without a URL, it asks for nothing. With `isFixed`,
@@ -125,12 +139,12 @@ export interface Fetched<T> {
  */
 export function useGet<T>(
   url: string | undefined,
-  { every, isFixed }: { every?: number; isFixed?: boolean } = {},
+  { every, isFixed, parts }: { every?: number; isFixed?: boolean; parts?: InParts<T> } = {},
 ): Fetched<T> {
   const { data, error, dataUpdatedAt, isFetching, refetch } = useQuery<T, StatusError>(
     {
       queryKey: [url],
-      queryFn: ({ signal }) => get<T>(url ?? '', signal),
+      queryFn: ({ signal }) => (parts ? readParts(url, parts, signal) : get<T>(url ?? '', signal)),
       staleTime: isFixed ? Infinity : 0,
       enabled: url !== undefined,
       refetchInterval: ({ state }) => {

@@ -2,6 +2,7 @@ import { execFileSync } from 'node:child_process';
 import type { Browser, BrowserContextOptions, Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, test } from 'vitest';
 import { shellCommand } from '../../lib/common/shell.ts';
+import { joinPages, readFleet } from '../../lib/contract/fleet-pages.ts';
 import { localTime, sentence } from '../../lib/web/format.ts';
 import { configMap, deployment, secret } from '../reconcile/samples.ts';
 import { sharedCluster, type TestCluster } from '../support/cluster.ts';
@@ -185,6 +186,38 @@ test("the list of all bundles says of each what the bundle's own status says", a
   expect(bundles.map(gist)).toEqual((await Promise.all(bundles.map(({ bundle }) => statusOf(bundle)))).map(gist));
 });
 
+test('a revision made between two pages is not called in sync', async () => {
+  const page = (await tidemark.request('GET', '/v1/bundles?limit=1')).body;
+  const later = { ...page, bundles: page.bundles.map((one) => ({ ...one, revision: 2 })) };
+  expect([page, joinPages(page, later)].map(({ bundles }) => bundles[0].state)).toEqual(['InSync', 'Pending']);
+});
+
+test('until every cluster is read the page says so, also when a request fails, and gives no verdict', async () => {
+  const page = await openTab(browser, ui.origin, { hasClock: true });
+  await page.evaluate(`window.real = fetch; window.held = [];
+    window.fetch = (url, init) => url.includes('after=')
+      ? new Promise((go, fail) => held.push({ go: () => go(real(url, init)), fail }))
+      : real(url.replace('limit=10', 'limit=1'), init); 0`);
+  await page.getByLabel('Token').fill(ui.link);
+  await page.keyboard.press('Enter');
+  const unread = /^Still reading.*Bundles in sync\s+….*Not all read yet.*1 more cluster/s;
+  await expectText(page, '.overview').toMatch(unread);
+  await expectText(page, '.matrix tbody th').toMatch(/^wide\s+In sync so far/);
+  await page.clock.fastForward(11_000);
+  expect(await page.evaluate('held.length')).toBe(1);
+  await page.evaluate('held.pop().fail()');
+  await expectText(page, '[role=alert]').toMatch(/^Out of date/);
+  await expectText(page, '.overview').toMatch(unread);
+  await page.clock.fastForward(11_000);
+  await expect.poll(() => page.evaluate('held.length')).toBe(1);
+  await page.evaluate('held.pop().go()');
+  await expectText(page, '.verdict').toBe('3 problems');
+  // A refresh keeps the whole on screen until it has a new whole.
+  await button(page, 'Refresh').click();
+  await expect.poll(() => page.evaluate('held.length')).toBe(1);
+  expect(await page.locator('.verdict').innerText()).toBe('3 problems');
+});
+
 test("a time in a server's text becomes local, unless it is a value or part of a command", () => {
   const [utc, local] = ['2026-12-25T03:00:00.250Z', localTime(Date.UTC(2026, 11, 25, 3))];
   expect(sentence(`paused until ${utc}: "${utc}", try --at ${utc}`)).toBe(
@@ -216,4 +249,31 @@ test('a rollout that waits on a paused cluster does not claim to go on by itself
   await tidemark.request('PUT', '/v1/pauses', { cluster: 'canary' });
   await apply('held', [configMap('held')], { cluster: ['prod', 'canary'], stage: ['env=canary'] });
   await expectText(await open('filter=held'), problem('held', 'Rolling out')).toContain('It cannot go on in canary');
+});
+
+test('pages of one cluster add up to the whole list, for any token', async () => {
+  await tidemark.request('PUT', '/v1/clusters/gone', {
+    labels: { only: 'gone' },
+    access: { type: 'local', server: cluster.client.server },
+  });
+  await apply('orphan', [configMap('orphan')], { cluster: ['gone', 'prod'] });
+  await apply('nowhere', [configMap('nowhere')], { cluster: undefined, clusterSelector: 'only=gone' });
+  await tidemark.request('DELETE', '/v1/clusters/gone');
+  await tidemark.idle();
+  for (const token of [tidemark.token, await tidemark.newToken({ role: 'viewer', namespaces: [namespace] })]) {
+    const get = async (query: string) =>
+      (await tidemark.request('GET', `/v1/bundles?${query}`, undefined, { authorization: `Bearer ${token}` })).body;
+    await eventually(async () => {
+      const rests: unknown[] = [];
+      const paged = await readFleet(
+        ({ after = '' }) => get(`limit=1&after=${after}`),
+        ({ rest }) => rests.push(rest),
+      );
+      expect(rests).toEqual([{ after: 'canary', clusters: 1 }]);
+      expect(paged).toEqual(await get(''));
+    });
+  }
+  expect((await statusOf('orphan')).reason).toBe('there is no cluster gone any more');
+  expect((await statusOf('nowhere')).reason).toBe('no cluster matches its selector');
+  expect((await tidemark.request('GET', '/v1/bundles?limit=0')).status).toBe(400);
 });

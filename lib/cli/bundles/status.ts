@@ -3,6 +3,7 @@ import { plural } from '../../common/text.ts';
 import { formatDuration, rfc3339 } from '../../common/time.ts';
 import type { Target } from '../../contract/bundles.ts';
 import { describeUser } from '../../contract/changes.ts';
+import { readFleet, type FleetPage } from '../../contract/fleet-pages.ts';
 import { describeCommit, shortCommit } from '../../contract/git.ts';
 import { describePause } from '../../contract/pauses.ts';
 import type { BundleDetails, BundleStatus, ClusterStatus, FleetStatus, ObjectStatus } from '../../contract/status.ts';
@@ -31,7 +32,7 @@ export function addStatusCommand(program: Command): void {
       const [api, query] = [apiOf(command), { cluster: flags.cluster }];
       let bundles: BundleStatus[];
       if (bundle === undefined) {
-        const fleet = await api.get<FleetStatus>('/v1/bundles', query);
+        const fleet = await readFleet((page) => api.get<FleetPage>('/v1/bundles', { ...query, ...page }));
         report(flags, fleet, printFleet);
         bundles = fleet.bundles;
       } else {

@@ -4,6 +4,7 @@ import pMap from 'p-map';
 import { authorize, visiblePauses } from '../../auth/policy.ts';
 import { listBundles, type Revision } from '../../bundles/bundles.ts';
 import type { Cluster } from '../../clusters/clusters.ts';
+import type { FleetPage } from '../../contract/fleet-pages.ts';
 import { troubleRank, type BundleStatus, type ClusterStatus, type FleetStatus } from '../../contract/status.ts';
 import { recordsByBundle } from '../../inventory/bundle-records.ts';
 import { listPlacements } from '../../inventory/placements.ts';
@@ -14,6 +15,8 @@ import { bundleStatus, Fleet, isManaged } from './status.ts';
 
 const CONCURRENCY = 8;
 const SHOWN_IN_LIST = 5;
+/** A page has fewer clusters than were asked for if it would have more bundles × clusters than this. */
+const CELLS_PER_PAGE = 1000;
 
 interface ClusterColumn {
   /** By bundle. One that has left the cluster has no status. */
@@ -21,9 +24,15 @@ interface ClusterColumn {
   unrecorded: FleetStatus['unrecorded'];
 }
 
-export async function getFleetStatus(caller: Caller, only?: string): Promise<FleetStatus> {
+/** Without `limit`, the reply has every cluster, as earlier releases expect. */
+export async function getFleetStatus(
+  caller: Caller,
+  { cluster: only, limit, after = '' }: { cluster?: string; limit?: number; after?: string } = {},
+): Promise<FleetPage> {
   authorize(caller.token, 'readStatus');
-  const [fleet, revisions] = await Promise.all([Fleet.read(caller, only), listBundles(caller.services.table)]);
+  const [whole, revisions] = await Promise.all([Fleet.read(caller, only), listBundles(caller.services.table)]);
+  const count = limit === undefined ? Infinity : Math.min(limit, Math.ceil(CELLS_PER_PAGE / revisions.length));
+  const fleet = whole.page(after, count);
   const columns = await pMap(fleet.clusters, (cluster) => readColumn(caller, fleet, cluster, revisions), {
     concurrency: CONCURRENCY,
   });
@@ -35,7 +44,10 @@ export async function getFleetStatus(caller: Caller, only?: string): Promise<Fle
   };
   const bundles = (await pMap(revisions, summarize, { concurrency: CONCURRENCY })).flat();
   const pauses = visiblePauses(caller.token, fleet.pauses, (name) => bundles.some(({ bundle }) => bundle === name));
-  return { bundles, pauses, unrecorded: columns.flatMap(({ unrecorded }) => unrecorded) };
+  const last = fleet.clusters.at(-1)?.name ?? after;
+  const left = fleet.elsewhere.filter(({ name }) => name > last).length;
+  const rest = left === 0 ? undefined : { after: last, clusters: left };
+  return { bundles, pauses, unrecorded: columns.flatMap(({ unrecorded }) => unrecorded), rest };
 }
 
 async function readColumn(

@@ -1,7 +1,7 @@
 import pMap from 'p-map';
 import { authorize, covers } from '../../auth/policy.ts';
 import { checkCluster, seesCluster, seesNamespace } from '../../auth/scope.ts';
-import { assignmentOf } from '../../bundles/assignment.ts';
+import { assignedNumber, assignmentOf, type Assignment } from '../../bundles/assignment.ts';
 import { isActiveIn, requireBundle, unknownBundle, type Revision } from '../../bundles/bundles.ts';
 import { readRevisionIndex } from '../../bundles/contents.ts';
 import { pauseOver, readPauses } from '../../bundles/pauses.ts';
@@ -36,9 +36,14 @@ export class Fleet {
   readonly pauses: Pause[];
   /** Set when the caller asked about one cluster only. */
   readonly filtered: boolean;
+  /** The clusters that are on other pages of the reply. */
+  readonly elsewhere: Cluster[];
   readonly #services: Services;
+  /** During a rollout many clusters have the same earlier revision, which is read once. */
+  readonly #assigned = new Map<string, Promise<Pick<Assignment, 'revision' | 'halted'>>>();
 
-  constructor(services: Services, clusters: Cluster[], pauses: Pause[], filtered: boolean) {
+  constructor(services: Services, clusters: Cluster[], pauses: Pause[], filtered: boolean, elsewhere: Cluster[] = []) {
+    this.elsewhere = elsewhere;
     this.#services = services;
     this.clusters = clusters;
     this.pauses = pauses;
@@ -56,6 +61,13 @@ export class Fleet {
     return new Fleet(services, visible, pauses, only !== undefined);
   }
 
+  /** The first `count` clusters whose names sort after `after`. */
+  page(after: string, count: number): Fleet {
+    const own = this.clusters.filter(({ name }) => name > after).slice(0, count);
+    const elsewhere = this.clusters.filter((one) => !own.includes(one));
+    return new Fleet(this.#services, own, this.pauses, this.filtered, elsewhere);
+  }
+
   /** Returns undefined unless the bundle targets the cluster, or still has records there. */
   async place(
     current: Revision,
@@ -63,7 +75,10 @@ export class Fleet {
     placement: Placement | undefined,
     askedAt: number,
   ): Promise<LoadedPlacement | undefined> {
-    const { revision, halted } = await assignmentOf(this.#services.table, current, cluster);
+    const key = `${current.bundle}#${current.number}#${assignedNumber(current, cluster)}`;
+    const assigned = this.#assigned.get(key) ?? assignmentOf(this.#services.table, current, cluster);
+    this.#assigned.set(key, assigned);
+    const { revision, halted } = await assigned;
     if (revision === undefined) return undefined;
     const active = isActiveIn(revision, cluster);
     if (!active && placement === undefined) return undefined;
@@ -111,15 +126,17 @@ export async function bundleStatus(
       ? { cluster, revision: placement.revision, since: placement.leftAt }
       : [],
   );
-  const { filtered } = fleet;
-  if (clusters.length + leftBehind.length === 0 && (deleted || !seesAll || filtered)) return undefined;
+  const { filtered, elsewhere } = fleet;
+  const isElsewhere = elsewhere.some((one) => isActiveIn(revision, one));
+  if (clusters.length + leftBehind.length === 0 && (deleted || !seesAll || filtered || isElsewhere)) return undefined;
 
   const named = seesAll && !deleted && !filtered && 'clusters' in revision.target ? revision.target.clusters : [];
-  const removed = named.filter((name) => !clusters.some(({ cluster }) => cluster === name));
+  const present = new Set([...clusters.map(({ cluster }) => cluster), ...elsewhere.map(({ name }) => name)]);
+  const removed = named.filter((name) => !present.has(name));
   const reason =
     removed.length > 0
       ? `there is no cluster ${removed.join(', ')} any more`
-      : clusters.length === 0
+      : clusters.length === 0 && !isElsewhere
         ? filtered
           ? 'it no longer targets this cluster'
           : 'no cluster matches its selector'

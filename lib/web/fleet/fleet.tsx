@@ -1,8 +1,8 @@
 import type { VNode } from 'preact';
-import { useEffect, useMemo, useRef, useState } from 'preact/hooks';
-import { MINUTE, SECOND } from '../../common/time.ts';
+import { useEffect, useMemo, useRef } from 'preact/hooks';
+import { MINUTE } from '../../common/time.ts';
 import type { ClusterList } from '../../contract/clusters.ts';
-import type { BundleDetails, FleetStatus } from '../../contract/status.ts';
+import type { BundleDetails } from '../../contract/status.ts';
 import type { Token } from '../../contract/tokens.ts';
 import { urlOf, useGet, type Fetched } from '../api.ts';
 import { Freshness } from '../freshness.tsx';
@@ -17,26 +17,18 @@ import { isWrong } from './problem-kinds.ts';
 import { ProblemList } from './problem-list.tsx';
 import { problemsOf } from './problems.ts';
 import { FleetSummary } from './summary.tsx';
-
-const OFTEN = 10 * SECOND;
-
-/** A refresh reads every managed object's record, so a large fleet is refreshed less often: see docs/page.md. */
-function periodFor(fleet: FleetStatus | undefined): number {
-  const counts = fleet?.bundles.flatMap(({ clusters }) => clusters.flatMap((cell) => Object.values(cell.counts))) ?? [];
-  const objects = counts.reduce((sum, count) => sum + count, 0);
-  return Math.min(Math.max(OFTEN, 5 * objects), 2 * MINUTE);
-}
+import { useFleet } from './use-fleet.ts';
 
 export function Fleet({ view }: { view: PageState }): VNode {
-  const [every, setEvery] = useState(OFTEN);
+  const [bundles, every] = useFleet();
   const clusters = useGet<ClusterList>(urlOf(['clusters']), { every: Math.min(every, MINUTE / 2) });
-  const bundles = useGet<FleetStatus>(urlOf(['bundles']), { every });
   const asked = useGet<BundleDetails>(view.bundle && urlOf(['bundles', view.bundle]), { every });
   // That the bundle is gone is an answer, and does not make the rest old.
   const open = asked.isGone ? { ...asked, data: undefined, at: undefined } : asked;
-  useEffect(() => setEvery(periodFor(bundles.data)), [bundles.data]);
   const fleet = useMemo(
-    () => clusters.data && bundles.data && { ...bundles.data, clusters: clusters.data.clusters },
+    () =>
+      clusters.data &&
+      bundles.data && { ...bundles.data, clusters: clusters.data.clusters, unread: bundles.data.rest?.clusters ?? 0 },
     [clusters.data, bundles.data],
   );
   const main = useRef<HTMLElement>(null);
@@ -87,14 +79,14 @@ function WholeFleet({
       {/* Another filter starts each list at its first page. */}
       <div key={view.filter ?? ''}>
         <ProblemList title="Problems" problems={problems.filter(isWrong)} />
-        {shown.bundles.length > 0 && <BundleGrid bundles={shown.bundles} />}
+        {shown.bundles.length > 0 && <BundleGrid bundles={shown.bundles} isWhole={fleet.unread === 0} />}
         <ProblemList title="Notes" problems={problems.filter((one) => !isWrong(one))} />
-        {fleet.bundles.length === 0 && (
+        {fleet.bundles.length + fleet.unread === 0 && (
           <Empty title="No bundles">
             There is none that this token can see. Make one with <code>tidemark apply NAME -f manifests/</code>.
           </Empty>
         )}
-        {shown !== fleet && shown.bundles.length + shown.clusters.length === 0 ? (
+        {shown !== fleet && shown.bundles.length + shown.clusters.length + fleet.unread === 0 ? (
           <Empty title="Nothing matches the filter" />
         ) : (
           <Clusters clusters={shown.clusters} />

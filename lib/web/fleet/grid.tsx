@@ -24,7 +24,7 @@ function within(value: number, most: number): number {
   return Math.max(0, Math.min(value, most));
 }
 
-export function BundleGrid({ bundles }: { bundles: BundleStatus[] }): VNode {
+export function BundleGrid({ bundles, isWhole }: { bundles: BundleStatus[]; isWhole: boolean }): VNode {
   const [rows, rowPager] = usePaged(
     'bundles',
     useMemo(() => worstFirst(bundles, bundleGravity), [bundles]),
@@ -72,7 +72,7 @@ export function BundleGrid({ bundles }: { bundles: BundleStatus[] }): VNode {
               const cells = new Map(status.clusters.map((cell) => [cell.cluster, cell]));
               return (
                 <tr key={status.bundle}>
-                  <RowHeading status={status} focus={stop(y, 0)} />
+                  <RowHeading status={status} isWhole={isWhole} focus={stop(y, 0)} />
                   {columns.map((cluster, x) => (
                     <Cell key={cluster} bundle={status.bundle} status={cells.get(cluster)} focus={stop(y, x + 1)} />
                   ))}
@@ -91,10 +91,10 @@ interface CellFocus {
   onFocus: () => void;
 }
 
-function RowHeading({ status, focus }: { status: BundleStatus; focus: CellFocus }): VNode {
+function RowHeading({ status, isWhole, focus }: { status: BundleStatus; isWhole: boolean; focus: CellFocus }): VNode {
   const { bundle, state, revision, partial, deleted, observe } = status;
   const notes = [
-    labelOf(state),
+    isWhole ? labelOf(state) : `${labelOf(state)} so far`,
     `r${revision}`,
     partial && 'partial view',
     deleted && 'deleted',

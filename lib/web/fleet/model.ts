@@ -7,6 +7,8 @@ export interface FleetModel {
   clusters: ClusterReport[];
   bundles: BundleStatus[];
   pauses: Pause[];
+  /** How many clusters' bundles have yet to be read. */
+  unread: number;
 }
 
 /** Keeps the cells in which each word is part of the bundle's name, the cluster's name or one of its `key=value` labels. */
@@ -28,7 +30,7 @@ export function filtered(fleet: FleetModel, filter: string = ''): FleetModel {
       (bundle === undefined || bundles.some((one) => one.bundle === bundle)) &&
       (cluster === undefined || clusters.some(({ name }) => name === cluster)),
   );
-  return { clusters, bundles, pauses };
+  return { ...fleet, clusters, bundles, pauses };
 }
 
 /** `Unknown` and `Paused` can stand over an object that had failed or drifted, so the worst object counts too. */

@@ -40,7 +40,7 @@ export interface FleetProblem {
   command: string[];
   /** The bundle and the pause that it is about, for its action. */
   status?: BundleStatus | undefined;
-  pause?: Pause;
+  pause?: Pause | undefined;
   /** The objects that the reply names, worst first, and how many there are in all. */
   objects?: { bundle: string; isPartial: boolean; worst: PlacedObject[]; count: number };
 }

@@ -19,10 +19,10 @@ const SILENCES: Record<ClusterSilence['cause'], Pick<FleetProblem, 'kind' | 'ste
 };
 
 /** Worst first. */
-export function problemsOf({ clusters, bundles, pauses }: FleetModel): FleetProblem[] {
+export function problemsOf({ clusters, bundles, pauses, unread }: FleetModel): FleetProblem[] {
   const unknown = unknownByCluster(bundles);
   const order = Object.keys(PROBLEM_KINDS);
-  return [
+  const problems: FleetProblem[] = [
     ...clusters.flatMap((cluster) => clusterProblem(cluster, unknown.get(cluster.name) ?? []) ?? []),
     ...bundles.flatMap(bundleProblems),
     ...pauses.map((pause) => ({
@@ -30,7 +30,10 @@ export function problemsOf({ clusters, bundles, pauses }: FleetModel): FleetProb
       pause,
       status: bundles.find(({ bundle }) => bundle === pause.bundle),
     })),
-  ].sort((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind));
+  ];
+  problems.sort((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind));
+  // An action's dialog names the bundle's clusters, so none is offered until all are known.
+  return unread === 0 ? problems : problems.map((one) => ({ ...one, status: undefined, pause: undefined }));
 }
 
 type UnknownCell = [bundle: string, status: ClusterStatus];

@@ -15,13 +15,15 @@ interface FleetSummaryProps {
 }
 
 /** The answer to "is anything wrong?". The filter does not narrow it. */
-export function FleetSummary({ fleet: { clusters, bundles, pauses }, wrong, me }: FleetSummaryProps): VNode {
+export function FleetSummary({ fleet, wrong, me }: FleetSummaryProps): VNode {
+  const { clusters, bundles, pauses, unread } = fleet;
+  const ifWhole = (value: string | number): string | number => (unread === 0 ? value : '…');
   const share = <T,>(all: T[], isFine: (one: T) => boolean): string => `${all.filter(isFine).length}/${all.length}`;
   const counts = [
     ['Clusters recording', share(clusters, ({ state }) => state === 'Recording')],
-    ['Bundles in sync', share(bundles, ({ state }) => state === 'InSync')],
-    ['Bundles healthy', share(bundles, ({ health }) => health === 'Healthy' || health === 'Unjudged')],
-    ['Rollouts open', bundles.filter(({ rollout }) => rollout && !hasEnded(rollout)).length],
+    ['Bundles in sync', ifWhole(share(bundles, ({ state }) => state === 'InSync'))],
+    ['Bundles healthy', ifWhole(share(bundles, ({ health }) => health === 'Healthy' || health === 'Unjudged'))],
+    ['Rollouts open', ifWhole(bundles.filter(({ rollout }) => rollout && !hasEnded(rollout)).length)],
     ['Pauses', pauses.length],
   ];
   const scope = [
@@ -29,13 +31,15 @@ export function FleetSummary({ fleet: { clusters, bundles, pauses }, wrong, me }
     me?.namespaces && `namespaces ${listSome(me.namespaces, 3)}`,
   ].filter(Boolean);
   const isPartial = scope.length > 0 || bundles.some(({ partial }) => partial);
-  const tone = wrong[0] ? PROBLEM_KINDS[wrong[0].kind] : clusters.length === 0 ? 'plain' : 'good';
+  const tone = wrong[0] ? PROBLEM_KINDS[wrong[0].kind] : clusters.length === 0 || unread > 0 ? 'plain' : 'good';
   const calm = clusters.length === 0 ? 'No clusters yet' : isPartial ? 'No problems in this view' : 'No problems';
+  const found = counted(wrong.length, 'problem');
+  const [ifWrong, ifNot] = unread === 0 ? [found, calm] : [`${found} so far`, 'Still reading'];
   return (
     <div class="overview card">
       <p class={`verdict ${tone}`} role="status">
         <Icon name={wrong.length > 0 ? 'warn' : tone === 'good' ? 'good' : 'minus'} />
-        {wrong.length > 0 ? counted(wrong.length, 'problem') : calm}
+        {wrong.length > 0 ? ifWrong : ifNot}
       </p>
       <dl class="figures">
         {counts.map(([label, value]) => (
@@ -45,6 +49,12 @@ export function FleetSummary({ fleet: { clusters, bundles, pauses }, wrong, me }
           </div>
         ))}
       </dl>
+      {unread > 0 && (
+        <p class="partial">
+          <strong>Not all read yet.</strong> Something may be wrong with the bundles in{' '}
+          {counted(unread, 'more cluster')}.
+        </p>
+      )}
       {isPartial && (
         <p class="partial">
           <strong>Partial view.</strong> This token is limited{scope.length > 0 && ` to the ${scope.join(' and the ')}`}
