@@ -76,6 +76,12 @@ milliseconds since 1970 and resourceVersions are strings. The routes under \`/cl
 
 ${table(['Route', 'Roles', 'Does', 'Query and body'], rows)}
 
+## The fleet's status in pages
+
+\`GET /v1/bundles?limit=N\` covers at most N clusters in order of name, and fewer if there are many bundles. If more are
+left, the reply has \`rest: { after, clusters }\`: pass that \`after\` for the next page. A bundle's \`state\` and \`health\`
+hold only for the page's clusters, so take the worst over all pages. \`tidemark status\` and the page do this.
+
 ## Signing in
 
 \`POST /v1/login\` takes an OIDC ID token as its bearer token, and the body \`{rule?}\`. If a

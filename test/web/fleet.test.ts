@@ -1,6 +1,7 @@
 import { execFileSync } from 'node:child_process';
 import type { Browser, BrowserContextOptions, Page } from 'playwright-core';
 import { afterAll, beforeAll, expect, test } from 'vitest';
+import { changeCluster, putCluster } from '../../lib/clusters/clusters.ts';
 import { shellCommand } from '../../lib/common/shell.ts';
 import { joinPages, readFleet } from '../../lib/contract/fleet-pages.ts';
 import { localTime, sentence } from '../../lib/web/format.ts';
@@ -252,14 +253,13 @@ test('a rollout that waits on a paused cluster does not claim to go on by itself
 });
 
 test('pages of one cluster add up to the whole list, for any token', async () => {
-  await tidemark.request('PUT', '/v1/clusters/gone', {
+  await putCluster(tidemark.services, 'gone', {
     labels: { only: 'gone' },
     access: { type: 'local', server: cluster.client.server },
   });
   await apply('orphan', [configMap('orphan')], { cluster: ['gone', 'prod'] });
   await apply('nowhere', [configMap('nowhere')], { cluster: undefined, clusterSelector: 'only=gone' });
-  await tidemark.request('DELETE', '/v1/clusters/gone');
-  await tidemark.idle();
+  await changeCluster(tidemark.services.table, 'gone', (one) => ({ ...one, removedAt: Date.now() }));
   for (const token of [tidemark.token, await tidemark.newToken({ role: 'viewer', namespaces: [namespace] })]) {
     const get = async (query: string) =>
       (await tidemark.request('GET', `/v1/bundles?${query}`, undefined, { authorization: `Bearer ${token}` })).body;
