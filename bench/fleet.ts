@@ -56,7 +56,7 @@ export async function fleet(scope: Scope, report: Report): Promise<void> {
   const row = (work: string, ours: number, theirs: number, show: (value: number) => string, atMost?: number): void =>
     report({ work, tidemark: show(ours), peer: `in one request: ${show(theirs)}`, result: ours / theirs, atMost });
 
-  const client = clientOf({ server: single.server, ca: stack.admin.ca, token: stack.admin.token });
+  const client = clientOf({ server: single.server, ca: stack.apiSettings.tls.cert, token: stack.admin.token });
   scope.defer(() => client.close());
   const idle = processorSeconds(single.child);
   let body = '';
@@ -66,6 +66,9 @@ export async function fleet(scope: Scope, report: Report): Promise<void> {
   checkReply(body);
   progress(`one request: ${ms(whole)}, ${figure(processorSeconds(single.child) - idle)} s of processor time`);
 
+  // Run from source, the api builds the page at its first request.
+  await page.goto(paged.server);
+  await page.goto('about:blank');
   const start = performance.now();
   await page.goto(`${paged.server}/#token=${stack.admin.token}`);
   await page.locator('.matrix').waitFor();

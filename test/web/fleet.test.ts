@@ -199,7 +199,7 @@ test('until every cluster is read the page says so, also when a request fails, a
     window.fetch = (url, init) => url.includes('after=')
       ? new Promise((go, fail) => held.push({ go: () => go(real(url, init)), fail }))
       : real(url.replace('limit=10', 'limit=1'), init); 0`);
-  await page.getByLabel('Token').fill(ui.link);
+  await page.getByLabel('Token').fill(await tidemark.newToken({ role: 'viewer', namespaces: [other] }));
   await page.keyboard.press('Enter');
   const unread = /^Still reading.*Bundles in sync\s+….*Not all read yet.*1 more cluster/s;
   await expectText(page, '.overview').toMatch(unread);
@@ -212,11 +212,11 @@ test('until every cluster is read the page says so, also when a request fails, a
   await page.clock.fastForward(11_000);
   await expect.poll(() => page.evaluate('held.length')).toBe(1);
   await page.evaluate('held.pop().go()');
-  await expectText(page, '.verdict').toBe('3 problems');
+  await expectText(page, '.verdict').toBe('No problems in this view');
   // A refresh keeps the whole on screen until it has a new whole.
   await button(page, 'Refresh').click();
   await expect.poll(() => page.evaluate('held.length')).toBe(1);
-  expect(await page.locator('.verdict').innerText()).toBe('3 problems');
+  expect(await page.locator('.verdict').innerText()).toBe('No problems in this view');
 });
 
 test("a time in a server's text becomes local, unless it is a value or part of a command", () => {

@@ -17,6 +17,8 @@ const CONCURRENCY = 8;
 const SHOWN_IN_LIST = 5;
 /** A page has fewer clusters than were asked for if it would have more bundles × clusters than this. */
 const CELLS_PER_PAGE = 1000;
+/** The page's first screen waits for this one. */
+const CELLS_ON_FIRST_PAGE = 400;
 
 interface ClusterColumn {
   /** By bundle. One that has left the cluster has no status. */
@@ -31,7 +33,8 @@ export async function getFleetStatus(
 ): Promise<FleetPage> {
   authorize(caller.token, 'readStatus');
   const [whole, revisions] = await Promise.all([Fleet.read(caller, only), listBundles(caller.services.table)]);
-  const count = limit === undefined ? Infinity : Math.min(limit, Math.ceil(CELLS_PER_PAGE / revisions.length));
+  const cells = after === '' ? CELLS_ON_FIRST_PAGE : CELLS_PER_PAGE;
+  const count = limit === undefined ? Infinity : Math.min(limit, Math.ceil(cells / revisions.length));
   const fleet = whole.page(after, count);
   const columns = await pMap(fleet.clusters, (cluster) => readColumn(caller, fleet, cluster, revisions), {
     concurrency: CONCURRENCY,
