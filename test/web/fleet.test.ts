@@ -199,11 +199,17 @@ test('until every cluster is read the page says so, also when a request fails, a
     window.fetch = (url, init) => url.includes('after=')
       ? new Promise((go, fail) => held.push({ go: () => go(real(url, init)), fail }))
       : real(url.replace('limit=10', 'limit=1'), init); 0`);
+  let release = () => {};
+  const reports = new Promise<void>((resolve) => (release = resolve));
+  await page.route(/\/clusters\?/, (route) => reports.then(() => route.continue()));
   await page.getByLabel('Token').fill(await tidemark.newToken({ role: 'viewer', namespaces: [other] }));
   await page.keyboard.press('Enter');
   const unread = /^Still reading.*Bundles in sync\s+….*Not all read yet.*1 more cluster/s;
   await expectText(page, '.overview').toMatch(unread);
   await expectText(page, '.matrix tbody th').toMatch(/^wide\s+In sync so far/);
+  await expectText(page, 'main').toMatch(/^(?!.*No clusters).*Clusters recording\s+…/s);
+  release();
+  await expectText(page, '.overview').toContain('2/2');
   await page.clock.fastForward(11_000);
   expect(await page.evaluate('held.length')).toBe(1);
   await page.evaluate('held.pop().fail()');

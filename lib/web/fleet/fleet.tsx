@@ -25,12 +25,12 @@ export function Fleet({ view }: { view: PageState }): VNode {
   const asked = useGet<BundleDetails>(view.bundle && urlOf(['bundles', view.bundle]), { every });
   // That the bundle is gone is an answer, and does not make the rest old.
   const open = asked.isGone ? { ...asked, data: undefined, at: undefined } : asked;
-  const fleet = useMemo(
-    () =>
-      clusters.data &&
-      bundles.data && { ...bundles.data, clusters: clusters.data.clusters, unread: bundles.data.rest?.clusters ?? 0 },
-    [clusters.data, bundles.data],
-  );
+  const fleet = useMemo((): FleetModel | undefined => {
+    const unread = bundles.data?.rest?.clusters ?? 0;
+    // The reports of many clusters are slow too. While there is no verdict to give, the bundles do not wait for them.
+    const reports = clusters.data?.clusters ?? (unread > 0 && clusters.error === undefined ? [] : undefined);
+    return reports && bundles.data && { ...bundles.data, clusters: reports, unread };
+  }, [clusters.data, clusters.error, bundles.data]);
   const main = useRef<HTMLElement>(null);
   useKeptLink(main, fleet !== undefined);
 
@@ -88,7 +88,7 @@ function WholeFleet({
         )}
         {shown !== fleet && shown.bundles.length + shown.clusters.length + fleet.unread === 0 ? (
           <Empty title="Nothing matches the filter" />
-        ) : (
+        ) : fleet.unread > 0 && shown.clusters.length === 0 ? null : (
           <Clusters clusters={shown.clusters} />
         )}
       </div>

@@ -20,7 +20,10 @@ export function FleetSummary({ fleet, wrong, me }: FleetSummaryProps): VNode {
   const ifWhole = (value: string | number): string | number => (unread === 0 ? value : '…');
   const share = <T,>(all: T[], isFine: (one: T) => boolean): string => `${all.filter(isFine).length}/${all.length}`;
   const counts = [
-    ['Clusters recording', share(clusters, ({ state }) => state === 'Recording')],
+    [
+      'Clusters recording',
+      unread > 0 && clusters.length === 0 ? '…' : share(clusters, ({ state }) => state === 'Recording'),
+    ],
     ['Bundles in sync', ifWhole(share(bundles, ({ state }) => state === 'InSync'))],
     ['Bundles healthy', ifWhole(share(bundles, ({ health }) => health === 'Healthy' || health === 'Unjudged'))],
     ['Rollouts open', ifWhole(bundles.filter(({ rollout }) => rollout && !hasEnded(rollout)).length)],
