@@ -1,5 +1,5 @@
 // Runs this release against a real API server and exports its table and bucket: node test/format/write.ts NAME
-// Run it when the stored format changes, with a new name. An export that is committed is never written again.
+// Run it when the stored format changes or gains a kind of item, with a new name. An export that is committed is never written again.
 import assert from 'node:assert/strict';
 import { existsSync, globSync, mkdirSync, readFileSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
@@ -223,7 +223,7 @@ questions.push(
   { path: '/clusters/c/apis/example.com/v1' },
   { path: `/clusters/c${SECRETS}`, as: 'viewer' },
   { path: '/clusters/c/api/v1/namespaces/default/secrets', as: 'viewer', status: 403 },
-  { path: '/v1/clusters/c/positions', as: 'forwarder' },
+  { path: '/v1/clusters/c/positions?redacts=true', as: 'forwarder' },
 );
 
 const { keys, forwarderToken } = JSON.parse(readFileSync(join(dirname(tidemark.config), 'identity.json'), 'utf8'));

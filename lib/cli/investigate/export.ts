@@ -23,7 +23,9 @@ const NAMES_SHOWN = 10;
 export function addExportCommand(program: Command): void {
   program
     .command('export')
-    .description('print clean manifests of an object, a kind or a whole namespace, as they were. Secrets are left out')
+    .description(
+      'print clean manifests of an object, a kind or a whole namespace, as they were. Secrets and redacted objects are left out',
+    )
     .argument(
       '<kind[/name]>',
       'as kubectl names it: deploy/web, cm, deploy,svc. ns/NAME is that namespace and all in it',
