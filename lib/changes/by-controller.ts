@@ -72,7 +72,9 @@ export async function isByController(
 
 function isControllersWrite({ action, managers, fields }: ObjectChange, object: JsonObject): boolean {
   const paths = fields.map(({ path }) => path);
-  const isStatusOnly = action === 'modified' && paths.every((path) => /^status($|[.[])/.test(path));
+  // After a purge, a change may have no fields to judge it by.
+  if (action === 'modified' && paths.length === 0 && managers.length === 0) return false;
+  const isStatusOnly = action === 'modified' && paths.length > 0 && paths.every((path) => /^status($|[.[])/.test(path));
   if (isStatusOnly) return managers.every(isController);
   if (managers.length === 0) return action === 'created' || isRoutineWithoutManager(paths, object);
   const makers = listIn(object, 'metadata', 'managedFields')

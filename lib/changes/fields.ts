@@ -1,6 +1,7 @@
 // Finds the fields that differ between two versions of an object, and who wrote them.
 import type { FieldChange, Noise } from '../contract/changes.ts';
 import { STAMP_ANNOTATION } from '../kube/annotations.ts';
+import { withNotedDigests } from '../kube/hide-values.ts';
 import { getIn, isObject, jsonEqual, listIn, type Json, type JsonObject } from '../kube/json.ts';
 import { elementField, memberField, printPath, rootField, type Field } from '../patch/field.ts';
 import { isBookkeeping, omit } from '../patch/prepare.ts';
@@ -31,7 +32,7 @@ function visible(object: JsonObject, include: readonly Noise[]): JsonObject {
 }
 
 export function changedFields(before: JsonObject, after: JsonObject, include: readonly Noise[]): FieldChange[] {
-  const [was, is] = [visible(before, include), visible(after, include)];
+  const [was, is] = [visible(withNotedDigests(before), include), visible(withNotedDigests(after), include)];
   if (jsonEqual(was, is)) return [];
   // History holds no OpenAPI schema, but managedFields names the keys of every list that has them.
   const managedFields = [before, after].flatMap((object) => listIn(object, 'metadata', 'managedFields'));

@@ -75,6 +75,8 @@ export interface ObjectChange {
    * `time` is exact.
    */
   earliest?: number;
+  /** Values of the version before it were purged, so `fields` may lack some that changed, or have some that did not. */
+  purged?: true;
   managers: string[];
   /** Absent if the cluster has no audit source, if its event has not come yet, or if two users could have made it. */
   user?: ChangeUser;

@@ -62,6 +62,7 @@ export interface SavedReceiver extends ReceiverInfo {
   outcome: 'added' | 'changed';
   /** The key of the signatures. It is made with each new URL, and given only then. */
   secret?: string | undefined;
+  warnings: string[];
 }
 
 /** `heard` ends a `silent`, and goes to the same receivers. */

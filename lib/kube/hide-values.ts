@@ -22,7 +22,7 @@ export interface Leaf {
 
 export const HIDDEN_NUMBER = -1;
 
-const KUBECTL_COPY = 'kubectl.kubernetes.io/last-applied-configuration';
+export const KUBECTL_COPY = 'kubectl.kubernetes.io/last-applied-configuration';
 
 /**
  * Edits `object`, which belongs to `resource`. With no paths it hides every value but the object's identity. `values`
@@ -174,6 +174,21 @@ export function setIn(object: JsonObject, at: Leaf['at'], value: Json): void {
 export function notedDigestsIn(object: JsonObject): JsonObject | undefined {
   const noted = jsonIn(textIn(object, 'metadata', 'annotations', REDACTED_ANNOTATION));
   return isObject(noted) && Object.values(noted).every(placeholderIn) ? noted : undefined;
+}
+
+/** The object with each noted digest in its value's place, and without the note. No typed client could decode it. */
+export function withNotedDigests(object: JsonObject): JsonObject {
+  const noted = notedDigestsIn(object);
+  if (noted === undefined) return object;
+  const copy = structuredClone(object);
+  const fill = (value: Json, at: Leaf['at']): void => {
+    if (value === null || value === HIDDEN_NUMBER) setIn(copy, at, getIn(noted, pointerTo(at)) ?? value);
+    for (const [key, child] of childrenOf(value)) fill(child, [...at, key]);
+  };
+  fill(object, []);
+  const annotations = getIn(copy, 'metadata', 'annotations');
+  if (isObject(annotations)) delete annotations[REDACTED_ANNOTATION];
+  return copy;
 }
 
 function noteDigests(object: JsonObject, digests: JsonObject): void {

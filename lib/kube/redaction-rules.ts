@@ -44,6 +44,17 @@ export function redactedPaths(rules: readonly RedactionRule[], object: { kind: s
   return rules.filter((rule) => selects(rule, object)).map(({ path }) => path);
 }
 
+/** Whether one of the rules hides all that the path selects in the object. */
+export function hidesPath(rules: readonly string[], object: { kind: string; name: string }, path: FieldPath): boolean {
+  return redactedPaths(rules.map(parseRedactionRule), object).some(
+    (rule) => rule.length <= path.length && rule.every((step, i) => step === 'any' || isSameStep(step, path[i])),
+  );
+}
+
+function isSameStep(a: FieldPath[number], b: FieldPath[number] | undefined): boolean {
+  return JSON.stringify(a) === JSON.stringify(b);
+}
+
 /** Whether a rule is about some objects of this kind. */
 export function coversKind(rules: readonly Pick<RedactionRule, 'kind'>[], kind: string): boolean {
   return rules.some((rule) => rule.kind === '*' || rule.kind === kind.toLowerCase());

@@ -85,6 +85,8 @@ async function authorsOf(
     const isWhole = change !== undefined && change.action !== 'modified';
     if (change?.action === 'existing' || Boolean(deleted) !== (change?.action === 'deleted')) break;
     const touched = (change?.fields ?? []).filter(({ path }) => open.some((field) => overlaps(field, path)));
+    // This may be the drift, so an earlier writer must not be blamed.
+    if (change?.purged && touched.length === 0) break;
     if (change === undefined || (!isWhole && touched.length === 0)) continue;
     const named = touched.flatMap(({ manager }) => manager ?? []);
     const writers = named.length > 0 ? named : change.managers;

@@ -2,6 +2,7 @@ import { randomBytes, randomUUID } from 'node:crypto';
 import pMap from 'p-map';
 import { authorize } from '../auth/policy.ts';
 import { authorOf } from '../auth/tokens.ts';
+import { findBundle } from '../bundles/bundles.ts';
 import { requireCluster } from '../clusters/clusters.ts';
 import { StatusError } from '../common/errors.ts';
 import { TOPICS } from '../contract/notify.ts';
@@ -59,6 +60,13 @@ export async function setReceiver(caller: Caller, name: string, request: Receive
   if ((await listReceivers(table)).filter((other) => other.name !== name).length >= MAX_RECEIVERS)
     throw new StatusError(`there can be at most ${MAX_RECEIVERS} receivers: remove one first`, 409);
 
+  // A receiver may be set before the bundle is applied, so this is no error.
+  const warnings: string[] = [];
+  for (const bundle of request.bundles ?? []) {
+    if ((await findBundle(table, bundle)) === undefined)
+      warnings.push(`there is no bundle "${bundle}" so far: check its spelling with "tidemark status"`);
+  }
+
   let told: Pick<SavedReceiver, 'outcome' | 'secret'> = { outcome: 'added' };
   const receiver = await changeDoc<Receiver>(table, receiverKey(name), async (earlier) => {
     // One whose key is gone can still be set again.
@@ -80,7 +88,7 @@ export async function setReceiver(caller: Caller, name: string, request: Receive
   log.info('set a receiver', { receiver: name, author: receiver.createdBy });
   // A failure here must not cost the user the secret, and the next tick queues the same.
   await queuePeriodicSurveys(services).catch(() => undefined);
-  return { ...infoOf(receiver), ...told };
+  return { ...infoOf(receiver), ...told, warnings };
 }
 
 /** Sends one notification now, with no retry. */

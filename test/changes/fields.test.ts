@@ -62,3 +62,12 @@ test("a controller's notes count as status", () => {
   }));
   expect([changedFields(was, is, []).length, changedFields(was, is, ['status']).length]).toEqual([0, 1]);
 });
+
+test("a hidden number shows at its own path, and Tidemark's note of it does not", () => {
+  const digests = ['a', 'b'].map((digit) => `redacted:${digit.repeat(24)}`);
+  const [was, is] = digests.map((digest) => ({
+    metadata: { annotations: { 'tidemark.dev/redacted': JSON.stringify({ '/spec/replicas': digest }) } },
+    spec: { replicas: -1 },
+  }));
+  expect(changedFields(was, is, ['status'])).toEqual([{ path: 'spec.replicas', old: digests[0], new: digests[1] }]);
+});

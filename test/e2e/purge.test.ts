@@ -174,9 +174,52 @@ test('without --field every value goes, from a version written a moment before a
   await eventually(async () => expect(await holding(secret)).toEqual([]));
 });
 
+test('who drifted outlasts a new rule and a purge, and a mistyped path gets a hint', async () => {
+  const data = { 'db.pass': 'right-3f1a', mode: 'a' };
+  const input = JSON.stringify({ apiVersion: 'v1', kind: 'ConfigMap', metadata: { name: 'who' }, data });
+  expect((await tidemark.cli(['apply', 'who', '-f', '-', '-n', NAMESPACE, '--wait'], { input })).code).toBe(0);
+  const drift = async (manager: string, wrong: object) => {
+    const version = await edit(`who?fieldManager=${manager}`, { data: wrong });
+    await eventually(async () => expect((await changes())[0].write?.undoes).toBe(version));
+    await tidemark.idle();
+  };
+  const changes = async () =>
+    (await tidemark.request('GET', `/v1/clusters/c/history?kind=cm&namespace=${NAMESPACE}&name=who`)).body.items;
+  const story = async () =>
+    (await changes()).flatMap(({ managers, drift: mark, write }) =>
+      managers ? `${managers} ${mark ? 'drift' : write?.cause}` : [],
+    );
+  const redact = async (path: string) =>
+    (await tidemark.cli(['cluster', 'set', 'c', '--redact', `cm/who:${path}`])).stderr;
+  await drift('first', { 'db.pass': 'wrong-1111' });
+
+  const hint = 'Did you mean data["db.pass"]?';
+  expect((await purge('cm/who', '--field', 'data.db.pass')).stderr).toContain(hint);
+  expect(await redact('data.db.pass')).toContain(hint);
+  expect(await redact('data["db.pass"]')).not.toContain('warning');
+  await drift('second', { 'db.pass': 'wrong-2222' });
+  const told = ['tidemark repair', 'second drift', 'tidemark repair', 'first drift', 'tidemark revision'];
+  expect(await story()).toEqual(told);
+
+  const { stdout } = await purge('cm/who', '--field', 'data["db.pass"]', '--yes');
+  expect(stdout).toMatch(/A redaction rule keeps it out[^]*is Unknown[^]*A rule hides it in "show"/);
+  expect(stdout).not.toMatch(/recorded whole|--redact/);
+  expect(await story()).toEqual(told);
+  expect((await purge('cm/who', '--yes')).code).toBe(0);
+  expect(await story()).toEqual(told);
+  expect((await changes())[3]).toMatchObject({ purged: true, fields: [] });
+  await drift('third', { mode: 'b' });
+  expect(await story()).toEqual(['tidemark repair', 'third drift', ...told]);
+  expect((await changes())[1].fields).toMatchObject([{ path: 'data.mode', new: 'b' }]);
+});
+
 test('on a terminal it shows its plan, and purges only after a yes', async () => {
-  await cluster.ok('POST', MAPS, { metadata: { name: 'asked' }, data: { a: 'asked-77c1' } });
+  const annotations = { [COPY]: '{"data":{"a":"asked-77c1"}}' };
+  await cluster.ok('POST', MAPS, { metadata: { name: 'asked', annotations }, data: { a: 'asked-77c1' } });
   await eventually(async () => expect((await recorded('asked')).data.a).toBe('asked-77c1'));
+  expect((await purge('cm/asked', '--field', 'data.a')).stdout).toContain(
+    `must then be repeated. Remove the copy from the cluster: kubectl annotate configmaps/asked -n ${NAMESPACE} ${COPY}-`,
+  );
   const answer = (text: string) =>
     onTerminal(tidemark.config, `tidemark purge cm/asked -n ${NAMESPACE} --field data.a`, () => text);
   expect(await answer('\n')).toMatchObject({ code: 2, screen: expect.stringMatching(/Would purge[^]*undone/) });

@@ -210,6 +210,7 @@ describe('a purge', () => {
     expect(await refusal({}, { role: 'operator' })).toMatch(/^403/);
     expect(await refusal({}, { namespaces: ['other'] })).toMatch(/^403/);
     expect(await refusal({ name: 'absent' })).toBe('404 history holds no ConfigMap shop/absent');
+    expect(await refusal({ namespace: undefined })).toMatch(/^404 .* default\/leak. For another namespace, pass -n/);
     expect(await refusal({ kind: 'absent' })).toMatch(/^404 no resource/);
     expect(await refusal({ field: 'data.absent' })).toMatch(/^404 no recorded version .* has a value at data.absent/);
     expect(await refusal({ field: 'metadata.name' })).toMatch(/^400 .* never hides/);

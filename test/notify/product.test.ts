@@ -84,7 +84,9 @@ test.concurrent(
   async ({ own }) => {
     const { name, hook, apply, pathOf, edit, told, expectNoRepeat } = own;
     const set = ['notify', 'set', name, '--url', `${hook.url}/hidden`, '--on', 'drift,failed', '--cluster', 'c'];
-    const { secret } = JSON.parse((await tidemark.cli([...set, '--bundle', name, '-o', 'json'])).stdout);
+    const saved = await tidemark.cli([...set, '--bundle', name, '-o', 'json']);
+    expect(saved.stderr).toContain(`warning: there is no bundle "${name}" so far`);
+    const { secret } = JSON.parse(saved.stdout);
     const password = { apiVersion: 'v1', kind: 'Secret', metadata: { name: 'db' }, stringData: { password: CANARY } };
     await apply([configMap(), password], '--wait');
     await edit({ a: CANARY });
@@ -223,7 +225,10 @@ test('bad settings are refused without quoting the URL, and a removed cluster le
     ['--url', hook.url, '--cluster', 'x'],
   ]) {
     const { code, stderr } = await tidemark.cli(['notify', 'set', name, ...flags]);
-    expect([code, stderr]).toEqual([2, expect.stringMatching(/url: must be|on\.0: expected|no cluster "x"/)]);
+    expect([code, stderr]).toEqual([
+      2,
+      expect.stringMatching(/url: must be|--on takes drift, .* not "all"|no cluster "x"/),
+    ]);
     expect(stderr).not.toContain('hidden');
   }
   await tidemark.request('DELETE', '/v1/receivers/dead');

@@ -128,7 +128,7 @@ function isSameOutage(a: ClusterGap, b: ClusterGap): boolean {
   );
 }
 
-function remark({ write, drift, inGap, earliest, time, fields }: ObjectChange): string {
+function remark({ write, drift, inGap, purged, earliest, time, fields }: ObjectChange): string {
   const remarks = [
     fields.some(({ path, old }) => path === 'metadata.deletionTimestamp' && old === undefined) && 'deletion requested',
     inGap && 'at some time in the gap',
@@ -139,6 +139,7 @@ function remark({ write, drift, inGap, earliest, time, fields }: ObjectChange): 
       `REPAIR for bundle ${write.bundle}${write.undoes ? `, undoes version ${write.undoes}` : ''}${write.driftedBy ? ` by ${describeUser(write.driftedBy)}` : ''}`,
     write?.cause === 'revision' &&
       `bundle ${write.bundle}, revision ${write.revision}${write.revisionDeleted ? ' (no longer kept)' : ''}${write.git ? `, commit ${shortCommit(write.git)}` : ''}`,
+    purged && 'values purged',
   ].filter(Boolean);
   return remarks.length === 0 ? '' : `  [${remarks.join('; ')}]`;
 }

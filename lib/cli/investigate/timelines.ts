@@ -118,7 +118,7 @@ export function addChangesCommand(program: Command): void {
         printer,
         `${net ? 'Net changes' : 'Changes'} ${range}`,
       );
-      if (count === 0 && flags.output === 'text') print(`No changes are recorded${describeHidden(flags)}.`);
+      if (count === 0 && flags.output === 'text') print(describeNone(flags));
     });
 }
 
@@ -150,6 +150,13 @@ export function addHistoryCommand(program: Command): void {
       const where = flags.namespace === undefined ? '. If it has a namespace, pass -n' : ` in ${flags.namespace}`;
       throw new StatusError(`history holds no ${kind}/${name}${where}`, 404);
     });
+}
+
+function describeNone(flags: TimelineFlags): string {
+  const { user, manager } = flags;
+  if (user !== undefined)
+    return `No changes by the user ${user} are recorded. The name must match in full, and users are known only from an audit source.`;
+  return `No changes${manager === undefined ? '' : ` by the field manager ${manager}`} are recorded${describeHidden(flags)}.`;
 }
 
 function describeHidden({ include = [] }: TimelineFlags): string {

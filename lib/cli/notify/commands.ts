@@ -1,11 +1,12 @@
 import { Option, type Command } from 'commander';
+import { StatusError } from '../../common/errors.ts';
 import { Name, validate } from '../../common/validate.ts';
 import { formatLocal } from '../../common/when.ts';
 import { RECEIVER_FORMATS, ReceiverRequestSchema, TOPICS } from '../../contract/notify.ts';
 import type { DeliveryAttempt, ReceiverStatus, SavedReceiver } from '../../contract/notify.ts';
 import { apiOf, route } from '../api-client.ts';
 import { commaSeparated, examples, outputOption, repeated } from '../options.ts';
-import { EXIT, print, printTable, report, type OutputFlags } from '../output.ts';
+import { EXIT, note, print, printTable, report, type OutputFlags } from '../output.ts';
 
 interface ReceiverFlags extends OutputFlags {
   url: string;
@@ -64,8 +65,13 @@ function pathOf(name: string): string {
 
 async function set(name: string, flags: ReceiverFlags, command: Command): Promise<void> {
   const { url, format, on, cluster: clusters, bundle: bundles } = flags;
+  const unknown = on?.find((one) => !TOPICS.some((topic) => topic === one));
+  if (unknown !== undefined)
+    throw new StatusError(`--on takes ${TOPICS.join(', ')}, and not ${JSON.stringify(unknown.slice(0, 100))}`);
   const request = validate(ReceiverRequestSchema, { url, format, on, clusters, bundles }, 'the receiver');
-  report(flags, await apiOf(command).send<SavedReceiver>('PUT', pathOf(name), request), (saved) => {
+  const saved = await apiOf(command).send<SavedReceiver>('PUT', pathOf(name), request);
+  for (const warning of saved.warnings) note(`warning: ${warning}`);
+  report(flags, saved, () => {
     print(`${saved.outcome} the receiver ${name}, for ${saved.on.join(', ')}. Try it: tidemark notify test ${name}`);
     if (saved.secret && format === 'json') print(`its signing secret, which is not shown again: ${saved.secret}`);
   });

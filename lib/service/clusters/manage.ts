@@ -25,6 +25,7 @@ import { revokeAuditTokens } from '../audit.ts';
 import type { Caller } from '../caller.ts';
 import { forgetCluster } from '../cleanup.ts';
 import { awaitForwarder, checkedRulesFor, nextRules } from './redaction.ts';
+import { unmatchedRules } from './unmatched-rules.ts';
 import { nextValues, queueSubstituted } from './values.ts';
 
 const MAX_LABELS = 64;
@@ -74,7 +75,9 @@ export async function setCluster(
   if (rules === undefined) return summaryOf(services, cluster);
   const counts = { added: rules.add.length, removed: rules.remove.length };
   services.log.info("set a cluster's redaction rules", { cluster: name, ...counts, author: authorOf(token) });
-  return { ...(await summaryOf(services, cluster)), warnings: await awaitForwarder(services, cluster, deadline) };
+  const unmatched = await unmatchedRules(services, name, rules.add);
+  const warnings = [...unmatched, ...(await awaitForwarder(services, cluster, deadline))];
+  return { ...(await summaryOf(services, cluster)), warnings };
 }
 
 /** If it is too soon after a deletion, the forwarder has the queue made: it keeps asking until there is one. */

@@ -4,7 +4,7 @@ import { authorize } from '../../auth/policy.ts';
 import { checkNamespace, seesNamespace } from '../../auth/scope.ts';
 import { authorOf } from '../../auth/tokens.ts';
 import { loadEpochs, resourceNamed } from '../../changes/epochs.ts';
-import { requireCluster } from '../../clusters/clusters.ts';
+import { listClusters, requireCluster } from '../../clusters/clusters.ts';
 import { timeFor, type HasTime } from '../../common/deadline.ts';
 import { StatusError } from '../../common/errors.ts';
 import { firstOf } from '../../common/streams.ts';
@@ -20,8 +20,8 @@ import { readStream, type Stream } from '../../history/model/streams.ts';
 import { isCurrent } from '../../history/read/health.ts';
 import { wasNamespaced } from '../../history/read/past-resources.ts';
 import { requireView } from '../../history/read/read.ts';
-import { getIn } from '../../kube/json.ts';
-import { parseRedactedPath } from '../../kube/redaction-rules.ts';
+import { getIn, parseUnlessTooDeep, type JsonObject } from '../../kube/json.ts';
+import { hidesPath, parseRedactedPath } from '../../kube/redaction-rules.ts';
 import { objectKey, splitObjectKey } from '../../kube/resource.ts';
 import { isBefore, isVersion, laterOf, unpadVersion, type Version } from '../../kube/version.ts';
 import { blobPartition } from '../../store/blobs.ts';
@@ -31,7 +31,7 @@ import type { Caller } from '../caller.ts';
 import type { ReadCaller } from '../changes/input.ts';
 import { scrubOwnRecords } from './own-records.ts';
 import { searchRevisions } from './revisions.ts';
-import { searchable, searchHistory, valuesIn } from './search.ts';
+import { searchHistory, valuesIn } from './search.ts';
 import { unreachedNotes } from './unreached.ts';
 
 /** A little more than the time between two heartbeats on AWS. */
@@ -64,14 +64,19 @@ export async function purgeObject(caller: ReadCaller, name: string, request: Pur
   const purges = await listPurges(table, cluster, resource);
   const equal = purges.findLast((one) => one.key === key && one.field === field);
   const found = await searchHistory(table, epochs, target, equal?.copies ?? [], () => share(LONGEST_SEARCH));
-  if (!found.exists && found.searchedAll) throw new StatusError(`history holds no ${kind} ${key}`, 404);
+  if (!found.exists && found.searchedAll) {
+    const hint = namespace === request.namespace || namespace === undefined ? '' : '. For another namespace, pass -n';
+    throw new StatusError(`history holds no ${kind} ${key}${hint}`, 404);
+  }
   // A hidden boolean or time reads as null, so a field that was purged before may no longer be found.
-  if (found.versions === 0 && found.searchedAll && equal === undefined)
-    throw new StatusError(`no recorded version of ${kind} ${key} has a value at ${field}: see "tidemark history"`, 404);
+  if (found.versions === 0 && found.searchedAll && equal === undefined) {
+    const hint = found.likely === undefined ? ': see "tidemark history"' : `. Did you mean ${found.likely}?`;
+    throw new StatusError(`no recorded version of ${kind} ${key} has a value at ${field}${hint}`, 404);
+  }
 
   const view = await requireView(table, stream, stream.watermark);
   const entry = await view.get(key);
-  const newest = entry && searchable(entry);
+  const newest = entry && (parseUnlessTooDeep(entry.body) as JsonObject | undefined);
   const hasField = entry !== undefined && (newest === undefined || valuesIn(newest, target) !== undefined);
   const { versions, searchedAll, uids, values, copies, foundAllCopies } = found;
   const liveCopies = copies
@@ -88,10 +93,14 @@ export async function purgeObject(caller: ReadCaller, name: string, request: Pur
   const isBehind = dryRun ? !isCurrent(stream, now()) : stream.seenAt < startedAt;
   const recordedUntil = isBehind && stream.goneAt === undefined ? stream.seenAt : undefined;
   const isOnAws = services.stack !== undefined;
+  const hasRule = ({ redact = [] }: { redact?: readonly string[] | undefined }): boolean =>
+    paths?.every((path) => hidesPath(redact, subject, path)) ?? false;
   const notes = unreachedNotes({
     cluster,
     subject,
     live: hasField,
+    hasRule: hasRule(registered),
+    isHiddenInShow: (await listClusters(table)).some(hasRule),
     liveCopies,
     foundAllCopies,
     revisions,

@@ -2,12 +2,12 @@
 import type { LoadedEpoch } from '../../changes/epochs.ts';
 import { objectHistory } from '../../changes/object-history.ts';
 import type { HasTime } from '../../common/deadline.ts';
-import { StatusError } from '../../common/errors.ts';
 import { lifeOf } from '../../history/model/mask.ts';
 import type { Copy } from '../../history/model/purges.ts';
 import type { FieldPath } from '../../kube/field-path.ts';
 import { hideValues, leavesAt } from '../../kube/hide-values.ts';
-import { parseJson, type Json, type JsonObject } from '../../kube/json.ts';
+import { parseUnlessTooDeep, type Json, type JsonObject } from '../../kube/json.ts';
+import { likelyPath } from '../../kube/path-hints.ts';
 import { HIDDEN } from '../../kube/sensitive.ts';
 import type { Table } from '../../store/table.ts';
 import type { Entry } from '../../wire/entries.ts';
@@ -32,6 +32,8 @@ export interface FoundValues {
   values: Json[];
   copies: Copy[];
   foundAllCopies: boolean;
+  /** The path that the user may have meant, if theirs matches nothing. */
+  likely: string | undefined;
 }
 
 /** The search only informs the user and finds copies. A purge covers every version, however many there are. */
@@ -49,16 +51,6 @@ export function valuesIn(
   return hasField ? { values, isShown: changed } : undefined;
 }
 
-/** Returns undefined for a version that is nested too deeply to search. */
-export function searchable({ body }: Entry): JsonObject | undefined {
-  try {
-    return parseJson(body) as JsonObject;
-  } catch (error) {
-    if (error instanceof StatusError) return undefined;
-    throw error;
-  }
-}
-
 /**
  * Reads the history twice, since a copy may be in a version that is read before the one with the value. `earlier` are
  * the copies of the last equal purge, and each call of `allowTime` starts the time for one reading.
@@ -73,19 +65,22 @@ export async function searchHistory(
   const [uids, values] = [new Set<string>(), new Set<Json>()];
   const matched = new Set<string>();
   let [exists, searchedAll, isShown] = [false, true, false];
+  let likely: string | undefined;
+  const [path] = target.paths ?? [];
   let hasTime = allowTime();
   for await (const [name, entry] of versionsOf(table, epochs, target)) {
     exists = true;
     if (uids.size < MAX_UIDS) uids.add(lifeOf(entry).uid);
-    const object = searchable(entry);
+    const object = parseUnlessTooDeep(entry.body) as JsonObject | undefined;
     const found = object === undefined ? { values: [], isShown: true } : valuesIn(object, target);
     if (found !== undefined) matched.add(name);
+    if (matched.size === 0 && object && path) likely ??= likelyPath(object, path);
     isShown ||= found?.isShown === true;
     for (const value of found?.values ?? []) if (values.size < MAX_VALUES) values.add(value);
     searchedAll = matched.size < ENOUGH_VERSIONS && hasTime();
     if (!searchedAll) break;
   }
-  const found = { exists, versions: matched.size, searchedAll, isShown, uids: [...uids], values: [...values] };
+  const found = { exists, versions: matched.size, searchedAll, isShown, likely, uids: [...uids], values: [...values] };
   const { resource, paths } = target;
   // Without a path every value goes, and so does every copy.
   if (paths === undefined) return { ...found, copies: [], foundAllCopies: true };
@@ -94,7 +89,7 @@ export async function searchHistory(
   let foundAll = searchedAll && values.size < MAX_VALUES;
   hasTime = allowTime();
   for await (const [name, entry] of versionsOf(table, epochs, target)) {
-    const object = searchable(entry);
+    const object = parseUnlessTooDeep(entry.body) as JsonObject | undefined;
     if (object === undefined) foundAll = false;
     else if (search.add(entry.version, object)) matched.add(name);
     if (hasTime()) continue;
