@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { StatusError } from '../../common/errors.ts';
+import { readFleet } from '../../contract/fleet-pages.ts';
 import type { StartedJobs } from '../../contract/jobs.ts';
 import {
   describePause,
@@ -100,8 +101,12 @@ interface ResumeGuard {
  */
 async function readGuarded(scope: PauseScope, since: number, signal: AbortSignal): Promise<ResumeGuard> {
   const { bundle, cluster } = scope;
-  const url = urlOf(bundle === undefined ? ['bundles'] : ['bundles', bundle], { cluster });
-  const status = await get<FleetStatus | BundleDetails>(url, signal).catch((error: unknown) => {
+  const path = bundle === undefined ? ['bundles'] : ['bundles', bundle];
+  const reading: Promise<FleetStatus | BundleDetails> =
+    bundle === undefined && cluster === undefined
+      ? readFleet((query) => get(urlOf(path, query), signal))
+      : get(urlOf(path, { cluster }), signal);
+  const status = await reading.catch((error: unknown) => {
     // A pause outlasts its bundle.
     if (error instanceof StatusError && error.code === 404) return undefined;
     throw error;
