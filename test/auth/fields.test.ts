@@ -57,6 +57,8 @@ afterAll(() => tidemark.stop());
 
 const RULE = { resource: 'cm', selector: 'picks=nothing', everyMs: HOUR };
 const TRUST = { issuer: 'https://issuer.invalid', audience: 'a', claims: { sub: 'a' }, role: 'viewer' };
+const RECEIVER = { url: 'http://127.0.0.1:9', format: 'json', on: ['drift'] };
+const PURGE = { kind: 'cm', field: undefined, dryRun: true };
 const plan = (rest: object, namespace?: string) => ({
   target: { clusters: ['dev'] },
   namespace: mine,
@@ -77,6 +79,8 @@ const REQUESTS: [string, object | undefined, number, number][] = [
   [`PUT ${DEV}`, { values: { replicas: '2' } }, 200, 403],
   ['PUT /v1/clusters/prod', { values: { replicas: '0' } }, 403, 403],
   [`PUT ${DEV}`, { uid: 'another' }, 409, 403],
+  [`PUT ${DEV}`, { redact: { add: ['cm/absent:data.a'] } }, 200, 403],
+  ['PUT /v1/clusters/prod', { redact: { add: ['cm/absent:data.a'] } }, 403, 403],
   ['PUT /v1/clusters/gone', {}, 403, 403],
   ['PUT /v1/clusters/new', {}, 403, 403],
   ['PUT /v1/clusters/prod', { retentionMs: DAY }, 403, 403],
@@ -93,6 +97,11 @@ const REQUESTS: [string, object | undefined, number, number][] = [
   ['POST /v1/tokens', { name: 'a', role: 'forwarder', clusters: ['dev'] }, 403, 403],
   ['POST /v1/tokens', { name: 'a', role: 'viewer', namespaces: [mine], expiresInMs: HOUR }, 403, 403],
   ['PUT /v1/trust/a', { ...TRUST, clusters: ['dev'], namespaces: [mine] }, 403, 403],
+
+  ['PUT /v1/receivers/a', { ...RECEIVER, clusters: ['dev'], bundles: ['moved'] }, 403, 403],
+  [`POST ${DEV}/purges`, { ...PURGE, name: 'moved', namespace: mine }, 200, 200],
+  [`POST ${DEV}/purges`, { ...PURGE, name: 'fleet', namespace: theirs }, 404, 403],
+  ['POST /v1/clusters/prod/purges', { ...PURGE, name: 'fleet', namespace: theirs }, 403, 503],
 
   ['PUT /v1/pauses', { forMs: HOUR, reason: 'all' }, 403, 403],
   ['PUT /v1/pauses', { cluster: 'prod' }, 403, 403],

@@ -414,18 +414,21 @@ describe('the packaged functions', () => {
     test('erase a purged value from them, and hide it from a warm function', async () => {
       const at = await write();
       await maintain();
-      const { name, annotations } = (await recorded(at)).items.at(-1).metadata;
+      const name = `s${truths.size - 1}`;
+      const noiseNow = async () =>
+        (await recorded(at)).items.find(({ metadata }) => metadata.name === name).metadata.annotations.noise;
+      const noise = await noiseNow();
       const holding = async () => {
         const keys = (await stored()).flatMap((names, i) =>
           names.map((one) => `${i ? 'packs' : 'batches'}/${folder}/${one}`),
         );
         const objects = await Promise.all(keys.map((key) => bucket.get(key)));
-        return objects.filter((bytes) => unpacked(bytes!).includes(annotations.noise)).length;
+        return objects.filter((bytes) => unpacked(bytes!).includes(noise)).length;
       };
       expect(await holding()).toBe(2);
       const field = ['--field', 'metadata.annotations.noise'];
       expect(await tidemark(['purge', `svc/${name}`, '-n', 'shop', ...field, '--yes', '--wait'])).toContain('35 days');
-      expect((await recorded(at)).items.at(-1).metadata.annotations).toEqual({ noise: 'redacted:hidden' });
+      expect(await noiseNow()).toBe('redacted:hidden');
       expect(await holding()).toBe(0);
     });
   });
