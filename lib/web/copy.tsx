@@ -33,7 +33,7 @@ export function ShellCommand({ words }: { words: readonly string[] }): VNode {
   const command = shellCommand(words);
   return (
     <div class="command">
-      <code>{command}</code>
+      <code>{command.split(/( )/).map((part) => (part.includes('-') ? <span>{part}</span> : part))}</code>
       <CopyButton text={() => command} title="Copy this command" />
     </div>
   );

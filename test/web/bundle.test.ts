@@ -84,6 +84,7 @@ describe('a bundle', () => {
       /containers\[name=web\]\.image\s+app:1\s+app:does-not-exist.*Failing pods.*(ImagePullBackOff|ErrImagePull)/s,
     );
     await expectText(page, '.objects li:first-child').toMatch(/^Deployment \S+\/web\s+In sync\s+Degraded/);
+    await expectText(page, '[aria-label=Objects] summary').toMatch(/^canary\s+Halted/);
     await button(page, '2 more objects').first().waitFor();
     await expectText(page, '.revision').toMatch(
       /^2\s+<img src=x.*5f3a9c1e7b2d of javascript:alert.call.*Failed.*1\s+Open the shop\s+local /s,
@@ -124,7 +125,7 @@ describe('a bundle', () => {
     await page.getByRole('link', { name: 'Changes in revision 2' }).press('Enter');
     expect(await (await reply).text()).not.toMatch(/hush|aHVzaC/);
     await expectText(page, '.compared').toMatch(
-      /Clusters and flags.*env=canary.*long\s+Changed.*line 149\s+old\s+new\s+line 151.*login\s+Changed\s+Values that are never shown have changed: stringData.password\n.*<img src=x onerror=alert\(2\)>\s+Added/s,
+      /long\s+Changed.*line 149\s+old\s+new\s+line 151.*login\s+Changed\s+Values that are never shown have changed: stringData.password\n.*<img src=x onerror=alert\(2\)>\s+Added.*Clusters and flags.*env=canary/s,
     );
     expect(await page.locator('.comparison').innerText()).not.toContain('line 140');
     await expect.poll(() => focused(page)).toBe('Compare revisions');
@@ -154,6 +155,15 @@ describe('a bundle', () => {
     await expectText(page, 'main').toContain(isPartial ? 'This is only a part of the bundle' : 'Open the shop');
     expect(await page.locator('[aria-haspopup]').allInnerTexts()).toEqual(buttons);
     expect((await page.locator('main').innerText()).includes('canary')).toBe(!isPartial);
+  });
+
+  // This comes last, because it makes a revision.
+  test('does not offer to go back to the revision that failed', async () => {
+    await paste(`tidemark rollback ${shop.name}`);
+    const page = await open(shop.name);
+    await opener(page, `Roll back ${shop.name}`).click();
+    await expectText(page, 'dialog').toMatch(/The previous revision, 2, failed.*under Revisions/);
+    expect(await button(page, 'Roll back').getAttribute('aria-disabled')).toBe('true');
   });
 });
 
@@ -322,6 +332,7 @@ describe('an action', () => {
     await opener(page, `Roll back ${shop.name}`).click();
     await expectText(page, '.effects').toMatch(/^Delete\s+ConfigMap \S+extra.*Change\s+ConfigMap \S+flags/s);
     await expectText(page, '.effects').toMatch(/PersistentVolumeClaim \S+data.*--allow-delete/s);
+    await expectText(page, '.effects ins').toContain('value');
     const command = await shownCommand(page);
     expect(command).toBe(`tidemark rollback ${shop.name} --to 1 --if-revision 2 --max-prune 1`);
     await expectUsable(page);

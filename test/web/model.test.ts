@@ -1,8 +1,11 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { ABSENCE } from '../../lib/apply/drift-reason.ts';
 import type { ObjectChange } from '../../lib/contract/changes.ts';
 import { outagesOf } from '../../lib/service/clusters/report.ts';
 import { addressOf, parseAddress } from '../../lib/web/change/address.ts';
+import { problemsOf } from '../../lib/web/fleet/problems.ts';
+import { localTime } from '../../lib/web/format.ts';
 import { covers, sequelOf } from '../../lib/web/timeline/coverage.ts';
 import { mergeOutages } from '../../lib/web/timeline/gaps.ts';
 import { marksOf } from '../../lib/web/timeline/marks.ts';
@@ -35,6 +38,60 @@ test('marks keep their order, hide no other, stay on the screen, and end as the 
     }
   });
   fc.assert(holds, SEEDED);
+});
+
+test("controllers' ticks move no other mark, and none is lost", () => {
+  const change = fc.record({ time: fc.integer({ min: 0, max: 1000 }), type: fc.constantFrom(...CHANGE_TYPES) });
+  const ticks = fc.array(fc.integer({ min: 0, max: 1000 }), { maxLength: 100, size: 'max' });
+  const scale = new Scale({ from: 0, to: 1000 }, 400, 18);
+  const typeOf = (one: ObjectChange) => (one.root ? 'folded' : changeTypeOf(one));
+  const holds = fc.property(fc.array(change, { maxLength: 40, size: 'max' }), ticks, (made, times) => {
+    const changes = [
+      ...made.map(({ time, type }) => ({ time, ...type })),
+      ...times.map((time) => ({ time, root: {} })),
+    ].sort((a, b) => a.time - b.time) as ObjectChange[];
+    const shown = (some: ObjectChange[]) =>
+      marksOf(some, scale, typeOf).flatMap(({ x, type, face }) => (type === 'folded' ? [] : { x, type, face }));
+    expect(shown(changes)).toEqual(shown(changes.filter(({ root }) => !root)));
+    const marks = marksOf(changes, scale, typeOf);
+    expect(marks.flatMap((mark) => mark.changes)).toEqual(changes);
+    expect(marks.filter(({ x }, i) => x < (marks[i - 1]?.x ?? -Infinity) + 17.9)).toEqual([]);
+  });
+  fc.assert(holds, SEEDED);
+});
+
+function problemsIn(cell: object) {
+  const clusters = [{ cluster: 'prod', objects: [], dropped: [], ...cell }];
+  const fleet = {
+    clusters: [{ name: 'prod', state: 'Recording' }],
+    bundles: [{ bundle: 'shop', revision: 2, clusters }],
+  };
+  return problemsOf({ ...fleet, pauses: [], unread: 0 } as never);
+}
+
+test('a missing object comes before those that were edited', () => {
+  const objects = ['it differs in data.a', ABSENCE.missing].map((reason) => ({
+    state: 'Paused',
+    lastKnown: 'Drifted',
+    reason,
+  }));
+  expect(problemsIn({ objects })).toMatchObject([
+    { step: expect.stringContaining('missing'), objects: { worst: [{ object: objects[1] }, { object: objects[0] }] } },
+  ]);
+});
+
+test('nobody is told to wait for an object whose rollout has halted', () => {
+  const objects = [{ state: 'InSync', health: 'Progressing' }];
+  expect(problemsIn({ objects, rollout: { state: 'Halted' } })[0]?.command).toContain('rollback');
+  expect(problemsIn({ objects, rollout: { state: 'Rolling' } })[0]?.step).toContain('If this lasts');
+});
+
+test('a cluster that records, but that a check could not reach, says when that was', () => {
+  const cell = { state: 'Unknown', reason: 'cannot reach https://prod.test', checkedAt: 1.8e12 };
+  const [own, later] = [true, false].map((blocked) => problemsIn({ ...cell, blocked })[0]);
+  expect(own?.cause).toContain(`found at ${localTime(1.8e12)}.`);
+  expect(own?.step).toContain('the next check will try again');
+  expect(later?.cause).toContain(`found at ${localTime(1.8e12)} or later.`);
 });
 
 test('gaps that share a moment are one outage, and those that only touch are two', () => {

@@ -19,6 +19,7 @@ export function BlockedNotice({ clusters }: { clusters: readonly ClusterStatus[]
 /** Shows what the dry runs found. */
 export function DryRunResults({ runs }: { runs: readonly DryRun[] }): VNode {
   const effects = useMemo(() => effectsOf(runs), [runs]);
+  const hasOneDiff = effects.filter(({ before, after }) => before && after).length === 1;
   const failed = runs.filter((run) => 'error' in run);
   const unchanged = runs.reduce((sum, run) => sum + ('result' in run ? run.result.unchanged : 0), 0);
   const tally = Object.keys(EFFECT_TONES).flatMap((kind) => {
@@ -45,13 +46,13 @@ export function DryRunResults({ runs }: { runs: readonly DryRun[] }): VNode {
         </p>
       )}
       <Cut class="ruled effects" items={effects} most={20} noun="object">
-        {(effect) => <EffectRow {...effect} />}
+        {(effect) => <EffectRow {...effect} isOpen={hasOneDiff && effect.before !== undefined} />}
       </Cut>
     </>
   );
 }
 
-function EffectRow({ kind, object, notes, places, before, after }: DryRunEffect): VNode {
+function EffectRow({ kind, object, notes, places, before, after, isOpen }: DryRunEffect & { isOpen: boolean }): VNode {
   return (
     <li>
       <p class="line">
@@ -63,7 +64,7 @@ function EffectRow({ kind, object, notes, places, before, after }: DryRunEffect)
       </p>
       {notes.length > 0 && <p class="muted">{notes.map(sentence).join(' ')}</p>}
       {after && (
-        <Folded title={before ? 'Diff' : 'Manifest'}>
+        <Folded title={before ? 'Diff' : 'Manifest'} isOpen={isOpen}>
           <Hunks before={before} after={after} same="Only values that are hidden differ." />
         </Folded>
       )}

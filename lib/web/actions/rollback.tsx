@@ -27,9 +27,25 @@ interface PreparedRollback extends PreparedAction {
   notices: string[];
 }
 
+/** Why the revision before the current one is no target unless the user names it. */
+interface NoDefaultTarget {
+  obstacle: string;
+}
+
 export function RollbackDialog(props: RollbackProps): VNode {
   const { bundle, from, to = from - 1, clusters } = props;
-  const preview = useOnce((signal) => prepare(props, signal));
+  const fetched = useOnce(async (signal) => (await checkDefaultTarget(props, signal)) ?? prepare(props, signal));
+  const { data } = fetched;
+  if (data !== undefined && 'obstacle' in data) {
+    return (
+      <ActionForm title={`Roll back ${bundle}`} verb="Roll back" action={undefined}>
+        <p class="notice">
+          {data.obstacle} Choose the revision that you mean, with its button under Revisions in the bundle's view.
+        </p>
+      </ActionForm>
+    );
+  }
+  const preview = { ...fetched, data };
   return (
     <ActionForm title={`Roll back ${bundle} from revision ${from} to ${to}`} verb="Roll back" action={preview.data}>
       <p>
@@ -53,6 +69,22 @@ export function RollbackDialog(props: RollbackProps): VNode {
   );
 }
 
+async function readRevision(bundle: string, number: number, signal: AbortSignal): Promise<RevisionInfo | undefined> {
+  const url = urlOf(['bundles', bundle, 'revisions'], { before: String(number + 1), limit: '1' });
+  return (await get<RevisionPage>(url, signal)).revisions.find((one) => one.number === number);
+}
+
+/** The server refuses these too, but with advice for the command line. */
+async function checkDefaultTarget(
+  { bundle, from, to }: RollbackProps,
+  signal: AbortSignal,
+): Promise<NoDefaultTarget | undefined> {
+  const previous = to === undefined ? await readRevision(bundle, from - 1, signal) : undefined;
+  if (previous?.action === 'delete') return { obstacle: `The previous revision, ${from - 1}, deleted the bundle.` };
+  if (previous?.rollout?.phase === 'Failed') return { obstacle: `The previous revision, ${from - 1}, failed.` };
+  return undefined;
+}
+
 async function prepare(
   { bundle, from: ifRevision, to: wanted }: RollbackProps,
   signal: AbortSignal,
@@ -60,12 +92,11 @@ async function prepare(
   const url = (...end: string[]): string => urlOf(['bundles', bundle, 'rollback', ...end]);
   const plan = await postDryRun<RollbackPlan>(url('plans'), { to: wanted, ifRevision, reportPrune: { objects: 0 } });
   const to = plan.restores;
-  const [started, { revisions }] = await Promise.all([
+  const [started, restores] = await Promise.all([
     postDryRun<StartedDiffs>(url('diffs'), { to, ifRevision }),
-    get<RevisionPage>(urlOf(['bundles', bundle, 'revisions'], { before: String(to + 1), limit: '1' }), signal),
+    readRevision(bundle, to, signal),
   ]);
-  const [restores] = revisions;
-  if (restores?.number !== to) throw new Error(`revision ${to} is no longer kept`);
+  if (restores === undefined) throw new Error(`revision ${to} is no longer kept`);
   const runs = await awaitDryRuns(started.jobs, signal);
 
   // The server refuses the rollback if it would by then prune more than this in any cluster.

@@ -10,7 +10,7 @@ import { describeObject } from '../../manifests/manifests.ts';
 import { seesAll } from '../actions/allowed.ts';
 import { PauseButton, PromoteButton, ResumeButton, RollbackButton } from '../actions/buttons.tsx';
 import { urlOf, useGet } from '../api.ts';
-import { Badge } from '../fleet/badge.tsx';
+import { Badge, HealthBadge } from '../fleet/badge.tsx';
 import { counted, localTime, sentence } from '../format.ts';
 import { Freshness } from '../freshness.tsx';
 import { Loaded, Notes } from '../states.tsx';
@@ -108,7 +108,7 @@ function Overview({ status }: { status: BundleDetails }): VNode {
   return (
     <div class="line overview">
       <Badge state={state} />
-      <Badge state={health} />
+      <HealthBadge health={health} />
       {(deleted || observe) && <span class="tag">{deleted ? 'deleted' : 'observed only'}</span>}
       <span class="muted">
         Revision {revision} by {author}, {localTime(createdAt)}

@@ -75,14 +75,11 @@ function ComparisonPage({
       {({ from, to, changes, next, remaining }) => (
         <>
           {start === 0 && (
-            <>
-              <p>
-                From revision {from.number} to {to.number}, {counted(changes.length, 'manifest')}{' '}
-                {changes.length === 1 ? 'differs' : 'differ'}
-                {remaining > 0 && `, and up to ${remaining} more`}.
-              </p>
-              <SettingsChange from={from} to={to} />
-            </>
+            <p>
+              From revision {from.number} to {to.number}, {counted(changes.length, 'manifest')}{' '}
+              {changes.length === 1 ? 'differs' : 'differ'}
+              {remaining > 0 && `, and up to ${remaining} more`}.
+            </p>
           )}
           {changes.map((change, i) => (
             <ChangedManifest {...change} isOpen={start + i < OPEN_AT_FIRST} />
@@ -93,6 +90,7 @@ function ComparisonPage({
               Up to {counted(remaining, 'more manifest')}
             </button>
           )}
+          {start === 0 && <SettingsChange from={from} to={to} />}
         </>
       )}
     </Loaded>

@@ -2,9 +2,9 @@ import type { VNode } from 'preact';
 import { SYNC_STATES, troubleRank, type BundleStatus, type ClusterStatus } from '../../contract/status.ts';
 import { objectId } from '../../manifests/manifests.ts';
 import { ShellCommand } from '../copy.tsx';
-import { Badge, labelOf } from '../fleet/badge.tsx';
+import { Badge, HealthBadge, labelOf, PlacementBadge } from '../fleet/badge.tsx';
 import { adviceOn } from '../fleet/bundle-problems.ts';
-import { worstFirst } from '../fleet/model.ts';
+import { objectGravity, worstFirst } from '../fleet/model.ts';
 import { differs, explain, Values } from '../fleet/objects.tsx';
 import { sentence } from '../format.ts';
 import { TimelineLink } from './links.tsx';
@@ -37,15 +37,15 @@ export function BundleObjects({ bundle, wanted }: { bundle: BundleStatus; wanted
   );
 }
 
-function ClusterLine({ cluster, state, health, revision, counts }: ClusterStatus): VNode {
+function ClusterLine({ cluster, state, health, revision, rollout, counts }: ClusterStatus): VNode {
   const tally = SYNC_STATES.toReversed().flatMap((of) =>
     counts[of] ? `${counts[of]} ${labelOf(of).toLowerCase()}` : [],
   );
   return (
     <span class="line">
       <strong>{cluster}</strong>
-      <Badge state={state} />
-      <Badge state={health} />
+      <PlacementBadge state={state} rollout={rollout} />
+      <HealthBadge health={health} />
       <span class="muted end">
         {[revision === 0 ? 'No revision yet' : `Revision ${revision}`, ...tally].join(' · ')}
       </span>
@@ -55,7 +55,7 @@ function ClusterLine({ cluster, state, health, revision, counts }: ClusterStatus
 
 function ClusterObjects({ bundle, status }: { bundle: BundleStatus; status: ClusterStatus }): VNode {
   const { cluster, reason, dropped } = status;
-  const objects = worstFirst(status.objects, troubleRank);
+  const objects = worstFirst(status.objects, objectGravity);
   const [worst] = objects;
   const advice = worst && troubleRank(worst) > 0 ? adviceOn(bundle, cluster, worst) : undefined;
   const withValues = bundle.partial ? [] : objects.filter(differs).slice(0, OBJECTS_WITH_VALUES);
@@ -77,7 +77,7 @@ function ClusterObjects({ bundle, status }: { bundle: BundleStatus; status: Clus
               {object.state === 'Paused' && object.lastKnown && <Badge state={object.lastKnown} />}
               <Badge state={object.state} />
             </span>
-            <Badge state={object.health} />
+            <HealthBadge health={object.health} />
             <span class="muted why">{explain(object).join('\n')}</span>
             {withValues.includes(object) && <Values bundle={bundle.bundle} cluster={cluster} object={object} />}
           </li>

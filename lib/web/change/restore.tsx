@@ -32,9 +32,13 @@ function cautionsOf({ object, next }: RestoreProps): string[] {
   );
   const runs = ['batch/v1 Job', 'v1 Pod'].includes(`${textIn(object, 'apiVersion')} ${textIn(object, 'kind')}`);
   return [
-    ...(next ? ['An object of this name was made after this deletion.'] : []),
-    ...(runs ? ['It will run again from the start.'] : []),
-    ...(owners.length > 0 ? [`It belonged to ${owners.join(' and ')}, and comes back with no owner.`] : []),
+    ...(next
+      ? ['Another object has had this name since. While it exists, "kubectl create" fails and changes nothing.']
+      : []),
+    ...(runs ? [`Once restored, this ${textIn(object, 'kind')} will run again from the start.`] : []),
+    ...(owners.length > 0
+      ? [`The deleted object belonged to ${owners.join(' and ')}, and comes back with no owner.`]
+      : []),
   ];
 }
 

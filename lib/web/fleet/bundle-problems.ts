@@ -2,9 +2,9 @@
 import { listSome } from '../../common/text.ts';
 import { PAUSED_ANNOTATION } from '../../kube/annotations.ts';
 import { describeStage } from '../../contract/rollouts.ts';
-import { troubleRank, type BundleStatus, type ObjectStatus } from '../../contract/status.ts';
+import type { BundleStatus, ObjectStatus } from '../../contract/status.ts';
 import { counted, localTime, sentence } from '../format.ts';
-import { worstFirst } from './model.ts';
+import { isMissing, objectGravity, worstFirst } from './model.ts';
 import type { FleetProblem, PlacedObject } from './problem-kinds.ts';
 
 /** Without a command, it is `tidemark status BUNDLE`. */
@@ -92,7 +92,7 @@ function targetFinding({ reason, rollout }: BundleStatus): BundleFinding | undef
 function objectsFinding(status: BundleStatus): BundleFinding | undefined {
   const { bundle, clusters, partial } = status;
   const all = clusters.flatMap(({ cluster, objects }) => objects.map((object) => ({ cluster, object })));
-  const worst = worstFirst(all, ({ object }) => troubleRank(object));
+  const worst = worstFirst(all, ({ object }) => objectGravity(object));
   const [first] = worst;
   if (first === undefined) return waitingFinding(status);
   const count = clusters.reduce((sum, { omitted }) => sum + (omitted?.objects ?? 0), all.length);
@@ -113,6 +113,12 @@ export function adviceOn(status: BundleStatus, cluster: string, object: ObjectSt
   if (state === 'Contested') {
     return { kind: 'Contested', step: 'Find the other writer. Stop it, or leave it the field with --ignore.', command };
   }
+  if (isMissing(object)) {
+    const step = status.observe
+      ? 'The bundle only observes. Take the missing object out of its manifests, or apply it without --observe.'
+      : 'The missing object is created when writing resumes. To do without it, take it out of the manifests and apply.';
+    return { kind: 'Drifted', step, command };
+  }
   if (state === 'Drifted') {
     const step = status.observe
       ? 'The bundle only observes. Put the live values in its manifests, or apply it without --observe.'
@@ -121,6 +127,9 @@ export function adviceOn(status: BundleStatus, cluster: string, object: ObjectSt
   }
   if (state === 'Paused') return { kind: 'Paused', step: `Remove the annotation ${PAUSED_ANNOTATION} to resume.` };
   if (state === 'Unknown') return { kind: 'State unknown', step: 'Mend the cause that the object names.' };
+  if (status.clusters.some((one) => one.cluster === cluster && one.rollout?.state === 'Halted')) {
+    return { kind: 'Rollout failed', ...fixOrRollBack(status) };
+  }
   if (state === 'Pending') return { kind: 'Pending', step: 'It goes on by itself, unless it is paused.' };
   return { kind: 'Not healthy yet', step: 'If this lasts, see what changed just before.', command };
 }

@@ -3,7 +3,7 @@ import type { VNode } from 'preact';
 import { useMemo, useState } from 'preact/hooks';
 import type { BundleStatus, ClusterStatus } from '../../contract/status.ts';
 import { hashOf } from '../view.ts';
-import { Badge, labelOf } from './badge.tsx';
+import { healthLabelOf, labelOf, PlacementBadge } from './badge.tsx';
 import { bundleGravity, columnsOf, worstFirst } from './model.ts';
 import { usePaged } from './pager.tsx';
 
@@ -126,16 +126,14 @@ function Cell({
       </td>
     );
   }
-  const { cluster, state, health, revision } = status;
+  const { cluster, state, health, revision, rollout } = status;
   return (
     <td>
       <a href={hashOf({ view: 'bundle', bundle, cluster })} {...focus}>
-        <Badge state={state} />
+        <PlacementBadge state={state} rollout={rollout} />
         <small>
-          <span class={health === 'Degraded' ? 'degraded' : undefined}>
-            {health === 'Unknown' ? 'Health unknown' : labelOf(health)}
-          </span>{' '}
-          · {revision === 0 ? 'none yet' : `r${revision}`}
+          <span class={health === 'Degraded' ? 'degraded' : undefined}>{healthLabelOf(health)}</span> ·{' '}
+          {revision === 0 ? 'none yet' : `r${revision}`}
         </small>
       </a>
     </td>

@@ -1,13 +1,13 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
-import { troubleRank, type BundleDetails } from '../../contract/status.ts';
+import type { BundleDetails } from '../../contract/status.ts';
 import type { Fetched } from '../api.ts';
 import { localTime } from '../format.ts';
 import { IconButton } from '../icons.tsx';
 import { Loaded } from '../states.tsx';
 import { go, hashOf } from '../view.ts';
-import { Badge } from './badge.tsx';
-import { worstFirst } from './model.ts';
+import { Badge, HealthBadge } from './badge.tsx';
+import { objectGravity, worstFirst } from './model.ts';
 import { ObjectList } from './objects.tsx';
 import { usePaged } from './pager.tsx';
 import { hasKeptLink } from './place.ts';
@@ -41,13 +41,13 @@ function AllObjects({ bundle, state, health, revision, author, createdAt, partia
     [...objects, ...dropped].map((object): PlacedObject => ({ cluster, object })),
   );
   const rank = ({ object }: PlacedObject): number =>
-    'state' in object ? troubleRank(object) : object.failed ? 99 : 0.5;
+    'state' in object ? objectGravity(object) : object.failed ? 99 : 0.5;
   const [shown, pager] = usePaged('objects', worstFirst(all, rank), OBJECTS_SHOWN);
   return (
     <div class="card">
       <div class="about">
         <Badge state={state} />
-        <Badge state={health} />
+        <HealthBadge health={health} />
         {partial && <span class="tag">partial view</span>}
         <span class="muted">
           Revision {revision} by {author}, {localTime(createdAt)}

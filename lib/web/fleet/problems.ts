@@ -78,13 +78,30 @@ function clusterProblem(
     return { ...about, ...SILENCES[silence?.cause ?? 'forwarder'], cause };
   }
   if (unknown.length === 0) return undefined;
-  const reason = unknown.flatMap(([, cell]) => cell.reason ?? [])[0] ?? 'some of its objects cannot be seen';
+  const explained = unknown.find(([, cell]) => cell.reason !== undefined)?.[1];
+  const reason = explained?.reason ?? 'some of its objects cannot be seen';
+  // This reason is stored, and so outlasts an outage until the next check.
+  if (explained !== undefined && reason.startsWith('cannot reach')) {
+    return {
+      ...about,
+      kind: 'State unknown',
+      cause: sentence(reason) + whenFound(explained) + unseen,
+      step: 'The cluster is recording, and the next check will try again. If this lasts, find out which link fails.',
+    };
+  }
   return {
     ...about,
     kind: 'State unknown',
     cause: sentence(reason) + unseen,
     step: 'Find out which link to the cluster fails.',
   };
+}
+
+/** Unless the bundle's own check failed, the reason comes from a later request to the cluster. A pause hides which. */
+function whenFound({ checkedAt, blocked, reason }: ClusterStatus): string {
+  if (checkedAt === undefined) return '';
+  const isOwn = blocked && !reason?.includes(' is paused');
+  return ` That was found at ${localTime(checkedAt)}${isOwn ? '' : ' or later'}.`;
 }
 
 function pauseProblem(pause: Pause): FleetProblem {

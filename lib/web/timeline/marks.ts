@@ -15,12 +15,39 @@ export interface Mark {
 const MOST_SHIFT = 4;
 
 /**
+ * Controllers' ticks come by the dozen, and must not push a mark from its time. So the other marks are placed first. A
+ * tick gets a place only where they leave room, and otherwise joins its neighbour.
+ */
+export function marksOf(
+  changes: readonly ObjectChange[],
+  scale: Scale,
+  typeOf: (change: ObjectChange) => ChangeType,
+): Mark[] {
+  const { markWidth: width, range } = scale;
+  const own = changes.filter((change) => typeOf(change) !== 'folded');
+  const markOfOwn = placeInOrder(own, scale, typeOf).flatMap((mark) => mark.changes.map(() => mark));
+  const marks: Mark[] = [];
+  let passed = 0;
+  for (const change of changes) {
+    const [last, next] = [marks.at(-1), markOfOwn[passed]];
+    const x = scale.x(Math.min(change.time, range.to));
+    const isOwn = change === own[passed];
+    if (isOwn) passed++;
+    if (last !== undefined && (last === next || (!isOwn && x < last.x + width))) last.changes.push(change);
+    else if (next !== undefined && (isOwn || x > next.x - width))
+      marks.push(Object.assign(next, { changes: [change] }));
+    else marks.push({ x, changes: [change], face: change, type: 'folded' });
+  }
+  return marks;
+}
+
+/**
  * A repair follows its drift within a pixel, and neither may hide the other. So marks that would overlap stand side by
  * side, in order, and only neighbours merge. A mark of several types shows the last, so a row ends as its object did:
  *
  *   created, changed, changed, deleted, repair  →  + ●² × ◆          drift, repair, and so on ten times  →  ▲ ◆ ▲ ◆ ◆¹⁶
  */
-export function marksOf(
+function placeInOrder(
   changes: readonly ObjectChange[],
   scale: Scale,
   typeOf: (change: ObjectChange) => ChangeType,
@@ -50,6 +77,5 @@ export function marksOf(
 
 function absorb(mark: Mark, { changes, face, type }: Mark): void {
   for (const change of changes) mark.changes.push(change);
-  // An owner's own change matters more than what followed from it.
-  if (type !== mark.type && type !== 'folded') Object.assign(mark, { face, type });
+  if (type !== mark.type) Object.assign(mark, { face, type });
 }

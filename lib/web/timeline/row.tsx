@@ -119,6 +119,8 @@ function MarkCell({
   const change = pointed ?? open ?? face;
   // Each click on a mark that stands for several changes opens the next.
   const next = open ? (changes[changes.indexOf(open) + 1] ?? changes[0]) : face;
+  // The ticks that have joined a deletion do not make it several deletions.
+  const count = type === 'folded' ? changes.length : changes.filter((one) => typeIn(row, one) !== 'folded').length;
   const more = changes.length > 1 ? ` (${changes.indexOf(change) + 1} of ${changes.length} here)` : '';
   return (
     <g
@@ -132,9 +134,9 @@ function MarkCell({
       <rect class="target" x={-width / 2} y={-height / 2} width={width} height={height} />
       <rect class="ring" x="-9" y="-12" width="18" height="24" rx="5" />
       <Shape type={type} />
-      {changes.length > 1 && (
+      {count > 1 && (
         <text x="4" y="-6">
-          {changes.length > 99 ? '99+' : changes.length}
+          {count > 99 ? '99+' : count}
         </text>
       )}
     </g>
