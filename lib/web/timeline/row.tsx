@@ -1,6 +1,7 @@
 import type { VNode } from 'preact';
 import { useMemo } from 'preact/hooks';
 import type { ObjectChange } from '../../contract/changes.ts';
+import { addressOf } from '../change/address.ts';
 import { counted, fullName } from '../format.ts';
 import { Icon } from '../icons.tsx';
 import { Gaps } from './axis.tsx';
@@ -95,8 +96,9 @@ export function ObjectRow({ row, index, track }: { row: TimelineRow; index: numb
           {loadedTo !== undefined && <rect class="unloaded" {...scale.band(loadedTo, Infinity)} height="100%" />}
           <path class="spans" d={spansOf(marks, scale, sizes.track / 2)} />
         </g>
+        {/* Ticks come and go with the zoom, and a mark that is being clicked must not turn into one. */}
         {marks.map((mark) => (
-          <MarkCell mark={mark} row={row} track={track} />
+          <MarkCell key={addressOf(mark.face)} mark={mark} row={row} track={track} />
         ))}
       </svg>
     </div>
