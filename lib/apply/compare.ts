@@ -3,7 +3,7 @@ import { shownPath } from '../kube/redactor.ts';
 import { printPath } from '../patch/field.ts';
 import { merge } from '../patch/merge.ts';
 import { cachedInSync, isHistoryCurrent, isOpaque } from './cached-outcome.ts';
-import { ABSENCE, differsIn } from './drift-reason.ts';
+import { ABSENCE, differsIn } from '../patch/drift-reason.ts';
 import { mergeInputFor } from './plan.ts';
 import { fetchObject } from './requests.ts';
 import { ApplyState } from './state.ts';

@@ -33,10 +33,12 @@ export function joinPages(earlier: FleetPage, later: FleetPage): FleetPage {
     bundles.set(one.bundle, known === undefined ? one : joinBundle(known, one));
   }
   // A scoped token is shown a bundle's pause only on a page that has the bundle.
-  const pauses = new Map([...earlier.pauses, ...later.pauses].map((one) => [`${one.cluster}#${one.bundle}`, one]));
+  const pauses = new Map(
+    [...earlier.pauses, ...later.pauses].map((one) => [`${one.cluster ?? '*'}#${one.bundle ?? '*'}`, one]),
+  );
   return {
     bundles: [...bundles.values()].sort((a, b) => (a.bundle < b.bundle ? -1 : 1)),
-    pauses: [...pauses.values()],
+    pauses: [...pauses].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, one]) => one),
     unrecorded: [...earlier.unrecorded, ...later.unrecorded],
     rest: later.rest,
   };

@@ -1,6 +1,7 @@
 import type { HealthState } from '../health/health.ts';
 import type { Version } from '../kube/version.ts';
 import type { Identity } from '../manifests/manifests.ts';
+import { ABSENCE } from '../patch/drift-reason.ts';
 import type { Target } from './bundles.ts';
 import type { ChangeUser, FieldChange } from './changes.ts';
 import type { LeftOut } from './diff.ts';
@@ -122,6 +123,15 @@ export function troubleRank({
   health,
 }: Pick<ObjectStatus, 'state' | 'lastKnown' | 'health'>): number {
   return 1 + Math.max(TROUBLES.indexOf(lastKnown ?? state), health === 'Unknown' ? -1 : TROUBLES.indexOf(health));
+}
+
+export function isMissing({ state, lastKnown, reason }: ObjectStatus): boolean {
+  return (lastKnown ?? state) === 'Drifted' && reason?.startsWith(ABSENCE.missing) === true;
+}
+
+/** Among drifted objects, one that is gone comes before those that were edited. */
+export function objectGravity(object: ObjectStatus): number {
+  return troubleRank(object) + (isMissing(object) ? 0.5 : 0);
 }
 
 /** In each field, `old` is the live value and `new` the wanted one. Values that are secret or not recorded are left out. */

@@ -1,5 +1,5 @@
 // Says what is wrong with an object, and which of that is news. These functions are pure.
-import { readDriftReason } from '../apply/drift-reason.ts';
+import { readDriftReason } from '../patch/drift-reason.ts';
 import type { NotifiedEvent, Topic } from '../contract/notify.ts';
 import type { ObjectRecord } from '../inventory/records.ts';
 import { valuelessPaths } from '../notices/paths.ts';

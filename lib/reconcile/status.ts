@@ -1,5 +1,5 @@
 // Turns the outcome of applying an object into what `status` and `diff` show.
-import { ABSENCE, differsIn, keepsChanging } from '../apply/drift-reason.ts';
+import { ABSENCE, differsIn, keepsChanging } from '../patch/drift-reason.ts';
 import type { FieldsLeftAlone } from '../apply/last-applied.ts';
 import type { Outcome, Recorded } from '../apply/types.ts';
 import type { ObjectDiff } from '../contract/diff.ts';

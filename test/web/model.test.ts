@@ -1,6 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
-import { ABSENCE } from '../../lib/apply/drift-reason.ts';
+import { ABSENCE } from '../../lib/patch/drift-reason.ts';
 import type { ObjectChange } from '../../lib/contract/changes.ts';
 import { outagesOf } from '../../lib/service/clusters/report.ts';
 import { addressOf, parseAddress } from '../../lib/web/change/address.ts';

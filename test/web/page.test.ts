@@ -49,7 +49,7 @@ const mark = (page: Page, name: RegExp) => page.getByRole('gridcell', { name });
 
 test('the fleet says why an object is not in sync, and leads to its timeline', async () => {
   const page = await open('');
-  await expectText(page, '[aria-label=prod]').toMatch(/Recording\s+Lag\s+\d\w+\s+Gaps\s+0/);
+  await expectText(page, '[aria-label=prod]').toMatch(/Recording\s+Pause…\s+Lag\s+\d\w+\s+Gaps\s+0/);
   await expectText(page, '.problem:first-child').toMatch(/Service default\/gateway.*Failed.*between 1 and 65535/s);
   await page.goto(`${ui.origin}/#view=fleet&bundle=shop`);
   await expectText(page, '[aria-label=shop]').toMatch(/Deployment shop\/web.*Repaired at .*image/s);

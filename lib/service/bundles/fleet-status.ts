@@ -5,7 +5,13 @@ import { authorize, visiblePauses } from '../../auth/policy.ts';
 import { listBundles, type Revision } from '../../bundles/bundles.ts';
 import type { Cluster } from '../../clusters/clusters.ts';
 import type { FleetPage } from '../../contract/fleet-pages.ts';
-import { troubleRank, type BundleStatus, type ClusterStatus, type FleetStatus } from '../../contract/status.ts';
+import {
+  objectGravity,
+  troubleRank,
+  type BundleStatus,
+  type ClusterStatus,
+  type FleetStatus,
+} from '../../contract/status.ts';
 import { recordsByBundle } from '../../inventory/bundle-records.ts';
 import { listPlacements } from '../../inventory/placements.ts';
 import type { Caller } from '../caller.ts';
@@ -77,7 +83,9 @@ async function readColumn(
 }
 
 function abridged(status: ClusterStatus): ClusterStatus {
-  const troubled = status.objects.filter((one) => troubleRank(one) > 0).sort((a, b) => troubleRank(b) - troubleRank(a));
+  const troubled = status.objects
+    .filter((one) => troubleRank(one) > 0)
+    .sort((a, b) => objectGravity(b) - objectGravity(a));
   const left = status.dropped.toSorted((a, b) => Number(b.failed) - Number(a.failed));
   const [objects, dropped] = [troubled.slice(0, SHOWN_IN_LIST), left.slice(0, SHOWN_IN_LIST)];
   const omitted = { objects: troubled.length - objects.length, dropped: left.length - dropped.length };

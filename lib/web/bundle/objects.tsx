@@ -1,10 +1,16 @@
 import type { VNode } from 'preact';
-import { SYNC_STATES, troubleRank, type BundleStatus, type ClusterStatus } from '../../contract/status.ts';
+import {
+  objectGravity,
+  SYNC_STATES,
+  troubleRank,
+  type BundleStatus,
+  type ClusterStatus,
+} from '../../contract/status.ts';
 import { objectId } from '../../manifests/manifests.ts';
 import { ShellCommand } from '../copy.tsx';
 import { Badge, HealthBadge, labelOf, PlacementBadge } from '../fleet/badge.tsx';
 import { adviceOn } from '../fleet/bundle-problems.ts';
-import { objectGravity, worstFirst } from '../fleet/model.ts';
+import { worstFirst } from '../fleet/model.ts';
 import { differs, explain, Values } from '../fleet/objects.tsx';
 import { sentence } from '../format.ts';
 import { TimelineLink } from './links.tsx';

@@ -2,9 +2,9 @@
 import { listSome } from '../../common/text.ts';
 import { PAUSED_ANNOTATION } from '../../kube/annotations.ts';
 import { describeStage } from '../../contract/rollouts.ts';
-import type { BundleStatus, ObjectStatus } from '../../contract/status.ts';
+import { isMissing, objectGravity, type BundleStatus, type ObjectStatus } from '../../contract/status.ts';
 import { counted, localTime, sentence } from '../format.ts';
-import { isMissing, objectGravity, worstFirst } from './model.ts';
+import { worstFirst } from './model.ts';
 import type { FleetProblem, PlacedObject } from './problem-kinds.ts';
 
 /** Without a command, it is `tidemark status BUNDLE`. */

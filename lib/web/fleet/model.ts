@@ -1,7 +1,7 @@
 // What Fleet shows, worked out from the two replies: the filter, the order and the counts.
 import type { ClusterReport } from '../../contract/clusters.ts';
 import type { Pause } from '../../contract/pauses.ts';
-import { troubleRank, type BundleStatus, type ClusterStatus, type ObjectStatus } from '../../contract/status.ts';
+import { troubleRank, type BundleStatus, type ClusterStatus } from '../../contract/status.ts';
 
 export interface FleetModel {
   clusters: ClusterReport[];
@@ -36,15 +36,6 @@ export function filtered(fleet: FleetModel, filter: string = ''): FleetModel {
 /** `Unknown` and `Paused` can stand over an object that had failed or drifted, so the worst object counts too. */
 export function gravityOf({ state, health, objects }: ClusterStatus): number {
   return Math.max(troubleRank({ state, health }), ...objects.slice(0, 1).map(troubleRank));
-}
-
-export function isMissing({ state, lastKnown, reason }: ObjectStatus): boolean {
-  return (lastKnown ?? state) === 'Drifted' && reason?.startsWith('it does not exist') === true;
-}
-
-/** Among drifted objects, one that is gone comes before those that were edited. */
-export function objectGravity(object: ObjectStatus): number {
-  return troubleRank(object) + (isMissing(object) ? 0.5 : 0);
 }
 
 /** Sorts worst first, and otherwise keeps the order. */

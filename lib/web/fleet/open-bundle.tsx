@@ -1,13 +1,13 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
-import type { BundleDetails } from '../../contract/status.ts';
+import { objectGravity, type BundleDetails } from '../../contract/status.ts';
 import type { Fetched } from '../api.ts';
 import { localTime } from '../format.ts';
 import { IconButton } from '../icons.tsx';
 import { Loaded } from '../states.tsx';
 import { go, hashOf } from '../view.ts';
 import { Badge, HealthBadge } from './badge.tsx';
-import { objectGravity, worstFirst } from './model.ts';
+import { worstFirst } from './model.ts';
 import { ObjectList } from './objects.tsx';
 import { usePaged } from './pager.tsx';
 import { hasKeptLink } from './place.ts';

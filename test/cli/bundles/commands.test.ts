@@ -212,7 +212,9 @@ it('checks objects that are in sync with no request to the cluster, and few to t
   const spies = [vi.spyOn(table, 'get'), vi.spyOn(table, 'getMany'), vi.spyOn(table, 'put')];
   await tidemark.sync();
   // A check reads the bundle's item again every 200 ms, so the number of those reads depends only on the machine.
-  const calls = spies.flatMap(({ mock }) => mock.calls).filter(([key]) => key.pk !== 'bundles');
+  const calls = spies
+    .flatMap(({ mock }) => mock.calls)
+    .filter(([keys]) => [keys].flat().some(({ pk }) => pk !== 'bundles'));
   expect(calls.filter((call) => JSON.stringify(call).includes(name)).length).toBeLessThan(objects.length / 10);
   vi.restoreAllMocks();
 });
