@@ -1,6 +1,7 @@
 // Reads from two versions of an object what the join needs to know of the write between them.
 import { SECOND } from '../common/time.ts';
 import { getIn, listIn, textIn, type Json, type JsonObject } from '../kube/json.ts';
+import { renewedEntries } from '../kube/writers.ts';
 import { MANAGER_LENGTH } from './events.ts';
 import type { SeenChange } from './join.ts';
 
@@ -25,9 +26,8 @@ export function factsOf(
 
   // A client may send managedFields of its own, so an entry that is older than the previous version proves nothing.
   const second = latestSecondOf(is);
-  const known = new Set(entriesOf(was).map(signature));
-  const managers = entriesOf(is)
-    .filter((entry) => timeIn(entry, 'time') === second && !known.has(signature(entry)))
+  const managers = renewedEntries(was, is)
+    .filter((entry) => timeIn(entry, 'time') === second)
     .map((entry) => (textIn(entry, 'manager') ?? '').slice(0, MANAGER_LENGTH));
   const isDated = managers.length > 0 && second >= latestSecondOf(was);
   return { action: 'modified', uid, dated: isDated ? { second, managers } : undefined };
@@ -36,7 +36,8 @@ export function factsOf(
 /** The latest time that the API server has written into the object, or 0. */
 export function latestSecondOf(object: JsonObject): number {
   const created = timeIn(object, 'metadata', 'creationTimestamp');
-  return entriesOf(object).reduce<number>((time, entry) => Math.max(time, timeIn(entry, 'time')), created);
+  const entries = listIn(object, 'metadata', 'managedFields');
+  return entries.reduce<number>((time, entry) => Math.max(time, timeIn(entry, 'time')), created);
 }
 
 function evictionTimeOf(pod: JsonObject): number {
@@ -49,14 +50,6 @@ function evictionTimeOf(pod: JsonObject): number {
 
 function datedAt(second: number): SeenChange['dated'] {
   return second > 0 ? { second } : undefined;
-}
-
-function entriesOf(object: JsonObject): Json[] {
-  return listIn(object, 'metadata', 'managedFields');
-}
-
-function signature(entry: Json): string {
-  return JSON.stringify(['manager', 'operation', 'subresource', 'time'].map((field) => textIn(entry, field)));
 }
 
 function timeIn(value: Json | undefined, ...path: string[]): number {

@@ -3,10 +3,10 @@ import { textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { hasPurgedValues } from '../kube/purged-values.ts';
 import { apiVersionOf, splitObjectKey } from '../kube/resource.ts';
 import { hasRedactedValues, placeholderIn } from '../kube/sensitive.ts';
+import { writersOf } from '../kube/writers.ts';
 import { objectOf } from '../wire/entries.ts';
 import { changedFields } from './fields.ts';
 import { alignedWith, provenWriters, writeBetween } from './hidden.ts';
-import { writersOf } from './managers.ts';
 import type { ObjectVersion, Transition } from './steps.ts';
 
 export function objectIn(state: ObjectVersion | undefined): JsonObject | undefined {

@@ -3,10 +3,10 @@ import type { FieldChange, Noise } from '../contract/changes.ts';
 import { STAMP_ANNOTATION } from '../kube/annotations.ts';
 import { withNotedDigests } from '../kube/hide-values.ts';
 import { getIn, isObject, jsonEqual, listIn, type Json, type JsonObject } from '../kube/json.ts';
+import { writersOf } from '../kube/writers.ts';
 import { elementField, memberField, printPath, rootField, type Field } from '../patch/field.ts';
 import { isBookkeeping, omit } from '../patch/prepare.ts';
 import { elementKeyOf, inferSchema, type Schema } from '../patch/schema.ts';
-import { writersOf } from './managers.ts';
 
 /** These fields change with every write, so they tell the user nothing. */
 const NEVER_SHOWN = new Set(['resourceVersion', 'generation', 'managedFields']);

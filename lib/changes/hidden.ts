@@ -3,7 +3,7 @@ import { STAMP_FIELD_MANAGER } from '../kube/annotations.ts';
 import { leavesOf, setIn, withNotedDigests } from '../kube/hide-values.ts';
 import { getIn, isObject, listIn, textIn, type Json, type JsonObject } from '../kube/json.ts';
 import { HIDDEN, isRedacted, placeholderIn } from '../kube/sensitive.ts';
-import { writersOf } from './managers.ts';
+import { writersOf } from '../kube/writers.ts';
 
 /**
  * Gives `a` with `b`'s values wherever the two cannot be compared, or undefined if there is no such place. A plain value

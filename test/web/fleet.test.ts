@@ -232,7 +232,7 @@ test("a time in a server's text becomes local, unless it is a value or part of a
   );
 });
 
-// This comes last, because it adds problems.
+// The tests from here on add problems, so they come last.
 test('a rollout that failed, and one that awaits promotion, each have their next step', async () => {
   await tidemark.request('PUT', '/v1/clusters/canary', { labels: { env: 'canary' } });
   await apply('staged', [configMap('staged')], { cluster: ['prod', 'canary'], stage: ['env=canary'], manual: true });
@@ -282,4 +282,14 @@ test('pages of one cluster add up to the whole list, for any token', async () =>
   expect((await statusOf('orphan')).reason).toBe('there is no cluster gone any more');
   expect((await statusOf('nowhere')).reason).toBe('no cluster matches its selector');
   expect((await tidemark.request('GET', '/v1/bundles?limit=0')).status).toBe(400);
+});
+
+test('an object that is gone is not cut from the list by those that were edited', async () => {
+  await cluster.ok('DELETE', `/api/v1/namespaces/${namespace}/configmaps/drifts-6`);
+  await eventually(async () => {
+    const { bundles } = (await tidemark.request('GET', '/v1/bundles')).body;
+    const [{ objects, omitted }] = bundles.find(({ bundle }) => bundle === 'app-24').clusters;
+    expect(objects.slice(0, 2)).toMatchObject([{ name: 'gateway' }, { name: 'drifts-6' }]);
+    expect(omitted.objects).toBe(2);
+  });
 });
