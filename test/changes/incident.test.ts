@@ -4,6 +4,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest';
 import { parseAllDocuments } from 'yaml';
+import { sleep } from '../../lib/common/wait.ts';
+import { CATCH_UP } from '../../lib/contract/changes.ts';
 import { readJob, readResult, startJob } from '../../lib/work/jobs.ts';
 import { runJob } from '../../lib/workers/jobs.ts';
 import { installWidgets } from '../api/kube/widgets.ts';
@@ -446,6 +448,8 @@ test('from the notification, to who did it, to the fix', async () => {
   await eventually(async () => {
     expect((await cli('history', 'cm/routes', '-n', 'store')).stdout).toContain('created by admin with kubectl-create');
   });
+  // For this long after the restart a change may be a replayed one, and has no exact time.
+  await sleep(CATCH_UP);
   const before = await recordedTime();
 
   const asAnn = (...args: string[]) => cluster.kubectl([...args, '-n', 'store', '--token=ann']);

@@ -104,8 +104,9 @@ export async function openFirefox() {
         'key',
         text.split('').flatMap((value) => ['keyDown', 'keyUp'].map((type) => ({ type, value }))),
       ),
-    /** Waits for an element, and clicks its middle with the mouse. */
-    async click(selector: string) {
+    /** Waits for an element to be there and enabled, and clicks its middle with the mouse. */
+    async click(target: string) {
+      const selector = `${target}:not([aria-disabled=true], :disabled)`;
       await expect.poll(() => evaluate(`${all(selector)}.length > 0 || document.body.innerText`)).toBe(true);
       const [x, y] = await evaluate(`{
         const [found] = ${all(selector)};
