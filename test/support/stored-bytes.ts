@@ -1,6 +1,7 @@
 // Searches all that a table and its bucket hold. It shares no code with erasing, so it cannot miss the same place.
 import { existsSync, readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
+import { setImmediate } from 'node:timers/promises';
 import { brotliDecompressSync, constants } from 'node:zlib';
 import { paginateScan, type DynamoDBClient } from '@aws-sdk/client-dynamodb';
 import { unpacked } from './unpacked.ts';
@@ -37,6 +38,11 @@ export async function placesHolding(
   const paths = existsSync(bucketPath) ? readdirSync(bucketPath, { recursive: true, encoding: 'utf8' }) : [];
   for (const file of paths.filter((path) => path.split('/').length === 3))
     stored.set(file, [readFileSync(join(bucketPath, file))]);
-  const holds = (parts: Buffer[]) => formsOf(Buffer.concat(parts)).some((form) => form.includes(text));
-  return [...stored].flatMap(([place, parts]) => (holds(parts) ? place : []));
+  const places: string[] = [];
+  for (const [place, parts] of stored) {
+    if (formsOf(Buffer.concat(parts)).some((form) => form.includes(text))) places.push(place);
+    // The search takes seconds, and the soak's proxies run in this process. Blocking them would make history stale.
+    await setImmediate();
+  }
+  return places;
 }
