@@ -1,6 +1,7 @@
 import { writeFileSync } from 'node:fs';
 import { open } from 'node:fs/promises';
 import { join } from 'node:path';
+import { isDeepStrictEqual } from 'node:util';
 import type { TestCluster } from '../support/cluster.ts';
 import type { Write } from './checkers.ts';
 import { LARGE_NAMESPACE, NAMESPACE, type Body } from './objects.ts';
@@ -89,7 +90,8 @@ export class Audit {
   #take({ verb, requestURI, userAgent, objectRef, requestObject, responseObject }: Body): void {
     const version = verb === 'delete' ? undefined : responseObject.metadata.resourceVersion;
     const changedNothing = this.#versions.has(version);
-    if (version !== undefined) this.#versions.add(version);
+    // An empty patch is answered with the version that another write made, and can be logged before that write.
+    if (version !== undefined && !isDeepStrictEqual(requestObject, {})) this.#versions.add(version);
     const path = `${requestURI.split('?')[0]}${verb === 'create' ? `/${objectRef.name}` : ''}`;
     if (userAgent === 'tidemark') {
       const isStamp = isStampRequest(requestURI);
