@@ -34,12 +34,13 @@ export const LONG_FILES = [
   'forwarder/faults',
   'api/kube/{breaks,differential}',
   'audit/real',
-  'changes/incident',
+  'changes/{incident,model}',
   'history/{model,purge,reads}',
   'e2e/{demo,pack,purge,redaction,repository}',
+  'cli/clusters/add',
   'cli/manifests/long-documents',
   'notify/product',
-  'relay/isolated',
+  'relay/{exchange,isolated}',
   'local/sandbox/{server,test-support}',
 ].map((name) => `test/${name}.test.ts`);
 const ALL = 'test/**/*.test.ts';
