@@ -62,8 +62,8 @@ function firstPath(fields: Json | undefined): string[] {
 }
 
 /**
- * The controller that scaled the object. After a scale to 0, managedFields names no owner, neither for that scale nor
- * for any later one. Those are credited to the `last` controller seen:
+ * The controller that scaled the object. managedFields names no owner for a scale to 0, nor for any scale after that or
+ * after one that left our count as it was. Those are credited to the `last` controller seen:
  *
  *   keda scales to 5, to 0, to 3   →   the owners are keda, nobody, nobody   →   all three stand
  */

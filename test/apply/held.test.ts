@@ -84,6 +84,16 @@ test.each([5, 2])(
   },
 );
 
+test('after a scale that changes nothing, one scale has no manager and is undone, and the next stays', async () => {
+  const it = await created(deployment({ spec: { replicas: 2 } }));
+  await it.scale(2, 'keda');
+  await it.scale(5, 'keda');
+  expect(JSON.stringify((await it.get()).metadata.managedFields)).not.toContain('keda');
+  expect((await it.again()).kind).toBe('patched');
+  await it.scale(5, 'keda');
+  expect((await it.again()).yielded).toEqual([{ path: 'spec.replicas', reason: 'scaled by keda' }]);
+});
+
 test('a scale by an interactive client is undone', async () => {
   const it = await created(deployment({ spec: { replicas: 2 } }));
   for (const manager of ['k9s', 'Mozilla', 'oc', 'Lens', 'headlamp', 'dashboard', 'kubectl.exe']) {

@@ -53,8 +53,10 @@ export class Hands {
     const [user, url] = [users.next(), `${path}?fieldManager=${manager}`];
     const reply = await cluster.request('PUT', url, seen.body, actingAs(user)).catch(() => undefined);
     users.wrote(user, seen.body.metadata.resourceVersion, reply);
-    // Its reply has the same version, or that of a repair.
-    if (user === HANDS[0]) await cluster.request('PATCH', url, {}, actingAs(IDLER)).catch(() => undefined);
+    // Its reply has the same version, or that of a repair. On `scale` it would make the server forget who scales next,
+    // which is a known limit: see docs/fields.md.
+    if (user === HANDS[0] && !path.endsWith('/scale'))
+      await cluster.request('PATCH', url, {}, actingAs(IDLER)).catch(() => undefined);
     return reply?.status === 200;
   }
 
