@@ -99,6 +99,12 @@ ${table(
     ['`kind`', 'As kubectl names it. For `export`, `all` or `ns` with a namespace is all of that namespace'],
     ['`include`', 'Any of `status`, `events` and `stamps`, with commas between'],
     ['`net`', '`true` for the difference between the two ends alone'],
+    ['`user`', 'The whole name, as the [audit log](audit.md) has it'],
+    ['`bundle`', "Only this bundle's objects, and with `roots` also what they own"],
+    [
+      '`roots`',
+      "`true` to name each change's [root owner](investigating.md#what-changed-and-who-changed-it), under which a client folds it",
+    ],
     ['`fields`', '`true`: the first 50, with long values cut. `full`: all, whole. `false`: none'],
     ['`limit`', 'Items in a page: 500 by default, 5,000 at most'],
     ['`continue`', "The last reply's, with the same other parameters. A page can be empty and still have one"],
