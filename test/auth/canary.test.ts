@@ -14,7 +14,7 @@ import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 import { decoded, unpacked } from '../support/unpacked.ts';
 
-const CANARY = 'canary-value';
+const CANARY = 'canary-of-auth';
 /** This value takes the same path in a ConfigMap, which proves that the search can find a value that is there. */
 const CONTROL = 'control-value';
 

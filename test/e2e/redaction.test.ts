@@ -13,8 +13,9 @@ import { runCli, startTidemark, type TestTidemark } from '../support/tidemark.ts
 import { decoded } from '../support/unpacked.ts';
 import { startUp } from '../support/up.ts';
 
-/* The tests run in order. A CANARY is written by hand and may be nowhere. A WANTED value is also in a revision. */
-const [CANARY, WANTED, CONTROL] = ['canary-value', 'wanted-value', 'control-value'];
+// The tests run in order. A CANARY is written by hand and may be nowhere. A WANTED value is also in a revision.
+// The whole shared cluster is recorded, so no other file may use these values.
+const [CANARY, WANTED, CONTROL] = ['canary-of-redaction', 'wanted-value', 'control-value'];
 const DIGEST = /^redacted:[0-9a-f]{24}$/;
 const ENV_RULE = 'Deployment/ruled:spec.template.spec.containers[name=web].env[name=PW].value';
 

@@ -13,7 +13,7 @@ import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
 
 vi.setConfig({ maxConcurrency: 7 });
 
-const CANARY = 'canary-value';
+const CANARY = 'canary-of-notify';
 let cluster: TestCluster;
 let proxy: ClusterProxy;
 let tidemark: TestTidemark;
