@@ -68,7 +68,7 @@ export function checkWatch({ path, truth, events, ...standing }: Watch): Verdict
   }
   if (standing.mustBeLost && given.length > 0) return outlived(what);
   if (given.length === truth.length) return { fine: 'right' };
-  if (error?.message.includes('a value was purged')) return { fine: '410 at a purge' };
+  if (error?.message?.includes('a value was purged')) return { fine: '410 at a purge' };
   const message = error?.message ?? `it ended after ${given.length} of ${truth.length} events`;
   return checkRefusal(what, error?.code ?? 0, message, standing);
 }
