@@ -14,6 +14,7 @@ import { clientFor, loadKubeconfig } from '../lib/kube/kubeconfig.ts';
 import { listPage } from '../lib/kube/list.ts';
 import { openWatch } from '../lib/kube/watch.ts';
 import { findBinaries, findControllerManager } from '../lib/local/sandbox/binaries.ts';
+import { isolatedEnv } from './isolated-env.ts';
 
 const ROOT = join(import.meta.dirname, '..');
 const CLI = join(ROOT, 'dist', 'tidemark.js');
@@ -32,13 +33,7 @@ const controllerManager = await findControllerManager(note).catch((error: unknow
 );
 const dir = mkdtempSync(join(tmpdir(), 'tidemark-demo-'));
 const env = {
-  ...process.env,
-  TIDEMARK_ENDPOINT: '',
-  TIDEMARK_TOKEN: '',
-  TIDEMARK_CA_FILE: '',
-  TIDEMARK_CONFIG: join(dir, 'config.json'),
-  KUBECONFIG: join(dir, 'kubeconfig'),
-  KUBECACHEDIR: join(dir, 'kubectl-cache'),
+  ...isolatedEnv(dir),
   DEMO_NODE: process.execPath,
   DEMO_CLI: CLI,
   DEMO_KUBECTL: kubectl,

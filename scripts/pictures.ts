@@ -17,6 +17,7 @@ import { startControllers } from '../lib/local/sandbox/controllers.ts';
 import { kubeconfigTextOfAll, startSandbox, type Sandbox } from '../lib/local/sandbox/server.ts';
 import { startBrowser } from '../test/web/launch.ts';
 import { buildCli } from './build-cli.ts';
+import { isolatedEnv } from './isolated-env.ts';
 
 const ROOT = join(import.meta.dirname, '..');
 const CLI = join(ROOT, 'dist', 'tidemark.js');
@@ -29,15 +30,7 @@ const SHOP = readFileSync(join(ROOT, 'examples', 'shop.yaml'), 'utf8');
 const binaries = await findBinaries(['kube-apiserver', 'etcd', 'kubectl'], note);
 const program = await findControllerManager(note);
 const dir = mkdtempSync(join(tmpdir(), 'tidemark-pictures-'));
-const env = {
-  ...process.env,
-  TIDEMARK_ENDPOINT: '',
-  TIDEMARK_TOKEN: '',
-  TIDEMARK_CA_FILE: '',
-  TIDEMARK_CONFIG: join(dir, 'config.json'),
-  KUBECONFIG: join(dir, 'kubeconfig'),
-  KUBECACHEDIR: join(dir, 'kubectl-cache'),
-};
+const env = isolatedEnv(dir);
 const cleanups: (() => Promise<unknown>)[] = [];
 
 function file(name: string, text: string): string {

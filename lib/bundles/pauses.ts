@@ -1,13 +1,13 @@
 import { collect } from '../common/streams.ts';
-import type { Pause, PauseScope } from '../contract/pauses.ts';
+import { scopeId, type Pause, type PauseScope } from '../contract/pauses.ts';
 import { changeDoc, queryDocs } from '../store/documents.ts';
 import type { Services } from '../store/services.ts';
 import type { Key, Table } from '../store/table.ts';
 
 const PARTITION = 'pauses';
 
-function pauseKey({ cluster = '*', bundle = '*' }: PauseScope): Key {
-  return { pk: PARTITION, sk: `${cluster}#${bundle}` };
+function pauseKey(scope: PauseScope): Key {
+  return { pk: PARTITION, sk: scopeId(scope) };
 }
 
 /** Returns the pauses that have not expired. `pauseOver` finds the one that applies to a bundle or a cluster. */

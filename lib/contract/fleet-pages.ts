@@ -1,5 +1,6 @@
 // The status of a large fleet is read a few clusters to a request. The page and the CLI put it together here.
 import { worstHealth } from '../health/health.ts';
+import { scopeId } from './pauses.ts';
 import { worstOf, type BundleStatus, type FleetStatus } from './status.ts';
 
 export const MAX_CLUSTERS_PER_PAGE = 10;
@@ -33,9 +34,7 @@ export function joinPages(earlier: FleetPage, later: FleetPage): FleetPage {
     bundles.set(one.bundle, known === undefined ? one : joinBundle(known, one));
   }
   // A scoped token is shown a bundle's pause only on a page that has the bundle.
-  const pauses = new Map(
-    [...earlier.pauses, ...later.pauses].map((one) => [`${one.cluster ?? '*'}#${one.bundle ?? '*'}`, one]),
-  );
+  const pauses = new Map([...earlier.pauses, ...later.pauses].map((one) => [scopeId(one), one]));
   return {
     bundles: [...bundles.values()].sort((a, b) => (a.bundle < b.bundle ? -1 : 1)),
     pauses: [...pauses].sort(([a], [b]) => (a < b ? -1 : 1)).map(([, one]) => one),

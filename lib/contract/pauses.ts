@@ -28,6 +28,11 @@ export interface Pause extends PauseScope {
   until?: number | undefined;
 }
 
+/** Names a scope, as in `prod#*`. It is the stored sort key, so the server lists pauses in this order. */
+export function scopeId({ cluster = '*', bundle = '*' }: PauseScope): string {
+  return `${cluster}#${bundle}`;
+}
+
 export function hasScope(scope: PauseScope): (other: PauseScope) => boolean {
   return ({ cluster, bundle }) => cluster === scope.cluster && bundle === scope.bundle;
 }

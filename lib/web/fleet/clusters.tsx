@@ -7,6 +7,7 @@ import { counted, localTime, withLocalTimes } from '../format.ts';
 import { Empty, Notes } from '../states.tsx';
 import { hashOf } from '../view.ts';
 import { Badge } from './badge.tsx';
+import { Figures } from './figures.tsx';
 import { worstFirst } from './model.ts';
 import { usePaged } from './pager.tsx';
 
@@ -56,14 +57,7 @@ function Cluster(cluster: ClusterReport): VNode {
         <Badge state={state} />
         <PauseButton cluster={name} />
       </header>
-      <dl class="figures">
-        {figures.map(([label, value]) => (
-          <div>
-            <dt>{label}</dt>
-            <dd>{value}</dd>
-          </div>
-        ))}
-      </dl>
+      <Figures figures={figures} />
       <p class="muted">
         {floorTime === undefined ? 'Nothing is recorded yet.' : `Epoch ${cluster.epoch}, from ${localTime(floorTime)}.`}
         {state === 'Silent' && heardAt !== undefined && ` Last heard at ${localTime(heardAt)}.`}

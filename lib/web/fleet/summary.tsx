@@ -4,6 +4,7 @@ import { hasEnded } from '../../contract/rollouts.ts';
 import type { Token } from '../../contract/tokens.ts';
 import { counted } from '../format.ts';
 import { Icon } from '../icons.tsx';
+import { Figures } from './figures.tsx';
 import type { FleetModel } from './model.ts';
 import { PROBLEM_KINDS, type FleetProblem } from './problem-kinds.ts';
 
@@ -44,14 +45,7 @@ export function FleetSummary({ fleet, wrong, me }: FleetSummaryProps): VNode {
         <Icon name={wrong.length > 0 ? 'warn' : tone === 'good' ? 'good' : 'minus'} />
         {wrong.length > 0 ? ifWrong : ifNot}
       </p>
-      <dl class="figures">
-        {counts.map(([label, value]) => (
-          <div>
-            <dt>{label}</dt>
-            <dd>{value}</dd>
-          </div>
-        ))}
-      </dl>
+      <Figures figures={counts} />
       {unread > 0 && (
         <p class="partial">
           <strong>Not all read yet.</strong> Something may be wrong with the bundles in{' '}
