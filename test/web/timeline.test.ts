@@ -255,7 +255,8 @@ test('the panel knows where history starts, and reaches every version of a busy 
 test('marks keep their order, revisions lead to their bundle, and a Secret cannot be restored', async () => {
   const namespace = await cluster.namespace();
   const input = `{apiVersion: v1, kind: Secret, metadata: {name: key, namespace: ${namespace}}, stringData: {a: hunter2}}`;
-  await tidemark.cli(['apply', 'keys', '-f', '-', '--wait', '-m', MARKUP], { input });
+  const applied = await tidemark.cli(['apply', 'keys', '-f', '-', '--wait', '-m', MARKUP], { input });
+  expect(applied.code, applied.stderr).toBe(0);
   for (const count of [3, 5]) {
     await cluster.ok('DELETE', `/api/v1/namespaces/${namespace}/secrets/key`);
     await eventually(async () =>

@@ -76,6 +76,10 @@ describe('files are read as kubectl reads them', () => {
   it.for<[string, string]>([
     ['JSON documents between dashes', `${json('a')}\n---\n${json('b')}`],
     ['YAML that starts with a brace', '{apiVersion: v1, kind: ConfigMap, metadata: {name: a}}'],
+    ['YAML in braces, with a hash in a name', '{apiVersion: v1, kind: ConfigMap, metadata: {name: web-c712d4e773}}'],
+    ['YAML in braces, with brackets in quotes', `${json('a').slice(0, -1)}, s: '${'['.repeat(200)}'}`],
+    ['YAML that is JSON up to a hash', `${json('a').slice(0, -1)}, "commit": 4e773ab}`],
+    ['YAML with a hash, after a document of JSON', `${json('a')}\n---\n${header('web-c712d4e773')}`],
     ['slashes in YAML that starts with a brace', '{apiVersion: v1, kind: A, metadata: {name: a}, a: [/*, //b]}'],
   ])('reads %s', async ([, input]) => {
     expect(await readObjects(input)).toEqual(await kubectlReads(`---\n${input}`));

@@ -33,6 +33,13 @@ describe('an object that is too large is refused before it is parsed', () => {
     checkYamlSizes(`{kind: "ThingList", items: [${`${flow},`.repeat(4)}]}\n`, refuse);
   });
 
+  it('measures each document by itself, when the first is JSON and the others are YAML', async () => {
+    const yaml = (name: string) =>
+      `---\napiVersion: v1\nkind: A\nmetadata:\n  name: ${name}\na: ${entries(`${'x'.repeat(31)} `, 2)}\n`;
+    const json = '{"apiVersion": "v1", "kind": "A", "metadata": {"name": "a"}}';
+    expect(await read(`${json}\n${yaml('b')}${yaml('c')}b: {}`)).toHaveLength(3);
+  });
+
   it('never estimates more than the size of the JSON', () => {
     const words = fc.string({ unit: fc.constantFrom(...'ab01 \n,:-#\'"\\[{é'.split(''), 'true', '1.00') });
     const value = fc.oneof(fc.jsonValue({ maxDepth: 3 }), fc.array(words), fc.dictionary(words, words));
