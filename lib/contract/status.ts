@@ -30,6 +30,8 @@ export interface ClusterStatus {
   cluster: string;
   state: SyncState;
   reason?: string | undefined;
+  /** When a worker found the problem that makes the state `Unknown`. It may have ended since: the next check tells. */
+  foundAt?: number | undefined;
   /** The worst health of its objects. */
   health: HealthState;
   /** The revision that the cluster is to have. It is 0 while the cluster waits for its first. */
@@ -62,6 +64,8 @@ export interface BundleStatus {
   createdAt: number;
   state: SyncState;
   reason?: string | undefined;
+  /** What `reason` says, for a program to tell apart. */
+  cause?: 'clusterMissing' | 'rollingOut' | 'rolloutFailed' | undefined;
   /** The worst health of its clusters. */
   health: HealthState;
   /** The bundle reaches beyond the token's scope, so all this is said only of the part within it. */

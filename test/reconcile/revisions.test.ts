@@ -86,10 +86,12 @@ describe('refusals', () => {
     const fault = rig.proxy.inject(() => true, { cut: true }, Infinity);
     const role = { apiVersion: 'rbac.authorization.k8s.io/v1', kind: 'ClusterRole', metadata: { name: namespace } };
     await rig.apply('app', [role, configMap('a')], { namespace });
-    expect(await rig.status('app')).toMatchObject({
+    const unreached = await rig.status('app');
+    expect(unreached).toMatchObject({
       state: 'Unknown',
       finished: false,
       reason: expect.stringContaining('cannot reach'),
+      foundAt: expect.closeTo(unreached.checkedAt),
     });
     fault.lift();
     await rig.sync();

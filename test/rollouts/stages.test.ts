@@ -6,7 +6,7 @@ useFleet();
 
 const stages = ['env=canary'];
 const FINISHED = { state: 'InSync', rollout: { phase: 'Finished' } };
-const AWAITING = { rollout: { phase: 'AwaitingPromotion', stage: 1 } };
+const AWAITING = { cause: 'rollingOut', rollout: { phase: 'AwaitingPromotion', stage: 1 } };
 
 describe('stages', () => {
   test('a bad image stops at the canary and is rolled back once, while prod is repaired to its own revision', async () => {

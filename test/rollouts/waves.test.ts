@@ -56,7 +56,12 @@ describe('one cluster', () => {
     const objects = [web('app:1'), configMap('late', '1', 1)];
     await shop.apply(objects, { rollout: { rollbackOnFailure: true } });
     await shop.reportInProd('app:1', 0, STUCK);
-    const { rollout } = await shop.until({ state: 'Failed', health: 'Degraded', rollout: { phase: 'Failed' } });
+    const { rollout } = await shop.until({
+      state: 'Failed',
+      cause: 'rolloutFailed',
+      health: 'Degraded',
+      rollout: { phase: 'Failed' },
+    });
     // No revision has finished, so there is none to go back to.
     expect(rollout.failure).toMatchObject({ cluster: 'prod', timedOut: false });
     expect(rollout.failure.restores).toBeUndefined();

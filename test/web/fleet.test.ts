@@ -280,7 +280,10 @@ test('pages of one cluster add up to the whole list, for any token', async () =>
     });
   }
   expect((await statusOf('orphan')).reason).toBe('there is no cluster gone any more');
-  expect((await statusOf('nowhere')).reason).toBe('no cluster matches its selector');
+  expect(await statusOf('nowhere')).toMatchObject({
+    cause: 'clusterMissing',
+    reason: 'no cluster matches its selector',
+  });
   expect((await tidemark.request('GET', '/v1/bundles?limit=0')).status).toBe(400);
 });
 

@@ -86,12 +86,20 @@ test('nobody is told to wait for an object whose rollout has halted', () => {
   expect(problemsIn({ objects, rollout: { state: 'Rolling' } })[0]?.step).toContain('If this lasts');
 });
 
-test('a cluster that records, but that a check could not reach, says when that was', () => {
-  const cell = { state: 'Unknown', reason: 'cannot reach https://prod.test', checkedAt: 1.8e12 };
-  const [own, later] = [true, false].map((blocked) => problemsIn({ ...cell, blocked })[0]);
-  expect(own?.cause).toContain(`found at ${localTime(1.8e12)}.`);
-  expect(own?.step).toContain('the next check will try again');
-  expect(later?.cause).toContain(`found at ${localTime(1.8e12)} or later.`);
+test('a cluster that records, but in which a check failed, says when that was', () => {
+  const cell = { state: 'Unknown', reason: 'the API server answered 401', checkedAt: 1.7e12 };
+  const [stored, current] = [1.8e12, undefined].map((foundAt) => problemsIn({ ...cell, foundAt })[0]);
+  expect(stored?.cause).toContain(`found at ${localTime(1.8e12)}.`);
+  expect(stored?.step).toContain('the next check will try again');
+  expect(current?.cause).not.toContain('found at');
+});
+
+test("a bundle's own reason is told apart by its cause, whatever its words", () => {
+  const kinds = ['clusterMissing', 'rollingOut', 'rolloutFailed'].map((cause) => {
+    const bundles = [{ bundle: 'shop', partial: true, reason: 'some words', cause, clusters: [] }];
+    return problemsOf({ clusters: [], bundles, pauses: [], unread: 0 } as never)[0]?.kind;
+  });
+  expect(kinds).toEqual(['Cluster missing', 'Rolling out', 'Rollout failed']);
 });
 
 test('gaps that share a moment are one outage, and those that only touch are two', () => {

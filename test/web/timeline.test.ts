@@ -190,6 +190,16 @@ test('a range is read as it was meant', async () => {
   expect(await page.getByRole('alert').count()).toBe(0);
 });
 
+test("a phone's first screen has the first row, and the range is typed after one tap", async () => {
+  const page = await open(MART, { viewport: { width: 320, height: 640 } });
+  const { y, height } = (await page.locator('.row').first().boundingBox())!;
+  expect(y + height).toBeLessThan(640);
+  await button(page, 'Range').click();
+  await expectFitsPhone(page);
+  await type(page, 'From', '2h ago');
+  await expect.poll(() => viewOf(page)['since']).toBe('2h ago');
+});
+
 test('parts of names and of managers match', async () => {
   const page = await open(MART);
   await type(page, 'Name', 'LAG');

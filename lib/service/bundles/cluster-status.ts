@@ -98,14 +98,14 @@ async function objectsOf(
   loaded: LoadedPlacement,
   history: ClusterHistory,
   recordsOf: (bundle: string) => Promise<Records>,
-): Promise<Pick<ClusterStatus, 'state' | 'health' | 'reason' | 'counts' | 'objects' | 'dropped'>> {
+): Promise<Pick<ClusterStatus, 'state' | 'health' | 'reason' | 'foundAt' | 'counts' | 'objects' | 'dropped'>> {
   const { revision, active, placement, pause } = loaded;
   const [index, records] = await Promise.all([
     active ? readIndexFor(services, revision, loaded.variables) : new RevisionIndex([]),
     recordsOf(revision.bundle),
   ]);
   const finished = placement?.finished === revision.number;
-  const unknownReason = whyUnknown(services, loaded, history);
+  const { reason: unknownReason, foundAt } = whyUnknown(services, loaded, history);
 
   const objects = await objectStatuses(
     [...index.entries, ...index.hooks].filter((entry) =>
@@ -147,6 +147,7 @@ async function objectsOf(
     state: worstOf(states),
     health,
     reason: reasons.filter(Boolean).join('; ') || due,
+    foundAt,
     counts,
     objects,
     dropped,
@@ -159,32 +160,32 @@ function describeDrift(objects: readonly ObjectStatus[]): string | undefined {
   return count === 0 ? undefined : `${plural(count, 'object')} ${count === 1 ? 'differs' : 'differ'}`;
 }
 
-/** Returns the reason, if there is one, why no object's stored status can be trusted in this cluster. */
+/** Gives the reason, if there is one, why no object's stored status can be trusted in this cluster. */
 function whyUnknown(
   services: Services,
   { placement, revision, variables }: LoadedPlacement,
   { recording: health, silence, breaker }: ClusterHistory,
-): string | undefined {
+): Pick<ClusterStatus, 'reason' | 'foundAt'> {
   const now = services.now();
-  if (placement?.problem !== undefined) return placement.problem;
-  if (health.heardAt === undefined) return 'no forwarder has reported yet';
-  if (silence !== undefined) return silence.reason;
+  if (placement?.problem !== undefined) return { reason: placement.problem, foundAt: placement.checkedAt };
+  if (health.heardAt === undefined) return { reason: 'no forwarder has reported yet' };
+  if (silence !== undefined) return { reason: silence.reason };
   // A placement stored in format 1 may lack `checkedAt`. If its check finished, that was after the revision was made.
   const checkedAt = placement?.checkedAt ?? (placement?.finished === undefined ? now : revision.createdAt);
   // The limit allows for three missed checks, and some slack for a slow one.
   const limit = 3 * services.syncEveryMs + 15 * SECOND;
   // Only a request closes the breaker, and a check that history can answer makes none. So a later check overrules it.
   const offlineAt = breaker?.openedAt ?? -Infinity;
-  if (offlineAt >= checkedAt && offlineAt - now <= limit) return breaker?.problem;
-  if (checkedAt - now > limit) return 'the last check was made by a clock that was ahead';
+  if (offlineAt >= checkedAt && offlineAt - now <= limit) return { reason: breaker?.problem, foundAt: offlineAt };
+  if (checkedAt - now > limit) return { reason: 'the last check was made by a clock that was ahead' };
   // The first check is due once the cluster has its labels and its stage has started.
   const { stageStartedAt = 0, endedAt = 0 } = revision.rollout ?? {};
   const isFirst = placement?.checkedAt === undefined && placement?.finished === undefined;
   const since = isFirst
     ? Math.max(revision.createdAt, stageStartedAt, endedAt, variables.variablesChangedAt ?? 0)
     : checkedAt;
-  if (now - since <= limit) return undefined;
-  return `no check has ended for ${formatDuration(now - since)}: the reconcile worker is stalled or behind`;
+  if (now - since <= limit) return {};
+  return { reason: `no check has ended for ${formatDuration(now - since)}: the reconcile worker is stalled or behind` };
 }
 
 /** Until the current revision's check has finished, the stored status may come from a revision with other flags. */

@@ -3,7 +3,7 @@ import { covers } from '../../auth/policy.ts';
 import { stageOf } from '../../bundles/assignment.ts';
 import { findRevision, hasRollout, needsNoStages, type Revision } from '../../bundles/bundles.ts';
 import type { ClusterRollout, Holdup, RolloutInfo } from '../../contract/rollouts.ts';
-import type { BundleStatus, ClusterStatus, ObjectStatus, SyncState } from '../../contract/status.ts';
+import type { BundleStatus, ClusterStatus, ObjectStatus } from '../../contract/status.ts';
 import type { Placement, Progress } from '../../inventory/placements.ts';
 import { objectId } from '../../manifests/manifests.ts';
 import type { Pause } from '../../contract/pauses.ts';
@@ -75,13 +75,16 @@ export function awaitingFirstRevision({ rollout }: Revision, cluster: string): C
 export function rolloutState(
   current: Revision,
   clusters: readonly ClusterStatus[],
-): { state: SyncState; reason: string } | undefined {
+): Pick<BundleStatus, 'state' | 'reason' | 'cause'> | undefined {
   const { rollout, number } = current;
   if (rollout === undefined || needsNoStages(current)) return undefined;
-  if (rollout.phase === 'Failed') return { state: 'Failed', reason: `the rollout of revision ${number} has failed` };
+  if (rollout.phase === 'Failed') {
+    return { state: 'Failed', cause: 'rolloutFailed', reason: `the rollout of revision ${number} has failed` };
+  }
   if (clusters.every(({ revision }) => revision === number)) return undefined;
   return {
     state: 'Pending',
+    cause: 'rollingOut',
     reason: `the rollout ${rollout.phase === 'AwaitingPromotion' ? 'awaits promotion after' : 'is at'} stage ${rollout.stage} of ${rollout.stages.length}`,
   };
 }

@@ -150,6 +150,7 @@ export async function bundleStatus(
     revision: number,
     state,
     reason: reason ?? rolling?.reason,
+    cause: reason === undefined ? rolling?.cause : 'clusterMissing',
     health: worstHealth([reason === undefined ? 'Healthy' : 'Unknown', ...clusters.map(({ health }) => health)]),
     author,
     createdAt,

@@ -123,9 +123,9 @@ function Overview({ status }: { status: BundleDetails }): VNode {
 }
 
 function BundleNotices({ status }: { status: BundleDetails }): VNode {
-  const { reason, rollout, pauses = [], leftBehind = [] } = status;
+  const { reason, cause = 'clusterMissing', rollout, pauses = [], leftBehind = [] } = status;
   // The section on the rollout says more of this.
-  const isAboutRollout = rollout !== undefined && reason?.startsWith('the rollout');
+  const isAboutRollout = rollout !== undefined && cause !== 'clusterMissing';
   return (
     <div class="bundle-notices">
       {!seesAll(status) && (

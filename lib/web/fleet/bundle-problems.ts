@@ -74,10 +74,10 @@ function rolloutFinding(status: BundleStatus): BundleFinding | undefined {
 }
 
 /** The bundle's own reason is about its clusters or its rollout. A partial view has only this of the rollout. */
-function targetFinding({ reason, rollout }: BundleStatus): BundleFinding | undefined {
+function targetFinding({ reason, cause: about = 'clusterMissing', rollout }: BundleStatus): BundleFinding | undefined {
   if (reason === undefined) return undefined;
   const cause = sentence(reason);
-  if (!reason.startsWith('the rollout')) {
+  if (about === 'clusterMissing') {
     return {
       kind: 'Cluster missing',
       cause,
@@ -85,7 +85,7 @@ function targetFinding({ reason, rollout }: BundleStatus): BundleFinding | undef
       command: ['tidemark', 'cluster', 'list'],
     };
   }
-  const kind = reason.endsWith('failed') ? 'Rollout failed' : 'Rolling out';
+  const kind = about === 'rolloutFailed' ? 'Rollout failed' : 'Rolling out';
   return rollout ? undefined : { kind, cause, step: 'Ask someone whose token sees all of the bundle.' };
 }
 

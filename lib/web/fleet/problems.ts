@@ -80,12 +80,11 @@ function clusterProblem(
   if (unknown.length === 0) return undefined;
   const explained = unknown.find(([, cell]) => cell.reason !== undefined)?.[1];
   const reason = explained?.reason ?? 'some of its objects cannot be seen';
-  // This reason is stored, and so outlasts an outage until the next check.
-  if (explained !== undefined && reason.startsWith('cannot reach')) {
+  if (explained?.foundAt !== undefined) {
     return {
       ...about,
       kind: 'State unknown',
-      cause: sentence(reason) + whenFound(explained) + unseen,
+      cause: `${sentence(reason)} That was found at ${localTime(explained.foundAt)}.${unseen}`,
       step: 'The cluster is recording, and the next check will try again. If this lasts, find out which link fails.',
     };
   }
@@ -95,13 +94,6 @@ function clusterProblem(
     cause: sentence(reason) + unseen,
     step: 'Find out which link to the cluster fails.',
   };
-}
-
-/** Unless the bundle's own check failed, the reason comes from a later request to the cluster. A pause hides which. */
-function whenFound({ checkedAt, blocked, reason }: ClusterStatus): string {
-  if (checkedAt === undefined) return '';
-  const isOwn = blocked && !reason?.includes(' is paused');
-  return ` That was found at ${localTime(checkedAt)}${isOwn ? '' : ' or later'}.`;
 }
 
 function pauseProblem(pause: Pause): FleetProblem {

@@ -81,6 +81,8 @@ export function TimeControls({ view, range, onRefresh }: TimeControlsProps): VNo
     go(change);
     onRefresh();
   };
+  // On a phone, From, To and the zoom would push the chart off the first screen. A range that is wrong needs them.
+  const [isOpen, setOpen] = useState(range === undefined);
   return (
     <>
       <div class="joined" role="group" aria-label="The last">
@@ -90,6 +92,9 @@ export function TimeControls({ view, range, onRefresh }: TimeControlsProps): VNo
           </button>
         ))}
       </div>
+      <button class="disclose" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
+        Range
+      </button>
       <Field
         label="From"
         value={forField(since)}
@@ -144,7 +149,7 @@ export function Filters({ view, changes }: { view: PageState; changes: ObjectCha
   const [isOpen, setOpen] = useState(false);
   const count = countFilters(view);
   return (
-    <div class={isOpen ? 'bar filters open' : 'bar filters'} role="search" aria-label="Filters">
+    <div class="bar filters" role="search" aria-label="Filters">
       <button class="disclose" aria-expanded={isOpen} onClick={() => setOpen(!isOpen)}>
         {count > 0 ? `Filters (${count})` : 'Filters'}
       </button>
