@@ -2,7 +2,7 @@
 // Tidemark's errors are always a Kubernetes Status, and Lambda's never are.
 import type { RequestOptions } from 'node:https';
 import { Readable } from 'node:stream';
-import { StatusError } from '../common/errors.ts';
+import { OUTCOME_UNKNOWN, StatusError } from '../common/errors.ts';
 import { readAll } from '../common/streams.ts';
 import { oneLine } from '../common/text.ts';
 import { SECOND } from '../common/time.ts';
@@ -72,7 +72,7 @@ export function createTidemarkClient(endpoint: string, options: RequestOptions):
         const message = oneLine(statusMessage(error));
         throw new GatewayError(
           `Lambda, or a proxy before it, answered ${reply.status}${message && ` (${message})`} for ${endpoint}. ` +
-            `${rule.meaning}${isUnsure ? '. The change may or may not have been made' : ''}`,
+            `${rule.meaning}${isUnsure ? `. ${OUTCOME_UNKNOWN}` : ''}`,
         );
       }
       const retryAfterMs = Number(reply.headers['retry-after']) * SECOND || 0;

@@ -15,6 +15,9 @@ export class StatusError extends Error {
   }
 }
 
+/** Added to the error of a write that got no clear answer. */
+export const OUTCOME_UNKNOWN = 'The change may or may not have been made';
+
 export function messageOf(error: unknown): string {
   if (error instanceof AggregateError && error.message === '') return error.errors.map(messageOf).join('; ');
   return error instanceof Error ? error.message : String(error);

@@ -51,6 +51,7 @@ function joinBundle(earlier: BundleStatus, later: BundleStatus): BundleStatus {
     state: worstOf([earlier.state, later.state, isMixed ? 'Pending' : 'InSync']),
     health: worstHealth([earlier.health, later.health, isMixed ? 'Progressing' : 'Healthy']),
     reason: later.reason ?? earlier.reason,
+    cause: later.cause ?? earlier.cause,
     partial: later.partial ?? earlier.partial,
     clusters: [...earlier.clusters, ...later.clusters],
     leftBehind: [...(earlier.leftBehind ?? []), ...(later.leftBehind ?? [])],

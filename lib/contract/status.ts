@@ -133,9 +133,15 @@ export function isMissing({ state, lastKnown, reason }: ObjectStatus): boolean {
   return (lastKnown ?? state) === 'Drifted' && reason?.startsWith(ABSENCE.missing) === true;
 }
 
-/** Among drifted objects, one that is gone comes before those that were edited. */
+/** It has been deleted, and a finalizer or its grace period still holds it. */
+export function isTerminating({ state, lastKnown, reason }: ObjectStatus): boolean {
+  return (lastKnown ?? state) === 'Pending' && reason?.startsWith(ABSENCE.terminating) === true;
+}
+
+/** Within one rank, an object that is gone or going comes first, and one that only awaits its write comes last. */
 export function objectGravity(object: ObjectStatus): number {
-  return troubleRank(object) + (isMissing(object) ? 0.5 : 0);
+  if (isMissing(object) || isTerminating(object)) return troubleRank(object) + 0.5;
+  return troubleRank(object) - ((object.lastKnown ?? object.state) === 'Pending' ? 0.25 : 0);
 }
 
 /** In each field, `old` is the live value and `new` the wanted one. Values that are secret or not recorded are left out. */

@@ -62,7 +62,7 @@ function stateOf(outcome: Outcome): SyncStatus {
     case 'paused':
       return { state: 'Paused', reason: `it has the annotation ${PAUSED_ANNOTATION}` };
     case 'terminating':
-      return { state: 'Pending', reason: 'it is being deleted, and is created again once it is gone' };
+      return { state: 'Pending', reason: `${ABSENCE.terminating}, and is created again once it is gone` };
   }
 }
 

@@ -1,6 +1,6 @@
 // Every request of the page goes through here, and so does every rule about refreshing.
 import { QueryClient, useQuery } from '@tanstack/preact-query';
-import { StatusError } from '../common/errors.ts';
+import { OUTCOME_UNKNOWN, StatusError } from '../common/errors.ts';
 import { MINUTE, SECOND } from '../common/time.ts';
 import { parseJson, textIn } from '../kube/json.ts';
 import { currentToken, isProxied, onSessionChange, signOut } from './session.ts';
@@ -36,8 +36,6 @@ export function urlOf(segments: readonly string[], query: SearchParameters = {})
   return `v1/${segments.map(encodeURIComponent).join('/')}?${new URLSearchParams(given).toString()}`;
 }
 
-class NoAnswer extends StatusError {}
-
 async function send<T>(method: string, url: string, body?: unknown, signal?: AbortSignal): Promise<T> {
   const token = currentToken();
   const timeout = AbortSignal.timeout(TIMEOUT);
@@ -61,7 +59,7 @@ async function send<T>(method: string, url: string, body?: unknown, signal?: Abo
     const cause = timeout.aborted
       ? 'Tidemark did not answer in time'
       : `cannot reach Tidemark at ${location.host}${hint}`;
-    throw new NoAnswer(cause, 503);
+    throw new StatusError(cause, 503);
   }
   endpoint = reply.headers.get('tidemark-endpoint') ?? endpoint;
   if (reply.ok) return parseJson(text) as T;
@@ -86,9 +84,9 @@ export function get<T>(url: string, signal: AbortSignal): Promise<T> {
 /** Sends a write once, and throws a `StatusError` if it fails. Either way, all that is on screen is fetched again. */
 export function write<T>(method: 'POST' | 'PUT' | 'DELETE', url: string, body?: unknown): Promise<T> {
   const explain = (error: unknown): never => {
-    throw error instanceof NoAnswer
-      ? new StatusError(`${error.message}. The change may or may not have been made`, 503)
-      : error;
+    // Only a refusal is sure to have changed nothing. The proxy of `tidemark ui` may have said so already.
+    if (!(error instanceof StatusError) || error.code < 500 || error.message.endsWith(OUTCOME_UNKNOWN)) throw error;
+    throw new StatusError(`${error.message}. ${OUTCOME_UNKNOWN}`, error.code);
   };
   return send<T>(method, url, body).catch(explain).finally(refreshAll);
 }

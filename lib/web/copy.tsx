@@ -34,7 +34,7 @@ export function ShellCommand({ words }: { words: readonly string[] }): VNode {
   return (
     <div class="command">
       <code>{command.split(/( )/).map((part) => (part.includes('-') ? <span>{part}</span> : part))}</code>
-      <CopyButton text={() => command} title="Copy this command" />
+      <CopyButton key={command} text={() => command} title="Copy this command" />
     </div>
   );
 }

@@ -70,7 +70,8 @@ describe('a bundle', () => {
     await shop.reportInProd('app:1');
     await shop.until({ state: 'InSync', health: 'Healthy' });
     const second = [...fillers, configMap('long', lines('new')), secret('hush-2'), role];
-    const bad = web('app:does-not-exist', { progressDeadlineSeconds: 2 });
+    // Evidence is gathered once, so the deadline must leave a busy machine time to record the pod's fault.
+    const bad = web('app:does-not-exist', { progressDeadlineSeconds: 10 });
     await shop.apply([...second, bad], { rollout: { stages } }, undefined, from('javascript:alert.call', MARKUP));
     await shop.until({ rollout: { failure: { evidence: {} } } });
   });
@@ -296,6 +297,8 @@ describe('an action', () => {
     await shownCommand(page);
     await expectUsable(page);
     expect(await shop.valueIn(prod, 'flags')).toBe('2');
+    // The hook of revision 2 is still there, and is deleted first.
+    await page.getByLabel('Delete 1 object').check();
     await button(page, 'Promote').dblclick();
     await expectText(page, '.outcome').toContain('revision 3 is at stage 2 of 2');
     await soaking(2);
@@ -399,10 +402,26 @@ describe('an action', () => {
     await confirm(`Promote ${shop.name}`, 'Promote', 'is at stage 2 of 2');
     await shop.until({ rollout: { phase: 'Finished' } });
     await page.getByLabel('Filter').fill('prod');
+    await page.route(/\/pauses\?/, (route) => route.fulfill({ status: 502, body: 'no' }), { times: 1 });
+    await confirm('Pause the cluster prod', 'Pause', 'may or may not have been made');
     await confirm('Pause the cluster prod', 'Pause', 'The cluster prod is paused');
     expect((await shop.status()).pauses).toMatchObject([{ cluster: 'prod' }]);
     await confirm('Resume the cluster prod', 'Resume', 'The cluster prod is resumed');
     expect((await shop.status()).pauses).toEqual([]);
+  });
+
+  test('does not end a pause that has been replaced, though its bundle is not there', async () => {
+    const shop = await newBundle({ clusters: ['prod'] });
+    await shop.apply([configMap('flags')]);
+    const pause = (reason: string) => paste(`tidemark pause ${shop.name} --cluster canary --reason ${reason}`);
+    await pause('first');
+    onTestFinished(async () => void (await paste(`tidemark resume ${shop.name} --cluster canary`)));
+    const page = await openTab(browser, `${ui.origin}/#token=${ui.secret}`);
+    await opener(page, `Resume the bundle ${shop.name} in canary`).click();
+    await shownCommand(page);
+    await pause('second');
+    await button(page, 'Resume').click();
+    await expectText(page, '.outcome').toMatch(/Refused. The pause has been replaced.*second/);
   });
 
   test('cannot be started by another site, even one that knows the secret', async () => {

@@ -136,6 +136,9 @@ test('the grid is worst first, in words, paged and filtered, and the keyboard an
   const page = await open();
   await expectText(page, '.matrix tbody tr:first-child').toMatch(/^app-24\s+Failed · r1\s+Failed\s+Degraded · r1$/);
   await expectText(page, '[aria-label=Bundles] .pager').toBe('1–25 of 30 bundles');
+  // These load later, and push the grid down.
+  for (const kind of [problem('app-24', 'Failed'), problem('watched', 'Drifted')])
+    await expectText(page, `${kind} .values`).toContain('live');
   await button(page, 'Next bundles').focus();
   for (const key of ['Enter', 'Tab', 'PageDown', 'End']) await page.keyboard.press(key);
   const href = '#view=bundle&bundle=wide&cluster=prod';
@@ -147,7 +150,7 @@ test('the grid is worst first, in words, paged and filtered, and the keyboard an
   await page.locator('main.timeline').waitFor();
   await page.evaluate('history.go(-2)');
   await expect.poll(() => focused(page).getAttribute('href')).toBe(href);
-  expect(Math.abs((await focused(page).boundingBox())!.y - y)).toBeLessThan(2);
+  await expect.poll(async () => Math.abs((await focused(page).boundingBox())!.y - y)).toBeLessThan(2);
 
   await page.getByLabel('Filter').pressSequentially('app-2 PROD');
   await expectText(page, '.matrix tbody strong').toBe(

@@ -2,8 +2,13 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { ABSENCE } from '../../lib/patch/drift-reason.ts';
 import type { ObjectChange } from '../../lib/contract/changes.ts';
+import { joinPages } from '../../lib/contract/fleet-pages.ts';
+import { statusOf } from '../../lib/reconcile/status.ts';
 import { outagesOf } from '../../lib/service/clusters/report.ts';
+import { consentsFor } from '../../lib/web/actions/effects.ts';
 import { addressOf, parseAddress } from '../../lib/web/change/address.ts';
+import { filtered } from '../../lib/web/fleet/model.ts';
+import { isWrong } from '../../lib/web/fleet/problem-kinds.ts';
 import { problemsOf } from '../../lib/web/fleet/problems.ts';
 import { localTime } from '../../lib/web/format.ts';
 import { covers, sequelOf } from '../../lib/web/timeline/coverage.ts';
@@ -80,6 +85,42 @@ test('a missing object comes before those that were edited', () => {
   ]);
 });
 
+test('an object that a finalizer holds is a problem, and one that awaits its write hides no other', () => {
+  const terminating = { ...statusOf({ kind: 'terminating' } as never), health: 'Progressing' };
+  const [unwritten, unready] = ['Pending', 'InSync'].map((state) => ({ state, health: 'Progressing' }));
+  const wrongWith = (...objects: unknown[]) =>
+    problemsIn({ objects })
+      .filter(isWrong)
+      .map(({ kind }) => kind);
+  expect(wrongWith(unwritten)).toEqual([]);
+  expect(wrongWith(unwritten, unready)).toEqual(['Not healthy yet']);
+  expect(wrongWith(unwritten, unready, terminating)).toEqual(['Being deleted']);
+});
+
+test("the filter hides none of a bundle's clusters from its rollout or its actions", () => {
+  const cell = (cluster: string, blocked: boolean) => {
+    return { cluster, blocked, rollout: { state: 'Rolling', stage: 1 }, objects: [], dropped: [] };
+  };
+  const rollout = { phase: 'Progressing', stage: 1, stages: [{ clusters: ['eu', 'us'] }], stageStartedAt: 0 };
+  const shop = { bundle: 'shop', revision: 2, rollout, clusters: [cell('eu', false), cell('us', true)] };
+  const fleet = {
+    clusters: ['eu', 'us'].map((name) => ({ name, labels: {}, state: 'Recording' })),
+    bundles: [shop],
+    pauses: [{ bundle: 'shop', author: 'ann', since: 0 }],
+    unread: 0,
+  } as never;
+  expect(problemsOf(filtered(fleet, 'eu'), fleet)).toMatchObject([
+    { kind: 'Paused', status: shop },
+    { kind: 'Rolling out', status: shop, step: expect.stringContaining('cannot go on in us') },
+  ]);
+});
+
+test('a hook that deletes an existing object needs consent, like any deletion', () => {
+  const hook = { object: { kind: 'Job', name: 'migrate' }, action: 'run', phase: 'pre' };
+  const consents = (hooks: object[]) => consentsFor([{ place: 'prod', result: { differences: [], hooks } }] as never);
+  expect([consents([hook]), consents([{ ...hook, deletesFirst: true }])]).toEqual([[], ['Delete 1 object']]);
+});
+
 test('nobody is told to wait for an object whose rollout has halted', () => {
   const objects = [{ state: 'InSync', health: 'Progressing' }];
   expect(problemsIn({ objects, rollout: { state: 'Halted' } })[0]?.command).toContain('rollback');
@@ -100,6 +141,14 @@ test("a bundle's own reason is told apart by its cause, whatever its words", () 
     return problemsOf({ clusters: [], bundles, pauses: [], unread: 0 } as never)[0]?.kind;
   });
   expect(kinds).toEqual(['Cluster missing', 'Rolling out', 'Rollout failed']);
+});
+
+test('a reason keeps its cause, whichever page has it', () => {
+  const page = (more: object) =>
+    ({ bundles: [{ bundle: 'shop', clusters: [], ...more }], pauses: [], unrecorded: [] }) as never;
+  const why = { reason: 'the rollout is at stage 1 of 2', cause: 'rollingOut' };
+  expect(joinPages(page(why), page({})).bundles).toMatchObject([why]);
+  expect(joinPages(page({}), page(why)).bundles).toMatchObject([why]);
 });
 
 test('gaps that share a moment are one outage, and those that only touch are two', () => {

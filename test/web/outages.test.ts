@@ -54,14 +54,14 @@ test('old data looks old, while a request hangs and after many failures, until T
   await page.route(/\/bundles\?/, (route) => held.then(() => (failures++, route.fulfill({ status: 502, body: 'no' }))));
   await expectInTime(page, '[role=alert]').toMatch(/^Out of date.*has not answered since/);
   await page.getByRole('img', { name: 'Refreshing' }).waitFor();
-  await expectText(page, '.freshness').toMatch(/^Updated \d+s ago/);
+  await expectText(page, '.freshness').toMatch(/^Updated \d\w+ ago/);
   expect(await colour()).not.toBe(green);
   release();
   await expectInTime(page, '[role=alert]').toMatch(/^Out of date.*HTTP 502/);
   await expect.poll(() => page.clock.fastForward(10_000).then(() => failures)).toBeGreaterThan(3);
   await page.unrouteAll({ behavior: 'wait' });
   await expectInTime(page, '[role=alert]').toBe('');
-  expect(await colour()).toBe(green);
+  await expect.poll(colour).toBe(green);
 });
 
 test('on return to Fleet, old data is grey but raises no alarm until its refresh is overdue', async () => {

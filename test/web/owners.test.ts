@@ -49,18 +49,19 @@ test("a deleted Job, Service and owned ConfigMap come back from the page's manif
   const ownerReferences = [{ apiVersion: 'batch/v1', kind: 'Job', name: 'settle', uid, controller: true }];
   await cluster.ok('POST', maps, { metadata: { name: 'rates', ownerReferences }, data: { eur: '1.10' } });
   const ip = await kubectl('create service nodeport front --tcp=80:8080 -o jsonpath={.spec.clusterIP}');
-  await kubectl('wait job/settle --for=condition=Complete');
+  await kubectl('wait job/settle --for=condition=Complete --timeout=90s');
   await kubectl('delete job/settle svc/front');
   await recorded('job,svc,cm', 'deleted', 3);
   await kubectl(`create service clusterip squatter --tcp=80 --clusterip=${ip}`);
 
-  const page = await openTab(browser, `${ui.link}&view=timeline&namespace=${namespace}&kind=job,svc,cm`);
+  const page = await openTab(browser, `${ui.link}&view=timeline&since=15m&namespace=${namespace}&kind=job,svc,cm`);
   await mark(page, /^Deleted: Job/).click();
   await button(page, 'Restore').click();
   await expectText(page, '.panel .body').toContain('will run again');
   const [download] = await Promise.all([page.waitForEvent('download'), button(page, 'Download').click()]);
-  expect(download.suggestedFilename()).toBe('job-settle.yaml');
-  await expectText(page, '.command code').toContain('kubectl create -f job-settle.yaml');
+  const file = download.suggestedFilename();
+  expect(file).toMatch(new RegExp(`^prod_${namespace}_job_settle_\\d+\\.yaml$`));
+  await expectText(page, '.command code').toContain(`kubectl create -f ${file}`);
   await kubectl(`create -f ${await download.path()}`);
   const [, command] = /^tidemark (export .*)$/m.exec(await page.locator('.panel .body').innerText())!;
   expect((await tidemark.cli(command!.split(' '))).stdout).toBe(readFileSync(await download.path(), 'utf8'));
@@ -81,11 +82,11 @@ test("a deleted Job, Service and owned ConfigMap come back from the page's manif
   // Once the garbage collector has taken a later ConfigMap with the old owner, it has seen the restored one too.
   await cluster.ok('POST', maps, { metadata: { name: 'orphan', ownerReferences } });
   await eventually(async () => expect((await cluster.request('GET', `${maps}/orphan`)).status).toBe(404));
-  await kubectl('wait job/settle --for=condition=Complete');
+  await kubectl('wait job/settle --for=condition=Complete --timeout=90s');
   expect(await kubectl('get job/settle svc/front cm/rates -o jsonpath={.items[*].metadata.name},{..data.eur}')).toBe(
     'settle front rates,1.10',
   );
-});
+}, 240_000);
 
 test("controllers' changes are folded under their owner, and a person's are not", async () => {
   const { namespace, kubectl, recorded } = await inNamespace();

@@ -102,7 +102,7 @@ describe('a link', () => {
 });
 
 test('loading and failure never look like a quiet cluster', async () => {
-  const page = await open('');
+  const page = await open('namespace=shop');
   let release = () => {};
   const held = new Promise<void>((resolve) => (release = resolve));
   await page.route(/\/changes\?/, (route) => held.then(() => route.abort()));
@@ -127,7 +127,7 @@ test('loading and failure never look like a quiet cluster', async () => {
 });
 
 test('an old timeline looks old, and a refresh in an outage keeps the chart and the diff', async () => {
-  const page = await openTab(browser, `${ui.link}&view=timeline&since=1h`, { hasClock: true });
+  const page = await openTab(browser, `${ui.link}&view=timeline&namespace=shop&since=1h`, { hasClock: true });
   await mark(page, /^Drift/).click();
   await page.locator('.fields ins').first().waitFor();
   await expectText(page, '.freshness').toMatch(/^Updated/);

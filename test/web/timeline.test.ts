@@ -93,7 +93,7 @@ test('text from a cluster stays text, and a long number stays whole', async () =
   });
   await recorded(`namespace=${namespace}`, 3);
 
-  const page = await open(`view=timeline&namespace=${namespace}`);
+  const page = await open(`view=timeline&since=1h&namespace=${namespace}`);
   await mark(page, /^Created: Deployment/).click();
   await expectText(page, '.lines').toContain('terminationGracePeriodSeconds: 9007199254740993');
   await mark(page, /^Created: Role/).click();
@@ -221,7 +221,7 @@ test('one line of a long value is one hunk, and last-applied-configuration stays
     await cluster.kubectl(['-n', namespace, 'apply', '-f', '-'], { input });
   }
   await recorded(`namespace=${namespace}&kind=cm`, 2);
-  const page = await open(`view=timeline&namespace=${namespace}`);
+  const page = await open(`view=timeline&since=1h&namespace=${namespace}`);
   await mark(page, /^Changed: ConfigMap/).click();
   await expectText(page, '.fields').toMatch(/^data.text\s+\S+\s+Line 147\s+147\s+148\s+149\s+before\s+after\s+151/);
   const shown = await page.locator('.panel .body').innerText();

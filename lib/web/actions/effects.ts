@@ -71,7 +71,9 @@ export function countEffects(effects: readonly DryRunEffect[], ...kinds: string[
 
 /** What the user must agree to apart from the action itself: any deletion, and going ahead without a whole preview. */
 export function consentsFor(runs: readonly DryRun[]): string[] {
-  const deletions = countEffects(effectsOf(runs), 'Delete', 'Recreate');
+  const hooks = runs.flatMap((run) => ('error' in run ? [] : (run.result.hooks ?? [])));
+  const deletions =
+    countEffects(effectsOf(runs), 'Delete', 'Recreate') + hooks.filter((one) => one.deletesFirst).length;
   const unseen = runs.filter((run) => 'error' in run).length;
   return [
     ...(deletions > 0 ? [`Delete ${counted(deletions, 'object')}`] : []),

@@ -106,12 +106,11 @@ async function readGuarded(scope: PauseScope, since: number, signal: AbortSignal
     bundle === undefined && cluster === undefined
       ? readFleet((query) => get(urlOf(path, query), signal))
       : get(urlOf(path, { cluster }), signal);
-  const status = await reading.catch((error: unknown) => {
-    // A pause outlasts its bundle.
-    if (error instanceof StatusError && error.code === 404) return undefined;
-    throw error;
+  const status = await reading.catch(async (error: unknown) => {
+    if (!(error instanceof StatusError && error.code === 404)) throw error;
+    // A pause outlasts its bundle, and is then listed only with the fleet.
+    return { ...(await get<FleetStatus>(urlOf(['bundles'], { limit: '1' }), signal)), bundles: [] };
   });
-  if (status === undefined) return { revisions: '', others: [] };
   const pause = status.pauses?.find(hasScope(scope));
   if (pause !== undefined && pause.since !== since) {
     throw new StatusError(`the pause has been replaced: ${describePause(pause)}`, 409);

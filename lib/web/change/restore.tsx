@@ -26,6 +26,15 @@ function download(name: string, text: string): void {
   setTimeout(() => URL.revokeObjectURL(href), MINUTE);
 }
 
+/**
+ * A browser renames a download whose name is taken, and the command on screen would then create the earlier one. So each
+ * deletion has a name of its own, as in `prod_shop_job_settle_1234.yaml`.
+ */
+function fileNameOf({ cluster, address: { namespace, name, version }, object }: RestoreProps): string {
+  const words = [cluster, namespace, textIn(object, 'kind')?.toLowerCase(), name].filter(Boolean).join('_');
+  return `${words.replace(/[^\w.-]/g, '_').slice(0, 200)}_${version}.yaml`;
+}
+
 function cautionsOf({ object, next }: RestoreProps): string[] {
   const owners = listIn(object, 'metadata', 'ownerReferences').map(
     (one) => `${textIn(one, 'kind')} ${textIn(one, 'name')}`,
@@ -60,7 +69,7 @@ export function Restore(props: RestoreProps): VNode {
     );
   }
   const { namespace, name } = address;
-  const file = `${`${textIn(object, 'kind')?.toLowerCase()}-${name}`.replace(/[^\w.-]/g, '_').slice(0, 200)}.yaml`;
+  const file = fileNameOf(props);
   const cautions = cautionsOf(props);
   return (
     <>
@@ -69,7 +78,7 @@ export function Restore(props: RestoreProps): VNode {
         <button class="primary" onClick={() => download(file, text)}>
           Download
         </button>
-        <CopyButton label="Copy manifest" text={() => text} />
+        <CopyButton key={file} label="Copy manifest" text={() => text} />
       </div>
       <p>
         Then, with kubectl pointed at <strong>{cluster}</strong>:

@@ -2,7 +2,13 @@
 import { listSome } from '../../common/text.ts';
 import { PAUSED_ANNOTATION } from '../../kube/annotations.ts';
 import { describeStage } from '../../contract/rollouts.ts';
-import { isMissing, objectGravity, type BundleStatus, type ObjectStatus } from '../../contract/status.ts';
+import {
+  isMissing,
+  isTerminating,
+  objectGravity,
+  type BundleStatus,
+  type ObjectStatus,
+} from '../../contract/status.ts';
 import { counted, localTime, sentence } from '../format.ts';
 import { worstFirst } from './model.ts';
 import type { FleetProblem, PlacedObject } from './problem-kinds.ts';
@@ -10,9 +16,10 @@ import type { FleetProblem, PlacedObject } from './problem-kinds.ts';
 /** Without a command, it is `tidemark status BUNDLE`. */
 type BundleFinding = Pick<FleetProblem, 'kind' | 'cause' | 'step' | 'objects'> & { command?: string[] };
 
-export function bundleProblems(status: BundleStatus): FleetProblem[] {
+/** `status` may have only the clusters that a filter keeps. A rollout and an action concern all, which `whole` has. */
+export function bundleProblems(status: BundleStatus, whole: BundleStatus): FleetProblem[] {
   const { bundle } = status;
-  const [rollout, objects] = [rolloutFinding(status), objectsFinding(status)];
+  const [rollout, objects] = [rolloutFinding(whole), objectsFinding(status)];
   // The objects that hold a rollout up, or that failed it, are the same story.
   const isOne = rollout?.kind === 'Rollout failed' || (rollout?.kind === 'Rolling out' && isPassing(objects));
   const findings = isOne ? [{ ...rollout, objects: objects?.objects }] : [rollout, objects];
@@ -20,7 +27,7 @@ export function bundleProblems(status: BundleStatus): FleetProblem[] {
     .filter((finding) => finding !== undefined)
     .map((finding) => ({
       subject: bundle,
-      status,
+      status: whole,
       link: { view: 'bundle', bundle },
       ...finding,
       command: finding.command ?? ['tidemark', 'status', bundle],
@@ -127,6 +134,9 @@ export function adviceOn(status: BundleStatus, cluster: string, object: ObjectSt
   }
   if (state === 'Paused') return { kind: 'Paused', step: `Remove the annotation ${PAUSED_ANNOTATION} to resume.` };
   if (state === 'Unknown') return { kind: 'State unknown', step: 'Mend the cause that the object names.' };
+  if (isTerminating(object)) {
+    return { kind: 'Being deleted', step: 'If this lasts, find the finalizer that holds it.', command };
+  }
   if (status.clusters.some((one) => one.cluster === cluster && one.rollout?.state === 'Halted')) {
     return { kind: 'Rollout failed', ...fixOrRollBack(status) };
   }

@@ -68,7 +68,7 @@ function WholeFleet({
   const me = useGet<Token>(urlOf(['whoami'])).data;
   const all = useMemo(() => problemsOf(fleet), [fleet]);
   const shown = useMemo(() => filtered(fleet, view.filter), [fleet, view.filter]);
-  const problems = useMemo(() => (shown === fleet ? all : problemsOf(shown)), [shown]);
+  const problems = useMemo(() => (shown === fleet ? all : problemsOf(shown, fleet)), [shown]);
   const hidden = all.filter(isWrong).length - problems.filter(isWrong).length;
   return (
     <>

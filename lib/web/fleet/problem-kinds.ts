@@ -14,6 +14,7 @@ export const PROBLEM_KINDS = {
   'State unknown': 'warn',
   Contested: 'warn',
   Drifted: 'warn',
+  'Being deleted': 'warn',
   'Rolled back': 'warn',
   'Never connected': 'warn',
   'Cluster missing': 'warn',

@@ -18,18 +18,16 @@ const SILENCES: Record<ClusterSilence['cause'], Pick<FleetProblem, 'kind' | 'ste
   ingest: { kind: 'Recording behind', step: "Check the ingest function's queue and log. The forwarder is sending." },
 };
 
-/** Worst first. */
-export function problemsOf({ clusters, bundles, pauses, unread }: FleetModel): FleetProblem[] {
+/** The problems in `shown`, worst first. `whole` is the fleet before it was filtered. */
+export function problemsOf(shown: FleetModel, whole: FleetModel = shown): FleetProblem[] {
+  const { clusters, bundles, pauses, unread } = shown;
+  const byName = new Map<string | undefined, BundleStatus>(whole.bundles.map((one) => [one.bundle, one]));
   const unknown = unknownByCluster(bundles);
   const order = Object.keys(PROBLEM_KINDS);
   const problems: FleetProblem[] = [
     ...clusters.flatMap((cluster) => clusterProblem(cluster, unknown.get(cluster.name) ?? []) ?? []),
-    ...bundles.flatMap(bundleProblems),
-    ...pauses.map((pause) => ({
-      ...pauseProblem(pause),
-      pause,
-      status: bundles.find(({ bundle }) => bundle === pause.bundle),
-    })),
+    ...bundles.flatMap((one) => bundleProblems(one, byName.get(one.bundle) ?? one)),
+    ...pauses.map((pause) => ({ ...pauseProblem(pause), pause, status: byName.get(pause.bundle) })),
   ];
   problems.sort((a, b) => order.indexOf(a.kind) - order.indexOf(b.kind));
   // An action's dialog names the bundle's clusters, so none is offered until all are known.
