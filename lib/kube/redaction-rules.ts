@@ -9,7 +9,7 @@ export interface RedactionRule extends ObjectSelector {
 
 export const MAX_REDACTION_RULES = 50;
 
-/** History finds, orders and relates objects by these fields, so they are never hidden. */
+/** History finds, orders, dates and relates objects by these fields, so they are never hidden. */
 export const IDENTITY_FIELDS: readonly (readonly string[])[] = [
   ['apiVersion'],
   ['kind'],
@@ -22,6 +22,7 @@ export const IDENTITY_FIELDS: readonly (readonly string[])[] = [
     'generation',
     'creationTimestamp',
     'deletionTimestamp',
+    'deletionGracePeriodSeconds',
     'ownerReferences',
     'managedFields',
   ].map((field) => ['metadata', field]),

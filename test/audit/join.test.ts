@@ -2,7 +2,10 @@ import { expect, test } from 'vitest';
 import type { AuditedWrite } from '../../lib/audit/events.ts';
 import { userOf, type SeenChange } from '../../lib/audit/join.ts';
 import { skewFrom } from '../../lib/audit/minutes.ts';
+import { factsOf } from '../../lib/audit/seen.ts';
 import { describeUser } from '../../lib/contract/changes.ts';
+import { hideValues } from '../../lib/kube/hide-values.ts';
+import { HIDDEN } from '../../lib/kube/sensitive.ts';
 
 // Version 12 was written at 60.205 s, and seen 5 ms later. The version before it was seen at 50 s.
 const UNDATED: SeenChange = {
@@ -88,6 +91,15 @@ test.each<[string, SeenChange, AuditedWrite[], string | undefined]>([
     const user = userOf(change, ordered);
     expect(user && describeUser(user)).toBe(expected);
   }
+});
+
+test('a purge of a whole pod leaves its deletion to who asked for it, and not to the kubelet', () => {
+  const marks = { deletionTimestamp: '1970-01-01T00:01:30Z', deletionGracePeriodSeconds: 30 };
+  const [was, is] = [{ metadata: { uid: 'u' } }, { metadata: { uid: 'u', ...marks } }];
+  hideValues(is, 'pods', () => HIDDEN);
+  const [asked, finished] = [by('ann', 60_200, { ...gone, ...v12 }), by('node', 91_100, { ...gone, version: '14' })];
+  const change = { ...UNDATED, ...factsOf(was, is) };
+  expect([userOf(change, [asked, finished])?.name, userOf(change, [finished])?.name]).toEqual(['ann', undefined]);
 });
 
 test('clocks are taken to agree unless every sample says otherwise', () => {
