@@ -5,7 +5,7 @@ import { loadEpochs, type LoadedEpoch } from '../changes/epochs.ts';
 import { objectHistory } from '../changes/object-history.ts';
 import { overlap } from '../changes/undone.ts';
 import { SECOND } from '../common/time.ts';
-import type { ChangeUser } from '../contract/changes.ts';
+import type { ChangeUser, FieldChange } from '../contract/changes.ts';
 import type { NotifiedEvent } from '../contract/notify.ts';
 import { FIELD_MANAGER } from '../kube/annotations.ts';
 import { apiVersionOf, objectKey, resourceId } from '../kube/resource.ts';
@@ -78,24 +78,34 @@ async function authorsOf(
   const managers = new Set<string>();
   const users: (ChangeUser | undefined)[] = [];
   let [open, steps] = [fields, 0];
+  // `ports[*]` does not say which element drifted, so the last write to the list counts only if it has no rival.
+  const vague = fields.filter((field) => field.includes('[*]'));
+  // Otherwise a drift that the walk cannot recognize would be put down to whoever created the object.
+  const canCompare = fields.length > 0 && object.apiVersion === apiVersionOf(stream.apiResource);
   for await (const { item } of objectHistory(table, [epoch], resourceId(stream.apiResource), () => key, from)) {
     if (item === undefined) continue;
     if (item.type !== 'transition' || ++steps > MAX_STEPS_BACK) break;
     const change = describe(item, []);
     const isWhole = change !== undefined && change.action !== 'modified';
     if (change?.action === 'existing' || Boolean(deleted) !== (change?.action === 'deleted')) break;
-    const touched = (change?.fields ?? []).filter(({ path }) => open.some((field) => overlaps(field, path)));
+    if (isWhole && !deleted && (!canCompare || open.length === 0)) break;
+    const among = (some: readonly string[]): FieldChange[] =>
+      (change?.fields ?? []).filter(({ path }) => some.some((field) => overlaps(field, path)));
+    const touched = among([...open, ...vague]);
     // This may be the drift, so an earlier writer must not be blamed.
     if (change?.purged && touched.length === 0) break;
     if (change === undefined || (!isWhole && touched.length === 0)) continue;
     const named = touched.flatMap(({ manager }) => manager ?? []);
     const writers = named.length > 0 ? named : change.managers;
     if (writers.includes(FIELD_MANAGER)) break;
-    for (const writer of writers) managers.add(writer);
     // A change in a gap may combine the writes of several users.
-    if (!change.inGap) users.push(await finder.of(item));
+    const user = change.inGap ? undefined : await finder.of(item);
+    const isKnown = writers.every((one) => managers.has(one)) && users.some((one) => one?.name === user?.name);
+    if (!isKnown && among(vague.filter((field) => !open.includes(field))).length > 0) return {};
+    for (const writer of writers) managers.add(writer);
+    if (!change.inGap) users.push(user);
     open = open.filter((field) => !touched.some(({ path }) => overlaps(field, path)));
-    if (isWhole || open.length === 0) break;
+    if (isWhole || open.length + vague.length === 0) break;
   }
   const named = [...new Map(users.flatMap((user) => (user ? [[user.name, user] as const] : []))).values()];
   return {
