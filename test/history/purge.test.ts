@@ -2,13 +2,16 @@
 import { globSync, readFileSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { afterEach, beforeEach, describe, expect, test } from 'vitest';
+import { revisionKey } from '../../lib/bundles/bundles.ts';
 import { requireCluster } from '../../lib/clusters/clusters.ts';
 import { DAY } from '../../lib/common/time.ts';
+import { boundedLine } from '../../lib/health/reasons.ts';
 import { compactStream } from '../../lib/history/maintain/compact.ts';
 import { checkAfterWriting, eraseStream } from '../../lib/history/maintain/erase.ts';
 import { openEpoch } from '../../lib/history/model/epochs.ts';
 import { addPurge, needsErasing } from '../../lib/history/model/purges.ts';
 import { requireView } from '../../lib/history/read/read.ts';
+import { scrubOwnRecords } from '../../lib/service/purge/own-records.ts';
 import { toItem } from '../../lib/store/documents.ts';
 import type { Table } from '../../lib/store/table.ts';
 import { compact, queueDueCompactions } from '../../lib/workers/compact.ts';
@@ -287,6 +290,18 @@ describe('a purge of one field among others', () => {
       await record(world, next);
     }
     await world.compact();
+    expect(await holding(CANARY)).toEqual([]);
+  });
+
+  test("takes a long message out of a rollout's evidence, which holds only its start", async () => {
+    const { services } = await newWorld(store.table(), 'c');
+    const message = `exec failed:\n  ${URL}\n${'more '.repeat(100)}`;
+    const failure = { evidence: { changes: [], events: [{ message: boundedLine(message) }] } };
+    const failed = { bundle: 'b', number: 1, rollout: { failure, writes: 1 } } as never;
+    await services.table.put(toItem(revisionKey('b', 1), failed));
+    const object = { apiVersion: 'v1', kind: 'Event', namespace: 'shop', name: 'e' };
+    const cluster = await requireCluster(services.table, 'c');
+    await scrubOwnRecords(services, { cluster, object, values: [message], failed: [failed] });
     expect(await holding(CANARY)).toEqual([]);
   });
 

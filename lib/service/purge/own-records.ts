@@ -4,6 +4,7 @@ import { isDeepStrictEqual } from 'node:util';
 import { changeFailure, type Revision } from '../../bundles/bundles.ts';
 import type { Cluster } from '../../clusters/clusters.ts';
 import type { RolloutFailure } from '../../contract/rollouts.ts';
+import { boundedLine } from '../../health/reasons.ts';
 import { packLastApplied, readLastApplied } from '../../inventory/last-applied.ts';
 import { readRecords, writeRecord } from '../../inventory/records.ts';
 import { copyFinder } from '../../kube/copies.ts';
@@ -29,7 +30,8 @@ type Scrub = <T>(value: T) => T;
 
 export async function scrubOwnRecords(services: Services, own: OwnRecords): Promise<void> {
   const { cluster, object, failed } = own;
-  const holdsCopy = copyFinder(own.values);
+  // Evidence quotes an Event's message as one short line, in which the whole value would not be found.
+  const holdsCopy = copyFinder(own.values.flatMap((one) => (typeof one === 'string' ? [one, boundedLine(one)] : one)));
   const walk = (value: unknown, isText: boolean): unknown => {
     if (typeof value === 'string') return isText && holdsCopy(value, false) ? HIDDEN : value;
     if (Array.isArray(value)) return value.map((one) => walk(one, isText));
