@@ -293,6 +293,18 @@ describe('a purge of one field among others', () => {
     expect(await holding(CANARY)).toEqual([]);
   });
 
+  test('refuses a path that spells out a value which it would hide, since the path is kept', async () => {
+    const world = await worldWith({ data: { set: [CANARY], users: [{ name: 'ann', token: CANARY }] } });
+    for (const field of [`data.set["${CANARY}"]`, `data.users[token=${CANARY}]`, `data.users[token=${CANARY}].token`]) {
+      const body = { kind: 'cm', namespace: 'shop', name: 'leak', field };
+      const reply = await world.call('POST', PURGES, { body });
+      expect([reply.status, reply.body.message]).toEqual([400, expect.stringContaining('by its position')]);
+    }
+    await purge(world, 'leak', { field: 'data.users[name=ann]' });
+    await world.compact();
+    expect(await holding(CANARY)).toEqual([]);
+  });
+
   test("takes a long message out of a rollout's evidence, which holds only its start", async () => {
     const { services } = await newWorld(store.table(), 'c');
     const message = `exec failed:\n  ${URL}\n${'more '.repeat(100)}`;

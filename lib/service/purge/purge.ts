@@ -73,6 +73,12 @@ export async function purgeObject(caller: ReadCaller, name: string, request: Pur
     const hint = found.likely === undefined ? ': see "tidemark history"' : `. Did you mean ${found.likely}?`;
     throw new StatusError(`no recorded version of ${kind} ${key} has a value at ${field}${hint}`, 404);
   }
+  if (found.isSpelledOut) {
+    throw new StatusError(
+      'the path holds a value that it would hide, and a path is kept and shown in "tidemark purges". ' +
+        'Pick the element by its position, as in args[2], or every element with [*]',
+    );
+  }
 
   const view = await requireView(table, stream, stream.watermark);
   const entry = await view.get(key);

@@ -32,6 +32,8 @@ export interface FoundValues {
   values: Json[];
   copies: Copy[];
   foundAllCopies: boolean;
+  /** Whether the path itself holds a value that it selects. */
+  isSpelledOut: boolean;
   /** The path that the user may have meant, if theirs matches nothing. */
   likely: string | undefined;
 }
@@ -64,7 +66,7 @@ export async function searchHistory(
 ): Promise<FoundValues> {
   const [uids, values] = [new Set<string>(), new Set<Json>()];
   const matched = new Set<string>();
-  let [exists, searchedAll, isShown] = [false, true, false];
+  let [exists, searchedAll, isShown, isSpelledOut] = [false, true, false, false];
   let likely: string | undefined;
   const [path] = target.paths ?? [];
   let hasTime = allowTime();
@@ -75,12 +77,22 @@ export async function searchHistory(
     const found = object === undefined ? { values: [], isShown: true } : valuesIn(object, target);
     if (found !== undefined) matched.add(name);
     if (matched.size === 0 && object && path) likely ??= likelyPath(object, path);
+    if (object && path) isSpelledOut ||= spellsOutValue(path, object);
     isShown ||= found?.isShown === true;
     for (const value of found?.values ?? []) if (values.size < MAX_VALUES) values.add(value);
     searchedAll = matched.size < ENOUGH_VERSIONS && hasTime();
     if (!searchedAll) break;
   }
-  const found = { exists, versions: matched.size, searchedAll, isShown, likely, uids: [...uids], values: [...values] };
+  const found = {
+    exists,
+    versions: matched.size,
+    searchedAll,
+    isShown,
+    isSpelledOut,
+    likely,
+    uids: [...uids],
+    values: [...values],
+  };
   const { resource, paths } = target;
   // Without a path every value goes, and so does every copy.
   if (paths === undefined) return { ...found, copies: [], foundAllCopies: true };
@@ -103,6 +115,16 @@ export async function searchHistory(
     copies: search.copies(),
     foundAllCopies: foundAll && search.keptAll,
   };
+}
+
+/** `set["X"]`, `users[token=X]` and `users[token=X].token` do. An element's name is not what leaked, unless it alone goes. */
+function spellsOutValue(path: FieldPath, object: JsonObject): boolean {
+  const [parent, last] = [path.at(-2), path.at(-1)];
+  if (typeof last !== 'object') return false;
+  const leaves = leavesAt(object, path, () => HIDDEN);
+  if ('field' in last) return last.field !== 'name' && leaves.length > 0;
+  const isListKey = typeof parent === 'object' && 'field' in parent && parent.field === last.key;
+  return leaves.some(({ at }) => isListKey || typeof at[path.length - 1] === 'number');
 }
 
 /** Yields the object's versions, newest first, each with a name that is unique among all epochs. */
