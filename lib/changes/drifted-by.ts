@@ -1,6 +1,6 @@
 import pMap from 'p-map';
 import type { UserFinder } from '../audit/users.ts';
-import type { ChangeUser } from '../contract/changes.ts';
+import { isSameUser, type ChangeUser } from '../contract/changes.ts';
 import type { WriteRecord } from '../contract/status.ts';
 import { isBefore, versionBefore, type Version } from '../kube/version.ts';
 import type { Table } from '../store/table.ts';
@@ -26,6 +26,6 @@ export async function whoDrifted(
   }
   const versions = undone ?? (await undoneBy(table, stream, key, writtenVersion));
   const found = await pMap(versions, (version) => users.ofVersion(stream, key, version), { concurrency: 4 });
-  if (new Set(found.map((user) => user?.name)).size > 1) return undefined;
+  if (!found.every((user) => isSameUser(user, found[0]))) return undefined;
   return found.find((user) => user?.certainty === 'likely') ?? found[0];
 }

@@ -39,6 +39,11 @@ export function describeUser({ name, certainty, impersonatedBy }: ChangeUser): s
   return `${certainty === 'likely' ? 'probably ' : ''}${impersonatedBy === undefined ? '' : `${impersonatedBy} as `}${name}`;
 }
 
+/** `ann` and `root as ann` are two people. */
+export function isSameUser(one: ChangeUser | undefined, other: ChangeUser | undefined): boolean {
+  return one?.name === other?.name && one?.impersonatedBy === other?.impersonatedBy;
+}
+
 /** The object at the top of a chain of controller references, such as the Deployment of a Pod. */
 export interface RootOwner {
   /** Absent if the owner's resource is not recorded. */

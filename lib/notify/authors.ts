@@ -5,7 +5,7 @@ import { loadEpochs, type LoadedEpoch } from '../changes/epochs.ts';
 import { objectHistory } from '../changes/object-history.ts';
 import { overlap } from '../changes/undone.ts';
 import { SECOND } from '../common/time.ts';
-import type { ChangeUser, FieldChange } from '../contract/changes.ts';
+import { isSameUser, type ChangeUser, type FieldChange } from '../contract/changes.ts';
 import type { NotifiedEvent } from '../contract/notify.ts';
 import { FIELD_MANAGER } from '../kube/annotations.ts';
 import { apiVersionOf, objectKey, resourceId } from '../kube/resource.ts';
@@ -100,14 +100,16 @@ async function authorsOf(
     if (writers.includes(FIELD_MANAGER)) break;
     // A change in a gap may combine the writes of several users.
     const user = change.inGap ? undefined : await finder.of(item);
-    const isKnown = writers.every((one) => managers.has(one)) && users.some((one) => one?.name === user?.name);
+    const isKnown = writers.every((one) => managers.has(one)) && users.some((one) => isSameUser(one, user));
     if (!isKnown && among(vague.filter((field) => !open.includes(field))).length > 0) return {};
     for (const writer of writers) managers.add(writer);
     if (!change.inGap) users.push(user);
     open = open.filter((field) => !touched.some(({ path }) => overlaps(field, path)));
     if (isWhole || open.length + vague.length === 0) break;
   }
-  const named = [...new Map(users.flatMap((user) => (user ? [[user.name, user] as const] : []))).values()];
+  const named = users
+    .filter((user) => user !== undefined)
+    .filter((user, i, all) => all.findLastIndex((one) => isSameUser(one, user)) === i);
   return {
     ...(managers.size > 0 && { managers: [...managers] }),
     ...(named.length > 0 && { users: named }),

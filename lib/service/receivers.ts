@@ -48,7 +48,7 @@ export async function getReceivers({ services: { table }, token }: Caller): Prom
   });
 }
 
-/** Adds a receiver, or replaces its settings. It keeps its secret for as long as it keeps its URL. */
+/** Adds a receiver, or replaces its settings. It keeps its secret for as long as it keeps its URL and format. */
 export async function setReceiver(caller: Caller, name: string, request: ReceiverRequest): Promise<SavedReceiver> {
   const { services, token } = caller;
   authorize(token, 'manageReceivers');
@@ -71,7 +71,9 @@ export async function setReceiver(caller: Caller, name: string, request: Receive
   const receiver = await changeDoc<Receiver>(table, receiverKey(name), async (earlier) => {
     // One whose key is gone can still be set again.
     const before = earlier && (await openEndpoint(services, earlier).catch(unlessTransient));
-    const secret = before?.url === url.href ? before.secret : `whsec_${randomBytes(32).toString('base64')}`;
+    // Slack checks no signature, so nobody was shown the secret of such a receiver.
+    const keepsSecret = before?.url === url.href && earlier?.format === request.format;
+    const secret = keepsSecret ? before.secret : `whsec_${randomBytes(32).toString('base64')}`;
     told = { outcome: earlier ? 'changed' : 'added', secret: secret === before?.secret ? undefined : secret };
     return {
       name,

@@ -3,6 +3,7 @@ import type { AuditedWrite } from '../../lib/audit/events.ts';
 import { userOf, type SeenChange } from '../../lib/audit/join.ts';
 import { skewFrom } from '../../lib/audit/minutes.ts';
 import { factsOf } from '../../lib/audit/seen.ts';
+import { whoDrifted } from '../../lib/changes/drifted-by.ts';
 import { describeUser } from '../../lib/contract/changes.ts';
 import { hideValues } from '../../lib/kube/hide-values.ts';
 import { HIDDEN } from '../../lib/kube/sensitive.ts';
@@ -104,4 +105,17 @@ test('a purge of a whole pod leaves its deletion to who asked for it, and not to
 
 test('clocks are taken to agree unless every sample says otherwise', () => {
   expect([[], [4, 9, 6000], [-2996, -2991], [5004, 5009]].map(skewFrom)).toEqual([undefined, 0, -3096, 4904]);
+});
+
+test('a drift by ann and by someone acting as ann is put down to neither', async () => {
+  const ann = { name: 'ann', certainty: 'exact' };
+  const who = (...found: object[]) => {
+    const users = { hasSource: async () => true, ofVersion: async () => found.pop() };
+    const object = { stream: { logEnd: '9' }, key: 'shop/web' };
+    return whoDrifted({} as never, users as never, object as never, { action: 'patch', writtenVersion: '9' }, [
+      '7',
+      '8',
+    ]);
+  };
+  expect([await who(ann, ann), await who(ann, { ...ann, impersonatedBy: 'root' })]).toEqual([ann, undefined]);
 });

@@ -11,6 +11,7 @@ import { checkAfterWriting, eraseStream } from '../../lib/history/maintain/erase
 import { openEpoch } from '../../lib/history/model/epochs.ts';
 import { addPurge, needsErasing } from '../../lib/history/model/purges.ts';
 import { requireView } from '../../lib/history/read/read.ts';
+import { CopySearch } from '../../lib/service/purge/copy-search.ts';
 import { scrubOwnRecords } from '../../lib/service/purge/own-records.ts';
 import { toItem } from '../../lib/store/documents.ts';
 import type { Table } from '../../lib/store/table.ts';
@@ -315,6 +316,13 @@ describe('a purge of one field among others', () => {
     const cluster = await requireCluster(services.table, 'c');
     await scrubOwnRecords(services, { cluster, object, values: [message], failed: [failed] });
     expect(await holding(CANARY)).toEqual([]);
+  });
+
+  test('knows that a copy lasts, though an earlier epoch has higher versions', () => {
+    const search = new CopySearch('configmaps', [[{ key: 'data' }, { key: 'password' }]], [CANARY], []);
+    search.add('20', { data: { password: CANARY, url: URL } });
+    search.add('5000', { data: {} });
+    expect(search.copies()).toEqual([{ at: ['data', 'url'], after: undefined, before: undefined }]);
   });
 
   test('lets a later version be nested too deeply to parse', async () => {

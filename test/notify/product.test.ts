@@ -217,6 +217,14 @@ test('a frozen API server is told as silent, once, and then as heard again', asy
   await expectNoRepeat();
 });
 
+test('a receiver that turns from Slack to JSON is shown its secret, and then keeps it', async ({ own }) => {
+  const set = async (format: string) =>
+    (await tidemark.cli(['notify', 'set', own.name, '--url', own.hook.url, '--format', format])).stdout.includes(
+      'whsec_',
+    );
+  expect([await set('slack'), await set('json'), await set('json')]).toEqual([false, true, false]);
+});
+
 test('bad settings are refused without quoting the URL, and a removed cluster leaves nothing told', async ({ own }) => {
   const { name, hook } = own;
   for (const flags of [

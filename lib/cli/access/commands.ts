@@ -82,7 +82,9 @@ export function addAccessCommands(program: Command): void {
     .description('manage the keys that seal desired Secrets')
     .addHelpText('after', examples('tidemark key rotate'))
     .command('rotate')
-    .description('add a key that seals from now on, with your AWS credentials. Older keys still open what they sealed')
+    .description(
+      'add a key that encrypts from now on, with your AWS credentials. Older keys still open what they encrypted',
+    )
     .option('--data-dir <folder>', 'rotate in local mode instead, while "up" is stopped')
     .addOption(stackOption())
     .addHelpText('after', examples('tidemark key rotate --stack tidemark-prod'))

@@ -24,7 +24,7 @@ export function addStampCommands(program: Command): void {
     .option('-l, --selector <labels>', 'a label selector')
     .option('--owner-kind <kind>', 'the kind of one of its ownerReferences')
     .option('--bundle <name>', 'the bundle that owns it')
-    .requiredOption('--every <duration>', 'how old a stamp may get; it is renewed at the next sync after that')
+    .requiredOption('--every <duration>', 'how often to renew a stamp; the first sync at about that age does it')
     .addOption(outputOption())
     .addHelpText('after', examples('tidemark stamp set refresh --resource configmaps -n shop -l app=web --every 1h'))
     .action(set);

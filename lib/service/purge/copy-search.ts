@@ -26,7 +26,7 @@ export class CopySearch {
   readonly #values: readonly Json[];
   readonly #lasting: readonly Copy[];
   readonly #versions: Version[] = [];
-  readonly #places = new Map<string, { at: Leaf['at']; first: Version; last: Version }>();
+  readonly #places = new Map<string, { at: Leaf['at']; first: Version; last: Version; lasts: boolean }>();
 
   constructor(resource: string, paths: readonly FieldPath[], values: readonly Json[], earlier: readonly Copy[]) {
     this.#resource = resource;
@@ -35,7 +35,7 @@ export class CopySearch {
     this.#lasting = earlier.filter(({ before }) => before === undefined);
   }
 
-  /** Returns whether the version has a copy. */
+  /** Takes the versions newest first. Returns whether this one has a copy. */
   add(version: Version, object: JsonObject): boolean {
     this.#versions.push(version);
     const found = this.#copiesIn(version, object);
@@ -47,11 +47,13 @@ export class CopySearch {
         continue;
       }
       this.isShown ||= placeholderIn(value) === undefined;
-      const { first = version, last = version } = place ?? {};
+      // A rebuilt cluster counts from 1 again, so the newest version need not be the highest.
+      const { first = version, last = version, lasts = this.#versions.length === 1 } = place ?? {};
       this.#places.set(pointer, {
         at,
         first: isBefore(version, first) ? version : first,
         last: laterOf(last, version),
+        lasts,
       });
     }
     return found.length > 0;
@@ -59,10 +61,10 @@ export class CopySearch {
 
   copies(): Copy[] {
     const versions = this.#versions.toSorted(compareVersions);
-    return Array.from(this.#places.values(), ({ at, first, last }) => ({
+    return Array.from(this.#places.values(), ({ at, first, last, lasts }) => ({
       at,
       after: versions.findLast((one) => isBefore(one, first)),
-      before: versions.find((one) => isBefore(last, one)),
+      before: lasts ? undefined : versions.find((one) => isBefore(last, one)),
     }));
   }
 
