@@ -16,7 +16,7 @@ import { until, type Scope } from './support/scope.ts';
 import { startStack, type Stack } from './support/stack.ts';
 
 const [CLUSTERS, BUNDLES] = [100, 200];
-const FUNCTION_MB = 512;
+const TARGET_MB = 512;
 /** Node sizes its heap by the machine's memory, which is far more than the function's. */
 const HEAP = ['--max-old-space-size=400', '--max-semi-space-size=16'];
 
@@ -81,7 +81,7 @@ export async function fleet(scope: Scope, report: Report): Promise<void> {
   row(`The slowest of its ${times.length} requests`, Math.max(...times), whole, ms, 0.25);
   const megabytes = (value: number): string => `${figure(value)} MB`;
   const peak = peakMemory(paged.child);
-  row(`Peak memory, of ${FUNCTION_MB} MB`, peak, peakMemory(single.child), megabytes);
+  row(`Peak memory (target: < ${TARGET_MB} MB)`, peak, peakMemory(single.child), megabytes);
   const [used, usedOnce] = await Promise.all([paged.used(), single.used()]);
   row('Table requests', used.tableRequests, usedOnce.tableRequests, figure);
   row('Read units', used.readUnits, usedOnce.readUnits, figure);

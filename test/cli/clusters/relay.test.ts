@@ -43,8 +43,13 @@ test('a cluster changes over with its history and bundles, is Unknown while away
   await eventually(async () => expect((await json('status', 'app')).clusters[0].state).toBe('Unknown'));
   expect((await tidemark.cli(['doctor'])).stdout).toContain('runs with --relay');
 
+  await tidemark.idle();
+  const startedAt = Date.now();
   const forwarder = await startForward([...printed.split(' ').slice(1), ...reach()], {});
   await forwarder.ready();
+  // Its start brings a check at once. On a busy machine that check's probe can time out, and the next sync tries again.
+  await eventually(async () => expect((await json('status', 'app')).clusters[0].checkedAt).toBeGreaterThan(startedAt));
+  if ((await json('status', 'app')).clusters[0].blocked) await tidemark.sync();
   await becomes('relayed');
   await cluster.ok('PUT', path, { metadata: { name: 'app' }, data: { mode: 'drifted' } });
   await becomes('relayed');
