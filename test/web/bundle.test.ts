@@ -415,7 +415,9 @@ describe('an action', () => {
     await shop.apply([configMap('flags')]);
     const pause = (reason: string) => paste(`tidemark pause ${shop.name} --cluster canary --reason ${reason}`);
     await pause('first');
-    onTestFinished(async () => void (await paste(`tidemark resume ${shop.name} --cluster canary`)));
+    onTestFinished(async () => {
+      await paste(`tidemark resume ${shop.name} --cluster canary`);
+    });
     const page = await openTab(browser, `${ui.origin}/#token=${ui.secret}`);
     await opener(page, `Resume the bundle ${shop.name} in canary`).click();
     await shownCommand(page);
