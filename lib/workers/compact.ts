@@ -32,19 +32,18 @@ export async function queueDueCompactions(services: Services, cluster: Cluster, 
   const [epochs, purges] = await Promise.all([listEpochs(table, cluster.name), lastPurgeNumbers(table, cluster.name)]);
   for (const [i, epoch] of epochs.entries()) {
     const endedAt = epochs[i + 1]?.startedAt ?? Infinity;
-    if (cluster.removedAt !== undefined || endedAt < now - cluster.retentionMs) {
-      await expireEpoch(table, epoch, now);
-    } else if (epoch.expiredAt === undefined) {
-      const heads = await listHeads(table, epoch);
-      const due = heads.filter(
-        (head) =>
-          head.weight >= head.compactAt ||
-          lacksPurge(head, purges.get(head.id.resource)) ||
-          needsErasing(head) ||
-          needsCompaction(head, cluster.retentionMs, now),
-      );
-      await queueCompaction(services, due, cause);
-    }
+    const isOver = cluster.removedAt !== undefined || endedAt < now - cluster.retentionMs;
+    if (isOver) await expireEpoch(table, epoch, now);
+    const isKept = !isOver && epoch.expiredAt === undefined;
+    // An expired epoch keeps its bytes until it is discarded, so a purge must still erase them.
+    if (!isKept && (purges.size === 0 || cluster.removedAt !== undefined)) continue;
+    const due = (await listHeads(table, epoch)).filter(
+      (head) =>
+        lacksPurge(head, purges.get(head.id.resource)) ||
+        needsErasing(head) ||
+        (isKept && (head.weight >= head.compactAt || needsCompaction(head, cluster.retentionMs, now))),
+    );
+    await queueCompaction(services, due, cause);
   }
   const isRemoved = cluster.removedAt !== undefined && cluster.removedAt + GRACE <= now;
   if (isRemoved || epochs.slice(0, -1).some((epoch) => mayDiscard(epoch, now))) {

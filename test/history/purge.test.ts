@@ -42,6 +42,12 @@ async function purge(world: World, name = 'leak', more = {}) {
   return reply.body;
 }
 
+/** One sync period, to the end of its compactions. */
+async function tick({ services }: World) {
+  await queueDueCompactions(services, await requireCluster(services.table, 'c'), 'tick');
+  for (const { body } of services.queued.compact.splice(0)) await compact(services, body as never, Infinity);
+}
+
 /** Reads each version, and compares it with the truth in which the values of `hidden` are hidden up to a version. */
 async function expectReads(world: World, table: Table, versions: number[], hidden: Record<string, number>) {
   const stream = await world.stream(table);
@@ -339,15 +345,11 @@ describe('a purge of one field among others', () => {
   test('is finished by sync and compact if the request broke off', async () => {
     const world = await worldWith({ data: { password: CANARY } });
     const { services } = world;
-    const tick = async () => {
-      await queueDueCompactions(services, await requireCluster(services.table, 'c'), 'tick');
-      for (const { body } of services.queued.compact.splice(0)) await compact(services, body as never, Infinity);
-    };
-    await tick();
+    await tick(world);
     const stored = { kind: 'ConfigMap', key: LEAK, by: 'root', at: 0, epoch: 1, upTo: '1', uids: [], ...FIELD };
     for (const resource of ['apps/deployments', 'configmaps', 'pods', 'pods'])
       await addPurge(services.table, 'c', { ...stored, resource });
-    await tick();
+    await tick(world);
     expect(await holding(CANARY)).toEqual([]);
     await queueDueCompactions(services, await requireCluster(services.table, 'c'), 'tick');
     expect(services.queued.compact).toEqual([]);
@@ -444,11 +446,37 @@ describe('erasing', () => {
     await expectReads(world, store.table(), VERSIONS, { [LEAK]: 407 });
   });
 
+  const stateIn = async (world: World) => (await world.call('GET', PURGES)).body.purges[0].state;
+  const rebuild = ({ services }: World) =>
+    openEpoch(services.table, 1, { cluster: 'c', uid: 'uid', reason: 'reset', startedAt: timeOf(440) });
+
+  test('is queued again for an epoch that has expired, and is not yet discarded', async () => {
+    const world = await leaked({ small: true });
+    await purge(world);
+    world.services.queued.compact.length = 0;
+    await rebuild(world);
+    world.services.clock.now = timeOf(440) + 11 * DAY;
+    await tick(world);
+    expect([await stateIn(world), await holding(CANARY)]).toEqual(['Erased', []]);
+  });
+
+  test('waits for the parts of a later batch, but not once its epoch has ended', async () => {
+    const world = await leaked({ small: true });
+    await purge(world);
+    world.truth.write(410, 'z/huge', noise(3, 200_000));
+    await world.deliver((await world.batch(407, 410)).filter(({ Detail }) => JSON.parse(Detail).n !== 1));
+    await tick(world);
+    expect(await stateIn(world)).toBe('Erasing');
+    await rebuild(world);
+    await tick(world);
+    expect(await stateIn(world)).toBe('Erased');
+  });
+
   test('does not say that it has finished if an object is too damaged to search', async () => {
     const world = await leaked({ small: true });
     await purge(world);
     writeFileSync(join(store.bucketPath, globSync('batches/*/*', { cwd: store.bucketPath })[0]!), 'damaged');
     await expect(world.compact()).rejects.toThrow(/batches.* is damaged/);
-    expect((await world.call('GET', PURGES)).body.purges[0].state).toBe('Erasing');
+    expect(await stateIn(world)).toBe('Erasing');
   });
 });

@@ -8,6 +8,7 @@ import { hashOf } from '../../wire/blob.ts';
 import { editEntries } from '../../wire/entries.ts';
 import { compressAsync, decompressAsync, decompressStart, splitCompressed } from '../../wire/format.ts';
 import { folderOf, type BucketKind } from '../model/bucket.ts';
+import { currentEpoch } from '../model/epochs.ts';
 import type { Head } from '../model/head.ts';
 import { streamName, streamPartition } from '../model/keys.ts';
 import type { Mask } from '../model/mask.ts';
@@ -98,7 +99,7 @@ async function eraseBlob(eraser: Eraser, name: string, parts: Item[]): Promise<v
   } else if ((await findReplacement(table, head.id, name)) === undefined) {
     // An index holds no value, and a compaction may be writing it just now. Its pages in the table have only one part.
     if (decompressStart(bytes).toString('utf8', 0, 2) === '[{') return;
-    if (isAwaited(eraser, version)) return askToErase(table, { ...head, eraseFrom: undefined }, version);
+    if (await isAwaited(eraser, version)) return askToErase(table, { ...head, eraseFrom: undefined }, version);
     // Some parts cannot be read, so they go as if the bus had lost them. If the last one is arriving just now, `ingest`
     // stores a replacement before it points to the blob: see write/whole-blobs.ts.
   }
@@ -106,12 +107,13 @@ async function eraseBlob(eraser: Eraser, name: string, parts: Item[]): Promise<v
   await table.deleteMany(parts);
 }
 
-/** Whether the blob was begun after every purge, and the log still waits for it. */
-function isAwaited({ head, mask }: Eraser, version: string): boolean {
-  const { epoch } = head.id;
+/** Whether the blob was begun after every purge, and the log still waits for it. That of an ended epoch waits in vain. */
+async function isAwaited({ table, head, mask }: Eraser, version: string): Promise<boolean> {
+  const { cluster, epoch } = head.id;
   return (
     version > padVersion(head.logEnd) &&
-    mask.purges.every((purge) => purge.epoch < epoch || (purge.epoch === epoch && padVersion(purge.upTo) < version))
+    mask.purges.every((purge) => purge.epoch < epoch || (purge.epoch === epoch && padVersion(purge.upTo) < version)) &&
+    (await currentEpoch(table, cluster))?.epoch === epoch
   );
 }
 
