@@ -8,7 +8,7 @@ import { listHeads } from '../../lib/history/model/head.ts';
 import { TABLE_NAME } from '../../lib/local/database.ts';
 import { FolderBucket } from '../../lib/local/folder-bucket.ts';
 import { LocalQueue } from '../../lib/local/queue.ts';
-import { sharedCluster, type TestCluster } from '../support/cluster.ts';
+import { startCluster, type PrivateCluster } from '../support/cluster.ts';
 import { eventually } from '../support/eventually.ts';
 import { startFaultProxy, type FaultProxy } from '../support/fault-proxy.ts';
 import { startTidemark, type TestTidemark } from '../support/tidemark.ts';
@@ -19,12 +19,13 @@ const CANARY = 'canary-of-auth';
 const CONTROL = 'control-value';
 
 const queued = vi.spyOn(LocalQueue.prototype, 'send');
-let cluster: TestCluster;
+let cluster: PrivateCluster;
 let tidemark: TestTidemark;
 let tableProxy: FaultProxy;
 
 beforeAll(async () => {
-  cluster = await sharedCluster();
+  // On the shared cluster it would record and search the megabytes that other tests write.
+  cluster = await startCluster();
   tidemark = await startTidemark({
     clusters: { c: cluster },
     selection: { include: ['secrets', 'cm'] },
@@ -41,7 +42,7 @@ beforeAll(async () => {
 });
 afterAll(async () => {
   await tidemark.stop();
-  await tableProxy.stop();
+  await Promise.all([tableProxy.stop(), cluster.stop()]);
 });
 
 test("a Secret's value is in no event, queue message, table item, object of the bucket, log line or reply", async () => {
@@ -121,10 +122,12 @@ test("a Secret's value is in no event, queue message, table item, object of the 
     log: tidemark.log.lines.map((line) => JSON.stringify(line)),
     replies,
   };
+  const opened = Object.entries(seen).map(([place, texts]) => ({
+    place,
+    forms: texts.map((text) => decoded(Buffer.from(text))),
+  }));
   const holding = (word: string) =>
-    Object.entries(seen).flatMap(([place, texts]) =>
-      texts.some((text) => decoded(Buffer.from(text)).includes(word)) ? place : [],
-    );
+    opened.flatMap(({ place, forms }) => (forms.some((form) => form.includes(word)) ? place : []));
   expect(holding(CONTROL)).toEqual(['events', 'table', 'batches', 'packs', 'replies']);
   expect(holding('vault')).toEqual(['work', 'table', 'log', 'replies']);
   expect(holding('"name":"adopted"')).toEqual(expect.arrayContaining(['batches', 'packs']));
